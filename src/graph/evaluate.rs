@@ -1,0 +1,160 @@
+//! Runs one node on the spot, outside any arena: to fold constants, and where shapes depend on data.
+#![allow(unsafe_code)]
+
+use super::{Action, Host, Io, Operand, Operator, Place, Prepare, Prepared, Setup, State, Value};
+use crate::error::{Result, ensure, err};
+use crate::tensor::{Block, Bytes, Tensor, TensorType};
+
+/// Buffers of dead tensors, kept for the next ones.
+#[derive(Default)]
+pub(crate) struct Recycler(Vec<Bytes>);
+
+impl Recycler {
+    const MOST: usize = 32;
+
+    /// `len` unshared bytes with arbitrary contents.
+    pub fn take(&mut self, len: usize) -> Result<Bytes> {
+        let fitting = (0..self.0.len()).filter(|&index| self.0[index].capacity() >= len);
+        if let Some(index) = fitting.min_by_key(|&index| self.0[index].capacity()) {
+            let mut bytes = self.0.swap_remove(index);
+            if bytes.reuse(len) {
+                return Ok(bytes);
+            }
+        }
+        // Every kept buffer is too small. Dropping one stops a growing tensor from leaving a trail of them.
+        self.0.pop();
+        Ok(Block::zeroed(len)?.into())
+    }
+
+    pub fn copy_of(&mut self, bytes: &[u8]) -> Result<Bytes> {
+        let mut copy = self.take(bytes.len())?;
+        copy.make_mut()?.copy_from_slice(bytes);
+        Ok(copy)
+    }
+
+    pub fn give(&mut self, mut bytes: Bytes) {
+        if self.0.len() < Self::MOST && bytes.get_mut().is_some() {
+            self.0.push(bytes);
+        }
+    }
+}
+
+/// A kernel, and the inputs that it was prepared for.
+struct Ready {
+    prepared: Prepared,
+    types: Vec<Option<TensorType>>,
+    consulted: Vec<(usize, Vec<u8>)>,
+}
+
+impl Ready {
+    fn new(op: &dyn Operator, inputs: &[Option<Operand<'_>>], outputs: &[&Value], setup: &Setup) -> Result<Self> {
+        let cx = Prepare::new(inputs.to_vec(), outputs.to_vec(), setup);
+        let prepared = op.prepare(&cx)?;
+        cx.check(&prepared)?;
+        Ok(Self {
+            prepared,
+            types: inputs.iter().map(|input| Some(input.as_ref()?.ty.clone())).collect(),
+            consulted: cx.consulted().into_iter().map(|index| (index, bytes_of(&inputs[index]).to_vec())).collect(),
+        })
+    }
+
+    fn suits(&self, inputs: &[Option<Operand<'_>>]) -> bool {
+        self.types.iter().map(Option::as_ref).eq(inputs.iter().map(|input| Some(&input.as_ref()?.ty)))
+            && self.consulted.iter().all(|(index, bytes)| bytes_of(&inputs[*index]) == bytes)
+    }
+}
+
+fn bytes_of<'a>(input: &Option<Operand<'a>>) -> &'a [u8] {
+    input.as_ref().and_then(|input| input.current.or(input.constant.map(|bytes| &bytes[..]))).unwrap_or_default()
+}
+
+/// Runs one node again and again, preparing it anew only when its inputs change in a way that matters.
+#[derive(Default)]
+pub(crate) struct Eager {
+    ready: Option<Ready>,
+    places: Vec<Place>,
+    results: Vec<Option<Tensor>>,
+}
+
+impl Eager {
+    /// Every present input must have `constant` or `current` values.
+    pub fn run(
+        &mut self,
+        op: &dyn Operator,
+        inputs: &[Option<Operand<'_>>],
+        outputs: &[&Value],
+        setup: &Setup,
+        host: &mut dyn Host,
+        recycler: &mut Recycler,
+    ) -> Result<impl Iterator<Item = Tensor> + use<'_>> {
+        let ready = match self.ready.take().filter(|ready| ready.suits(inputs)) {
+            Some(ready) => ready,
+            None => Ready::new(op, inputs, outputs, setup)?,
+        };
+        let Prepared { shapes, action, scratch_bytes, .. } = &mut self.ready.insert(ready).prepared;
+        let types = shapes.iter().flatten().zip(outputs).map(|(shape, output)| output.with_shape(shape.clone()));
+        self.results.clear();
+        match action {
+            Action::View(offsets) => {
+                let (whole, constant) = (bytes_of(&inputs[0]), inputs[0].as_ref().and_then(|input| input.constant));
+                for (ty, &offset) in types.zip(&*offsets) {
+                    let part = if ty.dtype.is_sized() { &whole[offset..][..ty.byte_size()?] } else { whole };
+                    let shared = constant.and_then(|bytes| bytes.share(part));
+                    self.results.push(Some(Tensor { bytes: shared.map_or_else(|| recycler.copy_of(part), Ok)?, ty }));
+                }
+            }
+            Action::Run(kernel) => {
+                let writable = |bytes: &mut Bytes| bytes.make_mut().map(|to| Place::new(to.as_mut_ptr(), to.len()));
+                self.places.clear();
+                self.places.extend(inputs.iter().map(|input| Place::of(bytes_of(input))));
+                for ty in types {
+                    let mut bytes = recycler.take(ty.byte_size()?)?;
+                    self.places.push(writable(&mut bytes)?);
+                    self.results.push(Some(Tensor { ty, bytes }));
+                }
+                let mut scratch = (*scratch_bytes > 0).then(|| recycler.take(*scratch_bytes)).transpose()?;
+                self.places.push(scratch.as_mut().map_or(Ok(Place::empty()), writable)?);
+                self.results.resize(outputs.len(), None);
+                let set_by_kernel = if shapes.is_none() { &mut self.results[..] } else { &mut [] };
+                // SAFETY: the inputs are borrowed for this call; the outputs and the scratch are unshared buffers.
+                kernel(&unsafe { Io::new(&self.places, inputs.len(), set_by_kernel, &setup.pool, host) })?;
+                scratch.into_iter().for_each(|bytes| recycler.give(bytes));
+            }
+        }
+        for (index, (result, output)) in self.results.iter_mut().zip(outputs).enumerate() {
+            let ty = &mut result.as_mut().ok_or_else(|| err!(InvalidModel, "output {index} is never written"))?.ty;
+            ensure!(ty.dtype == output.dtype, TypeMismatch, "output {index} wants {}, got {ty}", output.dtype);
+            ty.quantization.clone_from(&output.quantization);
+        }
+        Ok(self.results.drain(..).flatten())
+    }
+}
+
+/// The host of a node that runs outside any interpreter.
+#[derive(Default)]
+struct Detached(State);
+
+impl Host for Detached {
+    fn state(&mut self) -> &mut State {
+        &mut self.0
+    }
+
+    fn check_cancelled(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn call(&mut self, subgraph: usize, _: &[Tensor], _: &mut Vec<Tensor>) -> Result<()> {
+        Err(err!(Internal, "subgraph {subgraph} cannot run outside an interpreter"))
+    }
+}
+
+/// Runs `op` once. `outputs` declare the element types and quantisation of the results.
+pub(crate) fn evaluate(
+    op: &dyn Operator,
+    inputs: &[Option<Operand<'_>>],
+    outputs: &[&Value],
+    setup: &Setup,
+) -> Result<Vec<Tensor>> {
+    let mut eager = Eager::default();
+    Ok(eager.run(op, inputs, outputs, setup, &mut Detached::default(), &mut Recycler::default())?.collect())
+}

@@ -1,0 +1,132 @@
+//! What a kernel sees while it runs.
+#![allow(unsafe_code)]
+
+use std::cell::{Cell, RefCell, RefMut};
+
+use bytemuck::Pod;
+
+use super::State;
+use crate::error::{Result, err};
+use crate::tensor::{self, Strings, Tensor};
+use crate::threads::Pool;
+
+/// What the interpreter does for kernels that have state or call subgraphs.
+pub(crate) trait Host {
+    fn state(&mut self) -> &mut State;
+
+    /// Fails if the app has cancelled the invoke. A kernel that may run for long asks now and then.
+    fn check_cancelled(&self) -> Result<()>;
+
+    /// Runs a subgraph and replaces the contents of `outputs` with its results, reusing their buffers.
+    fn call(&mut self, subgraph: usize, inputs: &[Tensor], outputs: &mut Vec<Tensor>) -> Result<()>;
+}
+
+/// Where a tensor's bytes are.
+#[derive(Debug)]
+pub(crate) struct Place {
+    start: *mut u8,
+    len: usize,
+    /// Whether a kernel holds the bytes as mutable.
+    lent: Cell<bool>,
+}
+
+// SAFETY: a place is only an address; `Io::new` states when it may be followed.
+unsafe impl Send for Place {}
+
+impl Place {
+    pub fn new(start: *mut u8, len: usize) -> Self {
+        Self { start, len, lent: Cell::new(false) }
+    }
+
+    /// A place that will only be read.
+    pub fn of(bytes: &[u8]) -> Self {
+        Self::new(bytes.as_ptr().cast_mut(), bytes.len())
+    }
+
+    pub fn empty() -> Self {
+        Self::of(&[])
+    }
+
+    /// # Safety
+    /// The bytes must be alive, and not written, for `'a`.
+    pub unsafe fn bytes<'a>(&self) -> &'a [u8] {
+        // SAFETY: by the caller's word.
+        unsafe { std::slice::from_raw_parts(self.start, self.len) }
+    }
+}
+
+/// The buffers of one run of one node.
+pub(crate) struct Io<'a> {
+    inputs: &'a [Place],
+    outputs: &'a [Place],
+    scratch: &'a Place,
+    /// The outputs of a dynamic kernel.
+    results: RefCell<&'a mut [Option<Tensor>]>,
+    pool: &'a Pool,
+    host: RefCell<&'a mut dyn Host>,
+}
+
+impl<'a> Io<'a> {
+    /// `places` holds `input_count` inputs, then the outputs of a static kernel, then the scratch.
+    ///
+    /// # Safety
+    /// Every place must be alive for `'a`. The outputs and the scratch must be writable, and overlap neither each
+    /// other, nor an input, nor anything that is used meanwhile.
+    pub unsafe fn new(
+        places: &'a [Place],
+        input_count: usize,
+        results: &'a mut [Option<Tensor>],
+        pool: &'a Pool,
+        host: &'a mut dyn Host,
+    ) -> Self {
+        let (inputs, written) = places.split_at(input_count);
+        written.iter().for_each(|place| place.lent.set(false));
+        let (outputs, scratch) = written.split_at(written.len() - 1);
+        Self { inputs, outputs, scratch: &scratch[0], results: results.into(), pool, host: host.into() }
+    }
+
+    /// An input's bytes seen as `T`; empty if the input is absent.
+    #[inline]
+    pub fn input<T: Pod>(&self, index: usize) -> &'a [T] {
+        // SAFETY: `new` was promised that inputs are alive and not written.
+        self.inputs.get(index).map_or(&[], |place| tensor::cast(unsafe { place.bytes() }))
+    }
+
+    pub fn strings(&self, index: usize) -> Result<Strings<'a>> {
+        Strings::parse(self.input(index))
+    }
+
+    /// An output's bytes seen as `T`. A run may take each output once.
+    #[inline]
+    pub fn output<T: Pod>(&self, index: usize) -> &'a mut [T] {
+        Self::lend(&self.outputs[index])
+    }
+
+    /// The working memory that the operator asked for, with arbitrary contents. A run may take it once.
+    #[inline]
+    pub fn scratch<T: Pod>(&self) -> &'a mut [T] {
+        Self::lend(self.scratch)
+    }
+
+    /// Sets an output of a dynamic kernel.
+    pub fn set_output(&self, index: usize, tensor: Tensor) -> Result<()> {
+        let mut results = self.results.borrow_mut();
+        *results.get_mut(index).ok_or_else(|| err!(InvalidModel, "output {index} is missing"))? = Some(tensor);
+        Ok(())
+    }
+
+    pub fn pool(&self) -> &'a Pool {
+        self.pool
+    }
+
+    pub fn host(&self) -> RefMut<'_, &'a mut dyn Host> {
+        self.host.borrow_mut()
+    }
+
+    #[inline]
+    fn lend<T: Pod>(place: &Place) -> &'a mut [T] {
+        assert!(!place.lent.replace(true), "a kernel took one buffer twice");
+        // SAFETY: `new` was promised that the place is writable and apart from all else, and it is lent once.
+        tensor::cast_mut(unsafe { std::slice::from_raw_parts_mut(place.start, place.len) })
+    }
+}

@@ -1,0 +1,124 @@
+//! Reads FlatBuffers tables by field number, verifying each field as it is read.
+#![allow(unsafe_code)]
+
+use bytemuck::Pod;
+use flatbuffers::{Follow, ForwardsUOffset, InvalidFlatbuffer, Vector, Verifiable, Verifier, VerifierOptions};
+
+use crate::error::{Error, Result, err};
+
+/// A table. The default one has no fields, as an absent table should behave.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Table<'a>(Option<flatbuffers::Table<'a>>);
+
+impl<'a> Follow<'a> for Table<'a> {
+    type Inner = Self;
+
+    unsafe fn follow(buffer: &'a [u8], position: usize) -> Self {
+        // SAFETY: the same contract.
+        Self(Some(unsafe { flatbuffers::Table::new(buffer, position) }))
+    }
+}
+
+impl Verifiable for Table<'_> {
+    fn run_verifier(verifier: &mut Verifier<'_, '_>, position: usize) -> Result<(), InvalidFlatbuffer> {
+        verifier.visit_table(position)?.finish();
+        Ok(())
+    }
+}
+
+/// The length and the elements of a vector, with no demand on the elements' alignment, which some writers neglect.
+struct RawVector<T>(std::marker::PhantomData<T>);
+
+impl<'a, T> Follow<'a> for RawVector<T> {
+    type Inner = &'a [u8];
+
+    unsafe fn follow(buffer: &'a [u8], position: usize) -> &'a [u8] {
+        let (len, elements) = buffer[position..].split_at(size_of::<u32>());
+        &elements[..bytemuck::pod_read_unaligned::<u32>(len) as usize * size_of::<T>()]
+    }
+}
+
+impl<T> Verifiable for RawVector<T> {
+    fn run_verifier(verifier: &mut Verifier<'_, '_>, position: usize) -> Result<(), InvalidFlatbuffer> {
+        let len = verifier.get_uoffset(position)? as usize;
+        verifier.range_in_buffer(position + size_of::<u32>(), len.saturating_mul(size_of::<T>()))
+    }
+}
+
+const OPTIONS: VerifierOptions = VerifierOptions {
+    max_depth: 4,
+    max_tables: 1 << 24,
+    max_apparent_size: usize::MAX,
+    ignore_missing_null_terminator: true,
+};
+
+#[cold]
+fn corrupt(_: InvalidFlatbuffer) -> Error {
+    err!(InvalidModel, "the file is truncated or corrupt: an offset in it leads to no valid data")
+}
+
+impl<'a> Table<'a> {
+    pub fn root(buffer: &'a [u8]) -> Result<Self> {
+        flatbuffers::root_with_opts::<Self>(&OPTIONS, buffer).map_err(corrupt)
+    }
+
+    pub fn is_present(self) -> bool {
+        self.0.is_some()
+    }
+
+    /// A number whose default is zero. Fields count from zero in the schema's order, and a union takes two.
+    pub fn get<T: Follow<'a, Inner = T> + Verifiable + Default + 'a>(self, field: u16) -> Result<T> {
+        self.get_or(field, T::default())
+    }
+
+    pub fn get_or<T: Follow<'a, Inner = T> + Verifiable + 'a>(self, field: u16, default: T) -> Result<T> {
+        Ok(self.field::<T>(field)?.unwrap_or(default))
+    }
+
+    /// A `bool` whose default is false.
+    pub fn flag(self, field: u16) -> Result<bool> {
+        Ok(self.get::<u8>(field)? != 0)
+    }
+
+    /// An `int` that may not be negative.
+    pub fn size_or(self, field: u16, default: i32) -> Result<usize> {
+        let size = self.get_or(field, default)?;
+        usize::try_from(size).map_err(|_| err!(InvalidModel, "a size or an index is negative: {size}"))
+    }
+
+    pub fn table(self, field: u16) -> Result<Self> {
+        Ok(self.field::<ForwardsUOffset<Self>>(field)?.unwrap_or_default())
+    }
+
+    pub fn tables(self, field: u16) -> Result<Vec<Self>> {
+        Ok(self.field::<ForwardsUOffset<Vector<'a, ForwardsUOffset<Self>>>>(field)?.into_iter().flatten().collect())
+    }
+
+    /// A string or a vector of bytes; empty if absent.
+    pub fn bytes(self, field: u16) -> Result<&'a [u8]> {
+        Ok(self.field::<ForwardsUOffset<RawVector<u8>>>(field)?.unwrap_or_default())
+    }
+
+    /// A string; empty if absent. Bytes that are not UTF-8 become replacement characters.
+    pub fn string(self, field: u16) -> Result<std::borrow::Cow<'a, str>> {
+        Ok(String::from_utf8_lossy(self.bytes(field)?))
+    }
+
+    /// A vector of numbers; empty if absent.
+    pub fn vector<T: Pod>(self, field: u16) -> Result<Vec<T>> {
+        Ok(self.optional_vector(field)?.unwrap_or_default())
+    }
+
+    pub fn optional_vector<T: Pod>(self, field: u16) -> Result<Option<Vec<T>>> {
+        Ok(self.field::<ForwardsUOffset<RawVector<T>>>(field)?.map(bytemuck::pod_collect_to_vec))
+    }
+
+    fn field<T: Follow<'a> + Verifiable + 'a>(self, field: u16) -> Result<Option<T::Inner>> {
+        let Some(table) = self.0 else { return Ok(None) };
+        let slot = flatbuffers::field_index_to_field_offset(field);
+        let mut verifier = Verifier::new(&OPTIONS, table.buf());
+        verifier.visit_table(table.loc()).and_then(|table| table.visit_field::<T>("", slot, false)).map_err(corrupt)?;
+        // SAFETY: the field has just been verified as a `T`.
+        Ok(unsafe { table.get::<T>(slot, None) })
+    }
+}

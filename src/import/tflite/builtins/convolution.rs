@@ -1,0 +1,5 @@
+//! Convolutions and matrix products.
+
+use crate::import::tflite::node::Row;
+
+pub(super) const ROWS: &[Row] = &[];

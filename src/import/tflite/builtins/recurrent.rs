@@ -1,0 +1,5 @@
+//! Recurrent layers.
+
+use crate::import::tflite::node::Row;
+
+pub(super) const ROWS: &[Row] = &[];

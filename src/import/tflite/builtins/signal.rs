@@ -1,0 +1,5 @@
+//! Transforms, hashing and suppression.
+
+use crate::import::tflite::node::Row;
+
+pub(super) const ROWS: &[Row] = &[];

@@ -1,0 +1,5 @@
+//! The StableHLO operators.
+
+use crate::import::tflite::node::Row;
+
+pub(super) const ROWS: &[Row] = &[];

@@ -1,0 +1,104 @@
+//! The `.tflite` format.
+
+mod builtins;
+mod custom;
+mod names;
+mod node;
+mod schema;
+mod tensors;
+
+use std::collections::HashMap;
+
+use super::flatbuffer::Table;
+use crate::error::{Result, ensure, err};
+use crate::graph::{Graph, Signature, Subgraph, ValueId};
+use crate::tensor::Bytes;
+use node::Code;
+use schema::{buffer, metadata, model, signature, subgraph, tensor_map};
+
+/// Whether the bytes start as a `.tflite` file does.
+pub(crate) fn is_tflite(bytes: &[u8]) -> bool {
+    bytes.get(4..8) == Some(b"TFL3")
+}
+
+pub(crate) fn import(bytes: &Bytes) -> Result<Graph> {
+    ensure!(is_tflite(bytes), UnknownFormat, "this is not a .tflite model: bytes 4 to 8 are not 'TFL3'");
+    let root = Table::root(bytes)?;
+    let version: u32 = root.get(model::VERSION)?;
+    ensure!(version == 3, Unsupported, "the model has schema version {version}, and Serin reads version 3");
+    let mut file = File {
+        bytes,
+        buffers: root.tables(model::BUFFERS)?,
+        codes: root.tables(model::OPERATOR_CODES)?.into_iter().map(Code::read).collect::<Result<_>>()?,
+        resources: HashMap::new(),
+    };
+    let mut graph = Graph::default();
+    for (index, table) in root.tables(model::SUBGRAPHS)?.into_iter().enumerate() {
+        graph.subgraphs.push(read_subgraph(&mut file, index, table)?);
+    }
+    graph.signatures = root.tables(model::SIGNATURE_DEFS)?.into_iter().map(read_signature).collect::<Result<_>>()?;
+    for entry in root.tables(model::METADATA)? {
+        let name = entry.string(metadata::NAME)?.into_owned();
+        graph.metadata.extend(file.buffer(entry.get(metadata::BUFFER)?)?.map(|bytes| (name, bytes)));
+    }
+    graph.validate()?;
+    Ok(graph)
+}
+
+/// What the subgraphs of a file share.
+struct File<'a> {
+    bytes: &'a Bytes,
+    buffers: Vec<Table<'a>>,
+    codes: Vec<Code>,
+    /// The number given to each named piece of state.
+    resources: HashMap<Vec<u8>, i32>,
+}
+
+impl File<'_> {
+    /// The contents of a buffer, unless it is empty.
+    fn buffer(&self, index: u32) -> Result<Option<Bytes>> {
+        let Some(table) = self.buffers.get(index as usize) else {
+            ensure!(index == 0, InvalidModel, "buffer {index} does not exist");
+            return Ok(None);
+        };
+        self.data(table.bytes(buffer::DATA)?, table.get(buffer::OFFSET)?, table.get(buffer::SIZE)?)
+    }
+
+    /// Data that is either within the flatbuffer or, in a large model, at an offset past its end.
+    fn data(&self, inline: &[u8], offset: u64, size: u64) -> Result<Option<Bytes>> {
+        // Writers put 1 in place of an offset that they never fill in.
+        if !inline.is_empty() || offset <= 1 || size == 0 {
+            return Ok(self.bytes.share(inline).filter(|bytes| !bytes.is_empty()));
+        }
+        let range = usize::try_from(offset).ok().zip(usize::try_from(size).ok());
+        let bytes = range.and_then(|(offset, size)| self.bytes.slice(offset, size));
+        let truncated = || err!(InvalidModel, "the file is truncated: it lacks {size} bytes at offset {offset}");
+        bytes.map(Some).ok_or_else(truncated)
+    }
+}
+
+fn read_subgraph(file: &mut File<'_>, index: usize, table: Table<'_>) -> Result<Subgraph> {
+    let mut graph = Subgraph::default();
+    let tensors = table.tables(subgraph::TENSORS)?;
+    tensors::read_all(file, &tensors, &mut graph)?;
+    let ids = |field| table.vector(field)?.into_iter().map(|id| tensors::id(id, tensors.len())).collect::<Result<_>>();
+    (graph.inputs, graph.outputs) = (ids(subgraph::INPUTS)?, ids(subgraph::OUTPUTS)?);
+    for (position, operator) in table.tables(subgraph::OPERATORS)?.into_iter().enumerate() {
+        let label = if index == 0 { position.to_string() } else { format!("{position} of subgraph {index}") };
+        node::read(file, operator, label, tensors.len(), &mut graph)?;
+    }
+    tensors::fill_empty(&mut graph)?;
+    Ok(graph)
+}
+
+fn read_signature(table: Table<'_>) -> Result<Signature> {
+    let end = |map: Table<'_>| {
+        Ok((map.string(tensor_map::NAME)?.into_owned(), ValueId(map.get::<u32>(tensor_map::TENSOR)? as usize)))
+    };
+    Ok(Signature {
+        name: table.string(signature::KEY)?.into_owned(),
+        subgraph: table.get::<u32>(signature::SUBGRAPH)? as usize,
+        inputs: table.tables(signature::INPUTS)?.into_iter().map(end).collect::<Result<_>>()?,
+        outputs: table.tables(signature::OUTPUTS)?.into_iter().map(end).collect::<Result<_>>()?,
+    })
+}

@@ -1,0 +1,96 @@
+//! The tensors of a subgraph.
+
+use std::sync::Arc;
+
+use super::File;
+use super::schema::{quantization, tensor};
+use crate::error::{Result, ensure, err};
+use crate::graph::{DeclaredShape, Subgraph, Value, ValueId};
+use crate::import::flatbuffer::Table;
+use crate::tensor::{DType, Quantization, Shape, Tensor};
+
+/// The element type with this number in the schema, which is not its `TfLiteType` number.
+pub(super) fn dtype(code: i8) -> Result<DType> {
+    use DType::*;
+    const TYPES: [DType; 21] = [
+        F32, F16, I32, U8, I64, String, Bool, I16, Complex64, I8, F64, Complex128, U64, Resource, Variant, U32, U16,
+        I4, BF16, I2, U4,
+    ];
+    TYPES.get(code as usize).copied().ok_or_else(|| err!(Unsupported, "element type {code} is not supported"))
+}
+
+pub(super) fn id(index: i32, count: usize) -> Result<ValueId> {
+    let id = usize::try_from(index).ok().filter(|&index| index < count);
+    id.map(ValueId).ok_or_else(|| err!(InvalidModel, "tensor {index} does not exist"))
+}
+
+/// Adds a value for each tensor, under the tensor's own number.
+pub(super) fn read_all(file: &File<'_>, tensors: &[Table<'_>], graph: &mut Subgraph) -> Result<()> {
+    for &table in tensors {
+        let name = table.string(tensor::NAME)?;
+        let value = read(file, table, &name);
+        graph.add_value(value.map_err(|error| error.within(&format_args!("tensor '{}'", name.escape_debug())))?);
+    }
+    Ok(())
+}
+
+/// Makes constants of the empty tensors that nothing writes: a file cannot tell those from computed ones.
+pub(super) fn fill_empty(graph: &mut Subgraph) -> Result<()> {
+    let mut written = vec![false; graph.values.len()];
+    graph.nodes.iter().flat_map(|node| &node.outputs).chain(&graph.inputs).for_each(|id| written[id.0] = true);
+    for (value, _) in
+        graph.values.iter_mut().zip(written).filter(|(value, written)| !written && value.constant.is_none())
+    {
+        if let Some(DeclaredShape { sizes, .. }) = value.declared.as_ref().filter(|shape| shape.sizes.contains(&0)) {
+            let Tensor { ty, bytes } = Tensor::zeros(value.with_shape(sizes.clone()))?;
+            (value.shape, value.constant) = (Some(ty.shape), Some(bytes));
+        }
+    }
+    Ok(())
+}
+
+fn read(file: &File<'_>, table: Table<'_>, name: &str) -> Result<Value> {
+    let mut value = Value::new(name, dtype(table.get(tensor::TYPE)?)?);
+    let sizes: Vec<i64> = table.vector::<i32>(tensor::SHAPE)?.into_iter().map(i64::from).collect();
+    let declared = read_declared_shape(table, &sizes)?;
+    value.quantization = read_quantization(table.table(tensor::QUANTIZATION)?, &declared.sizes)?.map(Arc::new);
+    if let Some(bytes) = file.buffer(table.get(tensor::BUFFER)?)? {
+        let ty = value.with_shape(Shape::from_signed(&sizes)?);
+        let (size, len) = (if ty.dtype.is_sized() { ty.byte_size()? } else { bytes.len() }, bytes.len());
+        let bytes = bytes.slice(0, size).ok_or_else(|| err!(InvalidModel, "{ty} takes {size} bytes, got {len}"))?;
+        let Tensor { ty, bytes } = Tensor::new(ty, bytes)?;
+        (value.shape, value.constant) = (Some(ty.shape), Some(bytes));
+    }
+    // A scalar and a tensor of unknown rank look alike in files that predate the flag.
+    let has_rank = !sizes.is_empty() || table.flag(tensor::HAS_RANK)? || value.constant.is_some();
+    value.declared = has_rank.then_some(declared);
+    Ok(value)
+}
+
+fn read_declared_shape(table: Table<'_>, sizes: &[i64]) -> Result<DeclaredShape> {
+    let signature = table.vector::<i32>(tensor::SHAPE_SIGNATURE)?;
+    let usable: Vec<i64> = sizes.iter().map(|&size| if size < 0 { 1 } else { size }).collect();
+    let usable = Shape::from_signed(&usable)?;
+    let is_free = |&axis: &usize| sizes[axis] < 0 || signature.get(axis).is_some_and(|&size| size < 0);
+    Ok(DeclaredShape { free: (0..sizes.len()).filter(is_free).map(|axis| 1 << axis).sum(), sizes: usable })
+}
+
+fn read_quantization(table: Table<'_>, shape: &Shape) -> Result<Option<Quantization>> {
+    let scales = table.vector::<f32>(quantization::SCALE)?;
+    if scales.is_empty() {
+        return Ok(None);
+    }
+    let narrow = |zero: i64| i32::try_from(zero).map_err(|_| err!(InvalidModel, "zero point {zero} is out of range"));
+    let mut zero_points: Vec<i32> =
+        table.vector(quantization::ZERO_POINT)?.into_iter().map(narrow).collect::<Result<_>>()?;
+    if zero_points.len() <= 1 {
+        zero_points.resize(scales.len(), zero_points.first().copied().unwrap_or(0));
+    }
+    let count = scales.len();
+    ensure!(zero_points.len() == count, InvalidModel, "has {count} scales and {} zero points", zero_points.len());
+    // Some converters give a one-dimensional bias the axis of its weights.
+    let axis = if count == 1 || shape.rank() == 1 { 0 } else { table.size_or(quantization::DIMENSION, 0)? };
+    let fits = count == 1 || shape.get(axis) == Some(&count);
+    ensure!(fits, InvalidModel, "has {count} scales along axis {axis} of shape {shape}");
+    Ok(Some(Quantization { scales, zero_points, axis, block_size: 0 }))
+}

@@ -1,0 +1,11 @@
+//! Arithmetic on slices. Nothing here knows a graph.
+#![allow(unsafe_code)]
+
+mod clamp;
+mod isa;
+pub(crate) mod simd;
+mod window;
+
+pub(crate) use clamp::Clamp;
+pub(crate) use isa::{Isa, Level};
+pub(crate) use window::Slide;

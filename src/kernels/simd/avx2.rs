@@ -1,0 +1,133 @@
+//! 256-bit vectors on x86.
+
+use std::arch::x86_64::*;
+
+use bytemuck::cast;
+
+use super::{MAX_LANES, Simd, intrinsics, memory_access, read_padded, write_first};
+use crate::kernels::{Isa, Level};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Avx2(());
+
+impl Avx2 {
+    #[inline(always)]
+    pub fn new(isa: Isa) -> Option<Self> {
+        (isa.level() >= Level::Avx2).then_some(Self(()))
+    }
+
+    intrinsics! {
+        first(count: usize) -> __m256i =
+            _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+        narrow(a: __m256i) -> __m128i = _mm_packs_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256::<1>(a));
+    }
+}
+
+impl Simd for Avx2 {
+    const LANES: usize = 8;
+    const REGISTERS: usize = 16;
+    type F = __m256;
+    type I = __m256i;
+    type Mask = __m256;
+
+    #[inline(always)]
+    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
+        #[inline(never)]
+        #[target_feature(enable = "avx2,fma,f16c")]
+        fn compiled<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
+        // SAFETY: holding `self` proves that the CPU has these features.
+        unsafe { compiled(kernel) }
+    }
+
+    intrinsics! {
+        splat(value: f32) -> __m256 = _mm256_set1_ps(value);
+        add(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);
+        sub(a: __m256, b: __m256) -> __m256 = _mm256_sub_ps(a, b);
+        mul(a: __m256, b: __m256) -> __m256 = _mm256_mul_ps(a, b);
+        div(a: __m256, b: __m256) -> __m256 = _mm256_div_ps(a, b);
+        mul_add(a: __m256, b: __m256, c: __m256) -> __m256 = _mm256_fmadd_ps(a, b, c);
+        min(a: __m256, b: __m256) -> __m256 = _mm256_min_ps(a, b);
+        max(a: __m256, b: __m256) -> __m256 = _mm256_max_ps(a, b);
+        sqrt(a: __m256) -> __m256 = _mm256_sqrt_ps(a);
+        floor(a: __m256) -> __m256 = _mm256_floor_ps(a);
+        round(a: __m256) -> __m256 = _mm256_round_ps::<{ _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC }>(a);
+        lt(a: __m256, b: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_LT_OQ>(a, b);
+        le(a: __m256, b: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_LE_OQ>(a, b);
+        eq(a: __m256, b: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_EQ_OQ>(a, b);
+        select(mask: __m256, if_true: __m256, if_false: __m256) -> __m256 = _mm256_blendv_ps(if_false, if_true, mask);
+        sum_lanes(a: __m256) -> f32 = {
+            let four = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps::<1>(a));
+            let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+        };
+        max_lanes(a: __m256) -> f32 = {
+            let four = _mm_max_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps::<1>(a));
+            let two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)))
+        };
+        to_int(a: __m256) -> __m256i = _mm256_cvtps_epi32(a);
+        to_float(a: __m256i) -> __m256 = _mm256_cvtepi32_ps(a);
+        to_bits(a: __m256) -> __m256i = _mm256_castps_si256(a);
+        with_bits(a: __m256i) -> __m256 = _mm256_castsi256_ps(a);
+        splat_int(value: i32) -> __m256i = _mm256_set1_epi32(value);
+        add_int(a: __m256i, b: __m256i) -> __m256i = _mm256_add_epi32(a, b);
+        sub_int(a: __m256i, b: __m256i) -> __m256i = _mm256_sub_epi32(a, b);
+        mul_int(a: __m256i, b: __m256i) -> __m256i = _mm256_mullo_epi32(a, b);
+        min_int(a: __m256i, b: __m256i) -> __m256i = _mm256_min_epi32(a, b);
+        max_int(a: __m256i, b: __m256i) -> __m256i = _mm256_max_epi32(a, b);
+        and(a: __m256i, b: __m256i) -> __m256i = _mm256_and_si256(a, b);
+        or(a: __m256i, b: __m256i) -> __m256i = _mm256_or_si256(a, b);
+        xor(a: __m256i, b: __m256i) -> __m256i = _mm256_xor_si256(a, b);
+        shift_left(a: __m256i, bits: u32) -> __m256i = _mm256_sllv_epi32(a, _mm256_set1_epi32(bits as i32));
+        shift_right(a: __m256i, bits: u32) -> __m256i = _mm256_srav_epi32(a, _mm256_set1_epi32(bits as i32));
+        transpose(rows: &mut [__m256; MAX_LANES]) -> () = {
+            // Two interleavings transpose each four-by-four quarter; then the quarters trade places.
+            for _ in 0..2 {
+                let old = *rows;
+                for (from, to) in [(0, 0), (1, 2), (4, 4), (5, 6)] {
+                    rows[to] = _mm256_unpacklo_ps(old[from], old[from + 2]);
+                    rows[to + 1] = _mm256_unpackhi_ps(old[from], old[from + 2]);
+                }
+            }
+            for row in 0..4 {
+                let (upper, lower) = (rows[row], rows[row + 4]);
+                rows[row] = _mm256_permute2f128_ps::<0x20>(upper, lower);
+                rows[row + 4] = _mm256_permute2f128_ps::<0x31>(upper, lower);
+            }
+        };
+    }
+
+    #[inline(always)]
+    unsafe fn read(self, from: *const f32, count: usize) -> __m256 {
+        // SAFETY: masked lanes are not read.
+        unsafe { if count == 8 { _mm256_loadu_ps(from) } else { _mm256_maskload_ps(from, self.first(count)) } }
+    }
+
+    #[inline(always)]
+    unsafe fn write_bytes(self, to: *mut u8, count: usize, a: __m256i) {
+        let words = self.narrow(self.and(a, self.splat_int(0xff)));
+        // SAFETY: the same contract.
+        unsafe { write_first(to, count, _mm_cvtsi128_si64(_mm_packus_epi16(words, words)).to_le_bytes()) }
+    }
+
+    #[inline(always)]
+    unsafe fn write_i16(self, to: *mut i16, count: usize, a: __m256i) {
+        // SAFETY: the same contract.
+        unsafe { write_first::<_, 8>(to, count, cast(self.narrow(a))) }
+    }
+
+    memory_access! {
+        read_f16(from: *const half::f16, count: usize) -> __m256 =
+            _mm256_cvtph_ps(cast(read_padded::<_, 8>(from, count)));
+        read_i8(from: *const i8, count: usize) -> __m256i =
+            _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(cast(read_padded::<_, 8>(from, count))));
+        read_u8(from: *const u8, count: usize) -> __m256i =
+            _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(cast(read_padded::<_, 8>(from, count))));
+        read_i16(from: *const i16, count: usize) -> __m256i =
+            _mm256_cvtepi16_epi32(cast(read_padded::<_, 8>(from, count)));
+        // Masked stores are slow on AMD.
+        write(to: *mut f32, count: usize, a: __m256) -> () = write_first::<_, 8>(to, count, cast(a));
+    }
+}

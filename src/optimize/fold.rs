@@ -1,0 +1,74 @@
+//! Computes what can be known before a run: constants, and shapes.
+
+use crate::error::Result;
+use crate::graph::{Node, Operand, Prepare, Setup, Subgraph, Value, evaluate};
+use crate::tensor::{Shape, Tensor};
+
+/// A result may be this large, or [`MOST_GROWTH`] times its inputs. A larger one is computed in each run instead.
+const ALWAYS_FOLDED_BYTES: usize = 4 << 20;
+const MOST_GROWTH: usize = 64;
+
+/// Replaces each node whose inputs are all constants with its results.
+pub(super) fn fold_constants(graph: &mut Subgraph, setup: &Setup) {
+    let mut nodes = std::mem::take(&mut graph.nodes);
+    // A node that fails here stays, and fails in its turn if it is ever reached.
+    nodes.retain(|node| {
+        !(is_foldable(node, graph)
+            && infer(node, graph, setup).is_ok_and(|shapes| fold(node, shapes.as_deref(), graph, setup)))
+    });
+    graph.nodes = nodes;
+}
+
+/// Gives a shape to each value whose shape follows from those of the inputs, and folds what that makes constant.
+pub(super) fn infer_shapes(graph: &mut Subgraph, setup: &Setup) -> Result<()> {
+    for node in std::mem::take(&mut graph.nodes) {
+        let shapes = infer(&node, graph, setup).map_err(|error| error.within(&node.origin))?;
+        if is_foldable(&node, graph) && fold(&node, shapes.as_deref(), graph, setup) {
+            continue;
+        }
+        for (&id, shape) in node.outputs.iter().zip(shapes.into_iter().flatten()) {
+            graph[id].shape = Some(shape);
+        }
+        graph.nodes.push(node);
+    }
+    Ok(())
+}
+
+fn infer(node: &Node, graph: &Subgraph, setup: &Setup) -> Result<Option<Vec<Shape>>> {
+    let Some(cx) = Prepare::of_node(node, graph, setup) else { return Ok(None) };
+    match node.op.infer(&cx) {
+        Ok(Some(shapes)) => cx.check_shapes(&shapes).map(|()| Some(shapes)),
+        Err(_) if cx.is_waiting() => Ok(None),
+        unknown_or_failed => unknown_or_failed,
+    }
+}
+
+fn is_foldable(node: &Node, graph: &Subgraph) -> bool {
+    let is_known = |value: &Value| value.constant.is_some() || (value.shape.is_some() && node.op.reads_only_shapes());
+    node.present_inputs().all(|id| is_known(&graph[id])) && !node.op.has_effects() && node.op.subgraphs().is_empty()
+}
+
+/// Makes the node's outputs constants, and says whether it did.
+fn fold(node: &Node, shapes: Option<&[Shape]>, graph: &mut Subgraph, setup: &Setup) -> bool {
+    let outputs: Vec<&Value> = node.outputs.iter().map(|&id| &graph[id]).collect();
+    let constants = || node.present_inputs().filter_map(|id| graph[id].constant.as_ref());
+    let allowed = constants().fold(0usize, |sum, bytes| sum.saturating_add(bytes.len())).saturating_mul(MOST_GROWTH);
+    let too_large =
+        shapes.into_iter().flatten().zip(&outputs).any(|(shape, output)| {
+            shape.elements().saturating_mul(output.dtype.size()) > allowed.max(ALWAYS_FOLDED_BYTES)
+        });
+    if too_large {
+        return false;
+    }
+    let operand = |value| {
+        let value: &Value = value;
+        Some(Operand { ty: value.ty()?, constant: value.constant.as_ref(), current: None })
+    };
+    let inputs: Vec<_> = node.inputs.iter().map(|id| operand(&graph[(*id)?])).collect();
+    let Ok(results) = evaluate(&*node.op, &inputs, &outputs, setup) else { return false };
+    constants().for_each(|bytes| bytes.release());
+    for (&id, Tensor { ty, bytes }) in node.outputs.iter().zip(results) {
+        (graph[id].shape, graph[id].constant) = (Some(ty.shape), Some(bytes));
+    }
+    true
+}

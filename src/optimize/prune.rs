@@ -1,0 +1,20 @@
+//! Drops the nodes and constants that no output needs.
+
+use crate::graph::Subgraph;
+
+pub(super) fn prune(graph: &mut Subgraph) {
+    let mut needed = vec![false; graph.values.len()];
+    graph.outputs.iter().for_each(|id| needed[id.0] = true);
+    graph.nodes.reverse();
+    graph.nodes.retain(|node| {
+        let keep = node.op.has_effects() || node.outputs.iter().any(|id| needed[id.0]);
+        if keep {
+            node.present_inputs().for_each(|id| needed[id.0] = true);
+        }
+        keep
+    });
+    graph.nodes.reverse();
+    for (value, needed) in graph.values.iter_mut().zip(needed) {
+        value.constant.take_if(|_| !needed);
+    }
+}

@@ -1,0 +1,77 @@
+//! What the executors of one interpreter share: threads, state, the bodies of control flow, the cancel flag.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::{Executor, NodeProfile};
+use crate::error::{Result, ensure, err};
+use crate::graph::{Host, Setup, State, Subgraph};
+use crate::tensor::Tensor;
+
+/// How deep subgraphs may call each other, which bounds the stack that an invoke needs.
+const MAX_CALL_DEPTH: usize = 32;
+
+pub(crate) struct Engine {
+    pub setup: Setup,
+    pub state: State,
+    /// Set from any thread to stop the invoke. The interpreter clears it.
+    pub cancelled: Arc<AtomicBool>,
+    /// By the number that operators call them by.
+    bodies: Vec<Option<Body>>,
+}
+
+struct Body {
+    graph: Arc<Subgraph>,
+    /// More than one only if the body calls itself.
+    idle: Vec<Executor>,
+}
+
+impl Engine {
+    /// `bodies` holds, simplified, each subgraph that an operator may call.
+    pub fn new(setup: Setup, bodies: Vec<Option<Arc<Subgraph>>>) -> Self {
+        let bodies = bodies.into_iter().map(|graph| Some(Body { graph: graph?, idle: Vec::new() })).collect();
+        Self { setup, state: State::default(), cancelled: Arc::default(), bodies }
+    }
+
+    pub fn invoke(&mut self, executor: &mut Executor, profile: Option<&mut Vec<NodeProfile>>) -> Result<()> {
+        let Self { setup, state, cancelled, bodies } = self;
+        executor.invoke(setup, &mut Invocation { setup, state, cancelled, bodies, depth: 0 }, profile)
+    }
+}
+
+struct Invocation<'a> {
+    setup: &'a Setup,
+    state: &'a mut State,
+    cancelled: &'a AtomicBool,
+    bodies: &'a mut [Option<Body>],
+    depth: usize,
+}
+
+impl Invocation<'_> {
+    fn body(&mut self, subgraph: usize) -> Result<&mut Body> {
+        let body = self.bodies.get_mut(subgraph).and_then(Option::as_mut);
+        body.ok_or_else(|| err!(InvalidModel, "subgraph {subgraph} does not exist"))
+    }
+}
+
+impl Host for Invocation<'_> {
+    fn state(&mut self) -> &mut State {
+        self.state
+    }
+
+    fn check_cancelled(&self) -> Result<()> {
+        ensure!(!self.cancelled.load(Ordering::Relaxed), Cancelled, "the invoke was cancelled");
+        Ok(())
+    }
+
+    fn call(&mut self, subgraph: usize, inputs: &[Tensor], outputs: &mut Vec<Tensor>) -> Result<()> {
+        ensure!(self.depth < MAX_CALL_DEPTH, LimitExceeded, "subgraphs nest deeper than {MAX_CALL_DEPTH}");
+        let body = self.body(subgraph)?;
+        let mut executor = body.idle.pop().map_or_else(|| Executor::new(body.graph.clone()), Ok)?;
+        self.depth += 1;
+        let result = executor.call(inputs, outputs, self.setup, self);
+        self.depth -= 1;
+        self.body(subgraph)?.idle.push(executor);
+        result
+    }
+}

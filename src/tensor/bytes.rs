@@ -1,0 +1,218 @@
+//! Aligned, fallible allocation, and shared runs of bytes.
+#![allow(unsafe_code)]
+
+use std::alloc::{self, Layout};
+use std::any::Any;
+use std::fmt;
+use std::ops::{Deref, DerefMut, Range};
+use std::ptr::NonNull;
+use std::sync::{Arc, Weak};
+
+use bytemuck::Pod;
+
+use crate::error::{Result, err};
+
+/// A cache line, and the widest vector.
+const ALIGNMENT: usize = 64;
+
+/// A vector of `len` copies of `value`, for lengths that a model decides.
+pub(crate) fn try_filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    values.try_reserve_exact(len).map_err(|_| err!(OutOfMemory, "cannot allocate {len} values"))?;
+    values.resize(len, value);
+    Ok(values)
+}
+
+/// Owned bytes that start on a cache line.
+pub(crate) struct Block {
+    allocation: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: a block owns its allocation, as a `Vec<u8>` does.
+unsafe impl Send for Block {}
+// SAFETY: as above.
+unsafe impl Sync for Block {}
+
+impl Block {
+    pub fn zeroed(len: usize) -> Result<Self> {
+        // Aligned by hand: the allocator hands out untouched zero pages only at its natural alignment.
+        let allocation = Self::layout(len)
+            // SAFETY: the layout is never empty.
+            .and_then(|layout| NonNull::new(unsafe { alloc::alloc_zeroed(layout) }))
+            .ok_or_else(|| err!(OutOfMemory, "cannot allocate {len} bytes"))?;
+        Ok(Self { allocation, len })
+    }
+
+    /// Room for `count` values of `T`.
+    pub fn zeroed_for<T: Pod>(count: usize) -> Result<Self> {
+        Self::zeroed(count.saturating_mul(size_of::<T>()))
+    }
+
+    pub fn values<T: Pod>(&self) -> &[T] {
+        super::cast(self)
+    }
+
+    pub fn values_mut<T: Pod>(&mut self) -> &mut [T] {
+        super::cast_mut(self)
+    }
+
+    /// The first byte. Writing through the pointer is sound while no reference to those bytes lives.
+    pub fn start(&self) -> *mut u8 {
+        let allocation = self.allocation.as_ptr();
+        allocation.wrapping_add((allocation as usize).wrapping_neg() % ALIGNMENT)
+    }
+
+    /// The length, read without borrowing the bytes.
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
+    fn layout(len: usize) -> Option<Layout> {
+        Layout::array::<u8>(len.checked_add(ALIGNMENT)?).ok()
+    }
+}
+
+impl Deref for Block {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: `len` initialised bytes follow the aligned start.
+        unsafe { std::slice::from_raw_parts(self.start(), self.len) }
+    }
+}
+
+impl DerefMut for Block {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`, and the borrow is exclusive.
+        unsafe { std::slice::from_raw_parts_mut(self.start(), self.len) }
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if let Some(layout) = Self::layout(self.len) {
+            // SAFETY: `zeroed` allocated this pointer with this layout.
+            unsafe { alloc::dealloc(self.allocation.as_ptr(), layout) }
+        }
+    }
+}
+
+/// Something that keeps bytes alive at one address: a block, a mapped file, a caller's buffer.
+pub(crate) trait Source: Any + Send + Sync {
+    fn bytes(&self) -> &[u8];
+
+    /// A hint that `range` will not be read for a long time. Its contents do not change.
+    fn release(&self, _range: Range<usize>) {}
+}
+
+impl Source for Block {
+    fn bytes(&self) -> &[u8] {
+        self
+    }
+}
+
+/// A shared run of bytes within a [`Source`].
+#[derive(Clone)]
+pub(crate) struct Bytes {
+    source: Arc<dyn Source>,
+    range: Range<usize>,
+}
+
+impl Bytes {
+    pub fn new(source: impl Source) -> Self {
+        Self { range: 0..source.bytes().len(), source: Arc::new(source) }
+    }
+
+    pub fn copy_of(bytes: &[u8]) -> Result<Self> {
+        let mut block = Block::zeroed(bytes.len())?;
+        block.copy_from_slice(bytes);
+        Ok(block.into())
+    }
+
+    /// `len` bytes from `offset`, if they are there.
+    pub fn slice(&self, offset: usize, len: usize) -> Option<Self> {
+        let start = self.range.start.checked_add(offset)?;
+        let end = start.checked_add(len).filter(|&end| end <= self.range.end)?;
+        Some(Self { source: self.source.clone(), range: start..end })
+    }
+
+    /// The shared form of `part`, if it lies within these bytes.
+    pub fn share(&self, part: &[u8]) -> Option<Self> {
+        self.slice((part.as_ptr() as usize).checked_sub(self.as_ptr() as usize)?, part.len())
+    }
+
+    /// The bytes, writable, if they are in a block that nothing else shares.
+    pub fn get_mut(&mut self) -> Option<&mut [u8]> {
+        let source: &mut dyn Any = Arc::get_mut(&mut self.source)?;
+        Some(&mut source.downcast_mut::<Block>()?[self.range.clone()])
+    }
+
+    /// The bytes, writable, after a copy if they are shared.
+    pub fn make_mut(&mut self) -> Result<&mut [u8]> {
+        if self.get_mut().is_none() {
+            *self = Self::copy_of(self)?;
+        }
+        self.get_mut().ok_or_else(|| err!(Internal, "a fresh block is shared"))
+    }
+
+    /// Changes the length in place, if the block is unshared and large enough. The contents are then arbitrary.
+    pub fn reuse(&mut self, len: usize) -> bool {
+        let fits = len <= self.capacity() && self.get_mut().is_some();
+        if fits {
+            self.range = 0..len;
+        }
+        fits
+    }
+
+    /// The size of the whole source.
+    pub fn capacity(&self) -> usize {
+        self.source.bytes().len()
+    }
+
+    /// Lets the system take back the pages behind these bytes, if they are in a file that Serin mapped.
+    pub fn release(&self) {
+        self.source.release(self.range.clone());
+    }
+
+    pub fn id(&self) -> BytesId {
+        BytesId { source: Arc::downgrade(&self.source), range: self.range.clone() }
+    }
+}
+
+impl From<Block> for Bytes {
+    fn from(block: Block) -> Self {
+        Self::new(block)
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.source.bytes()[self.range.clone()]
+    }
+}
+
+impl fmt::Debug for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.len())
+    }
+}
+
+/// Names a run of bytes without keeping it alive.
+pub(crate) struct BytesId {
+    source: Weak<dyn Source>,
+    range: Range<usize>,
+}
+
+impl BytesId {
+    /// Numbers that no other run has for as long as this id lives.
+    pub fn key(&self) -> [u64; 3] {
+        [self.source.as_ptr().cast::<u8>() as usize, self.range.start, self.range.end].map(|word| word as u64)
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.source.strong_count() > 0
+    }
+}

@@ -1,0 +1,71 @@
+//! The bytes of a string tensor.
+//!
+//! The layout is TensorFlow Lite's: a 32-bit count, `count + 1` 32-bit offsets from the start, then the text.
+
+use super::{Block, Bytes};
+use crate::error::{Result, ensure};
+
+const WORD: usize = size_of::<u32>();
+
+/// The strings of a tensor, in row-major order.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Strings<'a> {
+    bytes: &'a [u8],
+    count: usize,
+}
+
+impl<'a> Strings<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let mut strings = Self { bytes, count: 0 };
+        ensure!(bytes.len() >= WORD, InvalidValue, "a string tensor has no header");
+        strings.count = strings.word(0);
+        if strings.count > 0 {
+            ensure!(strings.count < bytes.len() / WORD - 1, InvalidValue, "a string tensor is cut short");
+            let ordered = (1..=strings.count + 1).map(|index| strings.word(index)).is_sorted();
+            let inside = strings.word(strings.count + 1) <= bytes.len();
+            ensure!(ordered && inside, InvalidValue, "a string tensor has offsets outside its text");
+        }
+        Ok(strings)
+    }
+
+    /// Lays out `string(0)` to `string(count - 1)`.
+    pub fn encode<'s>(count: usize, string: &dyn Fn(usize) -> &'s [u8]) -> Result<Bytes> {
+        const LIMIT: usize = i32::MAX as usize;
+        let header = count.saturating_add(2).saturating_mul(WORD);
+        let mut size = header;
+        for index in 0..count {
+            ensure!(size <= LIMIT, LimitExceeded, "a string tensor is past the limit of {LIMIT} bytes");
+            size = size.saturating_add(string(index).len());
+        }
+        ensure!(size <= LIMIT, LimitExceeded, "a string tensor is past the limit of {LIMIT} bytes");
+        let mut block = Block::zeroed(size)?;
+        let (words, text) = block.split_at_mut(header);
+        let words: &mut [u32] = bytemuck::cast_slice_mut(words);
+        (words[0], words[1]) = (count as u32, header as u32);
+        let mut end = 0;
+        for index in 0..count {
+            let string = string(index);
+            text[end..][..string.len()].copy_from_slice(string);
+            end += string.len();
+            words[index + 2] = (header + end) as u32;
+        }
+        Ok(block.into())
+    }
+
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
+    /// The string at `index`, which must be below [`Self::len`].
+    pub fn get(&self, index: usize) -> &'a [u8] {
+        &self.bytes[self.word(index + 1)..self.word(index + 2)]
+    }
+
+    pub fn iter(self) -> impl ExactSizeIterator<Item = &'a [u8]> + Clone {
+        (0..self.count).map(move |index| self.get(index))
+    }
+
+    fn word(&self, index: usize) -> usize {
+        bytemuck::pod_read_unaligned::<u32>(&self.bytes[index * WORD..][..WORD]) as usize
+    }
+}
