@@ -3,6 +3,7 @@
 
 mod clamp;
 mod isa;
+pub(crate) mod sentencepiece;
 pub(crate) mod simd;
 mod window;
 
