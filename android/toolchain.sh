@@ -1,0 +1,74 @@
+# shellcheck shell=bash
+# Sets Cargo up to link for Android: with the NDK where there is one, else with Debian's LLVM. Source it after
+# scripts/toolchains.sh.
+
+MIN_SDK=23
+
+rust_triple() {
+  case $1 in
+    arm64-v8a) echo aarch64-linux-android ;;
+    armeabi-v7a) echo armv7-linux-androideabi ;;
+    x86_64) echo x86_64-linux-android ;;
+    *) fail "unknown ABI '$1': choose from arm64-v8a, armeabi-v7a and x86_64" ;;
+  esac
+}
+
+clang_triple() { echo "${1/#armv7-/armv7a-}$MIN_SDK"; }
+
+# Prints the bin folder of the NDK's toolchain, or nothing.
+ndk_bin() {
+  local ndk=${ANDROID_NDK_HOME:-${ANDROID_NDK_ROOT:-}}
+  if [[ -z $ndk && -d ${ANDROID_HOME:-/nonexistent}/ndk ]]; then
+    ndk=$(printf '%s\n' "$ANDROID_HOME"/ndk/* | sort -V | tail -1)
+  fi
+  [[ $ndk ]] || return 0
+  local bins=("$ndk"/toolchains/llvm/prebuilt/*/bin)
+  [[ -d ${bins[0]} ]] || fail "$ndk is not an Android NDK: it has no toolchains/llvm/prebuilt"
+  echo "${bins[0]}"
+}
+
+# Stands in for the NDK's sysroot. Empty libraries supply the system libraries' names, and the unwinder is compiled
+# from Rust's sources against glibc's headers, where errno has another name than in Bionic.
+make_sysroot() (
+  local triple=$1 clang=(clang "--target=$(clang_triple "$1")") headers library
+  case $triple in
+    aarch64-*) need_packages libc6-dev-arm64-cross && headers=/usr/aarch64-linux-gnu/include ;;
+    armv7-*) need_packages libc6-dev-armel-cross && headers=/usr/arm-linux-gnueabi/include ;;
+    x86_64-*) need_packages libc6-dev && headers=/usr/include/x86_64-linux-gnu ;;
+  esac
+  local unwind
+  unwind=$(rustc --print sysroot)/lib/rustlib/src/rust/src/llvm-project/libunwind
+  [[ -d $unwind ]] || fail "install the Android NDK and set ANDROID_NDK_HOME, or run: rustup component add rust-src"
+
+  mkdir -p "$TOOLS/sysroot-$triple"
+  cd "$TOOLS/sysroot-$triple" || exit
+  for library in c m dl log; do
+    "${clang[@]}" -fuse-ld=lld -shared -nostdlib "-Wl,-soname,lib$library.so" -xc /dev/null -o "lib$library.so"
+  done
+  "${clang[@]}" -c -O2 -w -fPIC -funwind-tables -ffunction-sections -fno-exceptions -fno-rtti -fvisibility=hidden \
+    -nostdinc++ -I"$unwind/include" -idirafter "$headers" -DNDEBUG -D__errno_location=__errno \
+    -D_LIBUNWIND_{IS_NATIVE_ONLY,HIDE_SYMBOLS} \
+    "$unwind"/src/{libunwind.cpp,Unwind-EHABI.cpp,UnwindLevel1{,-gcc-ext}.c,UnwindRegisters{Save,Restore}.S}
+  llvm-ar rcs libunwind.a ./*.o
+)
+
+# need_android TRIPLE: puts the LLVM tools on PATH, and sets LINK_FLAGS to what rustc needs for the final link.
+need_android() {
+  local triple=$1 bin option
+  # Google Play requires 16 KB pages. Packed relocations, which Android reads from API 23, take an eighth of the room.
+  local options=(-zmax-page-size=16384 --pack-dyn-relocs=android --icf=all --build-id=sha1)
+  need_rust_targets "$triple"
+  bin=$(ndk_bin)
+  if [[ $bin ]]; then
+    export PATH=$bin:$PATH
+    LINK_FLAGS=(-C "linker=$bin/$(clang_triple "$triple")-clang")
+    LINK_OPTION=link-arg=-Wl,
+  else
+    need_llvm
+    once "sysroot-$triple" make_sysroot "$triple"
+    LINK_FLAGS=(-C linker=ld.lld -C linker-flavor=ld.lld -L "$TOOLS/sysroot-$triple")
+    LINK_OPTION=link-arg=
+    options+=(--no-as-needed -llog -ldl -lm -lc)
+  fi
+  for option in "${options[@]}"; do LINK_FLAGS+=(-C "$LINK_OPTION$option"); done
+}
