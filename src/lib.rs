@@ -3,7 +3,9 @@
 mod error;
 mod graph;
 mod import;
+mod interpreter;
 mod kernels;
+mod model;
 mod ops;
 mod optimize;
 mod runtime;
@@ -11,5 +13,7 @@ mod tensor;
 mod threads;
 
 pub use error::{Error, ErrorKind, Result};
+pub use interpreter::Interpreter;
+pub use model::{Model, ModelOptions};
 pub use runtime::NodeProfile;
 pub use tensor::{DType, Element, Quantization};
