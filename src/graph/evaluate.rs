@@ -77,11 +77,13 @@ pub(crate) struct Eager {
 }
 
 impl Eager {
-    /// Every present input must have `constant` or `current` values.
+    /// Every present input must have `constant` or `current` values. Results may share the buffers in `owners`.
+    #[allow(clippy::too_many_arguments)]
     pub fn run(
         &mut self,
         op: &dyn Operator,
         inputs: &[Option<Operand<'_>>],
+        owners: &[Option<&Bytes>],
         outputs: &[&Value],
         setup: &Setup,
         host: &mut dyn Host,
@@ -96,10 +98,10 @@ impl Eager {
         self.results.clear();
         match action {
             Action::View(offsets) => {
-                let (whole, constant) = (bytes_of(&inputs[0]), inputs[0].as_ref().and_then(|input| input.constant));
+                let whole = bytes_of(&inputs[0]);
                 for (ty, &offset) in types.zip(&*offsets) {
                     let part = if ty.dtype.is_sized() { &whole[offset..][..ty.byte_size()?] } else { whole };
-                    let shared = constant.and_then(|bytes| bytes.share(part));
+                    let shared = owners[0].and_then(|bytes| bytes.share(part));
                     self.results.push(Some(Tensor { bytes: shared.map_or_else(|| recycler.copy_of(part), Ok)?, ty }));
                 }
             }
@@ -117,7 +119,8 @@ impl Eager {
                 self.results.resize(outputs.len(), None);
                 let set_by_kernel = if shapes.is_none() { &mut self.results[..] } else { &mut [] };
                 // SAFETY: the inputs are borrowed for this call; the outputs and the scratch are unshared buffers.
-                kernel(&unsafe { Io::new(&self.places, inputs.len(), set_by_kernel, &setup.pool, host) })?;
+                let io = unsafe { Io::new(&self.places, inputs.len(), set_by_kernel, &setup.pool, host) };
+                kernel(&io.with_owners(owners))?;
                 scratch.into_iter().for_each(|bytes| recycler.give(bytes));
             }
         }
@@ -156,5 +159,6 @@ pub(crate) fn evaluate(
     setup: &Setup,
 ) -> Result<Vec<Tensor>> {
     let mut eager = Eager::default();
-    Ok(eager.run(op, inputs, outputs, setup, &mut Detached::default(), &mut Recycler::default())?.collect())
+    let owners: Vec<_> = inputs.iter().map(|input| input.as_ref()?.constant).collect();
+    Ok(eager.run(op, inputs, &owners, outputs, setup, &mut Detached::default(), &mut Recycler::default())?.collect())
 }

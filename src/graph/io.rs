@@ -7,7 +7,7 @@ use bytemuck::Pod;
 
 use super::State;
 use crate::error::{Result, err};
-use crate::tensor::{self, Strings, Tensor};
+use crate::tensor::{self, Bytes, Strings, Tensor};
 use crate::threads::Pool;
 
 /// What the interpreter does for kernels that have state or call subgraphs.
@@ -62,6 +62,8 @@ pub(crate) struct Io<'a> {
     scratch: &'a Place,
     /// The outputs of a dynamic kernel.
     results: RefCell<&'a mut [Option<Tensor>]>,
+    /// For each input of a dynamic kernel, its buffer, if the kernel may keep a share of it.
+    owners: &'a [Option<&'a Bytes>],
     pool: &'a Pool,
     host: RefCell<&'a mut dyn Host>,
 }
@@ -82,7 +84,18 @@ impl<'a> Io<'a> {
         let (inputs, written) = places.split_at(input_count);
         written.iter().for_each(|place| place.lent.set(false));
         let (outputs, scratch) = written.split_at(written.len() - 1);
-        Self { inputs, outputs, scratch: &scratch[0], results: results.into(), pool, host: host.into() }
+        Self { inputs, outputs, scratch: &scratch[0], results: results.into(), owners: &[], pool, host: host.into() }
+    }
+
+    pub fn with_owners(self, owners: &'a [Option<&'a Bytes>]) -> Self {
+        Self { owners, ..self }
+    }
+
+    /// An input's bytes, to keep or to pass on: shared where they can be, else copied. A variant must travel this
+    /// way, because its contents are in its [`Source`](tensor::Source).
+    pub fn shared(&self, index: usize) -> Result<Bytes> {
+        let (bytes, owner) = (self.input(index), self.owners.get(index).copied().flatten());
+        owner.and_then(|owner| owner.share(bytes)).map_or_else(|| Bytes::copy_of(bytes), Ok)
     }
 
     /// An input's bytes seen as `T`; empty if the input is absent.

@@ -10,7 +10,7 @@ use super::NodeProfile;
 use super::plan::{Home, Plan, Step, Work};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Host, Io, Operand, Place, Recycler, Setup, Subgraph, Value, ValueId};
-use crate::tensor::{Block, Bytes, Tensor, TensorRef, TensorType};
+use crate::tensor::{Block, Bytes, DType, Tensor, TensorRef, TensorType};
 
 const KEPT_PLANS: usize = 8;
 
@@ -292,7 +292,13 @@ impl Executor {
                 inputs.push(id.map(operand).transpose()?);
             }
             let outputs: SmallVec<[&Value; 4]> = node.outputs.iter().map(|&id| &layout.graph[id]).collect();
-            eager.run(&*node.op, &inputs, &outputs, setup, host, recycler)?
+            // The app writes to an input in place, so nothing may keep a share of one. It never supplies a variant.
+            let may_share = |id: &ValueId| {
+                !matches!(layout.homes[id.0].0, Home::Input { .. }) || layout.graph[*id].dtype == DType::Variant
+            };
+            let owners: SmallVec<[Option<&Bytes>; 4]> =
+                node.inputs.iter().map(|id| memory.owner(layout, id.filter(may_share)?)).collect();
+            eager.run(&*node.op, &inputs, &owners, &outputs, setup, host, recycler)?
         };
         for (id, tensor) in node.outputs.iter().zip(results) {
             memory.late[id.0] = Some(tensor);

@@ -165,6 +165,11 @@ impl Bytes {
         fits
     }
 
+    /// The source, if it is a `T`: how a variant's contents are found.
+    pub fn source_as<T: Source>(&self) -> Option<&T> {
+        (&*self.source as &dyn Any).downcast_ref()
+    }
+
     /// The size of the whole source.
     pub fn capacity(&self) -> usize {
         self.source.bytes().len()
