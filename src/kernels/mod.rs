@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod clamp;
+pub(crate) mod copy;
 mod isa;
 pub(crate) mod sentencepiece;
 pub(crate) mod simd;

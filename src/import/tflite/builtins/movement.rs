@@ -1,5 +1,85 @@
 //! Operators that move data or compute shapes.
 
-use crate::import::tflite::node::Row;
+use std::sync::Arc;
 
-pub(super) const ROWS: &[Row] = &[];
+use crate::error::{Result, ensure};
+use crate::graph::Operator;
+use crate::import::tflite::node::{NodeReader, Row, op};
+use crate::kernels::Clamp;
+use crate::ops::movement::*;
+use crate::tensor::{DType, Tensor};
+
+pub(super) const ROWS: &[Row] = &[
+    ("BATCH_TO_SPACE_ND", |_| op(BatchToSpace)),
+    ("BITCAST", |_| op(Bitcast)),
+    ("BROADCAST_ARGS", |_| op(BroadcastArgs)),
+    ("BROADCAST_TO", |_| op(BroadcastTo)),
+    ("CONCATENATION", |node| {
+        ensure!(node.clamp(1)? == Clamp::NONE, Unsupported, "a concatenation cannot have a fused activation");
+        op(Concat { axis: int(node, 0)? })
+    }),
+    ("DEPTH_TO_SPACE", |node| op(DepthToSpace { block: node.options.size_or(0, 0)? })),
+    ("DILATE", |_| op(Dilate)),
+    ("DYNAMIC_UPDATE_SLICE", |_| op(DynamicUpdateSlice)),
+    ("EXPAND_DIMS", |_| op(ExpandDims)),
+    ("FILL", |_| op(Fill)),
+    ("GATHER", |node| op(Gather { axis: int(node, 0)?, batch_dims: int(node, 1)? })),
+    ("GATHER_ND", |_| op(GatherNd)),
+    ("MIRROR_PAD", |node| op(MirrorPad { symmetric: node.options.flag(0)? })),
+    ("PACK", |node| op(Pack { axis: int(node, 1)? })),
+    ("PAD", |_| op(Pad)),
+    ("PADV2", |_| op(Pad)),
+    ("RANK", |_| op(Measure::Rank)),
+    ("RESHAPE", reshape),
+    ("REVERSE_SEQUENCE", |node| op(ReverseSequence { sequence_axis: int(node, 0)?, batch_axis: int(node, 1)? })),
+    ("REVERSE_V2", |_| op(Reverse)),
+    ("SHAPE", |_| op(Measure::Shape)),
+    ("SLICE", |_| op(Slice)),
+    ("SPACE_TO_BATCH_ND", |_| op(SpaceToBatch)),
+    ("SPACE_TO_DEPTH", |node| op(SpaceToDepth { block: node.options.size_or(0, 0)? })),
+    ("SPLIT", |node| {
+        node.inputs.reverse();
+        op(Split)
+    }),
+    ("SPLIT_V", |_| op(SplitV)),
+    ("SQUEEZE", |node| op(Squeeze { axes: node.options.vector::<i32>(0)?.into_iter().map(i64::from).collect() })),
+    ("STRIDED_SLICE", |node| {
+        op(StridedSlice {
+            begin_mask: node.options.get(0)?,
+            end_mask: node.options.get(1)?,
+            ellipsis_mask: node.options.get(2)?,
+            new_axis_mask: node.options.get(3)?,
+            shrink_axis_mask: node.options.get(4)?,
+            offset: node.options.flag(5)?,
+        })
+    }),
+    ("TILE", |_| op(Tile)),
+    ("TRANSPOSE", |_| op(Transpose)),
+    ("UNPACK", |node| op(Unpack { axis: int(node, 1)? })),
+    ("ZEROS_LIKE", |_| op(ZerosLike)),
+];
+
+fn int(node: &NodeReader<'_>, field: u16) -> Result<i64> {
+    node.options.get::<i32>(field).map(i64::from)
+}
+
+/// The new shape is the second input if that is a vector, and otherwise an option.
+fn reshape(node: &mut NodeReader<'_>) -> Result<Arc<dyn Operator>> {
+    let option = node.options.optional_vector::<i32>(0)?;
+    let is_vector = node.inputs.get(1).copied().flatten().is_some_and(|id| {
+        let value = &node.graph[id];
+        let rank = value.declared.as_ref().map(|declared| declared.sizes.rank());
+        match option {
+            Some(_) => value.dtype == DType::I32 && rank.is_none_or(|rank| rank == 1),
+            None => value.constant.is_none() || rank == Some(1),
+        }
+    });
+    if !is_vector {
+        // Old converters wrote the shape of a scalar as [0].
+        let sizes = option.filter(|sizes| sizes != &[0]).unwrap_or_default();
+        let shape = node.add_constant(Tensor::from_slice([sizes.len()], &sizes)?);
+        node.inputs.resize(1, None);
+        node.inputs.push(Some(shape));
+    }
+    op(Reshape)
+}

@@ -1,0 +1,122 @@
+//! Copies and fills short runs of bytes inline, where a call to `memcpy` for each would cost more than the bytes.
+
+use super::{Plane, PlaneKernel};
+
+/// A longer run goes to `memcpy`.
+pub(super) const LONGEST_INLINE: usize = 256;
+
+/// `for_run!(len, kernel)` is the instance of `kernel::<PIECE, EXACT>` whose [`copy_run`] suits runs of `len` bytes.
+macro_rules! for_run {
+    ($len:expr, $kernel:ident) => {
+        match $len {
+            1 => $kernel::<1, true>,
+            2..4 => $kernel::<2, false>,
+            4 => $kernel::<4, true>,
+            5..8 => $kernel::<4, false>,
+            8..16 => $kernel::<8, false>,
+            16..32 => $kernel::<16, false>,
+            32..=$crate::kernels::copy::runs::LONGEST_INLINE => $kernel::<32, false>,
+            _ => $kernel::<0, false>,
+        }
+    };
+}
+
+pub(super) use for_run;
+
+/// Copies `len` bytes in pieces of a fixed size, the last of which overlaps the one before.
+///
+/// # Safety
+/// As [`std::ptr::copy_nonoverlapping`], and [`for_run`] chose the parameters for `len`.
+#[inline(always)]
+pub(super) unsafe fn copy_run<const PIECE: usize, const EXACT: bool>(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: every piece lies within the `len` bytes.
+    unsafe {
+        if PIECE == 0 {
+            return to.copy_from_nonoverlapping(from, len);
+        }
+        let piece = |at: usize| to.add(at).cast::<[u8; PIECE]>().write(from.add(at).cast::<[u8; PIECE]>().read());
+        piece(0);
+        if PIECE == 32 {
+            for at in (PIECE..len - PIECE).step_by(PIECE) {
+                piece(at);
+            }
+        }
+        if !EXACT {
+            piece(len - PIECE);
+        }
+    }
+}
+
+pub(super) fn kernel(plane: &Plane) -> PlaneKernel {
+    let Plane { columns, run, .. } = *plane;
+    if columns.from == 0 && columns.to == run && run.is_power_of_two() && run <= 8 {
+        return fill;
+    }
+    for_run!(run, copy)
+}
+
+/// # Safety
+/// As [`PlaneKernel`] and [`copy_run`].
+pub(super) unsafe fn copy<const PIECE: usize, const EXACT: bool>(plane: &Plane, from: *const u8, to: *mut u8) {
+    let Plane { mut rows, mut columns, run, .. } = *plane;
+    // A loop of two or three turns costs more than its runs.
+    if columns.len < 4 && rows.len > columns.len && run < 32 {
+        (rows, columns) = (columns, rows);
+    }
+    for row in 0..rows.len {
+        let (from, to) = rows.at(row, from, to);
+        for column in 0..columns.len {
+            let (from, to) = columns.at(column, from, to);
+            // SAFETY: by the caller's word.
+            unsafe { copy_run::<PIECE, EXACT>(from, to, run) };
+        }
+    }
+}
+
+/// Repeats one element of 1, 2, 4 or 8 bytes along each row.
+///
+/// # Safety
+/// As [`PlaneKernel`].
+unsafe fn fill(plane: &Plane, from: *const u8, to: *mut u8) {
+    let Plane { rows, columns, run, .. } = *plane;
+    let len = columns.len * run;
+    for row in 0..rows.len {
+        let (from, to) = rows.at(row, from, to);
+        // SAFETY: the element is readable and the row writable. A piece is a whole number of elements.
+        unsafe {
+            let word = match run {
+                1 => u64::from(from.read()) * 0x0101_0101_0101_0101,
+                2 => u64::from(from.cast::<u16>().read_unaligned()) * 0x0001_0001_0001_0001,
+                4 => u64::from(from.cast::<u32>().read_unaligned()) * 0x0000_0001_0000_0001,
+                _ => from.cast::<u64>().read_unaligned(),
+            };
+            match len {
+                0 => {}
+                1 => to.write(word as u8),
+                2..4 => repeat(word as u16, to, len),
+                4..8 => repeat(word as u32, to, len),
+                8..32 => repeat(word, to, len),
+                _ => repeat([word; 4], to, len),
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `len` bytes are writable, and that is at least one piece.
+#[inline(always)]
+unsafe fn repeat<T: Copy>(piece: T, to: *mut u8, len: usize) {
+    let last = len - size_of::<T>();
+    // SAFETY: every piece lies within the `len` bytes.
+    unsafe {
+        if size_of::<T>() < 32 {
+            // Up to four pieces, with no loop.
+            for at in [0, last.min(size_of::<T>()), last.min(2 * size_of::<T>())] {
+                to.add(at).cast::<T>().write_unaligned(piece);
+            }
+        } else {
+            (0..last).step_by(size_of::<T>()).for_each(|at| to.add(at).cast::<T>().write_unaligned(piece));
+        }
+        to.add(last).cast::<T>().write_unaligned(piece);
+    }
+}

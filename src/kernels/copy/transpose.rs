@@ -1,0 +1,165 @@
+//! Transposes a plane in tiles. Its rows are adjacent in the source, and its columns in the destination.
+
+use super::{Axis, Plane, PlaneKernel, runs};
+use crate::kernels::simd::{MAX_LANES, Simd, dispatch};
+
+/// How many bytes of the destination's rows are finished together, so that the lines read for them stay cached.
+const STRIP: usize = 256;
+
+pub(super) fn kernel(size: usize) -> Option<PlaneKernel> {
+    match size {
+        1 => Some(transpose::<1, 16>),
+        2 => Some(transpose::<2, 8>),
+        4 => Some(transpose::<4, 4>),
+        _ => None,
+    }
+}
+
+/// `SIDE` elements of `SIZE` bytes make 16 bytes.
+///
+/// # Safety
+/// As [`PlaneKernel`]. The same goes for each function below.
+unsafe fn transpose<const SIZE: usize, const SIDE: usize>(plane: &Plane, from: *const u8, to: *mut u8) {
+    let Plane { rows, columns, isa, .. } = *plane;
+    let side = rows.len.min(columns.len);
+    // SAFETY: by the caller's word; a tile is used only where one fits.
+    unsafe {
+        if SIZE == 4 && side >= isa.lanes() {
+            dispatch!(isa, |s| wide_tiles(s, plane, from, to));
+        } else if side >= SIDE {
+            for_tiles(plane, SIDE, from, to, |from, to| narrow_tile::<SIZE, SIDE>(plane, from, to));
+        } else if SIZE != 2 && columns.len == 3 && rows.to == 3 * SIZE {
+            dispatch!(isa, |_s| interleave::<SIZE>(rows.len, columns, from, to));
+        } else if SIZE != 2 && rows.len == 3 && columns.from == 3 * SIZE as isize {
+            dispatch!(isa, |_s| deinterleave::<SIZE>(columns.len, rows, from, to));
+        } else {
+            runs::copy::<SIZE, true>(plane, from, to);
+        }
+    }
+}
+
+/// Visits square tiles that cover the plane. The last of a row or a column overlaps the one before.
+#[inline(always)]
+fn for_tiles(plane: &Plane, side: usize, from: *const u8, to: *mut u8, tile: impl Fn(*const u8, *mut u8)) {
+    let Plane { rows, columns, run, .. } = *plane;
+    let strip = STRIP / run;
+    for first in (0..columns.len).step_by(strip) {
+        for row in (0..rows.len).step_by(side) {
+            let (from, to) = rows.at(row.min(rows.len - side), from, to);
+            for column in (first..columns.len.min(first + strip)).step_by(side) {
+                let (from, to) = columns.at(column.min(columns.len - side), from, to);
+                tile(from, to);
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As [`transpose`].
+#[inline(always)]
+unsafe fn wide_tiles<S: Simd>(s: S, plane: &Plane, from: *const u8, to: *mut u8) {
+    let Plane { rows, columns, .. } = *plane;
+    for_tiles(
+        plane,
+        S::LANES,
+        from,
+        to,
+        #[inline(always)]
+        |from, to| {
+            let mut tile = [s.splat(0.0); MAX_LANES];
+            for (index, vector) in tile[..S::LANES].iter_mut().enumerate() {
+                // SAFETY: the tile lies within the plane.
+                *vector = unsafe { s.read(columns.at(index, from, to).0.cast(), S::LANES) };
+            }
+            s.transpose(&mut tile);
+            for (index, &vector) in tile[..S::LANES].iter().enumerate() {
+                // SAFETY: as above.
+                unsafe { s.write(rows.at(index, from, to).1.cast(), S::LANES, vector) };
+            }
+        },
+    );
+}
+
+/// # Safety
+/// As [`transpose`].
+#[inline(always)]
+unsafe fn narrow_tile<const SIZE: usize, const SIDE: usize>(plane: &Plane, from: *const u8, to: *mut u8) {
+    let mut tile = [[0u8; 16]; SIDE];
+    for (index, vector) in tile.iter_mut().enumerate() {
+        // SAFETY: the tile lies within the plane.
+        *vector = unsafe { plane.columns.at(index, from, to).0.cast::<[u8; 16]>().read() };
+    }
+    // Each round rotates the bits of an element's position by one, and half of the bits are the row's.
+    for _ in 0..SIDE.ilog2() {
+        let before = tile;
+        for index in 0..SIDE / 2 {
+            [tile[2 * index], tile[2 * index + 1]] = zip::<SIZE>(before[index], before[index + SIDE / 2]);
+        }
+    }
+    for (index, vector) in tile.into_iter().enumerate() {
+        // SAFETY: as above.
+        unsafe { plane.rows.at(index, from, to).1.cast::<[u8; 16]>().write(vector) };
+    }
+}
+
+/// Alternates the elements of `a` and `b`.
+#[inline(always)]
+fn zip<const SIZE: usize>(a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2] {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has SSE2.
+    unsafe {
+        use std::arch::x86_64::*;
+        let (a, b) = (bytemuck::cast(a), bytemuck::cast(b));
+        bytemuck::cast(match SIZE {
+            1 => [_mm_unpacklo_epi8(a, b), _mm_unpackhi_epi8(a, b)],
+            2 => [_mm_unpacklo_epi16(a, b), _mm_unpackhi_epi16(a, b)],
+            _ => [_mm_unpacklo_epi32(a, b), _mm_unpackhi_epi32(a, b)],
+        })
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: every arm64 CPU has NEON, and any 16 bytes are a vector.
+    unsafe {
+        use std::arch::aarch64::*;
+        use std::mem::transmute_copy as cast;
+        match SIZE {
+            1 => cast(&vzipq_u8(cast(&a), cast(&b))),
+            2 => cast(&vzipq_u16(cast(&a), cast(&b))),
+            _ => cast(&vzipq_u32(cast(&a), cast(&b))),
+        }
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    {
+        let byte = |at: usize| [a, b][at / SIZE % 2][at / SIZE / 2 * SIZE + at % SIZE];
+        [std::array::from_fn(byte), std::array::from_fn(|at| byte(at + 16))]
+    }
+}
+
+/// Joins three planes into pixels, in a loop that the compiler vectorises.
+///
+/// # Safety
+/// As [`transpose`].
+#[inline(always)]
+unsafe fn interleave<const SIZE: usize>(len: usize, planes: Axis, from: *const u8, to: *mut u8) {
+    let [a, b, c] = [0, 1, 2].map(|plane| planes.at(plane, from, to).0);
+    for index in 0..len {
+        for (channel, plane) in [a, b, c].into_iter().enumerate() {
+            // SAFETY: by the caller's word.
+            unsafe { to.add((3 * index + channel) * SIZE).copy_from_nonoverlapping(plane.add(index * SIZE), SIZE) };
+        }
+    }
+}
+
+/// The inverse of [`interleave`].
+///
+/// # Safety
+/// As [`transpose`].
+#[inline(always)]
+unsafe fn deinterleave<const SIZE: usize>(len: usize, planes: Axis, from: *const u8, to: *mut u8) {
+    let [a, b, c] = [0, 1, 2].map(|plane| planes.at(plane, from, to).1);
+    for index in 0..len {
+        for (channel, plane) in [a, b, c].into_iter().enumerate() {
+            // SAFETY: by the caller's word.
+            unsafe { plane.add(index * SIZE).copy_from_nonoverlapping(from.add((3 * index + channel) * SIZE), SIZE) };
+        }
+    }
+}

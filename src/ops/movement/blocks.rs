@@ -1,0 +1,130 @@
+//! Trades blocks of the spatial dimensions for depth or for batch.
+
+use super::indices;
+use super::moves::{Moves, Region, Source};
+use super::pad::margins;
+use super::reorder::permuted;
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::copy::Axis;
+use crate::tensor::Shape;
+
+/// Spreads each pixel's channels over a square of pixels.
+pub(crate) struct DepthToSpace {
+    pub block: usize,
+}
+
+impl Operator for DepthToSpace {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=1, 1)?;
+        let (input, block) = (&cx.input(0)?.shape, self.block);
+        let ([batch, height, width, depth], area) = (input.fixed()?, block.saturating_mul(block));
+        let divides = block > 0 && depth.is_multiple_of(area);
+        ensure!(divides, ShapeMismatch, "the depth of shape {input} does not divide into blocks of {block} by {block}");
+        let shape = [batch, height.saturating_mul(block), width.saturating_mul(block), depth / area].into();
+        Moves::single(cx, &shape, &|| permuted(&[batch * height, width, block, depth / block].into(), &[0, 2, 1, 3]))
+    }
+}
+
+/// The inverse of [`DepthToSpace`].
+pub(crate) struct SpaceToDepth {
+    pub block: usize,
+}
+
+impl Operator for SpaceToDepth {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=1, 1)?;
+        let (input, block) = (&cx.input(0)?.shape, self.block);
+        let [batch, height, width, depth] = input.fixed()?;
+        let divides = block > 0 && height.is_multiple_of(block) && width.is_multiple_of(block);
+        ensure!(divides, ShapeMismatch, "shape {input} does not divide into blocks of {block} by {block}");
+        let (rows, columns) = (height / block, width / block);
+        let shape = [batch, rows, columns, depth.saturating_mul(block).saturating_mul(block)].into();
+        Moves::single(cx, &shape, &|| permuted(&[batch * rows, block, columns, block * depth].into(), &[0, 2, 1, 3]))
+    }
+}
+
+/// Pads with zeros, then makes an entry of the batch from each position within a block.
+/// Inputs: the data, the block's sizes along the dimensions after the first, and their `[n, 2]` paddings.
+pub(crate) struct SpaceToBatch;
+
+impl Operator for SpaceToBatch {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let (blocks, space, mut moves) = (Blocks::read(cx)?, &cx.input(0)?.shape, Moves::new(cx, 0)?);
+        let mut batched = space.clone();
+        batched[0] = space[0].saturating_mul(blocks.sizes.elements());
+        for (index, (&block, [before, after])) in blocks.sizes.iter().zip(&blocks.margins).enumerate() {
+            let padded = space[index + 1].saturating_add(before + after);
+            ensure!(padded.is_multiple_of(block), ShapeMismatch, "{padded} does not divide into blocks of {block}");
+            batched[index + 1] = padded / block;
+        }
+        moves.output(&batched)?;
+        if batched.elements() > space.elements() {
+            moves.fill(Source::zero(cx)?);
+        }
+        blocks.regions(space, &batched)?.iter().for_each(|region| moves.add(Source::Input(0), region));
+        moves.finish()
+    }
+}
+
+/// The inverse of [`SpaceToBatch`], with crops in place of paddings.
+pub(crate) struct BatchToSpace;
+
+impl Operator for BatchToSpace {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let (blocks, batched, mut moves) = (Blocks::read(cx)?, &cx.input(0)?.shape, Moves::new(cx, 0)?);
+        let (mut space, area) = (batched.clone(), blocks.sizes.elements());
+        let divides = batched[0].is_multiple_of(area);
+        ensure!(divides, ShapeMismatch, "the batch of shape {batched} does not divide into blocks of {area}");
+        space[0] /= area;
+        for (index, (&block, &[before, after])) in blocks.sizes.iter().zip(&blocks.margins).enumerate() {
+            let whole = batched[index + 1].saturating_mul(block);
+            ensure!(before + after <= whole, InvalidValue, "cannot crop {before} and {after} elements from {whole}");
+            space[index + 1] = whole - before - after;
+        }
+        moves.output(&space)?;
+        blocks.regions(&space, batched)?.iter().for_each(|region| moves.add(Source::Input(0), &region.reversed()));
+        moves.finish()
+    }
+}
+
+struct Blocks {
+    sizes: Shape,
+    margins: Vec<[usize; 2]>,
+}
+
+impl Blocks {
+    fn read(cx: &Prepare<'_>) -> Result<Self> {
+        cx.expect_arity(3..=3, 1)?;
+        let (input, sizes) = (&cx.input(0)?.shape, Shape::from(&indices::sizes(&cx.ints(1)?)?[..]));
+        let fits = sizes.rank() < input.rank() && sizes.checked_elements()? > 0;
+        ensure!(fits, ShapeMismatch, "shape {input} has no blocks of {sizes}");
+        Ok(Self { margins: margins(cx, 2, sizes.rank())?, sizes })
+    }
+
+    /// Where each element of the spatial tensor is in the batched one.
+    fn regions(&self, space: &Shape, batched: &Shape) -> Result<Vec<Region>> {
+        if space.elements() == 0 {
+            return Ok(Vec::new());
+        }
+        let (from, to, last) = (space.strides(), batched.strides(), self.sizes.rank());
+        let rest = [Axis::new(space[0], from[0], to[0]), Axis::new(from[last], 1, 1)];
+        let mut lists = vec![vec![Region::new(0, 0, &rest)]];
+        for (index, within) in self.sizes.strides().into_iter().enumerate() {
+            let (block, from, across, within) =
+                (self.sizes[index], from[index + 1], to[index + 1], within * space[0] * to[0]);
+            let start = self.margins[index][0];
+            let end = start + space[index + 1];
+            // The end of a first block, whole blocks, and the start of a last one.
+            let head = start.next_multiple_of(block).min(end);
+            let tail = (end / block * block).max(head);
+            let part = |first: usize, blocks: usize, len: usize| {
+                let axes = [Axis::new(blocks, block.saturating_mul(from), across), Axis::new(len, from, within)];
+                Region::new((first - start) * from, first / block * across + first % block * within, &axes)
+            };
+            let whole = (tail - head) / block;
+            lists.push(vec![part(start, 1, head - start), part(head, whole, block), part(tail, 1, end - tail)]);
+        }
+        Region::product(&lists)
+    }
+}

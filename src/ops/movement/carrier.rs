@@ -1,0 +1,145 @@
+//! Lets an operator move elements of any type as runs of whole bytes.
+//!
+//! Most types are carried as they are. A packed integer travels in a byte of its own, and a string as its 32-bit
+//! position in a list, where zero is the empty string.
+
+use crate::error::{Result, ensure};
+use crate::graph::{Io, Prepare, Prepared};
+use crate::tensor::{Block, Bytes, DType, Shape, Strings, Tensor, TensorType};
+
+/// The element type that an operator moves: that of its outputs, and of every input that it takes elements from.
+#[derive(Clone, Copy)]
+pub(super) struct Carrier {
+    pub dtype: DType,
+    /// The bytes that carry one element.
+    pub size: usize,
+}
+
+/// The inputs of a run, with those of the carried type in their carried form.
+pub(super) struct Inputs<'a, 'io> {
+    pub io: &'a Io<'io>,
+    converted: &'a [Option<Block>],
+}
+
+impl Inputs<'_, '_> {
+    pub fn get(&self, index: usize) -> &[u8] {
+        self.converted.get(index).and_then(Option::as_deref).unwrap_or_else(|| self.io.input(index))
+    }
+}
+
+/// Writes every byte of the numbered output.
+pub(super) type Writer = Box<dyn FnMut(&Inputs<'_, '_>, usize, &mut [u8]) -> Result<()> + Send>;
+
+impl Carrier {
+    /// For the type of input `index`.
+    pub fn of(cx: &Prepare<'_>, index: usize) -> Result<Self> {
+        let dtype = cx.input(index)?.dtype;
+        ensure!(dtype != DType::Variant, Unsupported, "cannot move the elements of a variant");
+        (0..cx.output_count()).try_for_each(|index| cx.expect_output(index, dtype).map(drop))?;
+        Ok(Self { dtype, size: if dtype == DType::String { size_of::<u32>() } else { dtype.size().max(1) } })
+    }
+
+    /// Another input that elements come from.
+    pub fn input<'a>(self, cx: &'a Prepare<'_>, index: usize) -> Result<&'a TensorType> {
+        let input = cx.input(index)?;
+        ensure!(input.dtype == self.dtype, TypeMismatch, "input {index} wants {}, got {input}", self.dtype);
+        Ok(input)
+    }
+
+    /// As [`Self::input`], for a single element.
+    pub fn scalar(self, cx: &Prepare<'_>, index: usize) -> Result<()> {
+        let input = self.input(cx, index)?;
+        ensure!(input.shape.elements() == 1, ShapeMismatch, "input {index} wants one value, got {input}");
+        Ok(())
+    }
+
+    /// Whether elements are carried as they are stored.
+    pub fn is_direct(self) -> bool {
+        self.dtype.size() > 0
+    }
+
+    /// Holds a shape to the limits, so that its strides and offsets in carried bytes cannot overflow.
+    pub fn check(self, shape: &Shape) -> Result<usize> {
+        DType::U8.byte_size(shape.checked_elements()?.saturating_mul(self.size))
+    }
+
+    pub fn prepare(self, cx: &Prepare<'_>, shapes: Vec<Shape>, mut writer: Writer) -> Result<Prepared> {
+        let sizes = shapes.iter().map(|shape| self.check(shape)).collect::<Result<Vec<_>>>()?;
+        if self.is_direct() {
+            return Ok(Prepared::multiple(shapes, move |io| {
+                (0..sizes.len()).try_for_each(|index| writer(&Inputs { io, converted: &[] }, index, io.output(index)))
+            }));
+        }
+        let carried =
+            |index| Some(cx.optional_input(index).filter(|input| input.dtype == self.dtype)?.shape.elements());
+        let counts = (0..cx.input_count()).map(carried).collect();
+        Ok(match self.dtype {
+            DType::String => carry_strings(counts, shapes, writer),
+            _ => {
+                let fixed = (0..cx.input_count()).map(|index| cx.constant(index).is_some()).collect();
+                carry_packed(self.dtype.bits(), counts, fixed, shapes, writer)
+            }
+        })
+    }
+}
+
+fn carry_strings(counts: Vec<Option<usize>>, shapes: Vec<Shape>, mut writer: Writer) -> Prepared {
+    Prepared::dynamic(move |io| {
+        // The position of each input's first string.
+        let mut lists: Vec<(usize, Strings<'_>)> = Vec::new();
+        let mut converted = Vec::new();
+        for (index, count) in counts.iter().enumerate() {
+            converted.push(count.map(Block::zeroed_for::<u32>).transpose()?);
+            let Some(block) = &mut converted[index] else { continue };
+            let first = lists.last().map_or(1, |(first, strings)| first + strings.len());
+            block.values_mut().iter_mut().zip(first..).for_each(|(slot, position)| *slot = position as u32);
+            lists.push((first, io.strings(index)?));
+        }
+        let string = |position: u32| match lists.partition_point(|list| list.0 <= position as usize) {
+            0 => &[],
+            after => lists[after - 1].1.get(position as usize - lists[after - 1].0),
+        };
+        for (index, shape) in shapes.iter().enumerate() {
+            let mut positions = Block::zeroed_for::<u32>(shape.elements())?;
+            writer(&Inputs { io, converted: &converted }, index, &mut positions)?;
+            let bytes: Bytes = Strings::encode(shape.elements(), &|at| string(positions.values()[at]))?;
+            io.set_output(index, Tensor { ty: TensorType::new(DType::String, shape), bytes })?;
+        }
+        Ok(())
+    })
+}
+
+/// The buffers are made by the first run and kept, and `fixed` inputs are unpacked only then.
+fn carry_packed(
+    bits: usize,
+    counts: Vec<Option<usize>>,
+    fixed: Vec<bool>,
+    shapes: Vec<Shape>,
+    mut writer: Writer,
+) -> Prepared {
+    let (per_byte, mask) = (8 / bits, (1u8 << bits) - 1);
+    let lens: Vec<usize> = shapes.iter().map(Shape::elements).collect();
+    let mut converted: Vec<Option<Block>> = counts.iter().map(|_| None).collect();
+    let mut result = None;
+    Prepared::multiple(shapes, move |io| {
+        for (index, slot) in converted.iter_mut().enumerate() {
+            let Some(count) = counts[index].filter(|_| slot.is_none() || !fixed[index]) else { continue };
+            for (values, byte) in kept(slot, count)?.chunks_mut(per_byte).zip(io.input::<u8>(index)) {
+                values.iter_mut().enumerate().for_each(|(at, value)| *value = byte >> (at * bits) & mask);
+            }
+        }
+        for (index, &len) in lens.iter().enumerate() {
+            let result = &mut kept(&mut result, lens.iter().copied().max().unwrap_or(0))?[..len];
+            writer(&Inputs { io, converted: &converted }, index, result)?;
+            for (byte, values) in io.output::<u8>(index).iter_mut().zip(result.chunks(per_byte)) {
+                *byte = values.iter().rfold(0, |byte, value| byte << bits | value & mask);
+            }
+        }
+        Ok(())
+    })
+}
+
+fn kept(slot: &mut Option<Block>, len: usize) -> Result<&mut [u8]> {
+    let block = slot.take().map_or_else(|| Block::zeroed(len), Ok)?;
+    Ok(slot.insert(block))
+}

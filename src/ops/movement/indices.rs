@@ -1,0 +1,100 @@
+//! Integers that say where elements are: read in any width, and checked where they are used.
+
+use crate::error::{Result, ensure, err};
+use crate::graph::{Io, Prepare};
+use crate::tensor::{DType, cast};
+
+/// An input that holds indices.
+#[derive(Clone, Copy)]
+pub(super) struct IndexInput {
+    input: usize,
+    dtype: DType,
+}
+
+impl IndexInput {
+    pub fn new(cx: &Prepare<'_>, input: usize) -> Result<Self> {
+        use DType::*;
+        Ok(Self { input, dtype: cx.input_of(input, &[I32, I64, I16, I8, U8, U32])?.dtype })
+    }
+
+    /// For an input that must hold `len` indices.
+    pub fn with_len(cx: &Prepare<'_>, input: usize, len: usize) -> Result<Self> {
+        let ty = cx.input(input)?;
+        ensure!(ty.shape.elements() == len, ShapeMismatch, "input {input} wants {len} integers, got {ty}");
+        Self::new(cx, input)
+    }
+
+    pub fn read<'a>(self, io: &Io<'a>) -> Indices<'a> {
+        let bytes = io.input(self.input);
+        match self.dtype {
+            DType::I32 => Indices::I32(cast(bytes)),
+            DType::I64 => Indices::I64(cast(bytes)),
+            dtype => Indices::Other(dtype, bytes),
+        }
+    }
+}
+
+/// The values of an [`IndexInput`] in one run.
+#[derive(Clone, Copy)]
+pub(super) enum Indices<'a> {
+    I32(&'a [i32]),
+    I64(&'a [i64]),
+    Other(DType, &'a [u8]),
+}
+
+impl Indices<'_> {
+    #[inline]
+    pub fn get(self, at: usize) -> i64 {
+        match self {
+            Self::I32(values) => values[at].into(),
+            Self::I64(values) => values[at],
+            Self::Other(dtype, bytes) => rare(dtype, bytes, at),
+        }
+    }
+
+    /// The index at `at`, which must be a position in a dimension of `size`.
+    #[inline]
+    pub fn below(self, at: usize, size: usize) -> Result<usize> {
+        position(self.get(at), size)
+    }
+
+    /// The row-major position in a tensor of `sizes` that the numbered tuple of indices names.
+    #[inline]
+    pub fn tuple(self, tuple: usize, sizes: &[usize]) -> Result<usize> {
+        let mut indices = (tuple * sizes.len()..).zip(sizes);
+        indices.try_fold(0, |outer, (at, &size)| Ok(outer * size + self.below(at, size)?))
+    }
+}
+
+#[inline(never)]
+fn rare(dtype: DType, bytes: &[u8], at: usize) -> i64 {
+    match dtype {
+        DType::I8 => cast::<i8>(bytes)[at].into(),
+        DType::I16 => cast::<i16>(bytes)[at].into(),
+        DType::U32 => cast::<u32>(bytes)[at].into(),
+        _ => bytes[at].into(),
+    }
+}
+
+#[inline]
+pub(super) fn position(index: i64, size: usize) -> Result<usize> {
+    let position = usize::try_from(index).ok().filter(|&position| position < size);
+    position.ok_or_else(|| err!(InvalidValue, "index {index} is out of range for a dimension of size {size}"))
+}
+
+/// [`Prepare::ints`] of an input that must hold `len` of them.
+pub(super) fn exactly(cx: &Prepare<'_>, input: usize, len: usize) -> Result<Vec<i64>> {
+    let ty = cx.input(input)?;
+    ensure!(ty.shape.elements() == len, ShapeMismatch, "input {input} wants {len} integers, got {ty}");
+    cx.ints(input)
+}
+
+/// Sizes, counts or paddings: each from zero to the limit on elements.
+pub(super) fn sizes(values: &[i64]) -> Result<Vec<usize>> {
+    let size = |&value: &i64| {
+        ensure!(value >= 0, InvalidValue, "a size in {values:?} is negative");
+        ensure!(value <= i32::MAX.into(), LimitExceeded, "a size in {values:?} is past the limit of {}", i32::MAX);
+        Ok(value as usize)
+    };
+    values.iter().map(size).collect()
+}

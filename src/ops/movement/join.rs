@@ -1,0 +1,108 @@
+//! Joins tensors along an axis.
+
+use super::carrier::Carrier;
+use super::moves::{Moves, Region, Source};
+use super::reshape::with_new_axis;
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::copy::Axis;
+use crate::ops::quantized::Affine;
+use crate::tensor::{DType, Shape};
+
+/// Joins its inputs along a dimension that they have. Scalars join as vectors of one.
+pub(crate) struct Concat {
+    pub axis: i64,
+}
+
+impl Operator for Concat {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=usize::MAX, 1)?;
+        let (carrier, first) = (Carrier::of(cx, 0)?, &cx.input(0)?.shape);
+        let mut shape = first.padded_to(1);
+        let axis = shape.axis(self.axis)?;
+        let mut sizes = Vec::new();
+        for index in 0..cx.input_count() {
+            let other = carrier.input(cx, index)?.shape.padded_to(1);
+            let fits = other.rank() == shape.rank() && (0..shape.rank()).all(|at| at == axis || other[at] == shape[at]);
+            ensure!(fits, ShapeMismatch, "cannot join {first} and input {index}, {other}, along axis {axis}");
+            sizes.push(other[axis]);
+        }
+        shape[axis] = sizes.iter().fold(0, |sum: usize, &size| sum.saturating_add(size));
+        join(cx, &shape, axis, &sizes)
+    }
+}
+
+/// Stacks inputs of one shape along a new dimension.
+pub(crate) struct Pack {
+    pub axis: i64,
+}
+
+impl Operator for Pack {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=usize::MAX, 1)?;
+        let (carrier, first) = (Carrier::of(cx, 0)?, &cx.input(0)?.shape);
+        for index in 1..cx.input_count() {
+            let other = &carrier.input(cx, index)?.shape;
+            ensure!(other == first, ShapeMismatch, "cannot stack {first} and input {index}, {other}");
+        }
+        let (shape, axis) = with_new_axis(first, self.axis, cx.input_count())?;
+        join(cx, &shape, axis, &vec![1; cx.input_count()])
+    }
+}
+
+fn join(cx: &Prepare<'_>, shape: &Shape, axis: usize, sizes: &[usize]) -> Result<Prepared> {
+    let mut moves = Moves::new(cx, 0)?;
+    moves.output(shape)?;
+    let (outer, total, inner) = shape.split_at_axis(axis);
+    let tables = (0..sizes.len()).map(|index| rescaling(cx, index)).collect::<Result<Vec<_>>>()?;
+    if tables.iter().any(Option::is_some) {
+        return Ok(join_rescaled(shape, total * inner, sizes.iter().map(|size| size * inner).collect(), tables));
+    }
+    let mut start = 0;
+    for (index, size) in sizes.iter().enumerate() {
+        let run = size * inner;
+        let axes = [Axis::new(outer, run, total * inner), Axis::new(run, 1, 1)];
+        moves.add(Source::Input(index), &Region::new(0, start, &axes));
+        start += run;
+    }
+    moves.finish()
+}
+
+type Table = Box<[u8; 256]>;
+
+/// What each byte of an 8-bit input becomes in the output, if the two are quantised differently.
+fn rescaling(cx: &Prepare<'_>, index: usize) -> Result<Option<Table>> {
+    let (input, output) = (cx.input(index)?, cx.output(0)?);
+    let parameters = [&input.quantization, &output.quantization].map(|given| given.as_ref()?.uniform());
+    let differ = matches!(parameters, [Some(from), Some(to)] if from != to);
+    if !differ || !matches!(input.dtype, DType::U8 | DType::I8) {
+        return Ok(None);
+    }
+    let (from, to) = (Affine::of_input(input)?, Affine::of_output(output)?);
+    let scale = from.scale * (1.0 / to.scale);
+    let bias = -from.zero_point as f32 * scale;
+    Ok(Some(Box::new(std::array::from_fn(|byte| {
+        let stored = if input.dtype == DType::I8 { f32::from(byte as i8) } else { byte as f32 };
+        (libm::roundf(stored * scale + bias) as i32).saturating_add(to.zero_point).clamp(to.range.0, to.range.1) as u8
+    }))))
+}
+
+fn join_rescaled(shape: &Shape, row: usize, runs: Vec<usize>, tables: Vec<Option<Table>>) -> Prepared {
+    Prepared::new(shape, move |io| {
+        let (output, mut start) = (io.output::<u8>(0), 0);
+        for (index, (&run, table)) in runs.iter().zip(&tables).enumerate().filter(|(_, (run, _))| **run > 0) {
+            let input = io.input::<u8>(index);
+            io.pool().for_rows(output, row, run, &|first, rows| {
+                for (to, from) in rows.chunks_exact_mut(row).zip(input[first * run..].chunks_exact(run)) {
+                    let to = &mut to[start..][..run];
+                    match table {
+                        Some(table) => to.iter_mut().zip(from).for_each(|(to, &from)| *to = table[usize::from(from)]),
+                        None => to.copy_from_slice(from),
+                    }
+                }
+            });
+            start += run;
+        }
+        Ok(())
+    })
+}

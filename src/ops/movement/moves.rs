@@ -1,0 +1,151 @@
+//! An operator as a list of strided copies, which becomes a view where nothing has to move.
+
+use super::carrier::Carrier;
+use crate::error::{Result, ensure};
+use crate::graph::{Prepare, Prepared};
+use crate::kernels::copy::{Axes, Axis, StridedCopy};
+use crate::tensor::{DType, Shape};
+
+/// Where a copy reads.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    Input(usize),
+    /// One element, in the low bytes.
+    Value(i64),
+}
+
+impl Source {
+    /// The element that stands for zero in output 0: its zero point, if it is quantised.
+    pub fn zero(cx: &Prepare<'_>) -> Result<Self> {
+        let output = cx.output(0)?;
+        let is_integer = crate::ops::quantized::stored_range(output.dtype).is_some() && output.dtype != DType::I32;
+        let quantization = output.quantization.as_ref().filter(|_| is_integer);
+        Ok(Self::Value(quantization.map_or(0, |quantization| quantization.zero_points[0].into())))
+    }
+}
+
+/// The elements that one copy moves. Offsets and steps count elements.
+#[derive(Clone, Default)]
+pub(super) struct Region {
+    pub from: usize,
+    pub to: usize,
+    pub axes: Axes,
+}
+
+impl Region {
+    pub fn new(from: usize, to: usize, axes: &[Axis]) -> Self {
+        Self { from, to, axes: axes.into() }
+    }
+
+    /// A box of `sizes` at the start of tensors with these strides.
+    pub fn between(sizes: &[usize], from: &[usize], to: &[usize]) -> Self {
+        let axes = (0..sizes.len()).map(|axis| Axis::new(sizes[axis], from[axis], to[axis])).collect();
+        Self { from: 0, to: 0, axes }
+    }
+
+    /// Fills a dense output, stepping through the source by `(len, step)` for each of its loops, outermost first.
+    pub fn read(from: usize, loops: &[(usize, isize)]) -> Self {
+        let strides = loops.iter().map(|&(len, _)| len).collect::<Shape>().strides();
+        let axes = loops.iter().zip(strides).map(|(&(len, from), to)| Axis { len, from, to }).collect();
+        Self { from, to: 0, axes }
+    }
+
+    /// The same elements, moved the other way. No step may be negative.
+    pub fn reversed(&self) -> Self {
+        let axes = self.axes.iter().map(|axis| Axis::new(axis.len, axis.to, axis.from as usize)).collect();
+        Self { from: self.to, to: self.from, axes }
+    }
+
+    /// Every way to take one region from each list and nest them.
+    pub fn product(lists: &[Vec<Self>]) -> Result<Vec<Self>> {
+        const MOST: usize = 3usize.pow(8);
+        let mut regions = vec![Self::default()];
+        for list in lists {
+            let mut nested = Vec::new();
+            for inner in list.iter().filter(|inner| inner.axes.iter().all(|axis| axis.len > 0)) {
+                for outer in &regions {
+                    let mut region = Self::new(outer.from + inner.from, outer.to + inner.to, &outer.axes);
+                    region.axes.extend_from_slice(&inner.axes);
+                    nested.push(region);
+                }
+            }
+            ensure!(nested.len() <= MOST, LimitExceeded, "pads or crops more than 8 dimensions");
+            regions = nested;
+        }
+        Ok(regions)
+    }
+
+    pub fn copy(&self, cx: &Prepare<'_>, carrier: Carrier) -> StridedCopy {
+        StridedCopy::new(cx.isa(), carrier.size, self.from, self.to, &self.axes)
+    }
+}
+
+/// The copies that make an operator's outputs. They run in order.
+pub(super) struct Moves<'a> {
+    cx: &'a Prepare<'a>,
+    pub carrier: Carrier,
+    shapes: Vec<Shape>,
+    copies: Vec<Vec<(Source, StridedCopy)>>,
+}
+
+impl<'a> Moves<'a> {
+    /// The elements have the type of input `data`.
+    pub fn new(cx: &'a Prepare<'a>, data: usize) -> Result<Self> {
+        Ok(Self { cx, carrier: Carrier::of(cx, data)?, shapes: Vec::new(), copies: Vec::new() })
+    }
+
+    /// One output that is one region of input 0. `region` is called once the shape has been checked.
+    pub fn single(cx: &'a Prepare<'a>, shape: &Shape, region: &dyn Fn() -> Region) -> Result<Prepared> {
+        let mut moves = Self::new(cx, 0)?;
+        moves.output(shape)?;
+        if shape.elements() > 0 {
+            moves.add(Source::Input(0), &region());
+        }
+        moves.finish()
+    }
+
+    /// Starts the next output.
+    pub fn output(&mut self, shape: &Shape) -> Result<()> {
+        self.carrier.check(shape)?;
+        self.shapes.push(shape.clone());
+        self.copies.push(Vec::new());
+        Ok(())
+    }
+
+    /// Adds a copy to the latest output.
+    pub fn add(&mut self, source: Source, region: &Region) {
+        if let Some(copies) = self.copies.last_mut().filter(|_| region.axes.iter().all(|axis| axis.len > 0)) {
+            copies.push((source, region.copy(self.cx, self.carrier)));
+        }
+    }
+
+    /// Sets all of the latest output to one element.
+    pub fn fill(&mut self, source: Source) {
+        let len = self.shapes.last().map_or(0, Shape::elements);
+        self.add(source, &Region::new(0, 0, &[Axis::new(len, 0, 1)]));
+    }
+
+    pub fn finish(self) -> Result<Prepared> {
+        let Self { cx, carrier, shapes, copies } = self;
+        let view = |(shape, copies): (&Shape, &Vec<(Source, StridedCopy)>)| match &copies[..] {
+            [(Source::Input(0), copy)] if carrier.is_direct() => copy.as_view(shape.elements() * carrier.size),
+            _ => None,
+        };
+        if let Some(offsets) = shapes.iter().zip(&copies).map(view).collect() {
+            return Ok(Prepared::views(shapes, offsets));
+        }
+        carrier.prepare(
+            cx,
+            shapes,
+            Box::new(move |inputs, index, output| {
+                for (source, copy) in &copies[index] {
+                    match *source {
+                        Source::Input(input) => copy.run(inputs.io.pool(), inputs.get(input), output),
+                        Source::Value(value) => copy.run(inputs.io.pool(), &i128::from(value).to_le_bytes(), output),
+                    }
+                }
+                Ok(())
+            }),
+        )
+    }
+}
