@@ -1,4 +1,4 @@
-//! The two algorithms behind SentencePiece's unigram models: a prefix search, and the best path through its matches.
+//! The algorithms behind SentencePiece's unigram models: prefix searches, and the best path through their matches.
 
 use std::ops::Range;
 
@@ -27,6 +27,23 @@ impl DoubleArray<'_> {
                 found(index + 1, leaf & !IS_VALUE);
             }
         }
+    }
+}
+
+/// The rules that normalise text: a trie of byte runs, whose values are offsets of zero-terminated replacements.
+#[derive(Clone, Copy)]
+pub(crate) struct CharMap<'a> {
+    pub trie: DoubleArray<'a>,
+    pub replacements: &'a [u8],
+}
+
+impl<'a> CharMap<'a> {
+    /// The length of the longest rule that `text` starts with, and what replaces those bytes.
+    pub fn longest_match(self, text: &[u8]) -> Option<(usize, &'a [u8])> {
+        let mut longest = None;
+        self.trie.prefixes(text, &mut |length, offset| longest = Some((length, offset as usize)));
+        let (length, offset) = longest?;
+        Some((length, self.replacements.get(offset..)?.split(|&byte| byte == 0).next()?))
     }
 }
 
