@@ -3,6 +3,7 @@
 #[cfg(feature = "archive")]
 pub(crate) mod archive;
 pub(crate) mod flatbuffer;
+pub(crate) mod flexbuffer;
 #[cfg(feature = "tfjs-weights")]
 pub(crate) mod tfjs_weights;
 pub(crate) mod tflite;

@@ -3,6 +3,8 @@
 
 mod clamp;
 pub(crate) mod copy;
+pub(crate) mod farmhash;
+pub(crate) mod fft;
 mod isa;
 pub(crate) mod sentencepiece;
 pub(crate) mod simd;

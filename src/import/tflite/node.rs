@@ -12,7 +12,7 @@ use crate::import::flatbuffer::Table;
 use crate::kernels::Clamp;
 use crate::ops::missing::Missing;
 use crate::ops::window::Padding;
-use crate::tensor::Tensor;
+use crate::tensor::{DType, Tensor};
 
 /// Makes the operator of a node. An `Unsupported` error leaves the model loadable, with the node missing.
 pub(super) type Import = fn(&mut NodeReader<'_>) -> Result<Arc<dyn Operator>>;
@@ -69,6 +69,16 @@ impl NodeReader<'_> {
 
     pub fn add_constant(&mut self, tensor: Tensor) -> ValueId {
         self.graph.add_value(Value::from_tensor("", tensor))
+    }
+
+    /// Gives the outputs the types that the operator always has, whatever the file says, as LiteRT does.
+    pub fn declare_outputs(&mut self, dtypes: &[DType]) {
+        for (&id, &dtype) in self.outputs.iter().zip(dtypes) {
+            // A constant cannot be an output, which is reported later; its type must go on matching its bytes.
+            if self.graph[id].constant.is_none() {
+                (self.graph[id].dtype, self.graph[id].quantization) = (dtype, None);
+            }
+        }
     }
 
     /// The number of a piece of state: the same for the same name, throughout the model.

@@ -1,0 +1,182 @@
+//! MediaPipe's max pool that records where each maximum lay, and the operator that puts values back there.
+//!
+//! A place is a float: the number of the tap within its window, row by row, plus a tenth.
+
+use super::window::Stepping;
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::simd::{Simd, dispatch};
+use crate::kernels::{Clamp, Slide};
+use crate::tensor::{DType, Shape};
+
+/// Outputs the maxima and their places. Attributes are for the height, then the width.
+pub(crate) struct MaxPoolWithArgmax {
+    pub window: [usize; 2],
+    pub stepping: [Stepping; 2],
+    pub clamp: Clamp,
+}
+
+impl Operator for MaxPoolWithArgmax {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=1, 2)?;
+        (0..2).try_for_each(|index| cx.expect_output(index, DType::F32).map(drop))?;
+        let [batch, height, width, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
+        Shape::from(self.window).checked_elements()?;
+        let slides = [self.stepping[0].slide(height, self.window[0])?, self.stepping[1].slide(width, self.window[1])?];
+        let (windows, clamp, isa) = (Windows { slides, channels }, self.clamp, cx.isa());
+        let shape = Shape::from([batch, slides[0].output, slides[1].output, channels]);
+        Ok(Prepared::multiple(vec![shape; 2], move |io| {
+            let (input, maxima, places) = (io.input(0), io.output(0), io.output(1));
+            dispatch!(isa, |s| windows.pool(s, input, clamp, maxima, places));
+            Ok(())
+        }))
+    }
+}
+
+/// Inputs: values and their places. The output is the window's size times as large, and zero elsewhere.
+pub(crate) struct MaxUnpool {
+    pub window: [usize; 2],
+    pub strides: [usize; 2],
+}
+
+impl Operator for MaxUnpool {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(2..=2, 1)?;
+        cx.expect_output(0, DType::F32)?;
+        let (input, places) = (&cx.input_of(0, &[DType::F32])?.shape, &cx.input_of(1, &[DType::F32])?.shape);
+        ensure!(input == places, ShapeMismatch, "the values {input} and their places {places} differ in shape");
+        let [batch, height, width, channels] = input.fixed()?;
+        let slide = |size: usize, kernel: usize, stride: usize| {
+            ensure!(kernel > 0 && stride > 0, InvalidModel, "window {kernel} and stride {stride} must be positive");
+            Shape::from([size, kernel.max(stride)]).checked_elements()?;
+            let before = size.saturating_sub(1) * stride.saturating_sub(kernel) / 2;
+            Ok(Slide { input: size * kernel, output: size, kernel, stride, dilation: 1, before })
+        };
+        let slides = [slide(height, self.window[0], self.strides[0])?, slide(width, self.window[1], self.strides[1])?];
+        let (windows, isa) = (Windows { slides, channels }, cx.isa());
+        let taps = Shape::from(self.window).checked_elements()?;
+        Ok(Prepared::new([batch, slides[0].input, slides[1].input, channels], move |io| {
+            let (input, places, output) = (io.input(0), io.input::<f32>(1), io.output(0));
+            dispatch!(isa, |s| {
+                let inside = places.iter().fold(true, |all, &place| all & (place >= 0.0) & (place < taps as f32));
+                ensure!(inside, InvalidValue, "an index is outside the window of {taps} places");
+                windows.unpool(s, input, places, output);
+                Ok(())
+            })
+        }))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Windows {
+    slides: [Slide; 2],
+    channels: usize,
+}
+
+impl Windows {
+    /// Calls `visit(tap, start)` with where each pixel of a window starts in the larger tensor.
+    #[inline(always)]
+    fn for_taps(&self, [image, y, x]: [usize; 3], mut visit: impl FnMut(f32, usize)) {
+        let [rows, columns] = &self.slides;
+        for row in rows.taps(y) {
+            let line = (image * rows.input + y * rows.stride + row - rows.before) * columns.input;
+            for column in columns.taps(x) {
+                let pixel = line + x * columns.stride + column - columns.before;
+                visit((row * columns.kernel + column) as f32, pixel * self.channels);
+            }
+        }
+    }
+
+    /// The image, row and column of each pixel of the smaller tensor, without end.
+    #[inline(always)]
+    fn positions(&self) -> impl Iterator<Item = [usize; 3]> {
+        let [height, width] = self.slides.map(|slide| slide.output);
+        std::iter::successors(Some([0; 3]), move |&[image, y, x]| {
+            Some(if x + 1 < width {
+                [image, y, x + 1]
+            } else if y + 1 < height {
+                [image, y + 1, 0]
+            } else {
+                [image + 1, 0, 0]
+            })
+        })
+    }
+
+    #[inline(always)]
+    fn pool<S: Simd>(&self, s: S, input: &[f32], clamp: Clamp, maxima: &mut [f32], places: &mut [f32]) {
+        let pixels = maxima.chunks_exact_mut(self.channels.max(1)).zip(places.chunks_exact_mut(self.channels.max(1)));
+        for ((maxima, places), position) in pixels.zip(self.positions()) {
+            for channel in (0..self.channels).step_by(S::LANES) {
+                let (mut greatest, mut place) = (s.splat(f32::MIN), s.splat(0.0));
+                self.for_taps(
+                    position,
+                    #[inline(always)]
+                    |tap, start| {
+                        let values = s.load(&input[start + channel..]);
+                        let greater = s.lt(greatest, values);
+                        (greatest, place) =
+                            (s.select(greater, values, greatest), s.select(greater, s.splat(tap), place));
+                    },
+                );
+                s.store(&mut maxima[channel..], s.clamp(greatest, s.splat(clamp.min), s.splat(clamp.max)));
+                s.store(&mut places[channel..], s.add(place, s.splat(0.1)));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn unpool<S: Simd>(&self, s: S, input: &[f32], places: &[f32], output: &mut [f32]) {
+        output.fill(0.0);
+        let pixels = input.chunks_exact(self.channels.max(1)).zip(places.chunks_exact(self.channels.max(1)));
+        for ((values, places), position) in pixels.zip(self.positions()) {
+            self.for_taps(
+                position,
+                #[inline(always)]
+                |tap, start| {
+                    let pixel = output[start..][..self.channels].chunks_mut(S::LANES);
+                    for (to, (values, places)) in pixel.zip(values.chunks(S::LANES).zip(places.chunks(S::LANES))) {
+                        let is_here = s.eq(s.floor(s.load(places)), s.splat(tap));
+                        s.store(to, s.select(is_here, s.load(values), s.load(to)));
+                    }
+                },
+            );
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::testing::{assert_close, output, run, run_with, setups, tensor};
+    use crate::ops::window::Padding;
+
+    /// Each value in 19 channels, which is more than a vector and not a whole number of them.
+    fn spread(pixels: &[f32]) -> Vec<f32> {
+        pixels.iter().flat_map(|&pixel| [pixel; 19]).collect()
+    }
+
+    #[test]
+    fn unpooling_returns_maxima_to_their_places() {
+        let stepping = [Stepping { stride: 2, dilation: 1, padding: Padding::Same }; 2];
+        let pool = MaxPoolWithArgmax { window: [2, 2], stepping, clamp: Clamp::RELU6 };
+        let input = [tensor(&[2, 2, 3, 19], &spread(&[1.0, 2.0, 3.0, 2.0, 0.0, 9.0, 0.0, 1.0, 5.0, 3.0, 4.0, 5.0]))];
+        for setup in setups() {
+            let pooled = run_with(&setup, &pool, &input, 1, &vec![output(DType::F32); 2]).unwrap();
+            assert_eq!(pooled[0].values::<f32>(), spread(&[2.0, 6.0, 4.0, 5.0]));
+            assert_close(pooled[1].values(), &spread(&[1.1, 2.1, 3.1, 0.1]), 1e-6);
+            let unpool = MaxUnpool { window: [2, 2], strides: [2, 2] };
+            let restored = run_with(&setup, &unpool, &pooled, 2, &[output(DType::F32)]).unwrap();
+            let expected = [0.0, 2.0, 0.0, 0.0, 0.0, 0.0, 6.0, 0.0, 0.0, 0.0, 5.0, 0.0, 0.0, 4.0, 0.0, 0.0];
+            assert_eq!(restored[0].values::<f32>(), spread(&expected));
+        }
+    }
+
+    #[test]
+    fn a_place_outside_the_window_is_refused() {
+        for place in [4.1, -1.0, f32::NAN] {
+            let inputs = [tensor(&[1; 4], &[1f32]), tensor(&[1; 4], &[place])];
+            let error = run(&MaxUnpool { window: [2, 2], strides: [2, 2] }, &inputs, &[output(DType::F32)]);
+            assert!(error.unwrap_err().message().contains("outside the window"));
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Greedy suppression of boxes of one class.
+
+use super::{Candidate, Corners, Queue, overlap};
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::tensor::{DType, Shape};
+
+/// Inputs: boxes, scores, the most to select, the overlap that suppresses, the score to exceed and, if `soft`, the
+/// sigma by which a smaller overlap lowers a score.
+///
+/// Outputs: the indices, if `soft` their final scores, both padded with zeros, and how many there are.
+pub(crate) struct NonMaxSuppression {
+    pub soft: bool,
+}
+
+impl Operator for NonMaxSuppression {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let soft = self.soft;
+        let (inputs, count_output) = (5 + usize::from(soft), 1 + usize::from(soft));
+        cx.expect_arity(inputs..=inputs, count_output + 1)?;
+        let (boxes, scores) = (cx.input_of(0, &[DType::F32])?, cx.input_of(1, &[DType::F32])?);
+        let [count] = scores.shape.fixed()?;
+        ensure!(boxes.shape[..] == [count, 4], ShapeMismatch, "wants 4 numbers for each of {count} boxes, got {boxes}");
+        for index in 3..inputs {
+            let input = cx.input_of(index, &[DType::F32])?;
+            ensure!(input.shape.elements() == 1, ShapeMismatch, "input {index} wants one number, got {input}");
+        }
+        for index in 0..=count_output {
+            cx.expect_output(index, if soft && index == 1 { DType::F32 } else { DType::I32 })?;
+        }
+        let mut shapes = vec![Shape::from_signed(&[cx.int(2)?])?; count_output];
+        shapes.push(Shape::scalar());
+
+        let mut queue = Queue::new(count)?;
+        Ok(Prepared::multiple(shapes, move |io| {
+            let [most_overlap, least_score, sigma] = [3, 4, 5].map(|at| io.input(at).first().copied().unwrap_or(0f32));
+            ensure!(sigma >= 0.0, InvalidValue, "sigma is {sigma}, and may not be negative");
+            let corners = |index: usize| -> Corners {
+                let [y0, x0, y1, x1] = io.input::<Corners>(0)[index];
+                [y0.min(y1), x0.min(x1), y0.max(y1), x0.max(x1)]
+            };
+            let (selected, final_scores) = (io.output::<u32>(0), if soft { io.output::<f32>(1) } else { &mut [] });
+            selected.fill(0);
+            final_scores.fill(0.0);
+            // A candidate's order is its index, and how many of the selected boxes its score already accounts for.
+            let scores = io.input::<f32>(1).iter().zip(0..).filter(|&(&score, _)| score > least_score);
+            queue.refill(scores.map(|(&score, index)| Candidate { score, order: [index, 0] }));
+            let mut found = 0;
+            while found < selected.len()
+                && let Some(Candidate { score, order: [index, seen] }) = queue.0.pop()
+            {
+                io.host().check_cancelled()?;
+                let own = corners(index as usize);
+                let lowered = selected[seen as usize..found].iter().rev().try_fold(score, |score, &other| {
+                    let overlap = overlap(own, corners(other as usize));
+                    let score = if sigma > 0.0 { score * libm::expf(-0.5 / sigma * overlap * overlap) } else { score };
+                    if overlap >= most_overlap { None } else { Some(score).filter(|&score| score > least_score) }
+                });
+                match lowered {
+                    Some(lowered) if lowered == score => {
+                        selected[found] = index;
+                        final_scores.get_mut(found).into_iter().for_each(|to| *to = score);
+                        found += 1;
+                    }
+                    Some(score) => queue.0.push(Candidate { score, order: [index, found as u32] }),
+                    None => {}
+                }
+            }
+            io.output::<u32>(count_output)[0] = found as u32;
+            Ok(())
+        }))
+    }
+}

@@ -1,0 +1,94 @@
+use super::*;
+use crate::ops::testing::{assert_close, output, quantized, run, run_with, setups, tensor};
+use crate::tensor::{DType, Tensor};
+
+const SSD: DetectionPostProcess = DetectionPostProcess {
+    classes: 40,
+    max_detections: 3,
+    classes_per_detection: 1,
+    per_class: None,
+    least_score: 0.25,
+    most_overlap: 0.5,
+    scales: [10.0, 10.0, 5.0, 5.0],
+};
+
+/// Anchors 0 and 1 overlap by 7/9. Anchor 2 lies apart, and its encoding moves it down and doubles its width.
+fn ssd_inputs(quantize: bool) -> [Tensor; 3] {
+    let mut scores = [0u8; 3 * 41];
+    for (anchor, class, score) in [(0, 39, 12), (0, 3, 8), (1, 5, 10), (1, 39, 9), (2, 20, 10), (2, 7, 3)] {
+        scores[anchor * 41 + 1 + class] = score;
+    }
+    scores[2 * 41] = 16;
+    let floats = tensor(&[1, 3, 41], &scores.map(|score| f32::from(score) / 16.0));
+    [
+        tensor(&[1, 3, 4], &[0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 5.0, 0.0, 0.0, 5.0 * 2f32.ln()]),
+        if quantize { quantized(tensor(&[1, 3, 41], &scores), 1.0 / 16.0, 0) } else { floats },
+        tensor(&[3, 4], &[0.5f32, 0.5, 1.0, 1.0, 0.5, 0.625, 1.0, 1.0, 5.0, 5.0, 2.0, 1.0]),
+    ]
+}
+
+#[track_caller]
+fn assert_detects(op: DetectionPostProcess, count: f32, expected: &[Option<(usize, f32, f32)>]) {
+    let corners = [[0.0, 0.0, 1.0, 1.0], [0.0, 0.125, 1.0, 1.125], [5.0, 4.0, 7.0, 6.0]];
+    let slots = expected.iter().map(|slot| slot.map_or(([0.0; 4], 0.0, 0.0), |slot| (corners[slot.0], slot.1, slot.2)));
+    let (boxes, classes, scores): (Vec<_>, Vec<_>, Vec<_>) = slots.collect();
+    for (setup, quantize) in setups().iter().flat_map(|setup| [(setup, false), (setup, true)]) {
+        let result = run_with(setup, &op, &ssd_inputs(quantize), 2, &vec![output(DType::F32); 4]).unwrap();
+        assert_close(result[0].values(), boxes.as_flattened(), 1e-6);
+        assert_eq!((result[1].values(), result[2].values()), (&classes[..], &scores[..]));
+        assert_eq!(result[3].values::<f32>(), [count]);
+    }
+}
+
+#[test]
+fn the_best_class_of_an_anchor_suppresses_every_class() {
+    assert_detects(SSD, 2.0, &[Some((0, 39.0, 0.75)), Some((2, 20.0, 0.625)), None]);
+    let two_each = DetectionPostProcess { max_detections: 2, classes_per_detection: 2, ..SSD };
+    let expected = [(0, 39.0, 0.75), (0, 3.0, 0.5), (2, 20.0, 0.625), (2, 7.0, 0.1875)];
+    assert_detects(two_each, 2.0, &expected.map(Some));
+}
+
+#[test]
+fn classes_are_suppressed_apart() {
+    let op = DetectionPostProcess { max_detections: 5, per_class: Some(2), ..SSD };
+    let mut expected = [(0, 39.0, 0.75), (1, 5.0, 0.625), (2, 20.0, 0.625), (0, 3.0, 0.5)].map(Some).to_vec();
+    expected.push(None);
+    assert_detects(op, 4.0, &expected);
+    assert_detects(DetectionPostProcess { most_overlap: 0.9, per_class: Some(1), ..op }, 4.0, &expected);
+    expected.splice(3.., [Some((1, 39.0, 0.5625)), Some((0, 3.0, 0.5))]);
+    assert_detects(DetectionPostProcess { most_overlap: 0.9, ..op }, 5.0, &expected);
+}
+
+#[test]
+fn bad_detection_options_are_refused() {
+    let error = |op| run(&op, &ssd_inputs(true), &vec![output(DType::F32); 4]).unwrap_err().to_string();
+    assert!(error(DetectionPostProcess { classes: 42, ..SSD }).contains("42 columns"));
+    assert!(error(DetectionPostProcess { most_overlap: 0.0, ..SSD }).contains("overlap"));
+    assert!(error(DetectionPostProcess { max_detections: 1 << 30, ..SSD }).contains("limit"));
+}
+
+/// Box 1 is given by its other corners and overlaps box 0 by a half; box 3 is empty.
+fn suppress(most: i32, limits: &[f32]) -> Result<Vec<Tensor>> {
+    let boxes = [0f32, 0.0, 1.0, 2.0, 1.0, 1.0, 0.0, 0.0, 5.0, 5.0, 6.0, 6.0, 0.0, 0.0, 0.0, 0.0];
+    let mut inputs = vec![tensor(&[4, 4], &boxes), tensor(&[4], &[0.9f32, 0.8, 0.7, 0.2]), tensor(&[], &[most])];
+    inputs.extend(limits.iter().map(|&limit| tensor(&[], &[limit])));
+    let soft = limits.len() == 3;
+    let outputs = if soft { &[DType::I32, DType::F32, DType::I32][..] } else { &[DType::I32; 2] };
+    run(&NonMaxSuppression { soft }, &inputs, &outputs.iter().copied().map(output).collect::<Vec<_>>())
+}
+
+#[test]
+fn hard_suppression_selects_each_box_once() {
+    let result = suppress(5, &[0.5, 0.1]).unwrap();
+    assert_eq!((result[0].values::<i32>(), result[1].values::<i32>()), (&[0, 2, 3, 0, 0][..], &[3][..]));
+    assert_eq!(suppress(2, &[0.6, 0.1]).unwrap()[0].values::<i32>(), [0, 1]);
+    assert!(suppress(-1, &[0.5, 0.1]).is_err());
+}
+
+#[test]
+fn soft_suppression_lowers_scores() {
+    let result = suppress(4, &[1.0, 0.2, 0.5]).unwrap();
+    assert_eq!(result[0].values::<i32>(), [0, 2, 1, 0]);
+    assert_close(result[1].values(), &[0.9, 0.7, 0.8 * (-0.25f32).exp(), 0.0], 1e-6);
+    assert!(suppress(4, &[1.0, 0.2, -1.0]).unwrap_err().message().contains("sigma"));
+}

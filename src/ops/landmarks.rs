@@ -1,0 +1,157 @@
+//! MediaPipe's attention operators, which crop a feature map around landmarks and map refined landmarks back.
+//!
+//! They pass a 4 by 4 matrix that takes `(x, y, 0, 1)` in the crop to the image. Only its first two rows matter.
+
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::simd::dispatch;
+use crate::tensor::DType;
+
+/// The matrix of the upright box around some of the landmarks `[1, count, 3]`.
+#[derive(Clone)]
+pub(crate) struct LandmarksToMatrix {
+    pub subset: Vec<usize>,
+    /// The two landmarks whose direction is turned to `angle`.
+    pub axis: [usize; 2],
+    pub angle: f32,
+    /// How much larger than the box the crop is, in x and y.
+    pub scale: [f32; 2],
+    /// The crop's width and height.
+    pub size: [f32; 2],
+}
+
+impl Operator for LandmarksToMatrix {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=1, 1)?;
+        cx.expect_output(0, DType::F32)?;
+        let input = cx.input_of(0, &[DType::F32])?;
+        let count = input.shape.elements() / 3;
+        let exist = !self.subset.is_empty() && self.subset.iter().chain(&self.axis).all(|&index| index < count);
+        ensure!(exist && input.shape.elements() == 3 * count, InvalidModel, "the chosen landmarks are not in {input}");
+        let positive = self.scale.iter().chain(&self.size).all(|&factor| factor > 0.0);
+        ensure!(positive, InvalidModel, "the crop's scale and size must be positive");
+        let Self { subset, axis, angle, scale, size } = self.clone();
+        Ok(Prepared::new([1, 4, 4], move |io| {
+            let landmarks = io.input::<[f32; 3]>(0);
+            let [from, to] = axis.map(|index| landmarks[index]);
+            let (sine, cosine) = libm::sincosf(angle - libm::atan2f(to[1] - from[1], to[0] - from[0]));
+            // The crop's two axes in the image, each with the box's middle and the crop's pixel size along it.
+            let axes = [[cosine, -sine], [sine, cosine]];
+            let [(middle_x, step_x), (middle_y, step_y)] = [0, 1].map(|axis| {
+                let along =
+                    subset.iter().map(|&at| axes[axis][0] * landmarks[at][0] + axes[axis][1] * landmarks[at][1]);
+                let (low, high) = along.fold((f32::MAX, f32::MIN), |(low, high), at| (low.min(at), high.max(at)));
+                ((low + high) / 2.0, scale[axis] * (high - low) / size[axis])
+            });
+            let (left, top) = (middle_x - step_x * size[0] / 2.0, middle_y - step_y * size[1] / 2.0);
+            let row =
+                |at: usize| [axes[0][at] * step_x, axes[1][at] * step_y, 0.0, axes[0][at] * left + axes[1][at] * top];
+            io.output(0).copy_from_slice(&[row(0), row(1), [0.0, 0.0, 1.0, 0.0], [0.0, 0.0, 0.0, 1.0]]);
+            Ok(())
+        }))
+    }
+}
+
+/// Inputs: landmarks `[1, count, 2 or 3]` and a matrix. Depth is kept.
+pub(crate) struct TransformLandmarks;
+
+impl Operator for TransformLandmarks {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        expect_matrix(cx)?;
+        let shape = &cx.input_of(0, &[DType::F32])?.shape;
+        let [_, _, dimensions] = shape.fixed()?;
+        ensure!(matches!(dimensions, 2 | 3), ShapeMismatch, "a landmark has 2 or 3 coordinates, got {dimensions}");
+        Ok(Prepared::new(shape, move |io| {
+            let output = io.output::<f32>(0);
+            output.copy_from_slice(io.input(0));
+            for point in output.chunks_exact_mut(dimensions) {
+                [point[0], point[1]] = transform(io.input(1), point[0], point[1]);
+            }
+            Ok(())
+        }))
+    }
+}
+
+/// Inputs: an image `[1, height, width, channels]` and a matrix. Pixels that fall outside the image are zero.
+pub(crate) struct TransformBilinear {
+    pub height: usize,
+    pub width: usize,
+}
+
+impl Operator for TransformBilinear {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        expect_matrix(cx)?;
+        let [batch, height, width, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
+        ensure!(batch == 1, ShapeMismatch, "wants one image, got {batch}");
+        let (crop_width, isa) = (self.width, cx.isa());
+        Ok(Prepared::new([1, self.height, crop_width, channels], move |io| {
+            let (input, matrix) = (io.input::<f32>(0), io.input(1));
+            // The pixels before and after a coordinate, and the weight of the latter.
+            let neighbours = |centre: f32, size: usize| {
+                let (at, last) = (centre - 0.5, size.checked_sub(1)?);
+                let before = (at as usize).min(last);
+                (0.0..=last as f32).contains(&at).then_some((before, last.min(before + 1), at - before as f32))
+            };
+            let pixel = |y: usize, x: usize| &input[(y * width + x) * channels..][..channels];
+            for (index, output) in io.output::<f32>(0).chunks_exact_mut(channels.max(1)).enumerate() {
+                let [x, y] = transform(matrix, (index % crop_width) as f32 + 0.5, (index / crop_width) as f32 + 0.5);
+                let Some(((left, right, across), (top, bottom, down))) =
+                    neighbours(x, width).zip(neighbours(y, height))
+                else {
+                    output.fill(0.0);
+                    continue;
+                };
+                let [upper, lower] = [top, bottom].map(|y| pixel(y, left).iter().zip(pixel(y, right)));
+                let blend = |from: f32, to: f32, weight: f32| (1.0 - weight) * from + weight * to;
+                dispatch!(isa, |_s| for (to, (upper, lower)) in output.iter_mut().zip(upper.zip(lower)) {
+                    *to = blend(blend(*upper.0, *upper.1, across), blend(*lower.0, *lower.1, across), down);
+                });
+            }
+            Ok(())
+        }))
+    }
+}
+
+fn expect_matrix(cx: &Prepare<'_>) -> Result<()> {
+    cx.expect_arity(2..=2, 1)?;
+    cx.expect_output(0, DType::F32)?;
+    let matrix = cx.input_of(1, &[DType::F32])?;
+    ensure!(matrix.shape.elements() == 16, ShapeMismatch, "wants a 4 by 4 matrix, got {matrix}");
+    Ok(())
+}
+
+fn transform(matrix: &[[f32; 4]], x: f32, y: f32) -> [f32; 2] {
+    [matrix[0], matrix[1]].map(|row| row[0] * x + row[1] * y + row[3])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::testing::{assert_close, output, run, tensor};
+
+    #[test]
+    fn the_matrix_takes_the_crop_to_the_box_around_the_landmarks() {
+        // The axis points down the image, so the crop's x runs down it and the crop's y runs to the left.
+        let landmarks = [tensor(&[1, 4, 3], &[5f32, 2.0, 9.0, 5.0, 6.0, 9.0, 4.0, 4.0, 9.0, 6.0, 3.0, 9.0])];
+        let op =
+            LandmarksToMatrix { subset: vec![0, 1, 2, 3], axis: [0, 1], angle: 0.0, scale: [1.0, 2.0], size: [8.0; 2] };
+        let matrix = run(&op, &landmarks, &[output(DType::F32)]).unwrap().remove(0);
+        let corners = tensor(&[1, 3, 3], &[0f32, 0.0, 1.0, 8.0, 0.0, 2.0, 8.0, 8.0, 3.0]);
+        let mapped = run(&TransformLandmarks, &[corners, matrix], &[output(DType::F32)]).unwrap();
+        assert_close(mapped[0].values(), &[7.0, 2.0, 1.0, 7.0, 6.0, 2.0, 3.0, 6.0, 3.0], 1e-6);
+        assert!(run(&LandmarksToMatrix { axis: [0, 4], ..op }, &landmarks, &[output(DType::F32)]).is_err());
+    }
+
+    #[test]
+    fn a_crop_blends_four_pixels() {
+        let crop = |right: f32, down: f32| {
+            let matrix = [[1.0, 0.0, 0.0, right], [0.0, 1.0, 0.0, down], [0.0; 4], [0.0; 4]];
+            let inputs = [tensor(&[1, 2, 2, 1], &[0f32, 4.0, 8.0, 20.0]), tensor(&[1, 4, 4], matrix.as_flattened())];
+            let result = run(&TransformBilinear { height: 1, width: 2 }, &inputs, &[output(DType::F32)]).unwrap();
+            result[0].values::<f32>().to_vec()
+        };
+        assert_eq!(crop(0.25, 0.5), [6.0, 0.0]);
+        assert_eq!(crop(0.0, 1.0), [8.0, 20.0]);
+        assert_eq!(crop(f32::NAN, 0.0), [0.0, 0.0]);
+    }
+}

@@ -1,0 +1,122 @@
+//! The operators that take Fourier transforms.
+
+use crate::error::{Result, bail, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::fft::{Fft, Spectrum};
+use crate::tensor::{DType, Shape, cast_mut, try_filled};
+use crate::threads::Pool;
+
+/// The longest transform. Its work area grows with the vector width, so a limit on elements alone would not do.
+const MAX_LEN: usize = 1 << 24;
+
+/// The transform of real values over the last two axes. Inputs: the values, and the two lengths to cut or pad them to.
+pub(crate) struct Rfft2d;
+
+impl Rfft2d {
+    fn lengths(cx: &Prepare<'_>) -> Result<([usize; 2], Shape)> {
+        cx.expect_arity(2..=2, 1)?;
+        cx.expect_output(0, DType::Complex64)?;
+        let mut shape = cx.input_of(0, &[DType::F32])?.shape.clone();
+        let lengths = Shape::from_signed(&cx.ints(1)?)?;
+        let ([.., rows, bins], &[height, width]) = (&mut shape[..], &lengths[..]) else {
+            bail!(ShapeMismatch, "wants two axes and two lengths, got {} and {lengths}", cx.input(0)?);
+        };
+        let usable = height.is_power_of_two() && width.is_power_of_two();
+        ensure!(usable, InvalidValue, "the lengths {lengths} are not powers of two");
+        ensure!(height.max(width) <= MAX_LEN, LimitExceeded, "the lengths {lengths} are past the limit of {MAX_LEN}");
+        (*rows, *bins) = (height, width / 2 + 1);
+        Ok(([height, width], shape))
+    }
+}
+
+impl Operator for Rfft2d {
+    fn infer(&self, cx: &Prepare<'_>) -> Result<Option<Vec<Shape>>> {
+        Ok(Some(vec![Self::lengths(cx)?.1]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let ([height, width], shape) = Self::lengths(cx)?;
+        let (_, input_height, input_width) = cx.input(0)?.shape.split_at_axis(shape.rank() - 2);
+        let (across, down) = (Fft::new(cx.isa(), width)?, Fft::new(cx.isa(), height)?);
+        let work = across.work_bytes().max(down.work_bytes().saturating_mul(2));
+        let prepared = Prepared::new(shape, move |io| {
+            let (input, output, work) = (io.input::<f32>(0), io.output::<f32>(0), io.scratch());
+            let frame = |index: usize| match (index / height, index % height) {
+                (matrix, row) if row < input_height => {
+                    &input[(matrix * input_height + row) * input_width..][..input_width]
+                }
+                _ => &[],
+            };
+            transform_frames(io.pool(), &across, &frame, &[], Spectrum::Complex, output, work);
+            if height > 1 {
+                let (size, output) = (height * (width / 2 + 1), output.as_chunks_mut().0);
+                let cost = down.batch_cost().saturating_mul(width.div_ceil(2 * down.batch()));
+                io.pool().for_rows_with(output, size, cost, work, &|_, matrices, work| {
+                    matrices.chunks_exact_mut(size).for_each(|matrix| down.columns(matrix, cast_mut(work)));
+                });
+            }
+            Ok(())
+        });
+        Ok(prepared.with_scratch(work.saturating_mul(cx.pool().threads())))
+    }
+}
+
+/// The spectra of overlapping, Hann-windowed frames: from `[samples, channels]` to `[channels, frames, frequencies]`.
+pub(crate) struct AudioSpectrogram {
+    pub window: usize,
+    pub stride: usize,
+    /// Whether to give powers in place of magnitudes.
+    pub squared: bool,
+}
+
+impl Operator for AudioSpectrogram {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=1, 1)?;
+        cx.expect_output(0, DType::F32)?;
+        let [samples, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
+        let Self { window: size, stride, squared } = *self;
+        ensure!(size > 1 && stride > 0, InvalidModel, "the window {size} or the stride {stride} is too small");
+        ensure!(size <= MAX_LEN, LimitExceeded, "the window {size} is past the limit of {MAX_LEN}");
+        let frames = samples.checked_sub(size).map_or(0, |room| room / stride + 1);
+        let shape = [channels, frames, size.next_power_of_two() / 2 + 1];
+        if shape.contains(&0) {
+            return Ok(Prepared::new(shape, |_| Ok(())));
+        }
+        let fft = Fft::new(cx.isa(), size.next_power_of_two())?;
+        let mut window = try_filled(size, 0.0)?;
+        for (index, weight) in window.iter_mut().enumerate() {
+            *weight = (0.5 - 0.5 * libm::cos(std::f64::consts::TAU * index as f64 / size as f64)) as f32;
+        }
+        let spectrum = if squared { Spectrum::Power } else { Spectrum::Magnitude };
+        let work_bytes = fft.work_bytes().saturating_mul(cx.pool().threads());
+        let prepared = Prepared::new(shape, move |io| {
+            let (work, signal) = io.scratch::<u8>().split_at_mut(work_bytes);
+            let signal = cast_mut::<f32>(signal);
+            for (channel, output) in io.output::<f32>(0).chunks_exact_mut(frames * shape[2]).enumerate() {
+                signal
+                    .iter_mut()
+                    .zip(io.input::<f32>(0).chunks_exact(channels))
+                    .for_each(|(to, all)| *to = all[channel]);
+                let frame = |index: usize| &signal[index * stride..][..size];
+                transform_frames(io.pool(), &fft, &frame, &window, spectrum, output, work);
+            }
+            Ok(())
+        });
+        Ok(prepared.with_scratch(work_bytes.saturating_add(samples * size_of::<f32>())))
+    }
+}
+
+/// [`Fft::real`] on the pool's threads, each with its part of `work`.
+fn transform_frames<'a>(
+    pool: &Pool,
+    fft: &Fft,
+    frame: &(dyn Fn(usize) -> &'a [f32] + Sync),
+    window: &[f32],
+    spectrum: Spectrum,
+    output: &mut [f32],
+    work: &mut [u8],
+) {
+    pool.for_rows_with(output, fft.row_len(spectrum) * fft.batch(), fft.batch_cost(), work, &|batch, rows, work| {
+        fft.real(&|index| frame(batch * fft.batch() + index), window, spectrum, rows, cast_mut(work));
+    });
+}
