@@ -11,9 +11,16 @@ mod optimize;
 mod runtime;
 mod tensor;
 mod threads;
+mod view;
 
 pub use error::{Error, ErrorKind, Result};
-pub use interpreter::Interpreter;
-pub use model::{Model, ModelOptions};
+pub use half;
+pub use interpreter::{CancelToken, CustomOperator, Evaluation, Interpreter, InterpreterOptions, Resolver};
+pub use model::{Key, Model, ModelOptions, NodeInfo, Signature, TensorInfo};
+pub use ndarray;
 pub use runtime::NodeProfile;
 pub use tensor::{DType, Element, Quantization};
+pub use view::{Scalar, TensorBuf, TensorView, TensorViewMut};
+
+/// The version of this library.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

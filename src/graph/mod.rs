@@ -122,13 +122,23 @@ impl Node {
         self.inputs.get(index).copied().flatten()
     }
 
+    /// The inputs as the model's file has them.
+    pub fn original_inputs(&self) -> &[Option<ValueId>] {
+        self.origin.wiring.as_ref().map_or(&self.inputs, |wiring| &wiring.0)
+    }
+
+    /// The outputs as the model's file has them.
+    pub fn original_outputs(&self) -> &[ValueId] {
+        self.origin.wiring.as_ref().map_or(&self.outputs, |wiring| &wiring.1)
+    }
+
     pub fn present_inputs(&self) -> impl Iterator<Item = ValueId> + '_ {
         self.inputs.iter().flatten().copied()
     }
 }
 
 /// What a node was in the model's file: for messages, profiles, and operators that the app supplies.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Origin {
     /// The file format's name for the operator, such as `CONV_2D`.
     pub kind: String,
@@ -136,11 +146,15 @@ pub(crate) struct Origin {
     pub label: String,
     /// The options of a custom operator.
     pub options: Option<Bytes>,
+    /// The file, and where in it the options of a builtin operator are.
+    pub builtin_options: Option<(Bytes, usize)>,
+    /// The inputs and outputs in the file, for importers that rewire nodes or make several of one.
+    pub wiring: Option<(Vec<Option<ValueId>>, Vec<ValueId>)>,
 }
 
 impl Origin {
     pub fn new(kind: impl Into<String>, label: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { kind: kind.into(), label: label.into(), options: None })
+        Arc::new(Self { kind: kind.into(), label: label.into(), ..Self::default() })
     }
 }
 

@@ -24,7 +24,7 @@ impl Graph {
 }
 
 impl Subgraph {
-    fn validate(&self, subgraph_count: usize) -> Result<()> {
+    pub fn validate(&self, subgraph_count: usize) -> Result<()> {
         let mut defined: Vec<bool> = self.values.iter().map(|value| value.constant.is_some()).collect();
         let name = |id: ValueId| self[id].name.escape_debug();
         let exists = |id: ValueId| {

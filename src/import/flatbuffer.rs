@@ -66,6 +66,18 @@ impl<'a> Table<'a> {
         self.0.is_some()
     }
 
+    /// Where the table is in its buffer.
+    pub fn position(self) -> Option<usize> {
+        Some(self.0?.loc())
+    }
+
+    /// The first `len` bytes of a field of the table at `position`, if the table is sound and has the field.
+    pub fn field_bytes(buffer: &'a [u8], position: usize, field: u16, len: usize) -> Option<&'a [u8]> {
+        let slot = field.checked_add(2)?.checked_mul(2)?;
+        let start = Verifier::new(&OPTIONS, buffer).visit_table(position).ok()?.deref(slot).ok()??;
+        buffer.get(start..)?.get(..len)
+    }
+
     /// A number whose default is zero. Fields count from zero in the schema's order, and a union takes two.
     pub fn get<T: Follow<'a, Inner = T> + Verifiable + Default + 'a>(self, field: u16) -> Result<T> {
         self.get_or(field, T::default())

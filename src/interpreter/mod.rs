@@ -1,62 +1,218 @@
-//! Runs a model.
+//! Runs a model: inputs in, invoke, outputs out.
 
-use crate::error::Result;
+mod cancel;
+mod custom;
+mod entry;
+mod inputs;
+mod link;
+mod options;
+mod resolver;
+
+use std::fmt;
+
+pub use cancel::CancelToken;
+pub use custom::{CustomOperator, Evaluation};
+use entry::Entry;
+use link::Linker;
+pub use options::InterpreterOptions;
+pub use resolver::Resolver;
+
+use crate::error::{Result, ensure};
 use crate::graph::Setup;
-use crate::kernels::Isa;
-use crate::model::Model;
-use crate::runtime::{Engine, Executor};
-use crate::tensor::{Bytes, DType, Shape, Tensor, TensorType};
-use crate::threads::Pool;
+use crate::model::{Key, Model, TensorInfo, list};
+use crate::runtime::{Engine, NodeProfile};
+use crate::view::{Label, TensorView};
 
-/// Runs a model.
+/// Runs a [`Model`], which it keeps alive. It holds the inputs, the outputs, the model's state and the workers.
+///
+/// Calls apply to the selected entry point, which at first is the primary graph. Inputs start as zeros.
 pub struct Interpreter {
+    /// The entry points that have been selected so far.
+    entries: Vec<Entry>,
+    selected: usize,
     engine: Engine,
-    executor: Executor,
+    linker: Linker,
+    token: CancelToken,
 }
 
 impl Interpreter {
-    /// Creates an interpreter.
-    pub fn new(model: &Model, threads: usize) -> Result<Self> {
-        let setup = Setup { isa: Isa::from_environment()?, pool: Pool::new(threads), weights: model.weight_cache() };
-        let bodies = (0..model.graph().subgraphs.len()).map(|index| Some(model.simplified(index, &setup))).collect();
-        let graph = model.simplified(0, &setup);
-        let mut executor = Executor::new(graph.clone())?;
-        for &id in &graph.inputs {
-            let shape = graph[id].declared.clone().unwrap_or_default().sizes;
-            executor.inputs_mut().push(Tensor::zeros(graph[id].with_shape(shape))?);
-        }
-        Ok(Self { engine: Engine::new(setup, bodies), executor })
+    /// An interpreter with the default [`InterpreterOptions`].
+    pub fn new(model: &Model) -> Result<Self> {
+        InterpreterOptions::new().create(model)
     }
 
-    /// Sets an input.
-    pub fn set_input(&mut self, index: usize, dtype: DType, shape: &[i64], data: &[&[u8]]) -> Result<()> {
-        let input = &mut self.executor.inputs_mut()[index];
-        let ty = TensorType { dtype, shape: Shape::from_signed(shape)?, ..input.ty.clone() };
-        match dtype {
-            DType::String => *input = Tensor::from_strings(ty.shape, data)?,
-            _ if input.ty == ty && input.bytes.len() == data[0].len() => {
-                input.bytes.make_mut()?.copy_from_slice(data[0])
+    fn create(model: &Model, options: &InterpreterOptions, setup: Setup) -> Result<Self> {
+        let InterpreterOptions { signature, feeds, fetches, resolver, .. } = options;
+        let (mut linker, mut engine) = (Linker::new(model, resolver), Engine::new(setup, Vec::new()));
+        let entry = Entry::new(&mut linker, &mut engine, signature.as_deref(), feeds, fetches)?;
+        Ok(Self { entries: vec![entry], selected: 0, token: CancelToken(engine.cancelled.clone()), engine, linker })
+    }
+
+    /// The model that this runs.
+    pub fn model(&self) -> &Model {
+        &self.linker.model
+    }
+
+    /// The name of the instruction set that the kernels use.
+    pub fn isa(&self) -> &'static str {
+        self.engine.setup.isa.name()
+    }
+
+    /// Selects the signature that later calls apply to, or with `None` the primary graph.
+    ///
+    /// Each keeps its own inputs and outputs while another is selected, and they all share the model's state.
+    pub fn select_signature(&mut self, name: Option<&str>) -> Result<()> {
+        let index = self.entries.iter().position(|entry| entry.signature.as_deref() == name);
+        if index.is_none() {
+            self.entries.push(Entry::new(&mut self.linker, &mut self.engine, name, &[], &[])?);
+        }
+        self.selected = index.unwrap_or(self.entries.len() - 1);
+        Ok(())
+    }
+
+    /// The name of the selected signature, or `None` for the primary graph.
+    pub fn signature(&self) -> Option<&str> {
+        self.entry().signature.as_deref()
+    }
+
+    /// The inputs as the model declares them, in the order of their indices.
+    pub fn inputs(&self) -> &[TensorInfo] {
+        &self.entry().inputs.infos
+    }
+
+    /// The outputs as the model declares them, in the order of their indices.
+    pub fn outputs(&self) -> &[TensorInfo] {
+        &self.entry().outputs.infos
+    }
+
+    /// The index of an input.
+    pub fn input_index<'k>(&self, key: impl Into<Key<'k>>) -> Result<usize> {
+        self.entry().inputs.index(key.into())
+    }
+
+    /// The index of an output.
+    pub fn output_index<'k>(&self, key: impl Into<Key<'k>>) -> Result<usize> {
+        self.entry().outputs.index(key.into())
+    }
+
+    /// Plans for the present input shapes and packs the weights, which the first invoke otherwise does.
+    ///
+    /// Each output whose shape follows from those of the inputs can then be viewed. It keeps its address until an
+    /// input is resized, and its values mean nothing until an invoke.
+    pub fn prepare(&mut self) -> Result<()> {
+        let entry = &mut self.entries[self.selected];
+        let result = entry.executor.prepare(&self.engine.setup);
+        entry.failed = result.is_err();
+        result.map_err(|error| entry.explain(error))
+    }
+
+    /// Computes the outputs from the inputs.
+    pub fn invoke(&mut self) -> Result<()> {
+        self.token.reset();
+        self.run(None)
+    }
+
+    /// Invokes until `token` is cancelled, which may have happened already. [`Self::cancel_token`] has no effect.
+    pub fn invoke_with(&mut self, token: &CancelToken) -> Result<()> {
+        /// Gives the engine its own flag back, even if the app's operator panics.
+        struct Restore<'a>(&'a mut Interpreter);
+
+        impl Drop for Restore<'_> {
+            fn drop(&mut self) {
+                self.0.engine.cancelled = self.0.token.0.clone();
             }
-            _ => *input = Tensor::new(ty, Bytes::copy_of(data[0])?)?,
+        }
+
+        self.engine.cancelled = token.0.clone();
+        Restore(self).0.run(None)
+    }
+
+    /// The token that stops this interpreter's invoke in progress. Each invoke resets it as it starts.
+    ///
+    /// The interpreter works afterwards. The model's state is as the cancelled invoke left it.
+    pub fn cancel_token(&self) -> CancelToken {
+        self.token.clone()
+    }
+
+    /// An output of the last invoke, with no copy.
+    pub fn output<'k>(&self, key: impl Into<Key<'k>>) -> Result<TensorView<'_>> {
+        self.output_at(self.output_index(key)?)
+    }
+
+    /// Sets exactly the inputs, in order, invokes, and returns all the outputs.
+    pub fn predict(&mut self, inputs: &[TensorView<'_>]) -> Result<Vec<TensorView<'_>>> {
+        let (wanted, got) = (self.inputs().len(), inputs.len());
+        ensure!(wanted == got, InvalidArgument, "the model wants {wanted} inputs ({}), got {got}", self.input_names());
+        let keyed: Vec<_> = inputs.iter().enumerate().map(|(index, &input)| (Key::Index(index), input)).collect();
+        self.predict_with(&keyed)
+    }
+
+    /// As [`Self::predict`], for inputs in any order. Each one that the outputs depend on must be given once.
+    pub fn predict_named(&mut self, inputs: &[(&str, TensorView<'_>)]) -> Result<Vec<TensorView<'_>>> {
+        self.predict_with(&inputs.iter().map(|&(name, input)| (Key::Name(name), input)).collect::<Vec<_>>())
+    }
+
+    /// Checks that `keys` name each input that the outputs depend on, and none twice.
+    pub fn check_inputs(&self, keys: &[Key<'_>]) -> Result<()> {
+        let mut given = vec![false; self.inputs().len()];
+        let label = |index: usize| Label("input", self.inputs()[index].name());
+        for &key in keys {
+            let index = self.input_index(key)?;
+            ensure!(!std::mem::replace(&mut given[index], true), InvalidArgument, "{} is given twice", label(index));
+        }
+        for (index, (given, &needed)) in given.into_iter().zip(&self.entry().needed).enumerate() {
+            let is_met = given || !needed;
+            ensure!(is_met, InvalidArgument, "{} is missing: the model wants {}", label(index), self.input_names());
         }
         Ok(())
     }
 
-    /// Computes the outputs.
-    pub fn invoke(&mut self) -> Result<()> {
-        self.engine.invoke(&mut self.executor, None)
+    /// Puts variables, hash tables and recurrent state back as they were at the start. The inputs stay.
+    pub fn reset_state(&mut self) {
+        self.engine.state.reset();
     }
 
-    /// The number of outputs.
-    pub fn output_count(&self) -> usize {
-        self.executor.graph().outputs.len()
+    /// Invokes `runs` times, and returns the time that each node of the optimised graph took in each.
+    pub fn profile(&mut self, runs: usize) -> Result<Vec<NodeProfile>> {
+        self.token.reset();
+        let mut profile = Vec::new();
+        (0..runs).try_for_each(|_| self.run(Some(&mut profile)))?;
+        Ok(profile)
     }
 
-    /// An output's type, shape, and bytes or strings.
-    pub fn output(&self, index: usize) -> Result<(DType, &[usize], Vec<&[u8]>)> {
-        let output = self.executor.output(index)?;
-        let data =
-            if output.ty.dtype == DType::String { output.strings()?.iter().collect() } else { vec![output.bytes] };
-        Ok((output.ty.dtype, &output.ty.shape, data))
+    fn entry(&self) -> &Entry {
+        &self.entries[self.selected]
+    }
+
+    fn run(&mut self, profile: Option<&mut Vec<NodeProfile>>) -> Result<()> {
+        let entry = &mut self.entries[self.selected];
+        entry.failed = true;
+        self.engine.invoke(&mut entry.executor, profile).map_err(|error| entry.explain(error))?;
+        entry.failed = false;
+        Ok(())
+    }
+
+    fn output_at(&self, index: usize) -> Result<TensorView<'_>> {
+        let Entry { outputs, executor, failed, .. } = self.entry();
+        let (info, label) = (&outputs.infos[index], Label("output", outputs.infos[index].name()));
+        ensure!(!failed, NotReady, "{label} has no value, because the last invoke failed");
+        Ok(info.view("output", executor.output(outputs.slots[index]).map_err(|error| error.within(&label))?))
+    }
+
+    fn predict_with(&mut self, inputs: &[(Key<'_>, TensorView<'_>)]) -> Result<Vec<TensorView<'_>>> {
+        self.check_inputs(&inputs.iter().map(|input| input.0).collect::<Vec<_>>())?;
+        inputs.iter().try_for_each(|&(key, input)| self.set_input(key, input))?;
+        self.invoke()?;
+        (0..self.outputs().len()).map(|index| self.output_at(index)).collect()
+    }
+
+    fn input_names(&self) -> impl fmt::Display {
+        list(&mut self.inputs().iter().map(TensorInfo::name))
+    }
+}
+
+impl fmt::Debug for Interpreter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Interpreter").field("signature", &self.signature()).finish_non_exhaustive()
     }
 }

@@ -1,55 +1,175 @@
 //! A loaded model, which any number of interpreters share.
 
 mod format;
+mod info;
+mod key;
 mod options;
+mod variants;
 
+use std::fmt;
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use once_cell::sync::OnceCell;
-
+pub use info::{NodeInfo, Signature, TensorInfo};
+pub use key::Key;
+pub(crate) use key::{find_value, list};
 pub use options::ModelOptions;
+pub(crate) use variants::Recipe;
+use variants::Variants;
 
-use crate::error::Result;
-use crate::graph::{Graph, Setup, Subgraph, WeightCache};
-use crate::optimize;
+use crate::error::{Result, err};
+use crate::graph::{Graph, Setup, Subgraph, ValueId, WeightCache};
+use crate::tensor::Bytes;
 
-/// A checked graph and its weights. Clones are cheap, and share everything.
+/// A checked graph and its weights.
+///
+/// Any number of interpreters, on any threads, share one model and its packed weights. Clones are cheap.
 #[derive(Clone)]
 pub struct Model(Arc<Shared>);
 
 struct Shared {
     graph: Graph,
-    simplified: Vec<OnceCell<Arc<Subgraph>>>,
+    file: Option<Bytes>,
+    primary: Signature,
+    signatures: Vec<Signature>,
+    variants: Variants,
     weights: Arc<WeightCache>,
 }
 
 impl Model {
-    /// Maps a file and loads the model in it.
+    /// Maps a file into memory and loads the model in it. The contents tell the format, not the name.
+    ///
+    /// The file must not be shortened or rewritten while the model lives. Deleting or replacing it is safe.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         ModelOptions::new().load_file(path)
     }
 
-    /// Wraps a graph that has passed [`Graph::validate`].
+    /// As [`Self::from_file`], for `len` bytes at any `offset` of an open file, which may then be closed.
+    pub fn from_file_range(file: &File, offset: u64, len: u64) -> Result<Self> {
+        ModelOptions::new().load_file_range(file, offset, len)
+    }
+
+    /// Loads a copy of `bytes`.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        ModelOptions::new().load_bytes(bytes)
+    }
+
+    /// Loads from a buffer of any alignment with no copy, such as a `Vec<u8>` or the result of `include_bytes!`.
+    ///
+    /// The buffer is dropped when nothing needs it any longer.
+    pub fn from_buffer(buffer: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self> {
+        ModelOptions::new().load_buffer(buffer)
+    }
+
+    /// The inputs of the primary graph, in the order of their indices.
+    pub fn inputs(&self) -> &[TensorInfo] {
+        &self.0.primary.inputs
+    }
+
+    /// The outputs of the primary graph, in the order of their indices.
+    pub fn outputs(&self) -> &[TensorInfo] {
+        &self.0.primary.outputs
+    }
+
+    /// The named entry points. Many models have none.
+    pub fn signatures(&self) -> &[Signature] {
+        &self.0.signatures
+    }
+
+    /// The entry point with this name.
+    pub fn signature(&self, name: &str) -> Result<&Signature> {
+        self.signatures().iter().find(|signature| signature.name == name).ok_or_else(|| {
+            let names = list(&mut self.signatures().iter().map(Signature::name));
+            err!(NotFound, "there is no signature '{}': the model has {names}", name.escape_debug())
+        })
+    }
+
+    /// Every named tensor of the primary graph, weights included. Any of them can be fed or fetched.
+    pub fn tensors(&self) -> impl Iterator<Item = TensorInfo> {
+        let graph = &self.graph().subgraphs[0];
+        let named = (0..graph.values.len()).map(ValueId).filter(|&id| !graph[id].name.is_empty());
+        named.map(|id| TensorInfo::new(graph, id))
+    }
+
+    /// The tensor of the primary graph with this name.
+    pub fn tensor(&self, name: &str) -> Result<TensorInfo> {
+        let graph = &self.graph().subgraphs[0];
+        let id = find_value(graph, name).ok_or_else(|| err!(NotFound, "there is no tensor '{}'", name.escape_debug()));
+        Ok(TensorInfo::new(graph, id?))
+    }
+
+    /// The nodes of every subgraph, before any optimisation.
+    pub fn nodes(&self) -> impl Iterator<Item = NodeInfo<'_>> {
+        self.graph().subgraphs.iter().flat_map(|graph| {
+            let groups = graph.nodes.chunk_by(|a, b| Arc::ptr_eq(&a.origin, &b.origin));
+            groups.filter_map(move |group| {
+                let nodes = group.iter().map(move |node| NodeInfo { graph, node });
+                nodes.max_by_key(|node| node.unsupported().is_some())
+            })
+        })
+    }
+
+    /// The names of the blobs that the file carries beside the graph.
+    pub fn metadata_names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.graph().metadata.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// The blob with this name, such as `TFLITE_METADATA`.
+    pub fn metadata(&self, name: &str) -> Option<&[u8]> {
+        self.graph().metadata.iter().find(|entry| entry.0 == name).map(|(_, bytes)| &bytes[..])
+    }
+
+    /// Wraps a graph that has passed [`Graph::validate`], and came from no file.
     pub(crate) fn new(graph: Graph) -> Self {
-        let simplified = graph.subgraphs.iter().map(|_| OnceCell::new()).collect();
-        Self(Arc::new(Shared { graph, simplified, weights: Arc::default() }))
+        Self::with_file(graph, None)
+    }
+
+    fn with_file(graph: Graph, file: Option<Bytes>) -> Self {
+        let main = &graph.subgraphs[0];
+        let describe = |ids: &[ValueId]| ids.iter().map(|&id| TensorInfo::new(main, id)).collect();
+        let (inputs, outputs) = (describe(&main.inputs), describe(&main.outputs));
+        let primary = Signature { name: String::new(), subgraph: 0, inputs, outputs };
+        let signatures = graph.signatures.iter().map(|signature| {
+            let subgraph = &graph.subgraphs[signature.subgraph];
+            let describe = |ends: &[(String, ValueId)]| {
+                ends.iter().map(|(name, id)| TensorInfo::new(subgraph, *id).named(name)).collect()
+            };
+            let (inputs, outputs) = (describe(&signature.inputs), describe(&signature.outputs));
+            Signature { name: signature.name.clone(), subgraph: signature.subgraph, inputs, outputs }
+        });
+        let (signatures, variants) = (signatures.collect(), Variants::new(&graph));
+        Self(Arc::new(Shared { graph, file, primary, signatures, variants, weights: Arc::default() }))
     }
 
     pub(crate) fn graph(&self) -> &Graph {
         &self.0.graph
     }
 
+    /// The bytes that the model was loaded from.
+    pub(crate) fn file(&self) -> Option<&Bytes> {
+        self.0.file.as_ref()
+    }
+
+    /// The primary graph as an entry point.
+    pub(crate) fn primary(&self) -> &Signature {
+        &self.0.primary
+    }
+
     pub(crate) fn weight_cache(&self) -> Arc<WeightCache> {
         self.0.weights.clone()
     }
 
-    pub(crate) fn simplified(&self, index: usize, setup: &Setup) -> Arc<Subgraph> {
-        let simplify = || {
-            let mut graph = self.graph().subgraphs[index].clone();
-            optimize::simplify(&mut graph, setup);
-            Arc::new(graph)
-        };
-        self.0.simplified[index].get_or_init(simplify).clone()
+    pub(crate) fn simplified(&self, recipe: Recipe, setup: &Setup) -> Result<Arc<Subgraph>> {
+        self.0.variants.get(self.graph(), recipe, setup)
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model")
+            .field("inputs", &self.inputs())
+            .field("outputs", &self.outputs())
+            .finish_non_exhaustive()
     }
 }

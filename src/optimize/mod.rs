@@ -1,7 +1,10 @@
 //! Graph to graph, one pass a file.
 
+mod cut;
 mod fold;
 mod prune;
+
+pub(crate) use cut::{cut, reserve};
 
 use crate::error::Result;
 use crate::graph::{Setup, Subgraph};

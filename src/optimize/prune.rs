@@ -1,13 +1,16 @@
 //! Drops the nodes and constants that no output needs.
 
 use crate::graph::Subgraph;
+use crate::ops::missing::Missing;
 
 pub(super) fn prune(graph: &mut Subgraph) {
     let mut needed = vec![false; graph.values.len()];
     graph.outputs.iter().for_each(|id| needed[id.0] = true);
     graph.nodes.reverse();
     graph.nodes.retain(|node| {
-        let keep = node.op.has_effects() || node.outputs.iter().any(|id| needed[id.0]);
+        // An unknown operator with no outputs is there for its effects.
+        let is_unknown_effect = node.outputs.is_empty() && node.op_as::<Missing>().is_some();
+        let keep = is_unknown_effect || node.op.has_effects() || node.outputs.iter().any(|id| needed[id.0]);
         if keep {
             node.present_inputs().for_each(|id| needed[id.0] = true);
         }

@@ -33,6 +33,15 @@ impl Engine {
         Self { setup, state: State::default(), cancelled: Arc::default(), bodies }
     }
 
+    pub fn has_body(&self, subgraph: usize) -> bool {
+        self.bodies.get(subgraph).is_some_and(Option::is_some)
+    }
+
+    pub fn add_body(&mut self, subgraph: usize, graph: Arc<Subgraph>) {
+        self.bodies.resize_with(self.bodies.len().max(subgraph + 1), || None);
+        self.bodies[subgraph] = Some(Body { graph, idle: Vec::new() });
+    }
+
     pub fn invoke(&mut self, executor: &mut Executor, profile: Option<&mut Vec<NodeProfile>>) -> Result<()> {
         let Self { setup, state, cancelled, bodies } = self;
         executor.invoke(setup, &mut Invocation { setup, state, cancelled, bodies, depth: 0 }, profile)

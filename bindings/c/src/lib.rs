@@ -75,7 +75,12 @@ extern "C" fn serin_interpreter_options_free(_: Option<Box<i32>>) {}
 #[unsafe(no_mangle)]
 extern "C" fn serin_interpreter_create(model: &Model, options: Option<&i32>, out: &mut *mut SerinInterpreter) -> i32 {
     let threads = options.map_or(1, |&threads| threads.max(1) as usize);
-    guard(|| Interpreter::new(model, threads).map(|new| *out = Box::into_raw(SerinInterpreter(new, Vec::new()).into())))
+    guard(|| {
+        engine::InterpreterOptions::new()
+            .threads(threads)
+            .create(model)
+            .map(|new| *out = Box::into_raw(SerinInterpreter(new, Vec::new()).into()))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -83,7 +88,7 @@ extern "C" fn serin_interpreter_free(_: Option<Box<SerinInterpreter>>) {}
 
 #[unsafe(no_mangle)]
 extern "C" fn serin_interpreter_output_count(interpreter: &SerinInterpreter) -> usize {
-    interpreter.0.output_count()
+    interpreter.0.outputs().len()
 }
 
 #[unsafe(no_mangle)]
@@ -100,7 +105,11 @@ unsafe extern "C" fn serin_interpreter_set_input(
         } else {
             vec![slice(view.data.cast(), view.byte_size)]
         };
-        it.0.set_input(index, dtype, slice(view.shape, view.rank), &data)
+        let shape = slice(view.shape.cast::<usize>(), view.rank);
+        match dtype {
+            DType::String => it.0.set_input(index, engine::TensorBuf::from_strings(shape, &data)?.view()),
+            _ => it.0.set_input(index, engine::TensorView::from_bytes(dtype, shape, data[0])),
+        }
     })
 }
 
@@ -113,7 +122,9 @@ extern "C" fn serin_interpreter_invoke(interpreter: &mut SerinInterpreter) -> i3
 #[unsafe(no_mangle)]
 extern "C" fn serin_interpreter_output_view(it: &mut SerinInterpreter, index: usize, out: &mut SerinTensorView) -> i32 {
     guard(|| {
-        let (dtype, shape, data) = it.0.output(index)?;
+        let view = it.0.output(index)?;
+        let (dtype, shape) = (view.dtype(), view.shape());
+        let data: Vec<&[u8]> = if dtype == DType::String { view.strings()?.collect() } else { vec![view.bytes()] };
         let shape: Vec<i64> = shape.iter().map(|&size| size as i64).collect();
         let strings: Vec<_> = data.iter().map(|part| SerinString { data: part.as_ptr(), size: part.len() }).collect();
         let (data, byte_size) = match dtype {

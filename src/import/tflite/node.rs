@@ -121,8 +121,26 @@ pub(super) fn read(
     let code = code.ok_or_else(|| err!(InvalidModel, "node {label} has operator {index}, which does not exist"))?;
     let (offset, size) = (table.get(operator::CUSTOM_OPTIONS_OFFSET)?, table.get(operator::CUSTOM_OPTIONS_SIZE)?);
     let options = file.data(table.bytes(operator::CUSTOM_OPTIONS)?, offset, size)?;
-    let origin = Arc::new(Origin { kind: code.name.clone(), label, options });
+    let mut origin = Origin { kind: code.name.clone(), label, options, ..Origin::default() };
+    origin.builtin_options = builtin_options(table)?.position().map(|position| (file.bytes.clone(), position));
+    origin.wiring = Some(read_wiring(table, tensors).map_err(|error| error.within(&origin))?);
+    let origin = Arc::new(origin);
     read_node(table, code, &origin, tensors, graph, &mut file.resources).map_err(|error| error.within(&origin))
+}
+
+fn builtin_options(table: Table<'_>) -> Result<Table<'_>> {
+    let options = table.table(operator::OPTIONS)?;
+    if options.is_present() { Ok(options) } else { table.table(operator::OPTIONS_2) }
+}
+
+fn optional_ids(table: Table<'_>, field: u16, tensors: usize) -> Result<Vec<Option<ValueId>>> {
+    let id = |index: i32| (index != -1).then(|| tensors::id(index, tensors)).transpose();
+    table.vector(field)?.into_iter().map(id).collect()
+}
+
+fn read_wiring(table: Table<'_>, tensors: usize) -> Result<(Vec<Option<ValueId>>, Vec<ValueId>)> {
+    let outputs = table.vector(operator::OUTPUTS)?.into_iter().map(|id| tensors::id(id, tensors));
+    Ok((optional_ids(table, operator::INPUTS, tensors)?, outputs.collect::<Result<_>>()?))
 }
 
 fn read_node(
@@ -133,20 +151,12 @@ fn read_node(
     graph: &mut Subgraph,
     resources: &mut HashMap<Vec<u8>, i32>,
 ) -> Result<()> {
-    let optional_ids = |field| {
-        let id = |index: i32| (index != -1).then(|| tensors::id(index, tensors)).transpose();
-        table.vector(field)?.into_iter().map(id).collect::<Result<_>>()
-    };
-    let options = table.table(operator::OPTIONS)?;
+    let (inputs, outputs) = origin.wiring.clone().unwrap_or_default();
     let mut reader = NodeReader {
-        options: if options.is_present() { options } else { table.table(operator::OPTIONS_2)? },
-        inputs: optional_ids(operator::INPUTS)?,
-        outputs: table
-            .vector(operator::OUTPUTS)?
-            .into_iter()
-            .map(|id| tensors::id(id, tensors))
-            .collect::<Result<_>>()?,
-        intermediates: optional_ids(operator::INTERMEDIATES)?,
+        options: builtin_options(table)?,
+        inputs,
+        outputs,
+        intermediates: optional_ids(table, operator::INTERMEDIATES, tensors)?,
         graph,
         followers: Vec::new(),
         origin: origin.clone(),

@@ -1,0 +1,89 @@
+//! Gathers the subgraphs that an entry point needs, and gives each of their nodes an operator.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::sync::Arc;
+
+use super::Resolver;
+use super::custom::Custom;
+use crate::error::{Result, ensure};
+use crate::graph::{Node, Subgraph};
+use crate::model::{Model, NodeInfo, Recipe};
+use crate::ops::missing::Missing;
+use crate::runtime::Engine;
+
+pub(super) struct Linker {
+    pub model: Model,
+    resolver: Resolver,
+    /// The model shares an altered subgraph between interpreters only while one of them holds it.
+    held: Vec<Arc<Subgraph>>,
+}
+
+impl Linker {
+    pub fn new(model: &Model, resolver: &Resolver) -> Self {
+        Self { model: model.clone(), resolver: resolver.clone(), held: Vec::new() }
+    }
+
+    /// The graph of an entry point, ready to plan. The subgraphs that it calls go to the engine.
+    pub fn link(&mut self, recipe: Recipe, engine: &mut Engine) -> Result<Arc<Subgraph>> {
+        let (subgraph, mut seen) = (recipe.subgraph, BTreeSet::new());
+        let mut graphs = vec![(subgraph, self.simplified(recipe, engine)?)];
+        let mut visited = 0;
+        while let Some((_, graph)) = graphs.get(visited).cloned() {
+            for subgraph in graph.nodes.iter().flat_map(|node| node.op.subgraphs()) {
+                if !engine.has_body(subgraph) && seen.insert(subgraph) {
+                    graphs.push((subgraph, self.simplified(Recipe { subgraph, ..Recipe::default() }, engine)?));
+                }
+            }
+            visited += 1;
+        }
+        self.refuse_missing(&graphs)?;
+        let linked = graphs.iter().map(|(subgraph, graph)| self.with_custom_operators(*subgraph, graph));
+        let linked: Vec<Arc<Subgraph>> = linked.collect::<Result<_>>()?;
+        graphs.iter().zip(&linked).skip(1).for_each(|((subgraph, _), body)| engine.add_body(*subgraph, body.clone()));
+        self.held.extend(graphs.into_iter().map(|(_, graph)| graph));
+        Ok(linked[0].clone())
+    }
+
+    fn simplified(&self, mut recipe: Recipe, engine: &Engine) -> Result<Arc<Subgraph>> {
+        let nodes = &self.model.graph().subgraphs[recipe.subgraph].nodes;
+        let is_used = |name: &&String| nodes.iter().any(|node| node.origin.kind == **name);
+        recipe.reserved = self.resolver.names().filter(is_used).cloned().collect();
+        self.model.simplified(recipe, &engine.setup)
+    }
+
+    /// Fails with every missing operator named, grouped by what can be done about it.
+    fn refuse_missing(&self, graphs: &[(usize, Arc<Subgraph>)]) -> Result<()> {
+        let mut missing: BTreeMap<&str, BTreeMap<&str, Vec<&Node>>> = BTreeMap::new();
+        for node in graphs.iter().flat_map(|(_, graph)| &graph.nodes) {
+            let kind = &node.origin.kind;
+            if let Some(Missing { reason }) = node.op_as().filter(|_| self.resolver.get(kind).is_none()) {
+                missing.entry(reason).or_default().entry(kind).or_default().push(node);
+            }
+        }
+        let mut text = String::new();
+        for (reason, kinds) in missing {
+            for (index, (kind, nodes)) in kinds.into_iter().enumerate() {
+                let (kind, label) = (kind.escape_debug(), nodes[0].origin.label.escape_debug());
+                let others = if nodes.len() > 1 { format!(" and {} more", nodes.len() - 1) } else { String::new() };
+                let _ = write!(text, "{}{kind} (node {label}{others})", if index == 0 { "\n  " } else { ", " });
+            }
+            let _ = write!(text, ": {reason}");
+        }
+        ensure!(text.is_empty(), Unsupported, "the model needs operators that are missing:{text}");
+        Ok(())
+    }
+
+    fn with_custom_operators(&self, subgraph: usize, shared: &Arc<Subgraph>) -> Result<Arc<Subgraph>> {
+        let mut graph = shared.clone();
+        for (index, node) in shared.nodes.iter().enumerate() {
+            let Some(create) = self.resolver.get(&node.origin.kind) else { continue };
+            // The passes may have rewired the node, and the app is told of it as the file has it.
+            let original = &self.model.graph().subgraphs[subgraph];
+            let graph_of_node = if node.origin.wiring.is_some() { original } else { &**shared };
+            let operator = create(&NodeInfo { graph: graph_of_node, node }).map_err(|e| e.within(&node.origin))?;
+            Arc::make_mut(&mut graph).nodes[index].op = Arc::new(Custom::new(operator));
+        }
+        Ok(graph)
+    }
+}

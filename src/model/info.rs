@@ -1,0 +1,164 @@
+//! What a model says about its tensors, entry points and nodes.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::graph::{Node, Subgraph, Value, ValueId};
+use crate::import::flatbuffer::Table;
+use crate::ops::missing::Missing;
+use crate::tensor::{DType, Element, Quantization, TensorRef, TensorType};
+use crate::view::{Label, TensorBuf, TensorView};
+
+/// A tensor as the model declares it. For the shape that it has now, take a view from the interpreter.
+#[derive(Clone, Debug)]
+pub struct TensorInfo {
+    name: Arc<str>,
+    value: Value,
+    pub(crate) id: ValueId,
+}
+
+impl TensorInfo {
+    pub(crate) fn new(graph: &Subgraph, id: ValueId) -> Self {
+        Self { name: graph[id].name.clone(), value: graph[id].clone(), id }
+    }
+
+    pub(crate) fn named(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// The name in the signature that it came from, or else the tensor's own.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The tensor's own name in the graph.
+    pub fn tensor_name(&self) -> &str {
+        &self.value.name
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.value.dtype
+    }
+
+    /// The size of each dimension, unless the rank is unknown. A free dimension has the size that it starts with.
+    pub fn shape(&self) -> Option<&[usize]> {
+        Some(self.value.declared.as_ref().map(|declared| &declared.sizes).or(self.value.shape.as_ref())?)
+    }
+
+    /// Whether the model leaves the size of this dimension open.
+    pub fn is_free(&self, axis: usize) -> bool {
+        self.value.declared.as_ref().is_some_and(|shape| axis < shape.sizes.rank() && shape.free >> axis & 1 != 0)
+    }
+
+    /// How the integers stand for real numbers, if they do.
+    pub fn quantization(&self) -> Option<&Quantization> {
+        self.value.quantization.as_deref()
+    }
+
+    /// The values, if the file holds them: weights and other constants.
+    pub fn constant(&self) -> Option<TensorBuf> {
+        self.value.tensor().map(TensorBuf)
+    }
+
+    /// The type that an input starts with.
+    pub(crate) fn initial_type(&self) -> TensorType {
+        self.value.with_shape(self.shape().unwrap_or_default().into())
+    }
+
+    pub(crate) fn view<'a>(&'a self, role: &'static str, tensor: TensorRef<'a>) -> TensorView<'a> {
+        TensorView::of(tensor, Label(role, &self.name))
+    }
+}
+
+/// The type and the shape, such as `float32 [?,224,224,3]`, where `?` is a free dimension.
+impl fmt::Display for TensorInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(shape) = self.shape() else { return self.dtype().fmt(f) };
+        write!(f, "{} [", self.dtype())?;
+        for (axis, size) in shape.iter().enumerate() {
+            let size: &dyn fmt::Display = if self.is_free(axis) { &"?" } else { size };
+            write!(f, "{}{size}", if axis == 0 { "" } else { "," })?;
+        }
+        f.write_str("]")
+    }
+}
+
+/// A named entry point of a model, with its own inputs and outputs.
+#[derive(Clone, Debug)]
+pub struct Signature {
+    pub(crate) name: String,
+    pub(crate) subgraph: usize,
+    pub(crate) inputs: Vec<TensorInfo>,
+    pub(crate) outputs: Vec<TensorInfo>,
+}
+
+impl Signature {
+    /// The name, such as `serving_default`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The inputs, in the order of their indices.
+    pub fn inputs(&self) -> &[TensorInfo] {
+        &self.inputs
+    }
+
+    /// The outputs, in the order of their indices.
+    pub fn outputs(&self) -> &[TensorInfo] {
+        &self.outputs
+    }
+}
+
+/// One use of an operator, as the model's file has it.
+#[derive(Clone, Copy)]
+pub struct NodeInfo<'a> {
+    pub(crate) graph: &'a Subgraph,
+    pub(crate) node: &'a Node,
+}
+
+impl<'a> NodeInfo<'a> {
+    /// The operator's name in the model's format, such as `CONV_2D`.
+    pub fn operator(&self) -> &'a str {
+        &self.node.origin.kind
+    }
+
+    /// The node's name, or its number in a format that has no names.
+    pub fn name(&self) -> &'a str {
+        &self.node.origin.label
+    }
+
+    /// The inputs. `None` is an optional one that is absent.
+    pub fn inputs(&self) -> Vec<Option<TensorInfo>> {
+        self.node.original_inputs().iter().map(|&id| Some(TensorInfo::new(self.graph, id?))).collect()
+    }
+
+    /// The outputs.
+    pub fn outputs(&self) -> Vec<TensorInfo> {
+        self.node.original_outputs().iter().map(|&id| TensorInfo::new(self.graph, id)).collect()
+    }
+
+    /// The options of a custom operator, which in `.tflite` files are usually a FlexBuffers map.
+    pub fn options(&self) -> &'a [u8] {
+        self.node.origin.options.as_deref().unwrap_or_default()
+    }
+
+    /// A number from the options of a `.tflite` builtin, or `None` where the file leaves it at its default.
+    ///
+    /// Fields count from zero in the schema's order, and `T` must be the schema's type; a `bool` is a `u8`.
+    pub fn builtin_option<T: Element>(&self, field: u16) -> Option<T> {
+        let (file, position) = self.node.origin.builtin_options.as_ref()?;
+        Table::field_bytes(file, *position, field, size_of::<T>()).map(bytemuck::pod_read_unaligned)
+    }
+
+    /// Why this build cannot run the node, and what to do about it; `None` if it has the operator.
+    pub fn unsupported(&self) -> Option<&'a str> {
+        Some(&self.node.op_as::<Missing>()?.reason)
+    }
+}
+
+impl fmt::Debug for NodeInfo<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.node.origin, f)
+    }
+}

@@ -1,0 +1,65 @@
+//! The simplified forms of a model's subgraphs, which its interpreters share along with the weights folded for them.
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use once_cell::sync::OnceCell;
+
+use crate::error::Result;
+use crate::graph::{Graph, Setup, Subgraph, ValueId};
+use crate::optimize;
+
+/// What is done to a subgraph before it is simplified.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Recipe {
+    pub subgraph: usize,
+    /// Values that become inputs, after the subgraph's own.
+    pub feeds: Vec<ValueId>,
+    /// Values that become the outputs, in place of the subgraph's own.
+    pub fetches: Option<Vec<ValueId>>,
+    /// Operators that the app supplies, whose nodes are left as stand-ins that no pass touches.
+    pub reserved: Vec<String>,
+}
+
+pub(super) struct Variants {
+    /// Kept for as long as the model.
+    whole: Vec<OnceCell<Arc<Subgraph>>>,
+    /// Kept only while in use, as there is no end to the ways of cutting a graph.
+    altered: Mutex<Vec<(Recipe, Weak<Subgraph>)>>,
+}
+
+impl Variants {
+    pub fn new(graph: &Graph) -> Self {
+        Self { whole: graph.subgraphs.iter().map(|_| OnceCell::new()).collect(), altered: Mutex::default() }
+    }
+
+    pub fn get(&self, graph: &Graph, recipe: Recipe, setup: &Setup) -> Result<Arc<Subgraph>> {
+        if recipe == (Recipe { subgraph: recipe.subgraph, ..Recipe::default() }) {
+            return self.whole[recipe.subgraph].get_or_try_init(|| recipe.follow(graph, setup)).cloned();
+        }
+        let mut altered = self.altered.lock().unwrap_or_else(PoisonError::into_inner);
+        altered.retain(|(_, variant)| variant.strong_count() > 0);
+        if let Some(variant) = altered.iter().filter(|known| known.0 == recipe).find_map(|known| known.1.upgrade()) {
+            return Ok(variant);
+        }
+        let variant = recipe.follow(graph, setup)?;
+        altered.push((recipe, Arc::downgrade(&variant)));
+        Ok(variant)
+    }
+}
+
+impl Recipe {
+    fn follow(&self, model: &Graph, setup: &Setup) -> Result<Arc<Subgraph>> {
+        let mut graph = model.subgraphs[self.subgraph].clone();
+        if !self.reserved.is_empty() {
+            optimize::reserve(&mut graph, &self.reserved);
+        }
+        if !self.feeds.is_empty() || self.fetches.is_some() {
+            optimize::cut(&mut graph, &self.feeds, self.fetches.as_deref());
+        }
+        if !self.reserved.is_empty() || self.fetches.is_some() {
+            graph.validate(model.subgraphs.len())?;
+        }
+        optimize::simplify(&mut graph, setup);
+        Ok(Arc::new(graph))
+    }
+}
