@@ -53,6 +53,11 @@ impl Interpreter {
         &self.linker.model
     }
 
+    /// How many threads an invoke may use.
+    pub fn threads(&self) -> usize {
+        self.engine.setup.pool.threads()
+    }
+
     /// The name of the instruction set that the kernels use.
     pub fn isa(&self) -> &'static str {
         self.engine.setup.isa.name()

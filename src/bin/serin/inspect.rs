@@ -1,0 +1,150 @@
+//! `serin inspect`: what a model holds, and whether this build can run it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::{Value, json};
+use serin::{InterpreterOptions, Model, TensorInfo};
+
+use crate::report::{self, printable, table};
+use crate::setup::ModelArgs;
+
+/// List a model's signatures, tensors and operators, and whatever in it is unsupported.
+#[derive(Args)]
+pub struct Inspect {
+    #[command(flatten)]
+    model: ModelArgs,
+    /// List every tensor too, as names for --fetch.
+    #[arg(long)]
+    tensors: bool,
+    /// Print JSON.
+    #[arg(long)]
+    json: bool,
+}
+
+/// The nodes of one operator.
+#[derive(Default)]
+struct Uses<'a> {
+    count: usize,
+    unsupported: BTreeSet<&'a str>,
+}
+
+struct Findings<'a> {
+    model: &'a Model,
+    operators: BTreeMap<&'a str, Uses<'a>>,
+    tensors: Option<Vec<TensorInfo>>,
+    /// Why entry points cannot be planned for the shapes that the model declares.
+    problems: BTreeSet<String>,
+}
+
+impl Inspect {
+    pub fn execute(&self, out: &mut dyn Write) -> Result<()> {
+        let model = &self.model.load()?;
+        let mut operators: BTreeMap<&str, Uses<'_>> = BTreeMap::new();
+        for node in model.nodes() {
+            let uses = operators.entry(node.operator()).or_default();
+            uses.count += 1;
+            uses.unsupported.extend(node.unsupported());
+        }
+        let tensors = self.tensors.then(|| model.tensors().collect());
+        let findings = Findings { model, operators, tensors, problems: problems(model) };
+        Ok(if self.json { report::json(out, &findings.json()) } else { findings.print(out) }?)
+    }
+}
+
+fn problems(model: &Model) -> BTreeSet<String> {
+    let names = model.signatures().iter().map(|signature| Some(signature.name()));
+    let problem = |name: Option<&str>| {
+        let mut options = InterpreterOptions::new();
+        name.map(|name| options.signature(name));
+        Some(options.create(model).and_then(|mut interpreter| interpreter.prepare()).err()?.to_string())
+    };
+    names.chain([None]).filter_map(problem).collect()
+}
+
+impl Findings<'_> {
+    fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        let model = self.model;
+        print_tensors(out, "Inputs", model.inputs())?;
+        print_tensors(out, "Outputs", model.outputs())?;
+        for signature in model.signatures() {
+            let name = printable(signature.name());
+            print_tensors(out, &format!("Inputs of signature '{name}'"), signature.inputs())?;
+            print_tensors(out, &format!("Outputs of signature '{name}'"), signature.outputs())?;
+        }
+        if let Some(tensors) = &self.tensors {
+            print_tensors(out, "Tensors", tensors)?;
+        }
+        if model.metadata_names().len() > 0 {
+            writeln!(out, "Metadata")?;
+            let size = |name| format!("{} bytes", model.metadata(name).unwrap_or_default().len());
+            table(out, "<>", model.metadata_names().map(|name| vec![name.to_owned(), size(name)]))?;
+        }
+        writeln!(out, "Operators")?;
+        let row = |(name, uses): (&&str, &Uses<'_>)| {
+            let note = if uses.unsupported.is_empty() { "" } else { "unsupported" };
+            vec![uses.count.to_string(), (*name).to_owned(), note.to_owned()]
+        };
+        table(out, "><<", self.operators.iter().map(row))?;
+        if self.problems.is_empty() {
+            return writeln!(out, "This build can run the model.");
+        }
+        self.problems.iter().try_for_each(|problem| writeln!(out, "Cannot run with the declared shapes: {problem}"))
+    }
+
+    fn json(&self) -> Value {
+        let model = self.model;
+        let signatures = model.signatures().iter().map(|signature| {
+            let (inputs, outputs) = (describe(signature.inputs()), describe(signature.outputs()));
+            json!({"name": signature.name(), "inputs": inputs, "outputs": outputs})
+        });
+        let operators = self.operators.iter();
+        let operators =
+            operators.map(|(name, uses)| json!({"name": name, "count": uses.count, "unsupported": uses.unsupported}));
+        let metadata =
+            model.metadata_names().map(|name| json!({"name": name, "bytes": model.metadata(name).map(<[u8]>::len)}));
+        let mut findings = json!({
+            "inputs": describe(model.inputs()),
+            "outputs": describe(model.outputs()),
+            "signatures": Value::from_iter(signatures),
+            "metadata": Value::from_iter(metadata),
+            "operators": Value::from_iter(operators),
+            "problems": self.problems,
+        });
+        if let Some(tensors) = &self.tensors {
+            findings["tensors"] = describe(tensors);
+        }
+        findings
+    }
+}
+
+fn print_tensors(out: &mut dyn Write, title: &str, tensors: &[TensorInfo]) -> io::Result<()> {
+    let row = |(index, tensor): (usize, &TensorInfo)| {
+        let quantization = tensor.quantization().map(|quantization| match quantization.uniform() {
+            Some((scale, zero_point)) => format!("scale {scale}, zero point {zero_point}"),
+            None => format!("{} scales along axis {}", quantization.scales().len(), quantization.axis()),
+        });
+        vec![index.to_string(), tensor.name().to_owned(), tensor.to_string(), quantization.unwrap_or_default()]
+    };
+    writeln!(out, "{title}")?;
+    table(out, "><<<", tensors.iter().enumerate().map(row))
+}
+
+fn describe(tensors: &[TensorInfo]) -> Value {
+    let describe = |tensor: &TensorInfo| {
+        let size = |(axis, &size): (usize, &usize)| if tensor.is_free(axis) { json!(-1) } else { json!(size) };
+        let quantization = tensor
+            .quantization()
+            .map(|q| json!({"scales": q.scales(), "zero_points": q.zero_points(), "axis": q.axis()}));
+        json!({
+            "name": tensor.name(),
+            "tensor_name": tensor.tensor_name(),
+            "dtype": tensor.dtype().name(),
+            "shape": tensor.shape().map(|shape| Value::from_iter(shape.iter().enumerate().map(size))),
+            "quantization": quantization,
+        })
+    };
+    tensors.iter().map(describe).collect()
+}

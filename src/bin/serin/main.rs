@@ -1,0 +1,43 @@
+//! The `serin` command. Each subcommand has its own file.
+
+mod bench;
+mod inspect;
+mod npz;
+mod report;
+mod run;
+mod setup;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Runs, inspects and times neural networks.
+#[derive(Parser)]
+#[command(name = "serin", version)]
+enum Command {
+    Run(run::Run),
+    Inspect(inspect::Inspect),
+    Bench(bench::Bench),
+}
+
+fn main() -> ExitCode {
+    env_logger::init_from_env(env_logger::Env::new().filter_or("SERIN_LOG", "warn"));
+    let out = &mut io::stdout();
+    let result = match Command::parse() {
+        Command::Run(command) => command.execute(out),
+        Command::Inspect(command) => command.execute(out),
+        Command::Bench(command) => command.execute(out),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        // A reader such as `head` has all that it wants.
+        Err(error) if error.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "serin: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! NumPy's `.npz` files: a zip of `.npy` arrays.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use flate2::bufread::DeflateDecoder;
+use npyz::{Endianness, NpyHeader, Order, TypeChar};
+use rawzip::{CompressionMethod, ZipArchive, ZipArchiveWriter};
+use serin::ndarray::{ArrayViewD, ShapeBuilder};
+use serin::{DType, TensorBuf, TensorView};
+
+/// NumPy's code for each type that both have.
+const CODES: [(DType, &str); 14] = [
+    (DType::Bool, "b1"),
+    (DType::I8, "i1"),
+    (DType::I16, "i2"),
+    (DType::I32, "i4"),
+    (DType::I64, "i8"),
+    (DType::U8, "u1"),
+    (DType::U16, "u2"),
+    (DType::U32, "u4"),
+    (DType::U64, "u8"),
+    (DType::F16, "f2"),
+    (DType::F32, "f4"),
+    (DType::F64, "f8"),
+    (DType::Complex64, "c8"),
+    (DType::Complex128, "c16"),
+];
+
+/// The arrays of a file, by name.
+pub fn read(path: &Path) -> Result<Vec<(String, TensorBuf)>> {
+    read_archive(path).with_context(|| format!("cannot read {path:?}"))
+}
+
+fn read_archive(path: &Path) -> Result<Vec<(String, TensorBuf)>> {
+    let file = fs::read(path)?;
+    let archive = ZipArchive::from_slice(&file).context("it is not an .npz file")?;
+    let (mut headers, mut arrays) = (archive.entries(), Vec::new());
+    while let Some(header) = headers.next_entry()? {
+        let name = String::from_utf8_lossy(header.file_path().as_ref()).into_owned();
+        let name = name.strip_suffix(".npy").unwrap_or(&name).to_owned();
+        let entry = archive.get_entry(header.wayfinder())?;
+        let array = match header.compression_method() {
+            CompressionMethod::STORE => read_array(&mut entry.verifying_reader(entry.data())),
+            CompressionMethod::DEFLATE => read_array(&mut entry.verifying_reader(DeflateDecoder::new(entry.data()))),
+            _ => bail!("array {name:?} is neither stored nor deflated"),
+        };
+        let array = array.with_context(|| format!("array {name:?}"))?;
+        arrays.push((name, array));
+    }
+    Ok(arrays)
+}
+
+fn read_array(reader: &mut dyn Read) -> Result<TensorBuf> {
+    let header = NpyHeader::from_reader(&mut *reader)?;
+    let npyz::DType::Plain(kind) = header.dtype() else { bail!("it holds records, which no tensor does") };
+    let shape = header.shape().iter().map(|&size| usize::try_from(size)).collect::<Result<Vec<_>, _>>()?;
+    let size = kind.num_bytes().context("it holds Python objects; save strings with dtype 'S' or 'U'")?;
+    let wanted = shape.iter().try_fold(size, |bytes, &dimension| bytes.checked_mul(dimension));
+    let wanted = wanted.filter(|_| size > 0).context("its size is out of range")?;
+    let mut bytes = Vec::new();
+    // The byte after the last is asked for too, as only the end of an entry checks its checksum.
+    reader.take((wanted as u64).saturating_add(1)).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() == wanted, "its data is not the {wanted} bytes that its shape takes");
+
+    if kind.endianness() == Endianness::Big {
+        let word = match kind.type_char() {
+            TypeChar::ByteStr => 1,
+            TypeChar::UnicodeStr => 4,
+            TypeChar::Complex => size / 2,
+            _ => size,
+        };
+        bytes.chunks_mut(word).for_each(<[u8]>::reverse);
+    }
+    if header.order() == Order::Fortran {
+        let dimensions: Vec<usize> = std::iter::once(size).chain(shape.iter().copied()).collect();
+        let element_last: Vec<usize> = (1..dimensions.len()).chain([0]).collect();
+        bytes = ArrayViewD::from_shape(dimensions.f(), &bytes)
+            .map_err(anyhow::Error::msg)?
+            .permuted_axes(element_last)
+            .iter()
+            .copied()
+            .collect();
+    }
+    let elements = bytes.chunks(size);
+    let strings: Vec<Vec<u8>> = match kind.type_char() {
+        TypeChar::ByteStr => elements.map(<[u8]>::to_vec).collect(),
+        TypeChar::UnicodeStr => elements.map(utf8).collect::<Result<_>>()?,
+        _ => {
+            let code = format!("{}{size}", kind.type_char());
+            let dtype =
+                CODES.iter().find(|known| known.1 == code).with_context(|| format!("no tensor holds {kind}"))?;
+            return Ok(TensorView::from_bytes(dtype.0, &shape, &bytes).to_buf()?);
+        }
+    };
+    let unpadded = strings.iter().map(|text| &text[..text.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1)]);
+    Ok(TensorBuf::from_strings(&shape, &unpadded.collect::<Vec<_>>())?)
+}
+
+fn utf8(utf32: &[u8]) -> Result<Vec<u8>> {
+    let chars = utf32.as_chunks().0.iter().map(|&code| char::from_u32(u32::from_le_bytes(code)));
+    Ok(chars.collect::<Option<String>>().context("a string is not valid Unicode")?.into_bytes())
+}
+
+/// Writes the arrays in order. The file is replaced whole or not at all.
+pub fn write(path: &Path, arrays: &[(String, TensorView<'_>)]) -> Result<()> {
+    let mut archive = ZipArchiveWriter::new(Vec::new());
+    for (name, array) in arrays {
+        let bytes = encode_array(array).with_context(|| format!("cannot save {name:?}"))?;
+        let (mut entry, config) = archive.new_file(format!("{name}.npy").as_str()).start()?;
+        let mut writer = config.wrap(&mut entry);
+        writer.write_all(&bytes)?;
+        let (_, descriptor) = writer.finish()?;
+        entry.finish(descriptor)?;
+    }
+    replace_file(path, &archive.finish()?).with_context(|| format!("cannot write {path:?}"))
+}
+
+fn encode_array(array: &TensorView<'_>) -> Result<Vec<u8>> {
+    let (code, data) = match (array.dtype(), CODES.iter().find(|known| known.0 == array.dtype())) {
+        (_, Some((_, code))) => (format!("<{code}"), array.bytes().to_vec()),
+        (DType::String, _) => {
+            let width = array.strings()?.map(<[u8]>::len).max().unwrap_or(0).max(1);
+            let padded = array.strings()?.flat_map(|text| text.iter().copied().chain(std::iter::repeat(0)).take(width));
+            (format!("|S{width}"), padded.collect())
+        }
+        // NumPy lacks this type, and float32 holds each of its values exactly.
+        (DType::BF16, _) => ("<f4".to_owned(), bytemuck::cast_slice(&array.to_floats()?).to_vec()),
+        (dtype, None) => bail!("NumPy has no {dtype}"),
+    };
+    let shape: String = array.shape().iter().map(|size| format!("{size},")).collect();
+    let header = format!("{{'descr': '{code}', 'fortran_order': False, 'shape': ({shape})}}");
+    // With the ten bytes before it and its newline, the header fills a multiple of 64 bytes.
+    let width = (header.len() + 11).next_multiple_of(64) - 11;
+    let header = format!("{header:width$}\n");
+    Ok([b"\x93NUMPY\x01\x00", &u16::try_from(header.len())?.to_le_bytes()[..], header.as_bytes(), &data].concat())
+}
+
+fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+        return Ok(fs::write(path, bytes)?);
+    }
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().context("it has no folder")?;
+    // Made as any new file is, since a temporary file's own permissions are for its owner alone.
+    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    file.write_all(bytes)?;
+    file.persist(&path)?;
+    Ok(())
+}

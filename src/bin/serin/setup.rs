@@ -1,0 +1,92 @@
+//! The arguments that subcommands share, and the model and interpreter that they describe.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serin::{Interpreter, InterpreterOptions, Key, Model, ModelOptions, TensorBuf};
+
+#[derive(Args)]
+pub struct ModelArgs {
+    /// The model's file.
+    pub model: PathBuf,
+    /// The weights, for a format that keeps them in a file of their own.
+    #[arg(long, value_name = "FILE")]
+    weights: Option<PathBuf>,
+}
+
+impl ModelArgs {
+    pub fn load(&self) -> Result<Model> {
+        let mut options = ModelOptions::new();
+        if let Some(weights) = &self.weights {
+            options.weights(weights);
+        }
+        Ok(options.load_file(&self.model)?)
+    }
+}
+
+#[derive(Args)]
+pub struct InterpreterArgs {
+    /// How many threads to use; 0 for one on each core.
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub threads: usize,
+    /// Run this signature, and not the primary graph.
+    #[arg(long, value_name = "NAME")]
+    pub signature: Option<String>,
+    /// Output this tensor, and not the model's outputs. Repeat it for several.
+    #[arg(long, value_name = "NAME")]
+    pub fetch: Vec<String>,
+    /// Cap the instruction set: scalar, avx2, avx512, neon, dotprod, ...
+    #[arg(long, value_name = "NAME")]
+    isa: Option<String>,
+}
+
+impl InterpreterArgs {
+    pub fn options(&self) -> InterpreterOptions {
+        let mut options = InterpreterOptions::new();
+        options.threads(self.threads);
+        if let Some(isa) = &self.isa {
+            options.isa(isa);
+        }
+        if let Some(signature) = &self.signature {
+            options.signature(signature);
+        }
+        for name in &self.fetch {
+            options.fetch(name);
+        }
+        options
+    }
+
+    /// An interpreter with `arrays` as its inputs. Each is named for an input, an input's position, or any other
+    /// tensor, which is then fed.
+    pub fn create_with(&self, model: &Model, arrays: &[(String, TensorBuf)]) -> Result<Interpreter> {
+        let inputs = match &self.signature {
+            Some(name) => model.signature(name)?.inputs(),
+            None => model.inputs(),
+        };
+        let is_input = |name: &str| inputs.iter().any(|input| input.name() == name);
+        let keys = arrays.iter().map(|(name, _)| match name.parse() {
+            Ok(index) if !is_input(name) => Key::Index(index),
+            _ => Key::Name(name),
+        });
+        let (mut keys, mut options): (Vec<Key<'_>>, _) = (keys.collect(), self.options());
+        let is_inner = |key: &Key<'_>| matches!(*key, Key::Name(name) if !is_input(name) && model.tensor(name).is_ok());
+        if keys.iter().any(is_inner) {
+            // Feeds renumber the inputs, so the positions become names.
+            for key in &mut keys {
+                if let Key::Index(index) = *key {
+                    *key = inputs.get(index).map_or(*key, |input| Key::Name(input.name()));
+                }
+                if let Key::Name(name) = key {
+                    options.feed(name);
+                }
+            }
+        }
+        let mut interpreter = options.create(model)?;
+        interpreter.check_inputs(&keys)?;
+        for (key, (_, array)) in keys.into_iter().zip(arrays) {
+            interpreter.set_input(key, array.view())?;
+        }
+        Ok(interpreter)
+    }
+}
