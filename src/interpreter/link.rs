@@ -46,8 +46,9 @@ impl Linker {
     }
 
     fn simplified(&self, mut recipe: Recipe, engine: &Engine) -> Result<Arc<Subgraph>> {
-        let nodes = &self.model.graph().subgraphs[recipe.subgraph].nodes;
-        let is_used = |name: &&String| nodes.iter().any(|node| node.origin.kind == **name);
+        // In any subgraph, because calls are inlined.
+        let nodes = self.model.graph().subgraphs.iter().flat_map(|graph| &graph.nodes);
+        let is_used = |name: &&String| nodes.clone().any(|node| node.origin.kind == **name);
         recipe.reserved = self.resolver.names().filter(is_used).cloned().collect();
         self.model.simplified(recipe, &engine.setup)
     }

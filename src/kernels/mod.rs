@@ -2,10 +2,12 @@
 #![allow(unsafe_code)]
 
 mod clamp;
+pub(crate) mod combine;
 pub(crate) mod copy;
 pub(crate) mod farmhash;
 pub(crate) mod fft;
 mod isa;
+pub(crate) mod random;
 pub(crate) mod sentencepiece;
 pub(crate) mod simd;
 mod window;

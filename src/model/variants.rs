@@ -59,6 +59,7 @@ impl Recipe {
         if !self.reserved.is_empty() || self.fetches.is_some() {
             graph.validate(model.subgraphs.len())?;
         }
+        optimize::inline_calls(&mut graph, &model.subgraphs, &self.reserved);
         optimize::simplify(&mut graph, setup);
         Ok(Arc::new(graph))
     }

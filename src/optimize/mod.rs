@@ -2,9 +2,12 @@
 
 mod cut;
 mod fold;
+mod inline;
 mod prune;
 
 pub(crate) use cut::{cut, reserve};
+
+pub(crate) use inline::inline_calls;
 
 use crate::error::Result;
 use crate::graph::{Setup, Subgraph};

@@ -5,6 +5,7 @@ mod custom;
 mod names;
 mod node;
 mod schema;
+mod sparse;
 mod tensors;
 
 use std::collections::HashMap;
@@ -30,10 +31,11 @@ pub(crate) fn import(bytes: &Bytes) -> Result<Graph> {
         bytes,
         buffers: root.tables(model::BUFFERS)?,
         codes: root.tables(model::OPERATOR_CODES)?.into_iter().map(Code::read).collect::<Result<_>>()?,
+        subgraphs: root.tables(model::SUBGRAPHS)?,
         resources: HashMap::new(),
     };
     let mut graph = Graph::default();
-    for (index, table) in root.tables(model::SUBGRAPHS)?.into_iter().enumerate() {
+    for (index, table) in file.subgraphs.clone().into_iter().enumerate() {
         graph.subgraphs.push(read_subgraph(&mut file, index, table)?);
     }
     graph.signatures = root.tables(model::SIGNATURE_DEFS)?.into_iter().map(read_signature).collect::<Result<_>>()?;
@@ -50,6 +52,7 @@ struct File<'a> {
     bytes: &'a Bytes,
     buffers: Vec<Table<'a>>,
     codes: Vec<Code>,
+    subgraphs: Vec<Table<'a>>,
     /// The number given to each named piece of state.
     resources: HashMap<Vec<u8>, i32>,
 }

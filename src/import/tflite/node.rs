@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::names::BUILTIN_NAMES;
-use super::schema::{operator, operator_code};
+use super::schema::{operator, operator_code, subgraph};
 use super::{File, builtins, custom, tensors};
 use crate::error::{ErrorKind, Result, err};
 use crate::graph::{Node, Operator, Origin, Subgraph, Value, ValueId};
@@ -60,6 +60,8 @@ pub(super) struct NodeReader<'a> {
     pub followers: Vec<Node>,
     pub origin: Arc<Origin>,
     resources: &'a mut HashMap<Vec<u8>, i32>,
+    codes: &'a [Code],
+    subgraphs: &'a [Table<'a>],
 }
 
 impl NodeReader<'_> {
@@ -85,6 +87,15 @@ impl NodeReader<'_> {
     pub fn resource(&mut self, name: &[u8]) -> i32 {
         let next = self.resources.len() as i32;
         *self.resources.entry(name.to_vec()).or_insert(next)
+    }
+
+    /// The names of the operators in one of the file's subgraphs.
+    pub fn operators_of(&self, index: usize) -> Result<Vec<&str>> {
+        let missing = || err!(InvalidModel, "subgraph {index}, or one of its operators, does not exist");
+        let name = |table: Table<'_>| {
+            Ok(&*self.codes.get(table.get::<u32>(operator::CODE)? as usize).ok_or_else(missing)?.name)
+        };
+        self.subgraphs.get(index).ok_or_else(missing)?.tables(subgraph::OPERATORS)?.into_iter().map(name).collect()
     }
 
     /// An `ActivationFunctionType` option. As in LiteRT, the two that are not clamps have no effect.
@@ -125,7 +136,8 @@ pub(super) fn read(
     origin.builtin_options = builtin_options(table)?.position().map(|position| (file.bytes.clone(), position));
     origin.wiring = Some(read_wiring(table, tensors).map_err(|error| error.within(&origin))?);
     let origin = Arc::new(origin);
-    read_node(table, code, &origin, tensors, graph, &mut file.resources).map_err(|error| error.within(&origin))
+    read_node(table, code, &origin, tensors, graph, &mut file.resources, (&file.codes, &file.subgraphs))
+        .map_err(|error| error.within(&origin))
 }
 
 fn builtin_options(table: Table<'_>) -> Result<Table<'_>> {
@@ -150,6 +162,7 @@ fn read_node(
     tensors: usize,
     graph: &mut Subgraph,
     resources: &mut HashMap<Vec<u8>, i32>,
+    (codes, subgraphs): (&[Code], &[Table<'_>]),
 ) -> Result<()> {
     let (inputs, outputs) = origin.wiring.clone().unwrap_or_default();
     let mut reader = NodeReader {
@@ -161,6 +174,8 @@ fn read_node(
         followers: Vec::new(),
         origin: origin.clone(),
         resources,
+        codes,
+        subgraphs,
     };
     let op = match code.import.map_or_else(|| Err(err!(Unsupported, "{}", advice(code))), |import| import(&mut reader))
     {

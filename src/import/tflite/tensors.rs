@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::File;
-use super::schema::{quantization, tensor};
-use crate::error::{Result, ensure, err};
+use super::schema::{blockwise, quantization, tensor};
+use super::{File, sparse};
+use crate::error::{Error, Result, bail, ensure, err};
 use crate::graph::{DeclaredShape, Subgraph, Value, ValueId};
 use crate::import::flatbuffer::Table;
-use crate::tensor::{DType, Quantization, Shape, Tensor};
+use crate::tensor::{Bytes, DType, Quantization, Shape, Tensor};
 
 /// The element type with this number in the schema, which is not its `TfLiteType` number.
 pub(super) fn dtype(code: i8) -> Result<DType> {
@@ -28,10 +28,20 @@ pub(super) fn id(index: i32, count: usize) -> Result<ValueId> {
 pub(super) fn read_all(file: &File<'_>, tensors: &[Table<'_>], graph: &mut Subgraph) -> Result<()> {
     for &table in tensors {
         let name = table.string(tensor::NAME)?;
-        let value = read(file, table, &name);
-        graph.add_value(value.map_err(|error| error.within(&format_args!("tensor '{}'", name.escape_debug())))?);
+        graph.add_value(read(file, table, &name).map_err(|error| about(error, &name))?);
+    }
+    // Scales in blocks are tensors themselves, and may come later.
+    for (&table, index) in tensors.iter().zip(0..) {
+        let blocks = read_blocks(table.table(tensor::QUANTIZATION)?, graph, ValueId(index));
+        if let Some(blocks) = blocks.map_err(|error| about(error, &graph.values[index].name))? {
+            graph.values[index].quantization = Some(Arc::new(blocks));
+        }
     }
     Ok(())
+}
+
+fn about(error: Error, name: &str) -> Error {
+    error.within(&format_args!("tensor '{}'", name.escape_debug()))
 }
 
 /// Makes constants of the empty tensors that nothing writes: a file cannot tell those from computed ones.
@@ -54,8 +64,15 @@ fn read(file: &File<'_>, table: Table<'_>, name: &str) -> Result<Value> {
     let sizes: Vec<i64> = table.vector::<i32>(tensor::SHAPE)?.into_iter().map(i64::from).collect();
     let declared = read_declared_shape(table, &sizes)?;
     value.quantization = read_quantization(table.table(tensor::QUANTIZATION)?, &declared.sizes)?.map(Arc::new);
-    if let Some(bytes) = file.buffer(table.get(tensor::BUFFER)?)? {
+    let layout = table.table(tensor::SPARSITY)?;
+    let stored = match file.buffer(table.get(tensor::BUFFER)?)? {
+        // A sparse tensor of zeros has no values.
+        None if layout.is_present() => Some(Bytes::copy_of(&[])?),
+        stored => stored,
+    };
+    if let Some(bytes) = stored {
         let ty = value.with_shape(Shape::from_signed(&sizes)?);
+        let bytes = if layout.is_present() { sparse::densify(layout, &ty, &bytes)? } else { bytes };
         let (size, len) = (if ty.dtype.is_sized() { ty.byte_size()? } else { bytes.len() }, bytes.len());
         let bytes = bytes.slice(0, size).ok_or_else(|| err!(InvalidModel, "{ty} takes {size} bytes, got {len}"))?;
         let Tensor { ty, bytes } = Tensor::new(ty, bytes)?;
@@ -93,4 +110,35 @@ fn read_quantization(table: Table<'_>, shape: &Shape) -> Result<Option<Quantizat
     let fits = count == 1 || shape.get(axis) == Some(&count);
     ensure!(fits, InvalidModel, "has {count} scales along axis {axis} of shape {shape}");
     Ok(Some(Quantization { scales, zero_points, axis, block_size: 0 }))
+}
+
+/// The quantisation of a tensor that has a scale for each block of a row.
+fn read_blocks(table: Table<'_>, graph: &Subgraph, of: ValueId) -> Result<Option<Quantization>> {
+    const BLOCKWISE: u8 = 2;
+    if table.get::<u8>(quantization::DETAILS_KIND)? != BLOCKWISE {
+        return Ok(None);
+    }
+    let details = table.table(quantization::DETAILS)?;
+    let (shape, block_size) =
+        (graph[of].declared.clone().unwrap_or_default().sizes, details.size_or(blockwise::BLOCK_SIZE, 0)?);
+    let divides =
+        block_size > 0 && shape.elements() > 0 && shape.last().is_some_and(|row| row.is_multiple_of(block_size));
+    ensure!(divides, InvalidModel, "the rows of shape {shape} do not divide into blocks of {block_size}");
+    let count = shape.elements() / block_size;
+    let constant = |field| {
+        let tensor = graph.values.get(details.get::<u32>(field)? as usize).and_then(Value::tensor);
+        Ok::<_, Error>(tensor.filter(|tensor| tensor.ty.shape.elements() == count))
+    };
+    let scales = match constant(blockwise::SCALES)? {
+        Some(scales) if scales.ty.dtype == DType::F16 => {
+            scales.values::<half::f16>().iter().map(|scale| scale.to_f32()).collect()
+        }
+        Some(scales) if scales.ty.dtype == DType::BF16 => {
+            scales.values::<half::bf16>().iter().map(|scale| scale.to_f32()).collect()
+        }
+        Some(scales) if scales.ty.dtype == DType::F32 => scales.values().to_vec(),
+        _ => bail!(InvalidModel, "its scales are not a constant of {count} floats"),
+    };
+    // As in LiteRT, blocks are symmetric: files leave the field for zero points at -1 or at its default.
+    Ok(Some(Quantization { scales, zero_points: vec![0; count], axis: 0, block_size }))
 }

@@ -76,7 +76,7 @@ fn gather(
                 for (pick, tuple) in picks[..count].iter_mut().zip(batch * count..) {
                     *pick = match sizes[..] {
                         [size] => indices.below(tuple, size)?,
-                        _ => indices.tuple(tuple, &sizes)?,
+                        _ => indices.flatten(tuple * sizes.rank(), &sizes)?,
                     } as u32;
                 }
                 gather_runs(inputs.io.pool(), &data[batch * table..], sizes.elements(), run, &picks[..count], output);

@@ -6,7 +6,7 @@ use crate::tensor::{DType, cast};
 
 /// An input that holds indices.
 #[derive(Clone, Copy)]
-pub(super) struct IndexInput {
+pub(crate) struct IndexInput {
     input: usize,
     dtype: DType,
 }
@@ -36,7 +36,7 @@ impl IndexInput {
 
 /// The values of an [`IndexInput`] in one run.
 #[derive(Clone, Copy)]
-pub(super) enum Indices<'a> {
+pub(crate) enum Indices<'a> {
     I32(&'a [i32]),
     I64(&'a [i64]),
     Other(DType, &'a [u8]),
@@ -58,10 +58,10 @@ impl Indices<'_> {
         position(self.get(at), size)
     }
 
-    /// The row-major position in a tensor of `sizes` that the numbered tuple of indices names.
+    /// The row-major position in a tensor of `sizes` that the indices from `first` on name.
     #[inline]
-    pub fn tuple(self, tuple: usize, sizes: &[usize]) -> Result<usize> {
-        let mut indices = (tuple * sizes.len()..).zip(sizes);
+    pub fn flatten(self, first: usize, sizes: &[usize]) -> Result<usize> {
+        let mut indices = (first..).zip(sizes);
         indices.try_fold(0, |outer, (at, &size)| Ok(outer * size + self.below(at, size)?))
     }
 }
@@ -97,4 +97,27 @@ pub(super) fn sizes(values: &[i64]) -> Result<Vec<usize>> {
         Ok(value as usize)
     };
     values.iter().map(size).collect()
+}
+
+/// Marks the `axes` of a tensor of `rank` dimensions. Each must exist and be given once.
+pub(super) fn axis_set(axes: &[i64], rank: usize) -> Result<Vec<bool>> {
+    let mut set = vec![false; rank];
+    for &axis in axes {
+        let is_new = position(axis, rank).is_ok_and(|axis| !std::mem::replace(&mut set[axis], true));
+        ensure!(is_new, InvalidModel, "{axes:?} are not distinct dimensions of a tensor of rank {rank}");
+    }
+    Ok(set)
+}
+
+/// Steps a row-major index within `sizes`, and says whether there was a next one.
+pub(super) fn advance(index: &mut [usize], sizes: &[usize]) -> bool {
+    index.iter_mut().zip(sizes).rev().any(|(at, &size)| {
+        *at = if *at + 1 < size { *at + 1 } else { 0 };
+        *at != 0
+    })
+}
+
+/// The position of an index in a tensor with these strides.
+pub(super) fn offset(index: &[usize], strides: &[usize]) -> usize {
+    index.iter().zip(strides).map(|(at, stride)| at * stride).sum()
 }

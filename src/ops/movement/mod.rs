@@ -2,25 +2,38 @@
 
 mod blocks;
 mod carrier;
+mod diagonal;
 mod fill;
 mod gather;
 mod indices;
 mod join;
 mod moves;
 mod pad;
+mod reduce_window;
 mod reorder;
 mod reshape;
+mod scatter;
 mod shape;
 mod slice;
+mod sparse;
 mod split;
+#[cfg(test)]
+mod tests;
+mod windows;
 
 pub(crate) use blocks::{BatchToSpace, DepthToSpace, SpaceToBatch, SpaceToDepth};
-pub(crate) use fill::{Fill, ZerosLike};
+pub(crate) use diagonal::{MatrixDiag, MatrixSetDiag};
+pub(crate) use fill::{Fill, Range, ZerosLike};
 pub(crate) use gather::{Gather, GatherNd};
+pub(crate) use indices::IndexInput;
 pub(crate) use join::{Concat, Pack};
 pub(crate) use pad::{Dilate, MirrorPad, Pad, Spacing, Spread};
+pub(crate) use reduce_window::ReduceWindow;
 pub(crate) use reorder::{BroadcastTo, Reverse, ReverseSequence, Tile, Transpose};
 pub(crate) use reshape::{Bitcast, ExpandDims, Identity, Reshape, Squeeze};
+pub(crate) use scatter::ScatterNd;
 pub(crate) use shape::{BroadcastArgs, Measure};
 pub(crate) use slice::{DynamicUpdateSlice, Slice, StridedSlice};
+pub(crate) use sparse::{OneHot, SparseToDense, Where, is_zero};
 pub(crate) use split::{Split, SplitV, Unpack};
+pub(crate) use windows::{GatherWindows, ScatterWindows, WindowIndexing};

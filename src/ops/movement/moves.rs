@@ -37,6 +37,16 @@ impl Region {
         Self { from, to, axes: axes.into() }
     }
 
+    /// All of a tensor, in order.
+    pub fn whole(shape: &Shape) -> Self {
+        Self::new(0, 0, &[Axis::new(shape.elements(), 1, 1)])
+    }
+
+    /// One element, into all of a tensor.
+    pub fn filling(shape: &Shape) -> Self {
+        Self::new(0, 0, &[Axis::new(shape.elements(), 0, 1)])
+    }
+
     /// A box of `sizes` at the start of tensors with these strides.
     pub fn between(sizes: &[usize], from: &[usize], to: &[usize]) -> Self {
         let axes = (0..sizes.len()).map(|axis| Axis::new(sizes[axis], from[axis], to[axis])).collect();
@@ -121,8 +131,9 @@ impl<'a> Moves<'a> {
 
     /// Sets all of the latest output to one element.
     pub fn fill(&mut self, source: Source) {
-        let len = self.shapes.last().map_or(0, Shape::elements);
-        self.add(source, &Region::new(0, 0, &[Axis::new(len, 0, 1)]));
+        if let Some(region) = self.shapes.last().map(Region::filling) {
+            self.add(source, &region);
+        }
     }
 
     pub fn finish(self) -> Result<Prepared> {

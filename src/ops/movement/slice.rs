@@ -7,7 +7,6 @@ use super::indices::{self, IndexInput, position};
 use super::moves::{Moves, Region};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Io, Operator, Prepare, Prepared};
-use crate::kernels::copy::Axis;
 use crate::tensor::Shape;
 
 /// Inputs: the data, the box's first corner, and its sizes, where -1 reaches to the end.
@@ -176,7 +175,7 @@ impl Operator for DynamicUpdateSlice {
         let fits = update.rank() == shape.rank() && update.iter().zip(shape.iter()).all(|(part, whole)| part <= whole);
         ensure!(fits, ShapeMismatch, "the update {update} does not fit in {shape}");
         let begin = IndexInput::with_len(cx, 2, shape.rank())?;
-        let keep = Region::new(0, 0, &[Axis::new(shape.elements(), 1, 1)]).copy(cx, carrier);
+        let keep = Region::whole(&shape).copy(cx, carrier);
         let replace = Region::between(&update, &update.strides(), &strides).copy(cx, carrier);
         carrier.prepare(
             cx,

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::error::{Result, ensure};
-use crate::graph::Operator;
+use crate::error::{Result, bail, ensure};
+use crate::graph::{Operator, Value, ValueId};
 use crate::import::tflite::node::{NodeReader, Row, op};
 use crate::kernels::Clamp;
+use crate::kernels::combine::Combine;
+use crate::ops::embedding::{QuantizedEmbedding, SparseEmbedding};
+use crate::ops::hashtable::{SortedLookup, Unique};
 use crate::ops::movement::*;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Shape, Tensor, TensorType};
 
 pub(super) const ROWS: &[Row] = &[
     ("BATCH_TO_SPACE_ND", |_| op(BatchToSpace)),
@@ -18,25 +21,47 @@ pub(super) const ROWS: &[Row] = &[
         ensure!(node.clamp(1)? == Clamp::NONE, Unsupported, "a concatenation cannot have a fused activation");
         op(Concat { axis: int(node, 0)? })
     }),
+    ("DENSIFY", |_| op(Identity)),
     ("DEPTH_TO_SPACE", |node| op(DepthToSpace { block: node.options.size_or(0, 0)? })),
     ("DILATE", |_| op(Dilate)),
     ("DYNAMIC_UPDATE_SLICE", |_| op(DynamicUpdateSlice)),
+    ("EMBEDDING_LOOKUP", |node| {
+        node.inputs.reverse();
+        let dtype = |id: Option<ValueId>| id.map(|id| node.graph[id].dtype);
+        match dtype(node.inputs.first().copied().flatten()) == dtype(node.outputs.first().copied()) {
+            true => op(Gather { axis: 0, batch_dims: 0 }),
+            false => op(QuantizedEmbedding),
+        }
+    }),
+    ("EMBEDDING_LOOKUP_SPARSE", |node| match node.options.get::<u8>(0)? {
+        0 => op(SparseEmbedding::Sum),
+        1 => op(SparseEmbedding::Mean),
+        2 => op(SparseEmbedding::RootSumOfSquares),
+        other => bail!(Unsupported, "combiner {other} is unknown"),
+    }),
     ("EXPAND_DIMS", |_| op(ExpandDims)),
     ("FILL", |_| op(Fill)),
     ("GATHER", |node| op(Gather { axis: int(node, 0)?, batch_dims: int(node, 1)? })),
     ("GATHER_ND", |_| op(GatherNd)),
+    ("HASHTABLE_LOOKUP", |_| op(SortedLookup)),
+    ("MATRIX_DIAG", |_| op(MatrixDiag)),
+    ("MATRIX_SET_DIAG", |_| op(MatrixSetDiag)),
     ("MIRROR_PAD", |node| op(MirrorPad { symmetric: node.options.flag(0)? })),
+    ("ONE_HOT", |node| op(OneHot { axis: int(node, 0)? })),
     ("PACK", |node| op(Pack { axis: int(node, 1)? })),
     ("PAD", |_| op(Pad)),
     ("PADV2", |_| op(Pad)),
+    ("RANGE", |_| op(Range)),
     ("RANK", |_| op(Measure::Rank)),
     ("RESHAPE", reshape),
     ("REVERSE_SEQUENCE", |node| op(ReverseSequence { sequence_axis: int(node, 0)?, batch_axis: int(node, 1)? })),
     ("REVERSE_V2", |_| op(Reverse)),
+    ("SCATTER_ND", scatter_nd),
     ("SHAPE", |_| op(Measure::Shape)),
     ("SLICE", |_| op(Slice)),
     ("SPACE_TO_BATCH_ND", |_| op(SpaceToBatch)),
     ("SPACE_TO_DEPTH", |node| op(SpaceToDepth { block: node.options.size_or(0, 0)? })),
+    ("SPARSE_TO_DENSE", |_| op(SparseToDense)),
     ("SPLIT", |node| {
         node.inputs.reverse();
         op(Split)
@@ -55,7 +80,9 @@ pub(super) const ROWS: &[Row] = &[
     }),
     ("TILE", |_| op(Tile)),
     ("TRANSPOSE", |_| op(Transpose)),
+    ("UNIQUE", |_| op(Unique)),
     ("UNPACK", |node| op(Unpack { axis: int(node, 1)? })),
+    ("WHERE", |_| op(Where)),
     ("ZEROS_LIKE", |_| op(ZerosLike)),
 ];
 
@@ -82,4 +109,14 @@ fn reshape(node: &mut NodeReader<'_>) -> Result<Arc<dyn Operator>> {
         node.inputs.push(Some(shape));
     }
     op(Reshape)
+}
+
+/// Adds the updates to a tensor of zeros.
+fn scatter_nd(node: &mut NodeReader<'_>) -> Result<Arc<dyn Operator>> {
+    let [Some(indices), Some(updates), Some(shape)] = node.inputs[..] else { bail!(InvalidModel, "wants 3 inputs") };
+    let dtype = node.graph[updates].dtype;
+    let zero = node.add_constant(Tensor::zeros(TensorType::new(dtype, Shape::scalar()))?);
+    let zeros = node.graph.add_node(Fill, &[shape, zero], Value::new("", dtype), &node.origin);
+    node.inputs = vec![Some(zeros), Some(indices), Some(updates)];
+    op(ScatterNd { combine: Combine::Add })
 }

@@ -1,5 +1,39 @@
 //! Control flow, variables, tables and random numbers.
 
-use crate::import::tflite::node::Row;
+use crate::error::Result;
+use crate::import::tflite::node::{NodeReader, Row, op};
+use crate::ops::control::{CallOnce, If, While};
+use crate::ops::hashtable::{HashtableFind, HashtableImport, HashtableSize};
+use crate::ops::random::{Multinomial, Random, Stream};
+use crate::ops::variable::{AssignVariable, Handle, ReadVariable};
+use crate::tensor::Shape;
 
-pub(super) const ROWS: &[Row] = &[];
+pub(super) const ROWS: &[Row] = &[
+    ("ASSIGN_VARIABLE", |_| op(AssignVariable)),
+    ("CALL_ONCE", |node| op(CallOnce { body: node.options.size_or(0, 0)? })),
+    ("HASHTABLE", |node| op(Handle { id: node.options.get(0)?, shape: [1].into() })),
+    ("HASHTABLE_FIND", |_| op(HashtableFind)),
+    ("HASHTABLE_IMPORT", |_| op(HashtableImport)),
+    ("HASHTABLE_SIZE", |_| op(HashtableSize)),
+    ("IF", |node| op(If { then_branch: node.options.size_or(0, 0)?, else_branch: node.options.size_or(1, 0)? })),
+    ("MULTINOMIAL", |node| op(Multinomial { stream: stream(node)? })),
+    ("RANDOM_STANDARD_NORMAL", |node| op(Random { stream: stream(node)?, normal: true })),
+    ("RANDOM_UNIFORM", |node| op(Random { stream: stream(node)?, normal: false })),
+    ("READ_VARIABLE", |node| op(ReadVariable { shape: fixed_shape(node, 0) })),
+    ("VAR_HANDLE", |node| {
+        let name = [b"variable", node.options.bytes(0)?, node.options.bytes(1)?].join(&0);
+        op(Handle { id: node.resource(&name), shape: Shape::scalar() })
+    }),
+    ("WHILE", |node| op(While { condition: node.options.size_or(0, 0)?, body: node.options.size_or(1, 0)? })),
+];
+
+/// The shape that the file declares for an output, if it has no free dimension.
+pub(super) fn fixed_shape(node: &NodeReader<'_>, output: usize) -> Option<Shape> {
+    let declared = node.graph[*node.outputs.get(output)?].declared.as_ref()?;
+    (declared.free == 0).then(|| declared.sizes.clone())
+}
+
+fn stream(node: &mut NodeReader<'_>) -> Result<Stream> {
+    let name = format!("stream {}", node.origin.label);
+    Ok(Stream { id: node.resource(name.as_bytes()).into(), seeds: [node.options.get(0)?, node.options.get(1)?] })
+}

@@ -1,0 +1,160 @@
+//! Operators that run other subgraphs.
+
+use crate::error::{Result, ensure, err};
+use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::tensor::{DType, Tensor, TensorType};
+
+/// The inputs that a node hands to a subgraph.
+struct Arguments {
+    first: usize,
+    types: Vec<TensorType>,
+}
+
+impl Arguments {
+    fn from(cx: &Prepare<'_>, first: usize) -> Result<Self> {
+        let types = (first..cx.input_count()).map(|index| cx.input(index).cloned()).collect::<Result<_>>()?;
+        Ok(Self { first, types })
+    }
+
+    fn take(&self, io: &Io<'_>) -> Result<Vec<Tensor>> {
+        let tensor = |(ty, index): (&TensorType, usize)| Ok(Tensor { ty: ty.clone(), bytes: io.shared(index)? });
+        self.types.iter().zip(self.first..).map(tensor).collect()
+    }
+}
+
+fn set_outputs(io: &Io<'_>, results: Vec<Tensor>) -> Result<()> {
+    results.into_iter().enumerate().try_for_each(|(index, tensor)| io.set_output(index, tensor))
+}
+
+/// Runs the subgraph that `choose` names on the inputs from `first` on.
+fn call(cx: &Prepare<'_>, first: usize, choose: Box<dyn Fn(&Io<'_>) -> usize + Send>) -> Result<Prepared> {
+    let arguments = Arguments::from(cx, first)?;
+    Ok(Prepared::dynamic(move |io| {
+        let mut results = Vec::new();
+        io.host().call(choose(io), &arguments.take(io)?, &mut results)?;
+        set_outputs(io, results)
+    }))
+}
+
+fn expect_selector(cx: &Prepare<'_>, dtype: DType) -> Result<()> {
+    let selector = cx.input_of(0, &[dtype])?;
+    ensure!(selector.shape.elements() == 1, ShapeMismatch, "input 0 wants one value, got {selector}");
+    Ok(())
+}
+
+/// Writes the methods that say which subgraphs an operator calls, any of which may change state.
+macro_rules! calls {
+    (|$self:ident| $subgraphs:expr) => {
+        fn subgraphs(&$self) -> Vec<usize> {
+            $subgraphs
+        }
+
+        fn has_effects(&self) -> bool {
+            true
+        }
+    };
+}
+
+/// Runs a subgraph on its inputs. Most calls are inlined, and never run as such.
+pub(crate) struct Call {
+    pub body: usize,
+}
+
+impl Operator for Call {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let body = self.body;
+        call(cx, 0, Box::new(move |_| body))
+    }
+
+    calls!(|self| vec![self.body]);
+}
+
+/// Inputs: a `bool`, then the inputs of the branch that it chooses.
+pub(crate) struct If {
+    pub then_branch: usize,
+    pub else_branch: usize,
+}
+
+impl Operator for If {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        expect_selector(cx, DType::Bool)?;
+        let Self { then_branch, else_branch } = *self;
+        call(cx, 1, Box::new(move |io| if io.input::<u8>(0)[0] != 0 { then_branch } else { else_branch }))
+    }
+
+    calls!(|self| vec![self.then_branch, self.else_branch]);
+}
+
+/// Inputs: the `int32` number of a branch, then its inputs. A number out of range chooses the last.
+pub(crate) struct Case {
+    pub branches: Vec<usize>,
+}
+
+impl Operator for Case {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        expect_selector(cx, DType::I32)?;
+        let branches = self.branches.clone();
+        let last = *branches.last().ok_or_else(|| err!(InvalidModel, "has no branch"))?;
+        call(cx, 1, Box::new(move |io| branches.get(io.input::<u32>(0)[0] as usize).copied().unwrap_or(last)))
+    }
+
+    calls!(|self| self.branches.clone());
+}
+
+/// Replaces its inputs with the results of `body` for as long as `condition` holds of them. Their shapes may change.
+pub(crate) struct While {
+    pub condition: usize,
+    pub body: usize,
+}
+
+impl Operator for While {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(0..=usize::MAX, cx.input_count())?;
+        let (arguments, &Self { condition, body }) = (Arguments::from(cx, 0)?, self);
+        // Kept between runs, so that the subgraphs can reuse the buffers in them.
+        let (mut verdict, mut next) = (Vec::new(), Vec::new());
+        Ok(Prepared::dynamic(move |io| {
+            let mut values = arguments.take(io)?;
+            loop {
+                io.host().call(condition, &values, &mut verdict)?;
+                match &verdict[..] {
+                    [Tensor { ty, bytes }] if ty.dtype == DType::Bool && bytes.len() == 1 => {
+                        if bytes[0] == 0 {
+                            return set_outputs(io, values);
+                        }
+                    }
+                    _ => return Err(err!(InvalidModel, "the condition must give one bool")),
+                }
+                io.host().call(body, &values, &mut next)?;
+                std::mem::swap(&mut values, &mut next);
+            }
+        }))
+    }
+
+    calls!(|self| vec![self.condition, self.body]);
+}
+
+/// Runs a subgraph that sets up variables and tables: in the first invoke, and again after a reset.
+pub(crate) struct CallOnce {
+    pub body: usize,
+}
+
+#[derive(Default)]
+struct HasRun(bool);
+
+impl Operator for CallOnce {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(0..=0, 0)?;
+        let body = self.body;
+        Ok(Prepared::multiple(Vec::new(), move |io| {
+            let mut host = io.host();
+            if !host.state().entry::<HasRun>(body as i64).0 {
+                host.call(body, &[], &mut Vec::new())?;
+                host.state().entry::<HasRun>(body as i64).0 = true;
+            }
+            Ok(())
+        }))
+    }
+
+    calls!(|self| vec![self.body]);
+}

@@ -1,0 +1,55 @@
+//! Reduces a sliding window over any number of dimensions.
+
+use super::indices::{self, advance, offset};
+use super::moves::Region;
+use super::scatter::combining;
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::combine::Combine;
+use crate::tensor::{Dims, Shape};
+
+/// Inputs: the data, the value to start from, and for each dimension the window's size, stride and dilation.
+pub(crate) struct ReduceWindow {
+    pub combine: Combine,
+}
+
+impl Operator for ReduceWindow {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(5..=5, 1)?;
+        let (carrier, input, combine) = (combining(cx, self.combine)?, &cx.input(0)?.shape, self.combine);
+        carrier.scalar(cx, 1)?;
+        let positive = |index: usize| {
+            let values = indices::sizes(&indices::exactly(cx, index, input.rank())?)?;
+            ensure!(!values.contains(&0), InvalidValue, "a window's sizes, strides and dilations cannot be {values:?}");
+            Ok(values)
+        };
+        let (window, steps, dilations, strides) = (positive(2)?, positive(3)?, positive(4)?, input.strides());
+        let places = |axis: usize| {
+            let reach = (window[axis] - 1).saturating_mul(dilations[axis]).saturating_add(1);
+            input[axis].checked_sub(reach).map_or(0, |room| room / steps[axis] + 1)
+        };
+        let shape: Shape = (0..input.rank()).map(places).collect();
+        // A factor that is larger than its dimension is never used.
+        let scaled = |factors: &[usize]| -> Shape {
+            (0..input.rank()).map(|axis| strides[axis] * factors[axis].min(input[axis])).collect()
+        };
+        // One position of the window, for every place of the window at once.
+        let (sample, taps) = (Region::between(&shape, &scaled(&steps), &shape.strides()), scaled(&dilations));
+        let (sample, fill) = (sample.copy(cx, carrier), Region::filling(&shape).copy(cx, carrier));
+        let bytes = carrier.check(&shape)?;
+        let prepared = Prepared::new(shape, move |io| {
+            let (input, output, samples) = (io.input::<u8>(0), io.output::<u8>(0), &mut io.scratch::<u8>()[..bytes]);
+            fill.run(io.pool(), io.input(1), output);
+            let mut tap = Dims::from_elem(0, window.len());
+            let mut has_next = bytes > 0;
+            while has_next {
+                sample.run(io.pool(), &input[offset(&tap, &taps) * carrier.size..], samples);
+                combine.apply(carrier.dtype, output, samples);
+                io.host().check_cancelled()?;
+                has_next = advance(&mut tap, &window);
+            }
+            Ok(())
+        });
+        Ok(prepared.with_scratch(bytes))
+    }
+}

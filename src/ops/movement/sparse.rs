@@ -1,0 +1,106 @@
+//! From the places of a few elements to a dense tensor, and back.
+
+use super::carrier::Carrier;
+use super::indices::{self, IndexInput};
+use super::moves::Region;
+use super::reshape::with_new_axis;
+use crate::error::{Result, bail, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::tensor::{DType, Shape, Tensor, TensorType, cast_mut};
+
+/// Inputs: indices, the size of the new dimension, the value at an index, and the value elsewhere. An index out of
+/// range marks nothing.
+pub(crate) struct OneHot {
+    pub axis: i64,
+}
+
+impl Operator for OneHot {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(4..=4, 1)?;
+        let (carrier, hot) = (Carrier::of(cx, 2)?, IndexInput::new(cx, 0)?);
+        carrier.scalar(cx, 2)?;
+        carrier.scalar(cx, 3)?;
+        let (shape, axis) = with_new_axis(&cx.input(0)?.shape, self.axis, indices::sizes(&[cx.int(1)?])?[0])?;
+        carrier.check(&shape)?;
+        let ((outer, depth, inner), fill) = (shape.split_at_axis(axis), Region::filling(&shape).copy(cx, carrier));
+        carrier.prepare(
+            cx,
+            vec![shape],
+            Box::new(move |inputs, _, output| {
+                let (hot, on) = (hot.read(inputs.io), inputs.get(2));
+                fill.run(inputs.io.pool(), inputs.get(3), output);
+                for at in (0..outer * inner).filter(|&at| (0..depth as i64).contains(&hot.get(at))) {
+                    let place = (at / inner * depth + hot.get(at) as usize) * inner + at % inner;
+                    output[place * on.len()..][..on.len()].copy_from_slice(on);
+                }
+                Ok(())
+            }),
+        )
+    }
+}
+
+/// Inputs: `[n, rank]` places, or `n` places in a vector; the shape; a value for each place, or one for all; and the
+/// value elsewhere.
+pub(crate) struct SparseToDense;
+
+impl Operator for SparseToDense {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(4..=4, 1)?;
+        let (carrier, given, values) = (Carrier::of(cx, 2)?, &cx.input(0)?.shape, cx.input(2)?);
+        carrier.scalar(cx, 3)?;
+        let (shape, count) = (Shape::from_signed(&cx.ints(1)?)?, given.first().copied().unwrap_or(1));
+        let fits = given.rank() <= 2 && given.get(1).copied().unwrap_or(1) == shape.rank();
+        ensure!(fits, ShapeMismatch, "indices of shape {given} cannot index shape {shape}");
+        let step = match values.shape.elements() {
+            1 => 0,
+            len if len == count => carrier.size,
+            _ => bail!(ShapeMismatch, "has {count} places and values {values}"),
+        };
+        carrier.check(&shape)?;
+        let (places, fill, size) = (IndexInput::new(cx, 0)?, Region::filling(&shape).copy(cx, carrier), carrier.size);
+        carrier.prepare(
+            cx,
+            vec![shape.clone()],
+            Box::new(move |inputs, _, output| {
+                let (places, values) = (places.read(inputs.io), inputs.get(2));
+                fill.run(inputs.io.pool(), inputs.get(3), output);
+                for entry in 0..count {
+                    let place = places.flatten(entry * shape.rank(), &shape)?;
+                    output[place * size..][..size].copy_from_slice(&values[entry * step..][..size]);
+                }
+                Ok(())
+            }),
+        )
+    }
+}
+
+/// The `int64 [n, rank]` places of the elements that are not zero.
+pub(crate) struct Where;
+
+impl Operator for Where {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=1, 1)?;
+        cx.expect_output(0, DType::I64)?;
+        let TensorType { dtype, shape, .. } = cx.input(0)?.clone();
+        let is_real = dtype.size() > 0 && !matches!(dtype, DType::Complex64 | DType::Complex128);
+        ensure!(is_real, Unsupported, "input 0 wants real numbers or bool, got {dtype}");
+        Ok(Prepared::dynamic(move |io| {
+            let elements = io.input::<u8>(0).chunks_exact(dtype.size()).enumerate();
+            let found = elements.filter(|(_, element)| !is_zero(dtype, element)).map(|(at, _)| at);
+            let mut places = Tensor::zeros(TensorType::new(DType::I64, [found.clone().count(), shape.rank()]))?;
+            for (to, mut at) in cast_mut::<i64>(places.bytes.make_mut()?).chunks_mut(shape.rank().max(1)).zip(found) {
+                for (to, size) in to.iter_mut().zip(shape.iter()).rev() {
+                    (*to, at) = ((at % size) as i64, at / size);
+                }
+            }
+            io.set_output(0, places)
+        }))
+    }
+}
+
+/// Whether the bytes of a real element are zero, of either sign.
+#[inline]
+pub(crate) fn is_zero(dtype: DType, element: &[u8]) -> bool {
+    let sign = if dtype.is_float() { 0x80 } else { 0 };
+    element.split_last().is_none_or(|(top, rest)| top & !sign == 0 && rest.iter().all(|&byte| byte == 0))
+}

@@ -1,0 +1,130 @@
+//! Random tensors, with the values that TensorFlow gives for the same seeds.
+
+use crate::error::{Result, ensure};
+use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::kernels::random::{Philox, normal_pair, philox, threefry, unit_f32, unit_f64};
+use crate::tensor::{DType, Shape};
+
+/// A node's own generator, which goes on from one invoke to the next.
+#[derive(Clone, Copy)]
+pub(crate) struct Stream {
+    /// A number that no other stream of the model has.
+    pub id: i64,
+    /// Two zeros mean no seed.
+    pub seeds: [u64; 2],
+}
+
+impl Stream {
+    /// The generator as it stands. The stream moves on by `blocks`.
+    fn take(self, io: &Io<'_>, blocks: u64) -> Philox {
+        let mut host = io.host();
+        let stream = host.state().entry::<Option<Philox>>(self.id).get_or_insert_with(|| Philox::new(self.seeds));
+        let taken = *stream;
+        stream.skip(blocks);
+        taken
+    }
+}
+
+/// Floats in the shape that the input gives.
+pub(crate) struct Random {
+    pub stream: Stream,
+    /// Standard normal, or else uniform in [0, 1).
+    pub normal: bool,
+}
+
+impl Operator for Random {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=1, 1)?;
+        cx.expect_output(0, DType::F32)?;
+        let Self { stream, normal } = *self;
+        Ok(Prepared::new(Shape::from_signed(&cx.ints(0)?)?, move |io| {
+            let output = io.output::<f32>(0);
+            let mut generator = stream.take(io, output.len().div_ceil(4) as u64);
+            for to in output.chunks_mut(4) {
+                let bits @ [a, b, c, d] = generator.next_block();
+                let values: [f32; 4] =
+                    if normal { bytemuck::cast([normal_pair(a, b), normal_pair(c, d)]) } else { bits.map(unit_f32) };
+                to.copy_from_slice(&values[..to.len()]);
+            }
+            Ok(())
+        }))
+    }
+
+    fn has_effects(&self) -> bool {
+        true
+    }
+}
+
+/// Draws classes. Inputs: `[batch, classes]` logits, and how many to draw for each row.
+pub(crate) struct Multinomial {
+    pub stream: Stream,
+}
+
+impl Operator for Multinomial {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(2..=2, 1)?;
+        let [batch, classes] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
+        ensure!(classes > 0, ShapeMismatch, "has no class to draw");
+        let (shape, dtype) = (Shape::from_signed(&[batch as i64, cx.int(1)?])?, cx.output(0)?.dtype);
+        ensure!(matches!(dtype, DType::I32 | DType::I64), TypeMismatch, "output 0 wants int32 or int64, got {dtype}");
+        let (stream, draws) = (self.stream, shape[1]);
+        let kernel = move |io: &Io<'_>| {
+            // TensorFlow reserves far more blocks than it uses.
+            let mut generator = stream.take(io, batch as u64 * draws.next_multiple_of(4) as u64 * 512);
+            let mut units = std::iter::repeat_with(|| generator.next_block())
+                .flat_map(|[a, b, c, d]| [unit_f64(a, b), unit_f64(c, d)]);
+            let (mut output, totals) = (io.output::<u8>(0).chunks_exact_mut(dtype.size()), io.scratch::<f64>());
+            for logits in io.input::<f32>(0).chunks_exact(classes) {
+                let most = logits.iter().copied().filter(|logit| logit.is_finite()).fold(f32::MIN, f32::max);
+                let mut total = 0.0;
+                for (so_far, &logit) in totals.iter_mut().zip(logits) {
+                    total += if logit.is_finite() { libm::exp(f64::from(logit) - f64::from(most)) } else { 0.0 };
+                    *so_far = total;
+                }
+                for (to, unit) in output.by_ref().take(draws).zip(&mut units) {
+                    let class = totals[..classes].partition_point(|&so_far| so_far <= unit * total);
+                    to.copy_from_slice(&(class as u64).to_le_bytes()[..to.len()]);
+                }
+            }
+            Ok(())
+        };
+        Ok(Prepared::new(shape, kernel).with_scratch(classes.saturating_mul(size_of::<f64>())))
+    }
+
+    fn has_effects(&self) -> bool {
+        true
+    }
+}
+
+/// Input: a generator's key and counter, as `uint64`s. Outputs: the next state, and random integers in `shape`.
+pub(crate) struct RandomBits {
+    pub shape: Shape,
+    /// Threefry, or else Philox.
+    pub threefry: bool,
+}
+
+impl Operator for RandomBits {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        use DType::*;
+        cx.expect_arity(1..=1, 2)?;
+        let ([words], is_threefry) = (cx.input_of(0, &[U64])?.shape.fixed()?, self.threefry);
+        ensure!(words == 2 || (words == 3 && !is_threefry), ShapeMismatch, "a state cannot have {words} words");
+        cx.expect_output(0, U64)?;
+        let dtype = cx.output(1)?.dtype;
+        ensure!(matches!(dtype, I32 | U32 | I64 | U64), Unsupported, "cannot generate {dtype}");
+        Ok(Prepared::multiple(vec![[words].into(), self.shape.clone()], move |io| {
+            let state = io.output::<u64>(0);
+            state.copy_from_slice(io.input(0));
+            // Without a third word, the key is also the upper half of the counter.
+            let (key, upper) = (state[0], u128::from(state[2 % words]) << 64);
+            for to in io.output::<u32>(1).chunks_mut(if is_threefry { 2 } else { 4 }) {
+                match is_threefry {
+                    true => to.copy_from_slice(&threefry(key, state[1])[..to.len()]),
+                    false => to.copy_from_slice(&philox(key, upper | u128::from(state[1]))[..to.len()]),
+                }
+                state[1] = state[1].wrapping_add(1);
+            }
+            Ok(())
+        }))
+    }
+}

@@ -1,0 +1,104 @@
+//! Tensors that keep their values from one invoke to the next.
+
+use crate::error::{Result, ensure, err};
+use crate::graph::{Io, Operator, Prepare, Prepared, State};
+use crate::tensor::{Bytes, DType, Shape, Tensor};
+
+/// The handle of a variable or a hash table: its number, in a `shape` of one element.
+pub(crate) struct Handle {
+    pub id: i32,
+    pub shape: Shape,
+}
+
+impl Operator for Handle {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(0..=0, 1)?;
+        let (id, dtype) = (self.id, cx.output(0)?.dtype);
+        ensure!(matches!(dtype, DType::Resource | DType::I32), TypeMismatch, "output 0 wants resource, got {dtype}");
+        Ok(Prepared::new(&self.shape, move |io| {
+            io.output(0).fill(id);
+            Ok(())
+        }))
+    }
+}
+
+/// Checks that input 0 is a handle.
+pub(super) fn expect_handle(cx: &Prepare<'_>) -> Result<()> {
+    let handle = cx.input_of(0, &[DType::Resource, DType::I32])?;
+    ensure!(handle.shape.elements() == 1, ShapeMismatch, "input 0 wants one handle, got {handle}");
+    Ok(())
+}
+
+/// The number in input 0.
+pub(super) fn handle(io: &Io<'_>) -> i64 {
+    io.input::<i32>(0)[0].into()
+}
+
+#[derive(Default)]
+struct Variable(Option<Tensor>);
+
+fn value_of(state: &mut State, id: i64) -> Result<&Tensor> {
+    state.entry::<Variable>(id).0.as_ref().ok_or_else(|| err!(NotReady, "reads a variable that nothing has assigned"))
+}
+
+/// Input: a handle.
+pub(crate) struct ReadVariable {
+    /// The variable's shape, if that is fixed. What follows the node then has static shapes.
+    pub shape: Option<Shape>,
+}
+
+impl Operator for ReadVariable {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=1, 1)?;
+        expect_handle(cx)?;
+        let output = cx.output(0)?;
+        let Some(shape) = self.shape.as_ref().filter(|_| output.dtype.is_sized()) else {
+            return Ok(Prepared::dynamic(|io| io.set_output(0, value_of(io.host().state(), handle(io))?.clone())));
+        };
+        let wanted = output.with_shape(shape.clone());
+        Ok(Prepared::new(shape, move |io| {
+            let (mut host, output) = (io.host(), io.output::<u8>(0));
+            let Tensor { ty, bytes } = value_of(host.state(), handle(io))?;
+            ensure!(ty.dtype == wanted.dtype, TypeMismatch, "wants {wanted}, and the variable holds {ty}");
+            ensure!(bytes.len() == output.len(), ShapeMismatch, "wants {wanted}, and the variable holds {ty}");
+            output.copy_from_slice(bytes);
+            Ok(())
+        }))
+    }
+
+    fn has_effects(&self) -> bool {
+        true
+    }
+}
+
+/// Inputs: a handle, and the new value.
+pub(crate) struct AssignVariable;
+
+impl Operator for AssignVariable {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(2..=2, 0)?;
+        expect_handle(cx)?;
+        let ty = cx.input(1)?.clone();
+        if !ty.dtype.is_sized() {
+            return Ok(Prepared::dynamic(move |io| {
+                let value = Tensor { ty: ty.clone(), bytes: io.shared(1)? };
+                io.host().state().entry::<Variable>(handle(io)).0 = Some(value);
+                Ok(())
+            }));
+        }
+        Ok(Prepared::multiple(Vec::new(), move |io| {
+            let (mut host, value) = (io.host(), io.input::<u8>(1));
+            let Variable(variable) = host.state().entry(handle(io));
+            let same = variable.as_mut().filter(|held| held.ty.dtype == ty.dtype && held.ty.shape == ty.shape);
+            match same.and_then(|held| held.bytes.get_mut()) {
+                Some(bytes) => bytes.copy_from_slice(value),
+                None => *variable = Some(Tensor { ty: ty.clone(), bytes: Bytes::copy_of(value)? }),
+            }
+            Ok(())
+        }))
+    }
+
+    fn has_effects(&self) -> bool {
+        true
+    }
+}
