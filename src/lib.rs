@@ -5,6 +5,7 @@ mod graph;
 mod import;
 mod interpreter;
 mod kernels;
+mod load;
 mod model;
 mod ops;
 mod optimize;
@@ -15,11 +16,13 @@ mod view;
 
 pub use error::{Error, ErrorKind, Result};
 pub use half;
-pub use interpreter::{CancelToken, CustomOperator, Evaluation, Interpreter, InterpreterOptions, Resolver};
+pub use interpreter::{CustomOperator, Evaluation, Interpreter, InterpreterOptions, Resolver};
+pub use load::{LoadHandler, Progress, Request};
 pub use model::{Key, Model, ModelOptions, NodeInfo, Signature, TensorInfo};
 pub use ndarray;
 pub use runtime::NodeProfile;
 pub use tensor::{DType, Element, Quantization};
+pub use threads::{CancelToken, Task};
 pub use view::{Scalar, TensorBuf, TensorView, TensorViewMut};
 
 /// The version of this library.

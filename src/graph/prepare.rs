@@ -56,6 +56,12 @@ impl<'a> Prepare<'a> {
         Some(Self::new(inputs.collect::<Option<_>>()?, node.outputs.iter().map(|&id| &graph[id]).collect(), setup))
     }
 
+    /// The context that an operator would have if the node lacked its last input.
+    #[cfg(feature = "graphdef")]
+    pub fn without_last_input(&self) -> Self {
+        Self::new(self.inputs[..self.inputs.len().saturating_sub(1)].to_vec(), self.outputs.clone(), self.setup)
+    }
+
     pub fn isa(&self) -> Isa {
         self.setup.isa
     }

@@ -1,6 +1,5 @@
 //! Runs a model: inputs in, invoke, outputs out.
 
-mod cancel;
 mod custom;
 mod entry;
 mod inputs;
@@ -10,7 +9,6 @@ mod resolver;
 
 use std::fmt;
 
-pub use cancel::CancelToken;
 pub use custom::{CustomOperator, Evaluation};
 use entry::Entry;
 use link::Linker;
@@ -21,6 +19,7 @@ use crate::error::{Result, ensure};
 use crate::graph::Setup;
 use crate::model::{Key, Model, TensorInfo, list};
 use crate::runtime::{Engine, NodeProfile};
+use crate::threads::{CancelToken, Task};
 use crate::view::{Label, TensorView};
 
 /// Runs a [`Model`], which it keeps alive. It holds the inputs, the outputs, the model's state and the workers.
@@ -130,6 +129,14 @@ impl Interpreter {
 
         self.engine.cancelled = token.0.clone();
         Restore(self).0.run(None)
+    }
+
+    /// Starts an invoke in the background. The task gives the interpreter back, whatever the outcome.
+    pub fn invoke_async(mut self) -> Task<(Self, Result<()>)> {
+        Task::spawn(move |token| {
+            let result = self.invoke_with(token);
+            (self, result)
+        })
     }
 
     /// The token that stops this interpreter's invoke in progress. Each invoke resets it as it starts.

@@ -1,17 +1,15 @@
 //! The one place that tells model formats apart and calls their importers.
 
-use std::path::Path;
-
-use super::ModelOptions;
+use super::{Model, ModelOptions};
 use crate::error::{Result, err};
-use crate::graph::Graph;
 use crate::import::tflite;
+use crate::load::Companions;
 use crate::tensor::Bytes;
 
-/// Imports a model by its contents. `path` is where the bytes came from, for formats that keep weights beside it.
-pub(super) fn import(bytes: &Bytes, _path: Option<&Path>, _options: &ModelOptions) -> Result<Graph> {
+/// Imports a model by its contents.
+pub(super) fn import(bytes: &Bytes, _files: &dyn Companions, _options: &ModelOptions) -> Result<Model> {
     if tflite::is_tflite(bytes) {
-        return tflite::import(bytes);
+        return Ok(Model::with_file(tflite::import(bytes)?, Some(bytes.clone())));
     }
     Err(err!(UnknownFormat, "these {} bytes are in no model format that this build of Serin reads", bytes.len()))
 }

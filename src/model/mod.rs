@@ -45,6 +45,11 @@ impl Model {
         ModelOptions::new().load_file(path)
     }
 
+    /// Loads from an `http`, `https` or `file` URL, or from a path. [`ModelOptions`] adds headers and handlers.
+    pub fn from_url(url: &str) -> Result<Self> {
+        ModelOptions::new().load_url(url)
+    }
+
     /// As [`Self::from_file`], for `len` bytes at any `offset` of an open file, which may then be closed.
     pub fn from_file_range(file: &File, offset: u64, len: u64) -> Result<Self> {
         ModelOptions::new().load_file_range(file, offset, len)

@@ -1,17 +1,22 @@
 //! Choices made when a model is loaded, and the places that it can be loaded from.
 
-use std::fs::{self, File};
-use std::io;
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
 
 use super::{Model, format};
 use crate::error::{Result, err};
+use crate::load::{LoadHandler, Loader, Progress, Settings};
 use crate::tensor::{Bytes, Mapping, Source};
+use crate::threads::{CancelToken, Task};
 
 /// How to load a [`Model`]. Each `load_` method matches a `from_` function there.
 #[derive(Clone, Debug, Default)]
 pub struct ModelOptions {
-    pub(crate) weights: Option<PathBuf>,
+    pub(crate) settings: Settings,
 }
 
 /// Bytes that the app owns.
@@ -29,47 +34,104 @@ impl ModelOptions {
         Self::default()
     }
 
-    /// Names the file that holds the weights, for formats that keep them apart from the graph.
+    /// Gives the path or the URL of the file that holds or lists the weights, for formats that keep them apart from
+    /// the graph.
     pub fn weights(&mut self, path: impl Into<PathBuf>) -> &mut Self {
-        self.weights = Some(path.into());
+        self.settings.weights = Some(path.into());
         self
+    }
+
+    /// Gives the folder, as a path or a URL, that holds a TF.js model's shards, if they are not beside its manifest.
+    pub fn weight_prefix(&mut self, folder: &str) -> &mut Self {
+        self.settings.weight_prefix = Some(folder.to_owned());
+        self
+    }
+
+    /// Registers a handler for the URLs that it matches. If several match one URL, the load fails and names them.
+    pub fn handler(&mut self, name: &str, handler: impl LoadHandler) -> &mut Self {
+        self.settings.handlers.push((name.to_owned(), Arc::new(handler)));
+        self
+    }
+
+    /// Sets the client for the `http` and `https` URLs that no handler matches, in place of any that is built in.
+    pub fn http_client(&mut self, client: impl LoadHandler) -> &mut Self {
+        self.settings.http_client = Some(Arc::new(client));
+        self
+    }
+
+    /// Sets a header of every request. It does not follow a redirect to another origin.
+    pub fn header(&mut self, name: &str, value: &str) -> &mut Self {
+        self.settings.headers.retain(|header| !header.0.eq_ignore_ascii_case(name));
+        self.settings.headers.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Sets the [header](Self::header) for HTTP's basic authentication.
+    pub fn credentials(&mut self, user: &str, password: &str) -> &mut Self {
+        let encoded = base64::engine::general_purpose::STANDARD.encode(format!("{user}:{password}"));
+        self.header("Authorization", &format!("Basic {encoded}"))
+    }
+
+    /// How long a load waits while nothing arrives: 30 seconds by default, and at most a day.
+    pub fn timeout(&mut self, timeout: Duration) -> &mut Self {
+        self.settings.timeout = timeout.clamp(Duration::from_millis(1), Duration::from_secs(24 * 60 * 60));
+        self
+    }
+
+    /// Takes the URL to be that of a TensorFlow Hub module, as one at `https://tfhub.dev` always is.
+    pub fn tf_hub(&mut self, is_module: bool) -> &mut Self {
+        self.settings.tf_hub = is_module;
+        self
+    }
+
+    /// Reports the progress, on the thread that loads, and never after the load has ended.
+    pub fn progress(&mut self, callback: impl Fn(Progress) + Send + Sync + 'static) -> &mut Self {
+        self.settings.progress = Some(Arc::new(callback));
+        self
+    }
+
+    /// See [`Model::from_url`].
+    pub fn load_url(&self, url: &str) -> Result<Model> {
+        self.load_url_with(url, &CancelToken::new())
+    }
+
+    /// Loads from a URL until `token` is cancelled, which may have happened already.
+    pub fn load_url_with(&self, url: &str, token: &CancelToken) -> Result<Model> {
+        let (loader, bytes) = Loader::of_url(&self.settings, url, token)?;
+        self.load(bytes, loader)
+    }
+
+    /// Starts to load from a URL or a path in the background.
+    pub fn load_async(&self, url: &str) -> Task<Result<Model>> {
+        let (options, url) = (self.clone(), url.to_owned());
+        Task::spawn(move |token| options.load_url_with(&url, token))
     }
 
     /// See [`Model::from_file`].
     pub fn load_file(&self, path: impl AsRef<Path>) -> Result<Model> {
-        let path = path.as_ref();
-        self.load(map_file(path)?, Some(path)).map_err(|error| error.within(&format_args!("{path:?}")))
+        let (loader, bytes) = Loader::of_path(&self.settings, path.as_ref())?;
+        self.load(bytes, loader)
     }
 
     /// See [`Model::from_file_range`].
     pub fn load_file_range(&self, file: &File, offset: u64, len: u64) -> Result<Model> {
         let mapping =
             Mapping::new(file, offset, Some(len)).map_err(|error| err!(Io, "cannot map the file: {error}"))?;
-        self.load(Bytes::new(mapping), None)
+        self.load(Bytes::new(mapping), Loader::of_bytes(&self.settings))
     }
 
     /// See [`Model::from_bytes`].
     pub fn load_bytes(&self, bytes: &[u8]) -> Result<Model> {
-        self.load(Bytes::copy_of(bytes)?, None)
+        self.load(Bytes::copy_of(bytes)?, Loader::of_bytes(&self.settings))
     }
 
     /// See [`Model::from_buffer`].
     pub fn load_buffer(&self, buffer: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Model> {
-        self.load(Bytes::new(Lent(buffer)), None)
+        self.load(Bytes::new(Lent(buffer)), Loader::of_bytes(&self.settings))
     }
 
-    pub(crate) fn load(&self, bytes: Bytes, path: Option<&Path>) -> Result<Model> {
-        Ok(Model::with_file(format::import(&bytes, path, self)?, Some(bytes)))
+    fn load(&self, bytes: Bytes, loader: Loader<'_>) -> Result<Model> {
+        let model = format::import(&bytes, &loader, self);
+        loader.finish(model)
     }
-}
-
-/// Maps the whole of a file.
-pub(crate) fn map_file(path: &Path) -> Result<Bytes> {
-    // Asked first, because opening a pipe would wait for its writer.
-    let mapping = fs::metadata(path).and_then(|metadata| match metadata.file_type() {
-        kind if kind.is_file() => Mapping::new(&File::open(path)?, 0, None),
-        kind if kind.is_dir() => Err(io::Error::other("it is a folder; name the model's file")),
-        _ => Err(io::Error::other("it is not a regular file")),
-    });
-    mapping.map(Bytes::new).map_err(|error| err!(Io, "cannot read {path:?}: {error}"))
 }

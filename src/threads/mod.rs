@@ -1,10 +1,14 @@
-//! The worker pool, and safe ways to share an output between its tasks.
+//! The worker pool, safe ways to share an output between its tasks, and work in the background.
 
+mod cancel;
 mod disjoint;
 mod pool;
+mod task;
 
+pub use cancel::CancelToken;
 pub(crate) use disjoint::Disjoint;
 pub(crate) use pool::Pool;
+pub use task::Task;
 
 /// The thread count for an app that states none.
 pub(crate) fn default_count() -> usize {

@@ -1,13 +1,13 @@
-//! Stops an invoke from another thread.
+//! Stops an invoke or a load from another thread.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-/// A flag that stops an invoke, which then fails with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
+/// A flag that stops an invoke or a load, which then fails with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
 ///
 /// Clones share the flag, and may be used from any thread.
 #[derive(Clone, Debug, Default)]
-pub struct CancelToken(pub(super) Arc<AtomicBool>);
+pub struct CancelToken(pub(crate) Arc<AtomicBool>);
 
 impl CancelToken {
     /// A token that is not cancelled.
