@@ -1,0 +1,656 @@
+/*
+ * Serin runs trained neural networks inside an app. Load a model, create an interpreter, set its inputs, invoke it and
+ * view its outputs: serin_model_create_from_file, serin_interpreter_create, serin_interpreter_set_input,
+ * serin_interpreter_invoke, serin_interpreter_output_view.
+ *
+ * These rules hold for every call.
+ *
+ * - A call that can fail returns a status, and writes its out-parameters only on success. serin_last_error() then names
+ *   the cause, and the handle stays usable. A call that returns a count gives zero for a NULL handle.
+ * - `_create` pairs with `_free`. Freeing NULL is harmless, and handles may be freed in any order, but not during
+ *   another call on them.
+ * - A `const` handle may be used from several threads at once. Any handle may move between threads. A second thread
+ *   that enters a busy interpreter gets SERIN_BUSY.
+ * - NULL options mean the defaults. An array of no elements may be NULL.
+ * - Text is UTF-8 and ends in a zero byte. Serin keeps no pointer that it is given, unless the call says so.
+ * - A callback must return: it may not throw or jump out.
+ */
+
+#ifndef SERIN_H
+#define SERIN_H
+
+/* cbindgen writes this file from bindings/c/src. To update it, run scripts/generate.sh. */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/// The most dimensions that a tensor can have.
+#define SERIN_MAX_RANK 16
+
+/// A flag that stops the calls which are given it. Unlike `serin_interpreter_cancel`, it also stops one that has not
+/// begun, and cannot hit a later one by mistake.
+typedef struct SerinCancelToken SerinCancelToken;
+
+/// The inputs and outputs of one run of a node. It, and the views that it gives, are valid during `evaluate` only.
+typedef struct SerinEvaluation SerinEvaluation;
+
+/// Runs a model, which it keeps alive. It holds the inputs, the outputs, the model's state and the workers.
+/// Calls apply to the selected entry point, which at first is the primary graph. Inputs start as zeros.
+typedef struct SerinInterpreter SerinInterpreter;
+
+/// How to create an interpreter. Names are copied, and are checked by `serin_interpreter_create`.
+typedef struct SerinInterpreterOptions SerinInterpreterOptions;
+
+/// A checked graph and its weights, which any number of interpreters share, on any threads.
+typedef struct SerinModel SerinModel;
+
+/// How to load a model.
+typedef struct SerinModelOptions SerinModelOptions;
+
+/// One use of an operator, as the model's file has it. It, and all that it gives, is valid during `create` only.
+typedef struct SerinNode SerinNode;
+
+/// The cost of each node of an optimised graph.
+typedef struct SerinProfile SerinProfile;
+
+/// Serin's operators, and those that the app adds or puts in their place.
+typedef struct SerinResolver SerinResolver;
+
+/// The shapes of a node's inputs, and room for those of its outputs. It is valid during `output_shapes` only.
+typedef struct SerinShapes SerinShapes;
+
+/// A copy of a tensor, which the app owns.
+typedef struct SerinTensor SerinTensor;
+
+/// `SERIN_OK`, or the kind of failure. Later releases may add kinds.
+typedef int32_t SerinStatus;
+
+/// An element type. The numbers are those of TensorFlow Lite's `TfLiteType`.
+typedef int32_t SerinDType;
+
+/// How integers stand for real numbers: `real = scale * (stored - zero_point)`.
+typedef struct SerinQuantization {
+  const float *scales;
+  const int32_t *zero_points;
+  /// How many there are of each: zero if the tensor is not quantised, one for the whole tensor, or one for each
+  /// index along `axis`.
+  size_t count;
+  size_t axis;
+} SerinQuantization;
+
+/// A tensor as the model declares it. For the shape that it has now, take a view.
+typedef struct SerinTensorInfo {
+  /// The name in the signature that it came from, or else the tensor's own.
+  const char *name;
+  /// The tensor's own name in the graph.
+  const char *tensor_name;
+  /// The size of each dimension, with -1 for a free one.
+  const int64_t *shape;
+  size_t rank;
+  SerinDType dtype;
+  /// False if the model does not give the rank, which is then zero here.
+  bool has_shape;
+  struct SerinQuantization quantization;
+} SerinTensorInfo;
+
+/// A tensor in memory that someone else owns.
+typedef struct SerinTensorView {
+  /// Dense and row-major. For strings, an array of `SerinString`.
+  const void *data;
+  /// The size of `data`. For strings, their count times `sizeof(SerinString)`.
+  size_t byte_size;
+  /// The size of each dimension, outermost first.
+  const int64_t *shape;
+  /// The number of dimensions; zero for a scalar.
+  size_t rank;
+  SerinDType dtype;
+} SerinTensorView;
+
+/// A run of bytes. It need not be UTF-8, and no zero byte follows it.
+typedef struct SerinString {
+  const char *data;
+  size_t size;
+} SerinString;
+
+/// A `SerinTensorView` whose data the caller may write. It never holds strings.
+typedef struct SerinMutableTensorView {
+  void *data;
+  size_t byte_size;
+  const int64_t *shape;
+  size_t rank;
+  SerinDType dtype;
+} SerinMutableTensorView;
+
+/// How much a message matters. A greater number is more detail.
+typedef int32_t SerinLogLevel;
+
+/// Receives a message in UTF-8, on any thread. It must not call Serin.
+typedef void (*SerinLogCallback)(void *user_data, SerinLogLevel level, const char *message);
+
+/// Gives back the app's `user_data` when Serin no longer needs it, on any thread. It may be NULL.
+typedef void (*SerinRelease)(void *user_data);
+
+/// An entry point of a model.
+typedef struct SerinSignatureInfo {
+  /// Empty for the primary graph.
+  const char *name;
+  const struct SerinTensorInfo *inputs;
+  size_t input_count;
+  const struct SerinTensorInfo *outputs;
+  size_t output_count;
+} SerinSignatureInfo;
+
+/// The cost of one node. What it points to is valid until the profile is freed.
+typedef struct SerinNodeProfile {
+  /// The name or number of the model's node that this one came from.
+  const char *node;
+  /// That node's operator, as the model's format names it.
+  const char *operator_name;
+  /// What runs it, which may stand for several of the model's nodes.
+  const char *kernel;
+  /// The types and shapes that go in and come out.
+  const char *tensors;
+  /// The multiply-accumulates in one run, or zero where they are not counted.
+  uint64_t macs;
+  /// The time of each run.
+  const uint64_t *nanoseconds;
+  size_t runs;
+} SerinNodeProfile;
+
+/// The code of an operator. Only `evaluate` is required.
+/// Each function runs on the thread that called the interpreter, and fails by returning `serin_set_error("why")` or the
+/// status of a call that failed. Calls with one `state` never overlap.
+typedef struct SerinOperator {
+  /// Passed to each function.
+  void *user_data;
+  /// Called once for each node of each interpreter, to read its options. `*state` starts as NULL.
+  SerinStatus (*create)(void *user_data, const struct SerinNode *node, void **state);
+  /// Sets the shape of every output from those of the inputs, or of none if only the values can tell.
+  /// Answers are remembered, so this is not called each time that the shapes change.
+  SerinStatus (*output_shapes)(void *user_data, void *state, struct SerinShapes *shapes);
+  /// Computes every element of every output.
+  SerinStatus (*evaluate)(void *user_data, void *state, struct SerinEvaluation *evaluation);
+  /// Frees the state of a node whose `create` succeeded.
+  void (*destroy)(void *user_data, void *state);
+  /// Called exactly once, when no resolver, options or interpreter has the operator, or if adding it fails.
+  SerinRelease release;
+} SerinOperator;
+
+/// `float`.
+#define SERIN_FLOAT32 1
+
+/// `int32_t`.
+#define SERIN_INT32 2
+
+/// `uint8_t`.
+#define SERIN_UINT8 3
+
+/// `int64_t`.
+#define SERIN_INT64 4
+
+/// `SerinString`.
+#define SERIN_STRING 5
+
+/// One byte: zero for false, anything else for true.
+#define SERIN_BOOL 6
+
+/// `int16_t`.
+#define SERIN_INT16 7
+
+/// Two `float`s, the real part first.
+#define SERIN_COMPLEX64 8
+
+/// `int8_t`.
+#define SERIN_INT8 9
+
+/// IEEE half precision.
+#define SERIN_FLOAT16 10
+
+/// `double`.
+#define SERIN_FLOAT64 11
+
+/// Two `double`s, the real part first.
+#define SERIN_COMPLEX128 12
+
+/// `uint64_t`.
+#define SERIN_UINT64 13
+
+/// The 32-bit number of a variable or hash table.
+#define SERIN_RESOURCE 14
+
+/// An opaque value, such as a list of tensors.
+#define SERIN_VARIANT 15
+
+/// `uint32_t`.
+#define SERIN_UINT32 16
+
+/// `uint16_t`.
+#define SERIN_UINT16 17
+
+/// Signed, two to a byte, the low half first.
+#define SERIN_INT4 18
+
+/// The upper half of a `float`.
+#define SERIN_BFLOAT16 19
+
+/// Signed, four to a byte, the low bits first.
+#define SERIN_INT2 20
+
+/// Unsigned, two to a byte, the low half first.
+#define SERIN_UINT4 21
+
+/// A failure.
+#define SERIN_LOG_ERROR 1
+
+/// Something that works, but probably not as the app wants.
+#define SERIN_LOG_WARNING 2
+
+/// A notable event.
+#define SERIN_LOG_INFO 3
+
+/// A choice that Serin made, such as the instruction set.
+#define SERIN_LOG_DEBUG 4
+
+/// Everything.
+#define SERIN_LOG_TRACE 5
+
+/// Success.
+#define SERIN_OK 0
+
+/// An argument makes no sense, such as a thread count below zero.
+#define SERIN_INVALID_ARGUMENT 1
+
+/// A file could not be read or written.
+#define SERIN_IO 2
+
+/// The bytes are in no model format that this build reads.
+#define SERIN_UNKNOWN_FORMAT 3
+
+/// The model is truncated, corrupt or inconsistent.
+#define SERIN_INVALID_MODEL 4
+
+/// The model needs an operator, type or option that this build lacks.
+#define SERIN_UNSUPPORTED 5
+
+/// A tensor has the wrong element type.
+#define SERIN_TYPE_MISMATCH 6
+
+/// A tensor has the wrong shape.
+#define SERIN_SHAPE_MISMATCH 7
+
+/// A buffer has the wrong number of bytes or elements.
+#define SERIN_SIZE_MISMATCH 8
+
+/// An index names no input, output or signature.
+#define SERIN_INDEX_OUT_OF_RANGE 9
+
+/// A name matches nothing in the model.
+#define SERIN_NOT_FOUND 10
+
+/// A value cannot be used: an index out of range, a division by zero, a number that does not fit.
+#define SERIN_INVALID_VALUE 11
+
+/// The call needs an earlier one, such as an invoke before an output is read.
+#define SERIN_NOT_READY 12
+
+/// The input is past a documented limit.
+#define SERIN_LIMIT_EXCEEDED 13
+
+/// Memory could not be allocated.
+#define SERIN_OUT_OF_MEMORY 14
+
+/// The call was cancelled.
+#define SERIN_CANCELLED 15
+
+/// Code that the app registered reported a failure.
+#define SERIN_CALLBACK 16
+
+/// A fault in Serin itself.
+#define SERIN_INTERNAL 17
+
+/// A handle or another pointer that the call needs is NULL.
+#define SERIN_NULL_POINTER 18
+
+/// Another call is using the handle.
+#define SERIN_BUSY 19
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/// The library's version, such as `1.2.3`.
+const char *serin_version(void);
+
+/// Creates a token that is not cancelled.
+SerinStatus serin_cancel_token_create(struct SerinCancelToken **out);
+
+/// Cancels the token for good. Any thread may call it.
+SerinStatus serin_cancel_token_cancel(const struct SerinCancelToken *token);
+
+/// Frees the token.
+void serin_cancel_token_free(struct SerinCancelToken *token);
+
+/// The name of an element type, such as `float32`; `unknown` for a number that is none.
+const char *serin_dtype_name(SerinDType dtype);
+
+/// The index of the input with this name, which is its name in a signature or the tensor's own.
+SerinStatus serin_interpreter_input_index(const struct SerinInterpreter *interpreter, const char *name, size_t *out);
+
+/// An input as the model declares it. What it points to is valid until the interpreter is freed.
+SerinStatus serin_interpreter_input_info(const struct SerinInterpreter *interpreter,
+                                         size_t index,
+                                         struct SerinTensorInfo *out);
+
+/// Copies a tensor into an input, which keeps the value until it is set again. The data may be one of this
+/// interpreter's own views.
+/// The type and the rank must be the input's. A new shape resizes the input, and no allocate step is needed. If the
+/// model cannot take the new sizes, the next invoke or prepare says so.
+SerinStatus serin_interpreter_set_input(struct SerinInterpreter *interpreter,
+                                        size_t index,
+                                        const struct SerinTensorView *tensor);
+
+/// Copies a flat array of `dtype`, which must be the input's type and not `SERIN_STRING`.
+/// This and the other flat setters keep the input's shape, unless it is one free dimension.
+SerinStatus serin_interpreter_set_input_values(struct SerinInterpreter *interpreter,
+                                               size_t index,
+                                               SerinDType dtype,
+                                               const void *data,
+                                               size_t byte_size);
+
+/// Copies a flat array of strings into a string input.
+SerinStatus serin_interpreter_set_input_strings(struct SerinInterpreter *interpreter,
+                                                size_t index,
+                                                const struct SerinString *strings,
+                                                size_t count);
+
+/// Converts a flat array of real numbers into an input that is quantised, or a float of any width.
+/// Quantising rounds to the nearest integer, away from zero on a tie, and saturates.
+SerinStatus serin_interpreter_set_input_floats(struct SerinInterpreter *interpreter,
+                                               size_t index,
+                                               const float *floats,
+                                               size_t count);
+
+/// Converts a number to the type of an input that has one element: any integer or float type, or from 0 and 1 a bool.
+/// A value that does not fit is `SERIN_INVALID_VALUE`. It is stored as it is, even if the input is quantised.
+SerinStatus serin_interpreter_set_input_scalar_int(struct SerinInterpreter *interpreter, size_t index, int64_t value);
+
+/// As `serin_interpreter_set_input_scalar_int`. A fraction does not fit an integer type.
+SerinStatus serin_interpreter_set_input_scalar_float(struct SerinInterpreter *interpreter, size_t index, double value);
+
+/// Gives an input a shape of any rank. If the shape is new, the input is zeroed.
+SerinStatus serin_interpreter_resize_input(struct SerinInterpreter *interpreter,
+                                           size_t index,
+                                           const int64_t *shape,
+                                           size_t rank);
+
+/// An input's present shape and value. The view is valid until the input is resized or, if it holds strings, set.
+SerinStatus serin_interpreter_input_view(const struct SerinInterpreter *interpreter,
+                                         size_t index,
+                                         struct SerinTensorView *out);
+
+/// An input to fill in place, with no copy. The view is valid, through any number of invokes, until the input is
+/// resized. Do not write to it during an invoke.
+SerinStatus serin_interpreter_input_mutable_view(struct SerinInterpreter *interpreter,
+                                                 size_t index,
+                                                 struct SerinMutableTensorView *out);
+
+/// Creates an interpreter. If the part of the model that it would run needs operators that are missing, the status is
+/// `SERIN_UNSUPPORTED`, and the message names them all.
+SerinStatus serin_interpreter_create(const struct SerinModel *model,
+                                     const struct SerinInterpreterOptions *options,
+                                     struct SerinInterpreter **out);
+
+/// Frees the interpreter and stops its workers.
+void serin_interpreter_free(struct SerinInterpreter *interpreter);
+
+/// Selects the signature that later calls apply to, or with NULL the primary graph.
+/// Each keeps its own inputs, outputs and views while another is selected, and they all share the model's state.
+SerinStatus serin_interpreter_select_signature(struct SerinInterpreter *interpreter, const char *name);
+
+/// The number of inputs.
+size_t serin_interpreter_input_count(const struct SerinInterpreter *interpreter);
+
+/// The number of outputs.
+size_t serin_interpreter_output_count(const struct SerinInterpreter *interpreter);
+
+/// Plans for the present input shapes and packs the weights, which the first invoke otherwise does.
+/// Each output whose shape follows from those of the inputs can then be viewed. It keeps its address until an input is
+/// resized, and its values mean nothing until an invoke.
+SerinStatus serin_interpreter_prepare(struct SerinInterpreter *interpreter);
+
+/// Computes the outputs from the inputs.
+SerinStatus serin_interpreter_invoke(struct SerinInterpreter *interpreter);
+
+/// Invokes until `token` is cancelled, which may have happened already.
+/// During this call, `serin_interpreter_cancel` cancels the token.
+SerinStatus serin_interpreter_invoke_with(struct SerinInterpreter *interpreter, const struct SerinCancelToken *token);
+
+/// Sets exactly the inputs that the model wants, and invokes. A missing, surplus or repeated input is an error.
+/// `names` has a name for each of the `count` inputs, or is NULL if they are in order.
+SerinStatus serin_interpreter_predict(struct SerinInterpreter *interpreter,
+                                      const char *const *names,
+                                      const struct SerinTensorView *inputs,
+                                      size_t count);
+
+/// Makes the invoke in progress return `SERIN_CANCELLED` promptly; does nothing if there is none. Any thread may call it.
+/// The interpreter works afterwards. The model's state is as the cancelled invoke left it.
+SerinStatus serin_interpreter_cancel(const struct SerinInterpreter *interpreter);
+
+/// Puts variables, hash tables and recurrent state back as they were at the start. The inputs stay.
+SerinStatus serin_interpreter_reset_state(struct SerinInterpreter *interpreter);
+
+/// Creates the defaults: one thread, the best instructions that the CPU has, and the whole of the primary graph.
+SerinStatus serin_interpreter_options_create(struct SerinInterpreterOptions **out);
+
+/// How many threads an invoke uses, the caller's among them: at most 256, or zero for one on each core.
+SerinStatus serin_interpreter_options_set_threads(struct SerinInterpreterOptions *options, int32_t threads);
+
+/// Caps the instruction set, with a name such as `scalar`, `avx2` or `neon`. This overrides the variable `SERIN_ISA`.
+SerinStatus serin_interpreter_options_set_isa(struct SerinInterpreterOptions *options, const char *name);
+
+/// Starts with this signature selected, and not the primary graph. Feeds and fetches then apply to it.
+SerinStatus serin_interpreter_options_set_signature(struct SerinInterpreterOptions *options, const char *name);
+
+/// Makes any tensor an input, in place of what computes it.
+/// The inputs are then the feeds in the order given, followed by the model's own that are still needed.
+SerinStatus serin_interpreter_options_add_feed(struct SerinInterpreterOptions *options, const char *name);
+
+/// Makes any tensor an output. The outputs are then the fetches alone, in the order given.
+SerinStatus serin_interpreter_options_add_fetch(struct SerinInterpreterOptions *options, const char *name);
+
+/// Supplies the operators that the resolver has now. It may be changed or freed afterwards.
+SerinStatus serin_interpreter_options_set_resolver(struct SerinInterpreterOptions *options,
+                                                   const struct SerinResolver *resolver);
+
+/// Frees the options. Interpreters that were created with them are not affected.
+void serin_interpreter_options_free(struct SerinInterpreterOptions *options);
+
+/// Sends the process's messages up to `level` to `callback`, or with NULL to nowhere, as at the start.
+/// Once this returns, the previous callback is not running and will not be called.
+SerinStatus serin_set_log_callback(SerinLogCallback callback, void *user_data, SerinLogLevel level);
+
+/// Creates the default options.
+SerinStatus serin_model_options_create(struct SerinModelOptions **out);
+
+/// Names the file that holds the weights, for formats that keep them apart from the graph.
+SerinStatus serin_model_options_set_weights(struct SerinModelOptions *options, const char *path);
+
+/// Frees the options. Models that were loaded with them are not affected.
+void serin_model_options_free(struct SerinModelOptions *options);
+
+/// Maps a file into memory and loads the model in it. The contents tell the format, not the name.
+/// The file must not be shortened or rewritten while the model lives. Deleting or replacing it is safe.
+SerinStatus serin_model_create_from_file(const char *path,
+                                         const struct SerinModelOptions *options,
+                                         struct SerinModel **out);
+
+/// As `serin_model_create_from_file`, for `size` bytes at any `offset` of an open file, such as an Android asset.
+/// The descriptor stays the caller's, who may close it at once. Only Unix systems have this call.
+SerinStatus serin_model_create_from_fd(int fd,
+                                       uint64_t offset,
+                                       uint64_t size,
+                                       const struct SerinModelOptions *options,
+                                       struct SerinModel **out);
+
+/// Loads a copy of `size` bytes.
+SerinStatus serin_model_create_from_bytes(const void *data,
+                                          size_t size,
+                                          const struct SerinModelOptions *options,
+                                          struct SerinModel **out);
+
+/// Loads from the caller's buffer, of any alignment, with no copy.
+/// The buffer must stay, unchanged, until the model and all its interpreters are freed. `release` is then called with
+/// `user_data`: exactly once, and before this call returns if it fails.
+SerinStatus serin_model_create_from_buffer(const void *data,
+                                           size_t size,
+                                           SerinRelease release,
+                                           void *user_data,
+                                           const struct SerinModelOptions *options,
+                                           struct SerinModel **out);
+
+/// Frees the handle. The model itself lives until its last interpreter is freed.
+void serin_model_free(struct SerinModel *model);
+
+/// The inputs and outputs of the primary graph. All that a model's calls point to is valid until it is freed.
+SerinStatus serin_model_primary_info(const struct SerinModel *model, struct SerinSignatureInfo *out);
+
+/// The number of named entry points. Many models have none.
+size_t serin_model_signature_count(const struct SerinModel *model);
+
+/// The name, inputs and outputs of a signature.
+SerinStatus serin_model_signature_info(const struct SerinModel *model, size_t index, struct SerinSignatureInfo *out);
+
+/// The number of blobs that the file carries beside the graph.
+size_t serin_model_metadata_count(const struct SerinModel *model);
+
+/// The name of a blob, such as `TFLITE_METADATA`.
+SerinStatus serin_model_metadata_name(const struct SerinModel *model, size_t index, const char **out);
+
+/// The bytes of the blob with this name.
+SerinStatus serin_model_metadata(const struct SerinModel *model, const char *name, struct SerinString *out);
+
+/// The weights, or another constant of the primary graph, with this name.
+SerinStatus serin_model_constant_view(const struct SerinModel *model, const char *name, struct SerinTensorView *out);
+
+/// The node's name, or its number in a format that has no names.
+const char *serin_node_name(const struct SerinNode *node);
+
+/// The options of a custom operator, which in `.tflite` files are usually a FlexBuffers map.
+SerinStatus serin_node_options(const struct SerinNode *node, struct SerinString *out);
+
+/// Reads a number from the options of a `.tflite` builtin. Fields count from zero in the schema's order, and `size`
+/// is that of the field's type. Where the file leaves the field at its default, `value` is left as it is.
+SerinStatus serin_node_builtin_option(const struct SerinNode *node, uint16_t field, void *value, size_t size);
+
+/// The number of inputs, absent ones included.
+size_t serin_node_input_count(const struct SerinNode *node);
+
+/// The number of outputs.
+size_t serin_node_output_count(const struct SerinNode *node);
+
+/// An input as the model declares it. An optional one that is absent gives `SERIN_NOT_FOUND`.
+SerinStatus serin_node_input_info(const struct SerinNode *node, size_t index, struct SerinTensorInfo *out);
+
+/// An output as the model declares it.
+SerinStatus serin_node_output_info(const struct SerinNode *node, size_t index, struct SerinTensorInfo *out);
+
+/// The values of an input that the file holds, such as weights. Any other input gives `SERIN_NOT_FOUND`.
+SerinStatus serin_node_constant_view(const struct SerinNode *node, size_t index, struct SerinTensorView *out);
+
+/// The index of the output with this name, which is its name in a signature or the tensor's own.
+SerinStatus serin_interpreter_output_index(const struct SerinInterpreter *interpreter, const char *name, size_t *out);
+
+/// An output as the model declares it. What it points to is valid until the interpreter is freed.
+SerinStatus serin_interpreter_output_info(const struct SerinInterpreter *interpreter,
+                                          size_t index,
+                                          struct SerinTensorInfo *out);
+
+/// An output of the last invoke, with no copy. The view is valid until the next invoke, prepare or free.
+SerinStatus serin_interpreter_output_view(const struct SerinInterpreter *interpreter,
+                                          size_t index,
+                                          struct SerinTensorView *out);
+
+/// Copies an output to the caller's buffer, which must have its type and its exact size.
+/// To copy strings, pass the output's view to `serin_tensor_create`.
+SerinStatus serin_interpreter_output_values(const struct SerinInterpreter *interpreter,
+                                            size_t index,
+                                            SerinDType dtype,
+                                            void *data,
+                                            size_t byte_size);
+
+/// Converts each of an output's `count` elements to a real number: floats of any width, booleans, and integers, which
+/// are dequantised if the output is quantised.
+SerinStatus serin_interpreter_output_floats(const struct SerinInterpreter *interpreter,
+                                            size_t index,
+                                            float *floats,
+                                            size_t count);
+
+/// Invokes `runs` times, and times each node in each.
+SerinStatus serin_interpreter_profile(struct SerinInterpreter *interpreter, size_t runs, struct SerinProfile **out);
+
+/// The number of nodes.
+size_t serin_profile_node_count(const struct SerinProfile *profile);
+
+/// A node, in the order in which they ran.
+SerinStatus serin_profile_node(const struct SerinProfile *profile, size_t index, struct SerinNodeProfile *out);
+
+/// Frees the profile.
+void serin_profile_free(struct SerinProfile *profile);
+
+/// Creates a resolver that has Serin's own operators alone.
+SerinStatus serin_resolver_create(struct SerinResolver **out);
+
+/// Supplies the operator that models call `name`: a custom one, or a builtin such as `TANH`. The struct is copied.
+SerinStatus serin_resolver_add(struct SerinResolver *resolver, const char *name, const struct SerinOperator *functions);
+
+/// Frees the resolver. Options and interpreters keep the operators that they have.
+void serin_resolver_free(struct SerinResolver *resolver);
+
+/// The shape of an input. An optional one that is absent gives `SERIN_NOT_FOUND`.
+SerinStatus serin_shapes_input(const struct SerinShapes *shapes,
+                               size_t index,
+                               const int64_t **out_shape,
+                               size_t *out_rank);
+
+/// Sets the shape of an output.
+SerinStatus serin_shapes_set_output(struct SerinShapes *shapes, size_t index, const int64_t *shape, size_t rank);
+
+/// An input. An optional one that is absent gives `SERIN_NOT_FOUND`.
+SerinStatus serin_evaluation_input_view(struct SerinEvaluation *evaluation, size_t index, struct SerinTensorView *out);
+
+/// An output to fill in place, if `output_shapes` set the shapes and no output holds strings.
+SerinStatus serin_evaluation_output_mutable_view(struct SerinEvaluation *evaluation,
+                                                 size_t index,
+                                                 struct SerinMutableTensorView *out);
+
+/// Sets an output to a copy of `tensor`, which must not be that output's own view.
+SerinStatus serin_evaluation_set_output(struct SerinEvaluation *evaluation,
+                                        size_t index,
+                                        const struct SerinTensorView *tensor);
+
+/// Gives `SERIN_CANCELLED` if the invoke has been cancelled. An operator that may run for long asks now and then.
+SerinStatus serin_evaluation_check_cancelled(struct SerinEvaluation *evaluation);
+
+/// The message of this thread's last failure, in UTF-8; empty if there was none, and never NULL.
+/// It is valid until the thread's next failure.
+const char *serin_last_error(void);
+
+/// For a callback to report its failure: `return serin_set_error("why");`. Copies the message, and returns
+/// `SERIN_CALLBACK`.
+SerinStatus serin_set_error(const char *message);
+
+/// Copies a tensor, strings included, so that it outlives its view.
+SerinStatus serin_tensor_create(const struct SerinTensorView *view, struct SerinTensor **out);
+
+/// A view that is valid until the tensor is freed.
+SerinStatus serin_tensor_view(const struct SerinTensor *tensor, struct SerinTensorView *out);
+
+/// Frees a tensor.
+void serin_tensor_free(struct SerinTensor *tensor);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* SERIN_H */
