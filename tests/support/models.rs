@@ -1,0 +1,134 @@
+//! Small models that the tests of every language's API share.
+
+use serin::DType::*;
+
+use super::builder::{Field, File, Graph, text};
+
+/// Each model's name, and its file.
+pub fn all() -> Vec<(&'static str, Vec<u8>)> {
+    vec![
+        ("arithmetic", arithmetic()),
+        ("counter", counter()),
+        ("custom", custom()),
+        ("endless", endless()),
+        ("fixed", fixed()),
+        ("leaky", leaky()),
+        ("missing", missing()),
+        ("quantized", quantized()),
+        ("scalars", scalars()),
+        ("strings", strings()),
+    ]
+}
+
+/// `sum = x + bias` and the output `product = sum * 10`, where `x` is float32 [?,2] and `bias` is [1, 2].
+/// The signature `serving_default` calls them `a` and `result`. The metadata `note` is `hello`.
+pub fn arithmetic() -> Vec<u8> {
+    let mut graph = Graph::default();
+    let (x, bias) = (graph.input("x", F32, &[-1, 2]), graph.constant("bias", &[2], &[1f32, 2.]));
+    let (sum, ten) = (graph.tensor("sum", F32, &[-1, 2]), graph.constant("ten", &[], &[10f32]));
+    let product = graph.output("product", F32, &[-1, 2]);
+    graph.op("ADD", &[x, bias], &[sum]).op("MUL", &[sum, ten], &[product]);
+    let file = File::new([graph]).signature("serving_default", 0, &[("a", x)], &[("result", product)]);
+    file.metadata("note", b"hello").build()
+}
+
+/// A float32 [1] variable that starts at 0. The signature `add`, which is also the primary graph, adds `amount` to it
+/// and gives `total`. The signature `read` gives `total` alone.
+pub fn counter() -> Vec<u8> {
+    let handle = |graph: &mut Graph| {
+        let variable = graph.tensor("variable", Resource, &[]);
+        graph.op("VAR_HANDLE", &[], &[variable]).options(vec![(1, text("total"))]);
+        variable
+    };
+    let [mut add, mut read, mut start]: [Graph; 3] = Default::default();
+    add.op("CALL_ONCE", &[], &[]).options(vec![(0, Field::I32(2))]);
+    let (variable, amount) = (handle(&mut add), add.input("amount", F32, &[1]));
+    let (before, after) = (add.tensor("before", F32, &[1]), add.output("after", F32, &[1]));
+    add.op("READ_VARIABLE", &[variable], &[before]).op("ADD", &[before, amount], &[after]);
+    add.op("ASSIGN_VARIABLE", &[variable, after], &[]);
+
+    read.op("CALL_ONCE", &[], &[]).options(vec![(0, Field::I32(2))]);
+    let (variable, now) = (handle(&mut read), read.output("now", F32, &[1]));
+    read.op("READ_VARIABLE", &[variable], &[now]);
+
+    let (variable, zero) = (handle(&mut start), start.constant("zero", &[1], &[0f32]));
+    start.op("ASSIGN_VARIABLE", &[variable, zero], &[]);
+    File::new([add, read, start])
+        .signature("add", 0, &[("amount", amount)], &[("total", after)])
+        .signature("read", 1, &[], &[("total", now)])
+        .build()
+}
+
+/// `y = Scale(x)` on float32 [?]. The custom operator's options are the four bytes of the float 3.
+pub fn custom() -> Vec<u8> {
+    let mut graph = Graph::default();
+    let (x, y) = (graph.input("x", F32, &[-1]), graph.output("y", F32, &[-1]));
+    graph.op("Scale", &[x], &[y]).custom_options(&3f32.to_le_bytes());
+    graph.build()
+}
+
+/// A loop that never ends if its input, the bool scalar `forever`, is true.
+pub fn endless() -> Vec<u8> {
+    let (mut main, mut identity) = (Graph::default(), Graph::default());
+    let (forever, done) = (main.input("forever", Bool, &[]), main.output("done", Bool, &[]));
+    main.op("WHILE", &[forever], &[done]).options(vec![(0, Field::I32(1)), (1, Field::I32(2))]);
+    let flag = identity.input("flag", Bool, &[]);
+    identity.add_output(flag);
+    File::new([main, identity.clone(), identity]).build()
+}
+
+/// Reshapes `image`, float32 [1,4], to `square`, [2,2], so that no other size works.
+pub fn fixed() -> Vec<u8> {
+    let mut graph = Graph::default();
+    let (image, shape) = (graph.input("image", F32, &[1, 4]), graph.constant("shape", &[2], &[2, 2]));
+    let square = graph.output("square", F32, &[2, 2]);
+    graph.op("RESHAPE", &[image, shape], &[square]);
+    graph.build()
+}
+
+/// `y = LEAKY_RELU(x)` on float32 [?], with option 0 set to 0.5: a builtin to override.
+pub fn leaky() -> Vec<u8> {
+    let mut graph = Graph::default();
+    let (x, y) = (graph.input("x", F32, &[-1]), graph.output("y", F32, &[-1]));
+    graph.op("LEAKY_RELU", &[x], &[y]).options(vec![(0, Field::F32(0.5))]);
+    graph.build()
+}
+
+/// `doubled = x + x` on float32 [1], followed by the unknown operators `Unheard`, twice, and `FlexUnheard`.
+pub fn missing() -> Vec<u8> {
+    let mut graph = Graph::default();
+    let x = graph.input("x", F32, &[1]);
+    let [doubled, a, b] = ["doubled", "a", "b"].map(|name| graph.tensor(name, F32, &[1]));
+    let y = graph.output("y", F32, &[1]);
+    graph.op("ADD", &[x, x], &[doubled]).op("Unheard", &[doubled], &[a]).op("Unheard", &[a], &[b]);
+    graph.op("FlexUnheard", &[b], &[y]);
+    graph.build()
+}
+
+/// Gives back `levels`, int8 [4] with scale 0.5 and zero point 1.
+pub fn quantized() -> Vec<u8> {
+    let mut graph = Graph::default();
+    let levels = graph.input("levels", I8, &[4]);
+    graph.quantize(levels, &[0.5], &[1], 0);
+    graph.add_output(levels);
+    graph.build()
+}
+
+/// Gives back seven scalars, each named for its type: float32, int32, uint8, int64, bool, int16 and int8.
+pub fn scalars() -> Vec<u8> {
+    let mut graph = Graph::default();
+    for dtype in [F32, I32, U8, I64, Bool, I16, I8] {
+        let input = graph.input(dtype.name(), dtype, &[]);
+        graph.add_output(input);
+    }
+    graph.build()
+}
+
+/// `picked = words[indices]`, where `words` is string [?] and `indices` is int32 [?].
+pub fn strings() -> Vec<u8> {
+    let mut graph = Graph::default();
+    let (words, indices) = (graph.input("words", String, &[-1]), graph.input("indices", I32, &[-1]));
+    let picked = graph.output("picked", String, &[-1]);
+    graph.op("GATHER", &[words, indices], &[picked]);
+    graph.build()
+}

@@ -1,0 +1,16 @@
+//! Writes the shared test models into a folder: `cargo run --example test_models -- FOLDER`.
+
+#[path = "mod.rs"]
+mod support;
+
+use std::fs;
+use std::path::PathBuf;
+
+fn main() -> std::io::Result<()> {
+    let folder = PathBuf::from(std::env::args_os().nth(1).expect("name the folder to write to"));
+    fs::create_dir_all(&folder)?;
+    for (name, file) in support::models::all().into_iter().chain([("digits", support::DIGITS.to_vec())]) {
+        fs::write(folder.join(name).with_extension("tflite"), file)?;
+    }
+    Ok(())
+}
