@@ -15,5 +15,7 @@ pub(crate) mod signal;
 pub(crate) mod skip_gram;
 #[cfg(test)]
 pub(crate) mod testing;
+#[cfg(feature = "text-classifier")]
+pub(crate) mod text_classifier;
 pub(crate) mod variable;
 pub(crate) mod window;

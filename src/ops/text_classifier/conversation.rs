@@ -1,0 +1,123 @@
+//! Lays the messages of a conversation end to end, as one sequence of a fixed length.
+
+use std::sync::Arc;
+
+use super::PieceModel;
+use crate::error::{Result, ensure, err};
+use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::tensor::{DType, Shape};
+
+/// How a message becomes tokens.
+#[derive(Clone)]
+pub(crate) enum Coding {
+    /// SentencePiece codes, between a start and an end code.
+    Pieces(Arc<PieceModel>),
+    Bytes,
+    /// The app has tokenised the messages and gives only their lengths, to which the two marks are added.
+    Counted,
+}
+
+/// Inputs: messages `[1, n]`, how many of them to use, the sequence's length, and attributes `[1, n]` of the messages.
+///
+/// Outputs: the codes (unless [`Coding::Counted`]), each token's position in its message, the number of tokens, and
+/// each attribute for each token. If there are too many tokens, the oldest are dropped.
+pub(crate) struct EncodeConversation(pub Coding);
+
+const FIRST_ATTRIBUTE: usize = 3;
+
+impl Operator for EncodeConversation {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let coding = self.0.clone();
+        let has_codes = !matches!(coding, Coding::Counted);
+        let (inputs, positions_output) = (cx.input_count().max(FIRST_ATTRIBUTE), usize::from(has_codes));
+        cx.expect_arity(FIRST_ATTRIBUTE..=inputs, inputs - 1 + positions_output)?;
+        let mut most = cx.input_of(0, &[if has_codes { DType::String } else { DType::I32 }])?.shape.elements();
+        let count = cx.input_of(1, &[DType::I32])?;
+        ensure!(count.shape.elements() == 1, ShapeMismatch, "wants one number of messages, got {count}");
+        (0..positions_output + 2).try_for_each(|index| cx.expect_output(index, DType::I32).map(drop))?;
+        let mut attribute_sizes = Vec::new();
+        for index in FIRST_ATTRIBUTE..inputs {
+            let attribute = cx.input_of(index, &[DType::I32, DType::I64, DType::F32])?;
+            cx.expect_output(index - 1 + positions_output, attribute.dtype)?;
+            attribute_sizes.push(attribute.dtype.size());
+            most = most.min(attribute.shape.elements());
+        }
+        let sequence = Shape::from_signed(&[1, cx.int(2)?])?;
+        let capacity = sequence[1];
+        let mut shapes = vec![sequence; cx.output_count()];
+        shapes[positions_output + 1] = [1].into();
+
+        Ok(Prepared::multiple(shapes, move |io| {
+            let count = io.input::<i32>(1)[0];
+            let exist = usize::try_from(count).is_ok_and(|count| count <= most);
+            ensure!(exist, InvalidValue, "cannot take {count} messages from inputs that describe {most}");
+            let (codes, lengths) = coding.encode(io, count as usize)?;
+            let tokens = newest_tokens(&lengths, capacity);
+            // Padding looks like the end of a message, but at a position that no token has.
+            let (pad_code, pad_position) = match &coding {
+                Coding::Pieces(model) => (model.end, capacity),
+                Coding::Bytes => (0, 0),
+                Coding::Counted => (0, capacity),
+            };
+            if has_codes {
+                let (used, padding) = io.output::<i32>(0).split_at_mut(tokens.len());
+                used.copy_from_slice(&codes[codes.len() - tokens.len()..]);
+                padding.fill(pad_code);
+            }
+            for (slot, to) in io.output::<i32>(positions_output).iter_mut().enumerate() {
+                *to = tokens.get(slot).map_or(pad_position, |token| token.position.min(capacity - 1)) as i32;
+            }
+            io.output::<i32>(positions_output + 1)[0] = tokens.len() as i32;
+            for (index, &size) in attribute_sizes.iter().enumerate() {
+                let values = io.input::<u8>(FIRST_ATTRIBUTE + index);
+                for (slot, to) in io.output::<u8>(positions_output + 2 + index).chunks_exact_mut(size).enumerate() {
+                    match tokens.get(slot).or(tokens.last()) {
+                        Some(token) => to.copy_from_slice(&values[token.message * size..][..size]),
+                        None => to.fill(0),
+                    }
+                }
+            }
+            Ok(())
+        }))
+    }
+}
+
+impl Coding {
+    /// The codes of the first `count` messages, and how many each has.
+    fn encode(&self, io: &Io<'_>, count: usize) -> Result<(Vec<i32>, Vec<usize>)> {
+        let (mut codes, mut lengths) = (Vec::new(), Vec::new());
+        if let Self::Counted = self {
+            for &length in &io.input::<i32>(0)[..count] {
+                let length =
+                    usize::try_from(length).map_err(|_| err!(InvalidValue, "a message has {length} tokens"))?;
+                lengths.push(length + 2);
+            }
+            return Ok((codes, lengths));
+        }
+        for message in io.strings(0)?.iter().take(count) {
+            io.host().check_cancelled()?;
+            let before = codes.len();
+            if let Self::Pieces(model) = self {
+                codes.push(model.start);
+                model.encode(&model.normalize(message)?, &mut codes);
+                codes.push(model.end);
+            } else {
+                codes.extend(message.iter().copied().map(i32::from));
+            }
+            lengths.push(codes.len() - before);
+        }
+        Ok((codes, lengths))
+    }
+}
+
+struct Token {
+    message: usize,
+    position: usize,
+}
+
+fn newest_tokens(lengths: &[usize], most: usize) -> Vec<Token> {
+    let of_message = |(message, &length)| (0..length).map(move |position| Token { message, position });
+    let mut tokens: Vec<Token> = lengths.iter().enumerate().flat_map(of_message).rev().take(most).collect();
+    tokens.reverse();
+    tokens
+}

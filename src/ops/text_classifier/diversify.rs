@@ -1,0 +1,33 @@
+//! Drops suggestions that are too like a better one.
+
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::tensor::{DType, Shape};
+
+/// Inputs: the distances between candidates, the best first; the least distance; and the most to keep.
+///
+/// Outputs: the indices that are kept, padded with -1, and how many there are.
+pub(crate) struct Diversify;
+
+impl Operator for Diversify {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(3..=3, 2)?;
+        (0..2).try_for_each(|index| cx.expect_output(index, DType::I32).map(drop))?;
+        let (distances, least) = (cx.input_of(0, &[DType::F32])?, cx.input_of(1, &[DType::F32])?);
+        let [count, columns] = distances.shape.fixed()?;
+        ensure!(count == columns, ShapeMismatch, "wants a square of distances, got {distances}");
+        ensure!(least.shape.elements() == 1, ShapeMismatch, "wants one least distance, got {least}");
+        Ok(Prepared::multiple(vec![Shape::from_signed(&[cx.int(2)?])?, [1].into()], move |io| {
+            let (least, kept, mut found) = (io.input::<f32>(1)[0], io.output::<i32>(0), 0);
+            kept.fill(-1);
+            for (distances, index) in io.input::<f32>(0).chunks_exact(count.max(1)).zip(0..) {
+                if found < kept.len() && !kept[..found].iter().any(|&other| distances[other as usize] < least) {
+                    kept[found] = index;
+                    found += 1;
+                }
+            }
+            io.output::<i32>(1)[0] = found as i32;
+            Ok(())
+        }))
+    }
+}

@@ -1,0 +1,65 @@
+//! The operators of Android's text classifier, whose Actions models suggest replies in a conversation.
+//!
+//! Those that read strings allocate as they run. Their outputs still have static shapes, so that the network after
+//! them is planned once.
+
+mod blacklist;
+mod conversation;
+mod diversify;
+mod pieces;
+mod projection;
+mod ragged;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use blacklist::{Blacklist, Phrases};
+pub(crate) use conversation::{Coding, EncodeConversation};
+pub(crate) use diversify::Diversify;
+pub(crate) use pieces::{PieceModel, TokenizePieces, Vocabulary};
+pub(crate) use projection::{StringProjection, Tokenizer};
+pub(crate) use ragged::{Partition, RaggedRange, RaggedToDense};
+
+use crate::error::Result;
+use crate::graph::{Prepare, Prepared};
+use crate::ops::quantized::Affine;
+use crate::tensor::{DType, Shape, cast_mut, try_filled};
+
+/// Prepares an operator that gives `width` features, as floats or quantised, for each string of its one input.
+fn features_of_strings(
+    cx: &Prepare<'_>,
+    width: usize,
+    features: Box<dyn Fn(&[u8], &mut [f32]) -> Result<()> + Send>,
+) -> Result<Prepared> {
+    cx.expect_arity(1..=1, 1)?;
+    let shape: Shape = cx.input_of(0, &[DType::String])?.shape.iter().copied().chain([width]).collect();
+    let affine = match cx.output(0)? {
+        output if output.dtype == DType::U8 => Some(Affine::of_output(output)?),
+        _ => cx.expect_output(0, DType::F32).map(|_| None)?,
+    };
+    let row_bytes = cx.output(0)?.dtype.byte_size(width)?;
+    let mut row = try_filled(width, 0.0)?;
+    Ok(Prepared::new(shape, move |io| {
+        for (text, output) in io.strings(0)?.iter().zip(io.output::<u8>(0).chunks_exact_mut(row_bytes.max(1))) {
+            io.host().check_cancelled()?;
+            features(text, &mut row)?;
+            match affine {
+                Some(affine) => output.iter_mut().zip(&row).for_each(|(to, &real)| *to = affine.stored(real) as u8),
+                None => cast_mut(output).copy_from_slice(&row),
+            }
+        }
+        Ok(())
+    }))
+}
+
+/// Cuts text by the lengths that UTF-8's leading bytes state, valid or not, and leaves out an unfinished last character.
+fn characters(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let character;
+        (character, text) = text.split_at_checked(text.first()?.leading_ones().clamp(1, 4) as usize)?;
+        Some(character)
+    })
+}
+
+fn decode(character: &[u8]) -> Option<char> {
+    str::from_utf8(character).ok()?.chars().next()
+}
