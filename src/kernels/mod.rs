@@ -1,15 +1,31 @@
 //! Arithmetic on slices. Nothing here knows a graph.
 #![allow(unsafe_code)]
 
+pub(crate) mod arg_extreme;
+pub(crate) mod binary;
+pub(crate) mod broadcast;
+pub(crate) mod byte_arithmetic;
+pub(crate) mod byte_table;
 mod clamp;
 pub(crate) mod combine;
 pub(crate) mod copy;
+pub(crate) mod encoding;
 pub(crate) mod farmhash;
 pub(crate) mod fft;
 mod isa;
+pub(crate) mod lanes;
+pub(crate) mod normalize;
+pub(crate) mod number;
+pub(crate) mod pool;
 pub(crate) mod random;
+pub(crate) mod reduce;
+pub(crate) mod resize;
 pub(crate) mod sentencepiece;
 pub(crate) mod simd;
+pub(crate) mod softmax;
+pub(crate) mod unary;
+pub(crate) mod vector_math;
+pub(crate) mod wide;
 mod window;
 
 pub(crate) use clamp::Clamp;

@@ -1,21 +1,40 @@
 //! The operators, one family a file: attributes, checks, shape rule and choice of kernel.
 
+pub(crate) mod arg_extreme;
 pub(crate) mod argmax_pool;
+pub(crate) mod binary;
+pub(crate) mod bucketize;
+pub(crate) mod cast;
+pub(crate) mod compare;
 pub(crate) mod control;
+pub(crate) mod cumulative;
 pub(crate) mod detection;
+pub(crate) mod elementwise;
 pub(crate) mod embedding;
 pub(crate) mod hashtable;
 pub(crate) mod landmarks;
+pub(crate) mod lookup;
 pub(crate) mod lsh_projection;
 pub(crate) mod missing;
 pub(crate) mod movement;
+pub(crate) mod normalize;
+pub(crate) mod pool;
+pub(crate) mod quantize;
 pub(crate) mod quantized;
 pub(crate) mod random;
+pub(crate) mod real;
+pub(crate) mod reduce;
+pub(crate) mod resize;
+pub(crate) mod segment;
+pub(crate) mod select;
 pub(crate) mod signal;
 pub(crate) mod skip_gram;
+pub(crate) mod softmax;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(feature = "text-classifier")]
 pub(crate) mod text_classifier;
+pub(crate) mod top_k;
+pub(crate) mod unary;
 pub(crate) mod variable;
 pub(crate) mod window;

@@ -82,6 +82,12 @@ impl Simd for Avx2 {
         xor(a: __m256i, b: __m256i) -> __m256i = _mm256_xor_si256(a, b);
         shift_left(a: __m256i, bits: u32) -> __m256i = _mm256_sllv_epi32(a, _mm256_set1_epi32(bits as i32));
         shift_right(a: __m256i, bits: u32) -> __m256i = _mm256_srav_epi32(a, _mm256_set1_epi32(bits as i32));
+        pack_i8(a: [__m256i; 4]) -> __m256i = {
+            let bytes = _mm256_packs_epi16(_mm256_packs_epi32(a[0], a[1]), _mm256_packs_epi32(a[2], a[3]));
+            _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))
+        };
+        min_i8(a: __m256i, b: __m256i) -> __m256i = _mm256_min_epi8(a, b);
+        max_i8(a: __m256i, b: __m256i) -> __m256i = _mm256_max_epi8(a, b);
         transpose(rows: &mut [__m256; MAX_LANES]) -> () = {
             // Two interleavings transpose each four-by-four quarter; then the quarters trade places.
             for _ in 0..2 {

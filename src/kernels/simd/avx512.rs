@@ -72,6 +72,12 @@ impl Simd for Avx512 {
         xor(a: __m512i, b: __m512i) -> __m512i = _mm512_xor_si512(a, b);
         shift_left(a: __m512i, bits: u32) -> __m512i = _mm512_sllv_epi32(a, _mm512_set1_epi32(bits as i32));
         shift_right(a: __m512i, bits: u32) -> __m512i = _mm512_srav_epi32(a, _mm512_set1_epi32(bits as i32));
+        pack_i8(a: [__m512i; 4]) -> __m512i = {
+            let bytes = _mm512_packs_epi16(_mm512_packs_epi32(a[0], a[1]), _mm512_packs_epi32(a[2], a[3]));
+            _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), bytes)
+        };
+        min_i8(a: __m512i, b: __m512i) -> __m512i = _mm512_min_epi8(a, b);
+        max_i8(a: __m512i, b: __m512i) -> __m512i = _mm512_max_epi8(a, b);
         transpose(rows: &mut [__m512; MAX_LANES]) -> () = {
             // Interleaving the two halves of the rows four times over is a transposition.
             let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);

@@ -84,6 +84,13 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     /// Keeps the sign. `bits` must be below 32.
     fn shift_right(self, a: Self::I, bits: u32) -> Self::I;
 
+    /// Narrows four vectors to one of signed bytes, in order, with saturation.
+    fn pack_i8(self, a: [Self::I; 4]) -> Self::I;
+    /// The smaller of each pair of signed bytes.
+    fn min_i8(self, a: Self::I, b: Self::I) -> Self::I;
+    /// The larger of each pair of signed bytes.
+    fn max_i8(self, a: Self::I, b: Self::I) -> Self::I;
+
     /// Transposes the square whose rows are the first `LANES` vectors.
     fn transpose(self, rows: &mut [Self::F; MAX_LANES]);
 
@@ -128,6 +135,19 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     #[inline(always)]
     fn neg(self, a: Self::F) -> Self::F {
         self.with_bits(self.xor(self.to_bits(a), self.splat_int(i32::MIN)))
+    }
+
+    /// The same byte throughout.
+    #[inline(always)]
+    fn splat_byte(self, value: u8) -> Self::I {
+        self.splat_int(i32::from_ne_bytes([value; 4]))
+    }
+
+    /// True in the first `count` lanes.
+    #[inline(always)]
+    fn first_lanes(self, count: usize) -> Self::Mask {
+        const NUMBERS: [f32; MAX_LANES] = [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+        self.lt(self.load(&NUMBERS), self.splat(count as f32))
     }
 
     /// NaN passes through.

@@ -57,6 +57,12 @@ impl Simd for Neon {
         xor(a: I, b: I) -> I = veorq_s32(a, b);
         shift_left(a: I, bits: u32) -> I = vshlq_s32(a, vdupq_n_s32(bits as i32));
         shift_right(a: I, bits: u32) -> I = vshlq_s32(a, vdupq_n_s32(-(bits as i32)));
+        pack_i8(a: [I; 4]) -> I = {
+            let (low, high) = (vqmovn_high_s32(vqmovn_s32(a[0]), a[1]), vqmovn_high_s32(vqmovn_s32(a[2]), a[3]));
+            cast(vqmovn_high_s16(vqmovn_s16(low), high))
+        };
+        min_i8(a: I, b: I) -> I = cast(vminq_s8(cast(a), cast(b)));
+        max_i8(a: I, b: I) -> I = cast(vmaxq_s8(cast(a), cast(b)));
         transpose(rows: &mut [F; MAX_LANES]) -> () = for _ in 0..2 {
             let [a, b, c, d] = [rows[0], rows[1], rows[2], rows[3]];
             rows[..4].copy_from_slice(&[vzip1q_f32(a, c), vzip2q_f32(a, c), vzip1q_f32(b, d), vzip2q_f32(b, d)]);

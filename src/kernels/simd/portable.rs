@@ -83,6 +83,23 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
+    fn pack_i8(self, a: [I; 4]) -> I {
+        bytemuck::cast(bytemuck::cast::<_, [i32; 16]>(a).map(|lane| lane.clamp(-128, 127) as i8))
+    }
+
+    #[inline(always)]
+    fn min_i8(self, a: I, b: I) -> I {
+        let [a, b]: [[i8; 16]; 2] = bytemuck::cast([a, b]);
+        bytemuck::cast::<[i8; 16], _>(std::array::from_fn(|byte| a[byte].min(b[byte])))
+    }
+
+    #[inline(always)]
+    fn max_i8(self, a: I, b: I) -> I {
+        let [a, b]: [[i8; 16]; 2] = bytemuck::cast([a, b]);
+        bytemuck::cast::<[i8; 16], _>(std::array::from_fn(|byte| a[byte].max(b[byte])))
+    }
+
+    #[inline(always)]
     fn transpose(self, rows: &mut [F; MAX_LANES]) {
         let [a, b, c, d] = [rows[0], rows[1], rows[2], rows[3]];
         for lane in 0..4 {

@@ -1,0 +1,128 @@
+//! Converts between float32 and the types that stand for it: half-precision floats and quantised integers.
+
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+
+use super::Isa;
+use super::lanes::{ByteRange, for_vectors, inlined, map};
+use super::simd::{Simd, dispatch};
+use crate::tensor::{DType, cast, cast_mut};
+
+/// How the elements of a tensor stand for real numbers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Encoding {
+    F32,
+    F16,
+    BF16,
+    /// `dtype` is int8, uint8 or int16, and `bounds` are the stored values that may be written.
+    Affine {
+        dtype: DType,
+        scale: f32,
+        zero_point: i32,
+        bounds: (i32, i32),
+    },
+}
+
+impl Encoding {
+    /// The bytes in an element.
+    pub fn size(self) -> usize {
+        match self {
+            Self::F32 => 4,
+            Self::F16 | Self::BF16 => 2,
+            Self::Affine { dtype, .. } => dtype.size(),
+        }
+    }
+
+    pub fn decode(self, isa: Isa, from: &[u8], to: &mut [f32]) {
+        match self {
+            Self::F32 => to.copy_from_slice(cast(from)),
+            Self::F16 => dispatch!(isa, |s| decode_f16(s, cast(from), to)),
+            Self::BF16 => {
+                to.iter_mut().zip(cast::<u16>(from)).for_each(|(to, &bits)| *to = f32::from_bits(u32::from(bits) << 16))
+            }
+            Self::Affine { dtype, scale, zero_point, .. } => {
+                dispatch!(isa, |s| dequantize(s, dtype, scale, zero_point, from, to))
+            }
+        }
+    }
+
+    /// Rounds to the nearest value, ties to even, and saturates integers, for which NaN is the lowest bound.
+    pub fn encode(self, isa: Isa, from: &[f32], to: &mut [u8]) {
+        match self {
+            Self::F32 => cast_mut(to).copy_from_slice(from),
+            Self::F16 => cast_mut::<f16>(to).convert_from_f32_slice(from),
+            Self::BF16 => cast_mut::<bf16>(to).convert_from_f32_slice(from),
+            Self::Affine { dtype, scale, zero_point, bounds } => {
+                dispatch!(isa, |s| quantize(s, dtype, 1.0 / scale, zero_point, bounds, from, to))
+            }
+        }
+    }
+
+    /// The floats that `from` stands for: itself, or the start of `buffer`.
+    pub fn floats<'a>(self, isa: Isa, from: &'a [u8], buffer: &'a mut [f32]) -> &'a [f32] {
+        if self == Self::F32 {
+            return cast(from);
+        }
+        let floats = &mut buffer[..from.len() / self.size()];
+        self.decode(isa, from, floats);
+        floats
+    }
+
+    /// Sets `to` to the floats that `produce` writes, by way of `buffer` unless they can go straight there.
+    pub fn write(self, isa: Isa, to: &mut [u8], buffer: &mut [f32], produce: &mut dyn FnMut(&mut [f32])) {
+        if self == Self::F32 {
+            return produce(cast_mut(to));
+        }
+        let floats = &mut buffer[..to.len() / self.size()];
+        produce(floats);
+        self.encode(isa, floats, to);
+    }
+}
+
+#[inline(always)]
+fn decode_f16<S: Simd>(s: S, from: &[f16], to: &mut [f32]) {
+    let from = &from[..to.len()];
+    for_vectors::<S>(
+        to.len(),
+        #[inline(always)]
+        // SAFETY: both slices hold `at + count` elements.
+        |at, count| unsafe { s.write(to.as_mut_ptr().add(at), count, s.read_f16(from.as_ptr().add(at), count)) },
+    );
+}
+
+#[inline(always)]
+fn dequantize<S: Simd>(s: S, dtype: DType, scale: f32, zero_point: i32, from: &[u8], to: &mut [f32]) {
+    let (scale, zero_point) = (s.splat(scale), s.splat(zero_point as f32));
+    let real = inlined!(|stored| s.mul(s.sub(stored, zero_point), scale));
+    match dtype {
+        DType::I8 => map::<S, i8>(s, cast(from), to, real),
+        DType::U8 => map::<S, u8>(s, from, to, real),
+        _ => map::<S, i16>(s, cast(from), to, real),
+    }
+}
+
+#[inline(always)]
+fn quantize<S: Simd>(s: S, dtype: DType, factor: f32, zero: i32, bounds: (i32, i32), from: &[f32], to: &mut [u8]) {
+    let from = &from[..to.len() / dtype.size()];
+    let (factor, min, max) = (s.splat(factor), s.splat((bounds.0 - zero) as f32), s.splat((bounds.1 - zero) as f32));
+    let steps = inlined!(|at, count| {
+        // SAFETY: only elements of `to` are asked for, and `from` has as many.
+        let steps = s.mul(unsafe { s.read(from.as_ptr().add(at), count) }, factor);
+        s.to_int(s.min(max, s.select(s.lt(min, steps), steps, min)))
+    });
+    if dtype == DType::I16 {
+        let to = cast_mut::<i16>(to);
+        for_vectors::<S>(
+            to.len(),
+            #[inline(always)]
+            // SAFETY: the slice holds `at + count` elements.
+            |at, count| unsafe {
+                s.write_i16(to.as_mut_ptr().add(at), count, s.add_int(steps(at, count), s.splat_int(zero)))
+            },
+        );
+    } else {
+        let range = ByteRange::new(dtype == DType::U8, bounds);
+        let zero = s.splat_int(range.signed(zero));
+        range.fill(s, to, inlined!(|at, count| s.add_int(steps(at, count), zero)));
+    }
+}

@@ -1,0 +1,204 @@
+//! Loops over slices, a vector at a time, and the element types that load as floats.
+
+use super::simd::{Lane, MAX_LANES, Simd};
+use crate::tensor::Element;
+
+/// Calls `step(start, count)` for each vector's worth of `len` elements. The count is a constant in all but the last.
+#[inline(always)]
+pub(crate) fn for_vectors<S: Simd>(len: usize, mut step: impl FnMut(usize, usize)) {
+    let whole = len - len % S::LANES;
+    let mut at = 0;
+    while at < whole {
+        step(at, S::LANES);
+        at += S::LANES;
+    }
+    if whole < len {
+        step(whole, len - whole);
+    }
+}
+
+/// `output[i] = function(input[i])`.
+#[inline(always)]
+pub(crate) fn map<S: Simd, T: Sample>(s: S, input: &[T], output: &mut [f32], function: impl Fn(S::F) -> S::F) {
+    let input = &input[..output.len()];
+    for_vectors::<S>(
+        output.len(),
+        #[inline(always)]
+        // SAFETY: both slices hold `at + count` elements.
+        |at, count| unsafe {
+            s.write(output.as_mut_ptr().add(at), count, function(T::read_float(s, input.as_ptr().add(at), count)))
+        },
+    );
+}
+
+/// `output[i] = function(a[i], b[i])`.
+#[inline(always)]
+pub(crate) fn zip<S: Simd>(s: S, a: &[f32], b: &[f32], output: &mut [f32], function: impl Fn(S::F, S::F) -> S::F) {
+    let (a, b) = (&a[..output.len()], &b[..output.len()]);
+    for_vectors::<S>(
+        output.len(),
+        #[inline(always)]
+        // SAFETY: all three slices hold `at + count` elements.
+        |at, count| unsafe {
+            let result = function(s.read(a.as_ptr().add(at), count), s.read(b.as_ptr().add(at), count));
+            s.write(output.as_mut_ptr().add(at), count, result)
+        },
+    );
+}
+
+/// `values[i] = function(values[i])`.
+#[inline(always)]
+pub(crate) fn update<S: Simd>(s: S, values: &mut [f32], function: impl Fn(S::F) -> S::F) {
+    for_vectors::<S>(
+        values.len(),
+        #[inline(always)]
+        // SAFETY: the slice holds `at + count` elements.
+        |at, count| unsafe {
+            let at = values.as_mut_ptr().add(at);
+            s.write(at, count, function(s.read(at, count)))
+        },
+    );
+}
+
+/// The last step of a kernel with an 8-bit result. It works on int8 values, and uint8 is those plus 128.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ByteRange {
+    min: i8,
+    max: i8,
+    /// What uint8 adds.
+    offset: u8,
+}
+
+impl ByteRange {
+    /// The bounds are stored values.
+    pub fn new(unsigned: bool, (min, max): (i32, i32)) -> Self {
+        let offset = if unsigned { 128 } else { 0 };
+        Self { min: (min - offset) as i8, max: (max - offset) as i8, offset: offset as u8 }
+    }
+
+    /// A stored value as the int8 that stands for it.
+    pub fn signed(self, stored: i32) -> i32 {
+        stored - i32::from(self.offset)
+    }
+
+    /// Sets `output` to the clamped values of `lanes(start, count)`, which is asked only for elements of `output`.
+    #[inline(always)]
+    pub fn fill<S: Simd>(self, s: S, output: &mut [u8], lanes: impl Fn(usize, usize) -> S::I) {
+        let (min, max) = (s.splat_byte(self.min as u8), s.splat_byte(self.max as u8));
+        let (offset, n) = (s.splat_byte(self.offset), S::LANES);
+        let whole = output.len() - output.len() % (4 * n);
+        let mut at = 0;
+        while at < whole {
+            let bytes = s.pack_i8([lanes(at, n), lanes(at + n, n), lanes(at + 2 * n, n), lanes(at + 3 * n, n)]);
+            let bytes = s.xor(s.min_i8(s.max_i8(bytes, min), max), offset);
+            // SAFETY: a vector's bytes are within `output`, and the write needs no alignment.
+            unsafe { s.write(output.as_mut_ptr().add(at).cast(), n, s.with_bits(bytes)) };
+            at += 4 * n;
+        }
+        for rest in output[whole..].chunks_mut(n) {
+            let clamped = s.max_int(lanes(at, rest.len()), s.splat_int(self.min.into()));
+            let clamped = s.min_int(clamped, s.splat_int(self.max.into()));
+            // SAFETY: the chunk is at most a vector long.
+            unsafe { s.write_bytes(rest.as_mut_ptr(), rest.len(), s.xor(clamped, offset)) };
+            at += n;
+        }
+    }
+}
+
+/// An element type whose every value is a float.
+pub(crate) trait Sample: Element {
+    /// # Safety
+    /// As [`Simd::read`].
+    unsafe fn read_float<S: Simd>(s: S, from: *const Self, count: usize) -> S::F;
+
+    /// Rounds to the nearest value, ties to even. The lanes must be in the type's range.
+    ///
+    /// # Safety
+    /// As [`Simd::write`].
+    unsafe fn write_float<S: Simd>(s: S, to: *mut Self, count: usize, a: S::F);
+
+    /// As [`Simd::load`].
+    #[inline(always)]
+    fn load<S: Simd>(s: S, from: &[Self]) -> S::F {
+        // SAFETY: the count is within the slice and the vector.
+        unsafe {
+            if from.len() >= S::LANES {
+                Self::read_float(s, from.as_ptr(), S::LANES)
+            } else {
+                Self::read_float(s, from.as_ptr(), from.len())
+            }
+        }
+    }
+}
+
+impl Sample for f32 {
+    #[inline(always)]
+    unsafe fn read_float<S: Simd>(s: S, from: *const f32, count: usize) -> S::F {
+        // SAFETY: the same contract.
+        unsafe { s.read(from, count) }
+    }
+
+    #[inline(always)]
+    unsafe fn write_float<S: Simd>(s: S, to: *mut f32, count: usize, a: S::F) {
+        // SAFETY: the same contract.
+        unsafe { s.write(to, count, a) }
+    }
+}
+
+impl<T: Lane> Sample for T {
+    #[inline(always)]
+    unsafe fn read_float<S: Simd>(s: S, from: *const T, count: usize) -> S::F {
+        // SAFETY: the same contract.
+        s.to_float(unsafe { T::read(s, from, count) })
+    }
+
+    #[inline(always)]
+    unsafe fn write_float<S: Simd>(s: S, to: *mut T, count: usize, a: S::F) {
+        // SAFETY: the same contract.
+        unsafe { T::write(s, to, count, s.to_int(a)) }
+    }
+}
+
+/// The lanes of a vector, followed by zeros.
+#[inline(always)]
+pub(crate) fn to_array<S: Simd>(s: S, a: S::F) -> [f32; MAX_LANES] {
+    let mut lanes = [0.0; MAX_LANES];
+    s.store(&mut lanes, a);
+    lanes
+}
+
+/// `with_sample!(dtype, |T| expression)` names the [`Sample`] type of float32, int8, uint8 or int16.
+macro_rules! with_sample {
+    ($dtype:expr, |$type:ident| $body:expr) => {
+        match $dtype {
+            $crate::tensor::DType::I8 => {
+                type $type = i8;
+                $body
+            }
+            $crate::tensor::DType::U8 => {
+                type $type = u8;
+                $body
+            }
+            $crate::tensor::DType::I16 => {
+                type $type = i16;
+                $body
+            }
+            _ => {
+                type $type = f32;
+                $body
+            }
+        }
+    };
+}
+
+/// Marks a closure `#[inline(always)]`, as every closure in a vector kernel must be.
+macro_rules! inlined {
+    ($closure:expr) => {
+        std::convert::identity(
+            #[inline(always)]
+            $closure,
+        )
+    };
+}
+
+pub(crate) use {inlined, with_sample};

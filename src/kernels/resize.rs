@@ -1,0 +1,180 @@
+//! Resizes channels-last images, by nearest neighbour or bilinearly.
+
+use super::Isa;
+use super::lanes::{ByteRange, Sample, for_vectors, inlined, with_sample};
+use super::simd::{MAX_LANES, Simd, dispatch};
+use crate::tensor::{DType, cast, cast_mut};
+
+/// A row is made in strips of about this many elements, so that the two rows that it blends stay in cache.
+const STRIP: usize = 2048;
+
+/// Where an output position lies on the input: `weight` of the way from `low` to `high`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Tap {
+    pub low: u32,
+    pub high: u32,
+    pub weight: f32,
+}
+
+/// No size is zero.
+pub(crate) struct Resampling {
+    pub dtype: DType,
+    /// The input's height, width and channels.
+    pub input: [usize; 3],
+    pub rows: Vec<Tap>,
+    pub columns: Vec<Tap>,
+}
+
+impl Resampling {
+    pub fn row_bytes(&self) -> usize {
+        self.columns.len() * self.input[2] * self.dtype.size()
+    }
+
+    /// The batch's input row numbers for an output row, and the weight of the second.
+    fn sources(&self, row: usize) -> ([usize; 2], f32) {
+        let (first, tap) = (row / self.rows.len() * self.input[0], self.rows[row % self.rows.len()]);
+        ([first + tap.low as usize, first + tap.high as usize], tap.weight)
+    }
+
+    /// Computes whole output rows from `first` on, from the `low` taps.
+    pub fn nearest(&self, from: &[u8], first: usize, to: &mut [u8]) {
+        let (pixel, len) = (self.input[2] * self.dtype.size(), self.row_bytes());
+        let mut previous = None;
+        for (row, start) in (first..).zip((0..to.len()).step_by(len)) {
+            let source = self.sources(row).0[0];
+            if previous.replace(source) == Some(source) {
+                to.copy_within(start - len..start, start);
+                continue;
+            }
+            let (from, to) = (&from[source * self.input[1] * pixel..], &mut to[start..][..len]);
+            match pixel {
+                1..=4 => self.copy_pixels::<4>(pixel, from, to),
+                5..=16 => self.copy_pixels::<16>(pixel, from, to),
+                17..=64 => self.copy_pixels::<64>(pixel, from, to),
+                _ => self.copy_pixels::<0>(pixel, from, to),
+            }
+        }
+    }
+
+    /// Copies `N` bytes for each pixel where there is room, which needs no call. The next pixel covers the excess.
+    fn copy_pixels<const N: usize>(&self, pixel: usize, from: &[u8], to: &mut [u8]) {
+        for (tap, at) in self.columns.iter().zip((0..).step_by(pixel)) {
+            let (from, to) = (&from[tap.low as usize * pixel..], &mut to[at..]);
+            match (from.first_chunk::<N>(), to.first_chunk_mut::<N>()) {
+                (Some(from), Some(to)) if N > 0 => *to = *from,
+                _ => to[..pixel].copy_from_slice(&from[..pixel]),
+            }
+        }
+    }
+
+    fn strip_pixels(&self) -> usize {
+        // A multiple of 64 pixels is a whole number of vectors, of bytes too.
+        let most = (STRIP / self.input[2]).max(1);
+        (if most > 64 { most / 64 * 64 } else { most }).min(self.columns.len())
+    }
+
+    /// The working memory of [`Self::bilinear`].
+    pub fn scratch_bytes(&self) -> usize {
+        (self.strip_pixels() * self.input[2] + MAX_LANES).next_multiple_of(MAX_LANES).saturating_mul(8)
+    }
+
+    /// Computes whole output rows from `first` on. The element type is that of a [`Sample`]; integers come out the
+    /// same on every CPU.
+    pub fn bilinear(&self, isa: Isa, from: &[u8], first: usize, to: &mut [u8], scratch: &mut [f32]) {
+        with_sample!(self.dtype, |T| dispatch!(isa, |s| self.blend_rows::<_, T>(
+            s,
+            cast(from),
+            first,
+            cast_mut(to),
+            scratch
+        )))
+    }
+
+    #[inline(always)]
+    fn blend_rows<S: Simd, T: Sample>(&self, s: S, from: &[T], first: usize, to: &mut [T], scratch: &mut [f32]) {
+        let ([_, width, channels], strip) = (self.input, self.strip_pixels());
+        let row_len = self.columns.len() * channels;
+        let (upper, lower) = scratch.split_at_mut(scratch.len() / 2);
+        let mut stretched = [upper, lower];
+        for (columns, start) in self.columns.chunks(strip).zip((0..).step_by(strip * channels)) {
+            let (len, mut held) = (columns.len() * channels, [usize::MAX; 2]);
+            for (row, to) in (first..).zip(to.chunks_exact_mut(row_len)) {
+                let (sources, weight) = self.sources(row);
+                if held[1] == sources[0] && held[0] != sources[0] {
+                    held.swap(0, 1);
+                    stretched.swap(0, 1);
+                }
+                let needed = if weight == 0.0 { 1 } else { 2 };
+                for side in 0..needed {
+                    if std::mem::replace(&mut held[side], sources[side]) != sources[side] {
+                        stretch(s, &from[sources[side] * width * channels..], columns, channels, stretched[side]);
+                    }
+                }
+                blend(s, &stretched[0][..len], &stretched[needed - 1][..len], weight, &mut to[start..][..len]);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn interpolate<S: Simd, T: Sample>(s: S, low: S::F, high: S::F, weight: S::F) -> S::F {
+    if T::DTYPE == DType::F32 {
+        // Not the form below, which would turn an infinite pixel into NaN.
+        s.mul_add(high, weight, s.mul(low, s.sub(s.splat(1.0), weight)))
+    } else {
+        s.add(low, s.mul(s.sub(high, low), weight))
+    }
+}
+
+/// Resizes one row. Whole vectors run over into the next pixel, which is written later, and past the last one.
+#[inline(always)]
+fn stretch<S: Simd, T: Sample>(s: S, from: &[T], columns: &[Tap], channels: usize, to: &mut [f32]) {
+    let rounded = channels.next_multiple_of(S::LANES);
+    assert!(to.len() >= columns.len() * channels + S::LANES);
+    for (pixel, tap) in columns.iter().enumerate() {
+        let (low, high, weight) = (tap.low as usize * channels, tap.high as usize * channels, s.splat(tap.weight));
+        let (has_room, mut channel) = (low.max(high) + rounded <= from.len(), 0);
+        while channel < channels {
+            // SAFETY: the reads are checked by `has_room`, and the write by the assertion.
+            unsafe {
+                let (low, high) = if has_room {
+                    let at = from.as_ptr().add(channel);
+                    (T::read_float(s, at.add(low), S::LANES), T::read_float(s, at.add(high), S::LANES))
+                } else {
+                    (T::load(s, &from[low + channel..]), T::load(s, &from[high + channel..]))
+                };
+                s.write(
+                    to.as_mut_ptr().add(pixel * channels + channel),
+                    S::LANES,
+                    interpolate::<S, T>(s, low, high, weight),
+                );
+            }
+            channel += S::LANES;
+        }
+    }
+}
+
+#[inline(always)]
+fn blend<S: Simd, T: Sample>(s: S, upper: &[f32], lower: &[f32], weight: f32, to: &mut [T]) {
+    let (upper, lower, weight) = (&upper[..to.len()], &lower[..to.len()], s.splat(weight));
+    // SAFETY: only elements of `to` are asked for, and both rows have as many.
+    let blended = inlined!(|at, count| unsafe {
+        interpolate::<S, T>(s, s.read(upper.as_ptr().add(at), count), s.read(lower.as_ptr().add(at), count), weight)
+    });
+    if size_of::<T>() == 1 {
+        let unsigned = T::DTYPE == DType::U8;
+        let range = ByteRange::new(unsigned, if unsigned { (0, 255) } else { (-128, 127) });
+        let offset = s.splat_int(range.signed(0));
+        range.fill(
+            s,
+            bytemuck::cast_slice_mut(to),
+            inlined!(|at, count| s.add_int(s.to_int(blended(at, count)), offset)),
+        );
+    } else {
+        // SAFETY: the slice holds `at + count` elements.
+        for_vectors::<S>(
+            to.len(),
+            inlined!(|at, count| unsafe { T::write_float(s, to.as_mut_ptr().add(at), count, blended(at, count)) }),
+        );
+    }
+}

@@ -1,0 +1,128 @@
+//! Softmax and its logarithm, along rows.
+
+use super::Isa;
+use super::arg_extreme::transposed;
+use super::lanes::{for_vectors, inlined, map, update};
+use super::reduce::{Extreme, fold_mapped};
+use super::simd::{Simd, dispatch};
+use super::vector_math::{exp_bounded, log};
+
+/// Rows go through each step this many at a time, so that one row's waiting overlaps another's work.
+const GROUP: usize = 4;
+
+/// `beta` must not be negative, and `len`, the length of a row, not zero.
+pub(crate) fn softmax(isa: Isa, beta: f32, logarithm: bool, len: usize, from: &[f32], to: &mut [f32]) {
+    dispatch!(isa, |s| if len <= isa.lanes() {
+        short_rows(s, beta, logarithm, len, from, to)
+    } else {
+        long_rows(s, beta, logarithm, len, from, to)
+    })
+}
+
+/// Sets `to` to `exp((from - max) * beta)`, and returns their sum.
+#[inline(always)]
+pub(crate) fn exponentiate<S: Simd>(s: S, from: &[f32], max: f32, beta: f32, to: &mut [f32]) -> f32 {
+    let (from, mut sum) = (&from[..to.len()], s.splat(0.0));
+    for_vectors::<S>(
+        to.len(),
+        // SAFETY: both slices hold `at + count` elements.
+        inlined!(|at, count| unsafe {
+            let power = exp_bounded(s, s.mul(s.sub(s.read(from.as_ptr().add(at), count), s.splat(max)), s.splat(beta)));
+            s.write(to.as_mut_ptr().add(at), count, power);
+            sum =
+                s.add(sum, if count == S::LANES { power } else { s.select(s.first_lanes(count), power, s.splat(0.0)) });
+        }),
+    );
+    s.sum_lanes(sum)
+}
+
+#[inline(always)]
+fn long_rows<S: Simd>(s: S, beta: f32, logarithm: bool, len: usize, from: &[f32], to: &mut [f32]) {
+    let group = if len <= 512 { GROUP * len } else { len };
+    for (from, to) in from.chunks(group).zip(to.chunks_mut(group)) {
+        let (mut maxima, mut sums) = ([0.0; GROUP], [0.0; GROUP]);
+        for (max, from) in maxima.iter_mut().zip(from.chunks(len)) {
+            *max = fold_mapped::<S, f32, Extreme>(s, from, inlined!(|x| x));
+        }
+        for (row, (from, to)) in from.chunks(len).zip(to.chunks_mut(len)).enumerate() {
+            sums[row] = exponentiate(s, from, maxima[row], beta, to);
+        }
+        for (row, (from, to)) in from.chunks(len).zip(to.chunks_mut(len)).enumerate() {
+            if logarithm {
+                let (max, offset) = (s.splat(maxima[row]), s.neg(log(s, s.splat(sums[row]))));
+                map(s, from, to, inlined!(|x| s.mul_add(s.sub(x, max), s.splat(beta), offset)));
+            } else {
+                let factor = s.splat(1.0 / sums[row]);
+                update(s, to, inlined!(|power| s.mul(power, factor)));
+            }
+        }
+    }
+}
+
+/// Gives each lane a row.
+#[inline(always)]
+fn short_rows<S: Simd>(s: S, beta: f32, logarithm: bool, len: usize, from: &[f32], to: &mut [f32]) {
+    for start in (0..to.len()).step_by(S::LANES * len) {
+        let mut square = transposed(s, &from[start..], len);
+        let (mut max, mut sum) = (square[0], s.splat(0.0));
+        for &column in &square[1..len] {
+            max = s.max(column, max);
+        }
+        for column in &mut square[..len] {
+            let exponent = s.mul(s.sub(*column, max), s.splat(beta));
+            let power = exp_bounded(s, exponent);
+            (*column, sum) = (if logarithm { exponent } else { power }, s.add(sum, power));
+        }
+        let one = s.splat(1.0);
+        let (factor, offset) = if logarithm { (one, s.neg(log(s, sum))) } else { (s.div(one, sum), s.splat(0.0)) };
+        for column in &mut square[..len] {
+            *column = s.mul_add(*column, factor, offset);
+        }
+        s.transpose(&mut square);
+        // Each store runs over into the rows after it, which are stored later.
+        for (&row, at) in square[..S::LANES].iter().zip((start..to.len()).step_by(len)) {
+            match to[at..].get_mut(..S::LANES) {
+                Some(whole) => s.store(whole, row),
+                None => s.store(&mut to[at..], row),
+            }
+        }
+    }
+}
+
+/// Softmax of 8-bit rows, with the same bits on every CPU.
+pub(crate) struct ByteSoftmax {
+    /// `exp(-step * index)`, scaled by 2³⁰.
+    powers: [u32; 256],
+    step: f32,
+    /// What makes the stored bytes sort as unsigned.
+    flip: u8,
+}
+
+impl ByteSoftmax {
+    const ONE: f64 = (1 << 30) as f64;
+
+    /// `step` is the input's scale times beta, and not negative.
+    pub fn new(step: f32, signed: bool) -> Self {
+        let (ratio, mut power) = (libm::exp(-f64::from(step)), Self::ONE);
+        let powers = std::array::from_fn(|_| {
+            let entry = (power + 0.5) as u32;
+            power = if entry == 0 { 0.0 } else { power * ratio };
+            entry
+        });
+        Self { powers, step, flip: if signed { 0x80 } else { 0 } }
+    }
+
+    pub fn row(&self, logarithm: bool, from: &[u8], to: &mut [f32]) {
+        let max = from.iter().fold(0, |max, byte| max.max(byte ^ self.flip));
+        let mut sum = 0u64;
+        for (to, byte) in to.iter_mut().zip(from) {
+            let below = max - (byte ^ self.flip);
+            let power = self.powers[usize::from(below)];
+            sum += u64::from(power);
+            *to = if logarithm { below.into() } else { power as f32 };
+        }
+        let (factor, offset) =
+            if logarithm { (-self.step, libm::log(sum as f64 / Self::ONE) as f32) } else { (1.0 / sum as f32, 0.0) };
+        to.iter_mut().for_each(|to| *to = *to * factor - offset);
+    }
+}

@@ -1,0 +1,279 @@
+//! Functions of one number: their definitions, and their vector kernels.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use super::lanes::{inlined, map};
+use super::simd::{Simd, dispatch};
+use super::{Clamp, Isa, vector_math};
+
+const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
+const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum UnaryFunction {
+    Clamp(Clamp),
+    /// With this slope below zero.
+    LeakyRelu(f32),
+    /// With this factor below zero.
+    Elu(f32),
+    Selu,
+    Gelu,
+    GeluTanh,
+    HardSwish,
+    /// `slope * x + 0.5`, kept between zero and one.
+    HardSigmoid(f32),
+    Sigmoid,
+    Swish,
+    Mish,
+    Softplus,
+    Softsign,
+    Tanh,
+    Exp,
+    Expm1,
+    Log,
+    Log1p,
+    Sqrt,
+    Rsqrt,
+    Reciprocal,
+    Square,
+    Cube,
+    /// Of a complex number, its magnitude.
+    Abs,
+    Neg,
+    Sign,
+    Floor,
+    Ceil,
+    /// Ties go to even.
+    Round,
+    Sin,
+    Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
+    Asinh,
+    Acosh,
+    Atanh,
+    Erf,
+    Erfc,
+    /// Rounds to an even grid over about `min..=max`, shifted so that zero lies on it.
+    FakeQuant {
+        min: f32,
+        max: f32,
+        bits: u32,
+        narrow_range: bool,
+    },
+    /// Logical for bool, bitwise for integers.
+    Not,
+    IsNan,
+    IsInf,
+    IsFinite,
+    Real,
+    Imag,
+}
+
+impl UnaryFunction {
+    /// The function that raises to this power, if there is one.
+    pub fn power(exponent: f32) -> Option<Self> {
+        Some(match exponent {
+            -1.0 => Self::Reciprocal,
+            -0.5 => Self::Rsqrt,
+            0.5 => Self::Sqrt,
+            1.0 => Self::Clamp(Clamp::NONE),
+            2.0 => Self::Square,
+            3.0 => Self::Cube,
+            _ => return None,
+        })
+    }
+
+    /// The definition. It gives the same bits on every CPU, and truth as one or zero.
+    pub fn evaluate(self, x: f64) -> f64 {
+        let sigmoid = |x: f64| 1.0 / (1.0 + libm::exp(-x));
+        let softplus = |x: f64| if x > 0.0 { x + libm::log1p(libm::exp(-x)) } else { libm::log1p(libm::exp(x)) };
+        match self {
+            Self::Clamp(Clamp { min, .. }) if x < min.into() => min.into(),
+            Self::Clamp(Clamp { max, .. }) if x > max.into() => max.into(),
+            Self::LeakyRelu(slope) if x < 0.0 => x * f64::from(slope),
+            Self::Elu(factor) if x < 0.0 => f64::from(factor) * libm::expm1(x),
+            Self::Clamp(_) | Self::LeakyRelu(_) | Self::Elu(_) | Self::Real => x,
+            Self::Selu => SELU_SCALE * if x < 0.0 { SELU_ALPHA * libm::expm1(x) } else { x },
+            Self::Gelu => 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2),
+            Self::GeluTanh => x * sigmoid(2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044_715 * x * x * x)),
+            Self::HardSwish => x * (x / 6.0 + 0.5).clamp(0.0, 1.0),
+            Self::HardSigmoid(slope) => (x * f64::from(slope) + 0.5).clamp(0.0, 1.0),
+            Self::Sigmoid => sigmoid(x),
+            Self::Swish => x * sigmoid(x),
+            Self::Mish => x * libm::tanh(softplus(x)),
+            Self::Softplus => softplus(x),
+            Self::Softsign => x / (1.0 + x.abs()),
+            Self::Tanh => libm::tanh(x),
+            Self::Exp => libm::exp(x),
+            Self::Expm1 => libm::expm1(x),
+            Self::Log => libm::log(x),
+            Self::Log1p => libm::log1p(x),
+            Self::Sqrt => x.sqrt(),
+            Self::Rsqrt => 1.0 / x.sqrt(),
+            Self::Reciprocal => 1.0 / x,
+            Self::Square => x * x,
+            Self::Cube => x * x * x,
+            Self::Abs => x.abs(),
+            Self::Neg => -x,
+            Self::Sign => f64::from(i8::from(x > 0.0) - i8::from(x < 0.0)),
+            Self::Floor => x.floor(),
+            Self::Ceil => x.ceil(),
+            Self::Round => x.round_ties_even(),
+            Self::Sin => libm::sin(x),
+            Self::Cos => libm::cos(x),
+            Self::Tan => libm::sin(x) / libm::cos(x),
+            Self::Asin => libm::asin(x),
+            Self::Acos => libm::acos(x),
+            Self::Atan => libm::atan(x),
+            Self::Sinh => libm::sinh(x),
+            Self::Cosh => libm::cosh(x),
+            Self::Asinh => libm::asinh(x),
+            Self::Acosh if x < 1.0 => f64::NAN,
+            Self::Acosh => libm::acosh(x),
+            Self::Atanh => libm::atanh(x),
+            Self::Erf => libm::erf(x),
+            Self::Erfc => libm::erfc(x),
+            Self::FakeQuant { min, max, bits, narrow_range } => {
+                let (range, step) = grid(min, max, bits, narrow_range);
+                (((range.apply(x as f32) - range.min) * (1.0 / step) + 0.5).floor() * step + range.min).into()
+            }
+            Self::Not => u8::from(x == 0.0).into(),
+            Self::IsNan => u8::from(x.is_nan()).into(),
+            Self::IsInf => u8::from(x.is_infinite()).into(),
+            Self::IsFinite => u8::from(x.is_finite()).into(),
+            Self::Imag => 0.0,
+        }
+    }
+
+    /// Whether [`Self::apply`] gives the same bits on every CPU, and is quick.
+    pub fn is_reproducible(self) -> bool {
+        use UnaryFunction::*;
+        matches!(self, Clamp(_) | LeakyRelu(_) | Square | Abs | Neg | Floor | Ceil | Round | Sqrt | Rsqrt)
+    }
+
+    /// The work for one element, in additions.
+    pub fn cost(self) -> usize {
+        use UnaryFunction::*;
+        match self {
+            Clamp(_) | LeakyRelu(_) | HardSwish | HardSigmoid(_) | Square | Abs | Neg | Floor | Ceil | Round => 1,
+            _ => 3,
+        }
+    }
+
+    pub fn apply(self, isa: Isa, from: &[f32], to: &mut [f32]) {
+        if !dispatch!(isa, |s| self.vectorized(s, from, to)) {
+            to.iter_mut().zip(from).for_each(|(to, &from)| *to = self.evaluate(from.into()) as f32);
+        }
+    }
+
+    /// Returns whether there is a vector kernel for this function and these values.
+    #[inline(always)]
+    fn vectorized<S: Simd>(self, s: S, from: &[f32], to: &mut [f32]) -> bool {
+        macro_rules! each {
+            (|$x:ident| $result:expr) => {
+                map(s, from, to, inlined!(|$x| $result))
+            };
+        }
+        let (zero, one) = (s.splat(0.0), s.splat(1.0));
+        match self {
+            Self::Clamp(Clamp { min, max }) => each!(|x| s.clamp(x, s.splat(min), s.splat(max))),
+            Self::LeakyRelu(slope) => each!(|x| s.select(s.lt(x, zero), s.mul(x, s.splat(slope)), x)),
+            Self::Elu(_) | Self::Selu => {
+                let (below, above) = match self {
+                    Self::Elu(factor) => (s.splat(factor), one),
+                    _ => (s.splat((SELU_SCALE * SELU_ALPHA) as f32), s.splat(SELU_SCALE as f32)),
+                };
+                each!(|x| {
+                    let curve = vector_math::expm1_bounded(s, s.min(zero, x));
+                    s.select(s.lt(x, zero), s.mul(curve, below), s.mul(x, above))
+                })
+            }
+            Self::Gelu => each!(|x| vector_math::gelu(s, x)),
+            Self::GeluTanh => each!(|x| vector_math::gelu_tanh(s, x)),
+            Self::HardSwish => each!(|x| vector_math::hard_swish(s, x)),
+            Self::HardSigmoid(slope) => each!(|x| vector_math::hard_sigmoid(s, x, slope)),
+            Self::Sigmoid => each!(|x| vector_math::sigmoid(s, x)),
+            Self::Swish => each!(|x| vector_math::swish(s, x)),
+            // With n = eˣ(eˣ + 2), tanh(ln(1 + eˣ)) is n / (n + 2).
+            Self::Mish => each!(|x| {
+                let (power, two) = (vector_math::exp_bounded(s, s.min(s.splat(20.0), x)), s.splat(2.0));
+                let n = s.mul(power, s.add(power, two));
+                s.mul(x, s.div(n, s.add(n, two)))
+            }),
+            Self::Softplus => each!(|x| {
+                let small = vector_math::exp_bounded(s, s.neg(s.abs(x)));
+                let sum = s.add(one, small);
+                let rounded_away = s.div(s.sub(small, s.sub(sum, one)), sum);
+                s.add(s.max(zero, x), s.add(vector_math::log(s, sum), rounded_away))
+            }),
+            Self::Softsign => each!(|x| s.div(x, s.add(one, s.abs(x)))),
+            Self::Tanh => each!(|x| vector_math::tanh(s, x)),
+            Self::Exp => each!(|x| vector_math::exp(s, x)),
+            Self::Log => each!(|x| vector_math::log(s, x)),
+            Self::Sqrt => each!(|x| s.sqrt(x)),
+            Self::Rsqrt => each!(|x| s.div(one, s.sqrt(x))),
+            Self::Reciprocal => each!(|x| s.div(one, x)),
+            Self::Square => each!(|x| s.mul(x, x)),
+            Self::Cube => each!(|x| s.mul(s.mul(x, x), x)),
+            Self::Abs => each!(|x| s.abs(x)),
+            Self::Neg => each!(|x| s.neg(x)),
+            Self::Sign => each!(|x| s.select(s.lt(zero, x), one, s.select(s.lt(x, zero), s.neg(one), zero))),
+            Self::Floor => each!(|x| s.floor(x)),
+            Self::Ceil => each!(|x| s.neg(s.floor(s.neg(x)))),
+            Self::Round => each!(|x| s.round(x)),
+            // The choice is made for each element, so that it does not depend on how the work is cut.
+            Self::Sin | Self::Cos => {
+                if self == Self::Sin {
+                    each!(|x| vector_math::sin(s, x))
+                } else {
+                    each!(|x| vector_math::cos(s, x))
+                }
+                let is_large = |angle: &f32| angle.abs() > vector_math::LARGEST_ANGLE;
+                if from.iter().fold(false, |any, angle| any | is_large(angle)) {
+                    let large = to.iter_mut().zip(from).filter(|(_, angle)| is_large(angle));
+                    large.for_each(|(to, &angle)| *to = self.evaluate(angle.into()) as f32);
+                }
+            }
+            Self::FakeQuant { min, max, bits, narrow_range } => {
+                let (range, step) = grid(min, max, bits, narrow_range);
+                let (min, max, per_step) = (s.splat(range.min), s.splat(range.max), s.splat(1.0 / step));
+                each!(|x| {
+                    let steps = s.add(s.mul(s.sub(s.clamp(x, min, max), min), per_step), s.splat(0.5));
+                    s.add(s.mul(s.floor(steps), s.splat(step)), min)
+                })
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// The function on integers, if it has one. The arithmetic wraps.
+    pub fn on_integers(self) -> Option<fn(i64, Self) -> i64> {
+        Some(match self {
+            Self::Clamp(_) => |x, function| match function {
+                Self::Clamp(Clamp { min, max }) => x.max(min as i64).min(max as i64),
+                _ => x,
+            },
+            Self::Abs => |x, _| x.wrapping_abs(),
+            Self::Neg => |x, _| x.wrapping_neg(),
+            Self::Square => |x, _| x.wrapping_mul(x),
+            Self::Sign => |x, _| x.signum(),
+            Self::Not => |x, _| !x,
+            Self::Floor | Self::Ceil | Self::Round => |x, _| x,
+            _ => return None,
+        })
+    }
+}
+
+/// The ends and the step of a [`UnaryFunction::FakeQuant`] grid.
+fn grid(min: f32, max: f32, bits: u32, narrow_range: bool) -> (Clamp, f32) {
+    let (first, last) = (f32::from(u8::from(narrow_range)), ((1u32 << bits.min(24)) - 1) as f32);
+    let step = (max - min) / (last - first);
+    let zero = libm::roundf(Clamp { min: first, max: last }.apply(first - min / step));
+    (Clamp { min: (first - zero) * step, max: (last - zero) * step }, step)
+}

@@ -1,0 +1,191 @@
+//! Elementary functions on vectors, each within a few units in the last place. NaN passes through all of them.
+//!
+//! The polynomials are weighted minimax fits, highest power first. They use `mul_add`, so the last bits differ
+//! between CPUs.
+
+use std::f32::consts::{FRAC_1_PI, LN_2, LOG2_E};
+
+use super::simd::Simd;
+
+/// Adding this to a small float leaves its nearest whole number, plus the exponent's bias, in the low bits.
+const EXPONENT_ROUNDER: f32 = 12_582_912.0 + 127.0;
+/// ln 2 in two parts, the first so short that its small multiples are exact.
+const LN_2_PARTS: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
+/// Here the power of two nearest to eˣ is 2⁻¹²⁷, which [`split_exp`] builds as zero.
+const EXP_VANISHES: f32 = -88.0;
+/// (eʳ - 1) / r for |r| ≤ ln 2 / 2.
+const EXP_SERIES: [f32; 5] = [0.008_290_229, 0.041_898_39, 0.166_676_4, 0.499_991_45, 0.999_999_7];
+
+/// The largest magnitude that [`sin`] and [`cos`] take.
+pub(crate) const LARGEST_ANGLE: f32 = 8192.0;
+
+#[inline(always)]
+fn polynomial<S: Simd, const N: usize>(s: S, x: S::F, coefficients: [f32; N]) -> S::F {
+    let mut sum = s.splat(coefficients[0]);
+    for &coefficient in &coefficients[1..] {
+        sum = s.mul_add(sum, x, s.splat(coefficient));
+    }
+    sum
+}
+
+/// `x - n * (the sum of the parts)`, with more precision than one float gives the sum.
+#[inline(always)]
+fn subtract_multiple<S: Simd, const N: usize>(s: S, mut x: S::F, n: S::F, parts: [f32; N]) -> S::F {
+    for part in parts {
+        x = s.mul_add(n, s.splat(-part), x);
+    }
+    x
+}
+
+#[inline(always)]
+fn sign_bit<S: Simd>(s: S, x: S::F) -> S::I {
+    s.and(s.to_bits(x), s.splat_int(i32::MIN))
+}
+
+/// `(2ⁿ, r)` such that eˣ = 2ⁿ·eʳ, for x up to 88.
+#[inline(always)]
+fn split_exp<S: Simd>(s: S, x: S::F) -> (S::F, S::F) {
+    let x = s.max(s.splat(EXP_VANISHES), x);
+    let rounded = s.mul_add(x, s.splat(LOG2_E), s.splat(EXPONENT_ROUNDER));
+    let n = s.sub(rounded, s.splat(EXPONENT_ROUNDER));
+    (s.with_bits(s.shift_left(s.to_bits(rounded), 23)), subtract_multiple(s, x, n, LN_2_PARTS))
+}
+
+/// eˣ for x up to 88, cheaper than [`exp`]. Results too small to be normal floats may be zero.
+#[inline(always)]
+pub(crate) fn exp_bounded<S: Simd>(s: S, x: S::F) -> S::F {
+    let (power, r) = split_exp(s, x);
+    s.mul_add(s.mul(power, r), polynomial(s, r, EXP_SERIES), power)
+}
+
+/// eˣ - 1 for x up to 88.
+#[inline(always)]
+pub(crate) fn expm1_bounded<S: Simd>(s: S, x: S::F) -> S::F {
+    let (power, r) = split_exp(s, x);
+    let series = polynomial(s, r, [0.001_388_251, 0.008_366_58, 0.041_667_2, 0.166_665_43, 0.499_999_97]);
+    s.mul_add(power, s.mul_add(s.mul(r, r), series, r), s.sub(power, s.splat(1.0)))
+}
+
+#[inline(always)]
+pub(crate) fn exp<S: Simd>(s: S, x: S::F) -> S::F {
+    let x = s.clamp(x, s.splat(-104.0), s.splat(89.0));
+    let rounded = s.mul_add(x, s.splat(LOG2_E), s.splat(EXPONENT_ROUNDER + 127.0));
+    let r = subtract_multiple(s, x, s.sub(rounded, s.splat(EXPONENT_ROUNDER + 127.0)), LN_2_PARTS);
+    // The power of two comes in two halves, so that it can overflow and underflow gradually.
+    let half = s.shift_right(s.to_bits(rounded), 1);
+    let rest = s.sub_int(s.to_bits(rounded), half);
+    let fraction = s.mul_add(r, polynomial(s, r, EXP_SERIES), s.splat(1.0));
+    s.mul(s.mul(fraction, s.with_bits(s.shift_left(half, 23))), s.with_bits(s.shift_left(rest, 23)))
+}
+
+/// The natural logarithm.
+#[inline(always)]
+pub(crate) fn log<S: Simd>(s: S, x: S::F) -> S::F {
+    const SERIES: [f32; 8] = [
+        0.140_263_5,
+        -0.153_885_4,
+        0.139_958_08,
+        -0.164_159_61,
+        0.200_111_69,
+        -0.250_078_2,
+        0.333_331_97,
+        -0.499_999_37,
+    ];
+    let (zero, infinity) = (s.splat(0.0), s.splat(f32::INFINITY));
+    let tiny = s.lt(x, s.splat(f32::MIN_POSITIVE));
+    let bits = s.to_bits(s.select(tiny, s.mul(x, s.splat(8_388_608.0)), x));
+    // x = 2ⁿ(1 + r), with r within a third of zero.
+    let n = s.shift_right(s.sub_int(bits, s.splat_int((2.0f32 / 3.0).to_bits() as i32)), 23);
+    let r = s.sub(s.with_bits(s.sub_int(bits, s.shift_left(n, 23))), s.splat(1.0));
+    let n = s.sub(s.to_float(n), s.select(tiny, s.splat(23.0), zero));
+    let finite = s.mul_add(n, s.splat(LN_2), s.mul_add(s.mul(r, r), polynomial(s, r, SERIES), r));
+    let undefined = s.select(s.eq(x, zero), s.neg(infinity), s.splat(f32::NAN));
+    s.select(s.lt(zero, x), s.select(s.lt(x, infinity), finite, x), undefined)
+}
+
+#[inline(always)]
+pub(crate) fn sigmoid<S: Simd>(s: S, x: S::F) -> S::F {
+    let (small, one) = (exp_bounded(s, s.neg(s.abs(x))), s.splat(1.0));
+    s.div(s.select(s.lt(x, s.splat(0.0)), small, one), s.add(small, one))
+}
+
+#[inline(always)]
+pub(crate) fn swish<S: Simd>(s: S, x: S::F) -> S::F {
+    s.mul(x, sigmoid(s, x))
+}
+
+#[inline(always)]
+pub(crate) fn tanh<S: Simd>(s: S, x: S::F) -> S::F {
+    let less_one = expm1_bounded(s, s.mul(s.abs(x), s.splat(-2.0)));
+    let magnitude = s.abs(s.div(less_one, s.add(less_one, s.splat(2.0))));
+    s.with_bits(s.or(s.to_bits(magnitude), sign_bit(s, x)))
+}
+
+/// x·Φ(x), where Φ is the normal distribution. Below -1 the error is bounded in absolute terms.
+#[inline(always)]
+pub(crate) fn gelu<S: Simd>(s: S, x: S::F) -> S::F {
+    /// log₂ Φ(-a).
+    const LOG_TAIL: [f32; 9] = [
+        -1.019_735_6e-6,
+        1.742_607_1e-5,
+        -8.257_219e-5,
+        -3.806_885e-4,
+        0.007_365_650_5,
+        -0.052_687_556,
+        -0.459_153_65,
+        -1.151_110_2,
+        -1.0,
+    ];
+    /// Where `LOG_TAIL` is -127, so that the tail is built as zero.
+    const TAIL_VANISHES: f32 = 11.2014;
+    const EXP2: [f32; 6] = [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, LN_2 - 1.8e-7, 1.0];
+    let a = s.min(s.splat(TAIL_VANISHES), s.abs(x));
+    let exponent = polynomial(s, a, LOG_TAIL);
+    let rounded = s.add(exponent, s.splat(EXPONENT_ROUNDER));
+    let fraction = polynomial(s, s.sub(exponent, s.sub(rounded, s.splat(EXPONENT_ROUNDER))), EXP2);
+    let power = s.with_bits(s.shift_left(s.to_bits(rounded), 23));
+    s.mul_add(s.neg(s.mul(a, power)), fraction, s.max(s.splat(0.0), x))
+}
+
+/// The form of GELU that is defined through tanh. Below -1 the error is bounded in absolute terms.
+#[inline(always)]
+pub(crate) fn gelu_tanh<S: Simd>(s: S, x: S::F) -> S::F {
+    // (1 + tanh y) / 2 is the sigmoid of 2y.
+    const TWICE_ROOT_2_OVER_PI: f32 = 1.595_769_2;
+    let slope = polynomial(s, s.mul(x, x), [0.044_715 * TWICE_ROOT_2_OVER_PI, TWICE_ROOT_2_OVER_PI]);
+    s.mul(x, sigmoid(s, s.mul(x, slope)))
+}
+
+#[inline(always)]
+pub(crate) fn hard_sigmoid<S: Simd>(s: S, x: S::F, slope: f32) -> S::F {
+    s.clamp(s.mul_add(x, s.splat(slope), s.splat(0.5)), s.splat(0.0), s.splat(1.0))
+}
+
+#[inline(always)]
+pub(crate) fn hard_swish<S: Simd>(s: S, x: S::F) -> S::F {
+    s.mul(x, hard_sigmoid(s, x, 1.0 / 6.0))
+}
+
+/// The sine of `x - half_turns * π`, which is within π/2 of zero, negated where `flip` is odd.
+#[inline(always)]
+fn reduced_sin<S: Simd>(s: S, x: S::F, half_turns: S::F, flip: S::I) -> S::F {
+    const PI_PARTS: [f32; 3] = [3.140_625, 9.675_026e-4, 1.509_958e-7];
+    let r = subtract_multiple(s, x, half_turns, PI_PARTS);
+    let square = s.mul(r, r);
+    let series = polynomial(s, square, [2.605_182e-6, -1.980_934_6e-4, 0.008_333_063, -0.166_666_6]);
+    s.with_bits(s.xor(s.to_bits(s.mul_add(s.mul(r, square), series, r)), s.shift_left(flip, 31)))
+}
+
+/// For magnitudes up to [`LARGEST_ANGLE`]. Near the roots the error is bounded in absolute terms.
+#[inline(always)]
+pub(crate) fn sin<S: Simd>(s: S, x: S::F) -> S::F {
+    let n = s.to_int(s.mul(x, s.splat(FRAC_1_PI)));
+    reduced_sin(s, x, s.to_float(n), n)
+}
+
+/// As [`sin`].
+#[inline(always)]
+pub(crate) fn cos<S: Simd>(s: S, x: S::F) -> S::F {
+    let n = s.to_int(s.mul_add(x, s.splat(FRAC_1_PI), s.splat(0.5)));
+    reduced_sin(s, x, s.sub(s.to_float(n), s.splat(0.5)), n)
+}

@@ -1,0 +1,178 @@
+//! Applies a function to the elements of two tensors, which are broadcast together, and sums many tensors.
+
+use super::elementwise::{Elementwise, buffers};
+use super::real::{input_encoding, is_real, output_encoding};
+use super::unary::{self, UnaryFunction};
+use crate::error::{Result, bail, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::Clamp;
+pub(crate) use crate::kernels::binary::BinaryFunction;
+use crate::kernels::broadcast::BLOCK;
+use crate::kernels::byte_arithmetic::ByteArithmetic;
+use crate::kernels::encoding::Encoding;
+use crate::kernels::wide::{Wide, is_integer};
+use crate::tensor::{DType, cast, cast_mut};
+
+pub(crate) struct Binary {
+    pub function: BinaryFunction,
+    pub clamp: Clamp,
+}
+
+impl Binary {
+    pub fn new(function: BinaryFunction) -> Self {
+        Self { function, clamp: Clamp::NONE }
+    }
+
+    fn on_reals(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let (&Self { function, clamp }, isa) = (self, cx.isa());
+        let (a, b) = (input_encoding(cx.input(0)?)?, input_encoding(cx.input(1)?)?);
+        let to = output_encoding(cx.output(0)?, clamp)?;
+        let pass = Elementwise::new(cx, 2)?.costing(function.cost());
+        if to == Encoding::F32 {
+            return match self.as_unary(cx) {
+                Some(function) => unary::on_reals(cx, function),
+                None => {
+                    Ok(pass
+                        .run(move |from, to, _| function.apply(isa, clamp, cast(from[0]), cast(from[1]), cast_mut(to))))
+                }
+            };
+        }
+        if let Some(kernel) = ByteArithmetic::new(function, [a, b, to]) {
+            return Ok(pass.run(move |from, to, _| kernel.apply(isa, from[0], from[1], to)));
+        }
+        let is_exact = function.is_reproducible() || !matches!(to, Encoding::Affine { .. });
+        ensure!(is_exact, Unsupported, "{function:?} does not take quantised tensors");
+        Ok(pass.with_work(12).run(move |from, result, work| {
+            let [left, right, computed] = buffers(work);
+            let (left, right) = (a.floats(isa, from[0], left), b.floats(isa, from[1], right));
+            to.write(isa, result, computed, &mut |result| function.apply(isa, clamp, left, right, result));
+        }))
+    }
+
+    /// The quicker function that a power with a constant exponent comes to.
+    fn as_unary(&self, cx: &Prepare<'_>) -> Option<UnaryFunction> {
+        let exponent = cx.constant(1).filter(|_| self.function == BinaryFunction::Pow && self.clamp == Clamp::NONE)?;
+        let keeps_shape = exponent.ty.shape.rank() <= cx.input(0).ok()?.shape.rank();
+        UnaryFunction::power(*exponent.values().first().filter(|_| keeps_shape && exponent.ty.shape.elements() == 1)?)
+    }
+
+    fn on_doubles(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let Self { function, clamp } = *self;
+        Ok(Elementwise::new(cx, 2)?.costing(16).run(move |from, to, _| {
+            for ((to, &a), &b) in cast_mut::<f64>(to).iter_mut().zip(cast(from[0])).zip(cast(from[1])) {
+                *to = UnaryFunction::Clamp(clamp).evaluate(function.evaluate(a, b));
+            }
+        }))
+    }
+
+    fn on_integers(&self, cx: &Prepare<'_>, dtype: DType) -> Result<Prepared> {
+        let Self { function, clamp } = *self;
+        Ok(Elementwise::new(cx, 2)?.costing(4).with_work(24).try_run(move |from, to, work| {
+            let [a, b, result] = buffers(work);
+            let (a, b) = (i64::view(dtype, from[0], a), i64::view(dtype, from[1], b));
+            let result = &mut result[..a.len()];
+            function.apply_to_integers(dtype.bits(), a, b, result)?;
+            if clamp != Clamp::NONE {
+                result.iter_mut().for_each(|value| *value = (*value).max(clamp.min as i64).min(clamp.max as i64));
+            }
+            i64::narrow(dtype, result, to);
+            Ok(())
+        }))
+    }
+
+    fn on_complex(&self, cx: &Prepare<'_>, part: DType) -> Result<Prepared> {
+        let function = self.function;
+        Ok(Elementwise::new(cx, 2)?.costing(8).with_work(48).run(move |from, to, work| {
+            let [a, b, result] = buffers(work);
+            let (a, b) = (f64::view(part, from[0], a), f64::view(part, from[1], b));
+            let result = &mut result[..a.len()];
+            for ((result, &[a, b]), &[c, d]) in
+                result.as_chunks_mut().0.iter_mut().zip(a.as_chunks().0).zip(b.as_chunks().0)
+            {
+                *result = match function {
+                    BinaryFunction::Mul => [a * c - b * d, a * d + b * c],
+                    BinaryFunction::Div => [a * c + b * d, b * c - a * d].map(|part| part / (c * c + d * d)),
+                    _ => [function.evaluate(a, c), function.evaluate(b, d)],
+                };
+            }
+            f64::narrow(part, result, to);
+        }))
+    }
+}
+
+impl Operator for Binary {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        use BinaryFunction::*;
+        cx.expect_arity(2..=2, 1)?;
+        let (a, b, function) = (cx.input(0)?, cx.input(1)?, self.function);
+        ensure!(a.dtype == b.dtype, TypeMismatch, "wants inputs of one type, got {a} and {b}");
+        cx.expect_output(0, a.dtype)?;
+        // These see stored integers, whatever they stand for.
+        let is_raw = !function.takes_floats() || (matches!(function, FloorDiv | FloorMod) && !a.dtype.is_float());
+        match (a.dtype, function) {
+            _ if is_real(a) && !is_raw => self.on_reals(cx),
+            (DType::F64, _) if !is_raw => self.on_doubles(cx),
+            (DType::Complex64, Add | Sub | Mul | Div) => self.on_complex(cx, DType::F32),
+            (DType::Complex128, Add | Sub | Mul | Div) => self.on_complex(cx, DType::F64),
+            (DType::Bool, And | Or | Xor) => Ok(Elementwise::new(cx, 2)?.run(move |from, to, _| {
+                let [neither, one, both] = [0, u8::from(function != And), u8::from(function != Xor)];
+                for ((to, &a), &b) in to.iter_mut().zip(from[0]).zip(from[1]) {
+                    *to = if (a != 0) != (b != 0) {
+                        one
+                    } else if a != 0 {
+                        both
+                    } else {
+                        neither
+                    };
+                }
+            })),
+            // The others would read the top bit as a sign.
+            (DType::U64, Add | Sub | Mul | And | Or | Xor | ShiftLeft) => self.on_integers(cx, DType::U64),
+            (dtype, _) if is_integer(dtype) && dtype != DType::U64 && function != Atan2 => self.on_integers(cx, dtype),
+            _ => bail!(Unsupported, "{function:?} does not take {a}"),
+        }
+    }
+}
+
+/// The sum of any number of tensors of one shape.
+pub(crate) struct AddN;
+
+impl Operator for AddN {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=usize::MAX, 1)?;
+        let (first, count) = (cx.input_of(0, &[DType::F32, DType::F64, DType::I32, DType::I64])?, cx.input_count());
+        for index in 1..count {
+            let other = cx.input_of(index, &[first.dtype])?;
+            ensure!(other.shape == first.shape, ShapeMismatch, "input {index} wants {first}, got {other}");
+        }
+        let dtype = cx.expect_output(0, first.dtype)?.dtype;
+        Ok(Prepared::new(&first.shape, move |io| {
+            const GROUP: usize = 8;
+            let (sums, block) = (io.output::<u8>(0), BLOCK * dtype.size());
+            for group in (0..count).step_by(GROUP) {
+                let terms: [&[u8]; GROUP] = std::array::from_fn(|index| io.input(group + index));
+                io.pool().for_rows(sums, block, BLOCK * count.min(GROUP), &|first, sums| {
+                    for (position, sums) in (first..).zip(sums.chunks_mut(block)) {
+                        for (index, term) in (group..count).zip(terms) {
+                            let term = &term[position * block..][..sums.len()];
+                            if index == 0 { sums.copy_from_slice(term) } else { accumulate(dtype, term, sums) }
+                        }
+                    }
+                });
+            }
+            Ok(())
+        }))
+    }
+}
+
+fn accumulate(dtype: DType, terms: &[u8], sums: &mut [u8]) {
+    fn add<T: bytemuck::Pod>(terms: &[u8], sums: &mut [u8], add: impl Fn(T, T) -> T) {
+        cast_mut(sums).iter_mut().zip(cast(terms)).for_each(|(sum, &term)| *sum = add(*sum, term));
+    }
+    match dtype {
+        DType::F32 => add::<f32>(terms, sums, |a, b| a + b),
+        DType::F64 => add::<f64>(terms, sums, |a, b| a + b),
+        DType::I32 => add(terms, sums, i32::wrapping_add),
+        _ => add(terms, sums, i64::wrapping_add),
+    }
+}

@@ -1,0 +1,120 @@
+//! Converts each element to the type of the output.
+
+use super::elementwise::{Elementwise, buffers};
+use super::quantized::stored_range;
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::Isa;
+use crate::kernels::broadcast::BLOCK;
+use crate::kernels::encoding::Encoding;
+use crate::kernels::simd::dispatch;
+use crate::kernels::wide::{Wide, convert, is_integer, pack, unpack};
+use crate::tensor::{DType, cast, cast_mut};
+
+/// Quantisation plays no part. Integers wrap; floats round towards zero on their way to integers; a complex number
+/// gives its real part.
+pub(crate) struct Cast;
+
+/// The working memory of [`cast_block`], for each element.
+const WORK: usize = 24;
+
+impl Operator for Cast {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=1, 1)?;
+        let (input, to, isa) = (cx.input(0)?, cx.output(0)?.dtype, cx.isa());
+        let from = input.dtype;
+        if from == to {
+            return Ok(Prepared::view(&input.shape, 0));
+        }
+        let is_number = |dtype: DType| dtype.is_sized() && dtype != DType::Resource;
+        ensure!(is_number(from) && is_number(to), Unsupported, "cannot cast {from} to {to}");
+        if from.size() > 0 && to.size() > 0 {
+            let pass = Elementwise::new(cx, 1)?.with_work(WORK);
+            return Ok(pass.run(move |input, output, work| cast_block(isa, from, to, input[0], output, work)));
+        }
+        let elements = input.shape.elements();
+        let prepared = Prepared::new(&input.shape, move |io| {
+            let (bytes, work) = io.scratch::<u8>().split_at_mut(2 * BLOCK);
+            let [unpacked, unpacked_result] = buffers::<u8, 2>(bytes);
+            for (block, output) in io.output::<u8>(0).chunks_mut(BLOCK * to.bits() / 8).enumerate() {
+                let (first, len) = (block * BLOCK, BLOCK.min(elements - block * BLOCK));
+                let (from, input) = if from.size() == 0 {
+                    unpack(from, io.input(0), first, cast_mut(&mut unpacked[..len]));
+                    (DType::I8, &unpacked[..len])
+                } else {
+                    (from, &io.input(0)[first * from.size()..][..len * from.size()])
+                };
+                if to.size() == 0 {
+                    cast_saturating(from, to, input, &mut unpacked_result[..len], work);
+                    pack(to, cast(&unpacked_result[..len]), output);
+                } else {
+                    cast_block(isa, from, to, input, output, work);
+                }
+            }
+            Ok(())
+        });
+        Ok(prepared.with_scratch(BLOCK * (2 + WORK)))
+    }
+}
+
+/// To bytes in the range of a packed type.
+fn cast_saturating(from: DType, to: DType, input: &[u8], output: &mut [u8], work: &mut [u8]) {
+    let (doubles, work) = work.split_at_mut(8 * BLOCK);
+    let (doubles, (min, max)) = (&mut doubles[..8 * output.len()], stored_range(to).unwrap_or_default());
+    cast_widely(from, DType::F64, input, doubles, work);
+    convert(doubles, output, |value: f64| (value as i32).clamp(min, max) as i8);
+}
+
+fn cast_block(isa: Isa, from: DType, to: DType, input: &[u8], output: &mut [u8], work: &mut [u8]) {
+    let encoding = |dtype| match dtype {
+        DType::F16 => Encoding::F16,
+        DType::BF16 => Encoding::BF16,
+        _ => Encoding::Affine { dtype, scale: 1.0, zero_point: 0, bounds: (0, 0) },
+    };
+    match (from, to) {
+        (DType::F16 | DType::BF16 | DType::I8 | DType::U8 | DType::I16, DType::F32) => {
+            encoding(from).decode(isa, input, cast_mut(output))
+        }
+        (DType::F32, DType::F16 | DType::BF16) => encoding(to).encode(isa, cast(input), output),
+        (DType::I32, DType::F32) => dispatch!(isa, |_s| convert(input, output, |value: i32| value as f32)),
+        (DType::Bool, DType::F32) => dispatch!(isa, |_s| convert(input, output, |truth: u8| f32::from(truth != 0))),
+        (DType::F32, DType::I32) => dispatch!(isa, |_s| convert(input, output, |value: f32| value as i32)),
+        (DType::I64, DType::F32) => convert(input, output, |value: i64| value as f32),
+        (DType::Complex64, DType::Complex128) => f64::widen(DType::F32, input, cast_mut(output)),
+        (DType::Complex128, DType::Complex64) => f64::narrow(DType::F32, cast(input), output),
+        _ => cast_widely(from, to, input, output, work),
+    }
+}
+
+/// By way of 64-bit integers or floats.
+fn cast_widely(from: DType, to: DType, input: &[u8], output: &mut [u8], work: &mut [u8]) {
+    let len = input.len() / from.size();
+    let [integers, reals] = buffers::<u8, 2>(work).map(|buffer| &mut buffer[..8 * len]);
+    match from {
+        _ if is_integer(from) && is_integer(to) => {
+            return i64::narrow(to, i64::view(from, input, cast_mut(integers)), output);
+        }
+        DType::U64 => convert(input, reals, |value: u64| value as f64),
+        DType::Complex64 if to == DType::Bool => convert(input, reals, |parts: [f32; 2]| f64::from(parts != [0.0; 2])),
+        DType::Complex128 if to == DType::Bool => convert(input, reals, |parts: [f64; 2]| f64::from(parts != [0.0; 2])),
+        DType::Complex64 => convert(input, reals, |[real, _]: [f32; 2]| f64::from(real)),
+        DType::Complex128 => convert(input, reals, |[real, _]: [f64; 2]| real),
+        _ if from.is_float() => f64::widen(from, input, cast_mut(reals)),
+        _ => {
+            i64::widen(from, input, cast_mut(integers));
+            convert(integers, reals, |value: i64| value as f64);
+        }
+    }
+    match to {
+        DType::Bool => convert(reals, output, |value: f64| u8::from(value != 0.0)),
+        DType::U64 => convert(reals, output, |value: f64| value as u64),
+        DType::I32 => convert(reals, output, |value: f64| value as i32),
+        DType::Complex64 => convert(reals, output, |value: f64| [value as f32, 0.0]),
+        DType::Complex128 => convert(reals, output, |value: f64| [value, 0.0]),
+        _ if to.is_float() => f64::narrow(to, cast(reals), output),
+        _ => {
+            convert(reals, integers, |value: f64| value as i64);
+            i64::narrow(to, cast(integers), output);
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Compares the elements of two tensors, which are broadcast together.
+
+use super::elementwise::{Elementwise, buffers};
+use super::real::{input_encoding, is_real};
+use crate::error::{Result, bail, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::broadcast::Spread;
+use crate::kernels::encoding::Encoding;
+use crate::kernels::simd::dispatch;
+use crate::kernels::wide::{Wide, is_integer};
+use crate::tensor::{DType, cast};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessEqual,
+    Greater,
+    GreaterEqual,
+}
+
+impl Comparison {
+    #[inline(always)]
+    fn apply<T: PartialOrd + Copy>(self, a: &[T], b: &[T], to: &mut [u8]) {
+        let (a, b) = if matches!(self, Self::Greater | Self::GreaterEqual) { (b, a) } else { (a, b) };
+        let if_less = !matches!(self, Self::Equal | Self::NotEqual);
+        let (if_equal, negated) = (!matches!(self, Self::Less | Self::Greater), self == Self::NotEqual);
+        for ((to, a), b) in to.iter_mut().zip(a).zip(b) {
+            *to = u8::from((((a < b) & if_less) | ((a == b) & if_equal)) != negated);
+        }
+    }
+}
+
+/// Quantised tensors compare as the numbers that they stand for.
+pub(crate) struct Compare(pub Comparison);
+
+impl Operator for Compare {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(2..=2, 1)?;
+        let (a, b, comparison, isa) = (cx.input(0)?, cx.input(1)?, self.0, cx.isa());
+        let dtype = a.dtype;
+        ensure!(dtype == b.dtype, TypeMismatch, "wants inputs of one type, got {a} and {b}");
+        cx.expect_output(0, DType::Bool)?;
+        if dtype == DType::String {
+            return compare_strings(cx, comparison);
+        }
+        let pass = Elementwise::new(cx, 2)?;
+        Ok(match dtype {
+            _ if is_real(a) && is_real(b) => {
+                let (a, b) = (input_encoding(a)?, input_encoding(b)?);
+                pass.with_work(if a == Encoding::F32 { 0 } else { 8 }).run(move |from, to, work| {
+                    let [left, right] = buffers(work);
+                    let (left, right) = (a.floats(isa, from[0], left), b.floats(isa, from[1], right));
+                    dispatch!(isa, |_s| comparison.apply(left, right, to))
+                })
+            }
+            DType::I32 => pass
+                .run(move |from, to, _| dispatch!(isa, |_s| comparison.apply::<i32>(cast(from[0]), cast(from[1]), to))),
+            DType::F64 => pass.run(move |from, to, _| comparison.apply::<f64>(cast(from[0]), cast(from[1]), to)),
+            DType::U64 => pass.run(move |from, to, _| comparison.apply::<u64>(cast(from[0]), cast(from[1]), to)),
+            _ if is_integer(dtype) => pass.costing(4).with_work(16).run(move |from, to, work| {
+                let [left, right] = buffers(work);
+                comparison.apply(i64::view(dtype, from[0], left), i64::view(dtype, from[1], right), to)
+            }),
+            _ => bail!(Unsupported, "cannot compare {a}"),
+        })
+    }
+}
+
+fn compare_strings(cx: &Prepare<'_>, comparison: Comparison) -> Result<Prepared> {
+    let (a, b) = (&cx.input(0)?.shape, &cx.input(1)?.shape);
+    let shape = a.broadcast(b)?;
+    let spreads = [a, b].map(|own| Spread::new(own, &shape, 1));
+    Ok(Prepared::new(shape, move |io| {
+        let (a, b) = (io.strings(0)?, io.strings(1)?);
+        for (index, to) in io.output::<u8>(0).chunks_mut(1).enumerate() {
+            comparison.apply(&[a.get(spreads[0].index(index))], &[b.get(spreads[1].index(index))], to);
+        }
+        Ok(())
+    }))
+}

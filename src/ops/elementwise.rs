@@ -1,0 +1,137 @@
+//! What all elementwise operators share: broadcasting, blocks that stay in cache, and threads.
+
+use std::sync::{Mutex, PoisonError};
+
+use smallvec::SmallVec;
+
+use crate::error::{Result, ensure};
+use crate::graph::{Io, Prepare, Prepared};
+use crate::kernels::Isa;
+use crate::kernels::broadcast::{BLOCK, Spread, Staging};
+use crate::tensor::Shape;
+
+/// The most operands of one elementwise kernel.
+pub(crate) const MAX_OPERANDS: usize = 8;
+
+/// Threads share work in runs of this many elements, so that they share no cache line.
+const GRAIN: usize = 64;
+
+/// `kernel(operands, result, work)`, where the operands have as many elements as the result.
+type BlockKernel = dyn Fn(&[&[u8]], &mut [u8], &mut [u8]) -> Result<()> + Send + Sync;
+
+/// A pass over a node's first inputs, broadcast together.
+pub(crate) struct Elementwise {
+    isa: Isa,
+    threads: usize,
+    shape: Shape,
+    operands: Vec<Spread>,
+    /// The bytes in an element of the result.
+    size: usize,
+    cost: usize,
+    work: usize,
+}
+
+impl Elementwise {
+    pub fn new(cx: &Prepare<'_>, operands: usize) -> Result<Self> {
+        let shapes = (0..operands).map(|index| Ok(&cx.input(index)?.shape)).collect::<Result<Vec<_>>>()?;
+        Self::with_shapes(cx, &shapes)
+    }
+
+    /// Sees the inputs as having these shapes, which hold as many elements as their own.
+    pub fn with_shapes(cx: &Prepare<'_>, shapes: &[&Shape]) -> Result<Self> {
+        ensure!(shapes.len() <= MAX_OPERANDS, Internal, "an elementwise kernel has {} operands", shapes.len());
+        let shape = shapes.iter().try_fold(Shape::scalar(), |shape, other| shape.broadcast(other))?;
+        let mut operands = Vec::new();
+        for (index, own) in shapes.iter().enumerate() {
+            let input = cx.input(index)?;
+            ensure!(input.dtype.size() > 0, Unsupported, "input {index} cannot be {input}");
+            operands.push(Spread::new(own, &shape, input.dtype.size()));
+        }
+        let dtype = cx.output(0)?.dtype;
+        ensure!(dtype.size() > 0, Unsupported, "cannot produce {dtype}");
+        Ok(Self { isa: cx.isa(), threads: cx.pool().threads(), shape, operands, size: dtype.size(), cost: 1, work: 0 })
+    }
+
+    /// States the work for one element, in additions.
+    pub fn costing(self, cost: usize) -> Self {
+        Self { cost, ..self }
+    }
+
+    /// Gives the kernel working memory, of this many bytes for each element of a block.
+    pub fn with_work(self, bytes_per_element: usize) -> Self {
+        Self { work: self.shape.elements().next_multiple_of(GRAIN).min(BLOCK) * bytes_per_element, ..self }
+    }
+
+    pub fn run(self, kernel: impl Fn(&[&[u8]], &mut [u8], &mut [u8]) + Send + Sync + 'static) -> Prepared {
+        self.try_run(move |operands, result, work| {
+            kernel(operands, result, work);
+            Ok(())
+        })
+    }
+
+    pub fn try_run(
+        self,
+        kernel: impl Fn(&[&[u8]], &mut [u8], &mut [u8]) -> Result<()> + Send + Sync + 'static,
+    ) -> Prepared {
+        self.prepared(Box::new(kernel))
+    }
+
+    fn prepared(self, kernel: Box<BlockKernel>) -> Prepared {
+        let scratch = self.work + self.operands.iter().map(Spread::staging_bytes).sum::<usize>();
+        let is_small = self.shape.elements().saturating_mul(self.cost) <= BLOCK;
+        let threads = if is_small { 1 } else { self.threads };
+        let shape = self.shape.clone();
+        Prepared::new(shape, move |io| self.invoke(io, &*kernel, threads)).with_scratch(scratch * threads)
+    }
+
+    fn invoke(&self, io: &Io<'_>, kernel: &BlockKernel, threads: usize) -> Result<()> {
+        let mut inputs: [&[u8]; MAX_OPERANDS] = Default::default();
+        let inputs = &mut inputs[..self.operands.len()];
+        inputs.iter_mut().enumerate().for_each(|(index, input)| *input = io.input(index));
+        if threads == 1 {
+            return self.run_part(inputs, 0, io.output(0), io.scratch(), kernel);
+        }
+        let outcome = Mutex::new(Ok(()));
+        let job = |grain: usize, result: &mut [u8], scratch: &mut [u8]| {
+            if let Err(error) = self.run_part(inputs, grain * GRAIN, result, scratch, kernel) {
+                *outcome.lock().unwrap_or_else(PoisonError::into_inner) = Err(error);
+            }
+        };
+        io.pool().for_rows_with(io.output(0), GRAIN * self.size, GRAIN * self.cost, io.scratch(), &job);
+        outcome.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn run_part(
+        &self,
+        inputs: &[&[u8]],
+        first: usize,
+        result: &mut [u8],
+        scratch: &mut [u8],
+        kernel: &BlockKernel,
+    ) -> Result<()> {
+        let block_bytes = if scratch.is_empty() { usize::MAX } else { BLOCK * self.size };
+        let (work, mut rest) = scratch.split_at_mut(self.work);
+        let mut stagings = SmallVec::<[Staging<'_>; MAX_OPERANDS]>::new();
+        for operand in &self.operands {
+            stagings.push(Staging::new(rest.split_off_mut(..operand.staging_bytes()).unwrap_or_default()));
+        }
+        let mut start = first;
+        for block in result.chunks_mut(block_bytes) {
+            let len = block.len() >> self.size.trailing_zeros();
+            let mut views: [&[u8]; MAX_OPERANDS] = Default::default();
+            for (index, staging) in stagings.iter_mut().enumerate() {
+                views[index] = self.operands[index].view(self.isa, inputs[index], start, len, staging);
+            }
+            kernel(&views[..inputs.len()], block, work)?;
+            start += len;
+        }
+        Ok(())
+    }
+}
+
+/// Cuts working memory into `N` equal buffers.
+pub(crate) fn buffers<T: bytemuck::Pod, const N: usize>(work: &mut [u8]) -> [&mut [T]; N] {
+    let mut rest = crate::tensor::cast_mut::<T>(work);
+    let len = rest.len() / N;
+    std::array::from_fn(|_| rest.split_off_mut(..len).unwrap_or_default())
+}

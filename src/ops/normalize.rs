@@ -1,0 +1,53 @@
+//! Scales each element by a norm of its row, or of its neighbours in the row.
+
+use super::real::{is_quantized, through_floats};
+use crate::error::Result;
+use crate::graph::{Operator, Prepare, Prepared};
+pub(crate) use crate::kernels::normalize::LocalResponseNorm;
+use crate::kernels::normalize::{l2_normalize, l2_normalize_plainly};
+use crate::tensor::{DType, cast_mut};
+
+/// Divides each row by its Euclidean norm.
+pub(crate) struct L2Normalize;
+
+impl Operator for L2Normalize {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=1, 1)?;
+        let (input, isa) = (cx.input(0)?, cx.isa());
+        let (len, is_quantized) = (input.shape.last().copied().unwrap_or(1), is_quantized(input));
+        through_floats(
+            cx,
+            input.shape.clone(),
+            0,
+            Box::new(move |pool, input, output, _| {
+                pool.for_rows(output, len, 2 * len, &|first, to| {
+                    let from = &input[first * len..];
+                    if is_quantized {
+                        from.chunks(len).zip(to.chunks_mut(len)).for_each(|(from, to)| l2_normalize_plainly(from, to));
+                    } else {
+                        l2_normalize(isa, len, from, to);
+                    }
+                })
+            }),
+        )
+    }
+}
+
+impl Operator for LocalResponseNorm {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=1, 1)?;
+        let (input, this, isa) = (cx.input_of(0, &[DType::F32, DType::F16, DType::BF16])?, *self, cx.isa());
+        let len = input.shape[input.shape.axis(-1)?];
+        let scratch = DType::F32.byte_size(len)?.saturating_mul(cx.pool().threads());
+        through_floats(
+            cx,
+            input.shape.clone(),
+            scratch,
+            Box::new(move |pool, input, output, scratch| {
+                pool.for_rows_with(output, len, len.saturating_mul(16), scratch, &|first, to, sums| {
+                    this.run(isa, &input[first * len..], to, cast_mut(sums))
+                })
+            }),
+        )
+    }
+}

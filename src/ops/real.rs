@@ -1,0 +1,65 @@
+//! Lets an operator that is written for float32 take half-precision and quantised tensors too.
+
+use super::quantized::Affine;
+use crate::error::{Result, err};
+use crate::graph::{Prepare, Prepared, Value};
+use crate::kernels::Clamp;
+use crate::kernels::encoding::Encoding;
+use crate::tensor::{DType, Shape, TensorType, cast_mut};
+use crate::threads::Pool;
+
+/// Whether the tensor holds 8- or 16-bit integers that stand for real numbers.
+pub(crate) fn is_quantized(ty: &TensorType) -> bool {
+    // Converters leave a scale of zero on plain integers.
+    let has_scale = ty.quantization.as_ref().is_some_and(|quantization| quantization.scales != [0.0]);
+    has_scale && matches!(ty.dtype, DType::I8 | DType::U8 | DType::I16)
+}
+
+/// Whether the tensor has an [`Encoding`].
+pub(crate) fn is_real(ty: &TensorType) -> bool {
+    is_quantized(ty) || matches!(ty.dtype, DType::F32 | DType::F16 | DType::BF16)
+}
+
+pub(crate) fn input_encoding(input: &TensorType) -> Result<Encoding> {
+    Ok(match input.dtype {
+        DType::F32 => Encoding::F32,
+        DType::F16 => Encoding::F16,
+        DType::BF16 => Encoding::BF16,
+        DType::I8 | DType::U8 | DType::I16 => {
+            let Affine { scale, zero_point, range } = Affine::of_input(input)?;
+            Encoding::Affine { dtype: input.dtype, scale, zero_point, bounds: range }
+        }
+        dtype => return Err(err!(Unsupported, "wants float32, half-precision or quantised numbers, got {dtype}")),
+    })
+}
+
+/// The encoding of an output. If it is quantised, it applies `clamp` too.
+pub(crate) fn output_encoding(output: &Value, clamp: Clamp) -> Result<Encoding> {
+    let mut encoding = input_encoding(&output.with_shape(Shape::scalar()))?;
+    if let Encoding::Affine { scale, zero_point, bounds, .. } = &mut encoding {
+        *bounds = clamp.quantized(*scale, *zero_point, *bounds);
+    }
+    Ok(encoding)
+}
+
+/// `kernel(pool, input, output, scratch)`.
+pub(crate) type FloatKernel = Box<dyn Fn(&Pool, &[f32], &mut [f32], &mut [u8]) + Send>;
+
+/// Runs `kernel` from the first input to the output, converting each whole if it is not float32.
+pub(crate) fn through_floats(cx: &Prepare<'_>, shape: Shape, scratch: usize, kernel: FloatKernel) -> Result<Prepared> {
+    let (input, isa) = (cx.input(0)?, cx.isa());
+    let (from, to) = (input_encoding(input)?, output_encoding(cx.expect_output(0, input.dtype)?, Clamp::NONE)?);
+    let room = |elements: usize| match from {
+        Encoding::F32 => Ok(0),
+        _ => DType::F32.byte_size(elements.next_multiple_of(16)),
+    };
+    let (decoded, computed) = (room(input.shape.elements())?, room(shape.checked_elements()?)?);
+    let prepared = Prepared::new(shape, move |io| {
+        let (input, rest) = io.scratch::<u8>().split_at_mut(decoded);
+        let (output, scratch) = rest.split_at_mut(computed);
+        let input = from.floats(isa, io.input(0), cast_mut(input));
+        to.write(isa, io.output(0), cast_mut(output), &mut |output| kernel(io.pool(), input, output, scratch));
+        Ok(())
+    });
+    Ok(prepared.with_scratch(decoded.saturating_add(computed).saturating_add(scratch)))
+}

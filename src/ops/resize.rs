@@ -1,0 +1,138 @@
+//! Changes the height and width of channels-last images.
+
+use super::real::through_floats;
+use crate::error::{Result, ensure, err};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::Isa;
+use crate::kernels::resize::{Resampling, Tap};
+use crate::tensor::{DType, Shape, cast_mut, try_filled};
+use crate::threads::Pool;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ResizeMethod {
+    Nearest,
+    Bilinear,
+}
+
+/// The inputs are the images and their new height and width. Integers are resized as they are stored.
+#[derive(Clone, Copy)]
+pub(crate) struct Resize {
+    pub method: ResizeMethod,
+    /// Whether the centres of the corner pixels stay in place.
+    pub align_corners: bool,
+    /// Whether a pixel's position is its centre, and not its first corner.
+    pub half_pixel_centers: bool,
+}
+
+impl Resize {
+    fn shape(&self, cx: &Prepare<'_>) -> Result<Shape> {
+        cx.expect_arity(2..=2, 1)?;
+        let input = cx.input(0)?;
+        cx.expect_output(0, input.dtype)?;
+        let [batch, old_height, old_width, channels] = input.shape.fixed()?;
+        let size = cx.ints(1)?;
+        let [height @ 1..=i64::MAX, width @ 1..=i64::MAX] = size[..] else {
+            return Err(err!(InvalidValue, "wants a positive height and width, got {size:?}"));
+        };
+        ensure!(old_height > 0 && old_width > 0, ShapeMismatch, "cannot resize {input}, which has no pixels");
+        Shape::from_signed(&[batch as i64, height, width, channels as i64])
+    }
+
+    fn taps(&self, input: usize, output: usize, dtype: DType) -> Result<Vec<Tap>> {
+        let corners = usize::from(self.align_corners && output > 1);
+        let (span, steps, last) = ((input - corners) as u64, (output - corners) as u64, input as u32 - 1);
+        let (scale, half) = (span as f32 / steps as f32, if self.half_pixel_centers { 0.5 } else { 0.0 });
+        // LiteRT places the pixels of an int16 image in steps of 1/1024, which shows in its results.
+        let fixed_scale = ((span << 10) + steps / 2) / steps;
+        let mut taps = try_filled(output, Tap::default())?;
+        for (index, tap) in taps.iter_mut().enumerate() {
+            let scaled = (index as f32 + half) * scale;
+            let position = match self.method {
+                ResizeMethod::Nearest if self.align_corners => scaled.round(),
+                ResizeMethod::Nearest => scaled.floor(),
+                ResizeMethod::Bilinear if dtype == DType::I16 => {
+                    (index as u64 * fixed_scale + u64::from(self.half_pixel_centers) * (fixed_scale / 2)) as f32
+                        / 1024.0
+                        - half
+                }
+                ResizeMethod::Bilinear => scaled - half,
+            };
+            let (low, high) = ((position as u32).min(last), (position.ceil() as u32).min(last));
+            *tap = Tap { low, high, weight: if low == high { 0.0 } else { position - low as f32 } };
+        }
+        Ok(taps)
+    }
+}
+
+impl Operator for Resize {
+    fn infer(&self, cx: &Prepare<'_>) -> Result<Option<Vec<Shape>>> {
+        Ok(Some(vec![self.shape(cx)?]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        use DType::*;
+        let (shape, isa, method) = (self.shape(cx)?, cx.isa(), self.method);
+        let input = if method == ResizeMethod::Bilinear {
+            cx.input_of(0, &[F32, F16, BF16, I8, U8, I16])?
+        } else {
+            cx.input(0)?
+        };
+        ensure!(input.dtype.size() > 0, Unsupported, "cannot resize {input}");
+        let is_shifted = self.align_corners && self.half_pixel_centers;
+        ensure!(
+            !is_shifted || method == ResizeMethod::Nearest,
+            InvalidModel,
+            "cannot both align corners and use half-pixel centres"
+        );
+        if shape.elements() == 0 || (shape == input.shape && !is_shifted) {
+            return Ok(Prepared::view(shape, 0));
+        }
+        let [_, height, width, channels] = input.shape.fixed()?;
+        let dtype = if method == ResizeMethod::Bilinear && input.dtype.is_float() { F32 } else { input.dtype };
+        let (rows, columns) = (self.taps(height, shape[1], dtype)?, self.taps(width, shape[2], dtype)?);
+        let resampling = Resampling { dtype, input: [height, width, channels], rows, columns };
+        let scratch = match method {
+            ResizeMethod::Nearest => 0,
+            ResizeMethod::Bilinear => resampling.scratch_bytes().saturating_mul(cx.pool().threads()),
+        };
+        if dtype != input.dtype {
+            return through_floats(
+                cx,
+                shape,
+                scratch,
+                Box::new(move |pool, from, to, scratch| {
+                    run(
+                        isa,
+                        method,
+                        &resampling,
+                        pool,
+                        bytemuck::cast_slice(from),
+                        bytemuck::cast_slice_mut(to),
+                        scratch,
+                    )
+                }),
+            );
+        }
+        let prepared = Prepared::new(shape, move |io| {
+            run(isa, method, &resampling, io.pool(), io.input(0), io.output(0), io.scratch());
+            Ok(())
+        });
+        Ok(prepared.with_scratch(scratch))
+    }
+}
+
+fn run(
+    isa: Isa,
+    method: ResizeMethod,
+    resampling: &Resampling,
+    pool: &Pool,
+    from: &[u8],
+    to: &mut [u8],
+    scratch: &mut [u8],
+) {
+    let row = resampling.row_bytes();
+    pool.for_rows_with(to, row, row / 2, scratch, &|first, to, scratch| match method {
+        ResizeMethod::Nearest => resampling.nearest(from, first, to),
+        ResizeMethod::Bilinear => resampling.bilinear(isa, from, first, to, cast_mut(scratch)),
+    });
+}

@@ -1,0 +1,61 @@
+//! Folds together the rows that have the same segment number.
+
+use super::reduce::ReduceFunction;
+use crate::error::{Result, ensure};
+use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::kernels::number::{NUMBERS, Number, combine_into, with_number};
+use crate::tensor::{DType, Shape};
+
+/// The inputs are the data, a segment number for each of its rows, and optionally the number of segments.
+///
+/// Without that number the segments must be sorted. With it, rows whose segment is negative are left out.
+pub(crate) struct SegmentReduce {
+    pub function: ReduceFunction,
+}
+
+impl Operator for SegmentReduce {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(2..=3, 1)?;
+        let (data, ids, function) =
+            (cx.input_of(0, NUMBERS)?, cx.input_of(1, &[DType::I32, DType::I64])?, self.function);
+        let (dtype, id_type) = (cx.expect_output(0, data.dtype)?.dtype, ids.dtype);
+        ensure!(function != ReduceFunction::Mean, Unsupported, "cannot take the mean of segments");
+        ensure!(data.shape.starts_with(&ids.shape), ShapeMismatch, "segments {ids} do not number the rows of {data}");
+        let segments = if cx.optional_input(2).is_some() {
+            cx.int(2)?
+        } else {
+            let ids = cx.ints(1)?;
+            let is_sorted = ids.is_sorted() && ids.first().is_none_or(|&first| first >= 0);
+            ensure!(is_sorted, InvalidValue, "segment numbers must be sorted, and not negative");
+            ids.last().map_or(0, |last| last.saturating_add(1))
+        };
+        let row = &data.shape[ids.shape.rank()..];
+        let sizes: Vec<i64> = std::iter::once(segments).chain(row.iter().map(|&size| size as i64)).collect();
+        let (shape, len, rows) = (Shape::from_signed(&sizes)?, row.iter().product(), ids.shape.elements());
+        Ok(Prepared::new(shape, move |io| {
+            let segment = |row: usize| {
+                let id = if id_type == DType::I32 { io.input::<i32>(1)[row].into() } else { io.input::<i64>(1)[row] };
+                ensure!(id < segments, InvalidValue, "segment {id} is out of range for {segments} segments");
+                Ok(usize::try_from(id).ok())
+            };
+            with_number!(dtype, |T| fold::<T>(io, function, rows, len, &segment))
+        }))
+    }
+}
+
+fn fold<T: Number>(
+    io: &Io<'_>,
+    function: ReduceFunction,
+    rows: usize,
+    len: usize,
+    segment: &dyn Fn(usize) -> Result<Option<usize>>,
+) -> Result<()> {
+    let (from, to) = (io.input::<T>(0), io.output::<T>(0));
+    to.fill(T::identity(function));
+    for row in 0..rows {
+        if let Some(segment) = segment(row)? {
+            combine_into(function, &from[row * len..], &mut to[segment * len..][..len]);
+        }
+    }
+    Ok(())
+}

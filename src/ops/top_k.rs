@@ -1,0 +1,82 @@
+//! The largest elements of each row, and their positions.
+
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::wide::{Wide, is_integer};
+use crate::tensor::DType;
+
+/// The inputs are the tensor and k. The outputs are the values, largest first, and their positions along the last
+/// axis. Of equal elements, the earlier comes first.
+pub(crate) struct TopK;
+
+/// The elements that are turned into keys at a time.
+const CHUNK: usize = 256;
+
+/// A key that is smaller for a larger element, and the element's position.
+type Candidate = [i64; 2];
+
+impl Operator for TopK {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(2..=2, 2)?;
+        let (input, index_type) = (cx.input(0)?, cx.output(1)?.dtype);
+        let dtype = cx.expect_output(0, input.dtype)?.dtype;
+        ensure!(dtype.is_float() || (is_integer(dtype) && dtype != DType::U64), Unsupported, "cannot order {input}");
+        let is_index = matches!(index_type, DType::I16 | DType::I32 | DType::I64);
+        ensure!(is_index, TypeMismatch, "output 1 wants int16, int32 or int64, got {index_type}");
+        let (axis, k) = (input.shape.axis(-1)?, cx.int(1)?);
+        let len = input.shape[axis];
+        ensure!((0..=len as i64).contains(&k), InvalidValue, "cannot take the top {k} of rows of {len}");
+        ensure!(index_type != DType::I16 || len <= 1 << 15, InvalidModel, "positions in rows of {len} overflow int16");
+        let (k, size, mut shape) = (k as usize, dtype.size(), input.shape.clone());
+        shape[axis] = k;
+        let room = (2 * k).max(32).min(len + 1);
+        let prepared = Prepared::multiple(vec![shape.clone(), shape], move |io| {
+            let (candidates, values, positions) = (io.scratch::<Candidate>(), io.output::<u8>(0), io.output::<u8>(1));
+            if values.is_empty() {
+                return Ok(());
+            }
+            let results = values.chunks_exact_mut(k * size).zip(positions.chunks_exact_mut(k * index_type.size()));
+            for (row, (values, positions)) in io.input::<u8>(0).chunks_exact(len * size).zip(results) {
+                select(dtype, row, k, candidates);
+                let results = values.chunks_exact_mut(size).zip(positions.chunks_exact_mut(index_type.size()));
+                for (&[_, at], (value, position)) in candidates.iter().zip(results) {
+                    value.copy_from_slice(&row[at as usize * size..][..size]);
+                    i64::narrow(index_type, &[at], position);
+                }
+            }
+            Ok(())
+        });
+        Ok(prepared.with_scratch(DType::Complex128.byte_size(room)?))
+    }
+}
+
+/// Leaves the best `k` at the start of `candidates`, which has room for more, in order. It takes linear time: when
+/// the room runs out the worse candidates go, and the rest set the bar for later ones.
+fn select(dtype: DType, row: &[u8], k: usize, candidates: &mut [Candidate]) {
+    let (mut count, mut bar, mut keys) = (0, None, [0i64; CHUNK]);
+    for (chunk, start) in row.chunks(CHUNK * dtype.size()).zip((0..).step_by(CHUNK)) {
+        let keys = &mut keys[..chunk.len() / dtype.size()];
+        to_keys(dtype, chunk, keys);
+        for (position, &key) in (start..).zip(&*keys) {
+            if bar.is_some_and(|bar| !key >= bar) {
+                continue;
+            }
+            candidates[count] = [!key, position];
+            count += 1;
+            if count == candidates.len() {
+                (bar, count) = (Some(candidates.select_nth_unstable(k - 1).1[0]), k);
+            }
+        }
+    }
+    candidates[..count].sort_unstable();
+}
+
+/// Integers that sort as the elements do.
+fn to_keys(dtype: DType, from: &[u8], keys: &mut [i64]) {
+    if !dtype.is_float() {
+        return i64::widen(dtype, from, keys);
+    }
+    f64::widen(dtype, from, bytemuck::cast_slice_mut(keys));
+    // Sign and magnitude to two's complement, in which both zeros are one.
+    keys.iter_mut().for_each(|bits| *bits = ((*bits & i64::MAX) ^ (*bits >> 63)) - (*bits >> 63));
+}
