@@ -15,6 +15,20 @@ pub(crate) struct Slide {
 }
 
 impl Slide {
+    /// A window of one tap that visits each of `len` positions.
+    pub fn identity(len: usize) -> Self {
+        Self { input: len, output: len, kernel: 1, stride: 1, dilation: 1, before: 0 }
+    }
+
+    pub fn is_identity(&self) -> bool {
+        self.kernel == 1 && self.before == 0 && self.input == self.output && (self.stride == 1 || self.input == 1)
+    }
+
+    /// Whether any window reaches past the input.
+    pub fn is_padded(&self) -> bool {
+        self.before > 0 || self.span() > self.input
+    }
+
     /// The length that a window covers.
     #[inline(always)]
     pub fn extent(&self) -> usize {

@@ -1,9 +1,16 @@
 //! Graph to graph, one pass a file.
 
+mod blocks;
+mod channel_scales;
 mod cut;
+mod editor;
+mod epilogues;
 mod fold;
 mod inline;
+mod padding;
 mod prune;
+mod stored_weights;
+mod weighted;
 
 pub(crate) use cut::{cut, reserve};
 
@@ -12,6 +19,7 @@ pub(crate) use inline::inline_calls;
 use crate::error::Result;
 use crate::graph::{Setup, Subgraph};
 use crate::tensor::Shape;
+use editor::Editor;
 
 /// The passes that hold for any input shapes. They run once for a model, and only they may derive new weights.
 pub(crate) fn simplify(graph: &mut Subgraph, setup: &Setup) {
@@ -19,8 +27,14 @@ pub(crate) fn simplify(graph: &mut Subgraph, setup: &Setup) {
         let id = graph.inputs[index];
         (graph[id].constant, graph[id].shape) = (None, None);
     }
+    Editor::new(graph).sweep(stored_weights::use_halves);
     prune::prune(graph);
     fold::fold_constants(graph, setup);
+    let mut editor = Editor::new(graph);
+    editor.sweep(stored_weights::matmul_to_layer);
+    editor.sweep(padding::fuse_dilation);
+    editor.sweep(channel_scales::fold_channel_scales);
+    drop(editor);
     prune::prune(graph);
 }
 
@@ -32,6 +46,15 @@ pub(crate) fn specialize(graph: &mut Subgraph, input_shapes: &[Shape], setup: &S
         graph[id].shape = Some(shape.clone());
     }
     fold::infer_shapes(graph, setup)?;
+    prune::prune(graph);
+    let mut editor = Editor::new(graph);
+    editor.sweep(padding::fuse_padding);
+    editor.sweep(epilogues::fuse_residual);
+    editor.sweep(epilogues::fuse_activation);
+    drop(editor);
+    // A pad that was fused away must not count as a reader.
+    prune::prune(graph);
+    blocks::fuse_blocks(&mut Editor::new(graph), setup);
     prune::prune(graph);
     Ok(())
 }

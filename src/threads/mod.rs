@@ -15,3 +15,9 @@ pub(crate) fn default_count() -> usize {
     const MOST: usize = 4;
     std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST))
 }
+
+/// Part `index` of `total` cut into `parts`.
+pub(crate) fn part(total: usize, parts: usize, index: usize) -> std::ops::Range<usize> {
+    let bound = |index: usize| (total as u64 * index as u64 / parts as u64) as usize;
+    bound(index)..bound(index + 1)
+}

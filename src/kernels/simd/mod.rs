@@ -164,6 +164,13 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
         unsafe { self.read(from.as_ptr(), from.len().min(Self::LANES)) }
     }
 
+    /// As [`Self::load`], from half-precision floats.
+    #[inline(always)]
+    fn load_f16(self, from: &[half::f16]) -> Self::F {
+        // SAFETY: the count is within the slice and the vector.
+        unsafe { self.read_f16(from.as_ptr(), from.len().min(Self::LANES)) }
+    }
+
     /// Fills the start of `to` with as many lanes as fit.
     #[inline(always)]
     fn store(self, to: &mut [f32], a: Self::F) {
@@ -257,7 +264,7 @@ unsafe fn write_first<T: bytemuck::Pod, const N: usize>(to: *mut T, count: usize
 /// # Safety
 /// As [`std::ptr::copy_nonoverlapping`].
 #[inline(always)]
-unsafe fn copy_few<T>(from: *const T, to: *mut T, count: usize, below: usize) {
+pub(super) unsafe fn copy_few<T>(from: *const T, to: *mut T, count: usize, below: usize) {
     let mut done = 0;
     for piece in [8, 4, 2, 1] {
         if piece < below && count & piece != 0 {

@@ -1,0 +1,243 @@
+//! The multiply-accumulate that matrix products and convolutions are built from.
+//!
+//! Every arithmetic works on 32-bit *words*: one float, two 16-bit integers or four bytes. A [`Dot`] adds the dot
+//! product of two words to each lane, so that one tile kernel serves them all, and a [`Family`] is the set of those
+//! kernels for one arithmetic on one instruction set. The drivers above see only the family, and are compiled once.
+
+#[cfg(target_arch = "aarch64")]
+mod arm;
+mod plain;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::marker::PhantomData;
+
+use super::conv::depthwise_tile::DepthwiseKernels;
+use super::epilogue::ByteRange;
+use super::gemm::tile::TileKernels;
+use super::simd::{Baseline, Simd};
+use super::{Isa, Level};
+
+/// The size of a word.
+pub(super) const WORD: usize = 4;
+
+/// What a word holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Word {
+    Float,
+    /// Two `i16`.
+    Pair,
+    /// Four `i8` weights, and four activations that are `i8` values with these bits flipped.
+    Quad {
+        flip: u8,
+    },
+}
+
+impl Word {
+    /// The elements in a word.
+    pub fn depth(self) -> usize {
+        match self {
+            Self::Float => 1,
+            Self::Pair => 2,
+            Self::Quad { .. } => 4,
+        }
+    }
+
+    /// What turns an `i8` activation into the byte that the kernels want.
+    pub fn flip(self) -> u8 {
+        if let Self::Quad { flip } = self { flip } else { 0 }
+    }
+
+    /// The number that the kernels multiply by when an activation is the `i8` value `signed`.
+    pub fn operand(self, signed: i32) -> i32 {
+        signed + i32::from(self.flip())
+    }
+}
+
+/// The vector type of a [`Dot`]. Integer lanes travel in it as their bits.
+pub(super) type Vector<D> = <<D as Dot>::Simd as Simd>::F;
+
+/// One arithmetic on one instruction set. All its functions need a CPU that has that set.
+pub(super) trait Dot: 'static {
+    type Simd: Narrow;
+    const WORD: Word;
+    const INTEGER: bool = !matches!(Self::WORD, Word::Float);
+
+    #[inline(always)]
+    unsafe fn simd() -> Self::Simd {
+        // SAFETY: the type is an empty token, and the caller vouches for what it stands for.
+        unsafe { std::mem::zeroed() }
+    }
+
+    /// Calls `kernel` in a function that is compiled for the instruction set.
+    #[inline(always)]
+    unsafe fn enter(kernel: impl FnOnce()) {
+        // SAFETY: the same contract.
+        unsafe { Self::simd() }.enter(kernel);
+    }
+
+    unsafe fn dot(sums: Vector<Self>, activations: Vector<Self>, weights: Vector<Self>) -> Vector<Self>;
+
+    /// Makes word `n` from byte `n` of as many rows as a word has elements, for `n` below `len`, a multiple of four
+    /// vectors' lanes.
+    #[inline(always)]
+    unsafe fn interleave(rows: [*const u8; 4], len: usize, words: *mut u8) {
+        // SAFETY: the same contract.
+        unsafe { plain::interleave::<Self>(rows, len, words) }
+    }
+}
+
+/// Turns sums into bytes, four vectors at a time.
+pub(super) trait Narrow: Simd {
+    /// Rounds each lane to nearest even, adds the zero point, clamps and flips. The bytes are in the lanes' order.
+    fn narrow(self, scaled: [Self::F; 4], range: ByteRange) -> Self::I;
+
+    /// Writes `count` bytes, from the start of quarter `first` of the vector. They span `QUARTERS` quarters.
+    ///
+    /// # Safety
+    /// That many bytes are writable.
+    #[inline(always)]
+    unsafe fn write_quarters<const QUARTERS: usize>(self, to: *mut u8, count: usize, bytes: Self::I, first: usize) {
+        let from = (&raw const bytes).cast::<u8>().wrapping_add(first * Self::LANES);
+        // SAFETY: by the caller's word. Each copy has a fixed size, so none becomes a call.
+        unsafe {
+            if count == QUARTERS * Self::LANES {
+                return to.copy_from_nonoverlapping(from, QUARTERS * Self::LANES);
+            }
+            let whole = (QUARTERS - 1) * Self::LANES;
+            to.copy_from_nonoverlapping(from, whole);
+            super::simd::copy_few(from.add(whole), to.add(whole), count - whole, Self::LANES);
+        }
+    }
+}
+
+struct Float<S>(PhantomData<S>);
+
+impl<S: Narrow> Dot for Float<S> {
+    type Simd = S;
+    const WORD: Word = Word::Float;
+
+    #[inline(always)]
+    unsafe fn dot(sums: S::F, activations: S::F, weights: S::F) -> S::F {
+        // SAFETY: the same contract.
+        unsafe { Self::simd() }.mul_add(activations, weights, sums)
+    }
+}
+
+/// The kernels of one [`Dot`].
+pub(super) struct Kernels {
+    pub word: Word,
+    pub lanes: usize,
+    /// For panels of one vector, two vectors, and so on.
+    pub tiles: &'static [TileKernels],
+    pub depthwise: DepthwiseKernels,
+}
+
+/// `kernels!(Dot, rows x vectors, ...)` lists the tile that suits each width of panel.
+macro_rules! kernels {
+    ($dot:ty, $($rows:literal x $vectors:literal),*) => {
+        &$crate::kernels::dot::Kernels {
+            word: <$dot as $crate::kernels::dot::Dot>::WORD,
+            lanes: <<$dot as $crate::kernels::dot::Dot>::Simd as $crate::kernels::simd::Simd>::LANES,
+            tiles: &[$($crate::kernels::gemm::tile::TileKernels::new::<$dot, $rows, { $rows / 2 }, $vectors>()),*],
+            depthwise: $crate::kernels::conv::depthwise_tile::DepthwiseKernels::new::<$dot>(),
+        }
+    };
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use kernels;
+
+/// Kernels that this CPU can run.
+#[derive(Clone, Copy)]
+pub(crate) struct Family {
+    pub(super) kernels: &'static Kernels,
+    isa: Isa,
+}
+
+impl Family {
+    pub fn float(isa: Isa) -> Self {
+        let kernels = match isa.level() {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 | Level::Avx512Vnni => x86::FLOAT_AVX512,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 | Level::AvxVnni => x86::FLOAT_AVX2,
+            _ => const { kernels!(Float<Baseline>, 8 x 1, 6 x 2) },
+        };
+        Self { kernels, isa }
+    }
+
+    /// For 8-bit activations and weights.
+    pub fn integer(isa: Isa) -> Self {
+        let kernels = match isa.level() {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512Vnni => x86::QUADS_AVX512,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => x86::PAIRS_AVX512,
+            #[cfg(target_arch = "x86_64")]
+            Level::AvxVnni => x86::QUADS_AVX2,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => x86::PAIRS_AVX2,
+            #[cfg(target_arch = "aarch64")]
+            Level::DotProd | Level::I8mm => arm::QUADS,
+            Level::Baseline => const { kernels!(plain::Pairs, 6 x 1, 4 x 2) },
+        };
+        Self { kernels, isa }
+    }
+
+    pub fn isa(self) -> Isa {
+        self.isa
+    }
+
+    pub fn word(self) -> Word {
+        self.kernels.word
+    }
+
+    pub fn lanes(self) -> usize {
+        self.kernels.lanes
+    }
+
+    /// The size of an activation in a tensor.
+    pub fn element_size(self) -> usize {
+        if self.word() == Word::Float { size_of::<f32>() } else { 1 }
+    }
+
+    /// The cost of `macs` multiply-accumulates, in the pool's units.
+    pub fn cost(self, macs: usize) -> usize {
+        macs / (4 * self.word().depth())
+    }
+}
+
+/// `unroll!(I in 0..N => statement)` repeats the statement with `I` a constant, for `N` up to 12. Accumulators stay
+/// in registers only if every index into them is a constant.
+macro_rules! unroll {
+    ($index:ident in 0..$count:expr => $body:expr) => {
+        $crate::kernels::dot::unroll!(@each $index, $count, $body, 0 1 2 3 4 5 6 7 8 9 10 11)
+    };
+    ($index:ident in 0..$count:expr, at most 4 => $body:expr) => {
+        $crate::kernels::dot::unroll!(@each $index, $count, $body, 0 1 2 3)
+    };
+    (@each $index:ident, $count:expr, $body:expr, $($value:literal)*) => {{
+        $(if const { $count > $value } {
+            let $index: usize = $crate::kernels::dot::opaque_to_lints($value);
+            $body;
+        })*
+    }};
+}
+pub(super) use unroll;
+
+/// Keeps the compiler from reporting an index out of bounds in a repetition that is never compiled.
+#[inline(always)]
+pub(super) const fn opaque_to_lints(index: usize) -> usize {
+    index
+}
+
+/// Asks for a line to be brought into the second-level cache. Any address will do.
+#[inline(always)]
+pub(super) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch cannot fault.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    let _ = address;
+}

@@ -1,0 +1,165 @@
+//! Matrix products on packed weights.
+//!
+//! The output channels are cut into *panels* of a few vectors. A packed panel holds, for each word of the input in
+//! turn, that word's weights for all the panel's channels. A pixel's input is a list of equally long *segments*: one
+//! for a matrix's row, and one for each row or tap of a convolution's window.
+
+mod batch;
+mod pack;
+mod product;
+pub(super) mod tile;
+
+pub(crate) use batch::{BatchProduct, Matrices};
+pub(crate) use pack::{Packed, Packer, WeightSource};
+pub(super) use product::Product;
+
+use super::dot::{Family, WORD};
+use super::epilogue::{Epilogue, Target};
+use super::walk::Walk;
+use tile::Tiles;
+
+/// The most that a panel should take, so that it stays in the second-level cache beside its input.
+const PANEL_BYTES: usize = 320 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Panel {
+    pub first_channel: usize,
+    pub channels: usize,
+    pub vectors: usize,
+    pub group: usize,
+    /// How many vectors the earlier panels have.
+    vectors_before: usize,
+}
+
+/// How a matrix of weights is packed.
+pub(crate) struct Layout {
+    pub(super) family: Family,
+    pub(super) panels: Vec<Panel>,
+    pub(super) channels: usize,
+    segments: usize,
+    /// In elements.
+    segment_len: usize,
+    /// Taken from each pixel's sums as a separate product: a zero point that the packed weights have no room for.
+    zero_point: i32,
+}
+
+/// The pixels that a panel is applied to.
+#[derive(Clone, Copy)]
+pub(super) struct Input<'a> {
+    pub pixels: Walk,
+    pub count: usize,
+    /// In bytes from a pixel's address. Each segment must be readable to the end of its last word.
+    pub segments: &'a [usize],
+    /// Null, or what [`Layout::pixel_terms`] gave.
+    pub terms: *const i32,
+}
+
+impl Layout {
+    /// `channels` are split equally between `groups`. The weights of each are `segments` runs of `segment_len`.
+    pub(super) fn new(family: Family, channels: usize, groups: usize, segments: usize, segment_len: usize) -> Self {
+        let segments = if segment_len == 0 { 0 } else { segments };
+        let mut layout = Self { family, panels: Vec::new(), channels, segments, segment_len, zero_point: 0 };
+        let (lanes, per_group) = (family.lanes(), channels / groups);
+        let widest = (PANEL_BYTES / layout.vector_bytes().max(1)).clamp(2, family.kernels.tiles.len());
+        let mut vectors_before = 0;
+        for group in 0..groups {
+            let mut done = 0;
+            for vectors in split_evenly(per_group.div_ceil(lanes), widest) {
+                let channels = (vectors * lanes).min(per_group - done);
+                layout.panels.push(Panel {
+                    first_channel: group * per_group + done,
+                    channels,
+                    vectors,
+                    group,
+                    vectors_before,
+                });
+                done += channels;
+                vectors_before += vectors;
+            }
+        }
+        layout
+    }
+
+    /// Allows for 8-bit weights that are stored with this zero point, counted as for `i8`. Not for several groups.
+    pub(super) fn with_zero_point(self, zero_point: i32) -> Self {
+        Self { zero_point: if self.family.word().depth() == WORD { zero_point } else { 0 }, ..self }
+    }
+
+    /// The weights of one channel.
+    pub fn depth(&self) -> usize {
+        self.segments * self.segment_len
+    }
+
+    pub fn zero_point(&self) -> i32 {
+        self.zero_point
+    }
+
+    pub(super) fn packed_bytes(&self) -> usize {
+        (self.vectors() + usize::from(self.zero_point != 0)).saturating_mul(self.vector_bytes())
+    }
+
+    /// The number of pixels that is a whole number of tiles for every panel.
+    pub(super) const WHOLE_TILES: usize = 24;
+
+    /// Applies one panel.
+    ///
+    /// # Safety
+    /// `weights` were packed in this layout, `epilogue` has its channels, and `input` and `target` are valid.
+    pub(super) unsafe fn multiply(
+        &self,
+        weights: &[u8],
+        panel: &Panel,
+        input: Input<'_>,
+        epilogue: &Epilogue,
+        target: Target,
+    ) {
+        let kernels = &self.family.kernels.tiles[panel.vectors - 1];
+        let size = panel.vectors * self.vector_bytes();
+        let start = weights.as_ptr().wrapping_add(panel.vectors_before * self.vector_bytes());
+        // The next panel is fetched over the time that this one takes.
+        let step = (panel.vectors * self.family.lanes() * WORD).div_ceil(input.count.div_ceil(kernels.rows).max(1));
+        let mut tiles = Tiles {
+            input: input.pixels,
+            segments: &input.segments[..self.segments],
+            segment_bytes: self.segment_words() * WORD,
+            weights: start,
+            upcoming: (start.wrapping_add(size), step.min(64)),
+            pixel_terms: input.terms,
+            epilogue,
+            target,
+        };
+        // SAFETY: the same contract, and a family exists only on a CPU that can run it.
+        unsafe { kernels.run(&mut tiles, input.count) }
+    }
+
+    /// Writes for each pixel the product of its input with the weights' zero point. `sums` leaves sums as they are.
+    ///
+    /// # Safety
+    /// As [`Self::multiply`], and `terms` has room for each pixel.
+    pub(super) unsafe fn pixel_terms(&self, weights: &[u8], input: Input<'_>, sums: &Epilogue, terms: *mut i32) {
+        let panel = Panel { first_channel: 0, channels: 1, vectors: 1, group: 0, vectors_before: self.vectors() };
+        let pixels = Walk::flat(terms.cast(), size_of::<i32>());
+        let target = Target { pixels, first_channel: 0, channels: 1, residual: super::epilogue::Residual::NONE };
+        // SAFETY: the same contract; the packer puts a vector of zero points after the panels.
+        unsafe { self.multiply(weights, &panel, input, sums, target) }
+    }
+
+    fn vectors(&self) -> usize {
+        self.panels.last().map_or(0, |panel| panel.vectors_before + panel.vectors)
+    }
+
+    fn segment_words(&self) -> usize {
+        self.segment_len.div_ceil(self.family.word().depth())
+    }
+
+    /// The packed size of one vector of channels.
+    fn vector_bytes(&self) -> usize {
+        (self.segments * self.segment_words()).saturating_mul(self.family.lanes() * WORD)
+    }
+}
+
+/// The fewest parts of at most `most` that add up to `total`, as equal as they can be, the larger first.
+pub(super) fn split_evenly(total: usize, most: usize) -> impl Iterator<Item = usize> {
+    let parts = total.div_ceil(most);
+    (0..parts).map(move |part| total / parts + usize::from(part < total % parts))
+}

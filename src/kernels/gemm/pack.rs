@@ -1,0 +1,197 @@
+//! Puts weights in the order that the tile kernels read them.
+
+use super::{Layout, Panel};
+use crate::error::Result;
+use crate::kernels::dot::{WORD, Word};
+use crate::kernels::simd::{MAX_LANES, Simd, dispatch};
+use crate::tensor::{self, Block, try_filled};
+use crate::threads::{Disjoint, Pool, part};
+
+/// The words of each channel that are converted at a time.
+const CHUNK: usize = 256;
+
+/// A matrix of weights, whatever its type and order in the model.
+pub(crate) trait WeightSource: Sync {
+    /// Fills `values` with the weights of `row` from `start` on.
+    fn floats(&self, row: usize, start: usize, values: &mut [f32]);
+
+    /// The same for integer weights, with their zero point taken off.
+    fn integers(&self, row: usize, start: usize, values: &mut [i16]);
+
+    /// A hint that these rows will not be read again.
+    fn done_with(&self, _rows: std::ops::Range<usize>) {}
+}
+
+/// Weights that are ready for the kernels.
+pub(crate) struct Packed {
+    pub(in crate::kernels) words: Block,
+    /// For integer weights, each channel's sum.
+    pub sums: Vec<i32>,
+}
+
+impl Packed {
+    pub(in crate::kernels) fn zeroed(word: Word, bytes: usize, channels: usize) -> Result<Self> {
+        Ok(Self { words: Block::zeroed(bytes)?, sums: try_filled(if word == Word::Float { 0 } else { channels }, 0)? })
+    }
+}
+
+/// A kernel's way of packing weights.
+pub(crate) trait Packer {
+    /// What the packed bytes depend on, beside the weights.
+    fn key(&self) -> [usize; 7];
+
+    fn allocate(&self) -> Result<Packed>;
+
+    fn pack(&self, source: &dyn WeightSource, packed: &mut Packed, pool: &Pool);
+}
+
+impl Packer for Layout {
+    fn key(&self) -> [usize; 7] {
+        let (word, lanes) = (self.family.word().depth(), self.family.lanes());
+        [word, lanes, self.channels, self.panels.len(), self.segments, self.segment_len, self.zero_point as usize]
+    }
+
+    fn allocate(&self) -> Result<Packed> {
+        Packed::zeroed(self.family.word(), self.packed_bytes(), self.channels)
+    }
+
+    /// Packs a matrix that has a row for each channel.
+    fn pack(&self, source: &dyn WeightSource, packed: &mut Packed, pool: &Pool) {
+        let (panels, zero_points) = packed.words.split_at_mut(self.vectors() * self.vector_bytes());
+        if self.zero_point != 0 {
+            self.pack_zero_points(zero_points);
+        }
+        let is_integer = self.family.word() != Word::Float;
+        let tasks = pool.tasks_for(panels.len()).min(self.panels.len());
+        let (words, sums) = (Disjoint::new(panels), Disjoint::new(&mut packed.sums));
+        pool.run(tasks, &|task, _| {
+            let mut chunk = [[0.0; CHUNK]; MAX_LANES];
+            for panel in &self.panels[part(self.panels.len(), tasks, task)] {
+                let (start, len) = (panel.vectors_before * self.vector_bytes(), panel.vectors * self.vector_bytes());
+                // SAFETY: each panel has its own words and channels, and is in one task.
+                let (words, sums) = unsafe {
+                    (
+                        words.slice(start, len),
+                        if is_integer { sums.slice(panel.first_channel, panel.channels) } else { &mut [] },
+                    )
+                };
+                sums.fill(0);
+                self.pack_panel(source, panel, tensor::cast_mut(words), sums, &mut chunk);
+                source.done_with(panel.first_channel..panel.first_channel + panel.channels);
+            }
+        });
+    }
+}
+
+impl Layout {
+    fn pack_panel(
+        &self,
+        source: &dyn WeightSource,
+        panel: &Panel,
+        words: &mut [f32],
+        sums: &mut [i32],
+        chunk: &mut [[f32; CHUNK]; MAX_LANES],
+    ) {
+        let (lanes, depth) = (self.family.lanes(), self.family.word().depth());
+        let (runs, run_len) = match self.segment_len % depth {
+            0 => (1, self.depth()),
+            _ => (self.segments, self.segment_len),
+        };
+        let stride = panel.vectors * lanes;
+        for first in (0..panel.channels).step_by(lanes) {
+            let count = (panel.channels - first).min(lanes);
+            for (run, start) in (0..runs).flat_map(|run| (0..run_len).step_by(CHUNK * depth).map(move |at| (run, at))) {
+                let len = (run_len - start).min(CHUNK * depth);
+                for (channel, words) in (first..first + count).zip(&mut *chunk) {
+                    let (row, start) = (panel.first_channel + channel, run * run_len + start);
+                    match sums.get_mut(channel) {
+                        None => source.floats(row, start, &mut words[..len]),
+                        Some(sum) => *sum = sum.wrapping_add(self.read_integers(source, row, start, len, words)),
+                    }
+                }
+                let to = &mut words[(run * run_len.div_ceil(depth) + start / depth) * stride + first..];
+                let from = chunk.as_flattened();
+                dispatch!(self.family.isa(), |s| transpose(s, from, CHUNK, count, len.div_ceil(depth), to, stride));
+            }
+        }
+    }
+
+    /// Converts `len` weights to words, the last padded with zeros, and gives their sum.
+    fn read_integers(&self, source: &dyn WeightSource, row: usize, start: usize, len: usize, words: &mut [f32]) -> i32 {
+        words[len.div_ceil(self.family.word().depth()) - 1] = 0.0;
+        if self.family.word() == Word::Pair {
+            let values = &mut bytemuck::cast_slice_mut(words)[..len];
+            source.integers(row, start, values);
+            return values.iter().map(|&value| i32::from(value)).sum();
+        }
+        let values = &mut [0; CHUNK * WORD][..len];
+        source.integers(row, start, values);
+        let (bytes, zero_point): (&mut [i8], _) = (bytemuck::cast_slice_mut(words), self.zero_point as i16);
+        dispatch!(self.family.isa(), |_s| {
+            let mut sum = 0;
+            for (byte, &value) in bytes.iter_mut().zip(&*values) {
+                *byte = value.wrapping_add(zero_point) as i8;
+                sum += i32::from(value);
+            }
+            sum
+        })
+    }
+
+    fn pack_zero_points(&self, bytes: &mut [u8]) {
+        let vectors = bytes.chunks_exact_mut(self.family.lanes() * WORD);
+        for (vector, word) in vectors.zip((0..self.segment_words()).cycle()) {
+            vector[..(self.segment_len - word * WORD).min(WORD)].fill(self.zero_point as u8);
+        }
+    }
+
+    /// Packs floats quickly, for operands that change in every run. `stride` is between the matrix's rows, of which
+    /// there is one for each channel if `by_channel`, and otherwise one for each input element.
+    pub(in crate::kernels) fn pack_floats(&self, matrix: &[f32], stride: usize, by_channel: bool, words: &mut [f32]) {
+        let depth = self.depth();
+        dispatch!(self.family.isa(), |s| {
+            let lanes = self.family.lanes();
+            for panel in self.panels.iter().filter(|_| depth > 0) {
+                let (words, width) = (&mut words[panel.vectors_before * lanes * depth..], panel.vectors * lanes);
+                for first in (0..panel.channels).step_by(lanes) {
+                    let (channel, count) = (panel.first_channel + first, (panel.channels - first).min(lanes));
+                    if by_channel {
+                        transpose(s, &matrix[channel * stride..], stride, count, depth, &mut words[first..], width);
+                    } else {
+                        for row in 0..depth {
+                            let vector = s.load(&matrix[row * stride + channel..][..count]);
+                            s.store(&mut words[row * width + first..][..lanes], vector);
+                        }
+                    }
+                }
+            }
+        });
+    }
+}
+
+/// Writes a vector for each of `columns`, from up to a vector's worth of `rows`; the other lanes are zero.
+#[inline(always)]
+fn transpose<S: Simd>(
+    s: S,
+    from: &[f32],
+    from_stride: usize,
+    rows: usize,
+    columns: usize,
+    to: &mut [f32],
+    to_stride: usize,
+) {
+    for first in (0..columns).step_by(S::LANES) {
+        let count = (columns - first).min(S::LANES);
+        let mut square = [s.splat(0.0); MAX_LANES];
+        for (row, vector) in square.iter_mut().enumerate().take(S::LANES) {
+            if row < rows {
+                *vector = s.load(&from[row * from_stride + first..][..count]);
+            }
+        }
+        s.transpose(&mut square);
+        for (column, &vector) in square.iter().enumerate().take(S::LANES) {
+            if column < count {
+                s.store(&mut to[(first + column) * to_stride..][..S::LANES], vector);
+            }
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! A depthwise convolution fused with its neighbours.
+
+use super::{Conv, inputs, prepare_layers};
+use crate::error::Result;
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::ops::layer::{Layers, Spec};
+use crate::tensor::{Shape, TensorType};
+
+/// The node has [`inputs::COUNT`] inputs for each of the three places, of which only the very first is data.
+pub(crate) struct ConvBlock {
+    /// A dense layer if any, a depthwise one, and a pointwise one if any; each with the type of its output.
+    pub layers: [Option<(Conv, TensorType)>; 3],
+}
+
+impl Operator for ConvBlock {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let mut input = cx.input(inputs::DATA)?.clone();
+        let mut specs: [Option<Spec>; 3] = [None, None, None];
+        for (place, layer) in self.layers.iter().enumerate() {
+            if let Some((conv, output)) = layer {
+                let spec = conv.spec(cx, place * inputs::COUNT, input, output.clone())?;
+                input = spec.output.clone();
+                specs[place] = Some(spec);
+            }
+        }
+        let shape: Shape = input.shape;
+        prepare_layers(cx, Layers::block(cx, specs)?, shape, 2 * inputs::COUNT + inputs::RESIDUAL)
+    }
+}

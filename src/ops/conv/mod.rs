@@ -1,0 +1,165 @@
+//! Two-dimensional convolutions of NHWC images.
+
+mod block;
+#[cfg(test)]
+mod tests;
+mod transposed;
+
+pub(crate) use block::ConvBlock;
+pub(crate) use transposed::{TransposeConv, TransposedSize};
+
+use super::layer::{Layers, Order, Spec};
+use super::window::Stepping;
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::Clamp;
+use crate::kernels::conv::Geometry;
+use crate::kernels::conv::convert::Symmetry;
+use crate::kernels::epilogue::Activation;
+use crate::tensor::{DType, Shape, TensorType};
+
+/// The inputs of every operator that has weights. Only the optimiser adds the last two.
+pub(crate) mod inputs {
+    pub const DATA: usize = 0;
+    pub const WEIGHTS: usize = 1;
+    pub const BIAS: usize = 2;
+    /// For `Activation::Prelu`: one slope, or one for each channel.
+    pub const SLOPES: usize = 3;
+    /// Floats to add before the activation. They have the output's shape, or fewer channels.
+    pub const RESIDUAL: usize = 4;
+    pub const COUNT: usize = 5;
+}
+
+/// A convolution. The weights are OHWI, with as many groups as the image has times their input channels; if it is
+/// depthwise they are `[1, height, width, output channels]`. The bias is optional.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Conv {
+    /// Along the rows, then the columns.
+    pub stepping: [Stepping; 2],
+    pub is_depthwise: bool,
+    pub activation: Activation,
+}
+
+impl Conv {
+    pub fn new(stepping: [Stepping; 2], clamp: Clamp) -> Self {
+        Self { stepping, is_depthwise: false, activation: Activation::Clamp(clamp) }
+    }
+
+    pub fn depthwise(stepping: [Stepping; 2], clamp: Clamp) -> Self {
+        Self { is_depthwise: true, ..Self::new(stepping, clamp) }
+    }
+
+    pub fn geometry(&self, input: &Shape, weights: &Shape) -> Result<Geometry> {
+        let ([batch, height, width, in_channels], [first, kernel_height, kernel_width, last]) =
+            (input.fixed()?, weights.fixed()?);
+        let (out_channels, per_group) = if self.is_depthwise { (last, first) } else { (first, last) };
+        let groups = in_channels.checked_div(per_group).unwrap_or(0);
+        let fits = groups > 0 && groups * per_group == in_channels && out_channels % groups == 0;
+        ensure!(
+            fits && (per_group == 1 || !self.is_depthwise),
+            ShapeMismatch,
+            "weights {weights} do not fit the image {input}"
+        );
+        let (rows, columns) =
+            (self.stepping[0].slide(height, kernel_height)?, self.stepping[1].slide(width, kernel_width)?);
+        let geometry = Geometry { batch, rows, columns, in_channels, out_channels, groups };
+        output_shape(&geometry).checked_elements()?;
+        Ok(geometry)
+    }
+
+    /// The layer's sizes, if it can be part of a [`ConvBlock`].
+    pub fn fusable_geometry(&self, cx: &Prepare<'_>) -> Option<Geometry> {
+        let spec = self.own_spec(cx).ok()?;
+        Some(spec.geometry).filter(|geometry| geometry.macs() > 0 && Layers::can_fuse(cx, spec))
+    }
+
+    /// The layer whose inputs are numbered from `base`.
+    fn spec(&self, cx: &Prepare<'_>, base: usize, input: TensorType, output: TensorType) -> Result<Spec> {
+        let weights = cx.input(base + inputs::WEIGHTS)?;
+        let geometry = self.geometry(&input.shape, &weights.shape)?;
+        let (order, channel_axis) = match self.is_depthwise {
+            true => (Order::Depthwise { channels: geometry.out_channels }, 3),
+            false => (Order::Channels { depth: weights.shape[1..].iter().product() }, 0),
+        };
+        // LiteRT gives the input a zero point unless all the channels of a dense layer have one scale.
+        let scales = weights.quantization.as_ref().map_or(&[][..], |quantization| &quantization.scales);
+        let is_symmetric = !self.is_depthwise && scales.iter().all(|&scale| scale == scales[0]);
+        Ok(Spec {
+            geometry,
+            dynamic: (
+                if is_symmetric { Symmetry::Symmetric } else { Symmetry::Asymmetric },
+                input.shape[1..].iter().product(),
+            ),
+            input,
+            output: TensorType { shape: output_shape(&geometry), ..output },
+            weights: base + inputs::WEIGHTS,
+            bias: base + inputs::BIAS,
+            slopes: base + inputs::SLOPES,
+            order,
+            channel_axis,
+            activation: self.activation,
+        })
+    }
+
+    fn own_spec(&self, cx: &Prepare<'_>) -> Result<Spec> {
+        cx.expect_arity(2..=inputs::COUNT, 1)?;
+        self.spec(cx, 0, cx.input(inputs::DATA)?.clone(), cx.output(0)?.with_shape(Shape::scalar()))
+    }
+}
+
+fn output_shape(geometry: &Geometry) -> Shape {
+    [geometry.batch, geometry.rows.output, geometry.columns.output, geometry.out_channels].into()
+}
+
+impl Operator for Conv {
+    fn infer(&self, cx: &Prepare<'_>) -> Result<Option<Vec<Shape>>> {
+        Ok(Some(vec![self.own_spec(cx)?.output.shape]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let mut spec = self.own_spec(cx)?;
+        let Geometry { rows, columns, in_channels, out_channels, groups, .. } = spec.geometry;
+        ensure!(
+            !self.is_depthwise || cx.optional_input(inputs::RESIDUAL).is_none(),
+            InvalidModel,
+            "has too many inputs"
+        );
+        // The kernels like long rows for depthwise layers, and many rows to share out for dense ones.
+        if self.is_depthwise {
+            if columns.is_identity() && columns.input == 1 {
+                spec.geometry = spec.geometry.transposed();
+            }
+        } else if spec.geometry.is_pointwise() {
+            spec.geometry =
+                Geometry { groups, ..Geometry::matrix(spec.geometry.out_pixels(), in_channels, out_channels) };
+        } else if rows.is_identity() && rows.input == 1 {
+            spec.geometry = spec.geometry.transposed();
+        }
+        let shape = spec.output.shape.clone();
+        prepare_layers(cx, Layers::single(cx, spec)?, shape, inputs::RESIDUAL)
+    }
+
+    fn name(&self) -> &'static str {
+        if self.is_depthwise { "DepthwiseConv" } else { "Conv" }
+    }
+}
+
+/// The kernel that runs `layers` on the node's first input, and on input number `residual` if it is there.
+pub(super) fn prepare_layers(cx: &Prepare<'_>, mut layers: Layers, shape: Shape, residual: usize) -> Result<Prepared> {
+    if let Some(added) = cx.optional_input(residual) {
+        let pixels = shape[..shape.rank().saturating_sub(1)].iter().product::<usize>().max(1);
+        let fits = added.shape.elements() <= shape.elements() && added.shape.elements().is_multiple_of(pixels);
+        ensure!(
+            fits && added.dtype == DType::F32 && cx.output(0)?.dtype == DType::F32,
+            InvalidModel,
+            "cannot add {added} to its result"
+        );
+    }
+    let (scratch, macs) = (layers.scratch_bytes(), layers.macs());
+    let prepared = Prepared::new(shape, move |io| {
+        layers.refresh(io, 0);
+        layers.run(io.input(inputs::DATA), io.input(residual), io.output(0), io.scratch(), io.pool());
+        Ok(())
+    });
+    Ok(prepared.with_scratch(scratch).with_macs(macs))
+}

@@ -1,0 +1,95 @@
+//! The fully connected layer.
+
+use super::conv::{inputs, prepare_layers};
+use super::layer::{Layers, Order, Spec};
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::Clamp;
+use crate::kernels::conv::Geometry;
+use crate::kernels::conv::convert::Symmetry;
+use crate::kernels::epilogue::Activation;
+use crate::tensor::Shape;
+
+/// `input * weights^T + bias`, with the inputs of [`inputs`]. The input is cut into rows as long as the weights'.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FullyConnected {
+    /// Whether the output keeps the input's leading dimensions, or is a matrix.
+    pub keep_dims: bool,
+    pub activation: Activation,
+    /// How a float input is quantised for integer weights.
+    pub symmetry: Symmetry,
+    pub weights: WeightOrder,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum WeightOrder {
+    /// `[outputs, inputs]`.
+    Plain,
+    /// `[inputs, outputs]`.
+    Transposed,
+    /// `[outputs, inputs]`, stored as signed bytes in blocks of 4 by 16.
+    Shuffled,
+}
+
+impl FullyConnected {
+    /// A layer that keeps the input's leading dimensions.
+    pub fn new(clamp: Clamp) -> Self {
+        Self {
+            keep_dims: true,
+            activation: Activation::Clamp(clamp),
+            symmetry: Symmetry::Symmetric,
+            weights: WeightOrder::Plain,
+        }
+    }
+
+    fn spec(&self, cx: &Prepare<'_>) -> Result<Spec> {
+        cx.expect_arity(2..=inputs::COUNT, 1)?;
+        let (input, weights) = (cx.input(inputs::DATA)?, &cx.input(inputs::WEIGHTS)?.shape);
+        let [first, second] = weights.fixed()?;
+        let (channels, depth, order, channel_axis) = match self.weights {
+            WeightOrder::Plain => (first, second, Order::Channels { depth: second }, 0),
+            WeightOrder::Transposed => (second, first, Order::Transposed { channels: second }, 1),
+            WeightOrder::Shuffled => {
+                ensure!(first % 4 == 0 && second % 16 == 0, ShapeMismatch, "weights {weights} cannot be shuffled");
+                (first, second, Order::Shuffled { depth: second }, 0)
+            }
+        };
+        let fits = match input.shape.last() {
+            last if self.keep_dims || depth == 0 => last == Some(&depth),
+            _ => input.shape.elements() % depth == 0,
+        };
+        ensure!(fits, ShapeMismatch, "weights {weights} do not fit the input {}", input.shape);
+        let leading = &input.shape[..input.shape.rank().saturating_sub(1)];
+        let rows = input.shape.elements().checked_div(depth).unwrap_or(leading.iter().product());
+        let shape: Shape = if self.keep_dims { leading } else { std::slice::from_ref(&rows) }
+            .iter()
+            .copied()
+            .chain([channels])
+            .collect();
+        shape.checked_elements()?;
+        Ok(Spec {
+            geometry: Geometry::matrix(rows, depth, channels),
+            input: input.clone(),
+            output: cx.output(0)?.with_shape(shape),
+            weights: inputs::WEIGHTS,
+            bias: inputs::BIAS,
+            slopes: inputs::SLOPES,
+            order,
+            channel_axis,
+            activation: self.activation,
+            dynamic: (self.symmetry, depth),
+        })
+    }
+}
+
+impl Operator for FullyConnected {
+    fn infer(&self, cx: &Prepare<'_>) -> Result<Option<Vec<Shape>>> {
+        Ok(Some(vec![self.spec(cx)?.output.shape]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let spec = self.spec(cx)?;
+        let shape = spec.output.shape.clone();
+        prepare_layers(cx, Layers::single(cx, spec)?, shape, inputs::RESIDUAL)
+    }
+}

@@ -1,0 +1,156 @@
+//! Batched matrix products.
+
+use super::layer::{ABSENT, Layers, Order, Spec};
+use crate::error::{Result, ensure};
+use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::kernels::conv::convert::Symmetry;
+use crate::kernels::conv::{Geometry, lines};
+use crate::kernels::copy::{Axis, StridedCopy};
+use crate::kernels::epilogue::Activation;
+use crate::kernels::gemm::{BatchProduct, Matrices};
+use crate::tensor::{DType, Shape, cast};
+
+/// Multiplies the matrices in the last two dimensions of its two inputs, and broadcasts the other dimensions.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MatMul {
+    pub transpose_a: bool,
+    pub transpose_b: bool,
+    /// How a float left input is quantised for an integer right one.
+    pub symmetry: Symmetry,
+}
+
+/// The sizes of a product.
+struct Sizes {
+    batch: Shape,
+    rows: usize,
+    depth: usize,
+    columns: usize,
+}
+
+impl Sizes {
+    fn output(&self) -> Shape {
+        self.batch.iter().copied().chain([self.rows, self.columns]).collect()
+    }
+
+    /// Where the matrices of a dense tensor of this shape are.
+    fn matrices(&self, shape: &Shape, transposed: bool) -> Matrices {
+        let shape = shape.padded_to(self.batch.rank() + 2);
+        let strides = shape.strides().into_iter().zip(shape.iter()).take(self.batch.rank());
+        let batch_strides = strides.map(|(stride, &size)| if size == 1 { 0 } else { stride }).collect();
+        Matrices { batch_strides, stride: shape[shape.rank() - 1], transposed }
+    }
+}
+
+impl MatMul {
+    pub fn new(transpose_a: bool, transpose_b: bool) -> Self {
+        Self { transpose_a, transpose_b, symmetry: Symmetry::Symmetric }
+    }
+
+    fn sizes(&self, cx: &Prepare<'_>) -> Result<Sizes> {
+        cx.expect_arity(2..=2, 1)?;
+        let (a, b) = (&cx.input(0)?.shape, &cx.input(1)?.shape);
+        ensure!(a.rank() >= 2 && b.rank() >= 2, ShapeMismatch, "wants matrices, got shapes {a} and {b}");
+        let split = |shape: &Shape, transposed: bool| {
+            let (batch, last) = shape.split_at(shape.rank() - 2);
+            (Shape::from(batch), last[usize::from(transposed)], last[usize::from(!transposed)])
+        };
+        let ((a_batch, rows, depth), (b_batch, b_depth, columns)) =
+            (split(a, self.transpose_a), split(b, self.transpose_b));
+        ensure!(depth == b_depth, ShapeMismatch, "cannot multiply {a} by {b}: their depths are {depth} and {b_depth}");
+        let sizes = Sizes { batch: a_batch.broadcast(&b_batch)?, rows, depth, columns };
+        sizes.output().checked_elements()?;
+        Ok(sizes)
+    }
+
+    /// The right input as the weights of a layer that takes `rows` at a time.
+    fn spec(&self, cx: &Prepare<'_>, Sizes { depth, columns, .. }: &Sizes, rows: usize) -> Result<Spec> {
+        Ok(Spec {
+            geometry: Geometry::matrix(rows, *depth, *columns),
+            input: cx.input(0)?.clone(),
+            output: cx.output(0)?.with_shape(Shape::scalar()),
+            weights: 1,
+            bias: ABSENT,
+            slopes: ABSENT,
+            order: if self.transpose_b {
+                Order::Channels { depth: *depth }
+            } else {
+                Order::Transposed { channels: *columns }
+            },
+            channel_axis: cx.input(1)?.shape.rank() - 1 - usize::from(self.transpose_b),
+            activation: Activation::NONE,
+            dynamic: (self.symmetry, *depth),
+        })
+    }
+
+    /// The copy that transposes each matrix of the left input, if they need it.
+    fn transposer(&self, cx: &Prepare<'_>, &Sizes { rows, depth, .. }: &Sizes) -> Result<Option<StridedCopy>> {
+        let input = cx.input(0)?;
+        let count = input.shape[..input.shape.rank() - 2].iter().product();
+        let axes = [Axis::new(count, rows * depth, rows * depth), Axis::new(rows, 1, depth), Axis::new(depth, rows, 1)];
+        Ok(self.transpose_a.then(|| StridedCopy::new(cx.isa(), input.dtype.size(), 0, 0, &axes)))
+    }
+}
+
+impl Operator for MatMul {
+    fn infer(&self, cx: &Prepare<'_>) -> Result<Option<Vec<Shape>>> {
+        Ok(Some(vec![self.sizes(cx)?.output()]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let sizes = self.sizes(cx)?;
+        let (a, b) = (cx.input_of(0, &[DType::F32, DType::I8, DType::U8, DType::I16])?, cx.input(1)?);
+        let (shape, count, Sizes { rows, depth, columns, .. }) = (sizes.output(), sizes.batch.elements(), sizes);
+        let lefts = Matrices { stride: depth, ..sizes.matrices(&a.shape, false) };
+        let rights = sizes.matrices(&b.shape, self.transpose_b);
+        let is_one_matrix = b.shape.elements() == depth * columns;
+
+        type Multiply = Box<dyn FnMut(&Io<'_>, &[u8], &mut [u8]) + Send>;
+        let (mut multiply, scratch): (Multiply, usize) =
+            if b.dtype == DType::F32 && !(is_one_matrix && cx.constant(1).is_some()) {
+                cx.input_of(0, &[DType::F32])?;
+                cx.expect_output(0, DType::F32)?;
+                let operands = [lefts, rights, sizes.matrices(&shape, false)];
+                let product = BatchProduct::new(cx.isa(), (*sizes.batch).clone(), [rows, depth, columns], operands)?;
+                let scratch = product.scratch_bytes(cx.pool());
+                (
+                    Box::new(move |io, a, scratch| product.run(cast(a), io.input(1), io.output(0), scratch, io.pool())),
+                    scratch,
+                )
+            } else if is_one_matrix {
+                let mut layers = Layers::single(cx, self.spec(cx, &sizes, count * rows)?)?;
+                let scratch = layers.scratch_bytes();
+                let multiply = move |io: &Io<'_>, a: &[u8], scratch: &mut [u8]| {
+                    layers.refresh(io, 0);
+                    layers.run(a, &[], io.output(0), scratch, io.pool());
+                };
+                (Box::new(multiply), scratch)
+            } else {
+                let mut layers = Layers::one_of_many(cx, self.spec(cx, &sizes, rows)?)?;
+                let (scratch, element) = (layers.scratch_bytes(), a.dtype.size());
+                let result_bytes = (rows * columns * cx.output(0)?.dtype.size()).max(1);
+                let multiply = move |io: &Io<'_>, a: &[u8], scratch: &mut [u8]| {
+                    for (index, result) in io.output::<u8>(0).chunks_exact_mut(result_bytes).enumerate() {
+                        layers.refresh(io, rights.offset(&sizes.batch, index));
+                        let left = &a[lefts.offset(&sizes.batch, index) * element..][..rows * depth * element];
+                        layers.run(left, &[], result, scratch, io.pool());
+                    }
+                };
+                (Box::new(multiply), scratch)
+            };
+
+        let transposer = self.transposer(cx, &self.sizes(cx)?)?;
+        let copy_bytes = if transposer.is_some() { a.byte_size()? } else { 0 };
+        let macs = shape.elements() as u64 * depth as u64;
+        let prepared = Prepared::new(shape, move |io| {
+            let (copy, scratch) = io.scratch::<u8>().split_at_mut(lines(copy_bytes));
+            let mut a = io.input(0);
+            if let Some(transposer) = &transposer {
+                transposer.run(io.pool(), a, copy);
+                a = &copy[..copy_bytes];
+            }
+            multiply(io, a, scratch);
+            Ok(())
+        });
+        Ok(prepared.with_scratch(scratch.saturating_add(lines(copy_bytes))).with_macs(macs))
+    }
+}
