@@ -99,7 +99,7 @@ impl Operator for MatMul {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let sizes = self.sizes(cx)?;
         let (a, b) = (cx.input_of(0, &[DType::F32, DType::I8, DType::U8, DType::I16])?, cx.input(1)?);
-        let (shape, count, Sizes { rows, depth, columns, .. }) = (sizes.output(), sizes.batch.elements(), sizes);
+        let (shape, count, &Sizes { rows, depth, columns, .. }) = (sizes.output(), sizes.batch.elements(), &sizes);
         let lefts = Matrices { stride: depth, ..sizes.matrices(&a.shape, false) };
         let rights = sizes.matrices(&b.shape, self.transpose_b);
         let is_one_matrix = b.shape.elements() == depth * columns;

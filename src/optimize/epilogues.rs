@@ -4,6 +4,7 @@ use super::editor::Editor;
 use super::padding::zero_padding;
 use super::weighted::Weighted;
 use crate::graph::ValueId;
+use crate::kernels::Clamp;
 use crate::kernels::epilogue::Activation;
 use crate::ops::binary::{Binary, BinaryFunction};
 use crate::ops::conv::inputs;
@@ -81,7 +82,9 @@ fn fuse_next(editor: &mut Editor<'_>, index: usize) -> Option<()> {
             Activation::Prelu
         }
         _ => {
-            editor.op::<Binary>(next).filter(|binary| **binary == Binary::new(BinaryFunction::Prelu))?;
+            editor
+                .op::<Binary>(next)
+                .filter(|binary| binary.function == BinaryFunction::Prelu && binary.clamp == Clamp::NONE)?;
             let (slopes, channels) = (editor.input(next, 1)?, editor.shape(written)?.last()?);
             let count = editor.floats(slopes)?.len();
             let fits = count == 1

@@ -1,6 +1,7 @@
 //! Dot products on x86.
 
 use std::arch::x86_64::*;
+use std::mem::transmute;
 
 use super::{Dot, Float, Kernels, Narrow, Vector, WORD, Word, kernels};
 use crate::kernels::epilogue::ByteRange;
@@ -141,10 +142,12 @@ impl Narrow for Avx512 {
         // SAFETY: masked bytes are not written.
         unsafe {
             match QUARTERS {
-                1 => _mm_mask_storeu_epi8(to.cast(), mask as u16, bytemuck::cast::<_, [__m128i; 4]>(bytes)[first]),
-                2 => {
-                    _mm256_mask_storeu_epi8(to.cast(), mask as u32, bytemuck::cast::<_, [__m256i; 2]>(bytes)[first / 2])
-                }
+                1 => _mm_mask_storeu_epi8(to.cast(), mask as u16, transmute::<__m512i, [__m128i; 4]>(bytes)[first]),
+                2 => _mm256_mask_storeu_epi8(
+                    to.cast(),
+                    mask as u32,
+                    transmute::<__m512i, [__m256i; 2]>(bytes)[first / 2],
+                ),
                 _ => _mm512_mask_storeu_epi8(to.cast(), mask, bytes),
             }
         }

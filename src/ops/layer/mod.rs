@@ -72,8 +72,8 @@ impl Layers {
         let [expand, middle, project] = specs.map(|spec| spec.map(|spec| Recipe::new(cx, spec)).transpose());
         let (mut expand, mut project) = (expand?, project?);
         let mut middle = middle?.ok_or_else(|| crate::error::err!(Internal, "a block has no depthwise layer"))?;
-        let mut all = expand.iter().chain(&project).chain([&middle]);
-        ensure!(all.all(|recipe| recipe.arithmetic.is_direct()), Internal, "a block has a layer that converts");
+        let are_direct = expand.iter().chain(&project).chain([&middle]).all(|recipe| recipe.arithmetic.is_direct());
+        ensure!(are_direct, Internal, "a block has a layer that converts");
         expand.iter_mut().for_each(|expand| expand.feed(&mut middle));
         project.iter_mut().for_each(|project| middle.feed(project));
         let (first, last) = (expand.as_ref().map(dense).transpose()?, project.as_ref().map(dense).transpose()?);
