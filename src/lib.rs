@@ -9,6 +9,8 @@ mod load;
 mod model;
 mod ops;
 mod optimize;
+#[cfg(feature = "pipeline")]
+pub mod pipeline;
 mod runtime;
 mod tensor;
 mod threads;

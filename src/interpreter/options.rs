@@ -16,9 +16,9 @@ const MAX_THREADS: usize = 256;
 pub struct InterpreterOptions {
     threads: usize,
     isa: Option<String>,
-    pub(super) signature: Option<String>,
-    pub(super) feeds: Vec<String>,
-    pub(super) fetches: Vec<String>,
+    pub(crate) signature: Option<String>,
+    pub(crate) feeds: Vec<String>,
+    pub(crate) fetches: Vec<String>,
     pub(super) resolver: Resolver,
 }
 
@@ -76,13 +76,19 @@ impl InterpreterOptions {
     /// Creates an interpreter. If the part of the model that it would run needs operators that are missing, the
     /// error names them all.
     pub fn create(&self, model: &Model) -> Result<Interpreter> {
+        let (isa, pool) = self.resources()?;
+        log::debug!("creating an interpreter with {} threads and {} kernels", pool.threads(), isa.name());
+        Interpreter::create(model, self, Setup { isa, pool, weights: model.weight_cache() })
+    }
+
+    /// The instruction set and the threads that these options ask for.
+    pub(crate) fn resources(&self) -> Result<(Isa, Pool)> {
         let threads = match self.threads {
             0 => std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS),
             threads => threads,
         };
         ensure!(threads <= MAX_THREADS, LimitExceeded, "{threads} threads are past the limit of {MAX_THREADS}");
         let isa = self.isa.as_deref().map_or_else(Isa::from_environment, Isa::capped)?;
-        log::debug!("creating an interpreter with {threads} threads and {} kernels", isa.name());
-        Interpreter::create(model, self, Setup { isa, pool: Pool::new(threads), weights: model.weight_cache() })
+        Ok((isa, Pool::new(threads)))
     }
 }

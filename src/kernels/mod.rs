@@ -16,6 +16,8 @@ pub(crate) mod epilogue;
 pub(crate) mod farmhash;
 pub(crate) mod fft;
 pub(crate) mod gemm;
+#[cfg(feature = "pipeline")]
+pub(crate) mod image;
 mod isa;
 pub(crate) mod lanes;
 pub(crate) mod normalize;

@@ -1,5 +1,7 @@
 //! Finds the files of a model: on disk, over HTTP, or through the app's own handlers.
 
+#[cfg(feature = "pipeline")]
+pub(crate) mod bundle;
 mod download;
 mod file;
 #[cfg(feature = "http")]

@@ -30,6 +30,8 @@ pub struct Model(Arc<Shared>);
 
 struct Shared {
     graph: Graph,
+    #[cfg(feature = "pipeline")]
+    files: std::sync::OnceLock<crate::load::bundle::ModelFiles>,
     file: Option<Bytes>,
     primary: Signature,
     signatures: Vec<Signature>,
@@ -144,16 +146,26 @@ impl Model {
             Signature { name: signature.name.clone(), subgraph: signature.subgraph, inputs, outputs }
         });
         let (signatures, variants) = (signatures.collect(), Variants::new(&graph));
-        Self(Arc::new(Shared { graph, file, primary, signatures, variants, weights: Arc::default() }))
+        Self(Arc::new(Shared {
+            graph,
+            #[cfg(feature = "pipeline")]
+            files: Default::default(),
+            file,
+            primary,
+            signatures,
+            variants,
+            weights: Arc::default(),
+        }))
     }
 
     pub(crate) fn graph(&self) -> &Graph {
         &self.0.graph
     }
 
-    /// The bytes that the model was loaded from.
-    pub(crate) fn file(&self) -> Option<&Bytes> {
-        self.0.file.as_ref()
+    /// The files that the model was loaded from.
+    #[cfg(feature = "pipeline")]
+    pub(crate) fn files(&self) -> Option<&crate::load::bundle::ModelFiles> {
+        self.0.files.get()
     }
 
     /// The primary graph as an entry point.

@@ -131,7 +131,15 @@ impl ModelOptions {
     }
 
     fn load(&self, bytes: Bytes, loader: Loader<'_>) -> Result<Model> {
+        #[cfg(not(feature = "pipeline"))]
         let model = format::import(&bytes, &loader, self);
+        #[cfg(feature = "pipeline")]
+        let model =
+            crate::load::bundle::ModelFiles::record(&bytes, &loader, |bytes, files| format::import(bytes, files, self))
+                .map(|(model, files)| {
+                    model.0.files.get_or_init(|| files);
+                    model
+                });
         loader.finish(model)
     }
 }

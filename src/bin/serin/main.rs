@@ -1,6 +1,10 @@
 //! The `serin` command. Each subcommand has its own file.
 
+#[cfg(feature = "pipeline")]
+mod answer;
 mod bench;
+#[cfg(feature = "pipeline")]
+mod export;
 mod inspect;
 mod npz;
 mod report;
@@ -19,6 +23,8 @@ enum Command {
     Run(run::Run),
     Inspect(inspect::Inspect),
     Bench(bench::Bench),
+    #[cfg(feature = "pipeline")]
+    Export(export::Export),
 }
 
 fn main() -> ExitCode {
@@ -28,6 +34,8 @@ fn main() -> ExitCode {
         Command::Run(command) => command.execute(out),
         Command::Inspect(command) => command.execute(out),
         Command::Bench(command) => command.execute(out),
+        #[cfg(feature = "pipeline")]
+        Command::Export(command) => command.execute(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -138,7 +138,7 @@ fn encode_array(array: &TensorView<'_>) -> Result<Vec<u8>> {
     Ok([b"\x93NUMPY\x01\x00", &u16::try_from(header.len())?.to_le_bytes()[..], header.as_bytes(), &data].concat())
 }
 
-fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
+pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
     if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
         return Ok(fs::write(path, bytes)?);
     }

@@ -15,7 +15,7 @@ use crate::setup::{InterpreterArgs, ModelArgs};
 /// How many of an output's values the summary shows.
 const SHOWN: usize = 10;
 
-/// Run a model once.
+/// Run a model on photos, sounds, texts or arrays.
 #[derive(Args)]
 pub struct Run {
     #[command(flatten)]
@@ -28,12 +28,19 @@ pub struct Run {
     /// Write the outputs here, in order, and print no summary.
     #[arg(long, value_name = "OUT.npz")]
     save: Option<PathBuf>,
+    #[cfg(feature = "pipeline")]
+    #[command(flatten)]
+    answer: crate::answer::AnswerArgs,
 }
 
 impl Run {
     pub fn execute(&self, out: &mut dyn Write) -> Result<()> {
         let model = self.model.load()?;
         let arrays = self.inputs.as_deref().map_or(Ok(Vec::new()), npz::read)?;
+        #[cfg(feature = "pipeline")]
+        if self.answer.is_wanted() {
+            return self.answer.execute(&model, &self.interpreter, &arrays, self.save.as_deref(), out);
+        }
         let mut interpreter = self.interpreter.create_with(&model, &arrays)?;
         interpreter.invoke()?;
         let outputs = keys(&interpreter).into_iter().enumerate();
@@ -60,7 +67,7 @@ fn keys(interpreter: &Interpreter) -> Vec<String> {
     }
 }
 
-fn summarize(out: &mut dyn Write, name: &str, output: &TensorView<'_>) -> Result<()> {
+pub fn summarize(out: &mut dyn Write, name: &str, output: &TensorView<'_>) -> Result<()> {
     let floats = output.to_floats().unwrap_or_default();
     let is_quantized = output.quantization().is_some() && !floats.is_empty();
     writeln!(out, "{}: {output}{}", printable(name), if is_quantized { ", dequantised" } else { "" })?;

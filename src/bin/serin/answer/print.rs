@@ -1,0 +1,101 @@
+//! Answers as text for people, and as JSON for scripts.
+
+use std::io::Write;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use serin::pipeline::{Answer, Finding};
+use serin::{DType, TensorView};
+
+use crate::report::{printable, table};
+
+pub fn text(out: &mut dyn Write, title: Option<&String>, answer: &Answer) -> Result<()> {
+    if let Some(title) = title {
+        writeln!(out, "{}", printable(title))?;
+    }
+    let groups = || answer.findings().chunk_by(|a, b| a.output() == b.output() && a.seconds() == b.seconds());
+    let has_several_outputs = groups().any(|group| group[0].output() != answer.findings()[0].output());
+    for group in groups() {
+        let output = has_several_outputs.then(|| printable(group[0].output()));
+        let seconds = group[0].seconds().map(|[start, end]| format!("{start:.2} to {end:.2} s"));
+        let heading: Vec<String> = output.into_iter().chain(seconds).collect();
+        if !heading.is_empty() {
+            writeln!(out, "{}:", heading.join(", "))?;
+        }
+        let row = |finding: &Finding| {
+            let place = finding
+                .bounds()
+                .map(|[left, top, right, bottom]| format!("({left:.0}, {top:.0}) to ({right:.0}, {bottom:.0})"));
+            vec![format!("{:.3}", finding.score()), name(finding), place.unwrap_or_default()]
+        };
+        table(out, "><<", group.iter().map(row))?;
+    }
+    // A mask's findings say more than its numbers would.
+    let is_explained = |name: &str| {
+        groups().any(|group| [group[0].output(), &format!("{}_region", group[0].output())].contains(&name))
+    };
+    for (name, tensor) in answer.tensors().filter(|(name, _)| !is_explained(name)) {
+        crate::run::summarize(out, name, &tensor)?;
+    }
+    if answer.findings().is_empty() && answer.tensors().len() == 0 {
+        writeln!(out, "  nothing found")?;
+    }
+    Ok(())
+}
+
+/// The label, or else the number of the class.
+pub fn name(finding: &Finding) -> String {
+    if finding.label().is_empty() { format!("class {}", finding.index()) } else { finding.label().into() }
+}
+
+/// Prints element `index` of a list of `count`, on a line of its own.
+pub fn json(out: &mut dyn Write, title: &str, answer: &Result<Answer>, index: usize, count: usize) -> Result<()> {
+    let object = match answer {
+        Ok(answer) => {
+            let tensors =
+                answer.tensors().map(|(name, view)| Ok((name.to_owned(), tensor(view)?))).collect::<Result<Value>>()?;
+            json!({"input": title, "findings": answer.findings().iter().map(finding).collect::<Value>(), "tensors": tensors})
+        }
+        Err(error) => json!({"input": title, "error": format!("{error:#}")}),
+    };
+    Ok(writeln!(out, "{}{object}{}", if index == 0 { "[" } else { " " }, if index + 1 == count { "]" } else { "," })?)
+}
+
+/// With only the digits that a 32-bit float has.
+fn number(value: f32) -> Value {
+    value.to_string().parse::<f64>().map_or(Value::Null, Value::from)
+}
+
+fn numbers(values: &[f32]) -> Value {
+    values.iter().copied().map(number).collect()
+}
+
+fn finding(finding: &Finding) -> Value {
+    let mut object = json!({"output": finding.output(), "index": finding.index(), "label": finding.label(), "score": number(finding.score())});
+    if let Some(bounds) = finding.bounds() {
+        object["bounds"] = numbers(&bounds);
+    }
+    if !finding.keypoints().is_empty() {
+        object["keypoints"] = finding.keypoints().iter().map(|point| numbers(point)).collect();
+    }
+    if let Some(seconds) = finding.seconds() {
+        object["seconds"] = numbers(&seconds);
+    }
+    object
+}
+
+fn tensor(view: TensorView<'_>) -> Result<Value> {
+    let values = match view.dtype() {
+        DType::String => view.strings()?.map(String::from_utf8_lossy).collect(),
+        DType::Bool => view.bools()?.collect(),
+        DType::U8 => view.values::<u8>()?.into(),
+        DType::I8 => view.values::<i8>()?.into(),
+        DType::I16 => view.values::<i16>()?.into(),
+        DType::I32 => view.values::<i32>()?.into(),
+        DType::I64 => view.values::<i64>()?.into(),
+        DType::U32 => view.values::<u32>()?.into(),
+        DType::U64 => view.values::<u64>()?.into(),
+        _ => numbers(&view.to_floats()?),
+    };
+    Ok(json!({"dtype": view.dtype().name(), "shape": view.shape(), "values": values}))
+}

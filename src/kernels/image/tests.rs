@@ -1,0 +1,82 @@
+use super::*;
+
+/// The plain twin: one channel of one pixel, from the definition.
+fn plain(job: &Job<'_>, x: usize, y: usize, mix: &Mix) -> f64 {
+    let weights = |span: &Span, index: usize| -> Vec<(usize, f64)> {
+        let step = (span.window.end - span.window.start) / span.count as f64;
+        let radius = if job.antialias { step.max(1.0) } else { 1.0 };
+        let center = span.window.start + (index as f64 + 0.5) * step - 0.5;
+        let center = center.clamp(span.bounds.start as f64, (span.bounds.end - 1) as f64);
+        span.bounds.clone().map(|pixel| (pixel, (1.0 - (pixel as f64 - center).abs() / radius).max(0.0))).collect()
+    };
+    let (mut level, mut total) = (0.0, 0.0);
+    for (row, down) in weights(&job.rows, y) {
+        for (column, across) in weights(&job.columns, x) {
+            let channels = job.planes.iter().flat_map(|plane| {
+                let side = if plane.halved { 2 } else { 1 };
+                &plane.data[row / side * plane.row_stride + column / side * plane.pixel_stride..][..plane.channels]
+            });
+            level += down * across * channels.zip(mix.weights).map(|(&v, w)| v as f64 * w as f64).sum::<f64>();
+            total += down * across;
+        }
+    }
+    (level / total + mix.offset as f64).clamp(0.0, 255.0) * mix.scale as f64 + mix.bias as f64
+}
+
+#[test]
+fn every_instruction_set_gives_the_plain_result_and_the_same_bits() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut scratch = Scratch::default();
+    for _ in 0..200 {
+        let (width, height) = (random.usize(1..40), random.usize(1..12));
+        let layouts: [&[(usize, bool)]; 4] =
+            [&[(1, false)], &[(3, false)], &[(1, false), (2, true)], &[(1, false), (1, true), (1, true)]];
+        let mut stores = Vec::new();
+        for &(channels, halved) in layouts[random.usize(..4)] {
+            let side = if halved { 2 } else { 1 };
+            let pixel_stride = channels + random.usize(..2);
+            let row = (width.div_ceil(side) - 1) * pixel_stride + channels;
+            let row_stride = row + random.usize(..5);
+            // Not a byte to spare, so that reading past the last pixel fails.
+            let data: Vec<u8> = (0..(height.div_ceil(side) - 1) * row_stride + row).map(|_| random.u8(..)).collect();
+            stores.push((data, Plane { data: &[], row_stride, pixel_stride, halved, channels }));
+        }
+        let planes: Vec<Plane<'_>> = stores.iter().map(|(data, plane)| Plane { data, ..*plane }).collect();
+        let mut span = |len: usize| {
+            let start = random.usize(..len);
+            let end = random.usize(start + 1..=len);
+            let margin = random.f64() * 0.4 * (end - start) as f64;
+            Span { bounds: start..end, window: start as f64 + margin..end as f64 - margin, count: random.usize(1..20) }
+        };
+        let (columns, rows) = (span(width), span(height));
+        let mix = |random: &mut fastrand::Rng| Mix {
+            weights: std::array::from_fn(|_| random.f32() * 1.5 - 0.5),
+            offset: random.f32() * 20.0,
+            scale: random.f32() * 1.2,
+            bias: -random.f32() * 150.0,
+        };
+        let mixes: Vec<Mix> = (0..if random.bool() { 1 } else { 3 }).map(|_| mix(&mut random)).collect();
+        let (w, h, c) = (columns.count, rows.count, mixes.len());
+        let placement = if random.bool() {
+            Placement { origin: 0, column_step: c as isize, row_step: (w * c) as isize, channel_step: 1 }
+        } else {
+            Placement { origin: h - 1, column_step: h as isize, row_step: -1, channel_step: w * h }
+        };
+        let job = Job { planes: &planes, columns, rows, antialias: random.bool(), mixes: &mixes, placement };
+
+        let mut first = None;
+        for &isa in Isa::supported() {
+            let (mut floats, mut bytes) = (vec![f32::NAN; w * h * c], vec![0; w * h * c]);
+            convert(isa, &job, &mut scratch, Output::Floats(&mut floats));
+            convert(isa, &job, &mut scratch, Output::Bytes(&mut bytes, [-128.0, 127.0]));
+            for (x, y, channel) in (0..w * h * c).map(|index| (index % w, index / w % h, index / w / h)) {
+                let at = (placement.origin + channel * placement.channel_step)
+                    .wrapping_add_signed(x as isize * placement.column_step + y as isize * placement.row_step);
+                let wanted = plain(&job, x, y, &mixes[channel]);
+                assert!((floats[at] as f64 - wanted).abs() < 1e-3, "{} for {wanted}", floats[at]);
+                assert_eq!(bytes[at] as i8, floats[at].round_ties_even() as i8);
+            }
+            assert_eq!(first.get_or_insert(floats.clone()), &floats);
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! From a photo, a sound or a sentence to an answer: decoders, the model and postprocessors behind one call.
+//!
+//! ```no_run
+//! use serin::Model;
+//! use serin::pipeline::Pipeline;
+//!
+//! let mut pipeline = Pipeline::new(&Model::from_file("mobilenet.tflite")?)?;
+//! for finding in pipeline.run(&std::fs::read("cat.jpg")?)?.findings() {
+//!     println!("{:.2} {}", finding.score(), finding.label());
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod answer;
+mod decode;
+mod description;
+mod frame;
+mod input;
+mod options;
+mod plan;
+mod ports;
+mod postprocess;
+mod runner;
+mod spec;
+mod stage;
+mod tensors;
+
+use std::sync::{Mutex, PoisonError};
+
+pub use answer::{Answer, Finding};
+use decode::{Item, Workspace, decode_items};
+pub use frame::{Frame, PixelFormat, Plane, YuvColor};
+pub use input::{Audio, Input};
+pub use options::PipelineOptions;
+use plan::Plan;
+use runner::Runner;
+pub use stage::Stage;
+
+use crate::error::Result;
+use crate::interpreter::Interpreter;
+use crate::kernels::Isa;
+use crate::model::Model;
+use crate::threads::{CancelToken, Pool};
+
+/// How many items of a batch each thread decodes before the model takes them, which bounds the memory.
+const ITEMS_PER_THREAD: usize = 4;
+
+/// One signature of a model's pipeline, with its own interpreter.
+pub struct Pipeline {
+    plan: Plan,
+    runner: Runner,
+    pool: Pool,
+    /// One for each of the pool's threads.
+    workspaces: Vec<Mutex<Workspace>>,
+    signatures: Vec<String>,
+}
+
+impl Pipeline {
+    /// The pipeline that the bundle or the model's metadata describes. Where neither does, it passes tensors.
+    pub fn new(model: &Model) -> Result<Self> {
+        PipelineOptions::new().create(model)
+    }
+
+    fn assemble(
+        plan: Plan,
+        interpreter: Option<Interpreter>,
+        (isa, pool): (Isa, Pool),
+        signatures: Vec<String>,
+    ) -> Self {
+        let workspaces = (0..pool.threads()).map(|_| Mutex::new(Workspace::new(isa))).collect();
+        Self { plan, runner: Runner::new(interpreter), pool, workspaces, signatures }
+    }
+
+    /// The names of all the signatures that [`PipelineOptions::signature`] could choose, sorted.
+    pub fn signatures(&self) -> &[String] {
+        &self.signatures
+    }
+
+    /// This signature in full, as a JSON object with the keys of a pipeline file.
+    ///
+    /// Each of its `inputs` also has its `serialized` and `decoded` forms, each with a `dtype` and a `shape`.
+    pub fn description(&self) -> &str {
+        &self.plan.description
+    }
+
+    /// Answers for the value of the pipeline's one input.
+    pub fn run<'a>(&mut self, input: impl Into<Input<'a>>) -> Result<Answer> {
+        self.run_named(&[("", input.into())])
+    }
+
+    /// Answers for named values. The empty name stands for the only input, and a repeated name makes a sequence.
+    pub fn run_named(&mut self, inputs: &[(&str, Input<'_>)]) -> Result<Answer> {
+        let mut answer = Answer::new();
+        self.run_into(inputs, &mut answer)?;
+        Ok(answer)
+    }
+
+    /// As [`Self::run_named`], in the memory of an earlier answer, so that a stream of frames allocates nothing.
+    ///
+    /// On failure, the answer is empty.
+    pub fn run_into(&mut self, inputs: &[(&str, Input<'_>)], answer: &mut Answer) -> Result<()> {
+        self.runner.token.reset();
+        answer.clear();
+        let workspace = self.workspaces[0].get_mut().unwrap_or_else(PoisonError::into_inner);
+        let result = self.runner.run_picture(&self.plan, inputs, workspace, answer).unwrap_or_else(|| {
+            let decoded = decode_items(&self.plan, &[inputs], &self.pool, &self.workspaces).swap_remove(0)?;
+            self.runner.run_decoded(&self.plan, &decoded, answer)
+        });
+        result.inspect_err(|_| answer.clear())
+    }
+
+    /// Answers for each item, in order, decoding several at once. An item's error gives its index and spoils no other.
+    pub fn run_batch(&mut self, items: &[&[(&str, Input<'_>)]]) -> Vec<Result<Answer>> {
+        self.runner.token.reset();
+        let mut answers = Vec::with_capacity(items.len());
+        for group in items.chunks(self.pool.threads() * ITEMS_PER_THREAD) {
+            let group: &[Item<'_>] = group;
+            let decoded = match self.runner.check_cancelled() {
+                Ok(()) => decode_items(&self.plan, group, &self.pool, &self.workspaces),
+                Err(error) => vec![Err(error); group.len()],
+            };
+            for decoded in decoded {
+                let (index, mut answer) = (answers.len(), Answer::new());
+                let result = decoded.and_then(|decoded| self.runner.run_decoded(&self.plan, &decoded, &mut answer));
+                answers.push(result.map(|()| answer).map_err(|error| error.within(&format_args!("item {index}"))));
+            }
+        }
+        answers
+    }
+
+    /// The token that stops this pipeline's run in progress. Each run resets it as it starts.
+    pub fn cancel_token(&self) -> CancelToken {
+        self.runner.token.clone()
+    }
+
+    /// Puts the model's variables and recurrent state back as they were at the start.
+    pub fn reset_state(&mut self) {
+        self.runner.reset_state();
+    }
+}
+
+impl std::fmt::Debug for Pipeline {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Pipeline").field("signatures", &self.signatures).finish_non_exhaustive()
+    }
+}
