@@ -24,6 +24,7 @@ pub(crate) mod normalize;
 pub(crate) mod number;
 pub(crate) mod pool;
 pub(crate) mod random;
+pub(crate) mod recurrent;
 pub(crate) mod reduce;
 pub(crate) mod resize;
 pub(crate) mod sentencepiece;

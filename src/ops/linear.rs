@@ -38,9 +38,22 @@ impl Linear {
     pub fn new(cx: &Prepare<'_>, operands: Operands, rows: usize, numbers: Numbers) -> Result<Self> {
         let shape = &cx.input(operands.weights)?.shape;
         ensure!(shape.rank() >= 2, ShapeMismatch, "input {} wants a matrix, got shape {shape}", operands.weights);
-        let channel_axis = if operands.transposed { shape.rank() - 1 } else { 0 };
-        let (before, channels, after) = shape.split_at_axis(channel_axis);
-        let depth = before * after;
+        Self::split(cx, operands, if operands.transposed { shape.rank() - 1 } else { 1 }, rows, numbers)
+    }
+
+    /// For float weights `[..., inputs]`, whose other dimensions together are the outputs.
+    pub fn over_last_axis(cx: &Prepare<'_>, weights: usize, rows: usize) -> Result<Self> {
+        let last = cx.input_of(weights, &[DType::F32])?.shape.rank().saturating_sub(1);
+        let operands = Operands { weights, transposed: false, bias: None };
+        Self::split(cx, operands, last, rows, Numbers::Float(Symmetry::Symmetric))
+    }
+
+    /// The weights' dimensions before `axis` are one side of the matrix, and the rest the other.
+    fn split(cx: &Prepare<'_>, operands: Operands, axis: usize, rows: usize, numbers: Numbers) -> Result<Self> {
+        let (before, after) = cx.input(operands.weights)?.shape.split_at(axis);
+        let (before, after): (usize, usize) = (before.iter().product(), after.iter().product());
+        let (channel_axis, channels, depth) =
+            if operands.transposed { (axis, after, before) } else { (0, before, after) };
         Shape::from([rows, depth.max(channels)]).checked_elements()?;
         let of = |dtype| TensorType::new(dtype, Shape::scalar());
         let (input, output, symmetry) = match numbers {

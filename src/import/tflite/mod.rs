@@ -7,6 +7,7 @@ mod node;
 mod schema;
 mod sparse;
 mod tensors;
+mod variables;
 
 use std::collections::HashMap;
 
@@ -90,6 +91,9 @@ fn read_subgraph(file: &mut File<'_>, index: usize, table: Table<'_>) -> Result<
         let label = if index == 0 { position.to_string() } else { format!("{position} of subgraph {index}") };
         node::read(file, operator, label, tensors.len(), &mut graph)?;
     }
+    let is_variable =
+        tensors.iter().map(|table| table.flag(schema::tensor::IS_VARIABLE)).collect::<Result<Vec<_>>>()?;
+    variables::separate(&mut graph, index, &is_variable);
     tensors::fill_empty(&mut graph)?;
     Ok(graph)
 }

@@ -11,7 +11,10 @@ macro_rules! tables {
 tables! {
     model { VERSION = 0, OPERATOR_CODES = 1, SUBGRAPHS = 2, BUFFERS = 4, METADATA = 6, SIGNATURE_DEFS = 7 }
     subgraph { TENSORS = 0, INPUTS = 1, OUTPUTS = 2, OPERATORS = 3 }
-    tensor { SHAPE = 0, TYPE = 1, BUFFER = 2, NAME = 3, QUANTIZATION = 4, SPARSITY = 6, SHAPE_SIGNATURE = 7, HAS_RANK = 8 }
+    tensor {
+        SHAPE = 0, TYPE = 1, BUFFER = 2, NAME = 3, QUANTIZATION = 4, IS_VARIABLE = 5, SPARSITY = 6, SHAPE_SIGNATURE = 7,
+        HAS_RANK = 8
+    }
     quantization { SCALE = 2, ZERO_POINT = 3, DETAILS_KIND = 4, DETAILS = 5, DIMENSION = 6 }
     blockwise { SCALES = 0, BLOCK_SIZE = 2 }
     sparsity { ORDER = 0, BLOCK_MAP = 1, DIMENSIONS = 2 }

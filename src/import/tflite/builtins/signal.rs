@@ -1,14 +1,18 @@
-//! Transforms, hashing and suppression.
+//! Transforms, hashing, suppression, and convolutions over volumes.
 
-use crate::error::bail;
-use crate::import::tflite::node::{Row, op};
+use crate::error::{Result, bail};
+use crate::import::tflite::node::{NodeReader, Row, op};
+use crate::ops::conv3d::{Conv3d, TransposeConv3d};
 use crate::ops::detection::NonMaxSuppression;
 use crate::ops::lsh_projection::LshProjection;
 use crate::ops::signal::Rfft2d;
 use crate::ops::skip_gram::SkipGram;
+use crate::ops::window::Stepping;
 use crate::tensor::DType;
 
 pub(super) const ROWS: &[Row] = &[
+    ("CONV_3D", |node| op(Conv3d { stepping: volume_stepping(node)?, clamp: node.clamp(4)? })),
+    ("CONV_3D_TRANSPOSE", |node| op(TransposeConv3d { stepping: volume_stepping(node)?, clamp: node.clamp(4)? })),
     ("LSH_PROJECTION", |node| match node.options.get::<i8>(0)? {
         kind @ (1 | 2) => op(LshProjection { sparse: kind == 1 }),
         other => bail!(Unsupported, "projection type {other} is unknown"),
@@ -34,3 +38,11 @@ pub(super) const ROWS: &[Row] = &[
         })
     }),
 ];
+
+/// The options give the depth, then the width, then the height.
+fn volume_stepping(node: &NodeReader<'_>) -> Result<[Stepping; 3]> {
+    let (options, padding) = (node.options, node.padding(0)?);
+    let axis =
+        |at: u16| Ok(Stepping { stride: options.size_or(1 + at, 0)?, dilation: options.size_or(5 + at, 1)?, padding });
+    Ok([axis(0)?, axis(2)?, axis(1)?])
+}

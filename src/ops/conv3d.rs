@@ -1,0 +1,231 @@
+//! Convolutions over three axes, as matrix products on a few gathered or scattered patches at a time.
+//!
+//! Tensors are `[batch, depth, height, width, channels]`.
+
+use super::linear::{Linear, Numbers, Operands};
+use super::window::Stepping;
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::conv::convert::Symmetry;
+use crate::kernels::{Clamp, Slide};
+use crate::tensor::{DType, Shape, cast_mut};
+
+/// About how much memory the patches of one product take, so that they stay in the cache.
+const PATCH_BYTES: usize = 512 << 10;
+
+/// Inputs: the values, weights `[depth, height, width, inputs, outputs]`, and an optional bias.
+pub(crate) struct Conv3d {
+    pub stepping: [Stepping; 3],
+    pub clamp: Clamp,
+}
+
+impl Operator for Conv3d {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(2..=3, 1)?;
+        let input = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
+        let (patches, channels) = Patches::new(cx, self.stepping, input, 2)?;
+        let [depth, height, width] = patches.slides.map(|slide| slide.output);
+        let shape = Shape::from([input[0], depth, height, width, channels]);
+        let (pixels, clamp) = (shape.checked_elements()? / channels, self.clamp);
+        let (mut linear, rows) = patches.product(cx, pixels, true)?;
+        let scratch = linear.scratch_bytes();
+        let prepared = Prepared::new(shape, move |io| {
+            let (scratch, buffer) = io.scratch::<u8>().split_at_mut(scratch);
+            let (input, output, buffer) = (io.input::<f32>(0), io.output::<f32>(0), cast_mut::<f32>(buffer));
+            linear.refresh(io);
+            for first in (0..pixels).step_by(rows.max(1)) {
+                io.host().check_cancelled()?;
+                // The last product overlaps the one before, so that all have the same size.
+                let first = first.min(pixels - rows);
+                io.pool().for_rows(buffer, patches.len, patches.len, &|row, buffer| {
+                    for (pixel, patch) in (first + row..).zip(buffer.chunks_exact_mut(patches.len)) {
+                        patch.fill(0.0);
+                        patches.for_runs(pixel, &mut |at, from, len| {
+                            patch[at..][..len].copy_from_slice(&input[from..][..len])
+                        });
+                    }
+                });
+                linear.run(buffer, &[], &mut output[first * channels..][..rows * channels], scratch, io.pool());
+            }
+            finish(output, io.input(2), clamp);
+            Ok(())
+        });
+        Ok(patches.measured(prepared, scratch, rows, pixels * channels))
+    }
+}
+
+/// The transpose of [`Conv3d`]. Inputs: the output's shape, weights `[depth, height, width, outputs, inputs]`, the
+/// values, and an optional bias.
+pub(crate) struct TransposeConv3d {
+    pub stepping: [Stepping; 3],
+    pub clamp: Clamp,
+}
+
+impl Operator for TransposeConv3d {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(3..=4, 1)?;
+        let (shape, input) = (Shape::from_signed(&cx.ints(0)?)?, cx.input_of(2, &[DType::F32])?);
+        let (patches, channels) = Patches::new(cx, self.stepping, shape.fixed()?, 3)?;
+        let [depth, height, width] = patches.slides.map(|slide| slide.output);
+        let fits = input.shape[..] == [shape[0], depth, height, width, channels];
+        ensure!(fits, ShapeMismatch, "the weights and strides do not take {input} to {shape}");
+        let (pixels, clamp) = (input.shape.elements() / channels, self.clamp);
+        let (mut linear, rows) = patches.product(cx, pixels, false)?;
+        let scratch = linear.scratch_bytes();
+        let prepared = Prepared::new(shape, move |io| {
+            let (scratch, buffer) = io.scratch::<u8>().split_at_mut(scratch);
+            let (input, output, buffer) = (io.input::<f32>(2), io.output::<f32>(0), cast_mut::<f32>(buffer));
+            linear.refresh(io);
+            output.fill(0.0);
+            for first_new in (0..pixels).step_by(rows.max(1)) {
+                io.host().check_cancelled()?;
+                let first = first_new.min(pixels - rows);
+                linear.run(&input[first * channels..][..rows * channels], &[], buffer, scratch, io.pool());
+                for (pixel, patch) in (first..).zip(buffer.chunks_exact(patches.len)).skip(first_new - first) {
+                    patches.for_runs(pixel, &mut |at, to, len| {
+                        output[to..][..len].iter_mut().zip(&patch[at..]).for_each(|(sum, value)| *sum += value);
+                    });
+                }
+            }
+            finish(output, io.input(3), clamp);
+            Ok(())
+        });
+        Ok(patches.measured(prepared, scratch, rows, pixels * channels))
+    }
+}
+
+/// The windows on the larger side of a convolution.
+#[derive(Clone, Copy)]
+struct Patches {
+    slides: [Slide; 3],
+    channels: usize,
+    /// The values in a window.
+    len: usize,
+}
+
+impl Patches {
+    /// Checks the weights and the bias, which is input `bias`. Also gives the channels on the smaller side.
+    fn new(cx: &Prepare<'_>, stepping: [Stepping; 3], shape: [usize; 5], bias: usize) -> Result<(Self, usize)> {
+        cx.expect_output(0, DType::F32)?;
+        let weights = cx.input_of(1, &[DType::F32])?;
+        let sizes @ [.., channels, others] = weights.shape.fixed::<5>()?;
+        let fits = channels == shape[4] && !sizes.contains(&0);
+        ensure!(fits, ShapeMismatch, "the weights {weights} do not suit {} channels", shape[4]);
+        if cx.optional_input(bias).is_some() {
+            let (count, bias) = (if bias == 2 { others } else { channels }, cx.input_of(bias, &[DType::F32])?);
+            ensure!(bias.shape.elements() == count, ShapeMismatch, "wants a bias of {count} values, got {bias}");
+        }
+        let slide = |axis: usize| stepping[axis].slide(shape[axis + 1], sizes[axis]);
+        Ok((
+            Self { slides: [slide(0)?, slide(1)?, slide(2)?], channels, len: weights.shape.elements() / others },
+            others,
+        ))
+    }
+
+    /// The product of patches with the weights, if `forwards`, or else to patches; and how many it takes at once.
+    fn product(&self, cx: &Prepare<'_>, pixels: usize, forwards: bool) -> Result<(Linear, usize)> {
+        /// With fewer rows, a product would spend its time fetching weights.
+        const LEAST_ROWS: usize = 48;
+        let parts = pixels.div_ceil((PATCH_BYTES / size_of::<f32>() / self.len).max(LEAST_ROWS));
+        let rows = pixels.div_ceil(parts.max(1));
+        let operands = Operands { weights: 1, transposed: true, bias: None };
+        let numbers = Numbers::Float(Symmetry::Symmetric);
+        Ok((
+            if forwards { Linear::new(cx, operands, rows, numbers) } else { Linear::over_last_axis(cx, 1, rows) }?,
+            rows,
+        ))
+    }
+
+    fn measured(&self, prepared: Prepared, scratch: usize, rows: usize, smaller_side: usize) -> Prepared {
+        let buffer = (rows * self.len).saturating_mul(size_of::<f32>());
+        prepared.with_scratch(scratch.saturating_add(buffer)).with_macs(smaller_side as u64 * self.len as u64)
+    }
+
+    /// Calls `visit(start in the patch, start in the tensor, length)` for each run of a window that is not padding.
+    fn for_runs(&self, pixel: usize, visit: &mut dyn FnMut(usize, usize, usize)) {
+        let [planes, rows, columns] = &self.slides;
+        let (line, x) = (pixel / columns.output, pixel % columns.output);
+        let (plane, y) = (line / rows.output, line % rows.output);
+        let (image, z) = (plane / planes.output, plane % planes.output);
+        let source = |slide: &Slide, at: usize, tap: usize| at * slide.stride + tap * slide.dilation - slide.before;
+        let taps = columns.taps(x);
+        let run = if columns.dilation == 1 { taps.len().max(1) } else { 1 };
+        for tap_z in planes.taps(z) {
+            for tap_y in rows.taps(y) {
+                let line = (image * planes.input + source(planes, z, tap_z)) * rows.input + source(rows, y, tap_y);
+                for tap_x in taps.clone().step_by(run) {
+                    let tap = (tap_z * rows.kernel + tap_y) * columns.kernel + tap_x;
+                    let pixel = line * columns.input + source(columns, x, tap_x);
+                    visit(tap * self.channels, pixel * self.channels, run * self.channels);
+                }
+            }
+        }
+    }
+}
+
+fn finish(output: &mut [f32], bias: &[f32], clamp: Clamp) {
+    for pixel in output.chunks_exact_mut(bias.len().max(1)).filter(|_| !bias.is_empty()) {
+        pixel.iter_mut().zip(bias).for_each(|(value, bias)| *value += bias);
+    }
+    if clamp != Clamp::NONE {
+        output.iter_mut().for_each(|value| *value = clamp.apply(*value));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::testing::{assert_close, output, random_floats, run, run_with, setups, tensor};
+    use crate::ops::window::Padding;
+
+    #[test]
+    fn both_directions_follow_the_definition() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for case in 0..12 {
+            let padding = if case % 2 == 0 { Padding::Same } else { Padding::VALID };
+            let stepping =
+                [0; 3].map(|_| Stepping { stride: random.usize(1..3), dilation: random.usize(1..3), padding });
+            // The first case has patches enough for two products.
+            let (sizes, kernel) =
+                if case == 0 { ([9, 5, 5, 120], [3; 3]) } else { ([5, 6, 4, 3], [0; 3].map(|_| random.usize(1..4))) };
+            let slides = [0, 1, 2].map(|axis| stepping[axis].slide(sizes[axis], kernel[axis]).unwrap());
+            let (large_shape, inner) = ([2, sizes[0], sizes[1], sizes[2], sizes[3]], sizes[3]);
+            let small_shape = [2, slides[0].output, slides[1].output, slides[2].output, 2];
+            let shapes = [&large_shape[..], &small_shape, &[kernel[0], kernel[1], kernel[2], inner, 2], &[2]];
+            let [large, small, weights, bias] = shapes.map(|shape| random_floats(&mut random, shape));
+
+            let mut forwards = bias.values::<f32>().repeat(small.ty.shape.elements() / 2);
+            let mut backwards = vec![0.0; large.ty.shape.elements()];
+            let place = |shape: &Shape, index: usize, axis: usize| {
+                index / shape[axis + 1..].iter().product::<usize>() % shape[axis]
+            };
+            for (at, sum) in forwards.iter_mut().enumerate() {
+                for tap in (at % 2..weights.ty.shape.elements()).step_by(inner * 2) {
+                    let pixel = (0..3).try_fold(place(&small.ty.shape, at, 0), |pixel, axis| {
+                        let source = slides[axis]
+                            .source(place(&small.ty.shape, at, axis + 1), place(&weights.ty.shape, tap, axis));
+                        Some(pixel * sizes[axis] + source?)
+                    });
+                    for (pixel, channel) in
+                        pixel.into_iter().flat_map(|pixel| (0..inner).map(move |channel| (pixel, channel)))
+                    {
+                        let weight = weights.values::<f32>()[tap + 2 * channel];
+                        *sum += weight * large.values::<f32>()[pixel * inner + channel];
+                        backwards[pixel * inner + channel] += weight * small.values::<f32>()[at];
+                    }
+                }
+                *sum = sum.max(0.0);
+            }
+            let (shape, floats) = (tensor(&[5], &large_shape.map(|size| size as i32)), [output(DType::F32)]);
+            for setup in setups() {
+                let inputs = [large.clone(), weights.clone(), bias.clone()];
+                let result = run_with(&setup, &Conv3d { stepping, clamp: Clamp::RELU }, &inputs, 1 + case % 3, &floats);
+                assert_close(result.unwrap()[0].values(), &forwards, 1e-4);
+                let (op, inputs) =
+                    (TransposeConv3d { stepping, clamp: Clamp::NONE }, [shape.clone(), weights.clone(), small.clone()]);
+                assert_close(run_with(&setup, &op, &inputs, case % 3, &floats).unwrap()[0].values(), &backwards, 1e-4);
+            }
+            assert!(run(&Conv3d { stepping, clamp: Clamp::NONE }, &[small, weights], &floats).is_err());
+        }
+    }
+}

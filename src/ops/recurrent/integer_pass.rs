@@ -1,0 +1,164 @@
+//! A pass of an LSTM over 8-bit sequences.
+
+use super::layer::{GateInputs, Geometry, Pass, PassKernel, Recurrent};
+use super::products::Products;
+use super::{buffer, scale, vector};
+use crate::error::{Result, ensure, err};
+use crate::graph::{Prepare, Value};
+use crate::kernels::recurrent::fixed_point::Multiplier;
+use crate::kernels::recurrent::integer::{Gate, Lstm, Norm, to_byte};
+use crate::ops::linear::Numbers;
+use crate::ops::quantized::Affine;
+use crate::tensor::{Shape, cast_mut};
+
+/// The scale of a gate before its activation.
+const GATE_SCALE: f32 = 1.0 / 4096.0;
+
+pub(super) fn prepare(
+    cx: &Prepare<'_>,
+    layer: &Recurrent,
+    pass: &Pass,
+    geometry: Geometry,
+) -> Result<(PassKernel, usize)> {
+    let Geometry { batch, units, width, state_output, .. } = geometry;
+    let Pass { input, output_state, cell_state, .. } = *pass;
+    let cell_state = cell_state.filter(|_| pass.extra_input.is_none());
+    let cell_state = cell_state.ok_or_else(|| err!(Unsupported, "only an LSTM with one input takes int8"))?;
+    let affine = |index| Affine::of_input(cx.input(index)?);
+    let (sequence, state, inner) = (affine(input)?, affine(output_state)?, intermediate(&pass.hidden)?);
+    let cell_scale = affine(cell_state)?.scale;
+    let exponent = libm::log2f(cell_scale);
+    let is_usable = (exponent - exponent.round()).abs() < 1e-3 && (-15.0..=-9.0).contains(&exponent.round());
+    ensure!(is_usable, Unsupported, "the cell's scale {cell_scale} is not a power of two from 2^-15 to 2^-9");
+
+    let scales = [sequence.scale, state.scale, libm::exp2f(exponent.round())];
+    let limit = |clip: f32, scale: f32| Some((clip / scale) as i16).filter(|&limit| limit > 0);
+    let lstm = Lstm {
+        isa: cx.isa(),
+        gates: pass.gates.iter().map(|inputs| gate(cx, inputs, scales, geometry)).collect::<Result<_>>()?,
+        cell_bits: (15.0 + exponent.round()) as u32,
+        cell_range: limit(layer.cell_clip, cell_scale).map_or((i16::MIN, i16::MAX), |limit| (-limit, limit)),
+        hidden_scale: Multiplier::new((2f64.powi(-30) / f64::from(inner.scale)) as f32),
+        // LiteRT negates the zero point before a projection, which moves where the values saturate.
+        hidden_zero_point: if pass.projection.is_some() { (-inner.zero_point).min(127) } else { inner.zero_point },
+    };
+    let of_gates = |weights: fn(&GateInputs) -> usize, zero_point, rows, depth| {
+        let weights: Vec<usize> = pass.gates.iter().map(weights).collect();
+        Products::new(cx, &weights, Numbers::Sums { zero_point }, [rows, depth, units])
+    };
+    let (rows, features) = (geometry.rows(), cx.input(input)?.shape.last().copied().unwrap_or(0));
+    let mut of_input = of_gates(|gate| gate.weights, sequence.zero_point, rows, features)?;
+    let mut of_state = of_gates(|gate| gate.recurrent_weights, state.zero_point, batch, width)?;
+    let mut projection = None;
+    if let Some(index) = pass.projection {
+        let limit =
+            limit(layer.projection_clip, Affine::of_output(cx.output(0)?)?.scale).map(|limit| limit.min(127) as i8);
+        projection = Some(Projection {
+            products: Products::new(
+                cx,
+                &[index],
+                Numbers::Sums { zero_point: lstm.hidden_zero_point },
+                [batch, units, width],
+            )?,
+            sums: buffer(&[batch, width])?,
+            bias: pass.projection_bias.map_or_else(|| buffer(&[width]), |bias| vector(cx, bias, width))?,
+            scale: Multiplier::new(scale(cx.input(index)?)? * inner.scale / state.scale),
+            zero_point: state.zero_point,
+            range: limit.map_or((i8::MIN, i8::MAX), |limit| (-limit, limit)),
+        });
+    }
+
+    let (mut recurrent, mut hidden) =
+        (buffer::<i32>(&[pass.gates.len(), batch, units])?, buffer::<i8>(&[batch, units])?);
+    let mut work = buffer(&[4, units])?;
+    let scratch_bytes =
+        Shape::from([pass.gates.len(), rows, units]).checked_elements()?.saturating_mul(size_of::<i32>());
+    let kernel: PassKernel = Box::new(move |io, output, scratch| {
+        let from_input = cast_mut::<i32>(&mut scratch[..scratch_bytes]);
+        of_input.refresh(io).run(io.pool(), io.input::<i8>(input), from_input);
+        let (state, cells) = (io.output::<i8>(state_output), io.output::<i16>(state_output + 1));
+        state.copy_from_slice(io.input(output_state));
+        cells.copy_from_slice(io.input(cell_state));
+        of_state.refresh(io);
+        projection.as_mut().map(|projection| projection.products.refresh(io));
+        for time in geometry.times() {
+            io.host().check_cancelled()?;
+            of_state.run(io.pool(), state, &mut recurrent);
+            let unprojected = if projection.is_some() { &mut hidden[..] } else { &mut *state };
+            for (sequence, (hidden, cell)) in
+                unprojected.chunks_exact_mut(units).zip(cells.chunks_exact_mut(units)).enumerate()
+            {
+                let from_input = geometry.gates(from_input, rows, geometry.row(time, sequence));
+                lstm.step(sequence, [from_input, geometry.gates(&recurrent, batch, sequence)], cell, hidden, &mut work);
+            }
+            if let Some(projection) = &mut projection {
+                projection.products.run(io.pool(), &hidden, &mut projection.sums);
+                projection.finish(state);
+            }
+            geometry.emit(time, state, cast_mut(output));
+        }
+        Ok(())
+    });
+    Ok((kernel, scratch_bytes))
+}
+
+struct Projection {
+    products: Products,
+    sums: Vec<i32>,
+    bias: Vec<i32>,
+    scale: Multiplier,
+    zero_point: i32,
+    range: (i8, i8),
+}
+
+impl Projection {
+    fn finish(&self, state: &mut [i8]) {
+        for (row, sums) in state.chunks_exact_mut(self.bias.len()).zip(self.sums.chunks_exact(self.bias.len())) {
+            for (to, (sum, &bias)) in row.iter_mut().zip(sums.iter().zip(&self.bias)) {
+                *to = to_byte(self.scale.apply(sum.wrapping_add(bias)), self.zero_point)
+                    .max(self.range.0)
+                    .min(self.range.1);
+            }
+        }
+    }
+}
+
+fn intermediate(value: &Option<Value>) -> Result<Affine> {
+    Affine::of_output(value.as_ref().ok_or_else(|| err!(InvalidModel, "an integer LSTM wants 5 intermediate tensors"))?)
+}
+
+/// `scales` are those of the input, the output state and the cell state.
+fn gate(cx: &Prepare<'_>, inputs: &GateInputs, scales: [f32; 3], geometry: Geometry) -> Result<Gate> {
+    let sum_scale = if inputs.norm.is_some() { intermediate(&inputs.sum)?.scale } else { GATE_SCALE };
+    let multiplier = |weights: usize, source: f32| Ok(Multiplier::new(scale(cx.input(weights)?)? * source / sum_scale));
+    let mut gate = Gate {
+        bias: vector(cx, inputs.bias, geometry.units)?,
+        input_scale: multiplier(inputs.weights, scales[0])?,
+        recurrent_scale: multiplier(inputs.recurrent_weights, scales[1])?,
+        ..Gate::default()
+    };
+    if let Some(index) = inputs.peephole {
+        gate.peephole = peephole_rows(&vector(cx, index, geometry.units)?, geometry)?;
+        gate.peephole_scale = multiplier(index, scales[2])?;
+    }
+    if let Some(index) = inputs.norm {
+        let scale = scale(cx.input(index)?)?;
+        let (weights, least_variance) = (vector(cx, index, geometry.units)?, ((10_000.0 * scale) as i32).max(1));
+        gate.norm = Some(Norm { weights, scale: Multiplier::new(scale / GATE_SCALE), least_variance });
+    }
+    Ok(gate)
+}
+
+/// The peephole weights of each sequence, as LiteRT applies them.
+///
+/// It takes the projection's width for the number of units. A narrower projection thus repeats the first weights along
+/// the sequences that are stepped together, and leaves the last units without any.
+fn peephole_rows(weights: &[i16], geometry: Geometry) -> Result<Vec<i16>> {
+    let Geometry { batch, units, width, time_major, .. } = geometry;
+    let (together, used) = (if time_major { batch.max(1) } else { 1 }, width.min(units));
+    let mut rows = buffer(&[batch, units])?;
+    for group in rows.chunks_exact_mut(together * units) {
+        group.chunks_exact_mut(used).take(together).for_each(|to| to.copy_from_slice(&weights[..used]));
+    }
+    Ok(rows)
+}

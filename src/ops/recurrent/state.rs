@@ -1,0 +1,65 @@
+//! Tensors that keep their values from one invoke to the next.
+
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::tensor::{DType, Shape, try_filled};
+
+/// Empty until it is first stored, and after a reset.
+#[derive(Default)]
+struct Stored(Vec<u8>);
+
+/// Gives what was last stored under `id`, or else real zeros.
+pub(crate) struct LoadState {
+    pub id: i64,
+    pub shape: Shape,
+}
+
+impl Operator for LoadState {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(0..=0, 1)?;
+        let (id, output) = (self.id, cx.output(0)?);
+        let zero_point = output.quantization.as_ref().filter(|_| output.dtype == DType::I8);
+        let zero = zero_point.map_or(0, |quantization| quantization.zero_points[0] as u8);
+        Ok(Prepared::new(&self.shape, move |io| {
+            let (output, mut host) = (io.output::<u8>(0), io.host());
+            match &host.state().entry::<Stored>(id).0[..] {
+                [] => output.fill(zero),
+                stored => {
+                    let (now, wanted) = (stored.len(), output.len());
+                    ensure!(now == wanted, SizeMismatch, "the state has {now} bytes, and its tensor takes {wanted}");
+                    output.copy_from_slice(stored);
+                }
+            }
+            Ok(())
+        }))
+    }
+
+    fn has_effects(&self) -> bool {
+        true
+    }
+}
+
+/// Keeps its input under `id`.
+pub(crate) struct StoreState {
+    pub id: i64,
+}
+
+impl Operator for StoreState {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=1, 0)?;
+        let id = self.id;
+        Ok(Prepared::multiple(Vec::new(), move |io| {
+            let (input, mut host) = (io.input::<u8>(0), io.host());
+            let Stored(stored) = host.state().entry(id);
+            if stored.len() != input.len() {
+                *stored = try_filled(input.len(), 0)?;
+            }
+            stored.copy_from_slice(input);
+            Ok(())
+        }))
+    }
+
+    fn has_effects(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,124 @@
+//! A low-rank filter over time, as keyword spotters use.
+
+use bytemuck::Pod;
+
+use super::products::{Products, float_numbers};
+use super::{buffer, expect_state, floats, scale, vector};
+use crate::error::{Result, ensure};
+use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::kernels::recurrent::fixed_point::{Multiplier, saturate};
+use crate::kernels::recurrent::float::{Activation, dot};
+use crate::kernels::recurrent::integer::to_byte;
+use crate::kernels::simd::dispatch;
+use crate::ops::linear::Numbers;
+use crate::ops::quantized::Affine;
+use crate::tensor::{DType, Shape};
+
+/// Each filter turns the input into one number and remembers the last few. A unit sums `rank` filters over time.
+///
+/// Inputs: `[batch, features]`, weights `[filters, features]` and `[filters, memory]`, an optional bias, and the state.
+pub(crate) struct Svdf {
+    pub rank: usize,
+    /// As in LiteRT, integers are only held to the output's range.
+    pub activation: Activation,
+    pub asymmetric: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Sizes {
+    batch: usize,
+    features: usize,
+    filters: usize,
+    memory: usize,
+    units: usize,
+}
+
+impl Operator for Svdf {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(5..=5, 2)?;
+        let input = cx.input_of(0, &[DType::F32, DType::I8])?;
+        let ([batch, features], [filters, memory], rank) =
+            (input.shape.fixed()?, cx.input(2)?.shape.fixed()?, self.rank);
+        let divides = filters > 0 && memory > 0 && filters.is_multiple_of(rank);
+        ensure!(divides, ShapeMismatch, "{filters} filters that remember {memory} do not make units of rank {rank}");
+        cx.expect_output(0, input.dtype)?;
+        let is_float = input.dtype == DType::F32;
+        expect_state(cx, 4, 1, if is_float { DType::F32 } else { DType::I16 }, [batch, filters * memory])?;
+        let sizes = Sizes { batch, features, filters, memory, units: filters / rank };
+        let shapes = vec![Shape::from([batch, sizes.units]), cx.input(4)?.shape.clone()];
+        let prepared = if is_float { self.float(cx, sizes, shapes) } else { integer(cx, sizes, shapes) };
+        Ok(prepared?.with_macs(batch as u64 * filters as u64 * (features + memory) as u64))
+    }
+}
+
+/// The new state: the old one a step further back, with `newest` at the end of each filter's memory.
+#[inline(always)]
+fn advance<'a, T: Pod>(io: &Io<'a>, memory: usize, newest: impl Iterator<Item = T>) -> &'a [T] {
+    let (state, kept) = (io.output::<T>(1), io.input::<T>(4).get(1..).unwrap_or_default());
+    state[..kept.len()].copy_from_slice(kept);
+    state.chunks_exact_mut(memory).zip(newest).for_each(|(filter, value)| filter[memory - 1] = value);
+    state
+}
+
+impl Svdf {
+    fn float(&self, cx: &Prepare<'_>, sizes: Sizes, shapes: Vec<Shape>) -> Result<Prepared> {
+        let Sizes { batch, features, filters, memory, units } = sizes;
+        let mut products = Products::new(cx, &[1], float_numbers(self.asymmetric), [batch, features, filters])?;
+        let (weights, mut newest) = (floats(cx, Some(2), filters * memory)?, buffer::<f32>(&[batch, filters])?);
+        let bias = if cx.optional_input(3).is_some() { vector(cx, 3, units)? } else { buffer::<f32>(&[units])? };
+        let (activation, isa, span) = (self.activation, cx.isa(), self.rank * memory);
+        Ok(Prepared::multiple(shapes, move |io| {
+            products.refresh(io).run(io.pool(), io.input::<f32>(0), &mut newest);
+            let (state, output) = (advance(io, memory, newest.iter().copied()), io.output::<f32>(0));
+            let of_units = weights.chunks_exact(span).zip(&bias).cycle();
+            dispatch!(isa, |s| for ((to, state), (weights, bias)) in
+                output.iter_mut().zip(state.chunks_exact(span)).zip(of_units)
+            {
+                *to = dot(s, state, weights) + bias;
+            });
+            activation.apply(isa, output);
+            Ok(())
+        }))
+    }
+}
+
+fn integer(cx: &Prepare<'_>, sizes: Sizes, shapes: Vec<Shape>) -> Result<Prepared> {
+    let Sizes { batch, features, filters, memory, units } = sizes;
+    let (input, state, output) =
+        (Affine::of_input(cx.input(0)?)?, Affine::of_input(cx.input(4)?)?, Affine::of_output(cx.output(0)?)?);
+    let mut products =
+        Products::new(cx, &[1], Numbers::Sums { zero_point: input.zero_point }, [batch, features, filters])?;
+    let (weights, mut sums) = (vector::<i16>(cx, 2, filters * memory)?, buffer::<i32>(&[batch, filters])?);
+    let bias = if cx.optional_input(3).is_some() { vector(cx, 3, units)? } else { buffer::<i32>(&[units])? };
+    let to_state = Multiplier::new(input.scale * scale(cx.input(1)?)? / state.scale);
+    let to_output = Multiplier::new(state.scale * scale(cx.input(2)?)? / output.scale);
+    let (isa, span) = (cx.isa(), filters / units * memory);
+    Ok(Prepared::multiple(shapes, move |io| {
+        products.refresh(io).run(io.pool(), io.input::<i8>(0), &mut sums);
+        dispatch!(isa, |_s| {
+            sums.iter_mut().for_each(|sum| *sum = saturate(to_state.apply(*sum)).into());
+            let state = advance(io, memory, sums.iter().map(|&sum| sum as i16));
+            for (sums, state) in sums.chunks_exact_mut(units).zip(state.chunks_exact(filters * memory)) {
+                for (sum, (state, (weights, &bias))) in
+                    sums.iter_mut().zip(state.chunks_exact(span).zip(weights.chunks_exact(span).zip(&bias)))
+                {
+                    *sum = dot_16(state, weights).wrapping_add(bias);
+                }
+            }
+            for (to, &sum) in io.output::<i8>(0).iter_mut().zip(&sums) {
+                *to = to_byte(to_output.apply(sum), output.zero_point);
+            }
+        });
+        Ok(())
+    }))
+}
+
+/// In blocks of 8, because a filter's memory is too short for the compiler's own vector loop.
+#[inline(always)]
+fn dot_16(a: &[i16], b: &[i16]) -> i32 {
+    let plain = |a: &[i16], b: &[i16]| {
+        a.iter().zip(b).fold(0i32, |sum, (&a, &b)| sum.wrapping_add(i32::from(a) * i32::from(b)))
+    };
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    a.iter().zip(b).fold(plain(a_rest, b_rest), |sum, (a, b)| sum.wrapping_add(plain(a, b)))
+}
