@@ -78,9 +78,10 @@ impl Windows {
     #[inline(always)]
     fn for_taps(&self, [image, y, x]: [usize; 3], mut visit: impl FnMut(f32, usize)) {
         let [rows, columns] = &self.slides;
-        for row in rows.taps(y) {
-            let line = (image * rows.input + y * rows.stride + row - rows.before) * columns.input;
-            for column in columns.taps(x) {
+        // Column by column, so that of equal maxima the same one wins as in LiteRT.
+        for column in columns.taps(x) {
+            for row in rows.taps(y) {
+                let line = (image * rows.input + y * rows.stride + row - rows.before) * columns.input;
                 let pixel = line + x * columns.stride + column - columns.before;
                 visit((row * columns.kernel + column) as f32, pixel * self.channels);
             }
@@ -163,10 +164,10 @@ mod tests {
         for setup in setups() {
             let pooled = run_with(&setup, &pool, &input, 1, &vec![output(DType::F32); 2]).unwrap();
             assert_eq!(pooled[0].values::<f32>(), spread(&[2.0, 6.0, 4.0, 5.0]));
-            assert_close(pooled[1].values(), &spread(&[1.1, 2.1, 3.1, 0.1]), 1e-6);
+            assert_close(pooled[1].values(), &spread(&[2.1, 2.1, 3.1, 0.1]), 1e-6);
             let unpool = MaxUnpool { window: [2, 2], strides: [2, 2] };
             let restored = run_with(&setup, &unpool, &pooled, 2, &[output(DType::F32)]).unwrap();
-            let expected = [0.0, 2.0, 0.0, 0.0, 0.0, 0.0, 6.0, 0.0, 0.0, 0.0, 5.0, 0.0, 0.0, 4.0, 0.0, 0.0];
+            let expected = [0.0, 0.0, 0.0, 0.0, 2.0, 0.0, 6.0, 0.0, 0.0, 0.0, 5.0, 0.0, 0.0, 4.0, 0.0, 0.0];
             assert_eq!(restored[0].values::<f32>(), spread(&expected));
         }
     }
