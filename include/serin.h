@@ -128,6 +128,9 @@ typedef int32_t SerinLogLevel;
 /// Receives a message in UTF-8, on any thread. It must not call Serin.
 typedef void (*SerinLogCallback)(void *user_data, SerinLogLevel level, const char *message);
 
+/// Something that a model could otherwise make as large as it likes. Going past one gives `SERIN_LIMIT_EXCEEDED`.
+typedef int32_t SerinLimit;
+
 /// Gives back the app's `user_data` when Serin no longer needs it, on any thread. It may be NULL.
 typedef void (*SerinRelease)(void *user_data);
 
@@ -239,6 +242,31 @@ typedef struct SerinOperator {
 
 /// Unsigned, two to a byte, the low half first.
 #define SERIN_UINT4 21
+
+/// The bytes in one of a model's files. By default, 16 GiB.
+#define SERIN_LIMIT_FILE_BYTES 0
+
+/// The nodes in a model, and likewise its tensors. By default, 1,000,000.
+#define SERIN_LIMIT_NODES 1
+
+/// The dimensions of a tensor. By default, and at most, 16.
+#define SERIN_LIMIT_RANK 2
+
+/// The elements of a tensor. By default, and at most, 2^31 - 1.
+#define SERIN_LIMIT_ELEMENTS 3
+
+/// How deep subgraphs call each other. By default, 32; at most 256, for which the stack must have room.
+#define SERIN_LIMIT_NESTING 4
+
+/// The bytes of tensors, packed weights and arenas that a model and all its interpreters hold at once. By default,
+/// the device's physical memory.
+#define SERIN_LIMIT_MEMORY_BYTES 5
+
+/// The pixels in an image that a pipeline decodes. By default, 2^28.
+#define SERIN_LIMIT_IMAGE_PIXELS 6
+
+/// The bytes that one file in an archive unpacks to. By default, 4 GiB.
+#define SERIN_LIMIT_ARCHIVE_BYTES 7
 
 /// A failure.
 #define SERIN_LOG_ERROR 1
@@ -476,6 +504,9 @@ SerinStatus serin_model_options_create(struct SerinModelOptions **out);
 /// Names the file that holds the weights, for formats that keep them apart from the graph.
 SerinStatus serin_model_options_set_weights(struct SerinModelOptions *options, const char *path);
 
+/// Changes a limit for the model and its interpreters. A value above the most that it can be counts as that most.
+SerinStatus serin_model_options_set_limit(struct SerinModelOptions *options, SerinLimit limit, uint64_t value);
+
 /// Frees the options. Models that were loaded with them are not affected.
 void serin_model_options_free(struct SerinModelOptions *options);
 
@@ -514,6 +545,9 @@ void serin_model_free(struct SerinModel *model);
 
 /// The inputs and outputs of the primary graph. All that a model's calls point to is valid until it is freed.
 SerinStatus serin_model_primary_info(const struct SerinModel *model, struct SerinSignatureInfo *out);
+
+/// The value of a limit for this model and its interpreters.
+SerinStatus serin_model_limit(const struct SerinModel *model, SerinLimit limit, uint64_t *out);
 
 /// The number of named entry points. Many models have none.
 size_t serin_model_signature_count(const struct SerinModel *model);

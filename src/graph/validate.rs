@@ -2,12 +2,15 @@
 
 use super::{Graph, Subgraph, ValueId};
 use crate::error::{Result, ensure};
+use crate::limits::Limit;
 
 impl Graph {
     /// Checks the wiring. Operators check their own types and shapes when they are prepared.
     pub fn validate(&self) -> Result<()> {
         let count = self.subgraphs.len();
         ensure!(count > 0, InvalidModel, "the model has no graph");
+        let size = |count: fn(&Subgraph) -> usize| self.subgraphs.iter().map(count).sum::<usize>() as u64;
+        Limit::Nodes.check(size(|graph| graph.nodes.len()).max(size(|graph| graph.values.len())))?;
         for (index, subgraph) in self.subgraphs.iter().enumerate() {
             subgraph.validate(count).map_err(|error| error.within(&format_args!("subgraph {index}")))?;
         }

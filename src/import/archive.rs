@@ -8,6 +8,7 @@ use flate2::bufread::DeflateDecoder;
 use rawzip::{CompressionMethod, ZipArchive, ZipArchiveEntryWayfinder, ZipSliceArchive};
 
 use crate::error::{Error, Result, bail, ensure, err};
+use crate::limits::Limit;
 use crate::tensor::{Block, Bytes};
 
 /// The most that DEFLATE can expand its input.
@@ -74,6 +75,7 @@ impl Archive {
         }
         ensure!(method == CompressionMethod::DEFLATE, Unsupported, "Serin reads stored and deflated files only");
         let size = place.uncompressed_size_hint();
+        Limit::ArchiveBytes.check(size)?;
         let plausible = size / MAX_EXPANSION <= entry.data().len() as u64;
         let Some(size) = usize::try_from(size).ok().filter(|_| plausible) else {
             bail!(InvalidModel, "{} deflated bytes claim to hold {size}", entry.data().len());

@@ -1,25 +1,54 @@
 //! Reads FlatBuffers tables by field number, verifying each field as it is read.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
+
 use bytemuck::Pod;
 use flatbuffers::{Follow, ForwardsUOffset, InvalidFlatbuffer, Vector, Verifiable, Verifier, VerifierOptions};
 
 use crate::error::{Error, Result, err};
 
-/// A table. The default one has no fields, as an absent table should behave.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Table<'a>(Option<flatbuffers::Table<'a>>);
+/// A buffer, and how much more may be read from it.
+///
+/// Any number of offsets may lead to one long vector, so that a small file seems vast. Counting what is read keeps the
+/// time and the memory that a load takes in proportion to the file.
+pub(crate) struct Reader<'a> {
+    buffer: &'a [u8],
+    allowance: Cell<usize>,
+}
 
-impl<'a> Follow<'a> for Table<'a> {
-    type Inner = Self;
+/// What a reference to a table counts for, in bytes.
+const TABLE_COST: usize = 32;
 
-    unsafe fn follow(buffer: &'a [u8], position: usize) -> Self {
-        // SAFETY: the same contract.
-        Self(Some(unsafe { flatbuffers::Table::new(buffer, position) }))
+impl<'a> Reader<'a> {
+    pub fn new(buffer: &'a [u8]) -> Self {
+        // Writers do share some strings and vectors, and importers read some twice.
+        Self { buffer, allowance: Cell::new(buffer.len().saturating_mul(8).saturating_add(1 << 20)) }
+    }
+
+    pub fn root(&self) -> Result<Table<'_>> {
+        let root = flatbuffers::root_with_opts::<RawTable>(&OPTIONS, self.buffer).map_err(corrupt)?;
+        Ok(Table(Some((root, &self.allowance))))
     }
 }
 
-impl Verifiable for Table<'_> {
+/// A table, and its reader's allowance. The default one has no fields, as an absent table should behave.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Table<'a>(Option<(flatbuffers::Table<'a>, &'a Cell<usize>)>);
+
+/// A table whose fields are not yet verified.
+struct RawTable;
+
+impl<'a> Follow<'a> for RawTable {
+    type Inner = flatbuffers::Table<'a>;
+
+    unsafe fn follow(buffer: &'a [u8], position: usize) -> Self::Inner {
+        // SAFETY: the same contract.
+        unsafe { flatbuffers::Table::new(buffer, position) }
+    }
+}
+
+impl Verifiable for RawTable {
     fn run_verifier(verifier: &mut Verifier<'_, '_>, position: usize) -> Result<(), InvalidFlatbuffer> {
         verifier.visit_table(position)?.finish();
         Ok(())
@@ -58,8 +87,12 @@ fn corrupt(_: InvalidFlatbuffer) -> Error {
 }
 
 impl<'a> Table<'a> {
-    pub fn root(buffer: &'a [u8]) -> Result<Self> {
-        flatbuffers::root_with_opts::<Self>(&OPTIONS, buffer).map_err(corrupt)
+    /// Counts bytes that the caller copies or parses against the reader's allowance.
+    pub fn charge(self, bytes: usize) -> Result<()> {
+        let Some((_, allowance)) = self.0 else { return Ok(()) };
+        let repeats = || err!(InvalidModel, "the file refers to the same data many more times than any writer does");
+        allowance.set(allowance.get().checked_sub(bytes).ok_or_else(repeats)?);
+        Ok(())
     }
 
     pub fn is_present(self) -> bool {
@@ -68,7 +101,7 @@ impl<'a> Table<'a> {
 
     /// Where the table is in its buffer.
     pub fn position(self) -> Option<usize> {
-        Some(self.0?.loc())
+        Some(self.0?.0.loc())
     }
 
     /// The first `len` bytes of a field of the table at `position`, if the table is sound and has the field.
@@ -99,15 +132,29 @@ impl<'a> Table<'a> {
     }
 
     pub fn table(self, field: u16) -> Result<Self> {
-        Ok(self.field::<ForwardsUOffset<Self>>(field)?.unwrap_or_default())
+        Ok(self.field::<ForwardsUOffset<RawTable>>(field)?.map(|table| self.child(table)).unwrap_or_default())
+    }
+
+    /// The root of a flatbuffer that a vector of bytes holds.
+    #[cfg(feature = "pipeline")]
+    pub fn nested(self, field: u16) -> Result<Self> {
+        Ok(self.child(flatbuffers::root_with_opts::<RawTable>(&OPTIONS, self.bytes(field)?).map_err(corrupt)?))
     }
 
     pub fn tables(self, field: u16) -> Result<Vec<Self>> {
-        Ok(self.field::<ForwardsUOffset<Vector<'a, ForwardsUOffset<Self>>>>(field)?.into_iter().flatten().collect())
+        let tables = self.field::<ForwardsUOffset<Vector<'a, ForwardsUOffset<RawTable>>>>(field)?.unwrap_or_default();
+        self.charge(tables.len().saturating_mul(TABLE_COST))?;
+        Ok(tables.iter().map(|table| self.child(table)).collect())
     }
 
     /// A string or a vector of bytes; empty if absent.
     pub fn bytes(self, field: u16) -> Result<&'a [u8]> {
+        let bytes = self.bytes_in_place(field)?;
+        self.charge(bytes.len()).map(|()| bytes)
+    }
+
+    /// [`Self::bytes`] that the caller will neither copy nor parse, and that any number of tables may share.
+    pub fn bytes_in_place(self, field: u16) -> Result<&'a [u8]> {
         Ok(self.field::<ForwardsUOffset<RawVector<u8>>>(field)?.unwrap_or_default())
     }
 
@@ -122,11 +169,17 @@ impl<'a> Table<'a> {
     }
 
     pub fn optional_vector<T: Pod>(self, field: u16) -> Result<Option<Vec<T>>> {
-        Ok(self.field::<ForwardsUOffset<RawVector<T>>>(field)?.map(bytemuck::pod_collect_to_vec))
+        let bytes = self.field::<ForwardsUOffset<RawVector<T>>>(field)?;
+        self.charge(bytes.map_or(0, <[u8]>::len))?;
+        Ok(bytes.map(bytemuck::pod_collect_to_vec))
+    }
+
+    fn child(self, table: flatbuffers::Table<'a>) -> Self {
+        Self(self.0.map(|(_, allowance)| (table, allowance)))
     }
 
     fn field<T: Follow<'a> + Verifiable + 'a>(self, field: u16) -> Result<Option<T::Inner>> {
-        let Some(table) = self.0 else { return Ok(None) };
+        let Some((table, _)) = self.0 else { return Ok(None) };
         let slot = flatbuffers::field_index_to_field_offset(field);
         let mut verifier = Verifier::new(&OPTIONS, table.buf());
         verifier.visit_table(table.loc()).and_then(|table| table.visit_field::<T>("", slot, false)).map_err(corrupt)?;

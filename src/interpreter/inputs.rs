@@ -1,7 +1,8 @@
 //! The ways to give an interpreter its inputs. None of them computes anything, and a failed one changes nothing.
 
 use super::Interpreter;
-use crate::error::{Result, ensure, err};
+use crate::error::{Error, Result, ensure, err};
+use crate::limits::Budget;
 use crate::model::{Key, TensorInfo};
 use crate::tensor::{Bytes, DType, Element, Shape, Strings, Tensor, TensorType};
 use crate::view::{Label, Scalar, TensorView, TensorViewMut};
@@ -65,7 +66,7 @@ impl Interpreter {
         let entry = &mut self.entries[self.selected];
         let index = entry.inputs.index(key)?;
         let tensor = &mut entry.executor.inputs_mut()[entry.inputs.slots[index]];
-        Ok(Port { info: &entry.inputs.infos[index], tensor })
+        Ok(Port { info: &entry.inputs.infos[index], tensor, budget: &mut self.budget })
     }
 }
 
@@ -73,6 +74,8 @@ impl Interpreter {
 struct Port<'a> {
     info: &'a TensorInfo,
     tensor: &'a mut Tensor,
+    /// Entered only to resize.
+    budget: &'a mut Budget,
 }
 
 impl<'a> Port<'a> {
@@ -81,7 +84,7 @@ impl<'a> Port<'a> {
     }
 
     fn set(self, given: TensorView<'_>) -> Result<()> {
-        let (label, Self { info, tensor }, bytes) = (self.label(), self, given.bytes());
+        let (label, Self { info, tensor, budget }, bytes) = (self.label(), self, given.bytes());
         let TensorType { dtype, shape, .. } = &tensor.ty;
         ensure!(given.dtype() == *dtype, TypeMismatch, "{label} wants {info}, got {given}");
         if dtype.is_sized() && bytes.len() == tensor.bytes.len() && given.shape().iter().eq(shape.iter()) {
@@ -99,7 +102,8 @@ impl<'a> Port<'a> {
         let rank = given.shape().len();
         let fits = rank == shape.rank() || declared.is_none_or(|declared| declared.len() == rank);
         ensure!(fits, ShapeMismatch, "{label} wants {info}, got {given}");
-        (tensor.ty.shape, tensor.bytes) = (given.labelled(label).check()?, Bytes::copy_of(bytes)?);
+        let (_scope, within) = (budget.enter(), |error: Error| error.within(&label));
+        (tensor.ty.shape, tensor.bytes) = (given.labelled(label).check()?, Bytes::copy_of(bytes).map_err(within)?);
         Ok(())
     }
 
@@ -127,7 +131,7 @@ impl<'a> Port<'a> {
         self.set(TensorView::from_bytes(dtype, &shape, bytes))
     }
 
-    fn set_floats(self, floats: &[f32]) -> Result<()> {
+    fn set_floats(mut self, floats: &[f32]) -> Result<()> {
         let shape = self.flat_shape(floats.len());
         if self.tensor.ty.dtype == DType::F32 {
             return self.set_flat(DType::F32, floats.len(), bytemuck::cast_slice(floats));
@@ -135,18 +139,22 @@ impl<'a> Port<'a> {
         if shape == self.tensor.ty.shape {
             return self.into_mut()?.write_floats(floats);
         }
-        let mut resized = Tensor::zeros(TensorType { shape, ..self.tensor.ty.clone() })?;
-        Port { info: self.info, tensor: &mut resized }.into_mut()?.write_floats(floats)?;
+        let mut resized = self.zeros(shape)?;
+        Port { info: self.info, tensor: &mut resized, budget: self.budget }.into_mut()?.write_floats(floats)?;
         *self.tensor = resized;
         Ok(())
     }
 
-    fn resize(self, shape: Shape) -> Result<()> {
+    fn resize(mut self, shape: Shape) -> Result<()> {
         if shape != self.tensor.ty.shape {
-            let resized = Tensor::zeros(TensorType { shape, ..self.tensor.ty.clone() });
-            *self.tensor = resized.map_err(|error| error.within(&self.label()))?;
+            *self.tensor = self.zeros(shape)?;
         }
         Ok(())
+    }
+
+    fn zeros(&mut self, shape: Shape) -> Result<Tensor> {
+        let (label, _scope) = (self.label(), self.budget.enter());
+        Tensor::zeros(TensorType { shape, ..self.tensor.ty.clone() }).map_err(|error| error.within(&label))
     }
 
     fn into_mut(self) -> Result<TensorViewMut<'a>> {

@@ -17,6 +17,7 @@ pub use resolver::Resolver;
 
 use crate::error::{Result, ensure};
 use crate::graph::Setup;
+use crate::limits::Budget;
 use crate::model::{Key, Model, TensorInfo, list};
 use crate::runtime::{Engine, NodeProfile};
 use crate::threads::{CancelToken, Task};
@@ -32,6 +33,7 @@ pub struct Interpreter {
     engine: Engine,
     linker: Linker,
     token: CancelToken,
+    budget: Budget,
 }
 
 impl Interpreter {
@@ -43,8 +45,17 @@ impl Interpreter {
     fn create(model: &Model, options: &InterpreterOptions, setup: Setup) -> Result<Self> {
         let InterpreterOptions { signature, feeds, fetches, resolver, .. } = options;
         let (mut linker, mut engine) = (Linker::new(model, resolver), Engine::new(setup, Vec::new()));
+        let mut budget = model.budget();
+        let _scope = budget.enter();
         let entry = Entry::new(&mut linker, &mut engine, signature.as_deref(), feeds, fetches)?;
-        Ok(Self { entries: vec![entry], selected: 0, token: CancelToken(engine.cancelled.clone()), engine, linker })
+        Ok(Self {
+            entries: vec![entry],
+            selected: 0,
+            token: CancelToken(engine.cancelled.clone()),
+            engine,
+            linker,
+            budget: model.budget(),
+        })
     }
 
     /// The model that this runs.
@@ -68,6 +79,7 @@ impl Interpreter {
     pub fn select_signature(&mut self, name: Option<&str>) -> Result<()> {
         let index = self.entries.iter().position(|entry| entry.signature.as_deref() == name);
         if index.is_none() {
+            let _scope = self.budget.enter();
             self.entries.push(Entry::new(&mut self.linker, &mut self.engine, name, &[], &[])?);
         }
         self.selected = index.unwrap_or(self.entries.len() - 1);
@@ -104,7 +116,7 @@ impl Interpreter {
     /// Each output whose shape follows from those of the inputs can then be viewed. It keeps its address until an
     /// input is resized, and its values mean nothing until an invoke.
     pub fn prepare(&mut self) -> Result<()> {
-        let entry = &mut self.entries[self.selected];
+        let (entry, _scope) = (&mut self.entries[self.selected], self.budget.enter());
         let result = entry.executor.prepare(&self.engine.setup);
         entry.failed = result.is_err();
         result.map_err(|error| entry.explain(error))
@@ -197,7 +209,7 @@ impl Interpreter {
     }
 
     fn run(&mut self, profile: Option<&mut Vec<NodeProfile>>) -> Result<()> {
-        let entry = &mut self.entries[self.selected];
+        let (entry, _scope) = (&mut self.entries[self.selected], self.budget.enter());
         entry.failed = true;
         self.engine.invoke(&mut entry.executor, profile).map_err(|error| entry.explain(error))?;
         entry.failed = false;

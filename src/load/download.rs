@@ -143,6 +143,7 @@ impl Batch {
                 timeout,
                 abandoned,
                 tally,
+                limits: &self.settings.limits,
                 body: Vec::new(),
                 expected: None,
                 location: None,

@@ -20,6 +20,7 @@ use file::map_file;
 pub use request::{LoadHandler, Progress, Request};
 
 use crate::error::{ErrorKind, Result, bail, ensure, err};
+use crate::limits::{Limit, Limits};
 use crate::tensor::Bytes;
 use crate::threads::CancelToken;
 
@@ -49,14 +50,15 @@ pub(crate) struct Settings {
     pub headers: Vec<(String, String)>,
     pub timeout: Duration,
     pub tf_hub: bool,
+    pub limits: Limits,
     pub progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        let (weights, weight_prefix, handlers, http_client, headers, progress) = Default::default();
+        let (weights, weight_prefix, handlers, http_client, headers, limits, progress) = Default::default();
         let timeout = Duration::from_secs(30);
-        Self { weights, weight_prefix, handlers, http_client, headers, timeout, tf_hub: false, progress }
+        Self { weights, weight_prefix, handlers, http_client, headers, timeout, tf_hub: false, limits, progress }
     }
 }
 
@@ -194,7 +196,11 @@ impl<'a> Loader<'a> {
         let mut files = Vec::new();
         for location in locations {
             match location {
-                Location::Path(path) => files.push(map_file(path)?),
+                Location::Path(path) => {
+                    let file = map_file(path)?;
+                    self.settings.limits.check(Limit::FileBytes, file.len() as u64).map_err(|e| e.within(location))?;
+                    files.push(file);
+                }
                 Location::Url(text) => urls.push(text.clone()),
             }
         }

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use crate::error::{Result, ensure, err};
+use crate::limits::{Limit, Limits};
 use crate::threads::CancelToken;
 
 /// Fetches the files of models from one kind of place. Serin calls it on threads of its own, for several files at once.
@@ -42,6 +43,7 @@ pub struct Request<'a> {
     pub(super) timeout: Duration,
     pub(super) abandoned: &'a CancelToken,
     pub(super) tally: &'a Tally,
+    pub(super) limits: &'a Limits,
     pub(super) body: Vec<u8>,
     pub(super) expected: Option<u64>,
     pub(super) location: Option<String>,
@@ -78,6 +80,7 @@ impl<'a> Request<'a> {
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         super::download::check_cancelled(self.abandoned)?;
         let len = self.body.len().saturating_add(bytes.len());
+        self.limits.check(Limit::FileBytes, len as u64)?;
         ensure!(len <= MAX_FILE_SIZE, LimitExceeded, "the file is past the limit of {MAX_FILE_SIZE} bytes");
         self.body.try_reserve(bytes.len()).map_err(|_| err!(OutOfMemory, "cannot allocate {len} bytes"))?;
         self.body.extend_from_slice(bytes);

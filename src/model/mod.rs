@@ -20,6 +20,7 @@ use variants::Variants;
 
 use crate::error::{Result, err};
 use crate::graph::{Graph, Setup, Subgraph, ValueId, WeightCache};
+use crate::limits::{Budget, Limit};
 use crate::tensor::Bytes;
 
 /// A checked graph and its weights.
@@ -37,6 +38,7 @@ struct Shared {
     signatures: Vec<Signature>,
     variants: Variants,
     weights: Arc<WeightCache>,
+    budget: Budget,
 }
 
 impl Model {
@@ -127,6 +129,16 @@ impl Model {
         self.graph().metadata.iter().find(|entry| entry.0 == name).map(|(_, bytes)| &bytes[..])
     }
 
+    /// The value of a limit for this model and its interpreters.
+    pub fn limit(&self, limit: Limit) -> u64 {
+        self.0.budget.limit(limit)
+    }
+
+    /// What a call that works for this model enters.
+    pub(crate) fn budget(&self) -> Budget {
+        self.0.budget.clone()
+    }
+
     /// Wraps a graph that has passed [`Graph::validate`], and came from no file.
     pub(crate) fn new(graph: Graph) -> Self {
         Self::with_file(graph, None)
@@ -155,6 +167,7 @@ impl Model {
             signatures,
             variants,
             weights: Arc::default(),
+            budget: Budget::current(),
         }))
     }
 

@@ -9,6 +9,7 @@ use base64::Engine;
 
 use super::{Model, format};
 use crate::error::{Result, err};
+use crate::limits::{Budget, Limit};
 use crate::load::{LoadHandler, Loader, Progress, Settings};
 use crate::tensor::{Bytes, Mapping, Source};
 use crate::threads::{CancelToken, Task};
@@ -90,6 +91,12 @@ impl ModelOptions {
         self
     }
 
+    /// Changes a limit for the model and its interpreters. A value above the most that it can be counts as that most.
+    pub fn limit(&mut self, limit: Limit, value: u64) -> &mut Self {
+        self.settings.limits.set(limit, value);
+        self
+    }
+
     /// See [`Model::from_url`].
     pub fn load_url(&self, url: &str) -> Result<Model> {
         self.load_url_with(url, &CancelToken::new())
@@ -122,6 +129,7 @@ impl ModelOptions {
 
     /// See [`Model::from_bytes`].
     pub fn load_bytes(&self, bytes: &[u8]) -> Result<Model> {
+        self.settings.limits.check(Limit::FileBytes, bytes.len() as u64)?;
         self.load(Bytes::copy_of(bytes)?, Loader::of_bytes(&self.settings))
     }
 
@@ -131,6 +139,9 @@ impl ModelOptions {
     }
 
     fn load(&self, bytes: Bytes, loader: Loader<'_>) -> Result<Model> {
+        let mut budget = Budget::new(self.settings.limits);
+        let _scope = budget.enter();
+        Limit::FileBytes.check(bytes.len() as u64)?;
         #[cfg(not(feature = "pipeline"))]
         let model = format::import(&bytes, &loader, self);
         #[cfg(feature = "pipeline")]

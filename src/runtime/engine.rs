@@ -6,10 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::{Executor, NodeProfile};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Host, Setup, State, Subgraph};
+use crate::limits::Limit;
 use crate::tensor::Tensor;
-
-/// How deep subgraphs may call each other, which bounds the stack that an invoke needs.
-const MAX_CALL_DEPTH: usize = 32;
 
 pub(crate) struct Engine {
     pub setup: Setup,
@@ -74,7 +72,8 @@ impl Host for Invocation<'_> {
     }
 
     fn call(&mut self, subgraph: usize, inputs: &[Tensor], outputs: &mut Vec<Tensor>) -> Result<()> {
-        ensure!(self.depth < MAX_CALL_DEPTH, LimitExceeded, "subgraphs nest deeper than {MAX_CALL_DEPTH}");
+        // This bounds the stack that an invoke needs.
+        Limit::Nesting.check(self.depth as u64 + 1)?;
         let body = self.body(subgraph)?;
         let mut executor = body.idle.pop().map_or_else(|| Executor::new(body.graph.clone()), Ok)?;
         self.depth += 1;

@@ -11,12 +11,15 @@ use std::sync::{Arc, Weak};
 use bytemuck::Pod;
 
 use crate::error::{Result, err};
+use crate::limits::Charge;
 
 /// A cache line, and the widest vector.
 const ALIGNMENT: usize = 64;
 
 /// A vector of `len` copies of `value`, for lengths that a model decides.
 pub(crate) fn try_filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+    // Held to what the budget has left, though a vector cannot be counted for as long as it lives.
+    Charge::new(len.saturating_mul(size_of::<T>()))?;
     let mut values = Vec::new();
     values.try_reserve_exact(len).map_err(|_| err!(OutOfMemory, "cannot allocate {len} values"))?;
     values.resize(len, value);
@@ -27,6 +30,7 @@ pub(crate) fn try_filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
 pub(crate) struct Block {
     allocation: NonNull<u8>,
     len: usize,
+    _charge: Charge,
 }
 
 // SAFETY: a block owns its allocation, as a `Vec<u8>` does.
@@ -36,12 +40,13 @@ unsafe impl Sync for Block {}
 
 impl Block {
     pub fn zeroed(len: usize) -> Result<Self> {
+        let charge = Charge::new(len)?;
         // Aligned by hand: the allocator hands out untouched zero pages only at its natural alignment.
         let allocation = Self::layout(len)
             // SAFETY: the layout is never empty.
             .and_then(|layout| NonNull::new(unsafe { alloc::alloc_zeroed(layout) }))
             .ok_or_else(|| err!(OutOfMemory, "cannot allocate {len} bytes"))?;
-        Ok(Self { allocation, len })
+        Ok(Self { allocation, len, _charge: charge })
     }
 
     /// Room for `count` values of `T`.

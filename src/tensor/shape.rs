@@ -6,13 +6,14 @@ use std::ops::{Deref, DerefMut};
 use smallvec::SmallVec;
 
 use crate::error::{Result, ensure, err};
+use crate::limits::Limit;
 
 /// The most dimensions that a tensor may have.
-pub(crate) const MAX_RANK: usize = 16;
+pub(crate) const MAX_RANK: usize = Limit::Rank.ceiling() as usize;
 
 /// The most elements that a tensor may have. Empty dimensions count as one, so that no product of some of a
 /// checked shape's dimensions can overflow.
-pub(crate) const MAX_ELEMENTS: usize = i32::MAX as usize;
+pub(crate) const MAX_ELEMENTS: usize = Limit::Elements.ceiling() as usize;
 
 /// One number for each dimension; on the stack for the usual ranks.
 pub(crate) type Dims = SmallVec<[usize; 6]>;
@@ -28,7 +29,7 @@ impl Shape {
 
     /// A shape from sizes that a model or a caller gave, checked against the limits.
     pub fn from_signed(sizes: &[i64]) -> Result<Self> {
-        ensure!(sizes.len() <= MAX_RANK, LimitExceeded, "rank {} is past the limit of {MAX_RANK}", sizes.len());
+        Limit::Rank.check(sizes.len() as u64)?;
         ensure!(sizes.iter().all(|&size| size >= 0), ShapeMismatch, "shape {sizes:?} has a negative size");
         let shape: Self = sizes.iter().map(|&size| usize::try_from(size).unwrap_or(usize::MAX)).collect();
         shape.checked_elements()?;
@@ -45,9 +46,9 @@ impl Shape {
     }
 
     pub fn checked_elements(&self) -> Result<usize> {
-        ensure!(self.rank() <= MAX_RANK, LimitExceeded, "rank {} is past the limit of {MAX_RANK}", self.rank());
-        let bound = self.0.iter().fold(1usize, |product, &size| product.saturating_mul(size.max(1)));
-        ensure!(bound <= MAX_ELEMENTS, LimitExceeded, "shape {self} is past the limit of {MAX_ELEMENTS} elements");
+        Limit::Rank.check(self.rank() as u64)?;
+        let bound = self.0.iter().fold(1u64, |product, &size| product.saturating_mul(size.max(1) as u64));
+        Limit::Elements.check(bound).map_err(|error| error.within(&format_args!("shape {self}")))?;
         Ok(self.elements())
     }
 

@@ -35,3 +35,16 @@ pub fn run(interpreter: &mut Interpreter, input: &[f32]) -> Vec<f32> {
     interpreter.invoke().unwrap();
     interpreter.output(0).unwrap().to_floats().unwrap()
 }
+
+/// A picture for [`DIGITS`].
+#[rustfmt::skip]
+pub const SEVEN: [f32; 64] = [
+    0., 0., 1., 1., 1., 1., 1., 0.,
+    0., 0., 1., 1., 1., 1., 1., 0.,
+    0., 0., 0., 0., 0., 1., 1., 0.,
+    0., 0., 0., 0., 1., 1., 0., 0.,
+    0., 0., 0., 0., 1., 1., 0., 0.,
+    0., 0., 0., 1., 1., 0., 0., 0.,
+    0., 0., 0., 1., 1., 0., 0., 0.,
+    0., 0., 0., 1., 0., 0., 0., 0.,
+];

@@ -11,6 +11,7 @@ mod info;
 mod inputs;
 mod interpreter;
 mod interpreter_options;
+mod limits;
 mod logging;
 mod model;
 mod node;
@@ -25,6 +26,7 @@ use std::ffi::c_char;
 
 // These constants are for the header alone.
 pub use dtypes::*;
+pub use limits::*;
 pub use logging::{SERIN_LOG_DEBUG, SERIN_LOG_ERROR, SERIN_LOG_INFO, SERIN_LOG_TRACE, SERIN_LOG_WARNING};
 
 /// The library's version, such as `1.2.3`.

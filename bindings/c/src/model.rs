@@ -8,6 +8,7 @@ use engine::{Model, ModelOptions, Signature};
 
 use crate::arguments::{self, SerinRelease, UserData, array, at, c_string, create, give, required, text};
 use crate::info::{SerinSignatureInfo, SignatureInfos};
+use crate::limits::{self, SerinLimit};
 use crate::status::*;
 use crate::tensor::{SerinString, SerinTensor, SerinTensorView};
 
@@ -66,6 +67,19 @@ pub unsafe extern "C" fn serin_model_options_set_weights(
     guard(|| {
         // SAFETY: the caller passes a string or NULL.
         required(options, "options")?.0.weights(unsafe { arguments::path(path, "path") }?);
+        Ok(())
+    })
+}
+
+/// Changes a limit for the model and its interpreters. A value above the most that it can be counts as that most.
+#[unsafe(no_mangle)]
+pub extern "C" fn serin_model_options_set_limit(
+    options: Option<&mut SerinModelOptions>,
+    limit: SerinLimit,
+    value: u64,
+) -> SerinStatus {
+    guard(|| {
+        required(options, "options")?.0.limit(limits::limit(limit)?, value);
         Ok(())
     })
 }
@@ -156,6 +170,16 @@ pub extern "C" fn serin_model_primary_info(
         let SerinModel { model, primary, .. } = required(model, "model")?;
         give(out, || Ok(primary.get_or_init(|| SignatureInfos::new("", model.inputs(), model.outputs())).get()))
     })
+}
+
+/// The value of a limit for this model and its interpreters.
+#[unsafe(no_mangle)]
+pub extern "C" fn serin_model_limit(
+    model: Option<&SerinModel>,
+    limit: SerinLimit,
+    out: Option<&mut u64>,
+) -> SerinStatus {
+    guard(|| give(out, || Ok(required(model, "model")?.model.limit(limits::limit(limit)?))))
 }
 
 /// The number of named entry points. Many models have none.

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
-use serin::{Interpreter, InterpreterOptions, Key, Model, ModelOptions, TensorBuf};
+use serin::{Interpreter, InterpreterOptions, Key, Limit, Model, ModelOptions, TensorBuf};
 
 #[derive(Args)]
 pub struct ModelArgs {
@@ -13,6 +13,15 @@ pub struct ModelArgs {
     /// The weights, for a format that keeps them in a file of their own.
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
+    /// Change a limit: FileBytes, Nodes, Rank, Elements, Nesting, MemoryBytes, ImagePixels or ArchiveBytes.
+    #[arg(long, value_name = "NAME=N", value_parser = parse_limit)]
+    limit: Vec<(Limit, u64)>,
+}
+
+fn parse_limit(text: &str) -> Result<(Limit, u64)> {
+    let (name, value) = text.split_once('=').context("write it as NAME=N")?;
+    let limit = (0..).map_while(Limit::from_code).find(|limit| format!("{limit:?}").eq_ignore_ascii_case(name));
+    Ok((limit.context("no limit has that name")?, value.parse()?))
 }
 
 impl ModelArgs {
@@ -20,6 +29,9 @@ impl ModelArgs {
         let mut options = ModelOptions::new();
         if let Some(weights) = &self.weights {
             options.weights(weights);
+        }
+        for &(limit, value) in &self.limit {
+            options.limit(limit, value);
         }
         Ok(options.load_file(&self.model)?)
     }

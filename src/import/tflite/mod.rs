@@ -11,9 +11,10 @@ mod variables;
 
 use std::collections::HashMap;
 
-use super::flatbuffer::Table;
+use super::flatbuffer::{Reader, Table};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Graph, Signature, Subgraph, ValueId};
+use crate::limits::Limit;
 use crate::tensor::Bytes;
 use node::Code;
 use schema::{buffer, metadata, model, signature, subgraph, tensor_map};
@@ -25,7 +26,8 @@ pub(crate) fn is_tflite(bytes: &[u8]) -> bool {
 
 pub(crate) fn import(bytes: &Bytes) -> Result<Graph> {
     ensure!(is_tflite(bytes), UnknownFormat, "this is not a .tflite model: bytes 4 to 8 are not 'TFL3'");
-    let root = Table::root(bytes)?;
+    let reader = Reader::new(bytes);
+    let root = reader.root()?;
     let version: u32 = root.get(model::VERSION)?;
     ensure!(version == 3, Unsupported, "the model has schema version {version}, and Serin reads version 3");
     let mut file = File {
@@ -34,6 +36,8 @@ pub(crate) fn import(bytes: &Bytes) -> Result<Graph> {
         codes: root.tables(model::OPERATOR_CODES)?.into_iter().map(Code::read).collect::<Result<_>>()?,
         subgraphs: root.tables(model::SUBGRAPHS)?,
         resources: HashMap::new(),
+        aligned: HashMap::new(),
+        counts: (0, 0),
     };
     let mut graph = Graph::default();
     for (index, table) in file.subgraphs.clone().into_iter().enumerate() {
@@ -56,6 +60,10 @@ struct File<'a> {
     subgraphs: Vec<Table<'a>>,
     /// The number given to each named piece of state.
     resources: HashMap<Vec<u8>, i32>,
+    /// Copies of the buffers that lie misaligned, by number, which the tensors that use them share.
+    aligned: HashMap<u32, Bytes>,
+    /// The tensors and the operators so far.
+    counts: (usize, usize),
 }
 
 impl File<'_> {
@@ -65,7 +73,20 @@ impl File<'_> {
             ensure!(index == 0, InvalidModel, "buffer {index} does not exist");
             return Ok(None);
         };
-        self.data(table.bytes(buffer::DATA)?, table.get(buffer::OFFSET)?, table.get(buffer::SIZE)?)
+        self.data(table.bytes_in_place(buffer::DATA)?, table.get(buffer::OFFSET)?, table.get(buffer::SIZE)?)
+    }
+
+    /// [`Self::buffer`], at an address that suits elements of `size` bytes.
+    fn aligned_buffer(&mut self, index: u32, size: usize) -> Result<Option<Bytes>> {
+        let Some(bytes) = self.buffer(index)? else { return Ok(None) };
+        if (bytes.as_ptr() as usize).is_multiple_of(size.max(1)) {
+            return Ok(Some(bytes));
+        }
+        if !self.aligned.contains_key(&index) {
+            self.buffers[index as usize].charge(bytes.len())?;
+            self.aligned.insert(index, Bytes::copy_of(&bytes)?);
+        }
+        Ok(self.aligned.get(&index).cloned())
     }
 
     /// Data that is either within the flatbuffer or, in a large model, at an offset past its end.
@@ -83,11 +104,13 @@ impl File<'_> {
 
 fn read_subgraph(file: &mut File<'_>, index: usize, table: Table<'_>) -> Result<Subgraph> {
     let mut graph = Subgraph::default();
-    let tensors = table.tables(subgraph::TENSORS)?;
+    let (tensors, operators) = (table.tables(subgraph::TENSORS)?, table.tables(subgraph::OPERATORS)?);
+    file.counts = (file.counts.0 + tensors.len(), file.counts.1 + operators.len());
+    Limit::Nodes.check(file.counts.0.max(file.counts.1).max(file.subgraphs.len()) as u64)?;
     tensors::read_all(file, &tensors, &mut graph)?;
     let ids = |field| table.vector(field)?.into_iter().map(|id| tensors::id(id, tensors.len())).collect::<Result<_>>();
     (graph.inputs, graph.outputs) = (ids(subgraph::INPUTS)?, ids(subgraph::OUTPUTS)?);
-    for (position, operator) in table.tables(subgraph::OPERATORS)?.into_iter().enumerate() {
+    for (position, operator) in operators.into_iter().enumerate() {
         let label = if index == 0 { position.to_string() } else { format!("{position} of subgraph {index}") };
         node::read(file, operator, label, tensors.len(), &mut graph)?;
     }

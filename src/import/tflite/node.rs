@@ -131,7 +131,8 @@ pub(super) fn read(
     let code = file.codes.get(index as usize);
     let code = code.ok_or_else(|| err!(InvalidModel, "node {label} has operator {index}, which does not exist"))?;
     let (offset, size) = (table.get(operator::CUSTOM_OPTIONS_OFFSET)?, table.get(operator::CUSTOM_OPTIONS_SIZE)?);
-    let options = file.data(table.bytes(operator::CUSTOM_OPTIONS)?, offset, size)?;
+    let options = file.data(table.bytes_in_place(operator::CUSTOM_OPTIONS)?, offset, size)?;
+    table.charge(code.name.len() + options.as_ref().map_or(0, |options| options.len()))?;
     let mut origin = Origin { kind: code.name.clone(), label, options, ..Origin::default() };
     origin.builtin_options = builtin_options(table)?.position().map(|position| (file.bytes.clone(), position));
     origin.wiring = Some(read_wiring(table, tensors).map_err(|error| error.within(&origin))?);

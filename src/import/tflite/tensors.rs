@@ -25,7 +25,7 @@ pub(super) fn id(index: i32, count: usize) -> Result<ValueId> {
 }
 
 /// Adds a value for each tensor, under the tensor's own number.
-pub(super) fn read_all(file: &File<'_>, tensors: &[Table<'_>], graph: &mut Subgraph) -> Result<()> {
+pub(super) fn read_all(file: &mut File<'_>, tensors: &[Table<'_>], graph: &mut Subgraph) -> Result<()> {
     for &table in tensors {
         let name = table.string(tensor::NAME)?;
         graph.add_value(read(file, table, &name).map_err(|error| about(error, &name))?);
@@ -59,19 +59,22 @@ pub(super) fn fill_empty(graph: &mut Subgraph) -> Result<()> {
     Ok(())
 }
 
-fn read(file: &File<'_>, table: Table<'_>, name: &str) -> Result<Value> {
+fn read(file: &mut File<'_>, table: Table<'_>, name: &str) -> Result<Value> {
     let mut value = Value::new(name, dtype(table.get(tensor::TYPE)?)?);
     let sizes: Vec<i64> = table.vector::<i32>(tensor::SHAPE)?.into_iter().map(i64::from).collect();
     let declared = read_declared_shape(table, &sizes)?;
     value.quantization = read_quantization(table.table(tensor::QUANTIZATION)?, &declared.sizes)?.map(Arc::new);
     let layout = table.table(tensor::SPARSITY)?;
-    let stored = match file.buffer(table.get(tensor::BUFFER)?)? {
+    let stored = match file.aligned_buffer(table.get(tensor::BUFFER)?, value.dtype.size())? {
         // A sparse tensor of zeros has no values.
         None if layout.is_present() => Some(Bytes::copy_of(&[])?),
         stored => stored,
     };
     if let Some(bytes) = stored {
         let ty = value.with_shape(Shape::from_signed(&sizes)?);
+        if layout.is_present() || ty.dtype == DType::String {
+            table.charge(bytes.len())?;
+        }
         let bytes = if layout.is_present() { sparse::densify(layout, &ty, &bytes)? } else { bytes };
         let (size, len) = (if ty.dtype.is_sized() { ty.byte_size()? } else { bytes.len() }, bytes.len());
         let bytes = bytes.slice(0, size).ok_or_else(|| err!(InvalidModel, "{ty} takes {size} bytes, got {len}"))?;
@@ -129,6 +132,7 @@ fn read_blocks(table: Table<'_>, graph: &Subgraph, of: ValueId) -> Result<Option
         let tensor = graph.values.get(details.get::<u32>(field)? as usize).and_then(Value::tensor);
         Ok::<_, Error>(tensor.filter(|tensor| tensor.ty.shape.elements() == count))
     };
+    table.charge(count)?;
     let scales = match constant(blockwise::SCALES)? {
         Some(scales) if scales.ty.dtype == DType::F16 => {
             scales.values::<half::f16>().iter().map(|scale| scale.to_f32()).collect()

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Fields, Files, Object};
 use crate::error::{Result, ensure};
-use crate::import::flatbuffer::Table;
+use crate::import::flatbuffer::{Reader, Table};
 use crate::model::Model;
 use crate::pipeline::ports::{Port, Ports};
 use crate::tensor::DType;
@@ -102,17 +102,18 @@ fn find_unit<'a>(units: &[Table<'a>], kind: u8) -> Result<Option<Table<'a>>> {
 fn find_custom<'a>(subgraph: Table<'a>, name: &str) -> Result<Table<'a>> {
     for custom in subgraph.tables(subgraph::CUSTOM)? {
         if custom.bytes(0)? == name.as_bytes() {
-            return Table::root(custom.bytes(1)?);
+            return custom.nested(1);
         }
     }
     Ok(Table::default())
 }
 
 pub(super) fn describe(model: &Model, files: &Files, ports: &Ports) -> Result<Object> {
+    let mut reader = None;
     let mut subgraph = Table::default();
     if let Some(bytes) = model.metadata("TFLITE_METADATA") {
         ensure!(bytes.get(4..8) == Some(b"M001"), Unsupported, "its schema is not M001, the one that Serin reads");
-        subgraph = Table::root(bytes)?.tables(3)?.first().copied().unwrap_or_default();
+        subgraph = reader.insert(Reader::new(bytes)).root()?.tables(3)?.first().copied().unwrap_or_default();
     }
     let inputs = Described::all(&ports.inputs, &subgraph.tables(subgraph::INPUTS)?)?;
     let outputs = Described::all(&ports.outputs, &subgraph.tables(subgraph::OUTPUTS)?)?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::{Result, bail, ensure, err};
-use crate::import::flatbuffer::Table;
+use crate::import::flatbuffer::{Reader, Table};
 use crate::import::flexbuffer::Flex;
 use crate::import::tflite::node::{NodeReader, Row, op};
 use crate::ops::random::{Random, Stream};
@@ -29,7 +29,8 @@ pub(super) const ROWS: &[Row] = &[
     ("STRING_PROJECTION", |node| op(projection(Flex::root(node.custom_options())?)?)),
     ("TFSentencepieceTokenizeOp", |node| op(tokenizer(node)?)),
     ("TextEncoder", |node| {
-        let config = Table::root(Flex::root(node.custom_options())?.get("text_encoder_config")?.bytes()?)?;
+        let reader = Reader::new(Flex::root(node.custom_options())?.get("text_encoder_config")?.bytes()?);
+        let config = reader.root()?;
         op(EncodeConversation(Coding::Pieces(Arc::new(text_encoder_config(config)?))))
     }),
     ("TextEncoder3S", |node| {
@@ -128,7 +129,8 @@ fn tokenizer(node: &mut NodeReader<'_>) -> Result<TokenizePieces> {
     };
     node.inputs = vec![text, add_start, add_end, reverse];
     let bytes = node.graph[model].constant.as_ref().ok_or_else(|| err!(Unsupported, "the model is not a constant"))?;
-    let config = Table::root(bytes)?;
+    let reader = Reader::new(bytes);
+    let config = reader.root()?;
     let version = config.get::<i8>(0)?;
     ensure!(version == 0, Unsupported, "encoder version {version} is unknown");
     Ok(TokenizePieces(Arc::new(PieceModel {

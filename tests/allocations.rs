@@ -1,0 +1,68 @@
+//! A warm invoke with static shapes allocates nothing, on any thread. This is alone in its program, to count them all.
+#![allow(unsafe_code)]
+
+mod support;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use serin::{InterpreterOptions, TensorView};
+use support::{DIGITS, SEVEN, load, models};
+
+struct Counting(AtomicUsize);
+
+// SAFETY: every call goes on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        self.0.fetch_add(1, SeqCst);
+        ON_THIS_THREAD.set(ON_THIS_THREAD.get() + 1);
+        // SAFETY: the same contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the same contract.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATIONS: Counting = Counting(AtomicUsize::new(0));
+
+thread_local!(static ON_THIS_THREAD: Cell<usize> = const { Cell::new(0) });
+
+/// The allocations during `work`: on this thread, and on all.
+fn allocations(work: impl FnOnce()) -> (usize, usize) {
+    let before = (ON_THIS_THREAD.get(), ALLOCATIONS.0.load(SeqCst));
+    work();
+    (ON_THIS_THREAD.get() - before.0, ALLOCATIONS.0.load(SeqCst) - before.1)
+}
+
+#[test]
+fn a_warm_invoke_allocates_nothing() {
+    let batch = SEVEN.repeat(64);
+    let cases = [
+        (DIGITS.to_vec(), TensorView::new(&[1, 8, 8, 1], &SEVEN)),
+        (DIGITS.to_vec(), TensorView::new(&[64, 8, 8, 1], &batch)),
+        (models::arithmetic(), TensorView::new(&[2048, 2], &batch)),
+        (models::counter(), TensorView::new(&[1], &[1f32])),
+        (models::quantized(), TensorView::new(&[4], &[1i8; 4])),
+    ];
+    for (index, (file, input)) in cases.into_iter().enumerate() {
+        let model = load(file);
+        for threads in [1, 2] {
+            let mut interpreter = InterpreterOptions::new().threads(threads).create(&model).unwrap();
+            let mut round = || {
+                interpreter.set_input(0, input).unwrap();
+                interpreter.invoke().unwrap();
+                assert!(!interpreter.output(0).unwrap().bytes().is_empty());
+            };
+            assert!(allocations(&mut round).0 > 0, "planning allocates, so the counter must see it");
+            let rounds = [(); 20].map(|()| allocations(&mut round));
+            // Other threads allocate as they start, whenever the system gets to them, which may spoil a few rounds.
+            let is_clean = rounds.iter().all(|round| round.0 == 0) && rounds.iter().filter(|r| r.1 > 0).count() < 10;
+            assert!(is_clean, "case {index} on {threads} threads allocates: {rounds:?}");
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The Rust API, as an app uses it.
+
+mod custom_operators;
+mod entry_points;
+mod hostile_files;
+mod inputs;
+mod limits;
+mod loading;
+mod running;
+#[path = "../support/mod.rs"]
+mod support;
+mod views;
