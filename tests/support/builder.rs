@@ -13,6 +13,7 @@ pub type Table = Vec<(u16, Field)>;
 pub enum Field {
     I8(i8),
     I32(i32),
+    I64(i64),
     F32(f32),
     Bytes(Vec<u8>),
     I32s(Vec<i32>),
@@ -38,6 +39,7 @@ fn write_table(builder: &mut FlatBufferBuilder<'_>, table: &Table) -> WIPOffset<
         match *field {
             I8(value) => builder.push_slot_always(slot, value),
             I32(value) => builder.push_slot_always(slot, value),
+            I64(value) => builder.push_slot_always(slot, value),
             F32(value) => builder.push_slot_always(slot, value),
             _ => builder.push_slot_always(slot, offset.unwrap()),
         }
@@ -47,7 +49,7 @@ fn write_table(builder: &mut FlatBufferBuilder<'_>, table: &Table) -> WIPOffset<
 
 fn write_out_of_line(builder: &mut FlatBufferBuilder<'_>, field: &Field) -> Option<WIPOffset<UnionWIPOffset>> {
     let tables = match field {
-        I8(_) | I32(_) | F32(_) => return None,
+        I8(_) | I32(_) | I64(_) | F32(_) => return None,
         Bytes(bytes) => return Some(builder.create_byte_string(bytes).as_union_value()),
         I32s(values) => return Some(builder.create_vector(values).as_union_value()),
         I64s(values) => return Some(builder.create_vector(values).as_union_value()),
@@ -112,6 +114,11 @@ impl Graph {
     pub fn quantize(&mut self, tensor: i32, scales: &[f32], zero_points: &[i64], axis: i32) {
         let table = vec![(2, F32s(scales.to_vec())), (3, I64s(zero_points.to_vec())), (6, I32(axis))];
         self.tensors[tensor as usize].0.push((4, Field::Table(table)));
+    }
+
+    /// Makes a constant sparse: its values are then only those that are present.
+    pub fn sparsify(&mut self, tensor: i32, layout: Table) {
+        self.tensors[tensor as usize].0.push((6, Field::Table(layout)));
     }
 
     /// Adds a builtin operator, or a custom one if no builtin has the name. An input of -1 is absent.

@@ -63,13 +63,14 @@ fn read(file: &mut File<'_>, table: Table<'_>, name: &str) -> Result<Value> {
     let mut value = Value::new(name, dtype(table.get(tensor::TYPE)?)?);
     let sizes: Vec<i64> = table.vector::<i32>(tensor::SHAPE)?.into_iter().map(i64::from).collect();
     let declared = read_declared_shape(table, &sizes)?;
-    value.quantization = read_quantization(table.table(tensor::QUANTIZATION)?, &declared.sizes)?.map(Arc::new);
     let layout = table.table(tensor::SPARSITY)?;
     let stored = match file.aligned_buffer(table.get(tensor::BUFFER)?, value.dtype.size())? {
         // A sparse tensor of zeros has no values.
         None if layout.is_present() => Some(Bytes::copy_of(&[])?),
         stored => stored,
     };
+    let quantization = read_quantization(table.table(tensor::QUANTIZATION)?, &declared.sizes, stored.is_none())?;
+    value.quantization = quantization.map(Arc::new);
     if let Some(bytes) = stored {
         let ty = value.with_shape(Shape::from_signed(&sizes)?);
         if layout.is_present() || ty.dtype == DType::String {
@@ -95,7 +96,8 @@ fn read_declared_shape(table: Table<'_>, sizes: &[i64]) -> Result<DeclaredShape>
     Ok(DeclaredShape { free: (0..sizes.len()).filter(is_free).map(|axis| 1 << axis).sum(), sizes: usable })
 }
 
-fn read_quantization(table: Table<'_>, shape: &Shape) -> Result<Option<Quantization>> {
+/// A computed tensor need not declare its shape. The operators that use its scales check them against the true one.
+fn read_quantization(table: Table<'_>, shape: &Shape, is_computed: bool) -> Result<Option<Quantization>> {
     let scales = table.vector::<f32>(quantization::SCALE)?;
     if scales.is_empty() {
         return Ok(None);
@@ -110,7 +112,7 @@ fn read_quantization(table: Table<'_>, shape: &Shape) -> Result<Option<Quantizat
     ensure!(zero_points.len() == count, InvalidModel, "has {count} scales and {} zero points", zero_points.len());
     // Some converters give a one-dimensional bias the axis of its weights.
     let axis = if count == 1 || shape.rank() == 1 { 0 } else { table.size_or(quantization::DIMENSION, 0)? };
-    let fits = count == 1 || shape.get(axis) == Some(&count);
+    let fits = count == 1 || shape.get(axis) == Some(&count) || (shape.rank() == 0 && is_computed);
     ensure!(fits, InvalidModel, "has {count} scales along axis {axis} of shape {shape}");
     Ok(Some(Quantization { scales, zero_points, axis, block_size: 0 }))
 }

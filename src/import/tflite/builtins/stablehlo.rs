@@ -7,6 +7,7 @@ use crate::error::{Result, bail, ensure, err};
 use crate::graph::{Operator, Value};
 use crate::import::tflite::node::{NodeReader, Row, op};
 use crate::kernels::combine::Combine;
+use crate::ops::binary::{Binary, BinaryFunction};
 use crate::ops::control::{Call, Case};
 use crate::ops::movement::{GatherWindows, ReduceWindow, ScatterWindows, Spacing, Spread, WindowIndexing};
 use crate::ops::random::RandomBits;
@@ -19,11 +20,16 @@ pub(super) const ROWS: &[Row] = &[
         let combine = [Add, Multiply, Min, Max, All, Any].get(code.wrapping_sub(1));
         op(ReduceWindow { combine: *combine.ok_or_else(|| err!(Unsupported, "reduction {code} is unknown"))? })
     }),
+    ("STABLEHLO_ADD", |node| binary(node, BinaryFunction::Add, BinaryFunction::Or)),
+    ("STABLEHLO_AND", |_| op(Binary::new(BinaryFunction::And))),
     ("STABLEHLO_CASE", |node| {
         op(Case { branches: node.options.vector::<u32>(0)?.into_iter().map(|branch| branch as usize).collect() })
     }),
     ("STABLEHLO_COMPOSITE", |node| op(Call { body: node.options.size_or(1, 0)? })),
     ("STABLEHLO_GATHER", |node| op(GatherWindows { indexing: indexing(node, 0)?, sizes: node.options.vector(4)? })),
+    ("STABLEHLO_MAXIMUM", |node| binary(node, BinaryFunction::Max, BinaryFunction::Or)),
+    ("STABLEHLO_MINIMUM", |node| binary(node, BinaryFunction::Min, BinaryFunction::And)),
+    ("STABLEHLO_MULTIPLY", |node| binary(node, BinaryFunction::Mul, BinaryFunction::And)),
     ("STABLEHLO_PAD", pad),
     ("STABLEHLO_REDUCE_WINDOW", reduce_window),
     ("STABLEHLO_RNG_BIT_GENERATOR", |node| {
@@ -32,7 +38,14 @@ pub(super) const ROWS: &[Row] = &[
         op(RandomBits { shape: fixed_shape(node, 1).unwrap_or_default(), threefry: algorithm == 2 })
     }),
     ("STABLEHLO_SCATTER", |node| op(ScatterWindows { indexing: indexing(node, 1)?, combine: combine(node, 6)? })),
+    ("STABLEHLO_SHIFT_LEFT", |_| op(Binary::new(BinaryFunction::ShiftLeft))),
 ];
+
+/// Arithmetic on `bool` is logic.
+fn binary(node: &NodeReader<'_>, numbers: BinaryFunction, bools: BinaryFunction) -> Result<Arc<dyn Operator>> {
+    let is_bool = node.outputs.first().is_some_and(|&id| node.graph[id].dtype == DType::Bool);
+    op(Binary::new(if is_bool { bools } else { numbers }))
+}
 
 /// The four options that gather and scatter share, from field `first` on.
 fn indexing(node: &NodeReader<'_>, first: u16) -> Result<WindowIndexing> {

@@ -35,5 +35,7 @@ pub(super) fn fixed_shape(node: &NodeReader<'_>, output: usize) -> Option<Shape>
 
 fn stream(node: &mut NodeReader<'_>) -> Result<Stream> {
     let name = format!("stream {}", node.origin.label);
-    Ok(Stream { id: node.resource(name.as_bytes()).into(), seeds: [node.options.get(0)?, node.options.get(1)?] })
+    // LiteRT keeps only 32 bits of each seed.
+    let seeds = [node.options.get::<i64>(0)?, node.options.get(1)?].map(|seed| i64::from(seed as i32) as u64);
+    Ok(Stream { id: node.resource(name.as_bytes()).into(), seeds })
 }

@@ -1,0 +1,127 @@
+//! Subgraphs, and the state that they share.
+
+mod support;
+
+use serin::DType::*;
+use serin::{ErrorKind, Interpreter};
+use support::builder::{Field, File, Graph, text};
+use support::{fails, run, start};
+
+/// A subgraph that applies `op` to its input and a constant vector.
+fn with_constant(op: &str, constant: &[i32]) -> Graph {
+    let mut graph = Graph::default();
+    let (x, y) = (graph.input("x", F32, &[-1]), graph.output("y", F32, &[-1]));
+    let constant = graph.constant("constant", &[constant.len() as i32], constant);
+    graph.op(op, &[x, constant], &[y]);
+    graph
+}
+
+fn composite(body: i32) -> Graph {
+    let mut graph = Graph::default();
+    let (x, y) = (graph.input("x", F32, &[3]), graph.output("y", F32, &[3]));
+    graph.op("STABLEHLO_COMPOSITE", &[x], &[y]).options(vec![(1, Field::I32(body))]);
+    graph
+}
+
+#[test]
+fn branches_may_differ_in_shape() {
+    let mut main = Graph::default();
+    let (x, choice, y) = (main.input("x", F32, &[2]), main.input("choice", Bool, &[]), main.output("y", F32, &[-1]));
+    main.op("IF", &[choice, x], &[y]).options(vec![(0, Field::I32(1)), (1, Field::I32(2))]);
+    let mut interpreter = start(File::new([main, with_constant("TILE", &[2]), with_constant("GATHER", &[1])]).build());
+    for (choice, expected) in [(1, &[1.0, 2.0, 1.0, 2.0][..]), (0, &[2.0]), (1, &[1.0, 2.0, 1.0, 2.0])] {
+        interpreter.set_input_bytes(1, &[choice]).unwrap();
+        assert_eq!(run(&mut interpreter, &[1.0, 2.0]), expected);
+    }
+}
+
+#[test]
+fn a_loop_may_grow_its_values() {
+    let mut main = Graph::default();
+    let (x, y) = (main.input("x", F32, &[1]), main.output("y", F32, &[-1]));
+    main.op("WHILE", &[x], &[y]).options(vec![(0, Field::I32(1)), (1, Field::I32(2))]);
+    let mut condition = Graph::default();
+    let (x, goes_on) = (condition.input("x", F32, &[-1]), condition.output("goes on", Bool, &[1]));
+    let (len, limit) = (condition.tensor("len", I32, &[1]), condition.constant("limit", &[], &[1000]));
+    condition.op("SHAPE", &[x], &[len]).op("LESS", &[len, limit], &[goes_on]);
+    let mut interpreter = start(File::new([main, condition, with_constant("TILE", &[2])]).build());
+    assert_eq!(run(&mut interpreter, &[3.0]), [3.0; 1024]);
+    assert_eq!(run(&mut interpreter, &[4.0]), [4.0; 1024]);
+}
+
+#[test]
+fn composites_are_inlined_and_keep_static_shapes() {
+    let mut interpreter = start(File::new([composite(1), composite(2), with_constant("GATHER", &[2, 0])]).build());
+    interpreter.prepare().unwrap();
+    assert_eq!(interpreter.output(0).unwrap().shape(), [2]);
+    assert_eq!(run(&mut interpreter, &[1.0, 2.0, 3.0]), [3.0, 1.0]);
+}
+
+#[test]
+fn a_subgraph_that_calls_itself_is_stopped() {
+    fails(start(composite(0).build()).invoke(), ErrorKind::LimitExceeded, &["nest deeper"]);
+}
+
+/// Gives the input of the invoke before, and at first what subgraph 1 has assigned.
+fn delay(setup: Graph) -> Interpreter {
+    let mut main = Graph::default();
+    let (x, y, handle) = (main.input("x", F32, &[2]), main.output("y", F32, &[2]), main.tensor("v", Resource, &[]));
+    main.op("CALL_ONCE", &[], &[]).options(vec![(0, Field::I32(1))]);
+    main.op("VAR_HANDLE", &[], &[handle]).options(vec![(1, text("v"))]);
+    main.op("READ_VARIABLE", &[handle], &[y]).op("ASSIGN_VARIABLE", &[handle, x], &[]);
+    start(File::new([main, setup]).build())
+}
+
+fn assigning(name: &str, values: &[f32]) -> Graph {
+    let mut setup = Graph::default();
+    let (handle, value) = (setup.tensor("v", Resource, &[]), setup.constant("first", &[values.len() as i32], values));
+    setup.op("VAR_HANDLE", &[], &[handle]).options(vec![(1, text(name))]);
+    setup.op("ASSIGN_VARIABLE", &[handle, value], &[]);
+    setup
+}
+
+#[test]
+fn variables_last_until_a_reset() {
+    let mut interpreter = delay(assigning("v", &[8.0, 9.0]));
+    for _ in 0..2 {
+        assert_eq!(run(&mut interpreter, &[1.0, 2.0]), [8.0, 9.0]);
+        assert_eq!(run(&mut interpreter, &[3.0, 4.0]), [1.0, 2.0]);
+        interpreter.reset_state();
+    }
+}
+
+#[test]
+fn a_variable_must_hold_what_is_read() {
+    fails(delay(assigning("other", &[8.0, 9.0])).invoke(), ErrorKind::NotReady, &["READ_VARIABLE", "assigned"]);
+    fails(delay(assigning("v", &[8.0])).invoke(), ErrorKind::ShapeMismatch, &["float32 [2]", "float32 [1]"]);
+}
+
+#[test]
+fn a_table_finds_its_keys() {
+    let mut graph = Graph::default();
+    let (wanted, found) = (graph.input("keys", I64, &[3]), graph.output("values", I64, &[3]));
+    let (keys, values) = (graph.constant("", &[2], &[5i64, 9]), graph.constant("", &[2], &[50i64, 90]));
+    let (table, default) = (graph.tensor("table", Resource, &[1]), graph.constant("", &[1], &[-1i64]));
+    graph.op("HASHTABLE", &[], &[table]).op("HASHTABLE_IMPORT", &[table, keys, values], &[]);
+    graph.op("HASHTABLE_FIND", &[table, wanted, default], &[found]);
+    let mut interpreter = start(graph.build());
+    interpreter.set_input_values(0, &[9i64, 7, 5]).unwrap();
+    interpreter.invoke().unwrap();
+    assert_eq!(interpreter.output(0).unwrap().values::<i64>().unwrap(), [90, -1, 50]);
+}
+
+#[test]
+fn a_seeded_stream_goes_on_and_starts_again_after_a_reset() {
+    let mut graph = Graph::default();
+    let (shape, y) = (graph.constant("shape", &[1], &[3]), graph.output("y", F32, &[3]));
+    graph.op("RANDOM_UNIFORM", &[shape], &[y]).options(vec![(0, Field::I64(7))]);
+    let mut interpreter = start(graph.build());
+    let draw = |interpreter: &mut Interpreter| {
+        interpreter.invoke().unwrap();
+        interpreter.output(0).unwrap().to_floats().unwrap()
+    };
+    let first = draw(&mut interpreter);
+    assert_ne!(draw(&mut interpreter), first);
+    interpreter.reset_state();
+    assert_eq!(draw(&mut interpreter), first);
+}

@@ -1,0 +1,148 @@
+#!/usr/bin/env python3
+"""Builds fresh models of every builtin operator in every type, and compares Serin's outputs with LiteRT's.
+
+LiteRT decides which types an operator has: a model that it refuses is not counted, though Serin must not crash on
+it. A model passes if three invokes agree with one of LiteRT's three sets of kernels.
+"""
+
+from __future__ import annotations
+
+import argparse
+import multiprocessing
+import os
+import re
+import signal
+import sys
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import numpy as np
+
+from builder import Builder, File
+from cases import FAMILIES, Family
+from compare import mismatch
+from runtimes import KERNELS, Refused, Serin, run_litert
+
+INVOKES = 3
+SECONDS = 60
+# A family is given up once LiteRT has refused this many models and run none.
+PATIENCE = 4
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`counts` is whether LiteRT ran the model."""
+
+    counts: bool
+    problem: str | None = None
+    note: str = ""
+
+
+def judge(family: Family, seed: int, serin: Serin, save: Path | None) -> Iterator[Verdict]:
+    """Yields the verdict that holds if the process dies in the next step; the last one is final."""
+    yield Verdict(False, "the generator failed")
+    file = File(np.random.default_rng([seed, zlib.crc32(family.name.encode())]))
+    family.build(Builder(file), family.operator, family.kind)
+    model, invokes = file.serialize(), [[draw() for draw in file.draws] for _ in range(INVOKES)]
+    if save:
+        stem = save / f"{family.name.replace('/', '_')}_{seed}"
+        stem.with_suffix(".tflite").write_bytes(model)
+        np.savez(stem, **{str(index): array for index, array in enumerate(invokes[0])}, allow_pickle=False)
+    yield Verdict(True, "Serin crashed or hung")
+    actual, refusal = [], None
+    try:
+        actual = serin.run(model, invokes, threads=1 + seed % 2)
+    except Refused as error:
+        refusal = f"refused: {error}"
+        if "panic" in refusal:
+            yield Verdict(True, refusal)
+            return
+    verdict = Verdict(False, note="LiteRT crashed")
+    for kernels in KERNELS:
+        yield verdict
+        try:
+            expected = run_litert(model, invokes, kernels)
+        except Refused as error:
+            verdict = verdict if verdict.counts else Verdict(False, note=str(error))
+            continue
+        problem = refusal or mismatch(file, actual, expected)
+        if not problem or not verdict.counts:
+            verdict = Verdict(True, problem and f"{problem} ({kernels} kernels)")
+        if not problem or refusal:
+            break
+    yield verdict
+
+
+def serve(pipe: Connection, family: Family, serin: Serin, args: argparse.Namespace) -> None:
+    if not args.verbose:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+    while True:
+        seed = pipe.recv()
+        signal.alarm(SECONDS)
+        for verdict in judge(family, seed, serin, args.save):
+            pipe.send(verdict)
+        pipe.send(None)
+
+
+def verdicts(family: Family, serin: Serin, args: argparse.Namespace) -> Iterator[tuple[int, Verdict]]:
+    """Judges one seed after another in a child process, because LiteRT aborts on some models."""
+    seed = args.seed
+    while True:
+        pipe, theirs = multiprocessing.Pipe()
+        child = multiprocessing.get_context("fork").Process(target=serve, args=(theirs, family, serin, args))
+        child.start()
+        theirs.close()
+        try:
+            is_alive = True
+            while is_alive:
+                pipe.send(seed)
+                verdict = Verdict(False, "the process did not start")
+                try:
+                    while (latest := pipe.recv()) is not None:
+                        verdict = latest
+                except EOFError:
+                    is_alive = False
+                yield seed, verdict
+                seed += 1
+        finally:
+            child.kill()
+            child.join()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("library", type=Path, help="the path of libserin.so")
+    parser.add_argument("--only", default="", help="a regular expression for names such as ADD/float32")
+    parser.add_argument("--models", type=int, default=4, help="how many for each operator and type")
+    parser.add_argument("--seed", type=int, default=0, help="the first model's seed")
+    parser.add_argument("--save", type=Path, help="a folder for the models and their first inputs")
+    parser.add_argument("--verbose", action="store_true", help="also tell what LiteRT refuses, and why")
+    args = parser.parse_args()
+    serin = Serin(args.library)
+    families = [family for family in FAMILIES if re.search(args.only, family.name)]
+    compared: Counter[Family] = Counter()
+    failures = 0
+    for family in families:
+        for seed, verdict in verdicts(family, serin, args):
+            compared[family] += verdict.counts
+            failures += verdict.problem is not None
+            if verdict.problem:
+                print(f"FAIL {family.name} --seed {seed}: {verdict.problem}", flush=True)
+            elif args.verbose and not verdict.counts:
+                print(f"skip {family.name} --seed {seed}: {' '.join(verdict.note.split())}", flush=True)
+            tried = seed + 1 - args.seed
+            if compared[family] == args.models * family.weight or tried >= PATIENCE * (compared[family] + 1):
+                break
+    covered = {family.operator for family in +compared}
+    if uncovered := sorted({family.operator for family in families} - covered):
+        print("LiteRT ran no model of", ", ".join(uncovered))
+    print(f"{compared.total()} models of {len(covered)} operators in {len(+compared)} forms, {failures} failed")
+    return 1 if failures or uncovered or not covered else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,115 @@
+"""Runs a model on Serin, through its C API, and on LiteRT. Each gives the outputs of every invoke in one list."""
+
+from __future__ import annotations
+
+import ctypes
+import tempfile
+from contextlib import ExitStack
+from ctypes import POINTER, byref, c_int32, c_int64, c_size_t, c_void_p
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from elements import Array
+
+# LiteRT's three sets of kernels, which may round differently and do not all take the same types.
+KERNELS = {
+    "reference": OpResolverType.BUILTIN_REF,
+    "optimised": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    "XNNPACK": OpResolverType.AUTO,
+}
+# By `TfLiteType` number.
+DTYPES = [
+    *("", "float32", "int32", "uint8", "int64", "S", "bool", "int16", "complex64", "int8", "float16", "float64"),
+    *("complex128", "uint64", "", "", "uint32", "uint16"),
+]
+
+
+class Refused(Exception):
+    """A runtime reported an error."""
+
+
+def run_litert(model: bytes, invokes: list[list[Array]], kernels: str) -> list[Array]:
+    outputs = []
+    try:
+        interpreter = Interpreter(model_content=model, experimental_op_resolver_type=KERNELS[kernels])
+        interpreter.allocate_tensors()
+        given = interpreter.get_input_details()
+        for inputs in invokes:
+            for detail, array in zip(given, inputs):
+                interpreter.set_tensor(detail["index"], array)
+            interpreter.invoke()
+            for detail in interpreter.get_output_details():
+                # The wrapper cannot fetch an empty tensor.
+                empty = np.zeros(detail["shape"], detail["dtype"]) if 0 in detail["shape"] else None
+                outputs.append(np.array(interpreter.get_tensor(detail["index"])) if empty is None else empty)
+    except (RuntimeError, ValueError) as error:
+        raise Refused(str(error)) from error
+    return [array.astype("S") if array.dtype == object else array for array in outputs]
+
+
+class _View(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("byte_size", c_size_t),
+        ("shape", POINTER(c_int64)),
+        ("rank", c_size_t),
+        ("dtype", c_int32),
+    )
+
+
+class Serin:
+    def __init__(self, library: Path) -> None:
+        self._library = ctypes.CDLL(str(library.resolve()))
+        self._library.serin_last_error.restype = ctypes.c_char_p
+        self._library.serin_interpreter_output_count.restype = c_size_t
+
+    def run(self, model: bytes, invokes: list[list[Array]], threads: int) -> list[Array]:
+        outputs = []
+        with ExitStack() as stack:
+
+            def create(kind: str, function: str, *arguments: object) -> c_void_p:
+                handle = c_void_p()
+                self._call(f"{kind}_{function}", *arguments, byref(handle))
+                stack.callback(getattr(self._library, f"serin_{kind}_free"), handle)
+                return handle
+
+            file = stack.enter_context(tempfile.NamedTemporaryFile(suffix=".tflite", buffering=0))
+            file.write(model)
+            options = create("interpreter_options", "create")
+            self._call("interpreter_options_set_threads", options, threads)
+            loaded = create("model", "create_from_file", file.name.encode(), None)
+            interpreter = create("interpreter", "create", loaded, options)
+            for inputs in invokes:
+                for index, array in enumerate(inputs):
+                    self._set_input(interpreter, index, array)
+                self._call("interpreter_invoke", interpreter)
+                count = self._library.serin_interpreter_output_count(interpreter)
+                outputs += [self._output(interpreter, index) for index in range(count)]
+        return outputs
+
+    def _call(self, function: str, *arguments: object) -> None:
+        if getattr(self._library, f"serin_{function}")(*arguments) != 0:
+            raise Refused(self._library.serin_last_error().decode(errors="replace"))
+
+    def _set_input(self, interpreter: c_void_p, index: int, array: Array) -> None:
+        dense = data = array.copy(order="C")
+        is_text = array.dtype.kind == "S"
+        if is_text:
+            starts = dense.ctypes.data + dense.itemsize * np.arange(dense.size)
+            data = np.stack([starts, np.char.str_len(dense.ravel())], axis=1).astype(np.uintp)
+        shape = (c_int64 * array.ndim)(*array.shape)
+        view = _View(
+            data.ctypes.data, data.nbytes, shape, array.ndim, DTYPES.index("S" if is_text else array.dtype.name)
+        )
+        self._call("interpreter_set_input", interpreter, c_size_t(index), byref(view))
+
+    def _output(self, interpreter: c_void_p, index: int) -> Array:
+        view = _View()
+        self._call("interpreter_output_view", interpreter, c_size_t(index), byref(view))
+        data, shape = ctypes.string_at(view.data, view.byte_size), view.shape[: view.rank]
+        if DTYPES[view.dtype] == "S":
+            spans = np.frombuffer(data, np.uintp).reshape(-1, 2).tolist()
+            return np.array([ctypes.string_at(start, size) for start, size in spans], "S").reshape(shape)
+        return np.frombuffer(data, DTYPES[view.dtype]).reshape(shape)
