@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# Runs the tests of the Rust library, the command and the C API. It needs Rust and a C compiler.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+cargo test --no-fail-fast
+scripts/test-c.sh
