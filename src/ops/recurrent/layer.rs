@@ -13,6 +13,8 @@ pub(crate) struct Recurrent {
     /// Whether a sequence is `[steps, batch, features]`, and not `[batch, steps, features]`. A matrix is one step.
     pub time_major: bool,
     pub join_outputs: bool,
+    /// Whether each pass goes over the sequence once for every step in it, and outputs its last round.
+    pub repeats: bool,
     /// Of the candidate and of the cell state. An integer cell always uses tanh.
     pub activation: Activation,
     /// Bounds on magnitudes; zero for none.
@@ -61,6 +63,7 @@ pub(super) struct Geometry {
     pub width: usize,
     pub time_major: bool,
     backwards: bool,
+    rounds: usize,
     /// The node's outputs: the sequence, the output state, and after that the cell state.
     sequence_output: usize,
     pub state_output: usize,
@@ -75,7 +78,8 @@ impl Geometry {
     }
 
     pub fn times(&self) -> impl Iterator<Item = usize> {
-        (0..self.steps).map(|step| if self.backwards { self.steps - 1 - step } else { step })
+        let round = (0..self.steps).map(|step| if self.backwards { self.steps - 1 - step } else { step });
+        std::iter::repeat_n(round, self.rounds).flatten()
     }
 
     pub fn row(&self, time: usize, sequence: usize) -> usize {
@@ -137,7 +141,7 @@ impl Recurrent {
             let (time_major, backwards, column) =
                 (self.time_major || last == 1, pass.backwards, shapes[sequence_output][last]);
             shapes[sequence_output][last] += width;
-            let row_len = 0;
+            let (rounds, row_len) = (if self.repeats { steps } else { 1 }, 0);
             geometries.push(Geometry {
                 steps,
                 batch,
@@ -145,6 +149,7 @@ impl Recurrent {
                 width,
                 time_major,
                 backwards,
+                rounds,
                 sequence_output,
                 state_output,
                 row_len,

@@ -130,6 +130,7 @@ fn layer(passes: Vec<Pass>) -> Recurrent {
         passes,
         time_major: false,
         join_outputs: true,
+        repeats: false,
         activation,
         cell_clip: 0.0,
         projection_clip: 0.0,
@@ -222,6 +223,8 @@ fn two_plain_passes_are_joined() {
     let inputs = [&[tensor(&[1, 3, 1], &[1f32, -3.0, 2.0])][..], &numbers].concat();
     let results = run(&layer(vec![pass(false), pass(true)]), &inputs, &float_outputs(3)).unwrap();
     assert_eq!(results[0].values::<f32>(), [3.0, 3.0, 0.0, 0.0, 3.0, 9.0]);
+    let repeating = Recurrent { repeats: true, ..layer(vec![pass(false)]) };
+    assert_eq!(run(&repeating, &inputs, &float_outputs(2)).unwrap()[0].values::<f32>(), [2.5, 0.0, 3.0]);
 }
 
 #[test]

@@ -20,9 +20,14 @@ pub(super) const ROWS: &[Row] = &[
         finish(Recurrent { join_outputs, time_major, ..lstm(node, passes, 5)? }, node)
     }),
     ("BIDIRECTIONAL_SEQUENCE_RNN", |node| {
-        let passes = both_ways(node, rnn_pass(1, 10), rnn_pass(5, 11), 9);
         let (time_major, join_outputs) = (node.options.flag(0)?, node.options.flag(2)?);
-        finish(Recurrent { time_major, join_outputs, ..layer(node, passes, 1, 3)? }, node)
+        // Two oddities of LiteRT, kept so that answers do not change. In batch-major order the backward pass never
+        // takes its own input, and in time-major order 8-bit weights make both passes go round once for each step.
+        let mut passes = both_ways(node, rnn_pass(1, 10), rnn_pass(5, 11), 9);
+        passes[1].input = if time_major { passes[1].input } else { 0 };
+        let weights = node.inputs.get(1).copied().flatten();
+        let repeats = time_major && weights.is_some_and(|id| !node.graph[id].dtype.is_float());
+        finish(Recurrent { time_major, join_outputs, repeats, ..layer(node, passes, 1, 3)? }, node)
     }),
     ("LSTM", |node| match node.options.get::<i8>(3)? {
         0 => finish(lstm(node, vec![lstm_pass(node, ONE_WAY)?], 4)?, node),
@@ -127,6 +132,7 @@ fn layer(node: &NodeReader<'_>, passes: Vec<Pass>, activation_field: u16, asymme
         passes,
         time_major: true,
         join_outputs: false,
+        repeats: false,
         activation,
         cell_clip: 0.0,
         projection_clip: 0.0,
