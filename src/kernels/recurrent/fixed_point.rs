@@ -43,6 +43,13 @@ impl Multiplier {
     pub fn apply(self, value: i32) -> i32 {
         shift_rounding(product_32(value.wrapping_shl(self.left), self.mantissa), self.right)
     }
+
+    /// As [`Self::apply`], but the second rounding takes halves up, as LiteRT's matrix products do.
+    #[inline(always)]
+    pub fn apply_upwards(self, value: i32) -> i32 {
+        let scaled = i64::from(product_32(value.wrapping_shl(self.left), self.mantissa));
+        ((scaled + (1 << self.right >> 1)) >> self.right) as i32
+    }
 }
 
 /// Divides by `2^bits`, with halves rounded away from zero.
@@ -149,6 +156,7 @@ mod tests {
     #[test]
     fn multipliers_round_twice() {
         assert_eq!([5, 6, -6, -7].map(|value| Multiplier::new(0.25).apply(value)), [2, 2, -2, -2]);
+        assert_eq!([6, -6].map(|value| Multiplier::new(0.25).apply_upwards(value)), [2, -1]);
         assert_eq!(Multiplier::new(3.0).apply(-7), -21);
         assert_eq!(Multiplier::new(1e-12).apply(i32::MAX), 0);
         for value in [2, 3, 100, 12345, 1 << 29, i32::MAX] {

@@ -87,7 +87,7 @@ fn quantized(cx: &Prepare<'_>, shapes: Vec<Shape>, sizes @ [batch, _, all]: [usi
             io.output::<i16>(3).chunks_exact_mut(all).zip(raw.chunks_exact(all)).zip(states)
         {
             for (to, (raw, &bias)) in sums.iter_mut().zip(raw.iter().zip(&bias)) {
-                *to = saturate(multiplier.apply(raw.wrapping_add(bias)));
+                *to = saturate(multiplier.apply_upwards(raw.wrapping_add(bias)));
             }
             work.copy_from_slice(sums);
             basic_step(isa, &mut work, state, hidden);
