@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sets Cargo up to link for Android: with the NDK where there is one, else with Debian's LLVM. Source it after
+# Links libraries for Android: with the NDK where there is one, else with Debian's LLVM. Source it after
 # scripts/toolchains.sh.
 
 MIN_SDK=23
@@ -52,23 +52,49 @@ make_sysroot() (
   llvm-ar rcs libunwind.a ./*.o
 )
 
-# need_android TRIPLE: puts the LLVM tools on PATH, and sets LINK_FLAGS to what rustc needs for the final link.
+# need_android TRIPLE: puts the LLVM tools on PATH, and sets LINKER to the command that links for the triple.
 need_android() {
-  local triple=$1 bin option
-  # Google Play requires 16 KB pages. Packed relocations, which Android reads from API 23, take an eighth of the room.
-  local options=(-zmax-page-size=16384 --pack-dyn-relocs=android --icf=all --build-id=sha1)
+  local triple=$1 bin
   need_rust_targets "$triple"
   bin=$(ndk_bin)
   if [[ $bin ]]; then
     export PATH=$bin:$PATH
-    LINK_FLAGS=(-C "linker=$bin/$(clang_triple "$triple")-clang")
-    LINK_OPTION=link-arg=-Wl,
+    LINKER=("$bin/clang" "--target=$(clang_triple "$triple")" "-Wl,--no-undefined")
   else
     need_llvm
     once "sysroot-$triple" make_sysroot "$triple"
-    LINK_FLAGS=(-C linker=ld.lld -C linker-flavor=ld.lld -L "$TOOLS/sysroot-$triple")
-    LINK_OPTION=link-arg=
-    options+=(--no-as-needed -llog -ldl -lm -lc)
+    LINKER=(clang "--target=$(clang_triple "$triple")" -fuse-ld=lld -nostdlib "-L$TOOLS/sysroot-$triple")
   fi
-  for option in "${options[@]}"; do LINK_FLAGS+=(-C "$LINK_OPTION$option"); done
+}
+
+# link_library ARCHIVE OUTPUT PATTERN...: makes a shared library that exports the symbols that match a pattern.
+link_library() {
+  local archive=$1 output=$2
+  shift 2
+  mkdir -p "$(dirname "$output")"
+  echo "{ global: $(printf '%s; ' "$@")local: *; };" >"$output.exports"
+  # Google Play requires 16 KB pages. Android reads packed relocations from API 23.
+  "${LINKER[@]}" -shared -o "$output" "${@/#/-Wl,--undefined-glob=}" "$archive" -lunwind -llog -ldl -lm -lc \
+    "-Wl,-soname,$(basename "$output"),--version-script,$output.exports" \
+    -Wl,-z,max-page-size=16384,-z,relro,-z,now,--pack-dyn-relocs=android,--gc-sections,--icf=all,--build-id=sha1
+  rm "$output.exports"
+}
+
+# check_library FILE: fails on what would otherwise show only on a phone.
+check_library() {
+  local unknown
+  llvm-readelf -lW "$1" | awk '$1 == "LOAD" && $NF != "0x4000" { exit 1 }' || fail "$1 is not aligned to 16 KB pages"
+  # The NDK's linker checks imports against the real system libraries.
+  [[ $(ndk_bin) ]] && return
+  unknown=$(llvm-nm -Du "$1" | awk '$1 == "U" { print $2 }' | grep -vxFf "$ROOT/android/system-symbols.txt" || true)
+  [[ -z $unknown ]] || fail "$1 imports ${unknown//$'\n'/ }." \
+    "Add each to android/system-symbols.txt once you have checked that Android API $MIN_SDK has it."
+}
+
+# compile_java FOLDER: compiles the Java API against Android's classes, so that it uses nothing that Android lacks.
+compile_java() {
+  need_android_jar
+  rm -rf "$1"
+  javac -Xlint:all,-options,-classfile -Werror -encoding UTF-8 -source 8 -target 8 -bootclasspath "$ANDROID_JAR" \
+    -d "$1" "$ROOT"/android/main/dev/serin/*.java
 }

@@ -6,5 +6,4 @@ set -euo pipefail
 source "$(dirname "$0")/toolchains.sh"
 
 need_arm64_linux
-cd "$ROOT"
-cargo build --profile "${SERIN_PROFILE:-release}" --target aarch64-unknown-linux-gnu "$@"
+cargo_build --target aarch64-unknown-linux-gnu "$@"

@@ -30,8 +30,20 @@ as_root() {
 
 serin_version() { sed -n 's/^version = "\(.*\)"/\1/p' "$ROOT/Cargo.toml" | head -1; }
 
-# The folder under target/ that Cargo fills for a profile.
-profile_folder() { if [[ $1 == dev ]]; then echo debug; else echo "$1"; fi; }
+# built TRIPLE: the folder that Cargo fills for $SERIN_PROFILE. An empty triple means the host.
+built() {
+  local profile=${SERIN_PROFILE:-release}
+  echo "$TARGET_DIR/${1:+$1/}${profile/#dev/debug}"
+}
+
+# cargo_build ARGUMENT...
+cargo_build() { cargo build --manifest-path "$ROOT/Cargo.toml" --profile "${SERIN_PROFILE:-release}" "$@"; }
+
+# build_archive PACKAGE TRIPLE ARGUMENT...: builds the static library alone, which needs no linker or SDK.
+build_archive() {
+  cargo rustc --manifest-path "$ROOT/Cargo.toml" --profile "${SERIN_PROFILE:-release}" --lib --crate-type staticlib \
+    --package "$1" --target "$2" "${@:3}"
+}
 
 apt_update() {
   [[ ${apt_updated:-} ]] || as_root apt-get -qq update

@@ -94,6 +94,17 @@ impl Model {
         })
     }
 
+    /// Where a signature's inputs and outputs are among the primary graph's, if they all are. For the drop-in, where
+    /// the two share their tensors.
+    #[doc(hidden)]
+    pub fn positions_in_primary(&self, signature: &Signature) -> Option<(Vec<usize>, Vec<usize>)> {
+        let positions = |own: &[TensorInfo], primary: &[TensorInfo]| -> Option<Vec<usize>> {
+            own.iter().map(|info| primary.iter().position(|other| other.id == info.id)).collect()
+        };
+        let inputs = positions(&signature.inputs, self.inputs()).filter(|_| signature.subgraph == 0)?;
+        Some((inputs, positions(&signature.outputs, self.outputs())?))
+    }
+
     /// Every named tensor of the primary graph, weights included. Any of them can be fed or fetched.
     pub fn tensors(&self) -> impl Iterator<Item = TensorInfo> {
         let graph = &self.graph().subgraphs[0];

@@ -12,6 +12,9 @@ mod inputs;
 mod interpreter;
 mod interpreter_options;
 mod limits;
+/// cbindgen:ignore
+#[cfg(feature = "jni")]
+mod jni;
 mod logging;
 mod model;
 mod node;

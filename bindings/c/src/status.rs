@@ -118,8 +118,12 @@ pub(crate) fn guard(body: impl FnOnce() -> Result<()>) -> SerinStatus {
 #[cold]
 #[inline(never)]
 fn panicked(panic: Box<dyn std::any::Any + Send>) -> SerinStatus {
+    Failure(SERIN_INTERNAL, describe_panic(&*panic)).record()
+}
+
+pub(crate) fn describe_panic(panic: &(dyn std::any::Any + Send)) -> String {
     let cause = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
-    Failure(SERIN_INTERNAL, format!("a fault in Serin: {}", cause.unwrap_or("unknown"))).record()
+    format!("a fault in Serin: {}", cause.unwrap_or("unknown"))
 }
 
 /// The body of a `_free` function.

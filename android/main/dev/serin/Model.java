@@ -1,0 +1,126 @@
+package dev.serin;
+
+import android.content.res.AssetFileDescriptor;
+import android.content.res.AssetManager;
+import java.io.ByteArrayOutputStream;
+import java.io.File;
+import java.io.FileNotFoundException;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+
+/**
+ * A checked graph and its weights. Any number of interpreters, on any threads, share one model.
+ *
+ * <p>An interpreter keeps what it needs, so a model may be closed as soon as its interpreters exist.
+ */
+public final class Model implements AutoCloseable {
+  final Handle handle;
+
+  Model(long id) {
+    handle = new Handle(id);
+  }
+
+  /** Maps a file into memory. It must not be shortened or rewritten while in use; deleting or replacing it is safe. */
+  public static Model fromFile(File file) {
+    return fromFile(file, new ModelOptions());
+  }
+
+  /** As {@link #fromFile(File)}, with options. */
+  public static Model fromFile(File file, ModelOptions options) {
+    try (Handle settings = options.toNative()) {
+      return new Model(nativeFromFile(settings, Utf8.encode(file.getPath())));
+    }
+  }
+
+  /**
+   * Loads the bytes from the buffer's position to its limit. A direct buffer is kept and not copied, so leave its
+   * contents as they are.
+   */
+  public static Model fromBuffer(ByteBuffer buffer) {
+    return fromBuffer(buffer, new ModelOptions());
+  }
+
+  /** As {@link #fromBuffer(ByteBuffer)}, with options. */
+  public static Model fromBuffer(ByteBuffer buffer, ModelOptions options) {
+    Region bytes = Region.reading(buffer);
+    try (Handle settings = options.toNative()) {
+      return new Model(nativeFromMemory(settings, bytes.base, bytes.isDirect, bytes.size));
+    }
+  }
+
+  /** Maps {@code length} bytes at {@code offset} of an open file descriptor, which may then be closed. */
+  public static Model fromDescriptor(int descriptor, long offset, long length) {
+    return fromDescriptor(descriptor, offset, length, new ModelOptions());
+  }
+
+  /** As {@link #fromDescriptor(int, long, long)}, with options. */
+  public static Model fromDescriptor(int descriptor, long offset, long length, ModelOptions options) {
+    try (Handle settings = options.toNative()) {
+      return new Model(nativeFromDescriptor(settings, descriptor, offset, length));
+    }
+  }
+
+  /** Maps an asset straight from the APK. One that the build has compressed is copied into memory. */
+  public static Model fromAsset(AssetManager assets, String name) {
+    return fromAsset(assets, name, new ModelOptions());
+  }
+
+  /** As {@link #fromAsset(AssetManager, String)}, with options. */
+  public static Model fromAsset(AssetManager assets, String name, ModelOptions options) {
+    try {
+      try (AssetFileDescriptor asset = assets.openFd(name)) {
+        int descriptor = asset.getParcelFileDescriptor().getFd();
+        return fromDescriptor(descriptor, asset.getStartOffset(), asset.getLength(), options);
+      } catch (FileNotFoundException compressedOrMissing) {
+        try (InputStream stream = assets.open(name)) {
+          return fromBuffer(ByteBuffer.wrap(readAll(stream)), options);
+        }
+      }
+    } catch (IOException error) {
+      throw new SerinException.Io("cannot read the asset '" + name + "': " + error);
+    }
+  }
+
+  /** The names of the model's entry points. Many models have none. */
+  public List<String> getSignatures() {
+    List<String> names = new ArrayList<>();
+    for (MessageReader message = new MessageReader(nativeSignatures(handle)); message.hasNext(); ) {
+      names.add(message.nextString());
+    }
+    return Collections.unmodifiableList(names);
+  }
+
+  /** A copy of a blob that the file carries beside the graph, such as {@code TFLITE_METADATA}; null if it has none. */
+  public byte[] metadata(String name) {
+    return nativeMetadata(handle, Utf8.encode(name));
+  }
+
+  /** Lets go of the model. Closing it again does nothing. */
+  @Override
+  public void close() {
+    handle.close();
+  }
+
+  private static byte[] readAll(InputStream stream) throws IOException {
+    ByteArrayOutputStream bytes = new ByteArrayOutputStream(stream.available());
+    byte[] chunk = new byte[1 << 16];
+    for (int count; (count = stream.read(chunk)) >= 0; ) {
+      bytes.write(chunk, 0, count);
+    }
+    return bytes.toByteArray();
+  }
+
+  private static native long nativeFromFile(Handle options, byte[] path);
+
+  private static native long nativeFromMemory(Handle options, Object base, boolean isDirect, long size);
+
+  private static native long nativeFromDescriptor(Handle options, int descriptor, long offset, long length);
+
+  private static native byte[] nativeSignatures(Handle model);
+
+  private static native byte[] nativeMetadata(Handle model, byte[] name);
+}

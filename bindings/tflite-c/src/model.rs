@@ -1,0 +1,48 @@
+//! `TfLiteModel`.
+
+use std::ffi::{OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr;
+
+use serin::Model;
+
+use crate::report::{Callback, Reporter};
+use crate::{c_slice, c_str};
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn TfLiteModelCreate(data: *const u8, size: usize) -> Option<Box<Model>> {
+    // SAFETY: the same contract.
+    unsafe { TfLiteModelCreateWithErrorReporter(data, size, None, ptr::null_mut()) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn TfLiteModelCreateWithErrorReporter(
+    data: *const u8,
+    size: usize,
+    callback: Option<Callback>,
+    user_data: *mut c_void,
+) -> Option<Box<Model>> {
+    // SAFETY: the app keeps the bytes unchanged for as long as the model and its interpreters live.
+    let load = || Model::from_buffer(unsafe { c_slice(data, size, "the model's data")? });
+    Reporter { callback, user_data }.attempt(load).ok().map(Box::new)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn TfLiteModelCreateFromFile(path: *const c_char) -> Option<Box<Model>> {
+    // SAFETY: the same contract.
+    unsafe { TfLiteModelCreateFromFileWithErrorReporter(path, None, ptr::null_mut()) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn TfLiteModelCreateFromFileWithErrorReporter(
+    path: *const c_char,
+    callback: Option<Callback>,
+    user_data: *mut c_void,
+) -> Option<Box<Model>> {
+    // SAFETY: the API's contract.
+    let load = || Model::from_file(OsStr::from_bytes(unsafe { c_str(path, "the path")? }.to_bytes()));
+    Reporter { callback, user_data }.attempt(load).ok().map(Box::new)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn TfLiteModelDelete(_: Option<Box<Model>>) {}

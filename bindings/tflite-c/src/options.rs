@@ -1,0 +1,125 @@
+//! `TfLiteInterpreterOptions`. Its setters return nothing, so what cannot be honoured fails the interpreter's creation.
+
+use std::ffi::{c_char, c_void};
+use std::num::NonZero;
+use std::thread::available_parallelism;
+
+use serin::{Error, InterpreterOptions, Resolver, Result};
+
+use crate::custom::{ForeignOperator, Registration};
+use crate::delegate::Delegate;
+use crate::report::{Callback, ERROR, OK, Reporter, Status};
+use crate::{c_str, invalid};
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub reporter: Reporter,
+    pub is_cancellable: bool,
+    threads: i32,
+    delegate_threads: i32,
+    wants_nnapi: bool,
+    operators: Vec<(String, Registration)>,
+    refusal: Option<Error>,
+}
+
+impl Options {
+    pub fn to_engine(&self) -> Result<InterpreterOptions> {
+        self.refusal.clone().map_or(Ok(()), Err)?;
+        if self.wants_nnapi {
+            // TensorFlow Lite too falls back to the CPU where there is no NNAPI.
+            self.reporter.report("NNAPI is not used: Serin runs the model on the CPU");
+        }
+        let mut resolver = Resolver::new();
+        for (name, registration) in self.operators.iter().cloned() {
+            let reporter = self.reporter;
+            resolver.add(&name, move |node| ForeignOperator::new(registration, node, reporter));
+        }
+        // TensorFlow Lite takes any count, and threads beyond the cores gain nothing.
+        let wanted = if self.delegate_threads > 0 { self.delegate_threads } else { self.threads };
+        let threads = (wanted.max(1) as usize).min(available_parallelism().map_or(1, NonZero::get));
+        Ok(InterpreterOptions::new().threads(threads).resolver(&resolver).clone())
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn TfLiteInterpreterOptionsCreate() -> Box<Options> {
+    Box::default()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn TfLiteInterpreterOptionsCopy(options: Option<&Options>) -> Option<Box<Options>> {
+    options.cloned().map(Box::new)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn TfLiteInterpreterOptionsDelete(_: Option<Box<Options>>) {}
+
+#[unsafe(no_mangle)]
+extern "C" fn TfLiteInterpreterOptionsSetNumThreads(options: Option<&mut Options>, threads: i32) {
+    let Some(options) = options else { return };
+    options.threads = threads;
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn TfLiteInterpreterOptionsSetErrorReporter(
+    options: Option<&mut Options>,
+    callback: Option<Callback>,
+    user_data: *mut c_void,
+) {
+    let Some(options) = options else { return };
+    options.reporter = Reporter { callback, user_data };
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn TfLiteInterpreterOptionsEnableCancellation(options: Option<&mut Options>, enable: bool) -> Status {
+    let Some(options) = options else { return ERROR };
+    options.is_cancellable = enable;
+    OK
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn TfLiteInterpreterOptionsSetUseNNAPI(options: Option<&mut Options>, enable: bool) {
+    let Some(options) = options else { return };
+    options.wants_nnapi = enable;
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn TfLiteInterpreterOptionsAddDelegate(options: Option<&mut Options>, delegate: *const Delegate) {
+    let Some(options) = options else { return };
+    // SAFETY: the API's contract.
+    match unsafe { Delegate::threads(delegate) } {
+        Some(threads) => options.delegate_threads = threads,
+        None => options.refusal = Some(invalid("Serin takes no delegate but XNNPACK's: leave the others out")),
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn TfLiteInterpreterOptionsAddCustomOp(
+    options: Option<&mut Options>,
+    name: *const c_char,
+    registration: Option<&Registration>,
+    _min_version: i32,
+    _max_version: i32,
+) {
+    let Some(options) = options else { return };
+    // SAFETY: the API's contract.
+    match (unsafe { c_str(name, "the operator's name") }, registration) {
+        (Ok(name), Some(&registration)) => options.operators.push((name.to_string_lossy().into(), registration)),
+        (Ok(name), None) => options.refusal = Some(invalid(format!("the registration of {name:?} is NULL"))),
+        (Err(error), _) => options.refusal = Some(error),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn TfLiteInterpreterOptionsAddBuiltinOp(
+    options: Option<&mut Options>,
+    code: i32,
+    _registration: *const Registration,
+    _min_version: i32,
+    _max_version: i32,
+) {
+    let Some(options) = options else { return };
+    let advice = "leave the call out, since Serin has every builtin, or use the resolver of Serin's own API";
+    options.refusal =
+        Some(invalid(format!("TfLiteInterpreterOptionsAddBuiltinOp cannot replace builtin {code}: {advice}")));
+}

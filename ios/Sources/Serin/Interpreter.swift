@@ -1,0 +1,111 @@
+import CSerin
+import Foundation
+
+/// Runs a `Model`, which it keeps alive. It holds the inputs, the outputs, the model's state and the worker threads.
+///
+/// It serves one call at a time, from any thread. A second caller gets an error of kind `busy`.
+public final class Interpreter: @unchecked Sendable {
+  /// How to create an interpreter.
+  public struct Options: Sendable {
+    /// How many threads an invoke uses, the caller's among them. Zero lets Serin choose.
+    public var threads: Int
+    /// Caps the instruction set, with a name such as `scalar`, `neon` or `dotprod`.
+    public var isa: String?
+    /// The signature that is selected at first. Feeds and fetches apply to it.
+    public var signature: String?
+    /// Tensors that become the first inputs, in place of what computes them.
+    public var feeds: [String]
+    /// If there are any, the tensors that become the outputs.
+    public var fetches: [String]
+    public var resolver: Resolver
+
+    public init(
+      threads: Int = 1, isa: String? = nil, signature: String? = nil, feeds: [String] = [], fetches: [String] = [],
+      resolver: Resolver = Resolver()
+    ) {
+      self.threads = threads
+      self.isa = isa
+      self.signature = signature
+      self.feeds = feeds
+      self.fetches = fetches
+      self.resolver = resolver
+    }
+
+    func toNative() throws -> Handle {
+      let options = try Handle(free: serin_interpreter_options_free, create: serin_interpreter_options_create)
+      try options.call { serin_interpreter_options_set_threads($0, Int32(clamping: threads)) }
+      if let isa { try options.call { serin_interpreter_options_set_isa($0, isa) } }
+      if let signature { try options.call { serin_interpreter_options_set_signature($0, signature) } }
+      for name in feeds { try options.call { serin_interpreter_options_add_feed($0, name) } }
+      for name in fetches { try options.call { serin_interpreter_options_add_fetch($0, name) } }
+      try resolver.toNative().use { resolver in
+        try options.call { serin_interpreter_options_set_resolver($0, resolver) }
+      }
+      return options
+    }
+  }
+
+  /// What a call needs of the others. A view of an output lasts through any call but those that run alone.
+  enum Access {
+    case shared, alone
+  }
+
+  private let handle: Handle
+  private let lock = NSLock()
+  private var calls: [Access] = []
+
+  /// If the model needs operators that are missing, the error is of kind `unsupported` and names them all.
+  public init(model: Model, options: Options = Options()) throws {
+    handle = try options.toNative().use { options in
+      try model.handle.use { model in
+        try Handle(free: serin_interpreter_free) { serin_interpreter_create(model, options, $0) }
+      }
+    }
+  }
+
+  /// Selects the signature that later calls apply to, or with nil the primary graph.
+  ///
+  /// Each keeps its own inputs and outputs while another is selected, and they all share the model's state.
+  public func selectSignature(_ name: String?) throws {
+    try enter(.alone) { try check(serin_interpreter_select_signature($0, name)) }
+  }
+
+  /// Plans for the present input shapes, which the first invoke otherwise does. Static output shapes are then known.
+  public func prepare() throws {
+    try enter(.alone) { try check(serin_interpreter_prepare($0)) }
+  }
+
+  /// Computes the outputs from the inputs, on this thread.
+  public func invoke() throws {
+    try enter(.alone) { try check(serin_interpreter_invoke($0)) }
+  }
+
+  /// Computes the outputs on a background thread. If the task is cancelled, this stops and throws `CancellationError`.
+  public func invoke() async throws {
+    try await runCancellably { token in
+      try self.enter(.alone) { try check(serin_interpreter_invoke_with($0, token)) }
+    }
+  }
+
+  /// Makes the invoke in progress, if there is one, throw an error of kind `cancelled`. Any thread may call this.
+  public func cancel() {
+    _ = handle.use(serin_interpreter_cancel)
+  }
+
+  /// Puts variables, hash tables and recurrent state back as they were at the start. The inputs stay.
+  public func resetState() throws {
+    try enter(.alone) { try check(serin_interpreter_reset_state($0)) }
+  }
+
+  /// Lends the handle, unless that could leave another call with a dangling view.
+  func enter<Result>(_ access: Access, _ body: (OpaquePointer?) throws -> Result) throws -> Result {
+    try lock.withLock {
+      guard calls.isEmpty || (access == .shared && calls[0] == .shared) else {
+        throw SerinError(kind: .busy, message: "the interpreter is in use by another call")
+      }
+      calls.append(access)
+    }
+    defer { lock.withLock { _ = calls.removeLast() } }
+    return try handle.use(body)
+  }
+}

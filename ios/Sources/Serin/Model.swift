@@ -1,0 +1,70 @@
+import CSerin
+import Foundation
+
+/// A checked graph and its weights. Any number of interpreters, on any threads, share one model.
+public final class Model: Sendable {
+  /// How to load a model.
+  public struct Options: Sendable {
+    /// The file that holds the weights, for formats that keep them apart from the graph.
+    public var weights: URL?
+
+    public init(weights: URL? = nil) {
+      self.weights = weights
+    }
+
+    func toNative() throws -> Handle {
+      let options = try Handle(free: serin_model_options_free, create: serin_model_options_create)
+      if let weights { try options.call { serin_model_options_set_weights($0, weights.path) } }
+      return options
+    }
+  }
+
+  let handle: Handle
+
+  init(handle: Handle) {
+    self.handle = handle
+  }
+
+  /// Maps a file into memory. It must not be shortened or rewritten while in use; deleting or replacing it is safe.
+  public convenience init(contentsOf file: URL, options: Options = Options()) throws {
+    guard file.isFileURL else { throw SerinError(kind: .invalidArgument, message: "\(file) is not a file URL") }
+    try self.init(options) { serin_model_create_from_file(file.path, $0, $1) }
+  }
+
+  /// Maps a resource of a bundle, such as `digits.tflite`.
+  public convenience init(resource name: String, in bundle: Bundle = .main, options: Options = Options()) throws {
+    guard let file = bundle.url(forResource: name, withExtension: nil) else {
+      throw SerinError(kind: .io, message: "\(bundle.bundlePath) has no resource '\(name)'")
+    }
+    try self.init(contentsOf: file, options: options)
+  }
+
+  /// Loads from `data`, which is kept and not copied.
+  public convenience init(data: Data, options: Options = Options()) throws {
+    // Unlike those of Data, the bytes of NSData have one address for as long as it lives.
+    let bytes = data as NSData
+    try self.init(options) {
+      serin_model_create_from_buffer(data.isEmpty ? nil : bytes.bytes, data.count, releaseBox, Box.retain(bytes), $0, $1)
+    }
+  }
+
+  private convenience init(
+    _ options: Options, load: (OpaquePointer?, UnsafeMutablePointer<OpaquePointer?>) -> SerinStatus
+  ) throws {
+    self.init(handle: try options.toNative().use { options in try Handle(free: serin_model_free) { load(options, $0) } })
+  }
+
+  /// The names of the model's entry points. Many models have none.
+  public var signatures: [String] {
+    handle.use { model in
+      (0..<serin_model_signature_count(model)).compactMap { index in
+        try? String(cString: fetch(SerinSignatureInfo()) { serin_model_signature_info(model, index, $0) }.name)
+      }
+    }
+  }
+
+  /// A copy of a blob that the file carries beside the graph, such as `TFLITE_METADATA`.
+  public func metadata(named name: String) -> Data? {
+    handle.use { model in try? Data(fetch(SerinString()) { serin_model_metadata(model, name, $0) }.bytes) }
+  }
+}
