@@ -11,10 +11,10 @@ mod info;
 mod inputs;
 mod interpreter;
 mod interpreter_options;
-mod limits;
 /// cbindgen:ignore
 #[cfg(feature = "jni")]
 mod jni;
+mod limits;
 mod logging;
 mod model;
 mod node;

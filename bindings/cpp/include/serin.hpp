@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -570,12 +571,17 @@ struct ModelOptions {
 
   // The file that holds the weights, for formats that keep them apart from the graph.
   std::optional<std::string> weights;
+  // What the model and its interpreters are held to, where that is not the default.
+  std::map<SerinLimit, uint64_t> limits;
 
   // The options for the C API.
   Result<Native> ToNative() const {
     Native options;
     SERIN_TRY(internal::Create(options, serin_model_options_create));
     if (weights) SERIN_TRY(Status::Of(serin_model_options_set_weights(options.get(), weights->c_str())));
+    for (const auto& [limit, value] : limits) {
+      SERIN_TRY(Status::Of(serin_model_options_set_limit(options.get(), limit, value)));
+    }
     return options;
   }
 };

@@ -33,6 +33,9 @@ TEST(NamesWhatIsWrongWithAModel) {
   EXPECT_FAILS(Executor::FromBytes(ReadFile("digits.tflite").data(), 100).status(), SERIN_INVALID_MODEL, "");
   EXPECT_FAILS(Executor::FromEmbedded<std::string>(nullptr).status(), SERIN_NULL_POINTER, "absent");
   EXPECT_FAILS(Executor::FromFile("missing.tflite")->CreateInterpreter().status(), SERIN_UNSUPPORTED, "FlexUnheard");
+  serin::ModelOptions options;
+  options.limits[SERIN_LIMIT_NODES] = 2;
+  EXPECT_FAILS(Executor::FromFile("digits.tflite", options).status(), SERIN_LIMIT_EXCEEDED, "nodes");
 }
 
 TEST(KeepsABuffersOwnerUntilItsLastUserGoes) {

@@ -7,14 +7,18 @@ public final class Model: Sendable {
   public struct Options: Sendable {
     /// The file that holds the weights, for formats that keep them apart from the graph.
     public var weights: URL?
+    /// What the model and its interpreters are held to, where that is not the default.
+    public var limits: [Limit: UInt64]
 
-    public init(weights: URL? = nil) {
+    public init(weights: URL? = nil, limits: [Limit: UInt64] = [:]) {
       self.weights = weights
+      self.limits = limits
     }
 
     func toNative() throws -> Handle {
       let options = try Handle(free: serin_model_options_free, create: serin_model_options_create)
       if let weights { try options.call { serin_model_options_set_weights($0, weights.path) } }
+      for (limit, value) in limits { try options.call { serin_model_options_set_limit($0, limit.code, value) } }
       return options
     }
   }

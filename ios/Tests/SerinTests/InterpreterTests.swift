@@ -17,6 +17,7 @@ final class InterpreterTests: XCTestCase {
     assertFails(try Model(data: Data(contentsOf: modelFile("digits")).prefix(100)), .invalidModel)
     assertFails(try Model(data: Data("this is no model at all".utf8)), .unknownFormat)
     XCTAssertThrowsError(try Model(data: Data()))
+    assertFails(try Model(contentsOf: modelFile("digits"), options: .init(limits: [.nodes: 2])), .limitExceeded, "nodes")
     assertFails(try interpreter("missing"), .unsupported, "FlexUnheard")
   }
 

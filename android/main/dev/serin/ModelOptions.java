@@ -1,11 +1,14 @@
 package dev.serin;
 
 import java.io.File;
+import java.util.EnumMap;
+import java.util.Map;
 import java.util.Objects;
 
 /** How to load a {@link Model}. */
 public final class ModelOptions {
   private File weights;
+  private final Map<Limit, Long> limits = new EnumMap<>(Limit.class);
 
   /** The defaults. */
   public ModelOptions() {}
@@ -16,6 +19,12 @@ public final class ModelOptions {
     return this;
   }
 
+  /** Holds the model and its interpreters to a limit, past which they throw {@link SerinException.LimitExceeded}. */
+  public ModelOptions setLimit(Limit limit, long value) {
+    limits.put(limit, value);
+    return this;
+  }
+
   /** The native options, which the caller closes. */
   Handle toNative() {
     Serin.load();
@@ -23,10 +32,15 @@ public final class ModelOptions {
     if (weights != null) {
       nativeSetWeights(options, Utf8.encode(weights.getPath()));
     }
+    for (Map.Entry<Limit, Long> limit : limits.entrySet()) {
+      nativeSetLimit(options, limit.getKey().ordinal(), limit.getValue());
+    }
     return options;
   }
 
   private static native long nativeCreate();
 
   private static native void nativeSetWeights(Handle options, byte[] path);
+
+  private static native void nativeSetLimit(Handle options, int limit, long value);
 }

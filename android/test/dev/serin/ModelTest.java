@@ -91,6 +91,12 @@ public class ModelTest {
   }
 
   @Test
+  public void holdsAModelToItsLimits() {
+    ModelOptions options = new ModelOptions().setLimit(Limit.NODES, 2);
+    assertFails(SerinException.LimitExceeded.class, "nodes", () -> Model.fromFile(file("digits"), options));
+  }
+
+  @Test
   public void namesEveryMissingOperator() {
     SerinException error = assertFails(SerinException.Unsupported.class, "FlexUnheard", () -> interpreter("missing"));
     assertTrue(error.getMessage().contains(" Unheard"));

@@ -63,7 +63,7 @@ pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
     pub fn int(&mut self) -> Result<i32> {
-        let (word, rest) = self.0.split_first_chunk().ok_or_else(cut_short)?;
+        let (word, rest) = self.0.split_first_chunk().ok_or_else(mismatched)?;
         self.0 = rest;
         Ok(i32::from_ne_bytes(*word))
     }
@@ -74,11 +74,11 @@ impl<'a> Reader<'a> {
 
     pub fn bytes(&mut self) -> Result<&'a [u8]> {
         let len = self.size()?;
-        self.0.split_off(..len).ok_or_else(cut_short)
+        self.0.split_off(..len).ok_or_else(mismatched)
     }
 
     pub fn text(&mut self) -> Result<&'a str> {
-        str::from_utf8(self.bytes()?).map_err(|_| cut_short())
+        str::from_utf8(self.bytes()?).map_err(|_| mismatched())
     }
 
     /// A tensor, whose shape goes in `shape`.
@@ -92,12 +92,13 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn cut_short() -> Error {
+/// The error for what the Java classes of this version never send.
+pub fn mismatched() -> Error {
     Error::new(ErrorKind::Internal, "the Java classes and the native library are of different versions")
 }
 
 pub fn dtype(code: i32) -> Result<DType> {
-    DType::from_code(code).ok_or_else(cut_short)
+    DType::from_code(code).ok_or_else(mismatched)
 }
 
 /// The rest of a callback's answer, or the failure that it reports.

@@ -5,13 +5,13 @@ use std::os::fd::FromRawFd;
 use std::sync::{Arc, Mutex};
 use std::{io, ptr};
 
-use engine::{Error, ErrorKind, Model, ModelOptions};
+use engine::{Error, ErrorKind, Limit, Model, ModelOptions};
 use jni::objects::{JByteArray, JObject};
 use jni::sys::{jboolean, jbyteArray, jint, jlong};
 
 use super::handles::{self, Object, lock};
 use super::java::Region;
-use super::message::Writer;
+use super::message::{Writer, mismatched};
 use super::{Java, Result, natives, unsigned};
 
 impl Object for Model {
@@ -48,6 +48,12 @@ natives! { "ModelOptions":
 
     fn nativeSetWeights(java, options: JObject<'_>, path: JByteArray<'_>) {
         lock(&*handles::get::<Mutex<ModelOptions>>(java, &options)?).weights(java.text(&path)?);
+        Ok(())
+    }
+
+    fn nativeSetLimit(java, options: JObject<'_>, code: jint, value: jlong) {
+        let (limit, value) = (Limit::from_code(code).ok_or_else(mismatched)?, unsigned(value, "a limit")?);
+        lock(&*handles::get::<Mutex<ModelOptions>>(java, &options)?).limit(limit, value);
         Ok(())
     }
 }
