@@ -45,7 +45,7 @@ build_aar() {
     triple=$(rust_triple "$abi")
     need_android "$triple"
     build_archive serin-c "$triple" "$@"
-    build_library "$name" "$abi" "$(built "$triple")/libserin.a" "$stage/jni/$abi/libserin.so" 'serin_*' 'Java_*' 'JNI_*'
+    build_library "$name" "$abi" "$(built "$triple")/libserin.a" "$stage/jni/$abi/libserin.so" "${SERIN_EXPORTS[@]}"
     mkdir -p "$module/libs/android.$abi"
     cp "$stage/jni/$abi/libserin.so" "$module/libs/android.$abi"
     fill abi.json "$abi" >"$module/libs/android.$abi/abi.json"

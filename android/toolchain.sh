@@ -3,6 +3,8 @@
 # scripts/toolchains.sh.
 
 MIN_SDK=23
+# shellcheck disable=SC2034 # For the scripts that source this one.
+SERIN_EXPORTS=('serin_*' 'Java_*' JNI_OnLoad)
 
 rust_triple() {
   case $1 in

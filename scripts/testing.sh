@@ -6,10 +6,12 @@ SERIN_PROFILE=${SERIN_PROFILE:-dev}
 # shellcheck source=scripts/toolchains.sh
 source "$(dirname "${BASH_SOURCE[0]}")/toolchains.sh"
 
-# Builds every library for the host into $LIBRARIES, and writes the test models into $SERIN_TEST_MODELS. All the scripts
-# ask for the same build, so only the first one waits for it.
+# All the scripts ask Cargo for the same build, so only the first one waits for it.
+TEST_BUILD=(--workspace --features serin-c/jni --lib --example test_models)
+
+# Builds every library for the host into $LIBRARIES, and writes the test models into $SERIN_TEST_MODELS.
 build_test_inputs() {
-  cargo_build --workspace --features serin-c/jni --lib --example test_models
+  cargo_build "${TEST_BUILD[@]}"
   LIBRARIES=$(built "")
   export SERIN_TEST_MODELS=$TARGET_DIR/test-models
   "$LIBRARIES/examples/test_models" "$SERIN_TEST_MODELS"

@@ -12,7 +12,7 @@ final class ConcurrencyTests: XCTestCase {
   func testThreadsShareAModel() throws {
     let model = try Model(contentsOf: modelFile("digits"))
     DispatchQueue.concurrentPerform(iterations: 4) { _ in
-      XCTAssertNoThrow(try assertReadsSeven(Interpreter(model: model, options: .init(threads: 2))))
+      do { try assertReadsSeven(Interpreter(model: model, options: .init(threads: 2))) } catch { XCTFail("\(error)") }
     }
   }
 
@@ -31,7 +31,7 @@ final class ConcurrencyTests: XCTestCase {
 
   func testASecondCallerIsRefusedAndCancelStopsTheFirst() async throws {
     let it = try endless()
-    await withThrowingTaskGroup(of: Void.self) { group in
+    try await withThrowingTaskGroup(of: Void.self) { group in
       for _ in 0..<2 { group.addTask { try await it.invoke() } }
       let refused = await group.nextResult()
       assertFails(try refused?.get(), .busy)

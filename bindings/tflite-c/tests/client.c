@@ -1,0 +1,204 @@
+// A client that relies on TensorFlow Lite's rules. It runs in the folder of the models of tests/support/models.rs.
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tensorflow/lite/c/c_api.h"
+
+#define EXPECT(...) expect(__VA_ARGS__, __LINE__)
+#define OK(call) expect((call) == kTfLiteOk, __LINE__)
+#define FAILS(call, text) expect((message[0] = 0, (call) != kTfLiteOk) && strstr(message, text), __LINE__)
+#define REFUSED(call, text) expect((message[0] = 0, !(call)) && strstr(message, text), __LINE__)
+
+// In scale_operator.c.
+const TfLiteRegistration* scale_registration(void);
+
+static char message[1024];
+
+static void expect(bool holds, int line) {
+  if (holds) return;
+  fprintf(stderr, "client.c:%d failed; the last message was: %s\n", line, message);
+  exit(1);
+}
+
+static void record(void* buffer, const char* format, va_list arguments) {
+  vsnprintf(buffer, sizeof message, format, arguments);
+}
+
+static TfLiteInterpreterOptions* new_options(void) {
+  TfLiteInterpreterOptions* options = TfLiteInterpreterOptionsCreate();
+  TfLiteInterpreterOptionsSetErrorReporter(options, record, message);
+  return options;
+}
+
+// Deletes the model and the options at once, as the API allows.
+static TfLiteInterpreter* open_with(const char* path, TfLiteInterpreterOptions* options) {
+  TfLiteModel* model = TfLiteModelCreateFromFile(path);
+  TfLiteInterpreter* interpreter = TfLiteInterpreterCreate(model, options);
+  TfLiteInterpreterOptionsDelete(options);
+  TfLiteModelDelete(model);
+  return interpreter;
+}
+
+static float float_at(const TfLiteTensor* tensor, int index) { return ((float*)TfLiteTensorData(tensor))[index]; }
+
+static void tensors_keep_their_addresses(void) {
+  TfLiteInterpreter* it = open_with("arithmetic.tflite", new_options());
+  TfLiteTensor* x = TfLiteInterpreterGetInputTensor(it, 0);
+  const TfLiteTensor* y = TfLiteInterpreterGetOutputTensor(it, 0);
+  EXPECT(*(TfLiteType*)x == kTfLiteFloat32 && !strcmp(TfLiteTensorName(x), "x") && TfLiteTensorByteSize(x) == 8);
+  EXPECT(!TfLiteTensorData(x) && !TfLiteTensorData(y));
+  FAILS(TfLiteInterpreterInvoke(it), "allocate");
+  FAILS(TfLiteTensorCopyFromBuffer(x, (float[2]){0}, 8), "allocate");
+
+  OK(TfLiteInterpreterAllocateTensors(it));
+  float *in = TfLiteTensorData(x), *out = TfLiteTensorData(y);
+  for (int run = 0; run < 3; run++) {
+    in[0] = run;
+    OK(TfLiteInterpreterResizeInputTensor(it, 0, (int[]){1, 2}, 2));
+    OK(TfLiteInterpreterInvoke(it));
+    EXPECT(out[0] == 10 * (run + 1) && in == TfLiteTensorData(x) && out == TfLiteTensorData(y));
+  }
+
+  OK(TfLiteInterpreterResizeInputTensor(it, 0, (int[]){2, 2}, 2));
+  FAILS(TfLiteInterpreterInvoke(it), "resize");
+  OK(TfLiteInterpreterAllocateTensors(it));
+  EXPECT(y == TfLiteInterpreterGetOutputTensor(it, 0) && TfLiteTensorNumDims(y) == 2 && TfLiteTensorDim(y, 0) == 2);
+  float values[] = {1, 2, 3, 4};
+  FAILS(TfLiteTensorCopyFromBuffer(x, values, 8), "takes 16 bytes, got 8");
+  OK(TfLiteTensorCopyFromBuffer(x, values, sizeof values));
+  OK(TfLiteInterpreterInvoke(it));
+  OK(TfLiteTensorCopyToBuffer(y, values, sizeof values));
+  EXPECT(values[3] == 60);
+  TfLiteInterpreterDelete(it);
+}
+
+static void failures_have_messages(void) {
+  REFUSED(TfLiteModelCreateFromFileWithErrorReporter("100%s absent", record, message), "100%s absent");
+  REFUSED(TfLiteModelCreateWithErrorReporter(NULL, 8, record, message), "NULL");
+  REFUSED(open_with("missing.tflite", new_options()), "FlexUnheard");
+
+  TfLiteInterpreter* it = open_with("fixed.tflite", new_options());
+  REFUSED(TfLiteInterpreterGetInputTensor(it, -1), "no input -1");
+  REFUSED(TfLiteInterpreterGetSignatureRunner(it, "other"), "other");
+  FAILS(TfLiteInterpreterCancel(it), "EnableCancellation");
+  FAILS(TfLiteInterpreterResizeInputTensor(it, 0, (int[]){-1, 4}, 2), "[-1, 4]");
+  OK(TfLiteInterpreterResizeInputTensor(it, 0, (int[]){1, 5}, 2));
+  FAILS(TfLiteInterpreterAllocateTensors(it), "RESHAPE");
+  OK(TfLiteInterpreterResizeInputTensor(it, 0, (int[]){1, 4}, 2));
+  OK(TfLiteInterpreterAllocateTensors(it));
+  OK(TfLiteInterpreterInvoke(it));
+  TfLiteInterpreterDelete(it);
+  TfLiteInterpreterDelete(NULL);
+}
+
+static void only_the_xnnpack_delegate_is_taken(void) {
+  TfLiteXNNPackDelegateOptions settings = TfLiteXNNPackDelegateOptionsDefault();
+  settings.num_threads = 2;
+  TfLiteDelegate* xnnpack = TfLiteXNNPackDelegateCreate(&settings);
+  TfLiteInterpreterOptions* options = new_options();
+  TfLiteInterpreterOptionsAddDelegate(options, xnnpack);
+  TfLiteInterpreter* it = open_with("quantized.tflite", options);
+  TfLiteQuantizationParams levels = TfLiteTensorQuantizationParams(TfLiteInterpreterGetInputTensor(it, 0));
+  EXPECT(levels.scale == 0.5f && levels.zero_point == 1);
+  TfLiteInterpreterDelete(it);
+  TfLiteXNNPackDelegateDelete(xnnpack);
+
+  void* other[8] = {0};
+  TfLiteInterpreterOptionsAddDelegate(options = new_options(), (TfLiteDelegate*)other);
+  REFUSED(open_with("quantized.tflite", options), "delegate");
+  TfLiteInterpreterOptionsAddBuiltinOp(options = new_options(), 0, scale_registration(), 1, 1);
+  REFUSED(open_with("quantized.tflite", options), "AddBuiltinOp");
+}
+
+static void signatures_share_state_and_outlive_the_interpreter(void) {
+  TfLiteInterpreter* it = open_with("counter.tflite", new_options());
+  EXPECT(TfLiteInterpreterGetSignatureCount(it) == 2 && !strcmp(TfLiteInterpreterGetSignatureKey(it, 1), "read"));
+  TfLiteSignatureRunner* add = TfLiteInterpreterGetSignatureRunner(it, "add");
+  TfLiteSignatureRunner* read = TfLiteInterpreterGetSignatureRunner(it, "read");
+  EXPECT(!strcmp(TfLiteSignatureRunnerGetInputName(add, 0), "amount") && !TfLiteSignatureRunnerGetInputCount(read));
+  TfLiteTensor* amount = TfLiteSignatureRunnerGetInputTensor(add, "amount");
+  EXPECT(amount == TfLiteInterpreterGetInputTensor(it, 0));
+  REFUSED(TfLiteSignatureRunnerGetOutputTensor(add, "sum"), "total");
+
+  OK(TfLiteInterpreterAllocateTensors(it));
+  OK(TfLiteSignatureRunnerAllocateTensors(read));
+  OK(TfLiteTensorCopyFromBuffer(amount, &(float){2}, sizeof(float)));
+  OK(TfLiteSignatureRunnerInvoke(add));
+  OK(TfLiteInterpreterResetVariableTensors(it));
+  TfLiteInterpreterDelete(it);
+  OK(TfLiteSignatureRunnerInvoke(add));
+  OK(TfLiteSignatureRunnerInvoke(add));
+  OK(TfLiteSignatureRunnerInvoke(read));
+  EXPECT(float_at(TfLiteSignatureRunnerGetOutputTensor(read, "total"), 0) == 4);
+  TfLiteSignatureRunnerDelete(add);
+  TfLiteSignatureRunnerDelete(read);
+}
+
+static void strings_have_tensorflow_lites_layout(void) {
+  const struct { int32_t words[3]; char text[4]; } bird = {{1, 12, 16}, {'b', 'i', 'r', 'd'}};
+  TfLiteInterpreter* it = open_with("strings.tflite", new_options());
+  OK(TfLiteInterpreterAllocateTensors(it));
+  OK(TfLiteTensorCopyFromBuffer(TfLiteInterpreterGetInputTensor(it, 0), &bird, sizeof bird));
+  OK(TfLiteInterpreterInvoke(it));
+  const TfLiteTensor* picked = TfLiteInterpreterGetOutputTensor(it, 0);
+  EXPECT(TfLiteTensorByteSize(picked) == sizeof bird && !memcmp(TfLiteTensorData(picked), &bird, sizeof bird));
+  TfLiteInterpreterDelete(it);
+}
+
+static void runs_a_registered_operator(void) {
+  TfLiteInterpreterOptions* options = new_options();
+  TfLiteInterpreterOptionsAddCustomOp(options, "Scale", scale_registration(), 1, 1);
+  TfLiteInterpreter* it = open_with("custom.tflite", options);
+  const TfLiteTensor* y = TfLiteInterpreterGetOutputTensor(it, 0);
+  // Going back to a shape reuses its plan, and the operator must still be prepared for it.
+  for (int run = 0; run < 4; run++) {
+    int size = 2 + run % 2;
+    OK(TfLiteInterpreterResizeInputTensor(it, 0, &size, 1));
+    OK(TfLiteInterpreterAllocateTensors(it));
+    EXPECT(TfLiteTensorDim(y, 0) == size);
+    OK(TfLiteTensorCopyFromBuffer(TfLiteInterpreterGetInputTensor(it, 0), (float[]){1, 2, 3}, size * sizeof(float)));
+    OK(TfLiteInterpreterInvoke(it));
+    EXPECT(float_at(y, size - 1) == 3 * size);
+  }
+  OK(TfLiteInterpreterResizeInputTensor(it, 0, (int[]){2, 2}, 2));
+  FAILS(TfLiteInterpreterAllocateTensors(it), "prepare");
+  TfLiteInterpreterDelete(it);
+}
+
+static atomic_int outcome = -1;
+
+static void* invoke(void* interpreter) {
+  outcome = TfLiteInterpreterInvoke(interpreter);
+  return NULL;
+}
+
+static void cancel_stops_an_endless_loop(void) {
+  TfLiteInterpreterOptions* options = new_options();
+  OK(TfLiteInterpreterOptionsEnableCancellation(options, true));
+  TfLiteInterpreter* it = open_with("endless.tflite", options);
+  OK(TfLiteInterpreterAllocateTensors(it));
+  OK(TfLiteTensorCopyFromBuffer(TfLiteInterpreterGetInputTensor(it, 0), &(bool){true}, 1));
+  pthread_t runner;
+  pthread_create(&runner, NULL, invoke, it);
+  for (; outcome < 0; usleep(1000)) OK(TfLiteInterpreterCancel(it));
+  pthread_join(runner, NULL);
+  EXPECT(outcome == kTfLiteCancelled);
+  TfLiteInterpreterDelete(it);
+}
+
+int main(void) {
+  void (*tests[])(void) = {
+      tensors_keep_their_addresses,         failures_have_messages,
+      only_the_xnnpack_delegate_is_taken,   signatures_share_state_and_outlive_the_interpreter,
+      strings_have_tensorflow_lites_layout, runs_a_registered_operator,
+      cancel_stops_an_endless_loop,
+  };
+  const size_t count = sizeof tests / sizeof *tests;
+  for (size_t i = 0; i < count; i++) tests[i]();
+  printf("%zu passed, 0 failed\n", count);
+}

@@ -1,0 +1,84 @@
+// A custom operator as apps write them for TensorFlow Lite, which reads the structs of its common.h directly.
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "tensorflow/lite/c/c_api.h"
+
+typedef struct {
+  int size;
+  int data[];
+} TfLiteIntArray;
+
+TfLiteIntArray* TfLiteIntArrayCopy(const TfLiteIntArray*);
+
+struct TfLiteTensor {
+  TfLiteType type;
+  float* data;
+  TfLiteIntArray* dims;
+  TfLiteQuantizationParams params;
+  int allocation_type;
+  size_t bytes;
+  const void* allocation;
+  const char* name;
+  TfLiteDelegate* delegate;
+  int buffer_handle;
+  bool data_is_stale, is_variable;
+  struct {
+    int type;
+    void* params;
+  } quantization;
+  void* sparsity;
+  const TfLiteIntArray* dims_signature;
+};
+
+typedef struct {
+  TfLiteIntArray *inputs, *outputs, *intermediates, *temporaries;
+  void* user_data;
+} TfLiteNode;
+
+typedef struct TfLiteContext {
+  size_t tensors_size;
+  void* GetExecutionPlan;
+  TfLiteTensor* tensors;
+  void* impl;
+  TfLiteStatus (*ResizeTensor)(struct TfLiteContext*, TfLiteTensor*, TfLiteIntArray*);
+  void (*ReportError)(struct TfLiteContext*, const char*, ...);
+} TfLiteContext;
+
+struct TfLiteRegistration {
+  void* (*init)(TfLiteContext*, const char* options, size_t size);
+  void (*free)(TfLiteContext*, void* user_data);
+  TfLiteStatus (*prepare)(TfLiteContext*, TfLiteNode*);
+  TfLiteStatus (*invoke)(TfLiteContext*, TfLiteNode*);
+};
+
+static void* init(TfLiteContext* context, const char* options, size_t size) {
+  (void)context;
+  return memcpy(malloc(size), options, size);
+}
+
+static void release(TfLiteContext* context, void* factor) {
+  (void)context;
+  free(factor);
+}
+
+static TfLiteStatus prepare(TfLiteContext* context, TfLiteNode* node) {
+  const TfLiteTensor* x = &context->tensors[node->inputs->data[0]];
+  if (x->dims->size != 1) {
+    context->ReportError(context, "wants rank 1, got %d", x->dims->size);
+    return kTfLiteError;
+  }
+  return context->ResizeTensor(context, &context->tensors[node->outputs->data[0]], TfLiteIntArrayCopy(x->dims));
+}
+
+static TfLiteStatus invoke(TfLiteContext* context, TfLiteNode* node) {
+  const TfLiteTensor *x = &context->tensors[node->inputs->data[0]], *y = &context->tensors[node->outputs->data[0]];
+  for (size_t i = 0; i < y->bytes / sizeof(float); i++) y->data[i] = x->data[i] * *(float*)node->user_data;
+  return kTfLiteOk;
+}
+
+const TfLiteRegistration* scale_registration(void) {
+  static const TfLiteRegistration registration = {init, release, prepare, invoke};
+  return &registration;
+}
