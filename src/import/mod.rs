@@ -4,6 +4,8 @@
 pub(crate) mod archive;
 pub(crate) mod flatbuffer;
 pub(crate) mod flexbuffer;
+#[cfg(feature = "graphdef")]
+pub(crate) mod graphdef;
 #[cfg(feature = "tfjs-weights")]
 pub(crate) mod tfjs_weights;
 pub(crate) mod tflite;

@@ -27,6 +27,7 @@ use crate::view::{Label, TensorView};
 ///
 /// Calls apply to the selected entry point, which at first is the primary graph. Inputs start as zeros.
 pub struct Interpreter {
+    model: Model,
     /// The entry points that have been selected so far.
     entries: Vec<Entry>,
     selected: usize,
@@ -44,14 +45,22 @@ impl Interpreter {
 
     fn create(model: &Model, options: &InterpreterOptions, setup: Setup) -> Result<Self> {
         let InterpreterOptions { signature, feeds, fetches, resolver, .. } = options;
-        let (mut linker, mut engine) = (Linker::new(model, resolver), Engine::new(setup, Vec::new()));
         let mut budget = model.budget();
         let _scope = budget.enter();
+        #[cfg(feature = "graphdef")]
+        let lowered = model.lowered_for(feeds, fetches)?;
+        #[cfg(not(feature = "graphdef"))]
+        let lowered = None;
+        let (linked, feeds, fetches) =
+            lowered.as_ref().map_or((model, &feeds[..], &fetches[..]), |cut| (cut, &[], &[]));
+        let (mut linker, mut engine) = (Linker::new(linked, resolver), Engine::new(setup, Vec::new()));
         let entry = Entry::new(&mut linker, &mut engine, signature.as_deref(), feeds, fetches)?;
+        let token = CancelToken(engine.cancelled.clone());
         Ok(Self {
+            model: model.clone(),
             entries: vec![entry],
             selected: 0,
-            token: CancelToken(engine.cancelled.clone()),
+            token,
             engine,
             linker,
             budget: model.budget(),
@@ -60,7 +69,7 @@ impl Interpreter {
 
     /// The model that this runs.
     pub fn model(&self) -> &Model {
-        &self.linker.model
+        &self.model
     }
 
     /// How many threads an invoke may use.

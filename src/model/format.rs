@@ -11,5 +11,9 @@ pub(super) fn import(bytes: &Bytes, _files: &dyn Companions, _options: &ModelOpt
     if tflite::is_tflite(bytes) {
         return Ok(Model::with_file(tflite::import(bytes)?, Some(bytes.clone())));
     }
+    #[cfg(feature = "graphdef")]
+    if let Some(program) = crate::import::graphdef::read(bytes, _files)? {
+        return Model::of_program(program, bytes);
+    }
     Err(err!(UnknownFormat, "these {} bytes are in no model format that this build of Serin reads", bytes.len()))
 }

@@ -3,6 +3,8 @@
 mod format;
 mod info;
 mod key;
+#[cfg(feature = "graphdef")]
+mod lowered;
 mod options;
 mod variants;
 
@@ -39,6 +41,41 @@ struct Shared {
     variants: Variants,
     weights: Arc<WeightCache>,
     budget: Budget,
+    version: Option<String>,
+    #[cfg(feature = "graphdef")]
+    lowerings: Option<lowered::Lowerings>,
+}
+
+impl Shared {
+    fn new(graph: Graph, file: Option<Bytes>) -> Self {
+        let main = &graph.subgraphs[0];
+        let describe = |ids: &[ValueId]| ids.iter().map(|&id| TensorInfo::new(main, id)).collect();
+        let (inputs, outputs) = (describe(&main.inputs), describe(&main.outputs));
+        let primary = Signature { name: String::new(), subgraph: 0, inputs, outputs };
+        let signatures = graph.signatures.iter().map(|signature| {
+            let subgraph = &graph.subgraphs[signature.subgraph];
+            let describe = |ends: &[(String, ValueId)]| {
+                ends.iter().map(|(name, id)| TensorInfo::new(subgraph, *id).named(name)).collect()
+            };
+            let (inputs, outputs) = (describe(&signature.inputs), describe(&signature.outputs));
+            Signature { name: signature.name.clone(), subgraph: signature.subgraph, inputs, outputs }
+        });
+        let (signatures, variants) = (signatures.collect(), Variants::new(&graph));
+        Self {
+            graph,
+            file,
+            primary,
+            signatures,
+            variants,
+            weights: Arc::default(),
+            budget: Budget::current(),
+            version: None,
+            #[cfg(feature = "pipeline")]
+            files: Default::default(),
+            #[cfg(feature = "graphdef")]
+            lowerings: None,
+        }
+    }
 }
 
 impl Model {
@@ -81,6 +118,11 @@ impl Model {
         &self.0.primary.outputs
     }
 
+    /// For a TensorFlow graph, the format's versions as `producer.minConsumer`, such as `1395.12`.
+    pub fn version(&self) -> Option<&str> {
+        self.0.version.as_deref()
+    }
+
     /// The named entry points. Many models have none.
     pub fn signatures(&self) -> &[Signature] {
         &self.0.signatures
@@ -115,6 +157,10 @@ impl Model {
     /// The tensor of the primary graph with this name.
     pub fn tensor(&self, name: &str) -> Result<TensorInfo> {
         let graph = &self.graph().subgraphs[0];
+        #[cfg(feature = "graphdef")]
+        if let (None, Some(lowerings)) = (find_value(graph, name), &self.0.lowerings) {
+            return lowerings.tensor(name);
+        }
         let id = find_value(graph, name).ok_or_else(|| err!(NotFound, "there is no tensor '{}'", name.escape_debug()));
         Ok(TensorInfo::new(graph, id?))
     }
@@ -156,30 +202,7 @@ impl Model {
     }
 
     fn with_file(graph: Graph, file: Option<Bytes>) -> Self {
-        let main = &graph.subgraphs[0];
-        let describe = |ids: &[ValueId]| ids.iter().map(|&id| TensorInfo::new(main, id)).collect();
-        let (inputs, outputs) = (describe(&main.inputs), describe(&main.outputs));
-        let primary = Signature { name: String::new(), subgraph: 0, inputs, outputs };
-        let signatures = graph.signatures.iter().map(|signature| {
-            let subgraph = &graph.subgraphs[signature.subgraph];
-            let describe = |ends: &[(String, ValueId)]| {
-                ends.iter().map(|(name, id)| TensorInfo::new(subgraph, *id).named(name)).collect()
-            };
-            let (inputs, outputs) = (describe(&signature.inputs), describe(&signature.outputs));
-            Signature { name: signature.name.clone(), subgraph: signature.subgraph, inputs, outputs }
-        });
-        let (signatures, variants) = (signatures.collect(), Variants::new(&graph));
-        Self(Arc::new(Shared {
-            graph,
-            #[cfg(feature = "pipeline")]
-            files: Default::default(),
-            file,
-            primary,
-            signatures,
-            variants,
-            weights: Arc::default(),
-            budget: Budget::current(),
-        }))
+        Self(Arc::new(Shared::new(graph, file)))
     }
 
     pub(crate) fn graph(&self) -> &Graph {

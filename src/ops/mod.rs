@@ -11,6 +11,8 @@ pub(crate) mod conv;
 pub(crate) mod conv3d;
 pub(crate) mod cumulative;
 pub(crate) mod detection;
+#[cfg(any(feature = "graphdef", feature = "keras"))]
+pub(crate) mod einsum;
 pub(crate) mod elementwise;
 pub(crate) mod embedding;
 pub(crate) mod fully_connected;
@@ -37,6 +39,8 @@ pub(crate) mod select;
 pub(crate) mod signal;
 pub(crate) mod skip_gram;
 pub(crate) mod softmax;
+#[cfg(feature = "graphdef")]
+pub(crate) mod tensorflow;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(feature = "text-classifier")]

@@ -21,8 +21,16 @@ pub(super) fn fold_constants(graph: &mut Subgraph, setup: &Setup) {
 
 /// Gives a shape to each value whose shape follows from those of the inputs, and folds what that makes constant.
 pub(super) fn infer_shapes(graph: &mut Subgraph, setup: &Setup) -> Result<()> {
-    for node in std::mem::take(&mut graph.nodes) {
+    let mut pending: Vec<Node> = graph.nodes.drain(..).rev().collect();
+    while let Some(node) = pending.pop() {
         let shapes = infer(&node, graph, setup).map_err(|error| error.within(&node.origin))?;
+        #[cfg(any(feature = "graphdef", feature = "keras"))]
+        if let Some(einsum) = node.op_as::<crate::ops::einsum::Einsum>().filter(|_| shapes.is_some()) {
+            let done = graph.nodes.len();
+            einsum.expand(graph, &node.present_inputs().collect::<Vec<_>>(), node.outputs[0], &node.origin)?;
+            pending.extend(graph.nodes.drain(done..).rev());
+            continue;
+        }
         if is_foldable(&node, graph) && fold(&node, shapes.as_deref(), graph, setup) {
             continue;
         }

@@ -2,6 +2,7 @@
 
 use std::ffi::c_char;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, RwLock, TryLockError, TryLockResult};
 
 use engine::{CancelToken, Interpreter, TensorInfo};
@@ -22,6 +23,32 @@ pub struct SerinInterpreter {
     counts: [AtomicUsize; 2],
     /// The token that the invoke in progress obeys.
     token: Mutex<CancelToken>,
+    /// Closes when the last invoke in the background has let go of the handle.
+    background: Mutex<Option<Receiver<()>>>,
+}
+
+impl SerinInterpreter {
+    /// Enters the interpreter, tells `started` whether that worked, and if so invokes and gives the status.
+    ///
+    /// # Safety
+    /// `handle` is live until `started` is told. It comes as a pointer, since it may be freed as this call ends.
+    pub(crate) unsafe fn invoke_once_started(
+        handle: *const Self,
+        token: &CancelToken,
+        started: &Sender<Result<()>>,
+    ) -> Option<SerinStatus> {
+        // Declared first, so dropped last.
+        let (_running, ended) = mpsc::channel();
+        // SAFETY: by the caller's word, and after that because freeing waits for `ended`.
+        let handle = unsafe { &*handle };
+        let mut session = entered(handle.session.try_write()).map_err(|busy| started.send(Err(busy))).ok()?;
+        *lock(&handle.token) = token.clone();
+        *lock(&handle.background) = Some(ended);
+        started.send(Ok(())).ok()?;
+        let status = guard(|| Ok(session.interpreter.invoke_with(token)?));
+        *lock(&handle.token) = session.interpreter.cancel_token();
+        Some(status)
+    }
 }
 
 /// The interpreter, and what its views and descriptions point into.
@@ -126,15 +153,22 @@ pub extern "C" fn serin_interpreter_create(
             let token = Mutex::new(interpreter.cancel_token());
             let mut session = Session { interpreter, entries: Vec::new(), selected: 0 };
             let counts = session.follow_selection().map(AtomicUsize::new);
-            Ok(SerinInterpreter { session: RwLock::new(session), counts, token })
+            Ok(SerinInterpreter { session: RwLock::new(session), counts, token, background: Mutex::default() })
         })
     })
 }
 
-/// Frees the interpreter and stops its workers.
+/// Frees the interpreter and stops its workers. It cancels an invoke in the background, and waits for it.
 #[unsafe(no_mangle)]
-pub extern "C" fn serin_interpreter_free(interpreter: Option<Box<SerinInterpreter>>) {
-    free(interpreter);
+pub unsafe extern "C" fn serin_interpreter_free(interpreter: *mut SerinInterpreter) {
+    // SAFETY: the caller passes a live handle or NULL.
+    let Some(handle) = (unsafe { interpreter.as_ref() }) else { return };
+    if let Some(ended) = lock(&handle.background).take() {
+        lock(&handle.token).cancel();
+        ended.into_iter().for_each(drop);
+    }
+    // SAFETY: the handle came from a box, and nothing else uses it now.
+    free(Some(unsafe { Box::from_raw(interpreter) }));
 }
 
 /// Selects the signature that later calls apply to, or with NULL the primary graph.

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod arguments;
+mod background;
 mod cancel;
 mod dtypes;
 mod info;
@@ -15,6 +16,7 @@ mod interpreter_options;
 #[cfg(feature = "jni")]
 mod jni;
 mod limits;
+mod load;
 mod logging;
 mod model;
 mod node;

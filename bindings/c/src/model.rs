@@ -22,13 +22,14 @@ pub struct SerinModel {
     primary: OnceLock<SignatureInfos>,
     signatures: OnceLock<Vec<SignatureInfos>>,
     metadata_names: OnceLock<Vec<CString>>,
+    version: OnceLock<CString>,
     constants: Mutex<BTreeMap<String, SerinTensor>>,
 }
 
 impl SerinModel {
     pub(crate) fn new(model: Model) -> Self {
-        let (primary, signatures, metadata_names, constants) = Default::default();
-        Self { model, primary, signatures, metadata_names, constants }
+        let (primary, signatures, metadata_names, version, constants) = Default::default();
+        Self { model, primary, signatures, metadata_names, version, constants }
     }
 }
 
@@ -58,7 +59,7 @@ pub extern "C" fn serin_model_options_create(out: Option<&mut *mut SerinModelOpt
     guard(|| create(out, || Ok(SerinModelOptions::default())))
 }
 
-/// Names the file that holds the weights, for formats that keep them apart from the graph.
+/// Gives the path or the URL of the file that holds or lists the weights, for formats that keep them apart from the graph.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn serin_model_options_set_weights(
     options: Option<&mut SerinModelOptions>,
@@ -180,6 +181,14 @@ pub extern "C" fn serin_model_limit(
     out: Option<&mut u64>,
 ) -> SerinStatus {
     guard(|| give(out, || Ok(required(model, "model")?.model.limit(limits::limit(limit)?))))
+}
+
+/// For a TensorFlow graph, the format's versions as `producer.minConsumer`. It is empty for other models.
+#[unsafe(no_mangle)]
+pub extern "C" fn serin_model_version(model: Option<&SerinModel>) -> *const c_char {
+    model
+        .map_or(c"", |handle| handle.version.get_or_init(|| c_string(handle.model.version().unwrap_or_default())))
+        .as_ptr()
 }
 
 /// The number of named entry points. Many models have none.

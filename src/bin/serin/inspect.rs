@@ -67,6 +67,9 @@ fn problems(model: &Model) -> BTreeSet<String> {
 impl Findings<'_> {
     fn print(&self, out: &mut dyn Write) -> io::Result<()> {
         let model = self.model;
+        if let Some(version) = model.version() {
+            writeln!(out, "GraphDef version {version}")?;
+        }
         print_tensors(out, "Inputs", model.inputs())?;
         print_tensors(out, "Outputs", model.outputs())?;
         for signature in model.signatures() {
@@ -106,6 +109,7 @@ impl Findings<'_> {
         let metadata =
             model.metadata_names().map(|name| json!({"name": name, "bytes": model.metadata(name).map(<[u8]>::len)}));
         let mut findings = json!({
+            "version": model.version(),
             "inputs": describe(model.inputs()),
             "outputs": describe(model.outputs()),
             "signatures": Value::from_iter(signatures),

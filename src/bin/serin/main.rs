@@ -7,6 +7,7 @@ mod bench;
 mod export;
 mod inspect;
 mod npz;
+mod remote;
 mod report;
 mod run;
 mod setup;

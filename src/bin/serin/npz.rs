@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use flate2::bufread::DeflateDecoder;
 use npyz::{Endianness, NpyHeader, Order, TypeChar};
+use rawzip::path::EntryPath;
 use rawzip::{CompressionMethod, ZipArchive, ZipArchiveWriter};
 use serin::ndarray::{ArrayViewD, ShapeBuilder};
 use serin::{DType, TensorBuf, TensorView};
@@ -109,7 +110,10 @@ pub fn write(path: &Path, arrays: &[(String, TensorView<'_>)]) -> Result<()> {
     let mut archive = ZipArchiveWriter::new(Vec::new());
     for (name, array) in arrays {
         let bytes = encode_array(array).with_context(|| format!("cannot save {name:?}"))?;
-        let (mut entry, config) = archive.new_file(format!("{name}.npy").as_str()).start()?;
+        // The conformant form would take the `top:` of `top:1` for a drive, and drop it.
+        let file = format!("{name}.npy");
+        let file = if file.is_ascii() { EntryPath::verbatim(file.into_bytes()) } else { EntryPath::conformant(file) };
+        let (mut entry, config) = archive.new_file(file).start()?;
         let mut writer = config.wrap(&mut entry);
         writer.write_all(&bytes)?;
         let (_, descriptor) = writer.finish()?;

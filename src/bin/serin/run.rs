@@ -57,6 +57,7 @@ fn keys(interpreter: &Interpreter) -> Vec<String> {
     let names = || interpreter.outputs().iter().map(|output| output.name());
     let is_safe = |name: &str| {
         name.len() < 1024
+            && (name.is_ascii() || !name.contains(':'))
             && !name.contains(|c: char| c == '\\' || c.is_control())
             && name.split('/').all(|part| !matches!(part, "" | "." | ".."))
     };

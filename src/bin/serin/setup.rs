@@ -6,9 +6,11 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serin::{Interpreter, InterpreterOptions, Key, Limit, Model, ModelOptions, TensorBuf};
 
+use crate::remote::RemoteArgs;
+
 #[derive(Args)]
 pub struct ModelArgs {
-    /// The model's file.
+    /// The model's file or URL.
     pub model: PathBuf,
     /// The weights, for a format that keeps them in a file of their own.
     #[arg(long, value_name = "FILE")]
@@ -16,6 +18,11 @@ pub struct ModelArgs {
     /// Change a limit: FileBytes, Nodes, Rank, Elements, Nesting, MemoryBytes, ImagePixels or ArchiveBytes.
     #[arg(long, value_name = "NAME=N", value_parser = parse_limit)]
     limit: Vec<(Limit, u64)>,
+    /// The folder or URL of a TF.js model's shards, if they are not beside it.
+    #[arg(long, value_name = "FOLDER")]
+    weight_prefix: Option<String>,
+    #[command(flatten)]
+    remote: RemoteArgs,
 }
 
 fn parse_limit(text: &str) -> Result<(Limit, u64)> {
@@ -33,7 +40,11 @@ impl ModelArgs {
         for &(limit, value) in &self.limit {
             options.limit(limit, value);
         }
-        Ok(options.load_file(&self.model)?)
+        if let Some(prefix) = &self.weight_prefix {
+            options.weight_prefix(prefix);
+        }
+        let _bar = self.remote.apply(&mut options);
+        Ok(self.model.to_str().map_or_else(|| options.load_file(&self.model), |url| options.load_url(url))?)
     }
 }
 

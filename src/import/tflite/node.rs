@@ -166,6 +166,10 @@ fn read_node(
     (codes, subgraphs): (&[Code], &[Table<'_>]),
 ) -> Result<()> {
     let (inputs, outputs) = origin.wiring.clone().unwrap_or_default();
+    #[cfg(feature = "graphdef")]
+    if code.is_custom && code.name.starts_with("Flex") {
+        return crate::import::graphdef::flex::import(graph, origin, inputs, outputs);
+    }
     let mut reader = NodeReader {
         options: builtin_options(table)?,
         inputs,
@@ -193,7 +197,7 @@ fn advice(code: &Code) -> &'static str {
     match code {
         Code { is_custom: false, .. } => "Serin lacks this builtin operator: convert without it, or register your own",
         Code { name, .. } if name.starts_with("Flex") => {
-            "this build lacks this TensorFlow operator: convert with builtins only, or register your own"
+            "this TensorFlow operator needs a build with the `graphdef` feature, or your own code for it"
         }
         _ => "this is a custom operator: register its code with the interpreter's resolver",
     }

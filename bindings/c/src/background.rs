@@ -1,0 +1,80 @@
+//! Loads and invokes that run on a thread of their own, and end in a callback.
+
+use std::ffi::{c_char, c_void};
+use std::sync::mpsc;
+use std::{ptr, thread};
+
+use crate::arguments::{UserData, required, text};
+use crate::cancel::SerinCancelToken;
+use crate::interpreter::SerinInterpreter;
+use crate::load::owned;
+use crate::model::{SerinModel, SerinModelOptions};
+use crate::status::*;
+
+/// Ends a load, on the thread that did it. On success it owns `model`; otherwise that is NULL, and
+/// `serin_last_error` has the message.
+pub type SerinLoadCompletion =
+    Option<unsafe extern "C" fn(user_data: *mut c_void, status: SerinStatus, model: *mut SerinModel)>;
+
+/// Ends an invoke, on the thread that did it, where `serin_last_error` has any message. It may use the interpreter,
+/// or free it.
+pub type SerinInvokeCompletion = Option<unsafe extern "C" fn(user_data: *mut c_void, status: SerinStatus)>;
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
+    let thread = thread::Builder::new().name("serin-task".to_owned()).spawn(work);
+    thread.map(drop).map_err(|error| Failure(SERIN_OUT_OF_MEMORY, format!("cannot start a thread: {error}")))
+}
+
+/// Starts `serin_model_create_from_url` in the background. If this call succeeds, `completion` is called exactly once.
+/// The options and the token may be freed at once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn serin_model_create_async(
+    url: *const c_char,
+    options: Option<&SerinModelOptions>,
+    token: Option<&SerinCancelToken>,
+    completion: SerinLoadCompletion,
+    user_data: *mut c_void,
+) -> SerinStatus {
+    guard(|| {
+        // SAFETY: the caller passes a string or NULL.
+        let (url, completion) = (unsafe { text(url, "url") }?.to_owned(), required(completion, "completion")?);
+        let ((options, token), user_data) = (owned(options, token), UserData(user_data, None));
+        spawn(move || {
+            let (user_data, mut model) = (user_data, ptr::null_mut());
+            let status = guard(|| {
+                model = Box::into_raw(Box::new(SerinModel::new(options.load_url_with(&url, &token)?)));
+                drop(options);
+                Ok(())
+            });
+            // SAFETY: the app gave this function for this pointer.
+            unsafe { completion(user_data.0, status, model) }
+        })
+    })
+}
+
+/// Starts an invoke in the background, until whose end the interpreter is busy. If this call succeeds, `completion` is
+/// called exactly once. The invoke is cancelled by `token`, which may be NULL, by `serin_interpreter_cancel`, or by
+/// freeing the interpreter.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn serin_interpreter_invoke_async(
+    interpreter: *mut SerinInterpreter,
+    token: Option<&SerinCancelToken>,
+    completion: SerinInvokeCompletion,
+    user_data: *mut c_void,
+) -> SerinStatus {
+    guard(|| {
+        // SAFETY: the caller passes a live handle or NULL. Freeing it waits for `invoke_once_started` to return.
+        let handle: &'static SerinInterpreter = required(unsafe { interpreter.as_ref() }, "interpreter")?;
+        let (completion, user_data) = (required(completion, "completion")?, UserData(user_data, None));
+        let (token, (started, has_started)) = (owned(None, token).1, mpsc::channel());
+        spawn(move || {
+            let user_data = user_data;
+            // SAFETY: the handle lives until it has been told of the start, and then until the invoke ends.
+            if let Some(status) = unsafe { SerinInterpreter::invoke_once_started(handle, &token, &started) } {
+                // SAFETY: the app gave this function for this pointer.
+                unsafe { completion(user_data.0, status) }
+            }
+        })?;
+        has_started.recv().unwrap_or_else(|_| Err(Failure(SERIN_INTERNAL, "the invoke's thread ended".to_owned())))
+    })
+}

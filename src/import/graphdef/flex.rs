@@ -1,0 +1,58 @@
+//! TensorFlow operators within a `.tflite` file.
+
+use std::sync::Arc;
+
+use prost::Message;
+
+use super::builder::Builder;
+use super::proto::NodeDef;
+use super::rows;
+use crate::error::{ErrorKind, Result, ensure, err};
+use crate::graph::{Node, Origin, Subgraph, ValueId};
+use crate::import::flexbuffer::Flex;
+use crate::ops::missing::Missing;
+use crate::ops::movement::Identity;
+
+/// Appends the nodes of a Flex operator, whose options are its name and its encoded node.
+pub(crate) fn import(
+    graph: &mut Subgraph,
+    origin: &Arc<Origin>,
+    inputs: Vec<Option<ValueId>>,
+    outputs: Vec<ValueId>,
+) -> Result<()> {
+    let node_count = graph.nodes.len();
+    match lower(graph, origin, &inputs.iter().flatten().copied().collect::<Vec<_>>(), &outputs) {
+        Err(error) if error.kind() == ErrorKind::Unsupported => {
+            graph.nodes.truncate(node_count);
+            graph.nodes.push(Node {
+                op: Arc::new(Missing { reason: error.to_string() }),
+                inputs,
+                outputs,
+                origin: origin.clone(),
+            });
+            Ok(())
+        }
+        result => result,
+    }
+}
+
+fn lower(graph: &mut Subgraph, origin: &Arc<Origin>, inputs: &[ValueId], outputs: &[ValueId]) -> Result<()> {
+    let options = Flex::root(origin.options.as_deref().unwrap_or_default()).and_then(|root| root.list(Flex::bytes));
+    let options = options.unwrap_or_default();
+    let def = options.get(1).and_then(|&encoded| NodeDef::decode(encoded).ok());
+    let mut def = def.ok_or_else(|| err!(Unsupported, "its options hold no TensorFlow node"))?;
+    def.op = origin.kind.trim_start_matches("Flex").to_owned();
+    // Their flows are lists here, and the file declares them as floats.
+    ensure!(!def.op.starts_with("TensorArray"), Unsupported, "convert the model with TensorFlow 2's control flow");
+    let results = rows::import(&mut Builder { graph, def: &def, inputs, origin: origin.clone() })?;
+    let (wanted, count) = (outputs.len(), results.len());
+    // Some have outputs that serve only training.
+    let is_unneeded = def.op.starts_with("FusedBatchNorm");
+    ensure!(wanted <= count || is_unneeded, InvalidModel, "wants {count} outputs, got {wanted}");
+    for (index, &output) in outputs.iter().enumerate() {
+        let result = results.get(index).or(inputs.get(3)).copied();
+        let op = Arc::new(Identity);
+        graph.nodes.push(Node { op, inputs: vec![result], outputs: vec![output], origin: origin.clone() });
+    }
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! Fourier transforms of any length, along the last axis.
+
+use crate::error::{Result, ensure, err};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::fft::Fft;
+use crate::tensor::{DType, try_filled};
+
+const MAX_LEN: usize = 1 << 22;
+
+type Complex = [f32; 2];
+
+/// Inputs: the signals, and if either side is `real` the length to cut or pad the real side to.
+#[derive(Clone, Copy)]
+pub(crate) struct Fourier {
+    pub inverse: bool,
+    /// Whether the signals in time are real, and so their spectra hold only the lower half.
+    pub real: bool,
+}
+
+impl Operator for Fourier {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let Self { inverse, real } = *self;
+        let dtype = |is_real| if is_real { DType::F32 } else { DType::Complex64 };
+        cx.expect_arity(1 + usize::from(real)..=1 + usize::from(real), 1)?;
+        cx.expect_output(0, dtype(real && inverse))?;
+        let mut shape = cx.input_of(0, &[dtype(real && !inverse)])?.shape.clone();
+        let last = shape.last_mut().ok_or_else(|| err!(ShapeMismatch, "a scalar has no Fourier transform"))?;
+        let (input_len, len) = (*last, if real { super::count(cx.int(1)?)? } else { *last });
+        ensure!(len <= MAX_LEN, LimitExceeded, "the length {len} is past the limit of {MAX_LEN}");
+        let output_len = if real && !inverse && len > 0 { len / 2 + 1 } else { len };
+        *last = output_len;
+        if shape.contains(&0) {
+            return Ok(Prepared::new(shape, |_| Ok(())));
+        }
+        let signals = shape.checked_elements()? / output_len;
+        let mut transform = Transform::new(cx, len)?;
+        Ok(Prepared::new(shape, move |io| {
+            let (input, output) = (io.input::<f32>(0), io.output::<f32>(0));
+            // The inverse is the conjugate of the conjugate's transform, over the length.
+            let read = |signal: usize, at: usize| {
+                let mirrored = real && inverse && at > len / 2;
+                let at = if mirrored { len - at } else { at };
+                match signal * input_len + at {
+                    _ if at >= input_len => [0.0; 2],
+                    at if real && !inverse => [input[at], 0.0],
+                    at => [input[2 * at], if inverse && !mirrored { -input[2 * at + 1] } else { input[2 * at + 1] }],
+                }
+            };
+            let mut write = |signal: usize, at: usize, [re, im]: Complex| match signal * output_len + at {
+                at if real && inverse => output[at] = re / len as f32,
+                at if inverse => (output[2 * at], output[2 * at + 1]) = (re / len as f32, -im / len as f32),
+                at => (output[2 * at], output[2 * at + 1]) = (re, im),
+            };
+            transform.run(signals, output_len, &read, &mut write);
+            Ok(())
+        }))
+    }
+}
+
+/// The forward transform. A length that is no power of two becomes a convolution with a chirp, after Bluestein.
+struct Transform {
+    fft: Fft,
+    len: usize,
+    /// The chirp, and the spectrum of its conjugate; both empty for a power of two.
+    chirp: Vec<Complex>,
+    filter: Vec<Complex>,
+    /// One signal in each column.
+    matrix: Vec<Complex>,
+    work: Vec<f32>,
+}
+
+impl Transform {
+    fn new(cx: &Prepare<'_>, len: usize) -> Result<Self> {
+        let size = if len.is_power_of_two() { len } else { (2 * len - 1).next_power_of_two() };
+        let fft = Fft::new(cx.isa(), size)?;
+        let (matrix, mut work) = (try_filled(size * fft.batch(), [0.0; 2])?, try_filled(fft.work_bytes(), 0.0)?);
+        let (mut chirp, mut filter) = (Vec::new(), Vec::new());
+        if size != len {
+            filter = try_filled(size, [0.0; 2])?;
+            for at in 0..len {
+                let angle = std::f64::consts::PI * ((at as u64).pow(2) % (2 * len as u64)) as f64 / len as f64;
+                let (cos, sin) = (libm::cos(angle) as f32, libm::sin(angle) as f32);
+                chirp.push([cos, -sin]);
+                filter[at] = [cos / size as f32, sin / size as f32];
+                filter[(size - at) % size] = filter[at];
+            }
+            fft.columns(&mut filter, &mut work);
+        }
+        Ok(Self { fft, len, chirp, filter, matrix, work })
+    }
+
+    fn run(
+        &mut self,
+        signals: usize,
+        kept: usize,
+        read: &dyn Fn(usize, usize) -> Complex,
+        write: &mut dyn FnMut(usize, usize, Complex),
+    ) {
+        let Self { fft, len, chirp, filter, matrix, work } = self;
+        let size = filter.len().max(*len);
+        let chirped = |value, at: usize| chirp.get(at).map_or(value, |&factor| multiply(value, factor));
+        for first in (0..signals).step_by(fft.batch()) {
+            let width = fft.batch().min(signals - first);
+            let matrix = &mut matrix[..size * width];
+            for (index, value) in matrix.iter_mut().enumerate() {
+                let at = index / width;
+                *value = if at < *len { chirped(read(first + index % width, at), at) } else { [0.0; 2] };
+            }
+            fft.columns(matrix, work);
+            if !filter.is_empty() {
+                for (row, &factor) in matrix.chunks_exact_mut(width).zip(filter.iter()) {
+                    row.iter_mut().for_each(|value| *value = conjugate(multiply(*value, factor)));
+                }
+                fft.columns(matrix, work);
+                matrix.iter_mut().for_each(|value| *value = conjugate(*value));
+            }
+            for (index, &value) in matrix[..kept * width].iter().enumerate() {
+                write(first + index % width, index / width, chirped(value, index / width));
+            }
+        }
+    }
+}
+
+fn multiply([a, b]: Complex, [c, d]: Complex) -> Complex {
+    [a * c - b * d, a * d + b * c]
+}
+
+fn conjugate([re, im]: Complex) -> Complex {
+    [re, -im]
+}

@@ -1,0 +1,162 @@
+//! Resampling float images, `[batch, height, width, channels]`, at places that are data.
+
+use super::position;
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::tensor::{DType, Shape};
+
+/// One image.
+#[derive(Clone, Copy)]
+struct Picture<'a> {
+    values: &'a [f32],
+    height: usize,
+    width: usize,
+    channels: usize,
+    /// The value of everything around it.
+    outside: f32,
+}
+
+impl Picture<'_> {
+    fn of(values: &[f32], [_, height, width, channels]: [usize; 4], index: usize, outside: f32) -> Picture<'_> {
+        let len = height * width * channels;
+        Picture { values: &values[index * len..][..len], height, width, channels, outside }
+    }
+
+    fn sample(self, y: f32, x: f32, nearest: bool, pixel: &mut [f32]) {
+        pixel.fill(0.0);
+        if nearest {
+            return self.add(y.round(), x.round(), 1.0, pixel);
+        }
+        let (top, left) = (y.floor(), x.floor());
+        for (row, row_weight) in [(top, 1.0 - (y - top)), (top + 1.0, y - top)] {
+            for (column, weight) in [(left, 1.0 - (x - left)), (left + 1.0, x - left)] {
+                self.add(row, column, row_weight * weight, pixel);
+            }
+        }
+    }
+
+    fn add(self, y: f32, x: f32, weight: f32, pixel: &mut [f32]) {
+        if y >= 0.0 && x >= 0.0 && (y as usize) < self.height && (x as usize) < self.width {
+            let source = &self.values[(y as usize * self.width + x as usize) * self.channels..];
+            pixel.iter_mut().zip(source).for_each(|(sum, value)| *sum += weight * value);
+        } else if weight != 0.0 {
+            pixel.iter_mut().for_each(|sum| *sum += weight * self.outside);
+        }
+    }
+}
+
+/// Inputs: images, boxes as fractions `[top, left, bottom, right]`, the image of each box, and the crops' size.
+#[derive(Clone, Copy)]
+pub(crate) struct CropAndResize {
+    pub nearest: bool,
+    pub outside: f32,
+}
+
+impl Operator for CropAndResize {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(4..=4, 1)?;
+        cx.expect_output(0, DType::F32)?;
+        let sizes @ [batch, height, width, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
+        let (boxes, [count]) = (cx.input_of(1, &[DType::F32])?, cx.input_of(2, &[DType::I32])?.shape.fixed()?);
+        ensure!(boxes.shape.elements() / 4 == count, ShapeMismatch, "wants {count} boxes, got {boxes}");
+        let ([rows, columns], Self { nearest, outside }) = (Shape::from_signed(&cx.ints(3)?)?.fixed()?, *self);
+        let place = |from: f32, to: f32, size: usize, index: usize, steps: usize| {
+            let last = size as f32 - 1.0;
+            let stepped = || from * last + index as f32 * ((to - from) * last / (steps - 1) as f32);
+            Some(if steps > 1 { stepped() } else { 0.5 * (from + to) * last }).filter(|at| (0.0..=last).contains(at))
+        };
+        Ok(Prepared::new([count, rows, columns, channels], move |io| {
+            let (images, boxes, owners) = (io.input::<f32>(0), io.input::<f32>(1), io.input::<i32>(2));
+            owners.iter().try_for_each(|&owner| position(owner.into(), batch).map(drop))?;
+            let (output, line) = (io.output::<f32>(0), columns * channels);
+            if output.is_empty() {
+                return Ok(());
+            }
+            io.pool().for_rows(output, line, 8 * line, &|first, lines| {
+                for (index, line) in (first..).zip(lines.chunks_exact_mut(line)) {
+                    let [top, left, bottom, right] = boxes.as_chunks().0[index / rows];
+                    let picture = Picture::of(images, sizes, owners[index / rows] as usize, outside);
+                    let y = place(top, bottom, height, index % rows, rows);
+                    for (column, pixel) in line.chunks_exact_mut(channels).enumerate() {
+                        match y.zip(place(left, right, width, column, columns)) {
+                            Some((y, x)) => picture.sample(y, x, nearest, pixel),
+                            None => pixel.fill(outside),
+                        }
+                    }
+                }
+            });
+            Ok(())
+        }))
+    }
+}
+
+/// What lies past the edge of an image.
+#[derive(Clone, Copy)]
+pub(crate) enum Border {
+    Constant,
+    Nearest,
+    Reflect,
+    Wrap,
+}
+
+impl Border {
+    fn map(self, at: f32, size: usize) -> f32 {
+        let (size, last) = (size as f32, size as f32 - 1.0);
+        let folded = match self {
+            Self::Constant => return at,
+            _ if (0.0..=last).contains(&at) || last <= 0.0 => at,
+            Self::Nearest => at,
+            Self::Reflect => Some(at.rem_euclid(2.0 * size)).map_or(at, |at| at.min(2.0 * size - 1.0 - at)),
+            // TensorFlow counts whole turns by the last index, and then steps by the size.
+            Self::Wrap if at < 0.0 => at + size * ((-at / last).trunc() + 1.0),
+            Self::Wrap => at - size * (at / last).trunc(),
+        };
+        folded.min(last).max(0.0)
+    }
+}
+
+/// Inputs: images; for each, or for all, the eight numbers of a map from output to input places; the output's size;
+/// and the value past a constant border.
+#[derive(Clone, Copy)]
+pub(crate) struct ProjectiveTransform {
+    pub nearest: bool,
+    pub border: Border,
+}
+
+impl Operator for ProjectiveTransform {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(4..=4, 1)?;
+        cx.expect_output(0, DType::F32)?;
+        let sizes @ [batch, height, width, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
+        let (maps, outside) = (cx.input_of(1, &[DType::F32])?, cx.input_of(3, &[DType::F32])?);
+        let suits = maps.shape[..] == [batch, 8] || maps.shape[..] == [1, 8];
+        ensure!(suits, ShapeMismatch, "wants 8 numbers for each of {batch} images, got {maps}");
+        ensure!(outside.shape.elements() == 1, ShapeMismatch, "wants one value to fill with, got {outside}");
+        let ([rows, columns], Self { nearest, border }) = (Shape::from_signed(&cx.ints(2)?)?.fixed()?, *self);
+        Ok(Prepared::new([batch, rows, columns, channels], move |io| {
+            let (images, maps, outside) = (io.input::<f32>(0), io.input::<[f32; 8]>(1), io.input::<f32>(3)[0]);
+            let (output, line) = (io.output::<f32>(0), columns * channels);
+            if output.is_empty() {
+                return Ok(());
+            }
+            io.pool().for_rows(output, line, 16 * line, &|first, lines| {
+                for (index, line) in (first..).zip(lines.chunks_exact_mut(line)) {
+                    let (map, y) = (maps[index / rows % maps.len()], (index % rows) as f32);
+                    let picture = Picture::of(images, sizes, index / rows, outside);
+                    for (column, pixel) in line.chunks_exact_mut(channels).enumerate() {
+                        let x = column as f32;
+                        let depth = map[6] * x + map[7] * y + 1.0;
+                        let from =
+                            |at: usize, size| border.map((map[at] * x + map[at + 1] * y + map[at + 2]) / depth, size);
+                        if depth == 0.0 {
+                            pixel.fill(outside);
+                        } else {
+                            picture.sample(from(3, height), from(0, width), nearest, pixel);
+                        }
+                    }
+                }
+            });
+            Ok(())
+        }))
+    }
+}

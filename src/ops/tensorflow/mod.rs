@@ -1,0 +1,92 @@
+//! Operators that only TensorFlow graphs and Flex operators need.
+
+mod axis;
+mod check;
+mod fourier;
+mod image;
+mod list;
+mod morphology;
+mod ragged;
+mod search;
+mod sparse;
+mod strings;
+#[cfg(test)]
+mod tests;
+mod wav;
+
+pub(crate) use axis::AxisFromInput;
+pub(crate) use check::{Assert, EnsureShape};
+pub(crate) use fourier::Fourier;
+pub(crate) use image::{Border, CropAndResize, ProjectiveTransform};
+pub(crate) use list::ListOp;
+pub(crate) use morphology::{ArgMaxPool, Dilation};
+pub(crate) use ragged::{Partition, RaggedGather, RaggedRange, RaggedToDense};
+pub(crate) use search::{Bincount, ListDiff, SearchSorted};
+pub(crate) use sparse::{FillEmptyRows, SparseReshape};
+pub(crate) use strings::{HashBucket, NGrams, Rewrite, SplitStrings};
+pub(crate) use wav::DecodeWav;
+
+use crate::error::{Result, ensure, err};
+use crate::graph::{Prepare, Prepared};
+use crate::tensor::{Shape, Tensor, TensorType};
+
+/// A kernel that makes its outputs, of any size, from `count` whole tensors.
+fn of_tensors(
+    cx: &Prepare<'_>,
+    count: usize,
+    compute: impl Fn(&[Tensor]) -> Result<Vec<Tensor>> + Send + 'static,
+) -> Result<Prepared> {
+    of_boxed(cx, count, Box::new(compute))
+}
+
+type Compute = Box<dyn Fn(&[Tensor]) -> Result<Vec<Tensor>> + Send>;
+
+fn of_boxed(cx: &Prepare<'_>, count: usize, compute: Compute) -> Result<Prepared> {
+    cx.expect_arity(count..=count, cx.output_count())?;
+    let types: Vec<TensorType> = (0..count).map(|index| cx.input(index).cloned()).collect::<Result<_>>()?;
+    Ok(Prepared::dynamic(move |io| {
+        let input = |(index, ty): (usize, &TensorType)| Ok(Tensor { ty: ty.clone(), bytes: io.shared(index)? });
+        let inputs: Vec<Tensor> = types.iter().enumerate().map(input).collect::<Result<_>>()?;
+        compute(&inputs)?.into_iter().enumerate().try_for_each(|(index, output)| io.set_output(index, output))
+    }))
+}
+
+fn ints(tensor: &Tensor) -> Result<Vec<i64>> {
+    tensor.view().to_i64s()
+}
+
+fn int(tensor: &Tensor) -> Result<i64> {
+    let values = ints(tensor)?;
+    ensure!(values.len() == 1, ShapeMismatch, "wants one integer, got {}", tensor.ty);
+    Ok(values[0])
+}
+
+fn vector(values: &[i64]) -> Result<Tensor> {
+    Tensor::from_slice([values.len()], values)
+}
+
+/// A count that data decides, held to the limit on elements.
+fn count(value: i64) -> Result<usize> {
+    Ok(Shape::from_signed(&[value])?[0])
+}
+
+fn position(index: i64, size: usize) -> Result<usize> {
+    let position = usize::try_from(index).ok().filter(|&position| position < size);
+    position.ok_or_else(|| err!(InvalidValue, "index {index} is out of range for a size of {size}"))
+}
+
+/// The bounds of the rows that `splits` cut from `len` items.
+fn row_bounds(splits: &Tensor, len: usize) -> Result<Vec<usize>> {
+    let splits = ints(splits)?;
+    let fits = splits.first().is_some_and(|&first| first >= 0) && splits[splits.len() - 1] <= len as i64;
+    ensure!(fits && splits.is_sorted(), InvalidValue, "the row splits are not rising positions in {len} items");
+    Ok(splits.into_iter().map(|split| split as usize).collect())
+}
+
+/// An empty vector with room for `len` items, where data decides `len`.
+fn with_room<T>(len: usize) -> Result<Vec<T>> {
+    Shape::from([len]).checked_elements()?;
+    let mut items = Vec::new();
+    items.try_reserve_exact(len).map_err(|_| err!(OutOfMemory, "cannot allocate {len} values"))?;
+    Ok(items)
+}

@@ -1,0 +1,98 @@
+//! Maxima over windows of float images, `[batch, height, width, channels]`, that a plain pool cannot give.
+
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::Slide;
+use crate::ops::window::Stepping;
+use crate::tensor::{DType, Shape};
+
+#[derive(Clone, Copy)]
+struct Windows {
+    batch: usize,
+    slides: [Slide; 2],
+    channels: usize,
+}
+
+impl Windows {
+    fn new(cx: &Prepare<'_>, window: [usize; 2], stepping: [Stepping; 2]) -> Result<Self> {
+        cx.expect_output(0, DType::F32)?;
+        let [batch, height, width, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
+        Shape::from(window).checked_elements()?;
+        Ok(Self {
+            batch,
+            slides: [stepping[0].slide(height, window[0])?, stepping[1].slide(width, window[1])?],
+            channels,
+        })
+    }
+
+    fn shape(self) -> Shape {
+        Shape::from([self.batch, self.slides[0].output, self.slides[1].output, self.channels])
+    }
+
+    /// Calls `visit` with the first element of an output pixel, of a tap, and of the input pixel under that tap.
+    fn for_each(self, visit: &mut dyn FnMut(usize, usize, usize)) {
+        let Self { slides: [down, across], channels, .. } = self;
+        for pixel in 0..self.shape().elements().checked_div(channels).unwrap_or(0) {
+            let (image, y, x) =
+                (pixel / across.output / down.output, pixel / across.output % down.output, pixel % across.output);
+            for (row, column) in down.taps(y).flat_map(|row| across.taps(x).map(move |column| (row, column))) {
+                if let Some((from_y, from_x)) = down.source(y, row).zip(across.source(x, column)) {
+                    let source = (image * down.input + from_y) * across.input + from_x;
+                    visit(pixel * channels, (row * across.kernel + column) * channels, source * channels);
+                }
+            }
+        }
+    }
+}
+
+/// The greatest sum of a pixel and a weight. Inputs: images, and weights `[height, width, channels]`.
+pub(crate) struct Dilation {
+    pub stepping: [Stepping; 2],
+}
+
+impl Operator for Dilation {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(2..=2, 1)?;
+        let [rows, columns, channels] = cx.input_of(1, &[DType::F32])?.shape.fixed()?;
+        let windows = Windows::new(cx, [rows, columns], self.stepping)?;
+        ensure!(channels == windows.channels, ShapeMismatch, "wants {channels} channels, got {}", cx.input(0)?);
+        Ok(Prepared::new(windows.shape(), move |io| {
+            let (input, weights, output) = (io.input::<f32>(0), io.input::<f32>(1), io.output::<f32>(0));
+            output.fill(f32::MIN);
+            windows.for_each(&mut |pixel, tap, source| {
+                let sums = input[source..].iter().zip(&weights[tap..]).map(|(value, weight)| value + weight);
+                output[pixel..][..channels].iter_mut().zip(sums).for_each(|(best, sum)| *best = best.max(sum));
+            });
+            Ok(())
+        }))
+    }
+}
+
+/// Outputs the maxima, and as int64 the flat position of each in its image or, if `in_batch`, in the whole input.
+pub(crate) struct ArgMaxPool {
+    pub window: [usize; 2],
+    pub stepping: [Stepping; 2],
+    pub in_batch: bool,
+}
+
+impl Operator for ArgMaxPool {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=1, 2)?;
+        cx.expect_output(1, DType::I64)?;
+        let windows = Windows::new(cx, self.window, self.stepping)?;
+        let span: usize = cx.input(0)?.shape[usize::from(!self.in_batch)..].iter().product();
+        Ok(Prepared::multiple(vec![windows.shape(); 2], move |io| {
+            let (input, maxima, places) = (io.input::<f32>(0), io.output::<f32>(0), io.output::<i64>(1));
+            maxima.fill(f32::MIN);
+            places.fill(-1);
+            windows.for_each(&mut |pixel, _, source| {
+                for (to, from) in (pixel..pixel + windows.channels).zip(source..) {
+                    if input[from] > maxima[to] || places[to] < 0 {
+                        (maxima[to], places[to]) = (input[from], (from % span) as i64);
+                    }
+                }
+            });
+            Ok(())
+        }))
+    }
+}

@@ -1,0 +1,81 @@
+//! Sparse tensors: a matrix of positions, a value for each, and a dense shape.
+
+use super::{count, ints, of_tensors, position, vector};
+use crate::error::{Result, ensure, err};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::tensor::{Bytes, DType, Shape, Tensor, TensorType, try_filled};
+
+/// Sorts the entries by row, and gives each empty row one entry in its first column.
+///
+/// Inputs: the positions and the dense shape. Outputs: the new positions; for each the entry that it was, or one
+/// past the last if it is new; which rows were empty; and where each old entry went.
+pub(crate) struct FillEmptyRows;
+
+impl Operator for FillEmptyRows {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let [entries, rank] = cx.input(0)?.shape.fixed()?;
+        let dense = cx.input(1)?;
+        ensure!(rank > 0 && dense.shape[..] == [rank], ShapeMismatch, "positions of rank {rank} do not suit {dense}");
+        of_tensors(cx, 2, move |inputs| {
+            let (positions, rows) = (ints(&inputs[0])?, count(ints(&inputs[1])?[0])?);
+            let mut starts = try_filled(rows, 0)?;
+            for entry in positions.chunks_exact(rank) {
+                starts[position(entry[0], rows)?] += 1;
+            }
+            let empty: Vec<u8> = starts.iter().map(|&entries| u8::from(entries == 0)).collect();
+            let mut total = 0;
+            for start in &mut starts {
+                (*start, total) = (total, total + usize::max(*start, 1));
+            }
+            let shape = Shape::from([total, rank]);
+            let mut filled = try_filled(shape.checked_elements()?, 0)?;
+            let (mut sources, mut moves) = (try_filled(total, entries as i64)?, Vec::new());
+            starts.iter().zip(0..).for_each(|(start, row)| filled[start * rank] = row);
+            for (entry, source) in positions.chunks_exact(rank).zip(0..) {
+                let next = &mut starts[entry[0] as usize];
+                filled[*next * rank..][..rank].copy_from_slice(entry);
+                sources[*next] = source;
+                moves.push(*next as i64);
+                *next += 1;
+            }
+            let empty = Tensor::new(TensorType::new(DType::Bool, [rows]), Bytes::copy_of(&empty)?)?;
+            Ok(vec![Tensor::from_slice(shape, &filled)?, vector(&sources)?, empty, vector(&moves)?])
+        })
+    }
+}
+
+/// Inputs: the positions, the dense shape, and a new one in which one size may be -1. Outputs: both, reshaped.
+pub(crate) struct SparseReshape;
+
+impl Operator for SparseReshape {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let ([entries, rank], dense) = (cx.input(0)?.shape.fixed()?, cx.input(1)?);
+        ensure!(dense.shape[..] == [rank], ShapeMismatch, "positions of rank {rank} do not suit {dense}");
+        of_tensors(cx, 3, move |inputs| {
+            let (positions, old, mut new) = (ints(&inputs[0])?, ints(&inputs[1])?, ints(&inputs[2])?);
+            let refusal = err!(ShapeMismatch, "cannot reshape {old:?} to {new:?}");
+            let product = |sizes: &[i64]| {
+                sizes.iter().try_fold(1i64, |product, &size| product.checked_mul(size).filter(|_| size >= 0))
+            };
+            let total = product(&old).ok_or_else(|| refusal.clone())?;
+            if let Some(free) = new.iter().position(|&size| size == -1) {
+                new[free] = 1;
+                new[free] = product(&new).and_then(|rest| total.checked_div(rest)).ok_or_else(|| refusal.clone())?;
+            }
+            product(&new).filter(|&product| product == total).ok_or(refusal)?;
+            let shape = Shape::from([entries, new.len()]);
+            let mut reshaped = try_filled(shape.checked_elements()?, 0)?;
+            for entry in 0..entries {
+                let (from, mut flat) = (&positions[entry * rank..][..rank], 0);
+                for (&index, &size) in from.iter().zip(&old) {
+                    ensure!((0..size).contains(&index), InvalidValue, "position {from:?} is outside shape {old:?}");
+                    flat = flat * size + index;
+                }
+                for (to, &size) in reshaped[entry * new.len()..][..new.len()].iter_mut().zip(&new).rev() {
+                    (*to, flat) = (flat % size, flat / size);
+                }
+            }
+            Ok(vec![Tensor::from_slice(shape, &reshaped)?, vector(&new)?])
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! Splitting, joining, rewriting and hashing strings.
+
+use std::sync::Arc;
+
+use super::{of_tensors, row_bounds, vector};
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::farmhash::fingerprint64;
+use crate::tensor::{DType, MAX_ELEMENTS, Tensor};
+
+/// Inputs: a vector of strings, and the delimiter. Outputs: the pieces as a sparse tensor.
+#[derive(Clone, Copy)]
+pub(crate) enum SplitStrings {
+    /// At any of the delimiter's bytes, or into single bytes if it is empty.
+    AtAnyByte { skip_empty: bool },
+    /// At the whole delimiter, or at runs of white space if it is empty; at most `most` times.
+    AtSeparator { most: usize },
+}
+
+impl SplitStrings {
+    fn split<'a>(self, text: &'a [u8], delimiter: &[u8], pieces: &mut Vec<&'a [u8]>) {
+        match self {
+            Self::AtAnyByte { .. } if delimiter.is_empty() || text.is_empty() => pieces.extend(text.chunks(1)),
+            Self::AtAnyByte { skip_empty } => {
+                let all = text.split(|byte| delimiter.contains(byte));
+                pieces.extend(all.filter(|piece| !(skip_empty && piece.is_empty())));
+            }
+            Self::AtSeparator { most } => {
+                let is_space = |byte: &u8| matches!(byte, b'\t'..=b'\r' | b' ');
+                let (mut rest, by_space) = (text, delimiter.is_empty());
+                for cuts in 0.. {
+                    let found = if by_space {
+                        rest = &rest[rest.iter().take_while(|byte| is_space(byte)).count()..];
+                        rest.iter().position(is_space)
+                    } else {
+                        rest.windows(delimiter.len()).position(|window| window == delimiter)
+                    };
+                    let Some(at) = found.filter(|_| cuts < most) else { break };
+                    pieces.push(&rest[..at]);
+                    rest = &rest[at + delimiter.len()..];
+                }
+                pieces.extend(Some(rest).filter(|rest| !(by_space && rest.is_empty())));
+            }
+        }
+    }
+}
+
+impl Operator for SplitStrings {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let (op, [rows], delimiter) = (*self, cx.input(0)?.shape.fixed()?, cx.input(1)?);
+        ensure!(delimiter.shape.elements() == 1, ShapeMismatch, "wants one delimiter, got {delimiter}");
+        of_tensors(cx, 2, move |inputs| {
+            let delimiter = inputs[1].view().strings()?.get(0);
+            let (mut pieces, mut positions, mut widest) = (Vec::new(), Vec::new(), 0);
+            for (row, text) in (0..).zip(inputs[0].view().strings()?.iter()) {
+                let before = pieces.len();
+                op.split(text, delimiter, &mut pieces);
+                let count = (pieces.len() - before) as i64;
+                positions.extend((0..count).flat_map(|column| [row, column]));
+                widest = count.max(widest);
+            }
+            let positions = Tensor::from_slice([pieces.len(), 2], &positions)?;
+            Ok(vec![positions, Tensor::from_strings([pieces.len()], &pieces)?, vector(&[rows as i64, widest])?])
+        })
+    }
+}
+
+/// Inputs: tokens and their row splits. Outputs: the n-grams of each row, by width, and their row splits.
+#[derive(Clone)]
+pub(crate) struct NGrams {
+    pub widths: Vec<usize>,
+    pub separator: Vec<u8>,
+    pub left_pad: Vec<u8>,
+    pub right_pad: Vec<u8>,
+    /// How many pads go on each side; never more than one less than the width, which is also what `None` means.
+    pub padding: Option<usize>,
+    /// Whether a row that is too short for any n-gram gives one of all its tokens.
+    pub keeps_short_rows: bool,
+}
+
+impl NGrams {
+    /// Appends each n-gram to `text`, and its end to `ends`.
+    fn of_row(&self, tokens: &[&[u8]], width: usize, text: &mut Vec<u8>, ends: &mut Vec<usize>) -> Result<()> {
+        let pads = self.padding.unwrap_or(usize::MAX).min(width - 1);
+        let count = (tokens.len() + pads).saturating_add(pads + 1).saturating_sub(width);
+        let within_limit = (count as u64).saturating_mul(width as u64) <= MAX_ELEMENTS as u64;
+        ensure!(within_limit, LimitExceeded, "{count} n-grams of {width} tokens are past the limit");
+        for start in 0..count {
+            for at in start..start + width {
+                let token = at
+                    .checked_sub(pads)
+                    .map_or(&self.left_pad[..], |at| tokens.get(at).unwrap_or(&&self.right_pad[..]));
+                text.extend_from_slice(if at > start { &self.separator } else { &[] });
+                text.extend_from_slice(token);
+                ensure!(text.len() <= MAX_ELEMENTS / 2, LimitExceeded, "the n-grams are past the limit of 1 GiB");
+            }
+            ends.push(text.len());
+        }
+        Ok(())
+    }
+}
+
+impl Operator for NGrams {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let is_usable = |width: &usize| (1..=MAX_ELEMENTS / 2).contains(width);
+        ensure!(self.widths.iter().all(is_usable), InvalidModel, "the widths {:?} are out of range", self.widths);
+        let op = self.clone();
+        of_tensors(cx, 2, move |inputs| {
+            let tokens: Vec<&[u8]> = inputs[0].view().strings()?.iter().collect();
+            let (mut text, mut ends, mut splits) = (Vec::new(), vec![0], vec![0]);
+            for bounds in row_bounds(&inputs[1], tokens.len())?.windows(2) {
+                let (row, before) = (&tokens[bounds[0]..bounds[1]], ends.len());
+                // With no token at all, TensorFlow gives no n-grams of pads either.
+                for &width in op.widths.iter().filter(|_| !tokens.is_empty()) {
+                    op.of_row(row, width, &mut text, &mut ends)?;
+                }
+                if op.keeps_short_rows && ends.len() == before && !row.is_empty() {
+                    let width = op.padding.unwrap_or(0).min(MAX_ELEMENTS / 4) * 2 + row.len();
+                    op.of_row(row, width, &mut text, &mut ends)?;
+                }
+                splits.push(ends.len() as i64 - 1);
+            }
+            let grams: Vec<&[u8]> = ends.windows(2).map(|bounds| &text[bounds[0]..bounds[1]]).collect();
+            Ok(vec![Tensor::from_strings([grams.len()], &grams)?, vector(&splits)?])
+        })
+    }
+}
+
+/// Each string's FarmHash fingerprint, modulo the number of buckets.
+pub(crate) struct HashBucket {
+    pub buckets: i64,
+}
+
+impl Operator for HashBucket {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(1..=1, 1)?;
+        cx.expect_output(0, DType::I64)?;
+        let buckets = self.buckets;
+        ensure!(buckets > 0, InvalidModel, "there are {buckets} buckets");
+        Ok(Prepared::new(&cx.input_of(0, &[DType::String])?.shape, move |io| {
+            let pairs = io.output::<u64>(0).iter_mut().zip(io.strings(0)?.iter());
+            pairs.for_each(|(bucket, text)| *bucket = fingerprint64(text) % buckets as u64);
+            Ok(())
+        }))
+    }
+}
+
+type Rule = dyn Fn(&[u8]) -> Result<Vec<u8>> + Send + Sync;
+
+/// Changes each string by a rule.
+pub(crate) struct Rewrite(pub Arc<Rule>);
+
+impl Operator for Rewrite {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let rule = self.0.clone();
+        of_tensors(cx, 1, move |inputs| {
+            let strings = inputs[0].view().strings()?.iter().map(&*rule).collect::<Result<Vec<_>>>()?;
+            Ok(vec![Tensor::from_strings(&inputs[0].ty.shape, &strings)?])
+        })
+    }
+}
