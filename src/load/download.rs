@@ -144,6 +144,7 @@ impl Batch {
                 abandoned,
                 tally,
                 limits: &self.settings.limits,
+                limits: &self.settings.limits,
                 body: Vec::new(),
                 expected: None,
                 location: None,

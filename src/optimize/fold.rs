@@ -24,8 +24,8 @@ pub(super) fn infer_shapes(graph: &mut Subgraph, setup: &Setup) -> Result<()> {
     let mut pending: Vec<Node> = graph.nodes.drain(..).rev().collect();
     while let Some(node) = pending.pop() {
         let shapes = infer(&node, graph, setup).map_err(|error| error.within(&node.origin))?;
-        #[cfg(any(feature = "graphdef", feature = "keras"))]
-        if let Some(einsum) = node.op_as::<crate::ops::einsum::Einsum>().filter(|_| shapes.is_some()) {
+        #[cfg(feature = "graphdef")]
+        if let Some(einsum) = node.op_as::<crate::ops::tensorflow::Einsum>().filter(|_| shapes.is_some()) {
             let done = graph.nodes.len();
             einsum.expand(graph, &node.present_inputs().collect::<Vec<_>>(), node.outputs[0], &node.origin)?;
             pending.extend(graph.nodes.drain(done..).rev());

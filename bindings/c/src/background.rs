@@ -1,8 +1,9 @@
 //! Loads and invokes that run on a thread of their own, and end in a callback.
 
 use std::ffi::{c_char, c_void};
+use std::ptr::{self, NonNull};
 use std::sync::mpsc;
-use std::{ptr, thread};
+use std::thread;
 
 use crate::arguments::{UserData, required, text};
 use crate::cancel::SerinCancelToken;
@@ -63,14 +64,13 @@ pub unsafe extern "C" fn serin_interpreter_invoke_async(
     user_data: *mut c_void,
 ) -> SerinStatus {
     guard(|| {
-        // SAFETY: the caller passes a live handle or NULL. Freeing it waits for `invoke_once_started` to return.
-        let handle: &'static SerinInterpreter = required(unsafe { interpreter.as_ref() }, "interpreter")?;
+        let handle = UserData(required(NonNull::new(interpreter), "interpreter")?.as_ptr().cast(), None);
         let (completion, user_data) = (required(completion, "completion")?, UserData(user_data, None));
         let (token, (started, has_started)) = (owned(None, token).1, mpsc::channel());
         spawn(move || {
-            let user_data = user_data;
+            let (handle, user_data) = (handle, user_data);
             // SAFETY: the handle lives until it has been told of the start, and then until the invoke ends.
-            if let Some(status) = unsafe { SerinInterpreter::invoke_once_started(handle, &token, &started) } {
+            if let Some(status) = unsafe { SerinInterpreter::invoke_once_started(handle.0.cast(), &token, &started) } {
                 // SAFETY: the app gave this function for this pointer.
                 unsafe { completion(user_data.0, status) }
             }

@@ -11,7 +11,7 @@ use super::proto::{
     TensorShape, Versions,
 };
 use super::types;
-use crate::error::{Result, err};
+use crate::error::{Error, Result, err};
 
 pub(super) fn graph(json: &Json) -> Result<GraphDef> {
     let versions = &json["versions"];
@@ -47,7 +47,7 @@ fn node(json: &Json) -> Result<NodeDef> {
         let (op, inputs) = (string(&json["op"])?, list(&json["input"], string)?);
         Ok(NodeDef { name: name.clone(), op, inputs, attrs: attrs.collect::<Result<_>>()? })
     };
-    read().map_err(|error: crate::Error| error.within(&format_args!("node {}", name.escape_debug())))
+    read().map_err(|error: Error| error.within(&format_args!("node {}", name.escape_debug())))
 }
 
 fn attr(json: &Json) -> Result<Option<Attr>> {
@@ -144,6 +144,6 @@ pub(super) fn entries(json: &Json) -> impl Iterator<Item = (&String, &Json)> {
     json.as_object().into_iter().flatten()
 }
 
-fn unexpected(wanted: &str, json: &Json) -> crate::Error {
+fn unexpected(wanted: &str, json: &Json) -> Error {
     err!(InvalidModel, "wants {wanted}, got {:.60}", json.to_string())
 }

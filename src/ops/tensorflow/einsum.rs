@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::matmul::MatMul;
-use super::movement::{Gather, Reshape, Transpose};
-use super::reduce::{Reduce, ReduceFunction};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Operand, Operator, Origin, Prepare, Prepared, Setup, Subgraph, Value, ValueId, evaluate};
+use crate::ops::matmul::MatMul;
+use crate::ops::movement::{Gather, Reshape, Transpose};
+use crate::ops::reduce::{Reduce, ReduceFunction};
 use crate::tensor::{MAX_RANK, Shape, Tensor, TensorType};
 
 /// One or two inputs, and an equation with an explicit result, such as `...ij,jk->...ik`.
