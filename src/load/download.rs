@@ -144,7 +144,6 @@ impl Batch {
                 abandoned,
                 tally,
                 limits: &self.settings.limits,
-                limits: &self.settings.limits,
                 body: Vec::new(),
                 expected: None,
                 location: None,

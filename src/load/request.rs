@@ -3,8 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use crate::error::{Result, err};
-use crate::limits::{Limit, Limits};
+use crate::error::{Result, ensure, err};
 use crate::limits::{Limit, Limits};
 use crate::threads::CancelToken;
 
@@ -45,7 +44,6 @@ pub struct Request<'a> {
     pub(super) abandoned: &'a CancelToken,
     pub(super) tally: &'a Tally,
     pub(super) limits: &'a Limits,
-    pub(super) limits: &'a Limits,
     pub(super) body: Vec<u8>,
     pub(super) expected: Option<u64>,
     pub(super) location: Option<String>,
@@ -83,8 +81,7 @@ impl<'a> Request<'a> {
         super::download::check_cancelled(self.abandoned)?;
         let len = self.body.len().saturating_add(bytes.len());
         self.limits.check(Limit::FileBytes, len as u64)?;
-        self.limits.check(Limit::FileBytes, self.expected.unwrap_or(0).max(len as u64))?;
-        self.limits.check(Limit::MemoryBytes, len as u64)?;
+        ensure!(len <= MAX_FILE_SIZE, LimitExceeded, "the file is past the limit of {MAX_FILE_SIZE} bytes");
         self.body.try_reserve(bytes.len()).map_err(|_| err!(OutOfMemory, "cannot allocate {len} bytes"))?;
         self.body.extend_from_slice(bytes);
         self.tally.received.store(len, Ordering::Relaxed);
@@ -97,3 +94,6 @@ impl<'a> Request<'a> {
         self.location = Some(location.to_owned());
     }
 }
+
+/// The largest file to hold in memory. A larger one can be mapped from disk.
+pub(super) const MAX_FILE_SIZE: usize = i32::MAX as usize;
