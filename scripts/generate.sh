@@ -4,3 +4,4 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 export SERIN_GENERATE=1
 cargo test --quiet -p serin-c --test header
+cargo test --quiet --lib -p serin the_page_of_operators

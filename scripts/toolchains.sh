@@ -4,6 +4,7 @@
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 TOOLS=${SERIN_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/serin}
+# shellcheck disable=SC2034 # For the caller.
 TARGET_DIR=${CARGO_TARGET_DIR:-$ROOT/target}
 
 # The newest Rust for which conda-forge has the standard library of every target.

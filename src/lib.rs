@@ -1,4 +1,7 @@
 //! Serin runs trained neural networks inside an app.
+//!
+//! Load a [`Model`], create an [`Interpreter`], set its inputs, invoke it, and read each output as a [`TensorView`].
+//! `docs/rust.md` is the guide.
 
 mod error;
 mod graph;
@@ -31,3 +34,10 @@ pub use view::{Scalar, TensorBuf, TensorView, TensorViewMut};
 
 /// The version of this library.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The manual's examples are tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+#[doc = include_str!("../docs/custom-operators.md")]
+#[doc = include_str!("../docs/limits.md")]
+struct Manual;

@@ -7,6 +7,8 @@ mod node;
 mod schema;
 mod sparse;
 mod tensors;
+#[cfg(test)]
+mod tests;
 mod variables;
 
 use std::collections::HashMap;
