@@ -129,7 +129,9 @@ def lstm(b: Builder, op: str, kind: Type) -> None:
 @family("BIDIRECTIONAL_SEQUENCE_LSTM", STORED, weight=3)
 def bidirectional_lstm(b: Builder, op: str, kind: Type) -> None:
     batch, steps, depth, time_major, merge = b.size(4), b.size(5), b.size(40), b.flip(), b.flip()
-    # LiteRT wants the two directions alike.
+    # LiteRT reads past its state where merged outputs have the batch first.
+    batch = 1 if merge and not time_major else batch
+    # It also wants the two directions alike.
     cell, extra = Cell.draw(b, depth), [ABSENT] * 9
     inputs = [sequence(b, batch, steps, depth, time_major)]
     inputs += cell.parameters(b, kind) + cell.parameters(b, kind) + cell.state(b, batch) + cell.state(b, batch)
