@@ -70,6 +70,11 @@ impl<'a> Editor<'a> {
         (!self.is_output[id.0]).then_some(&self.consumers[id.0])
     }
 
+    /// The nodes that read a value, whether or not the graph's caller does too.
+    pub fn readers(&self, id: ValueId) -> &[usize] {
+        &self.consumers[id.0]
+    }
+
     /// The node that reads a value, if nothing else does and it does so once.
     pub fn sole_consumer(&self, id: ValueId) -> Option<usize> {
         match self.consumers(id)? {

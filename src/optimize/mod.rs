@@ -10,6 +10,7 @@ mod inline;
 mod padding;
 mod prune;
 mod stored_weights;
+mod transposes;
 mod weighted;
 
 pub(crate) use cut::{cut, reserve};
@@ -47,6 +48,7 @@ pub(crate) fn specialize(graph: &mut Subgraph, input_shapes: &[Shape], setup: &S
     }
     fold::infer_shapes(graph, setup)?;
     prune::prune(graph);
+    transposes::cancel_transposes(graph);
     let mut editor = Editor::new(graph);
     editor.sweep(padding::fuse_padding);
     editor.sweep(epilogues::fuse_residual);

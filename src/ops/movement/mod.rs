@@ -29,7 +29,7 @@ pub(crate) use indices::IndexInput;
 pub(crate) use join::{Concat, Pack};
 pub(crate) use pad::{Dilate, MirrorPad, Pad, Spacing, Spread};
 pub(crate) use reduce_window::ReduceWindow;
-pub(crate) use reorder::{BroadcastTo, Reverse, ReverseSequence, Tile, Transpose};
+pub(crate) use reorder::{BroadcastTo, Permute, Reverse, ReverseSequence, Tile, Transpose};
 pub(crate) use reshape::{Bitcast, ExpandDims, Identity, Reshape, Squeeze};
 pub(crate) use scatter::ScatterNd;
 pub(crate) use shape::{BroadcastArgs, Measure};

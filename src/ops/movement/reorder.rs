@@ -22,6 +22,20 @@ impl Operator for Transpose {
     }
 }
 
+/// Any chain of transposes and reshapes, for an input of one shape.
+pub(crate) struct Permute {
+    /// The `(size, stride)` of the loops that read the input, outermost first.
+    pub loops: Vec<(usize, usize)>,
+    pub shape: Shape,
+}
+
+impl Operator for Permute {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let loops: Vec<_> = self.loops.iter().map(|&(size, stride)| (size, stride as isize)).collect();
+        Moves::single(cx, &self.shape, &|| Region::read(0, &loops))
+    }
+}
+
 /// Reads a tensor of shape `input` with its dimensions in another order.
 pub(super) fn permuted(input: &Shape, order: &[usize]) -> Region {
     let strides = input.strides();

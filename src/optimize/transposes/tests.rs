@@ -1,0 +1,160 @@
+use fastrand::Rng;
+
+use super::cancel_transposes;
+use super::shuffle::{Shuffle, integers, inverse};
+use crate::graph::{Node, Operator, Origin, Setup, Subgraph, Value, ValueId};
+use crate::kernels::Isa;
+use crate::ops::binary::{Binary, BinaryFunction};
+use crate::ops::movement::*;
+use crate::ops::reduce::{Reduce, ReduceFunction};
+use crate::ops::softmax::Softmax;
+use crate::ops::testing::{assert_close, random_floats, run};
+use crate::ops::unary::{Unary, UnaryFunction};
+use crate::optimize::fold::infer_shapes;
+use crate::tensor::{DType, Tensor};
+
+/// A graph of one input, whose shapes are inferred as it grows.
+struct Growing(Subgraph);
+
+impl Growing {
+    fn new(shape: &[usize]) -> (Self, ValueId) {
+        let mut graph = Subgraph::default();
+        let input = graph.add_value(Value { shape: Some(shape.into()), ..Value::new("x", DType::F32) });
+        graph.inputs.push(input);
+        (Self(graph), input)
+    }
+
+    fn add(&mut self, op: impl Operator, data: &[ValueId], settings: &[&[i64]]) -> ValueId {
+        let settings: Vec<ValueId> = settings.iter().map(|values| integers(&mut self.0, values).unwrap()).collect();
+        let output = self.0.add_node(op, &[data, &settings].concat(), Value::new("", DType::F32), &Origin::new("", ""));
+        infer_shapes(&mut self.0, &Setup::standalone(Isa::best())).unwrap();
+        output
+    }
+
+    fn shape(&self, id: ValueId) -> Vec<i64> {
+        self.0[id].shape.as_ref().unwrap().iter().map(|&size| size as i64).collect()
+    }
+
+    /// Stands for a convolution: it needs its own order of dimensions.
+    fn fixed(&mut self, x: ValueId) -> ValueId {
+        self.add(Softmax { beta: 1.0, log: true }, &[x], &[])
+    }
+
+    /// The elements transposed before the pass and after it, which must leave the results as they were.
+    fn optimized(mut self, outputs: &[ValueId], random: &mut Rng) -> [usize; 2] {
+        self.0.outputs = outputs.to_vec();
+        crate::optimize::prune::prune(&mut self.0);
+        let mut after = self.0.clone();
+        cancel_transposes(&mut after);
+        let input = random_floats(random, after[after.inputs[0]].shape.as_ref().unwrap());
+        for (actual, expected) in results(&after, &input).iter().zip(results(&self.0, &input)) {
+            assert_eq!(actual.ty, expected.ty);
+            assert_close(actual.values(), expected.values(), 1e-4);
+        }
+        [&self.0, &after].map(|graph| {
+            let moves = |node: &&Node| Shuffle::of_node(node, graph).is_some_and(|shuffle| shuffle.moves());
+            graph.nodes.iter().filter(moves).map(|node| graph[node.outputs[0]].shape.as_ref().unwrap().elements()).sum()
+        })
+    }
+}
+
+fn results(graph: &Subgraph, input: &Tensor) -> Vec<Tensor> {
+    let mut tensors: Vec<Option<Tensor>> = graph.values.iter().map(Value::tensor).collect();
+    tensors[graph.inputs[0].0] = Some(input.clone());
+    for Node { op, inputs, outputs, .. } in &graph.nodes {
+        let inputs: Vec<Tensor> = inputs.iter().map(|id| tensors[id.unwrap().0].clone().unwrap()).collect();
+        let declared: Vec<Value> = outputs.iter().map(|&id| graph[id].clone()).collect();
+        for (&id, tensor) in outputs.iter().zip(run(&**op, &inputs, &declared).unwrap()) {
+            assert_eq!(Some(&tensor.ty.shape), graph[id].shape.as_ref(), "{op:?}");
+            tensors[id.0] = Some(tensor);
+        }
+    }
+    graph.outputs.iter().map(|id| tensors[id.0].clone().unwrap()).collect()
+}
+
+#[test]
+fn a_network_with_channels_first_keeps_only_its_first_transpose() {
+    let (mut random, (mut graph, mut x)) = (Rng::with_seed(1), Growing::new(&[2, 3, 4, 5]));
+    let scales = graph.0.add_value(Value::from_tensor("", random_floats(&mut random, &[3, 1, 1])));
+    for _ in 0..3 {
+        let last = graph.add(Transpose, &[x], &[&[0, 2, 3, 1]]);
+        let last = graph.fixed(last);
+        let first = graph.add(Transpose, &[last], &[&[0, 3, 1, 2]]);
+        let scaled = graph.add(Binary::new(BinaryFunction::Mul), &[first, scales], &[]);
+        let sum = graph.add(Binary::new(BinaryFunction::Add), &[scaled, x], &[]);
+        x = graph.add(Pad, &[sum], &[&[0, 0, 0, 0, 1, 0, 0, 2]]);
+    }
+    let means = graph.add(Reduce { function: ReduceFunction::Mean, keep_dims: false }, &[x], &[&[2, 3]]);
+    assert_eq!(graph.optimized(&[means], &mut random)[1], 2 * 3 * 4 * 5);
+}
+
+#[test]
+fn transposes_cancel_across_reshapes_and_a_gate() {
+    let (mut graph, x) = Growing::new(&[2, 5, 6]);
+    let first = graph.add(Transpose, &[x], &[&[0, 2, 1]]);
+    let [values, gate] = [0, 3].map(|start| graph.add(Slice, &[first], &[&[0, start, 0], &[2, 3, 5]]));
+    let gate = graph.add(Unary(UnaryFunction::Sigmoid), &[gate], &[]);
+    let gated = graph.add(Binary::new(BinaryFunction::Mul), &[values, gate], &[]);
+    let image = graph.add(Reshape, &[gated], &[&[2, 3, 5, 1]]);
+    let y = graph.add(Transpose, &[image], &[&[0, 2, 3, 1]]);
+    assert_eq!(graph.optimized(&[y], &mut Rng::with_seed(2)), [90, 0]);
+}
+
+#[test]
+fn random_graphs_keep_their_results_and_transpose_no_more() {
+    let (mut random, mut improved) = (Rng::with_seed(3), 0);
+    for _ in 0..400 {
+        let shape: Vec<usize> = (0..random.usize(2..5)).map(|_| [1, 2, 2, 3, 4, 6][random.usize(..6)]).collect();
+        let (mut graph, input) = Growing::new(&shape);
+        let mut values = vec![input];
+        for _ in 0..random.usize(2..12) {
+            let x = values[values.len() - 1 - random.usize(..values.len().min(2)) * random.usize(..2)];
+            let next = random_node(&mut graph, x, &values, &mut random);
+            values.push(next);
+        }
+        let outputs = [values[values.len() - 1], values[random.usize(..values.len())]];
+        let [before, after] = graph.optimized(&outputs[..random.usize(1..3)], &mut random);
+        assert!(after <= before, "{after} elements are transposed, and {before} were");
+        improved += usize::from(after < before);
+    }
+    assert!(improved > 100, "{improved}");
+}
+
+fn random_node(graph: &mut Growing, x: ValueId, earlier: &[ValueId], random: &mut Rng) -> ValueId {
+    let shape = graph.shape(x);
+    let (rank, axis) = (shape.len(), random.i64(-(shape.len() as i64)..shape.len() as i64));
+    let alike = *earlier.iter().find(|&&other| graph.shape(other) == shape).unwrap();
+    let mut list =
+        |len: usize, most: &dyn Fn(usize) -> i64| (0..len).map(|at| random.i64(0..most(at))).collect::<Vec<_>>();
+    let (choice, begin, margins, broadcast) =
+        (list(3, &|_| 16), list(rank, &|at| shape[at]), list(2 * rank, &|_| 2), list(rank, &|_| 2));
+    match choice[0] {
+        0 => graph.fixed(x),
+        1 => graph.add(Unary(UnaryFunction::Tanh), &[x], &[]),
+        2 => graph.add(Binary::new(BinaryFunction::Sub), &[x, alike], &[]),
+        3 => {
+            let sizes: Vec<usize> = (1..rank).map(|at| (shape[at] * broadcast[at]).max(1) as usize).collect();
+            let constant = graph.0.add_value(Value::from_tensor("", random_floats(random, &sizes)));
+            graph.add(Binary::new(BinaryFunction::Mul), &[constant, x], &[])
+        }
+        4 => graph.add(Slice, &[x], &[&begin, &vec![-1; rank]]),
+        5 => {
+            let op = StridedSlice { begin_mask: choice[1] as u32, end_mask: choice[2] as u32, ..Default::default() };
+            let ends: Vec<i64> = begin.iter().map(|begin| begin + 2).collect();
+            graph.add(op, &[x], &[&begin, &ends, &broadcast.iter().map(|bit| bit + 1).collect::<Vec<_>>()])
+        }
+        6 => graph.add(Pad, &[x], &[&margins]),
+        7 => graph.add(Concat { axis }, &[x, alike], &[]),
+        8 => {
+            graph.add(Reduce { function: ReduceFunction::Sum, keep_dims: rank < 3 || choice[1] < 8 }, &[x], &[&[axis]])
+        }
+        9 => graph.add(Reshape, &[x], &[&shape.iter().rev().copied().collect::<Vec<_>>()]),
+        10 if rank < 5 => graph.add(ExpandDims, &[x], &[&[axis]]),
+        _ => {
+            // Few distinct orders, so that some cancel.
+            let rotation: Vec<usize> = (1..rank).chain([0]).collect();
+            let order = if choice[1] < 8 { inverse(&rotation) } else { rotation };
+            graph.add(Transpose, &[x], &[&order.iter().map(|&axis| axis as i64).collect::<Vec<_>>()])
+        }
+    }
+}
