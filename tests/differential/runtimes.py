@@ -38,7 +38,7 @@ def run_litert(model: bytes, invokes: list[list[Array]], kernels: str) -> list[A
         given = interpreter.get_input_details()
         for inputs in invokes:
             for detail, array in zip(given, inputs):
-                interpreter.set_tensor(detail["index"], array)
+                interpreter.set_tensor(detail["index"], array.astype(object) if array.dtype.kind == "S" else array)
             interpreter.invoke()
             for detail in interpreter.get_output_details():
                 # The wrapper cannot fetch an empty tensor.

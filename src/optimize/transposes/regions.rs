@@ -117,6 +117,9 @@ impl<'a> Region<'a> {
         for &id in &self.inputs {
             let (bytes, shape) = measure(id);
             let turn = Shuffle::transposing(&shape, order);
+            if editor.readers(id).iter().any(|&reader| self.after(reader).is_some_and(|(_, other)| other == turn)) {
+                continue;
+            }
             let merged = self.before(id).and_then(|(node, before)| Some((node, before.then(&turn)?)));
             let is_ours = editor.consumers(id).is_some_and(|readers| readers.iter().all(|&reader| self.holds(reader)));
             let goes = |node| {

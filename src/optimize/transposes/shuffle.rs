@@ -8,7 +8,7 @@ use crate::tensor::{Shape, Tensor};
 
 /// The `(size, stride)` of the loops, outermost first, that read a dense source in the order of the result. No loop
 /// has a size of one or continues its neighbour, so a shuffle that moves nothing has at most one.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Shuffle(Vec<(usize, usize)>);
 
 impl Shuffle {

@@ -1,7 +1,7 @@
 use fastrand::Rng;
 
-use super::cancel_transposes;
-use super::shuffle::{Shuffle, integers, inverse};
+use super::shuffle::{integers, inverse};
+use super::{cancel_transposes, transposed_bytes};
 use crate::graph::{Node, Operator, Origin, Setup, Subgraph, Value, ValueId};
 use crate::kernels::Isa;
 use crate::ops::binary::{Binary, BinaryFunction};
@@ -51,10 +51,7 @@ impl Growing {
             assert_eq!(actual.ty, expected.ty);
             assert_close(actual.values(), expected.values(), 1e-4);
         }
-        [&self.0, &after].map(|graph| {
-            let moves = |node: &&Node| Shuffle::of_node(node, graph).is_some_and(|shuffle| shuffle.moves());
-            graph.nodes.iter().filter(moves).map(|node| graph[node.outputs[0]].shape.as_ref().unwrap().elements()).sum()
-        })
+        [&self.0, &after].map(|graph| transposed_bytes(graph) as usize / size_of::<f32>())
     }
 }
 

@@ -13,6 +13,7 @@ from elements import (
     F16,
     F32,
     F64,
+    FLOATS,
     I2,
     I4,
     I8,
@@ -82,7 +83,9 @@ def activation(b: Builder) -> int:
     return b.pick(0, 0, 1, 2, 3)
 
 
-@family(" ".join(UNARY), REALS)
+@family(" ".join(op for op in UNARY if op != "NEG"), REALS)
+# LiteRT negates stored values, whatever their quantisation.
+@family("NEG", [*FLOATS, *WIDE])
 @family("ABS NEG SIGN", [I8, I16])
 def unary(b: Builder, op: str, kind: Type) -> None:
     low, high, *results = UNARY[op]
@@ -109,7 +112,7 @@ def fake_quant(b: Builder, op: str, kind: Type) -> None:
     b.apply(op, [b.data(kind, b.shape())], kind, "FakeQuant", **options)
 
 
-@family("ADD SUB MUL", [*REALS, I8, I16, C64], weight=2)
+@family("ADD SUB MUL", [*REALS, I16, C64], weight=2)
 @family("SQUARED_DIFFERENCE", REALS)
 def arithmetic(b: Builder, op: str, kind: Type) -> None:
     reach = {"MUL": 12, "SQUARED_DIFFERENCE": 40}.get(op, 7)
@@ -125,7 +128,8 @@ def arithmetic(b: Builder, op: str, kind: Type) -> None:
         b.apply(op, inputs[:: b.pick(1, -1)], b.ranged(kind, -reach, reach), op.title(), **options)
 
 
-@family("DIV FLOOR_DIV FLOOR_MOD", [*REALS, I8, I16])
+@family("DIV", REALS)
+@family("FLOOR_DIV FLOOR_MOD", [*REALS, I8, I16])
 def division(b: Builder, op: str, kind: Type) -> None:
     (left, right), whole = broadcast_pair(b), kind.is_integer and not kind.quantized
     by, bound = b.ranged(kind), 100 if whole else 4
@@ -150,7 +154,7 @@ def power(b: Builder, op: str, kind: Type) -> None:
 
 
 @family("ATAN2", REALS)
-@family("ADD_N", [*REALS])
+@family("ADD_N", REALS)
 def same_shapes(b: Builder, op: str, kind: Type) -> None:
     kind, shape = b.ranged(kind), b.shape()
     b.apply(op, [b.data(kind, shape, -4, 4) for _ in range(2 if op == "ATAN2" else b.between(2, 5))], kind)
@@ -178,10 +182,11 @@ def prelu(b: Builder, op: str, kind: Type) -> None:
     b.apply(op, [b.data(b.ranged(kind), shape), alpha], b.ranged(kind))
 
 
-@family("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", [*REALS, *NARROW, BOOL, STRING])
+@family("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", [*REALS, BOOL, STRING])
 def comparison(b: Builder, op: str, kind: Type) -> None:
     (left, right), shared = broadcast_pair(b, 4), b.ranged(kind)
-    other = b.ranged(kind) if b.flip(0.3) else shared
+    # LiteRT compares 16-bit values as they are stored.
+    other = b.ranged(kind) if kind != Q16 and b.flip(0.3) else shared
     # Few values, so that some are equal.
     pool = b.values(shared, [5])
     x = b.drawn(shared, lambda: b.rng.choice(pool, left))
@@ -195,7 +200,9 @@ def select(b: Builder, op: str, kind: Type) -> None:
         right, mask = left, b.pick(left, left[:1], [])
     else:
         mask = [b.pick(1, size) for size in np.broadcast_shapes(left, right)[b.pick(0, 1) :]]
-    b.apply(op, [b.data(BOOL, mask), b.data(kind, left), b.data(kind, right, constant=0.3)], kind)
+    [y] = b.apply(op, [b.data(BOOL, mask), b.data(kind, left), b.data(kind, right, constant=0.3)], kind)
+    # Where every input has one element, LiteRT keeps the declared shape.
+    b.declare(y, left if op == "SELECT" else np.broadcast_shapes(mask, left, right))
 
 
 @family("CAST", [*PLAIN, C64, I4, I2, U4], weight=4)

@@ -89,12 +89,15 @@ def uniform(b: Builder, op: str, kind: Type) -> None:
     linear(b, op, kind, I8 if kind in (Q8, Q16) else kind)
 
 
-@family(LINEAR, [I8, I4, I2], "hybrid", weight=3)
+# LiteRT reads int2 filters as int8, and int4 ones too in a 16-bit depthwise convolution.
+@family(LINEAR, [I8, I4], "hybrid", weight=3)
+@family("FULLY_CONNECTED", [I2], "hybrid", weight=3)
 def hybrid(b: Builder, op: str, kind: Type) -> None:
     linear(b, op, F32, kind)
 
 
-@family(LINEAR, [Q8, Q16], "int4", weight=2)
+@family(LINEAR, [Q8], "int4", weight=2)
+@family("CONV_2D TRANSPOSE_CONV FULLY_CONNECTED", [Q16], "int4", weight=2)
 def four_bits(b: Builder, op: str, kind: Type) -> None:
     linear(b, op, kind, I4)
 

@@ -203,7 +203,8 @@ def tile(b: Builder, op: str, kind: Type) -> None:
     b.apply(op, [x, b.setting([b.between(1, 3) for _ in shape], b.pick(I32, I64))], kind)
 
 
-@family("BROADCAST_TO", EVERY)
+# LiteRT takes int4, and copies it as whole bytes.
+@family("BROADCAST_TO", [kind for kind in EVERY if not kind.packed_bits])
 def broadcast_to(b: Builder, op: str, kind: Type) -> None:
     kind, shape = exact(b, kind), b.shape(1, 6)
     x = b.data(kind, [b.pick(1, size) for size in shape[b.between(0, len(shape)) :]])

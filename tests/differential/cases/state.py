@@ -49,10 +49,20 @@ def while_(b: Builder, op: str, kind: Type) -> None:
     count, _, _ = map(condition.parameter, kinds, shapes)
     condition.graph.outputs = condition.node("LESS", [count, condition.constant(I32, 4)], [condition.tensor(BOOL)])
     count, first, second = map(body.parameter, kinds, shapes)
-    body.graph.outputs = body.node("ADD", [count, body.constant(I32, 1)], [body.tensor(I32)], "Add") + [second, first]
-    if grows:
-        [joined] = body.node("CONCATENATION", [first, second], [body.tensor(kind)], "Concatenation")
-        body.graph.outputs[1:] = [joined, second]
+    [count] = body.node("ADD", [count, body.constant(I32, 1)], [body.tensor(I32)], "Add")
+
+    def joined(*parts: int) -> list[int]:
+        return body.node("CONCATENATION", list(parts), [body.tensor(kind)], "Concatenation")
+
+    # LiteRT loses one of two values that only trade places, so they trade through copies.
+    results = (
+        [*joined(first, second), second]
+        if grows
+        else [*joined(second), *joined(first)]
+        if b.flip(0.7)
+        else [first, second]
+    )
+    body.graph.outputs = [count, *results]
     inputs = [b.data(I32, [], 0, 4), b.data(kind, shape), b.data(kind, shape, constant=0.3)]
     b.apply(op, inputs, kinds, "While", condSubgraphIndex=condition.index, bodySubgraphIndex=body.index)
 
