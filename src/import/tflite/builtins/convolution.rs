@@ -1,15 +1,21 @@
 //! Convolutions and matrix products.
 
+use std::sync::Arc;
+
 use crate::error::{Result, ensure};
+use crate::graph::{Node, Value};
 use crate::import::tflite::node::{NodeReader, Row, op};
 use crate::kernels::conv::convert::Symmetry;
+use crate::ops::cast::Cast;
 use crate::ops::conv::{Conv, TransposeConv, TransposedSize};
 use crate::ops::fully_connected::{FullyConnected, WeightOrder};
 use crate::ops::matmul::MatMul;
 use crate::ops::window::Stepping;
+use crate::tensor::DType;
 
 pub(super) const ROWS: &[Row] = &[
     ("BATCH_MATMUL", |node| {
+        widen_halves(node);
         op(MatMul {
             transpose_a: node.options.flag(0)?,
             transpose_b: node.options.flag(1)?,
@@ -22,6 +28,7 @@ pub(super) const ROWS: &[Row] = &[
         let weights = if node.options.flag(1)? { WeightOrder::Shuffled } else { WeightOrder::Plain };
         // The shuffled form has a second output, which is only working memory.
         node.outputs.truncate(1);
+        widen_halves(node);
         let (keep_dims, symmetry) = (node.options.flag(2)?, symmetry(node, 3)?);
         op(FullyConnected { keep_dims, symmetry, weights, ..FullyConnected::new(layer_clamp(node, 0)?) })
     }),
@@ -48,4 +55,20 @@ fn layer_clamp(node: &NodeReader<'_>, field: u16) -> Result<crate::kernels::Clam
 
 fn symmetry(node: &NodeReader<'_>, field: u16) -> Result<Symmetry> {
     Ok(if node.options.flag(field)? { Symmetry::Asymmetric } else { Symmetry::Symmetric })
+}
+
+/// Computes a `float16` product in `float32`.
+fn widen_halves(node: &mut NodeReader<'_>) {
+    let [output] = &mut node.outputs[..] else { return };
+    if node.graph[*output].dtype != DType::F16 {
+        return;
+    }
+    for id in node.inputs.iter_mut().flatten() {
+        if node.graph[*id].dtype == DType::F16 {
+            *id = node.graph.add_node(Cast, &[*id], Value::new("", DType::F32), &node.origin);
+        }
+    }
+    let wide = node.graph.add_value(Value::new("", DType::F32));
+    let (outputs, origin) = (vec![std::mem::replace(output, wide)], node.origin.clone());
+    node.followers.push(Node { op: Arc::new(Cast), inputs: vec![Some(wide)], outputs, origin });
 }
