@@ -72,6 +72,10 @@ impl Binary {
             let (a, b) = (i64::view(dtype, from[0], a), i64::view(dtype, from[1], b));
             let result = &mut result[..a.len()];
             function.apply_to_integers(dtype.bits(), a, b, result)?;
+            // Where just one has its top bit set, a signed comparison has chosen the other way round.
+            if dtype == DType::U64 && matches!(function, BinaryFunction::Min | BinaryFunction::Max) {
+                result.iter_mut().zip(a).zip(b).for_each(|((result, a), b)| *result ^= (a ^ b) & (a ^ b) >> 63);
+            }
             if clamp != Clamp::NONE {
                 result.iter_mut().for_each(|value| *value = (*value).max(clamp.min as i64).min(clamp.max as i64));
             }
@@ -105,7 +109,8 @@ impl Operator for Binary {
         use BinaryFunction::*;
         cx.expect_arity(2..=2, 1)?;
         let (a, b, function) = (cx.input(0)?, cx.input(1)?, self.function);
-        ensure!(a.dtype == b.dtype, TypeMismatch, "wants inputs of one type, got {a} and {b}");
+        let has_narrow_slopes = (function, a.dtype, b.dtype) == (Prelu, DType::I16, DType::I8);
+        ensure!(a.dtype == b.dtype || has_narrow_slopes, TypeMismatch, "wants inputs of one type, got {a} and {b}");
         cx.expect_output(0, a.dtype)?;
         // These see stored integers, whatever they stand for.
         let is_raw = !function.takes_floats() || (matches!(function, FloorDiv | FloorMod) && !a.dtype.is_float());
@@ -127,7 +132,7 @@ impl Operator for Binary {
                 }
             })),
             // The others would read the top bit as a sign.
-            (DType::U64, Add | Sub | Mul | And | Or | Xor | ShiftLeft) => self.on_integers(cx, DType::U64),
+            (DType::U64, Add | Sub | Mul | Min | Max | And | Or | Xor | ShiftLeft) => self.on_integers(cx, DType::U64),
             (dtype, _) if is_integer(dtype) && dtype != DType::U64 && function != Atan2 => self.on_integers(cx, dtype),
             _ => bail!(Unsupported, "{function:?} does not take {a}"),
         }

@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-from numpy.typing import ArrayLike
-
 from elements import F32, I32, Array, Type
+from numpy.typing import ArrayLike
 
 Item = TypeVar("Item")
 Shape = Sequence[int]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from itertools import cycle
 
 import numpy as np
-
 from builder import File
 from elements import Array, Type
 

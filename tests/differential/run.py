@@ -21,7 +21,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import numpy as np
-
 from builder import Builder, File
 from cases import FAMILIES, Family
 from compare import mismatch

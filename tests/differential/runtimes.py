@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-
 from elements import Array
 
 # LiteRT's three sets of kernels, which may round differently and do not all take the same types.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-
 from builder import Builder
 from elements import (
     BOOL,
@@ -213,7 +212,7 @@ def cast(b: Builder, op: str, kind: Type) -> None:
     # A float outside an integer's range has no defined result.
     low, high = (max(to.limits[0], -100), min(to.limits[1], 100)) if to.is_integer else (-100, 100)
     wraps = kind.is_integer and to.is_integer and to.is_native
-    x = b.data(kind, shape, *((None, None) if wraps else (low, high)), constant=1 if kind.packed_bits else 0.1)
+    x = b.data(kind, shape, None if wraps else low, high, constant=1 if kind.packed_bits else 0.1)
     b.file.slack = 0
     b.apply(op, [x], to)
 

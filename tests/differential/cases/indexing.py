@@ -7,7 +7,6 @@ import math
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-
 from builder import Builder, Shape
 from elements import EVERY, F16, F32, I2, I4, I8, I16, I32, I64, PLAIN, U8, Array, Type
 

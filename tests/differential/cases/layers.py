@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-
 from builder import ABSENT, Builder, Shape
 from elements import F16, F32, I2, I4, I8, I16, I32, I64, Q8, Q16, QU8, QUANTIZED, Type
 
@@ -28,7 +27,7 @@ def weights(
         return b.data(kind, shape, constant=constant), kind
     most, channels = kind.limits[1], shape[axis] if axis is not None and b.flip(0.7) else 1
     plain, kind = kind, kind.scaled(b.rng.uniform(0.5, 1, channels) * reach / most, 0, axis or 0)
-    draw = lambda: b.values(plain, shape, -most, most)  # noqa: E731
+    draw = lambda: b.values(plain, shape, -most, most)
     return b.drawn(kind, draw, 1 if kind.packed_bits else constant), kind
 
 

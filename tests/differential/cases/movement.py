@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-
 from builder import Builder
 from elements import EVERY, F32, I32, I64, PLAIN, QU8, QUANTIZED, Type
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-
 from builder import ABSENT, Builder, Shape
 from elements import F32, I8, I16, I32, Q8, Q16, QU8, U8, Type
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-
 from builder import WORDS, Builder
 from elements import BOOL, C64, F16, F32, F64, I32, I64, NARROW, Q8, Q16, QU8, QUANTIZED, REALS, STRING, Array, Type
 

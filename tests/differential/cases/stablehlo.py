@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-
 from builder import Builder, Shape
 from elements import BOOL, I8, I16, I32, I64, PLAIN, U32, U64, Type
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-
 from builder import WORDS, Builder, Shape
 from elements import BOOL, EVERY, F32, I32, I64, RESOURCE, STRING, Type
 
