@@ -1,1 +1,299 @@
+//! Holds every arithmetic of the layers, on every instruction set, against plain loops.
 
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::*;
+use crate::graph::{Operand, Value};
+use crate::ops::fully_connected::FullyConnected;
+use crate::ops::matmul::MatMul;
+use crate::ops::testing::*;
+use crate::ops::window::Padding;
+use crate::tensor::{Quantization, Tensor};
+
+/// The real values of a tensor.
+fn real(tensor: &Tensor) -> Vec<f64> {
+    if tensor.ty.dtype == DType::F32 {
+        return tensor.values::<f32>().iter().map(|&value| value.into()).collect();
+    }
+    let quantization = tensor.ty.quantization.as_ref().unwrap();
+    let (_, _, inner) = tensor.ty.shape.split_at_axis(quantization.axis);
+    let real = |(index, stored): (usize, i64)| {
+        let channel = index / inner % quantization.scales.len();
+        (stored - i64::from(quantization.zero_points[channel])) as f64 * f64::from(quantization.scales[channel])
+    };
+    tensor.view().to_i64s().unwrap().into_iter().enumerate().map(real).collect()
+}
+
+fn plain_conv(conv: &Conv, inputs: &[Tensor]) -> Vec<f64> {
+    let geometry = conv.geometry(&inputs[0].ty.shape, &inputs[1].ty.shape).unwrap();
+    let Geometry { batch, rows, columns, in_channels, out_channels, groups } = geometry;
+    let ([image, weights, bias], depth) = ([0, 1, 2].map(|index| real(&inputs[index])), in_channels / groups);
+    let mut result = Vec::new();
+    for (n, y, x, channel) in ndarray::indices((batch, rows.output, columns.output, out_channels)) {
+        let mut sum = bias[channel];
+        for (tap_y, tap_x, input) in ndarray::indices((rows.kernel, columns.kernel, depth)) {
+            let Some((from_y, from_x)) = rows.source(y, tap_y).zip(columns.source(x, tap_x)) else { continue };
+            let (tap, pixel) = (tap_y * columns.kernel + tap_x, (n * rows.input + from_y) * columns.input + from_x);
+            let weight = match conv.is_depthwise {
+                true => tap * out_channels + channel,
+                false => (channel * geometry.taps() + tap) * depth + input,
+            };
+            sum += image[pixel * in_channels + channel / (out_channels / groups) * depth + input] * weights[weight];
+        }
+        result.push(sum);
+    }
+    result
+}
+
+fn random_stepping(random: &mut Rng) -> Stepping {
+    let explicit = Padding::Explicit { before: random.usize(..4), after: random.usize(..4) };
+    Stepping {
+        stride: [1, 1, 2, 3][random.usize(..4)],
+        dilation: [1, 1, 1, 2][random.usize(..4)],
+        padding: [Padding::Same, Padding::Same, Padding::VALID, explicit][random.usize(..4)],
+    }
+}
+
+fn random_image(random: &mut Rng, dtype: DType, shape: &[usize]) -> Tensor {
+    match dtype {
+        DType::F32 => random_floats(random, shape),
+        DType::I8 => quantized(random_ints::<i8>(random, shape), 0.01, random.i32(-128..128)),
+        DType::U8 => quantized(random_ints::<u8>(random, shape), 0.01, random.i32(0..256)),
+        _ => quantized(random_ints::<i16>(random, shape), 1.0 / 32768.0, 0),
+    }
+}
+
+/// Weights and a bias for an input of this type, and an output whose range covers most of the results.
+fn random_parameters(random: &mut Rng, input: &TensorType, shape: &[usize], axis: usize) -> ([Tensor; 2], Value) {
+    let channels = shape[axis];
+    let Some(input_scale) = input.quantization.as_ref().map(|quantization| quantization.scales[0]) else {
+        return ([random_floats(random, shape), random_floats(random, &[channels])], output(DType::F32));
+    };
+    let (mut weights, scales, zero_point) = match input.dtype {
+        DType::U8 => (random_ints::<u8>(random, shape), vec![0.008], random.i32(0..256)),
+        _ => (random_ints::<i8>(random, shape), (0..channels).map(|_| 0.004 + random.f32() * 0.004).collect(), 0),
+    };
+    let with = |scales: Vec<f32>, zero_point, axis| {
+        Some(Arc::new(Quantization { zero_points: vec![zero_point; scales.len()], scales, axis, block_size: 0 }))
+    };
+    let mut bias = tensor(&[channels], &(0..channels).map(|_| random.i32(-9999..9999)).collect::<Vec<_>>());
+    bias.ty.quantization = with(scales.iter().map(|scale| scale * input_scale).collect(), 0, 0);
+    weights.ty.quantization = with(scales, zero_point, axis);
+    let scale = input_scale * (weights.ty.shape.elements() as f32 / channels as f32).sqrt() * 1.5;
+    let zero_point = if input.dtype == DType::U8 { 128 } else { 0 } + random.i32(-20..20);
+    ([weights, bias], quantized_output(input.dtype, scale, zero_point))
+}
+
+fn random_conv(random: &mut Rng, input: &TensorType, is_depthwise: bool) -> (Conv, [Tensor; 2], Value) {
+    let kernel = [(); 2].map(|()| [1, 2, 3, 3, 5, 7][random.usize(..if is_depthwise { 6 } else { 4 })]);
+    let clamp = [Clamp::NONE, Clamp::RELU][random.usize(..2)];
+    let conv = Conv { is_depthwise, ..Conv::new([random_stepping(random), random_stepping(random)], clamp) };
+    let channels = input.shape[3];
+    let (parameters, output) = if is_depthwise {
+        let multiplier = [1, 1, 1, 3][random.usize(..4)];
+        random_parameters(random, input, &[1, kernel[0], kernel[1], channels * multiplier], 3)
+    } else {
+        let groups = if channels.is_multiple_of(2) && random.u8(..3) == 0 { 2 } else { 1 };
+        let outputs = groups * random.usize(1..80 / groups);
+        random_parameters(random, input, &[outputs, kernel[0], kernel[1], channels / groups], 0)
+    };
+    (conv, parameters, output)
+}
+
+/// Floats must be close; integers must round the exact result, and be the same bits everywhere.
+fn assert_matches(
+    op: &dyn Operator,
+    inputs: &[Tensor],
+    computed: usize,
+    output: &Value,
+    expected: &[f64],
+    clamp: Clamp,
+) {
+    let run = |setup| run_with(&setup, op, inputs, computed, std::slice::from_ref(output)).unwrap().remove(0);
+    let results: Vec<Tensor> = setups().into_iter().map(run).collect();
+    let expected: Vec<f32> = expected.iter().map(|&value| clamp.apply(value as f32)).collect();
+    let Ok(affine) = crate::ops::quantized::Affine::of_output(output) else {
+        return results.iter().for_each(|result| assert_close(result.values(), &expected, 1e-4));
+    };
+    assert!(results.iter().all(|result| result.bytes[..] == results[0].bytes[..]));
+    assert_eq!(results[0].ty.shape.elements(), expected.len());
+    for (actual, expected) in real(&results[0]).into_iter().zip(expected) {
+        let expected = expected.clamp(affine.real(affine.range.0), affine.real(affine.range.1));
+        assert!((actual as f32 - expected).abs() <= 0.52 * affine.scale, "{actual} is not {expected}");
+    }
+}
+
+#[test]
+fn convolutions_match_plain_loops() {
+    let mut random = Rng::with_seed(1);
+    for case in 0..160 {
+        let (dtype, is_depthwise) = ([DType::F32, DType::I8, DType::U8, DType::I16][case % 4], case % 8 < 4);
+        let channels = random.usize(1..if is_depthwise { 80 } else { 12 });
+        let shape = [random.usize(1..3), random.usize(1..10), random.usize(1..19), channels];
+        let image = random_image(&mut random, dtype, &shape);
+        let (conv, [weights, bias], output) = random_conv(&mut random, &image.ty, is_depthwise);
+        let Activation::Clamp(clamp) = conv.activation else { unreachable!() };
+        let inputs = [image, weights, bias];
+        assert_matches(&conv, &inputs, 1 + case / 8 % 3, &output, &plain_conv(&conv, &inputs), clamp);
+    }
+}
+
+#[test]
+fn wide_three_by_three_convolutions_match_plain_loops() {
+    let mut random = Rng::with_seed(2);
+    for (shape, outputs) in [([1, 17, 18, 32], 40), ([2, 9, 10, 35], 33), ([1, 30, 29, 32], 32)] {
+        let image = random_floats(&mut random, &shape);
+        let ([weights, bias], output) = random_parameters(&mut random, &image.ty, &[outputs, 3, 3, shape[3]], 0);
+        let stepping = [Padding::Same, Padding::VALID].map(|padding| Stepping { padding, ..Stepping::UNIT });
+        let (conv, inputs) = (Conv::new(stepping, Clamp::RELU), [image, weights, bias]);
+        assert_matches(&conv, &inputs, 1, &output, &plain_conv(&conv, &inputs), Clamp::RELU);
+    }
+}
+
+#[test]
+fn blocks_give_the_bits_of_their_layers() {
+    let mut random = Rng::with_seed(3);
+    for case in 0..48 {
+        let shape = [random.usize(1..3), random.usize(14..44), random.usize(14..30), random.usize(1..9)];
+        let shape = if case % 2 == 0 { shape } else { [1, 13, 13, shape[3]] };
+        let image = random_image(&mut random, [DType::F32, DType::I8, DType::U8][case % 3], &shape);
+        let (mut ty, mut steps) = (image.ty.clone(), [None, None, None]);
+        for place in (0..3).filter(|&place| place == 1 || place != case % 4) {
+            let (conv, parameters, output, geometry) = loop {
+                let (mut conv, parameters, output) = random_conv(&mut random, &ty, place == 1);
+                conv.stepping = if place == 2 { [Stepping::UNIT; 2] } else { conv.stepping };
+                let geometry = conv.geometry(&ty.shape, &parameters[0].ty.shape).unwrap();
+                let is_wide = parameters[0].ty.quantization.as_ref().is_some_and(|weights| weights.zero_points == [0]);
+                let fits = [
+                    geometry.groups == 1,
+                    geometry.out_channels == ty.shape[3],
+                    geometry.groups == 1 && geometry.is_pointwise(),
+                ];
+                if fits[place] && !is_wide && geometry.macs() > 0 {
+                    break (conv, parameters, output, geometry);
+                }
+            };
+            ty = output.with_shape(output_shape(&geometry));
+            steps[place] = Some((conv, parameters, output, ty.clone()));
+        }
+        let block =
+            ConvBlock { layers: steps.each_ref().map(|step| step.as_ref().map(|step| (step.0, step.3.clone()))) };
+        let mut wired = vec![None; 3 * inputs::COUNT];
+        wired[inputs::DATA] = Some(image.clone());
+        for (place, step) in steps.iter().enumerate().filter_map(|(place, step)| Some((place, step.as_ref()?))) {
+            wired[place * inputs::COUNT + inputs::WEIGHTS] = Some(step.1[0].clone());
+            wired[place * inputs::COUNT + inputs::BIAS] = Some(step.1[1].clone());
+        }
+        let operands: Vec<_> = wired
+            .iter()
+            .map(|tensor| {
+                tensor.as_ref().map(|Tensor { ty, bytes }| Operand {
+                    ty: ty.clone(),
+                    constant: Some(bytes),
+                    current: None,
+                })
+            })
+            .collect();
+        for setup in setups() {
+            let expected = steps.iter().flatten().fold(image.clone(), |input, (conv, [weights, bias], output, _)| {
+                let inputs = [input, weights.clone(), bias.clone()];
+                run_with(&setup, conv, &inputs, 1, std::slice::from_ref(output)).unwrap().remove(0)
+            });
+            let last = &steps.iter().flatten().last().unwrap().2;
+            let fused = crate::graph::evaluate(&block, &operands, &[last], &setup).unwrap().remove(0);
+            assert!(fused.bytes[..] == expected.bytes[..], "case {case} on {}", setup.isa.name());
+        }
+    }
+}
+
+#[test]
+fn transposed_convolutions_match_plain_loops() {
+    let mut random = Rng::with_seed(4);
+    for case in 0..40 {
+        let shape = [random.usize(1..3), random.usize(1..7), random.usize(1..7), random.usize(1..9)];
+        let image = random_image(&mut random, [DType::F32, DType::I8][case % 2], &shape);
+        let sizes = [random.usize(1..9), random.usize(1..5), random.usize(1..5), shape[3]];
+        let ([weights, bias], output) = random_parameters(&mut random, &image.ty, &sizes, 0);
+        let (stepping, size) = ([(); 2].map(|()| random_stepping(&mut random)), [(); 2].map(|()| random.usize(1..16)));
+        let [rows, columns] = [0, 1].map(|axis| stepping[axis].slide(size[axis], sizes[1 + axis]).unwrap());
+        let mut expected = real(&bias).repeat(shape[0] * size[0] * size[1]);
+        let (pixels, taps) = (real(&image), real(&weights));
+        for (pixel, (n, y, x, input)) in pixels.iter().zip(ndarray::indices((shape[0], shape[1], shape[2], shape[3]))) {
+            for (index, (channel, tap_y, tap_x)) in
+                ndarray::indices((sizes[0], sizes[1], sizes[2])).into_iter().enumerate()
+            {
+                if let Some((to_y, to_x)) = rows.source(y, tap_y).zip(columns.source(x, tap_x)) {
+                    expected[((n * size[0] + to_y) * size[1] + to_x) * sizes[0] + channel] +=
+                        pixel * taps[index * shape[3] + input];
+                }
+            }
+        }
+        let wanted = tensor(&[4], &[shape[0], size[0], size[1], sizes[0]].map(|size| size as i32));
+        let op = TransposeConv::new(stepping, TransposedSize::Given, Clamp::NONE);
+        assert_matches(&op, &[image, weights, bias, wanted], 1, &output, &expected, Clamp::NONE);
+    }
+}
+
+#[test]
+fn batched_products_match_plain_loops() {
+    let mut random = Rng::with_seed(5);
+    for case in 0..32 {
+        let (rows, depth, columns) = (random.usize(1..110), random.usize(1..40), random.usize(1..70));
+        let op = MatMul::new(case & 1 != 0, case & 2 != 0);
+        let dtype = if case & 4 == 0 { DType::F32 } else { DType::I8 };
+        let rights = if case & 8 == 0 { 1 } else { 2 };
+        let a = random_image(&mut random, dtype, &if op.transpose_a { [2, depth, rows] } else { [2, rows, depth] });
+        let b = random_image(
+            &mut random,
+            dtype,
+            &if op.transpose_b { [rights, columns, depth] } else { [rights, depth, columns] },
+        );
+        let (left, right) = (real(&a), real(&b));
+        let element = |(n, row, column): (usize, usize, usize)| {
+            let term = |k: usize| {
+                let i = if op.transpose_a { k * rows + row } else { row * depth + k };
+                let j = if op.transpose_b { column * depth + k } else { k * columns + column };
+                left[n * rows * depth + i] * right[n % rights * depth * columns + j]
+            };
+            (0..depth).map(term).sum()
+        };
+        let expected: Vec<f64> = ndarray::indices((2, rows, columns)).into_iter().map(element).collect();
+        let output = if dtype == DType::F32 { output(dtype) } else { quantized_output(dtype, 0.1, 3) };
+        assert_matches(&op, &[a, b], 1 + case / 16, &output, &expected, Clamp::NONE);
+    }
+}
+
+#[test]
+fn dynamic_range_layers_are_exact_on_inputs_that_quantise_exactly() {
+    let mut random = Rng::with_seed(6);
+    for (symmetry, lowest) in [(Symmetry::Symmetric, -127.0), (Symmetry::Asymmetric, -28.0)] {
+        let (rows, depth, channels) = (9, 37, 70);
+        let highest = if symmetry == Symmetry::Symmetric { 127.0 } else { 227.0 };
+        let value = |index: usize| {
+            [lowest, highest, random.i32(-28..128) as f32][(index % depth).min(2)] * (1 + index / depth) as f32
+        };
+        let input = tensor(&[rows, depth], &(0..rows * depth).map(value).collect::<Vec<f32>>());
+        let inputs = [
+            input,
+            quantized(random_ints::<i8>(&mut random, &[channels, depth]), 0.5, 0),
+            random_floats(&mut random, &[channels]),
+        ];
+        let [x, w, bias] = inputs.each_ref().map(real);
+        let element = |(row, channel): (usize, usize)| {
+            bias[channel] + (0..depth).map(|k| x[row * depth + k] * w[channel * depth + k]).sum::<f64>()
+        };
+        let expected: Vec<f64> = ndarray::indices((rows, channels)).into_iter().map(element).collect();
+        let op = FullyConnected { symmetry, ..FullyConnected::new(Clamp::RELU) };
+        assert_matches(&op, &inputs, 1, &output(DType::F32), &expected, Clamp::RELU);
+    }
+}
+
+#[test]
+fn weights_that_do_not_fit_are_refused_by_shape() {
+    let mut random = Rng::with_seed(7);
+    let inputs = [random_floats(&mut random, &[1, 4, 4, 3]), random_floats(&mut random, &[8, 1, 1, 2])];
+    let error = run(&Conv::new([Stepping::UNIT; 2], Clamp::NONE), &inputs, &[output(DType::F32)]).unwrap_err();
+    assert_eq!(error.message(), "weights [8,1,1,2] do not fit the image [1,4,4,3]");
+}
