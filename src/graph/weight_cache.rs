@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use once_cell::sync::OnceCell;
 
 use crate::error::{Result, err};
-use crate::tensor::{Bytes, BytesId};
+use crate::tensor::{Block, Bytes, BytesId, Pages};
 
 type Packed = Arc<dyn Any + Send + Sync>;
 
@@ -24,9 +24,24 @@ struct Entries {
 
 /// Things derived from constants, found by which constants they came from and how.
 #[derive(Default)]
-pub(crate) struct WeightCache(Mutex<Entries>);
+pub(crate) struct WeightCache {
+    entries: Mutex<Entries>,
+    /// One mapping for all the packed weights lets them share huge pages.
+    pages: OnceCell<Mutex<Option<Pages>>>,
+}
 
 impl WeightCache {
+    /// Says that about this many bytes are going to be packed. Only the first call counts.
+    pub fn expect(&self, bytes: usize) {
+        self.pages.get_or_init(|| Pages::new(bytes, bytes.saturating_mul(2)).into());
+    }
+
+    /// Zeroed memory to pack into.
+    pub fn allocate(&self, len: usize) -> Result<Block> {
+        let pooled = self.pages.get().and_then(|pages| pages.lock().ok()?.as_mut()?.take(len));
+        pooled.map_or_else(|| Pages::block(len), Ok)
+    }
+
     /// The `T` made from `sources`, calling `pack` if it is new. `layout` must hold whatever else `pack` depends on.
     pub fn get<T: Any + Send + Sync>(
         &self,
@@ -48,7 +63,7 @@ impl WeightCache {
         let ids: Vec<BytesId> = sources.iter().map(|source| source.id()).collect();
         let key = ids.iter().flat_map(BytesId::key).chain(layout.iter().copied()).collect();
         let entry = {
-            let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
             // Constants that were folded for one plan die with it, and so should what was packed from them.
             if entries.by_key.len() >= entries.sweep_at {
                 entries.by_key.retain(|_, entry| entry.sources.iter().all(BytesId::is_alive));

@@ -162,7 +162,7 @@ impl Epilogue {
             let s = D::simd();
             macro_rules! each {
                 (|$sum:ident, $vector:ident| $value:expr) => {
-                    unroll!($vector in 0..VECTORS, at most 4 => unroll!(row in 0..ROWS => {
+                    unroll!($vector in 0..VECTORS, at most 5 => unroll!(row in 0..ROWS => {
                         let $sum = sums[row][$vector];
                         sums[row][$vector] = $value;
                     }))
@@ -178,7 +178,7 @@ impl Epilogue {
             } else {
                 let Residual { start, channels } = target.residual;
                 if channels > first {
-                    unroll!(vector in 0..VECTORS, at most 4 => {
+                    unroll!(vector in 0..VECTORS, at most 5 => {
                         let at = first + vector * lanes;
                         let count = channels.saturating_sub(at).min(lanes);
                         unroll!(row in 0..ROWS => {
@@ -204,7 +204,7 @@ impl Epilogue {
             macro_rules! write_rows {
                 ($last_lanes:expr) => {
                     unroll!(row in 0..ROWS => if row < pixels {
-                        unroll!(vector in 0..VECTORS, at most 4 => {
+                        unroll!(vector in 0..VECTORS, at most 5 => {
                             let count = if vector + 1 == VECTORS { $last_lanes } else { lanes };
                             s.write(to[row].cast::<f32>().add(vector * lanes), count, sums[row][vector]);
                         });
@@ -324,11 +324,11 @@ unsafe fn write_bytes<S: Narrow, const ROWS: usize, const VECTORS: usize>(
     unroll!(group in 0..ROWS.div_ceil(4 / VECTORS) => {
         let first = group * (4 / VECTORS);
         let mut four = [scaled[first][0]; 4];
-        unroll!(quarter in 0..4 / VECTORS * VECTORS, at most 4 => {
+        unroll!(quarter in 0..4 / VECTORS * VECTORS, at most 5 => {
             four[quarter] = scaled[(first + quarter / VECTORS).min(ROWS - 1)][quarter % VECTORS];
         });
         let bytes = s.narrow(four, range);
-        unroll!(row in 0..4 / VECTORS, at most 4 => if first + row < pixels.min(ROWS) {
+        unroll!(row in 0..4 / VECTORS, at most 5 => if first + row < pixels.min(ROWS) {
             // SAFETY: the caller vouches for the first `pixels` rows.
             unsafe { s.write_quarters::<VECTORS>(to[first + row], channels, bytes, row * VECTORS) }
         });

@@ -35,9 +35,9 @@ impl Sizes {
     /// Where the matrices of a dense tensor of this shape are.
     fn matrices(&self, shape: &Shape, transposed: bool) -> Matrices {
         let shape = shape.padded_to(self.batch.rank() + 2);
-        let strides = shape.strides().into_iter().zip(shape.iter()).take(self.batch.rank());
-        let batch_strides = strides.map(|(stride, &size)| if size == 1 { 0 } else { stride }).collect();
-        Matrices { batch_strides, stride: shape[shape.rank() - 1], transposed }
+        let axes = self.batch.iter().zip(shape.iter()).zip(shape.strides());
+        let batch = axes.map(|((&size, &own), stride)| (size, if own == 1 { 0 } else { stride })).collect();
+        Matrices { start: 0, batch, stride: shape[shape.rank() - 1], transposed }
     }
 }
 
@@ -110,7 +110,7 @@ impl Operator for MatMul {
                 cx.input_of(0, &[DType::F32])?;
                 cx.expect_output(0, DType::F32)?;
                 let operands = [lefts, rights, sizes.matrices(&shape, false)];
-                let product = BatchProduct::new(cx.isa(), (*sizes.batch).clone(), [rows, depth, columns], operands)?;
+                let product = BatchProduct::new(cx.isa(), [rows, depth, columns], operands)?;
                 let scratch = product.scratch_bytes(cx.pool());
                 (
                     Box::new(move |io, a, scratch| product.run(cast(a), io.input(1), io.output(0), scratch, io.pool())),
@@ -130,15 +130,15 @@ impl Operator for MatMul {
                 let result_bytes = (rows * columns * cx.output(0)?.dtype.size()).max(1);
                 let multiply = move |io: &Io<'_>, a: &[u8], scratch: &mut [u8]| {
                     for (index, result) in io.output::<u8>(0).chunks_exact_mut(result_bytes).enumerate() {
-                        layers.refresh(io, rights.offset(&sizes.batch, index));
-                        let left = &a[lefts.offset(&sizes.batch, index) * element..][..rows * depth * element];
+                        layers.refresh(io, rights.offset(index));
+                        let left = &a[lefts.offset(index) * element..][..rows * depth * element];
                         layers.run(left, &[], result, scratch, io.pool());
                     }
                 };
                 (Box::new(multiply), scratch)
             };
 
-        let transposer = self.transposer(cx, &self.sizes(cx)?)?;
+        let transposer = self.transposer(cx, &sizes)?;
         let copy_bytes = if transposer.is_some() { a.byte_size()? } else { 0 };
         let macs = shape.elements() as u64 * depth as u64;
         let prepared = Prepared::new(shape, move |io| {

@@ -37,6 +37,7 @@ pub(crate) mod select;
 pub(crate) mod signal;
 pub(crate) mod skip_gram;
 pub(crate) mod softmax;
+pub(crate) mod strided_product;
 #[cfg(feature = "graphdef")]
 pub(crate) mod tensorflow;
 #[cfg(test)]

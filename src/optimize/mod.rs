@@ -8,8 +8,10 @@ mod epilogues;
 mod fold;
 mod inline;
 mod padding;
+mod products;
 mod prune;
 mod stored_weights;
+mod strides;
 mod transposes;
 mod weighted;
 
@@ -50,6 +52,8 @@ pub(crate) fn specialize(graph: &mut Subgraph, input_shapes: &[Shape], setup: &S
     prune::prune(graph);
     transposes::cancel_transposes(graph);
     let mut editor = Editor::new(graph);
+    editor.sweep(products::fuse_attention);
+    editor.sweep(products::fold_transposes);
     editor.sweep(padding::fuse_padding);
     editor.sweep(epilogues::fuse_residual);
     editor.sweep(epilogues::fuse_activation);

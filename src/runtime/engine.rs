@@ -8,6 +8,7 @@ use crate::error::{Result, ensure, err};
 use crate::graph::{Host, Setup, State, Subgraph};
 use crate::limits::Limit;
 use crate::tensor::Tensor;
+use crate::threads::FlushDenormals;
 
 pub(crate) struct Engine {
     pub setup: Setup,
@@ -41,6 +42,7 @@ impl Engine {
     }
 
     pub fn invoke(&mut self, executor: &mut Executor, profile: Option<&mut Vec<NodeProfile>>) -> Result<()> {
+        let _flush = FlushDenormals::new();
         let Self { setup, state, cancelled, bodies } = self;
         executor.invoke(setup, &mut Invocation { setup, state, cancelled, bodies, depth: 0 }, profile)
     }

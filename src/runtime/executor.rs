@@ -10,7 +10,7 @@ use super::NodeProfile;
 use super::plan::{Home, Plan, Step, Work};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Host, Io, Operand, Place, Recycler, Setup, Subgraph, Value, ValueId};
-use crate::tensor::{Block, Bytes, DType, Tensor, TensorRef, TensorType};
+use crate::tensor::{Block, Bytes, DType, Pages, Tensor, TensorRef, TensorType};
 
 const KEPT_PLANS: usize = 8;
 
@@ -195,7 +195,7 @@ impl Executor {
         let new = kept.is_none().then(|| self.new_plan(setup)).transpose()?;
         let size = new.as_ref().or(kept.map(|index| &self.plans[index])).map_or(0, |plan| plan.arena_size);
         if size > self.arena_size() || size < self.arena_size() / MOST_ARENA_SLACK {
-            self.memory.arena = Block::zeroed(size)?;
+            self.memory.arena = Pages::block(size)?;
         }
         let plan = new.or_else(|| kept.map(|index| self.plans.remove(index)));
         self.forget_late_values();

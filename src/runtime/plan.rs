@@ -4,7 +4,7 @@ use super::arena::{self, Request};
 use crate::error::{Result, err};
 use crate::graph::{Action, Eager, Kernel, Place, Prepare, Prepared, Setup, Subgraph, ValueId};
 use crate::optimize;
-use crate::tensor::{Shape, TensorType};
+use crate::tensor::{DType, Shape, TensorType};
 
 /// Where a value's bytes are during a run.
 #[derive(Clone, Copy, Debug)]
@@ -65,6 +65,7 @@ impl Plan {
     pub fn new(graph: &Subgraph, input_shapes: Vec<Shape>, setup: &Setup) -> Result<Self> {
         let mut graph = graph.clone();
         optimize::specialize(&mut graph, &input_shapes, setup)?;
+        setup.weights.expect(packed_size(&graph));
         let mut planner = Planner::new(&graph);
         for (index, node) in graph.nodes.iter().enumerate() {
             planner.add(index, setup).map_err(|error| error.within(&node.origin))?;
@@ -80,6 +81,12 @@ impl Plan {
         let homes = homes.into_iter().zip(&graph.values).map(typed).collect();
         Ok(Self { input_shapes, graph, steps, homes, buffers, arena_size })
     }
+}
+
+/// About what the graph's weights take once they are packed.
+fn packed_size(graph: &Subgraph) -> usize {
+    let constants = graph.values.iter().filter_map(|value| Some((value.dtype, value.constant.as_ref()?.len())));
+    constants.fold(0, |sum, (dtype, len)| sum.saturating_add(if dtype == DType::F16 { 2 * len } else { len }))
 }
 
 struct Planner<'a> {

@@ -9,12 +9,13 @@ use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
 
 use bytemuck::Pod;
+use memmap2::MmapRaw;
 
 use crate::error::{Result, err};
 use crate::limits::Charge;
 
 /// A cache line, and the widest vector.
-const ALIGNMENT: usize = 64;
+pub(super) const ALIGNMENT: usize = 64;
 
 /// A vector of `len` copies of `value`, for lengths that a model decides.
 pub(crate) fn try_filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
@@ -28,9 +29,15 @@ pub(crate) fn try_filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
 
 /// Owned bytes that start on a cache line.
 pub(crate) struct Block {
-    allocation: NonNull<u8>,
+    start: *mut u8,
     len: usize,
     _charge: Charge,
+    owner: Owner,
+}
+
+enum Owner {
+    Allocator(NonNull<u8>),
+    Mapping { _alive: Arc<MmapRaw> },
 }
 
 // SAFETY: a block owns its allocation, as a `Vec<u8>` does.
@@ -46,7 +53,15 @@ impl Block {
             // SAFETY: the layout is never empty.
             .and_then(|layout| NonNull::new(unsafe { alloc::alloc_zeroed(layout) }))
             .ok_or_else(|| err!(OutOfMemory, "cannot allocate {len} bytes"))?;
-        Ok(Self { allocation, len, _charge: charge })
+        let start = allocation.as_ptr().wrapping_add(allocation.addr().get().wrapping_neg() % ALIGNMENT);
+        Ok(Self { start, len, owner: Owner::Allocator(allocation), _charge: charge })
+    }
+
+    /// # Safety
+    /// The range is aligned, inside the writable mapping, and part of no other block.
+    pub(super) unsafe fn within(mapping: Arc<MmapRaw>, offset: usize, len: usize) -> Result<Self> {
+        let start = mapping.as_mut_ptr().wrapping_add(offset);
+        Ok(Self { start, len, owner: Owner::Mapping { _alive: mapping }, _charge: Charge::new(len)? })
     }
 
     /// Room for `count` values of `T`.
@@ -63,9 +78,9 @@ impl Block {
     }
 
     /// The first byte. Writing through the pointer is sound while no reference to those bytes lives.
+    #[inline]
     pub fn start(&self) -> *mut u8 {
-        let allocation = self.allocation.as_ptr();
-        allocation.wrapping_add((allocation as usize).wrapping_neg() % ALIGNMENT)
+        self.start
     }
 
     /// The length, read without borrowing the bytes.
@@ -81,6 +96,7 @@ impl Block {
 impl Deref for Block {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         // SAFETY: `len` initialised bytes follow the aligned start.
         unsafe { std::slice::from_raw_parts(self.start(), self.len) }
@@ -96,9 +112,9 @@ impl DerefMut for Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        if let Some(layout) = Self::layout(self.len) {
+        if let (Owner::Allocator(allocation), Some(layout)) = (&self.owner, Self::layout(self.len)) {
             // SAFETY: `zeroed` allocated this pointer with this layout.
-            unsafe { alloc::dealloc(self.allocation.as_ptr(), layout) }
+            unsafe { alloc::dealloc(allocation.as_ptr(), layout) }
         }
     }
 }

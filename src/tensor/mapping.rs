@@ -36,7 +36,7 @@ impl Source for Mapping {
     #[cfg(unix)]
     fn release(&self, range: Range<usize>) {
         /// Below this, the system call costs more than the pages are worth.
-        const SMALLEST: usize = 16 << 10;
+        const SMALLEST: usize = 96 << 10;
         if range.len() >= SMALLEST {
             let advice = memmap2::UncheckedAdvice::DontNeed;
             // SAFETY: the mapping is read-only, so a later read brings the same bytes back from the file.

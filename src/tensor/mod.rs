@@ -3,6 +3,7 @@
 mod bytes;
 mod dtype;
 mod mapping;
+mod pages;
 mod quantization;
 mod shape;
 mod strings;
@@ -15,6 +16,7 @@ use bytemuck::Pod;
 pub(crate) use bytes::{Block, Bytes, BytesId, Source, try_filled};
 pub use dtype::{DType, Element};
 pub(crate) use mapping::Mapping;
+pub(crate) use pages::Pages;
 pub use quantization::Quantization;
 pub(crate) use shape::{Dims, MAX_ELEMENTS, MAX_RANK, Shape};
 pub(crate) use strings::Strings;

@@ -1,11 +1,13 @@
 //! The worker pool, safe ways to share an output between its tasks, and work in the background.
 
 mod cancel;
+mod denormals;
 mod disjoint;
 mod pool;
 mod task;
 
 pub use cancel::CancelToken;
+pub(crate) use denormals::FlushDenormals;
 pub(crate) use disjoint::Disjoint;
 pub(crate) use pool::Pool;
 pub use task::Task;

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::Disjoint;
+use super::{Disjoint, FlushDenormals};
 
 /// How long a worker waits for the next job before it sleeps.
 const SPIN: Duration = Duration::from_micros(400);
@@ -80,7 +80,7 @@ impl Shared {
     }
 
     fn serve(&self, worker: usize) {
-        let mut seen = 0;
+        let (_flush, mut seen) = (FlushDenormals::new(), 0);
         while !self.closing.load(Acquire) {
             self.work(worker);
             let has_news = || self.epoch.0.load(SeqCst) != seen;

@@ -7,7 +7,6 @@ use std::ops::Range;
 
 use super::depthwise_tile::{Kernel, Rows};
 use super::{ByteInput, Geometry, Parameters, lines};
-use crate::error::Result;
 use crate::kernels::dot::{Family, WORD, Word};
 use crate::kernels::epilogue::{Residual, RowScale, Target};
 use crate::kernels::gemm::{Packed, Packer, WeightSource};
@@ -168,8 +167,8 @@ impl Packer for Depthwise {
         [0, self.family.word().depth(), self.family.lanes(), rows.kernel, columns.kernel, out_channels, self.parts]
     }
 
-    fn allocate(&self) -> Result<Packed> {
-        Packed::zeroed(self.family.word(), self.packed_bytes(), self.geometry.out_channels)
+    fn sizes(&self) -> (usize, usize) {
+        (self.packed_bytes(), if self.family.word() == Word::Float { 0 } else { self.geometry.out_channels })
     }
 
     /// Packs a matrix that has a row for each tap and a column for each channel.

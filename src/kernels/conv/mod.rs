@@ -8,10 +8,12 @@ pub(crate) mod convert;
 mod dense;
 mod depthwise;
 pub(super) mod depthwise_tile;
+mod winograd;
 
 pub(crate) use block::Block;
 pub(crate) use dense::Dense;
 pub(crate) use depthwise::Depthwise;
+pub(crate) use winograd::Winograd;
 
 use super::Slide;
 use super::epilogue::{Epilogue, Residual, RowScale};

@@ -15,7 +15,7 @@ use std::marker::PhantomData;
 use super::conv::depthwise_tile::DepthwiseKernels;
 use super::epilogue::ByteRange;
 use super::gemm::tile::TileKernels;
-use super::simd::{Baseline, Simd};
+use super::simd::{Baseline, MAX_LANES, Simd};
 use super::{Isa, Level};
 
 /// The size of a word.
@@ -87,9 +87,24 @@ pub(super) trait Dot: 'static {
     }
 }
 
-/// Turns sums into bytes, four vectors at a time.
+/// What the tile kernels need of an instruction set beyond [`Simd`].
 pub(super) trait Narrow: Simd {
-    /// Rounds each lane to nearest even, adds the zero point, clamps and flips. The bytes are in the lanes' order.
+    /// Repeats two words through a vector.
+    #[inline(always)]
+    fn splat_pair(self, pair: [f32; 2]) -> Self::F {
+        self.load(&[pair; MAX_LANES / 2].as_flattened()[..Self::LANES])
+    }
+
+    /// The even lanes of both vectors, and the odd ones.
+    #[inline(always)]
+    fn unzip(self, a: Self::F, b: Self::F) -> [Self::F; 2] {
+        let mut lanes = [0.0; 2 * MAX_LANES];
+        self.store(&mut lanes, a);
+        self.store(&mut lanes[Self::LANES..], b);
+        [0, 1].map(|first| self.load(&std::array::from_fn::<_, MAX_LANES, _>(|lane| lanes[2 * lane + first])))
+    }
+
+    /// Makes bytes of four vectors: rounds each lane to nearest even, adds the zero point, clamps and flips.
     fn narrow(self, scaled: [Self::F; 4], range: ByteRange) -> Self::I;
 
     /// Writes `count` bytes, from the start of quarter `first` of the vector. They span `QUARTERS` quarters.
@@ -111,7 +126,7 @@ pub(super) trait Narrow: Simd {
     }
 }
 
-struct Float<S>(PhantomData<S>);
+pub(super) struct Float<S>(PhantomData<S>);
 
 impl<S: Narrow> Dot for Float<S> {
     type Simd = S;
@@ -130,16 +145,21 @@ pub(super) struct Kernels {
     pub lanes: usize,
     /// For panels of one vector, two vectors, and so on.
     pub tiles: &'static [TileKernels],
+    /// The same for paired panels, or none.
+    pub paired_tiles: &'static [TileKernels],
     pub depthwise: DepthwiseKernels,
 }
 
-/// `kernels!(Dot, rows x vectors, ...)` lists the tile that suits each width of panel.
+/// `kernels!(Dot, rows x vectors, ...; paired rows x vectors, ...)` lists the tile that suits each width of panel.
 macro_rules! kernels {
-    ($dot:ty, $($rows:literal x $vectors:literal),*) => {
+    ($dot:ty, $($rows:literal x $vectors:literal),* $(; paired $($paired_rows:literal x $paired_vectors:literal),*)?) => {
         &$crate::kernels::dot::Kernels {
             word: <$dot as $crate::kernels::dot::Dot>::WORD,
             lanes: <<$dot as $crate::kernels::dot::Dot>::Simd as $crate::kernels::simd::Simd>::LANES,
-            tiles: &[$($crate::kernels::gemm::tile::TileKernels::new::<$dot, $rows, { $rows / 2 }, $vectors>()),*],
+            tiles: &[$($crate::kernels::gemm::tile::TileKernels::new::<$dot, $rows, { $rows / 2 }, $vectors, $vectors>()),*],
+            paired_tiles: &[$($($crate::kernels::gemm::tile::TileKernels::paired::<
+                $dot, $paired_rows, { $paired_rows / 2 }, $paired_vectors, { 2 * $paired_vectors - 1 },
+            >()),*)?],
             depthwise: $crate::kernels::conv::depthwise_tile::DepthwiseKernels::new::<$dot>(),
         }
     };
@@ -213,8 +233,8 @@ macro_rules! unroll {
     ($index:ident in 0..$count:expr => $body:expr) => {
         $crate::kernels::dot::unroll!(@each $index, $count, $body, 0 1 2 3 4 5 6 7 8 9 10 11)
     };
-    ($index:ident in 0..$count:expr, at most 4 => $body:expr) => {
-        $crate::kernels::dot::unroll!(@each $index, $count, $body, 0 1 2 3)
+    ($index:ident in 0..$count:expr, at most 5 => $body:expr) => {
+        $crate::kernels::dot::unroll!(@each $index, $count, $body, 0 1 2 3 4)
     };
     (@each $index:ident, $count:expr, $body:expr, $($value:literal)*) => {{
         $(if const { $count > $value } {

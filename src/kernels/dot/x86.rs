@@ -7,8 +7,9 @@ use super::{Dot, Float, Kernels, Narrow, Vector, WORD, Word, kernels};
 use crate::kernels::epilogue::ByteRange;
 use crate::kernels::simd::{Avx2, Avx512};
 
-pub(super) const FLOAT_AVX512: &Kernels = kernels!(Float<Avx512>, 8 x 1, 8 x 2, 8 x 3, 6 x 4);
-pub(super) const QUADS_AVX512: &Kernels = kernels!(Quads512, 8 x 1, 8 x 2, 8 x 3, 6 x 4);
+pub(super) const FLOAT_AVX512: &Kernels =
+    kernels!(Float<Avx512>, 8 x 1, 8 x 2, 8 x 3, 6 x 4; paired 8 x 1, 8 x 2, 4 x 3);
+pub(super) const QUADS_AVX512: &Kernels = kernels!(Quads512, 8 x 1, 8 x 2, 8 x 3, 6 x 4; paired 8 x 1, 8 x 2, 4 x 3);
 pub(super) const PAIRS_AVX512: &Kernels = kernels!(Pairs512, 8 x 1, 8 x 2);
 pub(super) const FLOAT_AVX2: &Kernels = kernels!(Float<Avx2>, 8 x 1, 6 x 2, 4 x 3);
 pub(super) const QUADS_AVX2: &Kernels = kernels!(Quads256, 8 x 1, 6 x 2, 4 x 3);
@@ -123,6 +124,24 @@ unsafe fn transpose_words(words: __m512i) -> __m512i {
 }
 
 impl Narrow for Avx512 {
+    #[inline(always)]
+    fn splat_pair(self, pair: [f32; 2]) -> __m512 {
+        // SAFETY: holding `self` proves that the CPU has these instructions.
+        unsafe { _mm512_castpd_ps(_mm512_set1_pd(bytemuck::cast(pair))) }
+    }
+
+    #[inline(always)]
+    fn unzip(self, a: __m512, b: __m512) -> [__m512; 2] {
+        // SAFETY: holding `self` proves that the CPU has these instructions.
+        unsafe {
+            let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+            [
+                _mm512_permutex2var_ps(a, even, b),
+                _mm512_permutex2var_ps(a, _mm512_or_si512(even, _mm512_set1_epi32(1)), b),
+            ]
+        }
+    }
+
     #[inline(always)]
     fn narrow(self, [a, b, c, d]: [__m512; 4], range: ByteRange) -> __m512i {
         // SAFETY: holding `self` proves that the CPU has these instructions.

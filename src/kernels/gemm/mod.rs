@@ -3,17 +3,22 @@
 //! The output channels are cut into *panels* of a few vectors. A packed panel holds, for each word of the input in
 //! turn, that word's weights for all the panel's channels. A pixel's input is a list of equally long *segments*: one
 //! for a matrix's row, and one for each row or tap of a convolution's window.
+//!
+//! A last panel that would leave half a vector empty is *paired* where the instruction set allows: each vector then
+//! holds half as many channels for two words at once, and neighbouring lanes are added at the end.
 
+mod attention;
 mod batch;
 mod pack;
 mod product;
 pub(super) mod tile;
 
+pub(crate) use attention::{Attention, AttentionShape};
 pub(crate) use batch::{BatchProduct, Matrices};
 pub(crate) use pack::{Packed, Packer, WeightSource};
 pub(super) use product::Product;
 
-use super::dot::{Family, WORD};
+use super::dot::{Family, Kernels, WORD};
 use super::epilogue::{Epilogue, Target};
 use super::walk::Walk;
 use tile::Tiles;
@@ -27,6 +32,7 @@ pub(super) struct Panel {
     pub channels: usize,
     pub vectors: usize,
     pub group: usize,
+    is_paired: bool,
     /// How many vectors the earlier panels have.
     vectors_before: usize,
 }
@@ -61,12 +67,22 @@ impl Layout {
         let mut layout = Self { family, panels: Vec::new(), channels, segments, segment_len, zero_point: 0 };
         let (lanes, per_group) = (family.lanes(), channels / groups);
         let widest = (PANEL_BYTES / layout.vector_bytes().max(1)).clamp(2, family.kernels.tiles.len());
+        let (all_vectors, words) = (per_group.div_ceil(lanes), layout.segment_words());
+        // Past this many vectors, half of one is not worth narrower panels.
+        let wastes_half = all_vectors <= 9 && (1..=lanes / 2).contains(&(per_group % lanes));
+        let paired = if wastes_half { family.kernels.paired_tiles.len() } else { 0 };
+        let widest = if paired > 0 { widest.min(paired) } else { widest };
+        let pairing_pays = |vectors: usize| {
+            segments * (words * vectors).saturating_sub(words.div_ceil(2) * (2 * vectors - 1)) >= 2 * vectors
+        };
         let mut vectors_before = 0;
         for group in 0..groups {
             let mut done = 0;
-            for vectors in split_evenly(per_group.div_ceil(lanes), widest) {
+            for vectors in split_evenly(all_vectors, widest) {
                 let channels = (vectors * lanes).min(per_group - done);
+                let is_paired = paired > 0 && done + channels == per_group && pairing_pays(vectors);
                 layout.panels.push(Panel {
+                    is_paired,
                     first_channel: group * per_group + done,
                     channels,
                     vectors,
@@ -113,7 +129,8 @@ impl Layout {
         epilogue: &Epilogue,
         target: Target,
     ) {
-        let kernels = &self.family.kernels.tiles[panel.vectors - 1];
+        let Kernels { tiles, paired_tiles, .. } = self.family.kernels;
+        let kernels = &if panel.is_paired { paired_tiles } else { tiles }[panel.vectors - 1];
         let size = panel.vectors * self.vector_bytes();
         let start = weights.as_ptr().wrapping_add(panel.vectors_before * self.vector_bytes());
         // The next panel is fetched over the time that this one takes.
@@ -137,7 +154,14 @@ impl Layout {
     /// # Safety
     /// As [`Self::multiply`], and `terms` has room for each pixel.
     pub(super) unsafe fn pixel_terms(&self, weights: &[u8], input: Input<'_>, sums: &Epilogue, terms: *mut i32) {
-        let panel = Panel { first_channel: 0, channels: 1, vectors: 1, group: 0, vectors_before: self.vectors() };
+        let panel = Panel {
+            first_channel: 0,
+            channels: 1,
+            vectors: 1,
+            group: 0,
+            is_paired: false,
+            vectors_before: self.vectors(),
+        };
         let pixels = Walk::flat(terms.cast(), size_of::<i32>());
         let target = Target { pixels, first_channel: 0, channels: 1, residual: super::epilogue::Residual::NONE };
         // SAFETY: the same contract; the packer puts a vector of zero points after the panels.

@@ -30,8 +30,10 @@ pub(crate) struct Packed {
 }
 
 impl Packed {
-    pub(in crate::kernels) fn zeroed(word: Word, bytes: usize, channels: usize) -> Result<Self> {
-        Ok(Self { words: Block::zeroed(bytes)?, sums: try_filled(if word == Word::Float { 0 } else { channels }, 0)? })
+    /// Room for what `packer` writes, from zeroed memory that `allocate` gives.
+    pub fn new(packer: &dyn Packer, allocate: &dyn Fn(usize) -> Result<Block>) -> Result<Self> {
+        let (bytes, sums) = packer.sizes();
+        Ok(Self { words: allocate(bytes)?, sums: try_filled(sums, 0)? })
     }
 }
 
@@ -40,7 +42,8 @@ pub(crate) trait Packer {
     /// What the packed bytes depend on, beside the weights.
     fn key(&self) -> [usize; 7];
 
-    fn allocate(&self) -> Result<Packed>;
+    /// The packed bytes, and the number of sums.
+    fn sizes(&self) -> (usize, usize);
 
     fn pack(&self, source: &dyn WeightSource, packed: &mut Packed, pool: &Pool);
 }
@@ -51,19 +54,31 @@ impl Packer for Layout {
         [word, lanes, self.channels, self.panels.len(), self.segments, self.segment_len, self.zero_point as usize]
     }
 
-    fn allocate(&self) -> Result<Packed> {
-        Packed::zeroed(self.family.word(), self.packed_bytes(), self.channels)
+    fn sizes(&self) -> (usize, usize) {
+        (self.packed_bytes(), if self.family.word() == Word::Float { 0 } else { self.channels })
     }
 
-    /// Packs a matrix that has a row for each channel.
     fn pack(&self, source: &dyn WeightSource, packed: &mut Packed, pool: &Pool) {
-        let (panels, zero_points) = packed.words.split_at_mut(self.vectors() * self.vector_bytes());
+        self.pack_words(source, &mut packed.words, &mut packed.sums, pool);
+    }
+}
+
+impl Layout {
+    /// Packs a matrix that has a row for each channel.
+    pub(in crate::kernels) fn pack_words(
+        &self,
+        source: &dyn WeightSource,
+        words: &mut [u8],
+        sums: &mut [i32],
+        pool: &Pool,
+    ) {
+        let (panels, zero_points) = words.split_at_mut(self.vectors() * self.vector_bytes());
         if self.zero_point != 0 {
             self.pack_zero_points(zero_points);
         }
         let is_integer = self.family.word() != Word::Float;
         let tasks = pool.tasks_for(panels.len()).min(self.panels.len());
-        let (words, sums) = (Disjoint::new(panels), Disjoint::new(&mut packed.sums));
+        let (words, sums) = (Disjoint::new(panels), Disjoint::new(sums));
         pool.run(tasks, &|task, _| {
             let mut chunk = [[0.0; CHUNK]; MAX_LANES];
             for panel in &self.panels[part(self.panels.len(), tasks, task)] {
@@ -77,13 +92,12 @@ impl Packer for Layout {
                 };
                 sums.fill(0);
                 self.pack_panel(source, panel, tensor::cast_mut(words), sums, &mut chunk);
+                self.pair_up(panel, tensor::cast_mut(words));
                 source.done_with(panel.first_channel..panel.first_channel + panel.channels);
             }
         });
     }
-}
 
-impl Layout {
     fn pack_panel(
         &self,
         source: &dyn WeightSource,
@@ -137,6 +151,26 @@ impl Layout {
         })
     }
 
+    /// Rewrites a paired panel so that each channel has two words of a segment side by side.
+    fn pair_up(&self, panel: &Panel, words: &mut [f32]) {
+        if !panel.is_paired {
+            return;
+        }
+        let (width, len) = (panel.vectors * self.family.lanes(), self.segment_words());
+        let channels = width - self.family.lanes() / 2;
+        let pairs = (0..self.segments)
+            .flat_map(|segment| (0..len).step_by(2).map(move |word| (segment * len + word, word + 1 < len)));
+        for (index, (first, has_second)) in pairs.enumerate() {
+            let mut rows = [[0.0; 3 * MAX_LANES]; 2];
+            for (row, values) in rows.iter_mut().enumerate().take(1 + usize::from(has_second)) {
+                values[..channels].copy_from_slice(&words[(first + row) * width..][..channels]);
+            }
+            let to = words[index * 2 * channels..][..2 * channels].chunks_exact_mut(2);
+            to.zip(rows[0].iter().zip(&rows[1]))
+                .for_each(|(pair, (&first, &second))| pair.copy_from_slice(&[first, second]));
+        }
+    }
+
     fn pack_zero_points(&self, bytes: &mut [u8]) {
         let vectors = bytes.chunks_exact_mut(self.family.lanes() * WORD);
         for (vector, word) in vectors.zip((0..self.segment_words()).cycle()) {
@@ -163,6 +197,7 @@ impl Layout {
                         }
                     }
                 }
+                self.pair_up(panel, words);
             }
         });
     }

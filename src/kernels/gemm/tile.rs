@@ -1,6 +1,6 @@
 //! The innermost kernel of every matrix product and dense convolution: a few pixels by a few vectors of channels.
 
-use crate::kernels::dot::{Dot, WORD, prefetch, unroll};
+use crate::kernels::dot::{Dot, Narrow, Vector, WORD, prefetch, unroll};
 use crate::kernels::epilogue::{Epilogue, Table, Target};
 use crate::kernels::simd::Simd;
 use crate::kernels::walk::Walk;
@@ -32,12 +32,29 @@ pub(in crate::kernels) struct TileKernels {
 }
 
 impl TileKernels {
-    pub const fn new<D: Dot, const ROWS: usize, const HALF: usize, const VECTORS: usize>() -> Self {
+    pub const fn new<D: Dot, const ROWS: usize, const HALF: usize, const VECTORS: usize, const SUMS: usize>() -> Self {
+        Self::of::<D, ROWS, HALF, VECTORS, SUMS, false>()
+    }
+
+    /// `SUMS` is the number of half vectors.
+    pub const fn paired<D: Dot, const ROWS: usize, const HALF: usize, const VECTORS: usize, const SUMS: usize>() -> Self
+    {
+        Self::of::<D, ROWS, HALF, VECTORS, SUMS, true>()
+    }
+
+    const fn of<
+        D: Dot,
+        const ROWS: usize,
+        const HALF: usize,
+        const VECTORS: usize,
+        const SUMS: usize,
+        const PAIRED: bool,
+    >() -> Self {
         Self {
             rows: ROWS,
-            full: tiles::<D, ROWS, VECTORS>,
-            half: tiles::<D, HALF, VECTORS>,
-            single: tiles::<D, 1, VECTORS>,
+            full: tiles::<D, ROWS, VECTORS, SUMS, PAIRED>,
+            half: tiles::<D, HALF, VECTORS, SUMS, PAIRED>,
+            single: tiles::<D, 1, VECTORS, SUMS, PAIRED>,
         }
     }
 
@@ -60,15 +77,27 @@ impl TileKernels {
     }
 }
 
-unsafe fn tiles<D: Dot, const ROWS: usize, const VECTORS: usize>(job: &mut Tiles<'_>, mut pixels: usize) {
-    // SAFETY: the contract of `TileKernels::run`.
+unsafe fn tiles<D: Dot, const ROWS: usize, const VECTORS: usize, const SUMS: usize, const PAIRED: bool>(
+    job: &mut Tiles<'_>,
+    mut pixels: usize,
+) {
+    // SAFETY: the contract of `TileKernels::run`. Rows past `count` read the last pixel again, and are not written.
     unsafe {
         D::enter(
             #[inline(always)]
             move || {
+                let last_lanes = job.target.channels - (VECTORS - 1) * D::Simd::LANES;
                 while pixels > 0 {
                     let count = pixels.min(ROWS);
-                    tile::<D, ROWS, VECTORS>(job, count);
+                    let inputs = job.input.take::<ROWS>(count);
+                    let sums = if PAIRED {
+                        let halves = paired_products::<D, ROWS, SUMS>(job, inputs);
+                        add_pairs::<D, ROWS, VECTORS, SUMS>(starting_sums::<D, ROWS, VECTORS>(job, count), halves)
+                    } else {
+                        let sums = starting_sums::<D, ROWS, VECTORS>(job, count);
+                        products::<D, ROWS, VECTORS>(job, inputs, sums)
+                    };
+                    job.epilogue.write_tile::<D, ROWS, VECTORS>(sums, count, last_lanes, &mut job.target);
                     pixels -= count;
                 }
             },
@@ -76,51 +105,126 @@ unsafe fn tiles<D: Dot, const ROWS: usize, const VECTORS: usize>(job: &mut Tiles
     }
 }
 
+type Sums<D, const ROWS: usize, const VECTORS: usize> = [[Vector<D>; VECTORS]; ROWS];
+
+// The functions below have the contract of `TileKernels::run`.
+
 #[inline(always)]
-unsafe fn tile<D: Dot, const ROWS: usize, const VECTORS: usize>(job: &mut Tiles<'_>, pixels: usize) {
-    let lanes = D::Simd::LANES;
-    // SAFETY: the contract of `TileKernels::run`. Rows past `pixels` read the last pixel again, and are not written.
+unsafe fn starting_sums<D: Dot, const ROWS: usize, const VECTORS: usize>(
+    job: &mut Tiles<'_>,
+    pixels: usize,
+) -> Sums<D, ROWS, VECTORS> {
+    // SAFETY: the table is padded to whole vectors, and there is a term for each pixel.
     unsafe {
         let s = D::simd();
-        let start = job.epilogue.table(Table::Start, job.target.first_channel);
-        let mut vectors = [s.splat(0.0); VECTORS];
-        unroll!(vector in 0..VECTORS, at most 4 => vectors[vector] = s.read(start.add(vector * lanes), lanes));
-        let mut sums = [vectors; ROWS];
+        let mut sums =
+            [read_vectors::<D, VECTORS>(&mut job.epilogue.table(Table::Start, job.target.first_channel)); ROWS];
         if D::INTEGER && !job.pixel_terms.is_null() {
             unroll!(row in 0..ROWS => {
                 let term = s.splat_int(*job.pixel_terms.add(row.min(pixels - 1)));
-                unroll!(vector in 0..VECTORS, at most 4 => {
+                unroll!(vector in 0..VECTORS, at most 5 => {
                     sums[row][vector] = s.with_bits(s.sub_int(s.to_bits(sums[row][vector]), term));
                 });
             });
             job.pixel_terms = job.pixel_terms.add(pixels);
         }
+        sums
+    }
+}
 
-        let inputs = job.input.take::<ROWS>(pixels);
-        let (mut weights, (mut upcoming, upcoming_step)) = (job.weights.cast::<f32>(), job.upcoming);
-        for &segment in job.segments {
-            let (mut at, end) = (segment, segment + job.segment_bytes);
-            loop {
-                unroll!(vector in 0..VECTORS, at most 4 => vectors[vector] = s.read(weights.add(vector * lanes), lanes));
-                weights = weights.add(VECTORS * lanes);
-                if ROWS > 1 && VECTORS > 1 {
-                    prefetch(upcoming);
-                    upcoming = upcoming.wrapping_add(upcoming_step);
-                }
-                unroll!(row in 0..ROWS => {
-                    let word = s.splat(inputs[row].add(at).cast::<f32>().read_unaligned());
-                    unroll!(vector in 0..VECTORS, at most 4 => {
-                        sums[row][vector] = D::dot(sums[row][vector], word, vectors[vector]);
-                    });
-                });
-                at += WORD;
-                if at == end {
-                    break;
-                }
+/// Reads consecutive vectors, and moves past them.
+#[inline(always)]
+unsafe fn read_vectors<D: Dot, const VECTORS: usize>(from: &mut *const f32) -> [Vector<D>; VECTORS] {
+    // SAFETY: by the caller's word.
+    unsafe {
+        let (s, lanes) = (D::simd(), D::Simd::LANES);
+        let mut vectors = [s.splat(0.0); VECTORS];
+        unroll!(vector in 0..VECTORS, at most 5 => vectors[vector] = s.read(from.add(vector * lanes), lanes));
+        *from = from.add(VECTORS * lanes);
+        vectors
+    }
+}
+
+/// Adds to each row of `$sums` the products of the next weights with the vector that `$word` makes from its input.
+macro_rules! accumulate {
+    ($sums:ident, $vectors:ident, $weights:ident, $inputs:ident, |$input:ident| $word:expr) => {{
+        let weights = read_vectors::<D, $vectors>(&mut $weights);
+        unroll!(row in 0..ROWS => {
+            let $input = $inputs[row];
+            let word = $word;
+            unroll!(vector in 0..$vectors, at most 5 => $sums[row][vector] = D::dot($sums[row][vector], word, weights[vector]));
+        });
+    }};
+}
+
+#[inline(always)]
+unsafe fn products<D: Dot, const ROWS: usize, const VECTORS: usize>(
+    job: &mut Tiles<'_>,
+    inputs: [*mut u8; ROWS],
+    mut sums: Sums<D, ROWS, VECTORS>,
+) -> Sums<D, ROWS, VECTORS> {
+    let (mut weights, (mut upcoming, upcoming_step)) = (job.weights.cast::<f32>(), job.upcoming);
+    for &segment in job.segments {
+        let (mut at, end) = (segment, segment + job.segment_bytes);
+        loop {
+            if ROWS > 1 && VECTORS > 1 {
+                prefetch(upcoming);
+                upcoming = upcoming.wrapping_add(upcoming_step);
+            }
+            // SAFETY: within the segment and the panel.
+            unsafe {
+                accumulate!(sums, VECTORS, weights, inputs, |input| D::simd()
+                    .splat(input.add(at).cast::<f32>().read_unaligned()))
+            };
+            at += WORD;
+            if at == end {
+                break;
             }
         }
-        job.upcoming.0 = upcoming;
-        let last_lanes = job.target.channels - (VECTORS - 1) * lanes;
-        job.epilogue.write_tile::<D, ROWS, VECTORS>(sums, pixels, last_lanes, &mut job.target);
     }
+    job.upcoming.0 = upcoming;
+    sums
+}
+
+#[inline(always)]
+unsafe fn paired_products<D: Dot, const ROWS: usize, const SUMS: usize>(
+    job: &Tiles<'_>,
+    inputs: [*mut u8; ROWS],
+) -> Sums<D, ROWS, SUMS> {
+    // SAFETY: within the segments and the panel. A word on its own meets zeros in the odd lanes.
+    unsafe {
+        let s = D::simd();
+        let (mut sums, mut weights) = ([[s.splat(0.0); SUMS]; ROWS], job.weights.cast::<f32>());
+        for &segment in job.segments {
+            let (mut at, end) = (segment, segment + job.segment_bytes);
+            while at + WORD < end {
+                accumulate!(sums, SUMS, weights, inputs, |input| s
+                    .splat_pair(input.add(at).cast::<[f32; 2]>().read_unaligned()));
+                at += 2 * WORD;
+            }
+            if at < end {
+                accumulate!(sums, SUMS, weights, inputs, |input| s.splat(input.add(at).cast::<f32>().read_unaligned()));
+            }
+        }
+        sums
+    }
+}
+
+#[inline(always)]
+unsafe fn add_pairs<D: Dot, const ROWS: usize, const VECTORS: usize, const SUMS: usize>(
+    mut sums: Sums<D, ROWS, VECTORS>,
+    halves: Sums<D, ROWS, SUMS>,
+) -> Sums<D, ROWS, VECTORS> {
+    // SAFETY: the CPU has the instructions.
+    let s = unsafe { D::simd() };
+    unroll!(row in 0..ROWS => unroll!(vector in 0..VECTORS, at most 5 => {
+        let second = if 2 * vector + 1 < SUMS { halves[row][2 * vector + 1] } else { s.splat(0.0) };
+        let ([even, odd], start) = (s.unzip(halves[row][2 * vector], second), sums[row][vector]);
+        sums[row][vector] = if D::INTEGER {
+            s.with_bits(s.add_int(s.add_int(s.to_bits(even), s.to_bits(odd)), s.to_bits(start)))
+        } else {
+            s.add(s.add(even, odd), start)
+        };
+    }));
+    sums
 }

@@ -10,7 +10,7 @@ use crate::graph::{Io, Prepare};
 use crate::kernels::conv::Parameters;
 use crate::kernels::epilogue::{Activation, Epilogue, Table};
 use crate::kernels::gemm::{Packed, Packer};
-use crate::tensor::{DType, cast};
+use crate::tensor::{Block, DType, cast};
 
 enum Store {
     /// Constant weights, packed once for the model.
@@ -32,12 +32,12 @@ impl Learnt {
     pub fn new(cx: &Prepare<'_>, recipe: Recipe, packer: &dyn Packer, one_of_many: bool) -> Result<Self> {
         let spec = &recipe.spec;
         let store = match cx.constant(spec.weights).filter(|_| !one_of_many) {
-            None => Store::Own(packer.allocate()?),
+            None => Store::Own(Packed::new(packer, &Block::zeroed)?),
             Some(tensor) => {
                 let key: Vec<u64> =
                     packer.key().iter().map(|&number| number as u64).chain([recipe.weights.fingerprint()]).collect();
                 Store::Shared(cx.setup().weights.get(&[&tensor.bytes], &key, || {
-                    let mut packed = packer.allocate()?;
+                    let mut packed = Packed::new(packer, &|len| cx.setup().weights.allocate(len))?;
                     packer.pack(&recipe.weights.source(&tensor.bytes, 0, Some(&tensor.bytes)), &mut packed, cx.pool());
                     Ok(packed)
                 })?)

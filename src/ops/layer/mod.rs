@@ -10,7 +10,7 @@ pub(super) use weights::{Order, PhaseAxis};
 use crate::error::{Result, ensure};
 use crate::graph::{Io, Prepare};
 use crate::kernels::Isa;
-use crate::kernels::conv::{Block, Buffers, Dense, Depthwise, Geometry, convert, lines};
+use crate::kernels::conv::{Block, Buffers, Dense, Depthwise, Geometry, Winograd, convert, lines};
 use crate::kernels::epilogue::{Activation, RowScale};
 use crate::kernels::gemm::Packer;
 use crate::tensor::{DType, cast, cast_mut};
@@ -23,6 +23,7 @@ pub(super) const ABSENT: usize = usize::MAX;
 
 enum Core {
     Dense(Dense),
+    Winograd(Box<Winograd>),
     Block(Box<Block>),
 }
 
@@ -30,6 +31,7 @@ impl Core {
     fn packer(&self, layer: usize) -> Option<&dyn Packer> {
         match (self, layer) {
             (Self::Dense(dense), _) => Some(dense.layout()),
+            (Self::Winograd(winograd), _) => Some(&**winograd),
             (Self::Block(block), 0) => block.expand().map(|dense| dense.layout() as _),
             (Self::Block(block), 1) => Some(block.depthwise()),
             (Self::Block(block), _) => block.project().map(|dense| dense.layout() as _),
@@ -89,8 +91,13 @@ impl Layers {
     fn new(cx: &Prepare<'_>, spec: Spec, one_of_many: bool) -> Result<Self> {
         let recipe = Recipe::new(cx, spec)?;
         let Spec { geometry, dynamic: (_, run_len), order, .. } = recipe.spec;
-        let core = match order {
-            Order::Depthwise { .. } => Core::Block(Box::new(Block::new(None, depthwise(&recipe), None, cx.pool()))),
+        let may_transform = recipe.arithmetic == Arithmetic::Float && cx.constant(recipe.spec.weights).is_some();
+        let winograd = if may_transform { Winograd::new(recipe.family, geometry, cx.pool())? } else { None };
+        let core = match (order, winograd) {
+            (_, Some(winograd)) => Core::Winograd(Box::new(winograd)),
+            (Order::Depthwise { .. }, _) => {
+                Core::Block(Box::new(Block::new(None, depthwise(&recipe), None, cx.pool())))
+            }
             _ => Core::Dense(dense(&recipe)?),
         };
         let Geometry { batch, rows, columns, in_channels, out_channels, .. } = geometry;
@@ -125,6 +132,7 @@ impl Layers {
         }
         let own = match &core {
             Core::Dense(dense) => dense.scratch_bytes(cx.pool()),
+            Core::Winograd(winograd) => winograd.scratch_bytes(cx.pool()),
             Core::Block(block) => block.scratch_bytes(cx.pool()),
         };
         Ok(Self { core, learnt, parts: [0, 0, 0, own], factors: Vec::new(), macs })
@@ -160,8 +168,9 @@ impl Layers {
             let parameters = self.learnt.each_ref().map(|learnt| learnt.as_ref().map(|learnt| learnt.parameters()));
             match (&self.core, parameters) {
                 (Core::Dense(dense), [_, Some(parameters), _]) => dense.run(parameters, buffers, pool),
+                (Core::Winograd(winograd), [_, Some(parameters), _]) => winograd.run(parameters, buffers, pool),
                 (Core::Block(block), _) => block.run(parameters, buffers, pool),
-                (Core::Dense(_), _) => {}
+                _ => {}
             }
         };
         let (isa, (symmetry, run_len)) = (recipe.family.isa(), recipe.spec.dynamic);

@@ -1,0 +1,86 @@
+//! Large buffers straight from the system, backed by as few page faults as it allows.
+//!
+//! Faulting in small pages one at a time is most of the start-up of a model whose weights are packed.
+
+use std::sync::Arc;
+
+use memmap2::{MmapOptions, MmapRaw};
+
+use super::Block;
+use crate::error::Result;
+
+const HUGE_PAGE: usize = 2 << 20;
+/// Below this, the allocator's recycled memory is quicker than system calls.
+const SMALLEST: usize = 256 << 10;
+/// The least that is worth a call to fault it in.
+const SMALLEST_POPULATED: usize = 16 << 10;
+
+/// Zeroed memory that is handed out in order, and given back when its last block is dropped.
+pub(crate) struct Pages {
+    mapping: Arc<MmapRaw>,
+    next: usize,
+    /// The end of what has been asked to be huge pages.
+    huge_end: usize,
+}
+
+impl Pages {
+    /// Address space for `capacity` bytes, of which `certain` will be used. `None` if it is not worth it, or not there.
+    pub fn new(certain: usize, capacity: usize) -> Option<Self> {
+        let mapping = (certain >= SMALLEST)
+            .then(|| MmapOptions::new().len(capacity.saturating_add(HUGE_PAGE)).map_anon())?
+            .ok()?;
+        let start = (mapping.as_ptr() as usize).wrapping_neg() % HUGE_PAGE;
+        let mut pages = Self { mapping: Arc::new(mapping.into()), next: start, huge_end: start };
+        pages.ask_for_huge_pages(start + certain);
+        Some(pages)
+    }
+
+    /// A block that is about to be written all over.
+    pub fn block(len: usize) -> Result<Block> {
+        Self::new(len, len).and_then(|mut pages| pages.take(len)).map_or_else(|| Block::zeroed(len), Ok)
+    }
+
+    /// The next `len` bytes, if there is room here and under the memory limit.
+    pub fn take(&mut self, len: usize) -> Option<Block> {
+        let start = self.next;
+        let end = start.checked_add(len).filter(|&end| end <= self.mapping.len())?;
+        #[allow(unsafe_code)]
+        // SAFETY: the range is inside the mapping, aligned, and handed out once.
+        let block = unsafe { Block::within(self.mapping.clone(), start, len) }.ok()?;
+        self.next = end.next_multiple_of(super::bytes::ALIGNMENT);
+        self.ask_for_huge_pages(end);
+        if len >= SMALLEST_POPULATED && end > self.huge_end {
+            self.advise(Advice::Populate, start.max(self.huge_end), end);
+        }
+        Some(block)
+    }
+
+    /// Only for pages that will be used to their end, so that none takes more memory than small ones would.
+    fn ask_for_huge_pages(&mut self, used_end: usize) {
+        let len = used_end.saturating_sub(self.huge_end) / HUGE_PAGE * HUGE_PAGE;
+        if len > 0 {
+            self.advise(Advice::Huge, self.huge_end, self.huge_end + len);
+            self.huge_end += len;
+        }
+    }
+
+    /// A system that refuses is only slower.
+    fn advise(&self, advice: Advice, start: usize, end: usize) {
+        #[cfg(target_os = "linux")]
+        let _ = self.mapping.advise_range(
+            match advice {
+                Advice::Huge => memmap2::Advice::HugePage,
+                Advice::Populate => memmap2::Advice::PopulateWrite,
+            },
+            start,
+            end - start,
+        );
+        #[cfg(not(target_os = "linux"))]
+        let _ = (advice, start, end);
+    }
+}
+
+enum Advice {
+    Huge,
+    Populate,
+}
