@@ -99,6 +99,7 @@ pub(super) struct Residual {
 impl Residual {
     pub const NONE: Self = Self { start: std::ptr::null(), channels: 0 };
 
+    #[inline]
     pub fn skip(self, pixels: usize) -> Self {
         Self { start: self.start.wrapping_add(pixels * self.channels), ..self }
     }

@@ -110,6 +110,7 @@ impl Isa {
         }
     }
 
+    #[inline]
     pub fn level(self) -> Level {
         self.0
     }

@@ -14,11 +14,13 @@ pub(super) struct Walk {
 
 impl Walk {
     /// Pixels `step` bytes apart.
+    #[inline]
     pub fn flat(start: *const u8, step: usize) -> Self {
         Self { at: start.cast_mut(), step, left: usize::MAX, width: usize::MAX, skip: 0 }
     }
 
     /// Lines of `width` pixels, `line_step` bytes apart.
+    #[inline]
     pub fn lines(start: *const u8, step: usize, width: usize, line_step: usize) -> Self {
         match line_step.wrapping_sub(width.wrapping_mul(step)) {
             0 => Self::flat(start, step),
@@ -28,6 +30,7 @@ impl Walk {
     }
 
     /// The same walk, `bytes` further into each pixel.
+    #[inline]
     pub fn offset(self, bytes: usize) -> Self {
         Self { at: self.at.wrapping_add(bytes), ..self }
     }

@@ -110,6 +110,7 @@ impl<'a> Addend<'a> {
         Self { values, channels: values.len() / pixels }
     }
 
+    #[inline]
     fn at(self, pixel: usize) -> Residual {
         Residual { start: self.values.as_ptr(), channels: self.channels }.skip(pixel)
     }

@@ -221,45 +221,49 @@ impl Winograd {
     }
 }
 
+/// Lets a branch on a generic size give an array of that size.
+#[inline(always)]
+fn resized<T: Copy, const FROM: usize, const TO: usize>(values: [T; FROM]) -> [T; TO] {
+    let mut result = [values[0]; TO];
+    unroll!(index in 0..TO => result[index] = values[index % FROM]);
+    result
+}
+
 // The three transforms along one axis evaluate at 0, 1, -1, then for a size of 6 at 2 and -2, and at infinity.
 
 #[inline(always)]
 fn input_transform<S: Simd, const SIZE: usize>(s: S, values: [S::F; SIZE]) -> [S::F; SIZE] {
-    let (d, mut points) = (&values[..], values);
+    let d = &values[..];
     if SIZE == 4 {
-        points.copy_from_slice(&[s.sub(d[0], d[2]), s.add(d[1], d[2]), s.sub(d[2], d[1]), s.sub(d[1], d[3])]);
-        return points;
+        return resized([s.sub(d[0], d[2]), s.add(d[1], d[2]), s.sub(d[2], d[1]), s.sub(d[1], d[3])]);
     }
     let (four, minus_four) = (s.splat(4.0), s.splat(-4.0));
     let (even, odd) = (s.mul_add(d[2], minus_four, d[4]), s.mul_add(d[1], minus_four, d[3]));
     let (far_even, far_odd) = (s.sub(d[4], d[2]), s.sub(d[3], d[1]));
-    points.copy_from_slice(&[
+    resized([
         s.mul_add(s.sub(d[0], d[2]), four, far_even),
         s.add(even, odd),
         s.sub(even, odd),
         s.mul_add(far_odd, s.splat(2.0), far_even),
         s.mul_add(far_odd, s.splat(-2.0), far_even),
         s.mul_add(far_odd, minus_four, s.sub(d[5], d[3])),
-    ]);
-    points
+    ])
 }
 
 #[inline(always)]
 fn output_transform<S: Simd, const SIZE: usize, const SIDE: usize>(s: S, points: [S::F; SIZE]) -> [S::F; SIDE] {
-    let (m, mut values) = (&points[..], [points[0]; SIDE]);
+    let m = &points[..];
     let (even, odd) = (s.add(m[1], m[2]), s.sub(m[1], m[2]));
     if SIZE == 4 {
-        values.copy_from_slice(&[s.add(m[0], even), s.sub(odd, m[3])]);
-        return values;
+        return resized([s.add(m[0], even), s.sub(odd, m[3])]);
     }
     let (far_even, far_odd) = (s.add(m[3], m[4]), s.sub(m[3], m[4]));
-    values.copy_from_slice(&[
+    resized([
         s.add(s.add(m[0], even), far_even),
         s.mul_add(far_odd, s.splat(2.0), odd),
         s.mul_add(far_even, s.splat(4.0), even),
         s.mul_add(far_odd, s.splat(8.0), s.add(odd, m[5])),
-    ]);
-    values
+    ])
 }
 
 /// The first `size` are the points.

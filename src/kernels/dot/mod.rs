@@ -35,6 +35,7 @@ pub(crate) enum Word {
 
 impl Word {
     /// The elements in a word.
+    #[inline]
     pub fn depth(self) -> usize {
         match self {
             Self::Float => 1,
@@ -44,6 +45,7 @@ impl Word {
     }
 
     /// What turns an `i8` activation into the byte that the kernels want.
+    #[inline]
     pub fn flip(self) -> u8 {
         if let Self::Quad { flip } = self { flip } else { 0 }
     }
@@ -172,6 +174,8 @@ use kernels;
 pub(crate) struct Family {
     pub(super) kernels: &'static Kernels,
     isa: Isa,
+    /// Whether a sum must take its terms in their order, and so be the same on every CPU.
+    pub(super) in_order: bool,
 }
 
 impl Family {
@@ -183,7 +187,12 @@ impl Family {
             Level::Avx2 | Level::AvxVnni => x86::FLOAT_AVX2,
             _ => const { kernels!(Float<Baseline>, 8 x 1, 6 x 2) },
         };
-        Self { kernels, isa }
+        Self { kernels, isa, in_order: false }
+    }
+
+    /// Float kernels for sums that become integers.
+    pub fn float_in_order(isa: Isa) -> Self {
+        Self { in_order: true, ..Self::float(isa) }
     }
 
     /// For 8-bit activations and weights.
@@ -201,22 +210,26 @@ impl Family {
             Level::DotProd | Level::I8mm => arm::QUADS,
             Level::Baseline => const { kernels!(plain::Pairs, 6 x 1, 4 x 2) },
         };
-        Self { kernels, isa }
+        Self { kernels, isa, in_order: false }
     }
 
+    #[inline]
     pub fn isa(self) -> Isa {
         self.isa
     }
 
+    #[inline]
     pub fn word(self) -> Word {
         self.kernels.word
     }
 
+    #[inline]
     pub fn lanes(self) -> usize {
         self.kernels.lanes
     }
 
     /// The size of an activation in a tensor.
+    #[inline]
     pub fn element_size(self) -> usize {
         if self.word() == Word::Float { size_of::<f32>() } else { 1 }
     }

@@ -70,7 +70,7 @@ impl Layout {
         let (all_vectors, words) = (per_group.div_ceil(lanes), layout.segment_words());
         // Past this many vectors, half of one is not worth narrower panels.
         let wastes_half = all_vectors <= 9 && (1..=lanes / 2).contains(&(per_group % lanes));
-        let paired = if wastes_half { family.kernels.paired_tiles.len() } else { 0 };
+        let paired = if wastes_half && !family.in_order { family.kernels.paired_tiles.len() } else { 0 };
         let widest = if paired > 0 { widest.min(paired) } else { widest };
         let pairing_pays = |vectors: usize| {
             segments * (words * vectors).saturating_sub(words.div_ceil(2) * (2 * vectors - 1)) >= 2 * vectors

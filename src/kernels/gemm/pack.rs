@@ -51,7 +51,8 @@ pub(crate) trait Packer {
 impl Packer for Layout {
     fn key(&self) -> [usize; 7] {
         let (word, lanes) = (self.family.word().depth(), self.family.lanes());
-        [word, lanes, self.channels, self.panels.len(), self.segments, self.segment_len, self.zero_point as usize]
+        let panels = 2 * self.panels.len() + usize::from(self.panels.last().is_some_and(|panel| panel.is_paired));
+        [word, lanes, self.channels, panels, self.segments, self.segment_len, self.zero_point as usize]
     }
 
     fn sizes(&self) -> (usize, usize) {

@@ -331,6 +331,7 @@ impl Isa {
     }
 
     /// The lanes in a vector of floats.
+    #[inline]
     pub fn lanes(self) -> usize {
         fn lanes<S: Simd>(_: S) -> usize {
             S::LANES

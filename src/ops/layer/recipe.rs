@@ -121,7 +121,11 @@ impl Recipe {
             _ => ByteInput::default(),
         };
         let is_integer = matches!(arithmetic, Arithmetic::Bytes { .. } | Arithmetic::Dynamic);
-        let family = if is_integer { Family::integer(cx.isa()) } else { Family::float(cx.isa()) };
+        let family = match arithmetic {
+            Arithmetic::Bytes { .. } | Arithmetic::Dynamic => Family::integer(cx.isa()),
+            Arithmetic::Float | Arithmetic::Rounded => Family::float(cx.isa()),
+            Arithmetic::Widened { .. } => Family::float_in_order(cx.isa()),
+        };
         let weight_zero_point = zero_point.filter(|_| is_integer).unwrap_or(0);
         let recipe = Self { spec, arithmetic, weights, family, finish, stored, weight_zero_point };
         recipe.check_vectors(cx)?;
