@@ -3,7 +3,7 @@
 //! The common steps run on the accumulators, inside the tile kernels. The costly ones run in a second pass while the
 //! results are still in the first-level cache, which keeps their code out of every tile.
 
-use super::dot::{Dot, Narrow, Vector, unroll};
+use super::dot::{Dot, Narrow, Vector, prefetch, unroll};
 use super::simd::{MAX_LANES, Simd, dispatch};
 use super::walk::Walk;
 use super::{Clamp, Isa, vector_math};
@@ -116,6 +116,22 @@ pub(super) struct Target {
     pub residual: Residual,
 }
 
+impl Target {
+    /// Starts to fetch the lines that the next tile will write and add. A panel's pieces of them lie too far apart for
+    /// the hardware to foresee.
+    #[inline(always)]
+    pub fn prefetch<const ROWS: usize>(&self, bytes: usize) {
+        let (mut pixels, Residual { start, channels }) = (self.pixels, self.residual);
+        let rows = pixels.take::<ROWS>(ROWS);
+        for at in (0..bytes).step_by(64) {
+            unroll!(row in 0..ROWS => prefetch(rows[row].wrapping_add(at)));
+            if channels > self.first_channel {
+                unroll!(row in 0..ROWS => prefetch(start.wrapping_add(row * channels + self.first_channel).cast::<u8>().wrapping_add(at)));
+            }
+        }
+    }
+}
+
 impl Epilogue {
     pub fn new(finish: Finish, channels: usize) -> Result<Self> {
         let table_len = channels.next_multiple_of(MAX_LANES) + MAX_LANES;
@@ -226,21 +242,15 @@ impl Epilogue {
         }
     }
 
-    /// Completes what the tiles wrote to the target's first `pixels`. Only [`Finish::Real`] asks for a pixel's scale.
+    /// Completes what the tiles wrote to the target's first `pixels`. [`Finish::Real`] needs a scale for each, or one for all.
     ///
     /// # Safety
     /// `target` is valid for those pixels.
-    pub(super) unsafe fn second_pass(
-        &self,
-        isa: Isa,
-        target: Target,
-        pixels: usize,
-        scale: &dyn Fn(usize) -> RowScale,
-    ) {
+    pub(super) unsafe fn second_pass(&self, isa: Isa, target: Target, pixels: usize, scales: &[RowScale]) {
         let (Finish::Float(activation) | Finish::Real(activation)) = self.finish else { return };
         if let Finish::Real(_) = self.finish {
             // SAFETY: the same contract.
-            dispatch!(isa, |s| unsafe { self.make_real(s, target, pixels, scale) });
+            dispatch!(isa, |s| unsafe { self.make_real(s, target, pixels, scales) });
         }
         if activation != Activation::NONE {
             // SAFETY: the same contract.
@@ -249,9 +259,9 @@ impl Epilogue {
     }
 
     #[inline(always)]
-    unsafe fn make_real<S: Simd>(&self, s: S, mut target: Target, pixels: usize, scale: &dyn Fn(usize) -> RowScale) {
+    unsafe fn make_real<S: Simd>(&self, s: S, mut target: Target, pixels: usize, scales: &[RowScale]) {
         for pixel in 0..pixels {
-            let RowScale { scale, zero_point } = scale(pixel);
+            let RowScale { scale, zero_point } = scales[pixel.min(scales.len() - 1)];
             let (to, residual) = (target.pixels.advance().cast::<f32>(), target.residual.skip(pixel));
             for at in (0..target.channels).step_by(S::LANES) {
                 let (count, channel) = ((target.channels - at).min(S::LANES), target.first_channel + at);

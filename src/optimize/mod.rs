@@ -12,6 +12,8 @@ mod products;
 mod prune;
 mod stored_weights;
 mod strides;
+#[cfg(test)]
+mod tests;
 mod transposes;
 mod weighted;
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::{Addend, Buffers, Dense, Depthwise, Geometry, Parameters, lines};
 use crate::kernels::dot::Word;
-use crate::kernels::epilogue::{Residual, RowScale, Target};
+use crate::kernels::epilogue::{Residual, Target};
 use crate::kernels::gemm::split_evenly;
 use crate::kernels::simd::{Simd, dispatch};
 use crate::kernels::walk::Walk;
@@ -63,6 +63,7 @@ struct Run<'a> {
 impl Block {
     /// Each layer must take the images of the one before; `expand` has one group, and `project` is pointwise.
     pub fn new(expand: Option<Dense>, depthwise: Depthwise, project: Option<Dense>, pool: &Pool) -> Self {
+        let expand = expand.map(Dense::into_rings);
         let (family, geometry) = (depthwise.family, depthwise.geometry);
         let Geometry { batch, rows, columns, out_channels, .. } = geometry;
         let panels: Vec<Range<usize>> = match &expand {
@@ -238,7 +239,6 @@ impl Block {
         let Geometry { rows: down, columns, out_channels, .. } = self.depthwise.geometry;
         let (element, ring_bytes) = (self.depthwise.family.element_size(), self.ring_rows * self.row_bytes);
         let ring_step = if self.parts[0] == ring_bytes { 0 } else { ring_bytes };
-        let no_scale = |_| RowScale::default();
         let on_input = |padded: usize| padded.saturating_sub(down.before).min(down.input);
         let origin = on_input(rows.start * down.stride);
         let mut filled = origin;
@@ -282,7 +282,7 @@ impl Block {
                         residual: Residual::NONE,
                     };
                     // SAFETY: as above, and the ring's pixels have room for whole vectors.
-                    unsafe { layer.multiply(parameters, band, piece, panel, target, &no_scale) };
+                    unsafe { layer.multiply(parameters, band, piece, panel, target, &[]) };
                 }
 
                 let table = row_table(workspace.row_table, window.len());
@@ -321,7 +321,7 @@ impl Block {
                     residual: run.residual.at(pixel),
                 };
                 // SAFETY: `run` checked the output's size, and no other task has these rows.
-                unsafe { layer.multiply(parameters, band, 0..height, panel, target, &no_scale) };
+                unsafe { layer.multiply(parameters, band, 0..height, panel, target, &[]) };
             }
         }
     }

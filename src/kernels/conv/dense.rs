@@ -65,10 +65,16 @@ impl Dense {
             row.wrapping_mul(row_bytes).wrapping_add(column.wrapping_mul(pixel_bytes))
         };
         let segments: Vec<usize> = (0..rows.kernel * across).map(offset).collect();
-        let layout =
-            Layout::new(family, out_channels, groups, segments.len(), segment_len).with_zero_point(weight_zero_point);
+        let layout = Layout::new(family, out_channels, groups, segments.len(), segment_len)
+            .with_zero_point(weight_zero_point)
+            .with_result_size(geometry.out_pixels().saturating_mul(out_channels * size_of::<f32>()));
         let plain_sums = (layout.zero_point() != 0).then(|| Epilogue::new(Finish::Sums, 1)).transpose()?;
         Ok(Self { geometry, layout, stored, staged, pixel_bytes, row_bytes, segments, plain_sums })
+    }
+
+    /// The same layer, for a block, where its results go to buffers that stay in cache.
+    pub(super) fn into_rings(self) -> Self {
+        Self { layout: self.layout.with_result_size(0), ..self }
     }
 
     pub fn layout(&self) -> &Layout {
@@ -96,11 +102,21 @@ impl Dense {
             let Range { start: mut row, end } = self.task_rows(row_tasks, task % row_tasks);
             while row < end {
                 let (image, first) = (row / rows.output, row % rows.output);
-                let count = band_rows.min(end - row).min(rows.output - first);
+                let mut count = band_rows.min(end - row).min(rows.output - first);
+                if pixels_per_scale > 1 && !scales.is_empty() {
+                    // Images that were merged into one matrix still have a scale each.
+                    let rows_per_scale = pixels_per_scale / columns.output;
+                    count = count.min(rows_per_scale - row % rows_per_scale);
+                }
                 let pixel = row * columns.output;
-                let scale = |at: usize| scales.get((pixel + at) / pixels_per_scale).copied().unwrap_or_default();
+                let scales = match pixels_per_scale {
+                    _ if scales.is_empty() => scales,
+                    1 => &scales[pixel..][..count * columns.output],
+                    _ => &scales[pixel / pixels_per_scale..][..1],
+                };
+                let zero_point = scales.first().map_or(0, |scale| scale.zero_point);
                 let image = &input[image * image_bytes..][..image_bytes];
-                let band = self.band(parameters, image, first..first + count, scale(0).zero_point, scratch);
+                let band = self.band(parameters, image, first..first + count, zero_point, scratch);
                 for panel in panels {
                     let start = output.as_ptr().wrapping_add((pixel * out_channels + panel.first_channel) * element);
                     let target = Target {
@@ -110,7 +126,7 @@ impl Dense {
                         residual: residual.at(pixel),
                     };
                     // SAFETY: the sizes are checked above, and no other task has these rows and this panel.
-                    unsafe { self.multiply(parameters, band, 0..count, panel, target, &scale) };
+                    unsafe { self.multiply(parameters, band, 0..count, panel, target, scales) };
                 }
                 row += count;
             }
@@ -163,16 +179,11 @@ impl Dense {
         rows: Range<usize>,
         panel: &Panel,
         target: Target,
-        scale: &dyn Fn(usize) -> RowScale,
+        scales: &[RowScale],
     ) {
-        let input = self.input(band, rows, panel.group);
+        let input = Input { scales, ..self.input(band, rows, panel.group) };
         // SAFETY: the same contract.
-        unsafe {
-            self.layout.multiply(&weights.words, panel, input, epilogue, target);
-            if epilogue.has_second_pass() {
-                epilogue.second_pass(self.layout.family.isa(), target, input.count, scale);
-            }
-        }
+        unsafe { self.layout.multiply(&weights.words, panel, input, epilogue, target) }
     }
 
     fn input(&self, band: Band, rows: Range<usize>, group: usize) -> Input<'_> {
@@ -185,6 +196,7 @@ impl Dense {
             pixels: if group == 0 { pixels } else { pixels.offset(self.pixel_bytes / groups * group) },
             count: rows.len() * columns.output,
             segments: &self.segments,
+            scales: &[],
             terms: if band.terms.is_null() { band.terms } else { band.terms.wrapping_add(rows.start * columns.output) },
         }
     }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::depthwise_tile::{Kernel, Rows};
 use super::{ByteInput, Geometry, Parameters, lines};
 use crate::kernels::dot::{Family, WORD, Word};
-use crate::kernels::epilogue::{Residual, RowScale, Target};
+use crate::kernels::epilogue::{Residual, Target};
 use crate::kernels::gemm::{Packed, Packer, WeightSource};
 use crate::kernels::simd::MAX_LANES;
 use crate::kernels::walk::Walk;
@@ -104,9 +104,7 @@ impl Depthwise {
                     residual: Residual::NONE,
                 };
                 // SAFETY: the kernel has just written these pixels.
-                unsafe {
-                    epilogue.second_pass(self.family.isa(), target, height * columns.output, &|_| RowScale::default())
-                };
+                unsafe { epilogue.second_pass(self.family.isa(), target, height * columns.output, &[]) };
             }
             return;
         }

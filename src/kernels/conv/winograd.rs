@@ -7,7 +7,7 @@
 use super::{Addend, Buffers, Geometry, Parameters, lines};
 use crate::error::Result;
 use crate::kernels::dot::{Family, Float, Narrow, Word, unroll};
-use crate::kernels::epilogue::{Activation, Epilogue, Finish, Residual, RowScale, Table, Target};
+use crate::kernels::epilogue::{Activation, Epilogue, Finish, Residual, Table, Target};
 use crate::kernels::gemm::{Input, Layout, Packed, Packer, WeightSource};
 use crate::kernels::simd::{Simd, dispatch};
 use crate::kernels::walk::Walk;
@@ -94,8 +94,7 @@ impl Winograd {
                 });
             }
             for (point, weights) in weights.words.chunks_exact(self.point_bytes()).enumerate() {
-                let pixels = Walk::flat(spread[point * before..].as_ptr().cast(), self.widths[0] * size_of::<f32>());
-                let input = Input { pixels, count: tiles.len(), segments: &[0], terms: std::ptr::null() };
+                let input = Input::rows(spread[point * before..].as_ptr(), self.widths[0], tiles.len());
                 for panel in &self.layout.panels {
                     let start = products[point * after + panel.first_channel..].as_mut_ptr();
                     let target = Target {
@@ -214,8 +213,7 @@ impl Winograd {
                 }
             }
             for y in (0..height).filter(|_| epilogue.has_second_pass()) {
-                epilogue
-                    .second_pass(self.layout.family.isa(), target(y, 0, out_channels), width, &|_| RowScale::default());
+                epilogue.second_pass(self.layout.family.isa(), target(y, 0, out_channels), width, &[]);
             }
         }
     }

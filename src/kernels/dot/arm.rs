@@ -7,7 +7,7 @@ use super::{Dot, Kernels, Narrow, Vector, Word, kernels};
 use crate::kernels::epilogue::ByteRange;
 use crate::kernels::simd::Baseline;
 
-pub(super) const QUADS: &Kernels = kernels!(Quads, 8 x 1, 8 x 2, 6 x 3, 4 x 4);
+pub(super) const QUADS: &Kernels = kernels!(Quads, 8 x 1, 8 x 2, 6 x 3, 5 x 4);
 
 struct Quads;
 
@@ -38,6 +38,37 @@ impl Dot for Quads {
                 in(vreg) weights,
                 options(pure, nomem, nostack)
             );
+        }
+        sums
+    }
+
+    #[inline(always)]
+    unsafe fn dot_lane(
+        mut sums: Vector<Self>,
+        activations: Vector<Self>,
+        lane: usize,
+        weights: Vector<Self>,
+    ) -> Vector<Self> {
+        macro_rules! by_lane {
+            ($lane:literal) => {
+                asm!(
+                    ".arch_extension dotprod",
+                    concat!("sdot {0:v}.4s, {1:v}.16b, {2:v}.4b[", $lane, "]"),
+                    inout(vreg) sums,
+                    in(vreg) weights,
+                    in(vreg) activations,
+                    options(pure, nomem, nostack)
+                )
+            };
+        }
+        // SAFETY: as in `dot`.
+        unsafe {
+            match lane {
+                0 => by_lane!(0),
+                1 => by_lane!(1),
+                2 => by_lane!(2),
+                _ => by_lane!(3),
+            }
         }
         sums
     }

@@ -64,6 +64,8 @@ pub(super) trait Dot: 'static {
     type Simd: Narrow;
     const WORD: Word;
     const INTEGER: bool = !matches!(Self::WORD, Word::Float);
+    /// Whether a multiply can take one lane of a register, so that activations are best loaded four words at a time.
+    const BY_LANE: bool = cfg!(target_arch = "aarch64");
 
     #[inline(always)]
     unsafe fn simd() -> Self::Simd {
@@ -79,6 +81,22 @@ pub(super) trait Dot: 'static {
     }
 
     unsafe fn dot(sums: Vector<Self>, activations: Vector<Self>, weights: Vector<Self>) -> Vector<Self>;
+
+    /// [`Self::dot`] with one of the first four words of `activations` in every lane.
+    #[inline(always)]
+    unsafe fn dot_lane(
+        sums: Vector<Self>,
+        activations: Vector<Self>,
+        lane: usize,
+        weights: Vector<Self>,
+    ) -> Vector<Self> {
+        let mut words = [0.0; 4];
+        // SAFETY: the same contract.
+        unsafe {
+            Self::simd().store(&mut words, activations);
+            Self::dot(sums, Self::simd().splat(words[lane]), weights)
+        }
+    }
 
     /// Makes word `n` from byte `n` of as many rows as a word has elements, for `n` below `len`, a multiple of four
     /// vectors' lanes.
@@ -185,6 +203,9 @@ impl Family {
             Level::Avx512 | Level::Avx512Vnni => x86::FLOAT_AVX512,
             #[cfg(target_arch = "x86_64")]
             Level::Avx2 | Level::AvxVnni => x86::FLOAT_AVX2,
+            #[cfg(target_arch = "aarch64")]
+            _ => const { kernels!(Float<Baseline>, 8 x 1, 8 x 2, 6 x 3, 5 x 4) },
+            #[cfg(not(target_arch = "aarch64"))]
             _ => const { kernels!(Float<Baseline>, 8 x 1, 6 x 2) },
         };
         Self { kernels, isa, in_order: false }

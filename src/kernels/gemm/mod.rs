@@ -19,12 +19,14 @@ pub(crate) use pack::{Packed, Packer, WeightSource};
 pub(super) use product::Product;
 
 use super::dot::{Family, Kernels, WORD};
-use super::epilogue::{Epilogue, Target};
+use super::epilogue::{Epilogue, Residual, RowScale, Target};
 use super::walk::Walk;
 use tile::Tiles;
 
 /// The most that a panel should take, so that it stays in the second-level cache beside its input.
 const PANEL_BYTES: usize = 320 << 10;
+/// A result of this size is not in the second-level cache when its turn comes.
+const COLD_RESULT_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Panel {
@@ -47,6 +49,7 @@ pub(crate) struct Layout {
     segment_len: usize,
     /// Taken from each pixel's sums as a separate product: a zero point that the packed weights have no room for.
     zero_point: i32,
+    has_cold_target: bool,
 }
 
 /// The pixels that a panel is applied to.
@@ -58,13 +61,29 @@ pub(super) struct Input<'a> {
     pub segments: &'a [usize],
     /// Null, or what [`Layout::pixel_terms`] gave.
     pub terms: *const i32,
+    /// For an input that was quantised at run time: one for each pixel, or one for all.
+    pub scales: &'a [RowScale],
+}
+
+impl Input<'_> {
+    /// The rows of a plain matrix, `stride` floats apart.
+    pub fn rows(start: *const f32, stride: usize, count: usize) -> Self {
+        Self {
+            pixels: Walk::flat(start.cast(), stride * size_of::<f32>()),
+            count,
+            segments: &[0],
+            terms: std::ptr::null(),
+            scales: &[],
+        }
+    }
 }
 
 impl Layout {
     /// `channels` are split equally between `groups`. The weights of each are `segments` runs of `segment_len`.
     pub(super) fn new(family: Family, channels: usize, groups: usize, segments: usize, segment_len: usize) -> Self {
         let segments = if segment_len == 0 { 0 } else { segments };
-        let mut layout = Self { family, panels: Vec::new(), channels, segments, segment_len, zero_point: 0 };
+        let mut layout =
+            Self { family, panels: Vec::new(), channels, segments, segment_len, zero_point: 0, has_cold_target: false };
         let (lanes, per_group) = (family.lanes(), channels / groups);
         let widest = (PANEL_BYTES / layout.vector_bytes().max(1)).clamp(2, family.kernels.tiles.len());
         let (all_vectors, words) = (per_group.div_ceil(lanes), layout.segment_words());
@@ -99,6 +118,11 @@ impl Layout {
     /// Allows for 8-bit weights that are stored with this zero point, counted as for `i8`. Not for several groups.
     pub(super) fn with_zero_point(self, zero_point: i32) -> Self {
         Self { zero_point: if self.family.word().depth() == WORD { zero_point } else { 0 }, ..self }
+    }
+
+    /// Says how many bytes the whole result has.
+    pub(super) fn with_result_size(self, bytes: usize) -> Self {
+        Self { has_cold_target: bytes >= COLD_RESULT_BYTES && self.segments * self.segment_words() >= 32, ..self }
     }
 
     /// The weights of one channel.
@@ -144,9 +168,23 @@ impl Layout {
             pixel_terms: input.terms,
             epilogue,
             target,
+            is_target_cold: self.has_cold_target && epilogue.element_size() == WORD,
         };
-        // SAFETY: the same contract, and a family exists only on a CPU that can run it.
-        unsafe { kernels.run(&mut tiles, input.count) }
+        // A second pass follows a few tiles at a time, while their results are in the first-level cache.
+        let at_once = if epilogue.has_second_pass() { 2 * kernels.rows } else { input.count.max(1) };
+        let mut done = 0;
+        while done < input.count {
+            let (count, mut written) = (at_once.min(input.count - done), tiles.target);
+            // SAFETY: the same contract, and a family exists only on a CPU that can run it.
+            unsafe { kernels.run(&mut tiles, count) };
+            if epilogue.has_second_pass() {
+                written.residual = target.residual.skip(done);
+                let scales = if input.scales.len() > 1 { &input.scales[done..] } else { input.scales };
+                // SAFETY: these pixels have just been written.
+                unsafe { epilogue.second_pass(self.family.isa(), written, count, scales) };
+            }
+            done += count;
+        }
     }
 
     /// Writes for each pixel the product of its input with the weights' zero point. `sums` leaves sums as they are.
@@ -163,7 +201,7 @@ impl Layout {
             vectors_before: self.vectors(),
         };
         let pixels = Walk::flat(terms.cast(), size_of::<i32>());
-        let target = Target { pixels, first_channel: 0, channels: 1, residual: super::epilogue::Residual::NONE };
+        let target = Target { pixels, first_channel: 0, channels: 1, residual: Residual::NONE };
         // SAFETY: the same contract; the packer puts a vector of zero points after the panels.
         unsafe { self.multiply(weights, &panel, input, sums, target) }
     }

@@ -50,8 +50,7 @@ impl Product {
             packed.len() >= self.packed_len()
                 && (self.depth == 0 || input.len() >= (count - 1) * input_stride + self.depth)
         );
-        let pixels = Walk::flat(input.as_ptr().cast(), input_stride * size_of::<f32>());
-        let input = Input { pixels, count, segments: &[0], terms: std::ptr::null() };
+        let input = Input::rows(input.as_ptr(), input_stride, count);
         for panel in &self.layout.panels {
             let target = Target {
                 pixels: Walk::flat(output.wrapping_add(panel.first_channel).cast(), output_stride * size_of::<f32>()),

@@ -19,6 +19,8 @@ pub(in crate::kernels) struct Tiles<'a> {
     pub pixel_terms: *const i32,
     pub epilogue: &'a Epilogue,
     pub target: Target,
+    /// Whether the target is far enough from the cache, and a tile long enough, to fetch it ahead.
+    pub is_target_cold: bool,
 }
 
 type Kernel = unsafe fn(&mut Tiles<'_>, usize);
@@ -89,6 +91,9 @@ unsafe fn tiles<D: Dot, const ROWS: usize, const VECTORS: usize, const SUMS: usi
                 let last_lanes = job.target.channels - (VECTORS - 1) * D::Simd::LANES;
                 while pixels > 0 {
                     let count = pixels.min(ROWS);
+                    if job.is_target_cold {
+                        job.target.prefetch::<ROWS>(VECTORS * D::Simd::LANES * WORD);
+                    }
                     let inputs = job.input.take::<ROWS>(count);
                     let sums = if PAIRED {
                         let halves = paired_products::<D, ROWS, SUMS>(job, inputs);
@@ -166,6 +171,23 @@ unsafe fn products<D: Dot, const ROWS: usize, const VECTORS: usize>(
     let (mut weights, (mut upcoming, upcoming_step)) = (job.weights.cast::<f32>(), job.upcoming);
     for &segment in job.segments {
         let (mut at, end) = (segment, segment + job.segment_bytes);
+        while D::BY_LANE && at + 4 * WORD <= end {
+            // SAFETY: within the segment and the panel.
+            unsafe {
+                let mut words = [D::simd().splat(0.0); ROWS];
+                unroll!(row in 0..ROWS => words[row] = D::simd().read(inputs[row].add(at).cast(), 4));
+                unroll!(lane in 0..4, at most 5 => {
+                    let vectors = read_vectors::<D, VECTORS>(&mut weights);
+                    unroll!(vector in 0..VECTORS, at most 5 => unroll!(row in 0..ROWS => {
+                        sums[row][vector] = D::dot_lane(sums[row][vector], words[row], lane, vectors[vector]);
+                    }));
+                });
+            }
+            at += 4 * WORD;
+        }
+        if D::BY_LANE && at == end {
+            continue;
+        }
         loop {
             if ROWS > 1 && VECTORS > 1 {
                 prefetch(upcoming);

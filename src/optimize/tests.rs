@@ -1,0 +1,155 @@
+//! Each fusion must happen, and must not change the result.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use crate::graph::{Operator, Origin, Setup, Subgraph, Value, ValueId};
+use crate::kernels::{Clamp, Isa};
+use crate::ops::binary::{Binary, BinaryFunction};
+use crate::ops::conv::Conv;
+use crate::ops::matmul::MatMul;
+use crate::ops::movement::{BatchToSpace, Pad, Reshape, Slice, SpaceToBatch, Transpose};
+use crate::ops::softmax::Softmax;
+use crate::ops::testing::{assert_close, output, random_floats, run, tensor};
+use crate::ops::unary::{Unary, UnaryFunction};
+use crate::ops::window::{Padding, Stepping};
+use crate::runtime::{Engine, Executor};
+use crate::tensor::{DType, Tensor};
+use crate::threads::Pool;
+
+const SAME: [Stepping; 2] = [Stepping { padding: Padding::Same, ..Stepping::UNIT }; 2];
+
+/// Builds a float graph, and runs each node by itself as it is added.
+struct Case {
+    graph: Subgraph,
+    tensors: Vec<Tensor>,
+    random: Rng,
+}
+
+impl Case {
+    fn new() -> Self {
+        Self { graph: Subgraph::default(), tensors: Vec::new(), random: Rng::with_seed(1) }
+    }
+
+    fn input(&mut self, shape: &[usize]) -> ValueId {
+        self.tensors.push(random_floats(&mut self.random, shape));
+        let id = self.graph.add_value(output(DType::F32));
+        self.graph.inputs.push(id);
+        id
+    }
+
+    fn constant(&mut self, tensor: Tensor) -> ValueId {
+        self.tensors.push(tensor.clone());
+        self.graph.add_value(Value::from_tensor("", tensor))
+    }
+
+    fn node(&mut self, op: impl Operator, inputs: &[ValueId]) -> ValueId {
+        let tensors: Vec<Tensor> = inputs.iter().map(|id| self.tensors[id.0].clone()).collect();
+        self.tensors.push(run(&op, &tensors, &[output(DType::F32)]).unwrap().remove(0));
+        self.graph.add_node(op, inputs, output(DType::F32), &Origin::new("test", ""))
+    }
+
+    /// A node whose second input is random weights.
+    fn weighted(&mut self, op: impl Operator, input: ValueId, shape: &[usize]) -> ValueId {
+        let weights = random_floats(&mut self.random, shape);
+        let weights = self.constant(weights);
+        self.node(op, &[input, weights])
+    }
+
+    /// A node whose other inputs are integers, each given as its shape and its values.
+    fn moved(&mut self, op: impl Operator, input: ValueId, lists: &[(&[usize], &[i32])]) -> ValueId {
+        let lists = lists.iter().map(|(shape, values)| self.constant(tensor(shape, values)));
+        let inputs: Vec<ValueId> = std::iter::once(input).chain(lists).collect();
+        self.node(op, &inputs)
+    }
+
+    fn arranged(&mut self, op: impl Operator, input: ValueId, list: &[i32]) -> ValueId {
+        self.moved(op, input, &[(&[list.len()], list)])
+    }
+
+    #[track_caller]
+    fn assert_runs_as(mut self, result: ValueId, kernels: &[&str]) {
+        self.graph.outputs = vec![result];
+        for &isa in Isa::supported() {
+            let (setup, mut graph) = (Setup { pool: Pool::new(2), ..Setup::standalone(isa) }, self.graph.clone());
+            super::simplify(&mut graph, &setup);
+            let mut executor = Executor::new(Arc::new(graph)).unwrap();
+            executor.inputs_mut().extend(self.graph.inputs.iter().map(|id| self.tensors[id.0].clone()));
+            let mut profile = Vec::new();
+            Engine::new(setup, Vec::new()).invoke(&mut executor, Some(&mut profile)).unwrap();
+            assert_eq!(profile.iter().map(|node| node.kernel).collect::<Vec<_>>(), kernels);
+            let (actual, expected) = (executor.output(0).unwrap(), &self.tensors[result.0]);
+            assert_eq!(actual.ty.shape, expected.ty.shape);
+            assert_close(actual.values(), expected.values(), 2e-4);
+        }
+    }
+}
+
+#[test]
+fn an_inverted_residual_with_batch_norms_is_one_block() {
+    let mut case = Case::new();
+    let x = case.input(&[2, 15, 17, 8]);
+    let y = case.weighted(Conv::new(SAME, Clamp::NONE), x, &[40, 1, 1, 8]);
+    let y = case.weighted(Binary::new(BinaryFunction::Mul), y, &[40]);
+    let y = case.weighted(Binary::new(BinaryFunction::Add), y, &[1, 1, 40]);
+    let y = case.node(Unary(UnaryFunction::Swish), &[y]);
+    let y = case.moved(Pad, y, &[(&[4, 2], &[0, 0, 2, 0, 1, 1, 0, 0])]);
+    let y = case.weighted(Conv::depthwise([Stepping::UNIT; 2], Clamp::NONE), y, &[1, 3, 3, 40]);
+    let y = case.weighted(Binary::new(BinaryFunction::Mul), y, &[40]);
+    let y = case.node(Unary(UnaryFunction::HardSwish), &[y]);
+    let y = case.weighted(Conv::new(SAME, Clamp::NONE), y, &[24, 1, 1, 40]);
+    let skip = case.moved(Pad, x, &[(&[4, 2], &[0, 0, 0, 0, 0, 0, 0, 16])]);
+    let y = case.node(Binary::new(BinaryFunction::Add), &[skip, y]);
+    let y = case.weighted(Binary::new(BinaryFunction::Prelu), y, &[1, 1, 24]);
+    case.assert_runs_as(y, &["ConvBlock"]);
+}
+
+#[test]
+fn a_result_that_is_read_twice_is_not_fused_away() {
+    let mut case = Case::new();
+    let x = case.input(&[1, 5, 5, 8]);
+    let y = case.weighted(Conv::new(SAME, Clamp::NONE), x, &[8, 1, 1, 8]);
+    let z = case.weighted(Conv::depthwise(SAME, Clamp::NONE), y, &[1, 3, 3, 8]);
+    let z = case.weighted(Conv::new(SAME, Clamp::NONE), z, &[8, 3, 3, 8]);
+    let z = case.node(Binary::new(BinaryFunction::Add), &[y, z]);
+    case.assert_runs_as(z, &["Conv", "DepthwiseConv", "Conv"]);
+}
+
+#[test]
+fn space_to_batch_around_a_convolution_is_dilation() {
+    let mut case = Case::new();
+    let x = case.input(&[1, 7, 8, 3]);
+    let y = case.moved(SpaceToBatch, x, &[(&[2], &[2, 2]), (&[2, 2], &[2, 3, 2, 2])]);
+    let y = case.weighted(Conv::new([Stepping::UNIT; 2], Clamp::NONE), y, &[5, 3, 3, 3]);
+    let y = case.moved(BatchToSpace, y, &[(&[2], &[2, 2]), (&[2, 2], &[0, 1, 0, 0])]);
+    case.assert_runs_as(y, &["Conv"]);
+}
+
+#[test]
+fn masked_attention_on_sliced_heads_is_one_kernel() {
+    let mut case = Case::new();
+    let (joint, mask) = (case.input(&[2, 29, 3, 4, 6]), case.input(&[2, 1, 1, 29]));
+    let [q, k, v] = [(0, [0, 2, 1, 3]), (1, [0, 2, 3, 1]), (2, [0, 2, 1, 3])].map(|(part, order)| {
+        let x = case.moved(Slice, joint, &[(&[5], &[0, 0, part, 0, 0]), (&[5], &[2, 29, 1, 4, 6])]);
+        let x = case.arranged(Reshape, x, &[2, 29, 4, 6]);
+        case.arranged(Transpose, x, &order)
+    });
+    let scores = case.node(MatMul::new(false, false), &[q, k]);
+    let scores = case.weighted(Binary::new(BinaryFunction::Mul), scores, &[]);
+    let scores = case.node(Binary::new(BinaryFunction::Add), &[scores, mask]);
+    let weights = case.node(Softmax { beta: 1.0, log: false }, &[scores]);
+    let y = case.node(MatMul::new(false, false), &[weights, v]);
+    let y = case.arranged(Transpose, y, &[0, 2, 1, 3]);
+    let y = case.arranged(Reshape, y, &[2, 29, 24]);
+    case.assert_runs_as(y, &["Attention"]);
+}
+
+#[test]
+fn a_broadcast_product_reads_through_transposes() {
+    let mut case = Case::new();
+    let (a, b) = (case.input(&[9, 2, 3, 7]), case.input(&[20, 3, 7]));
+    let (a, b) = (case.arranged(Transpose, a, &[1, 2, 0, 3]), case.arranged(Transpose, b, &[1, 2, 0]));
+    let y = case.node(MatMul::new(false, false), &[a, b]);
+    case.assert_runs_as(y, &["StridedMatMul"]);
+}
