@@ -5,7 +5,7 @@ use half::{bf16, f16};
 
 use super::Isa;
 use super::lanes::{ByteRange, for_vectors, inlined, map};
-use super::simd::{Simd, dispatch};
+use super::simd::{Lane, Simd, dispatch};
 use crate::tensor::{DType, cast, cast_mut};
 
 /// How the elements of a tensor stand for real numbers.
@@ -24,6 +24,20 @@ pub(crate) enum Encoding {
 }
 
 impl Encoding {
+    /// The encoding in which a type's values stand for themselves, if float32 holds them all.
+    pub fn of_plain(dtype: DType) -> Option<Self> {
+        let whole = |bounds| Self::Affine { dtype, scale: 1.0, zero_point: 0, bounds };
+        Some(match dtype {
+            DType::F32 => Self::F32,
+            DType::F16 => Self::F16,
+            DType::BF16 => Self::BF16,
+            DType::I8 => whole(i8::RANGE),
+            DType::U8 => whole(u8::RANGE),
+            DType::I16 => whole(i16::RANGE),
+            _ => return None,
+        })
+    }
+
     /// The bytes in an element.
     pub fn size(self) -> usize {
         match self {

@@ -35,6 +35,7 @@ pub(crate) mod vector_math;
 mod walk;
 pub(crate) mod wide;
 mod window;
+pub(crate) mod word_table;
 
 pub(crate) use clamp::Clamp;
 pub(crate) use isa::{Isa, Level};

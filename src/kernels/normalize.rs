@@ -1,7 +1,7 @@
 //! Scales rows by their norms.
 
 use super::Isa;
-use super::lanes::{inlined, map, zip};
+use super::lanes::{for_vectors, inlined, map, zip};
 use super::reduce::{Summing, fold_mapped};
 use super::simd::{Simd, dispatch};
 use super::vector_math::{exp, log};
@@ -46,7 +46,7 @@ impl LocalResponseNorm {
 
     #[inline(always)]
     fn rows<S: Simd>(self, s: S, from: &[f32], to: &mut [f32], sums: &mut [f32]) {
-        let len = sums.len();
+        let (len, negative_sign) = (sums.len(), s.splat((-1.0f32).powf(self.beta)));
         for (from, to) in from.chunks_exact(len).zip(to.chunks_exact_mut(len)) {
             map(s, from, to, inlined!(|x| s.mul(x, x)));
             sums.copy_from_slice(to);
@@ -59,9 +59,68 @@ impl LocalResponseNorm {
             }
             let scaled = inlined!(|x, sum| {
                 let base = s.mul_add(sum, s.splat(self.alpha), s.splat(self.bias));
-                if self.beta == 0.0 { x } else { s.mul(x, exp(s, s.mul(log(s, base), s.splat(-self.beta)))) }
+                let magnitude = if self.beta == 0.0 {
+                    x
+                } else {
+                    s.mul(x, exp(s, s.mul(log(s, s.abs(base)), s.splat(-self.beta))))
+                };
+                s.select(s.lt(base, s.splat(0.0)), s.mul(magnitude, negative_sign), magnitude)
             });
             zip(s, from, sums, to, scaled);
+        }
+    }
+}
+
+/// Rows go through each step of a layer norm this many at a time, so that their waiting overlaps.
+const GROUP: usize = 8;
+
+/// Brings each row to unit variance, or if not `centered` to unit mean square, then scales and offsets each column.
+pub(crate) struct RowNorm<'a> {
+    pub centered: bool,
+    pub epsilon: f32,
+    /// Both as long as a row.
+    pub scales: &'a [f32],
+    pub offsets: &'a [f32],
+}
+
+impl RowNorm<'_> {
+    pub fn run(&self, isa: Isa, from: &[f32], to: &mut [f32]) {
+        dispatch!(isa, |s| self.rows(s, from, to))
+    }
+
+    #[inline(always)]
+    fn rows<S: Simd>(&self, s: S, from: &[f32], to: &mut [f32]) {
+        let (len, share) = (self.scales.len(), 1.0 / self.scales.len() as f32);
+        let (scales, offsets) = (self.scales, &self.offsets[..len]);
+        let group = len * if len <= 512 { GROUP } else { 1 };
+        for (from, to) in from[..to.len()].chunks(group).zip(to.chunks_mut(group)) {
+            let (mut means, mut factors) = ([0.0; GROUP], [1.0; GROUP]);
+            if self.centered {
+                for (mean, row) in means.iter_mut().zip(from.chunks(len)) {
+                    *mean = fold_mapped::<S, f32, Summing>(s, row, inlined!(|x| x)) * share;
+                }
+            }
+            for ((squares, &mean), row) in factors.iter_mut().zip(&means).zip(from.chunks(len)) {
+                let square = inlined!(|x| s.mul(s.sub(x, s.splat(mean)), s.sub(x, s.splat(mean))));
+                *squares = fold_mapped::<S, f32, Summing>(s, row, square);
+            }
+            for factor in &mut factors {
+                *factor = 1.0 / (*factor * share + self.epsilon).sqrt();
+            }
+            for (row, (from, to)) in from.chunks(len).zip(to.chunks_mut(len)).enumerate() {
+                assert!(from.len() == len && to.len() == len);
+                let (mean, factor) = (s.splat(means[row]), s.splat(factors[row]));
+                for_vectors::<S>(
+                    len,
+                    // SAFETY: all four slices hold `at + count` elements.
+                    inlined!(|at, count| unsafe {
+                        let normal = s.mul(s.sub(s.read(from.as_ptr().add(at), count), mean), factor);
+                        let (scale, offset) =
+                            (s.read(scales.as_ptr().add(at), count), s.read(offsets.as_ptr().add(at), count));
+                        s.write(to.as_mut_ptr().add(at), count, s.mul_add(normal, scale, offset))
+                    }),
+                );
+            }
         }
     }
 }

@@ -153,7 +153,7 @@ impl UnaryFunction {
     /// Whether [`Self::apply`] gives the same bits on every CPU, and is quick.
     pub fn is_reproducible(self) -> bool {
         use UnaryFunction::*;
-        matches!(self, Clamp(_) | LeakyRelu(_) | Square | Abs | Neg | Floor | Ceil | Round | Sqrt | Rsqrt)
+        matches!(self, Clamp(_) | LeakyRelu(_) | Square | Abs | Neg | Floor | Ceil | Round | Sqrt)
     }
 
     /// The work for one element, in additions.

@@ -49,11 +49,16 @@ impl Binary {
         }))
     }
 
-    /// The quicker function that a power with a constant exponent comes to.
+    /// The quicker function that this one comes to with a constant second operand.
+    pub fn with_constant(&self, operand: f32) -> Option<UnaryFunction> {
+        UnaryFunction::power(operand).filter(|_| self.function == BinaryFunction::Pow && self.clamp == Clamp::NONE)
+    }
+
     fn as_unary(&self, cx: &Prepare<'_>) -> Option<UnaryFunction> {
-        let exponent = cx.constant(1).filter(|_| self.function == BinaryFunction::Pow && self.clamp == Clamp::NONE)?;
-        let keeps_shape = exponent.ty.shape.rank() <= cx.input(0).ok()?.shape.rank();
-        UnaryFunction::power(*exponent.values().first().filter(|_| keeps_shape && exponent.ty.shape.elements() == 1)?)
+        let operand = cx.constant(1)?;
+        let &[value] = operand.values() else { return None };
+        self.with_constant(value)
+            .filter(|_| cx.input(0).is_ok_and(|input| operand.ty.shape.rank() <= input.shape.rank()))
     }
 
     fn on_doubles(&self, cx: &Prepare<'_>) -> Result<Prepared> {

@@ -66,16 +66,14 @@ fn cast_saturating(from: DType, to: DType, input: &[u8], output: &mut [u8], work
 }
 
 fn cast_block(isa: Isa, from: DType, to: DType, input: &[u8], output: &mut [u8], work: &mut [u8]) {
-    let encoding = |dtype| match dtype {
-        DType::F16 => Encoding::F16,
-        DType::BF16 => Encoding::BF16,
-        _ => Encoding::Affine { dtype, scale: 1.0, zero_point: 0, bounds: (0, 0) },
-    };
-    match (from, to) {
-        (DType::F16 | DType::BF16 | DType::I8 | DType::U8 | DType::I16, DType::F32) => {
-            encoding(from).decode(isa, input, cast_mut(output))
+    match (Encoding::of_plain(from), Encoding::of_plain(to)) {
+        (Some(from), Some(Encoding::F32)) => return from.decode(isa, input, cast_mut(output)),
+        (Some(Encoding::F32), Some(to @ (Encoding::F16 | Encoding::BF16))) => {
+            return to.encode(isa, cast(input), output);
         }
-        (DType::F32, DType::F16 | DType::BF16) => encoding(to).encode(isa, cast(input), output),
+        _ => {}
+    }
+    match (from, to) {
         (DType::I32, DType::F32) => dispatch!(isa, |_s| convert(input, output, |value: i32| value as f32)),
         (DType::Bool, DType::F32) => dispatch!(isa, |_s| convert(input, output, |truth: u8| f32::from(truth != 0))),
         (DType::F32, DType::I32) => dispatch!(isa, |_s| convert(input, output, |value: f32| value as i32)),

@@ -1,14 +1,16 @@
 //! Compares the elements of two tensors, which are broadcast together.
 
 use super::elementwise::{Elementwise, buffers};
-use super::real::{input_encoding, is_real};
+use super::quantized::Affine;
+use super::real::{input_encoding, is_quantized, is_real};
 use crate::error::{Result, bail, ensure};
 use crate::graph::{Operator, Prepare, Prepared};
 use crate::kernels::broadcast::Spread;
 use crate::kernels::encoding::Encoding;
+use crate::kernels::recurrent::fixed_point::Multiplier;
 use crate::kernels::simd::dispatch;
 use crate::kernels::wide::{Wide, is_integer};
-use crate::tensor::{DType, cast};
+use crate::tensor::{DType, TensorType, cast};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Comparison {
@@ -32,7 +34,8 @@ impl Comparison {
     }
 }
 
-/// Quantised tensors compare as the numbers that they stand for.
+/// Quantised tensors compare as the numbers that they stand for, with LiteRT's two exceptions: the numbers are
+/// first rounded to 1/256, and int16 tensors are ordered by their stored values.
 pub(crate) struct Compare(pub Comparison);
 
 impl Operator for Compare {
@@ -46,8 +49,19 @@ impl Operator for Compare {
             return compare_strings(cx, comparison);
         }
         let pass = Elementwise::new(cx, 2)?;
+        let is_stored = dtype == DType::I16 && !matches!(comparison, Comparison::Equal | Comparison::NotEqual);
+        if !is_stored && let (Some(a), Some(b)) = (in_256ths(a)?, in_256ths(b)?) {
+            return Ok(pass.costing(8).with_work(16).run(move |from, to, work| {
+                let [left, right] = buffers::<i64, 2>(work).map(|buffer| &mut buffer[..to.len()]);
+                for (bytes, values, (zero_point, scale)) in [(from[0], &mut *left, a), (from[1], &mut *right, b)] {
+                    i64::widen(dtype, bytes, values);
+                    values.iter_mut().for_each(|value| *value = scale.apply((*value as i32 - zero_point) << 8).into());
+                }
+                comparison.apply(left, right, to)
+            }));
+        }
         Ok(match dtype {
-            _ if is_real(a) && is_real(b) => {
+            _ if !is_stored && is_real(a) && is_real(b) => {
                 let (a, b) = (input_encoding(a)?, input_encoding(b)?);
                 pass.with_work(if a == Encoding::F32 { 0 } else { 8 }).run(move |from, to, work| {
                     let [left, right] = buffers(work);
@@ -66,6 +80,12 @@ impl Operator for Compare {
             _ => bail!(Unsupported, "cannot compare {a}"),
         })
     }
+}
+
+/// The zero point and the scale of a quantised tensor whose steps are finer than whole numbers.
+fn in_256ths(ty: &TensorType) -> Result<Option<(i32, Multiplier)>> {
+    let affine = is_quantized(ty).then(|| Affine::of_input(ty)).transpose()?;
+    Ok(affine.filter(|affine| affine.scale < 1.0).map(|affine| (affine.zero_point, Multiplier::new(affine.scale))))
 }
 
 fn compare_strings(cx: &Prepare<'_>, comparison: Comparison) -> Result<Prepared> {

@@ -1,6 +1,7 @@
 //! Functions of quantised tensors, by table.
 
 use super::elementwise::Elementwise;
+use super::quantized::Affine;
 use crate::error::{Result, ensure};
 use crate::graph::{Operator, Prepare, Prepared};
 use crate::kernels::Isa;
@@ -8,6 +9,7 @@ use crate::kernels::byte_table::ByteTable;
 use crate::kernels::encoding::Encoding;
 use crate::kernels::unary::UnaryFunction;
 use crate::kernels::wide::convert;
+use crate::kernels::word_table::{SigmoidTable, WordTable};
 use crate::tensor::DType;
 
 /// Replaces each byte of an 8-bit tensor with the entry that it numbers.
@@ -39,28 +41,17 @@ pub(super) fn of_bytes(cx: &Prepare<'_>, entries: [u8; 256]) -> Result<Prepared>
     Ok(Elementwise::new(cx, 1)?.run(move |from, to, _| table.apply(isa, from[0], to)))
 }
 
-/// A function between int16 tensors, as 512 straight pieces.
-pub(super) fn of_words(cx: &Prepare<'_>, from: Encoding, to: Encoding, function: UnaryFunction) -> Result<Prepared> {
-    let table = WordTable::new(from, to, &|x| function.evaluate(x));
-    Ok(Elementwise::new(cx, 1)?.costing(8).run(move |from, to, _| convert(from[0], to, |stored| table.get(stored))))
-}
-
-pub(super) struct WordTable(Box<[i16; 513]>);
-
-impl WordTable {
-    pub fn new(from: Encoding, to: Encoding, function: &dyn Fn(f64) -> f64) -> Self {
-        let affine = |encoding| match encoding {
-            Encoding::Affine { scale, zero_point, .. } => (f64::from(scale), f64::from(zero_point)),
-            _ => (1.0, 0.0),
-        };
-        let ((in_scale, in_zero), (out_scale, out_zero)) = (affine(from), affine(to));
-        let at = |stored: f64| function((stored - in_zero) * in_scale) / out_scale + out_zero;
-        Self(Box::new(std::array::from_fn(|piece| libm::round(at(piece as f64 * 128.0 - 32768.0)) as i16)))
+/// A function between int16 tensors.
+pub(super) fn of_words(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
+    let (from, to) =
+        (Affine::of_input(cx.input_of(0, &[DType::I16])?)?, Affine::of_output(cx.expect_output(0, DType::I16)?)?);
+    let pass = Elementwise::new(cx, 1)?.costing(8);
+    let is_standard = (from.zero_point, to.zero_point, to.scale) == (0, 0, SigmoidTable::OUTPUT_SCALE);
+    if is_standard && matches!(function, UnaryFunction::Sigmoid | UnaryFunction::Tanh) {
+        let table = SigmoidTable::new(function == UnaryFunction::Tanh, from.scale);
+        return Ok(pass.run(move |from, to, _| convert(from[0], to, |stored| table.get(stored))));
     }
-
-    pub fn get(&self, stored: i16) -> i16 {
-        let (piece, along) = (((stored >> 7) + 256) as usize, i32::from(stored & 127));
-        let (start, end) = (i32::from(self.0[piece]), i32::from(self.0[piece + 1]));
-        (start + (((end - start) * along + 64) >> 7)) as i16
-    }
+    let [from, to] = [from, to].map(|affine| (affine.scale.into(), affine.zero_point.into()));
+    let table = WordTable::of_function(function, from, to);
+    Ok(pass.run(move |from, to, _| convert(from[0], to, |stored| table.get(stored))))
 }

@@ -6,7 +6,8 @@ use crate::graph::{Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
 use crate::kernels::encoding::Encoding;
 use crate::kernels::softmax::{ByteSoftmax, softmax};
-use crate::tensor::{DType, cast, cast_mut};
+use crate::kernels::word_table::WordSoftmax;
+use crate::tensor::{DType, cast_mut};
 
 pub(crate) struct Softmax {
     /// The factor of the input.
@@ -22,7 +23,7 @@ impl Operator for Softmax {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         cx.expect_arity(1..=1, 1)?;
         let (input, &Self { beta, log }, isa) = (cx.input(0)?, self, cx.isa());
-        ensure!(beta >= 0.0, Unsupported, "beta must not be negative, got {beta}");
+        ensure!(beta >= 0.0 && beta.is_finite(), Unsupported, "beta must be finite and not negative, got {beta}");
         let len = input.shape[input.shape.axis(-1)?];
         let Encoding::Affine { dtype, scale, .. } = input_encoding(input)? else {
             return through_floats(
@@ -37,7 +38,11 @@ impl Operator for Softmax {
             );
         };
         let to = output_encoding(cx.output(0)?, Clamp::NONE)?;
-        let bytes = (dtype != DType::I16).then(|| ByteSoftmax::new(scale * beta, dtype == DType::I8));
+        if dtype == DType::I16 {
+            ensure!(!log, Unsupported, "the logarithm of a softmax does not take int16");
+            return of_words(cx, scale * beta, len);
+        }
+        let kernel = ByteSoftmax::new(scale * beta, dtype == DType::I8);
         let (from_bytes, to_bytes) = (dtype.byte_size(len)?, cx.output(0)?.dtype.byte_size(len)?);
         let batch = (1024 / len.max(1)).clamp(1, input.shape.elements().max(1));
         let prepared = Prepared::new(&input.shape, move |io| {
@@ -53,10 +58,7 @@ impl Operator for Softmax {
                     {
                         to.write(isa, output, cast_mut(scratch), &mut |reals| {
                             for (from, reals) in from.chunks(from_bytes).zip(reals.chunks_mut(len)) {
-                                match &bytes {
-                                    Some(kernel) => kernel.row(log, from, reals),
-                                    None => of_words(scale * beta, log, cast(from), reals),
-                                }
+                                kernel.row(log, from, reals);
                             }
                         });
                     }
@@ -68,14 +70,14 @@ impl Operator for Softmax {
     }
 }
 
-fn of_words(step: f32, log: bool, from: &[i16], to: &mut [f32]) {
-    let max = from.iter().fold(i16::MIN, |max, &word| max.max(word));
-    let mut sum = 0.0;
-    for (to, &word) in to.iter_mut().zip(from) {
-        let exponent = f64::from(i32::from(word) - i32::from(max)) * f64::from(step);
-        let power = libm::exp(exponent);
-        (*to, sum) = (if log { exponent } else { power } as f32, sum + power);
-    }
-    let (factor, offset) = if log { (1.0, libm::log(sum) as f32) } else { (1.0 / sum as f32, 0.0) };
-    to.iter_mut().for_each(|to| *to = *to * factor - offset);
+fn of_words(cx: &Prepare<'_>, step: f32, len: usize) -> Result<Prepared> {
+    cx.expect_output(0, DType::I16)?;
+    let kernel = WordSoftmax::new(step);
+    Ok(Prepared::new(&cx.input(0)?.shape, move |io| {
+        let input = io.input::<i16>(0);
+        io.pool().for_rows(io.output::<i16>(0), len, len.saturating_mul(8 * COST), &|first, output| {
+            input[first * len..].chunks(len).zip(output.chunks_mut(len)).for_each(|(from, to)| kernel.row(from, to))
+        });
+        Ok(())
+    }))
 }

@@ -48,7 +48,7 @@ pub(super) fn on_reals(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prep
         return lookup::of_bytes(cx, lookup::tabulate_bytes(from, to, function));
     }
     if matches!(to, Encoding::Affine { .. }) && !function.is_reproducible() {
-        return lookup::of_words(cx, from, to, function);
+        return lookup::of_words(cx, function);
     }
     let (isa, pass) = (cx.isa(), Elementwise::new(cx, 1)?.costing(function.cost()));
     Ok(pass.with_work(if (from, to) == (Encoding::F32, Encoding::F32) { 0 } else { 8 }).run(

@@ -1,17 +1,24 @@
 //! Graph to graph, one pass a file.
 
+mod activations;
 mod blocks;
+mod chains;
 mod channel_scales;
 mod cut;
 mod editor;
+#[cfg(test)]
+mod elementwise_tests;
 mod epilogues;
 mod fold;
 mod inline;
+mod layer_norms;
 mod padding;
+mod polynomial;
 mod products;
 mod prune;
 mod stored_weights;
 mod strides;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod transposes;
@@ -54,6 +61,12 @@ pub(crate) fn specialize(graph: &mut Subgraph, input_shapes: &[Shape], setup: &S
     prune::prune(graph);
     transposes::cancel_transposes(graph);
     let mut editor = Editor::new(graph);
+    editor.sweep(layer_norms::fuse_layer_norm);
+    editor.sweep(activations::fuse_decomposed_activation);
+    tables::fuse_tables(&mut editor, setup);
+    drop(editor);
+    prune::prune(graph);
+    let mut editor = Editor::new(graph);
     editor.sweep(products::fuse_attention);
     editor.sweep(products::fold_transposes);
     editor.sweep(padding::fuse_padding);
@@ -64,5 +77,6 @@ pub(crate) fn specialize(graph: &mut Subgraph, input_shapes: &[Shape], setup: &S
     prune::prune(graph);
     blocks::fuse_blocks(&mut Editor::new(graph), setup);
     prune::prune(graph);
+    chains::fuse_chains(&mut Editor::new(graph));
     Ok(())
 }

@@ -1,0 +1,122 @@
+//! Functions of int16 tensors, as straight pieces between tabulated points.
+//!
+//! The points lie where LiteRT puts them. Its error reaches hundreds of steps on steep curves, so models that were
+//! validated with it would not give the same answers with exact functions.
+
+use super::unary::UnaryFunction;
+
+const PIECES: usize = 512;
+
+/// A scale and a zero point.
+type Affine = (f64, f64);
+
+/// The value at `x` of a piece that ends `width` later, moved to halve its error in the middle.
+fn balanced(function: &dyn Fn(f64) -> f64, x: f64, width: f64) -> f64 {
+    let start = libm::round(function(x));
+    let error = libm::round((start + function(x + width)) / 2.0) - libm::round(function(x + width / 2.0));
+    start - libm::round(error / 2.0)
+}
+
+/// Any function, over the whole range of the input.
+pub(crate) struct WordTable(Box<[i16; PIECES + 1]>);
+
+impl WordTable {
+    pub fn of_function(function: UnaryFunction, from: Affine, to: Affine) -> Self {
+        let edge = |stored: i16| (f64::from(stored) - to.1) * to.0;
+        Self::new(from, to, &|x| match function {
+            UnaryFunction::Log if x <= 0.0 => edge(i16::MIN),
+            UnaryFunction::Rsqrt if x <= 0.0 => edge(i16::MAX),
+            _ => function.evaluate(x),
+        })
+    }
+
+    fn new((in_scale, in_zero): Affine, (out_scale, out_zero): Affine, function: &dyn Fn(f64) -> f64) -> Self {
+        let (width, steps) = (65535.0 / PIECES as f64, 65536.0 / 65535.0 / out_scale);
+        let stored = |x: f64| (function((x - 32768.0 - in_zero) * in_scale) * steps + out_zero).clamp(-1e30, 1e30);
+        Self(Box::new(std::array::from_fn(|piece| match piece {
+            PIECES => libm::round(stored(65535.0)) as i16,
+            _ => balanced(&stored, piece as f64 * width, width) as i16,
+        })))
+    }
+
+    pub fn get(&self, stored: i16) -> i16 {
+        let (piece, along) = (((stored >> 7) + 256) as usize, i32::from(stored & 127));
+        let (start, end) = (i32::from(self.0[piece]), i32::from(self.0[piece + 1]));
+        (start + (((end - start) * along + 64) >> 7)) as i16
+    }
+}
+
+/// The sigmoid or tanh, with a result whose 15 bits are a fraction. Its pieces do not widen with the input's range.
+pub(crate) struct SigmoidTable {
+    /// The sigmoid in 16 bits, at multiples of 1/24.
+    points: [u16; 257],
+    is_tanh: bool,
+    /// Takes an input to 1/512 of a piece for the sigmoid, and to 1/256 of one for tanh, which is twice as steep.
+    factor: i64,
+    shift: u32,
+}
+
+impl SigmoidTable {
+    pub const OUTPUT_SCALE: f32 = 1.0 / 32768.0;
+
+    pub fn new(is_tanh: bool, input_scale: f32) -> Self {
+        let sigmoid = |x: f64| 65536.0 * UnaryFunction::Sigmoid.evaluate(x / 24.0);
+        let sag = |x: f64| sigmoid(x + 0.5) - (sigmoid(x) + sigmoid(x + 1.0)) / 2.0;
+        let points = std::array::from_fn(|point| match point as f64 {
+            255.0.. => u16::MAX,
+            x => libm::round(sigmoid(x) + sag(x) / 2.0) as u16,
+        });
+        let factor = f64::from(input_scale) * 24.0 * 512.0;
+        let shift = (14 - libm::ilogb(factor).min(14)).min(31) as u32;
+        Self { points, is_tanh, factor: i64::from((factor * f64::from(1u32 << shift)) as i32), shift }
+    }
+
+    pub fn get(&self, stored: i16) -> i16 {
+        let x = (i64::from(stored) * self.factor + (1 << self.shift >> 1)) >> self.shift;
+        let position = (x.unsigned_abs() << u32::from(self.is_tanh)).min(255 << 9) as usize;
+        let (start, end) = (i32::from(self.points[position >> 9]), i32::from(self.points[(position >> 9) + 1]));
+        let above_half = ((start - 32768) << 9) + (end - start) * (position & 511) as i32;
+        let (middle, magnitude) =
+            if self.is_tanh { (0, (above_half + 256) >> 9) } else { (16384, (above_half + 512) >> 10) };
+        let magnitude = magnitude.min(32767 - middle);
+        (if x < 0 { middle - magnitude } else { middle + magnitude }) as i16
+    }
+}
+
+/// Softmax with a result whose 15 bits are a fraction.
+pub(crate) struct WordSoftmax {
+    /// eˣ from -10 to 0.
+    powers: WordTable,
+    /// 1/x from 1 to 2.
+    reciprocals: WordTable,
+    /// Takes a difference of inputs to steps of `powers`, with 24 bits of fraction.
+    factor: i64,
+}
+
+impl WordSoftmax {
+    /// `step` is the input's scale times beta, and not negative.
+    pub fn new(step: f32) -> Self {
+        const RANGE: f64 = 65535.0;
+        Self {
+            powers: WordTable::new((10.0 / RANGE, 32767.0), (2.0 / RANGE, 0.0), &libm::exp),
+            reciprocals: WordTable::new((1.0 / RANGE, -32768.0), (2.0 / RANGE, 0.0), &|x| 1.0 / (1.0 + x)),
+            factor: (f64::from(step.min(10.0)) * RANGE / 10.0 * f64::from(1 << 24)) as i64,
+        }
+    }
+
+    pub fn row(&self, from: &[i16], to: &mut [i16]) {
+        let (max, mut sum) = (from.iter().fold(i16::MIN, |max, &word| max.max(word)), 0i64);
+        for (to, &word) in to.iter_mut().zip(from) {
+            let below = ((i64::from(max) - i64::from(word)) * self.factor + (1 << 23)) >> 24;
+            *to = self.powers.get((32767 - below.min(65535)) as i16);
+            sum += i64::from(*to);
+        }
+        // The sum is 2^exponent times a number from 1 to 2, which has 16 bits of fraction.
+        let exponent = sum.max(1).ilog2();
+        let mantissa = ((sum << 17 >> exponent) + 1) >> 1;
+        let reciprocal = i64::from(self.reciprocals.get((mantissa - (3 << 15)).min(32767) as i16));
+        for to in to {
+            *to = ((i64::from(*to) * reciprocal + (1 << exponent >> 1)) >> exponent).min(32767) as i16;
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Finds swish, GELU, hard swish and hard sigmoid in whatever form a converter has decomposed them.
+//!
+//! Each value that follows from one float tensor is written as a polynomial in it and in a few functions of it.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::sync::Arc;
+
+use super::editor::Editor;
+use super::polynomial::{Outcome, Polynomial, Powers, compute, follow, is_close, is_float};
+use crate::graph::ValueId;
+
+use crate::ops::binary::Binary;
+use crate::ops::unary::{Unary, UnaryFunction};
+
+const ONE: Powers = [0; 4];
+const X: Powers = [1, 0, 0, 0];
+const X_CUBED: Powers = [3, 0, 0, 0];
+
+const MOST_NODES: usize = 16;
+
+/// Starts from the first node of an activation.
+pub(super) fn fuse_decomposed_activation(editor: &mut Editor<'_>, index: usize) -> Option<()> {
+    (editor.op::<Unary>(index).is_some() || editor.op::<Binary>(index).is_some()).then_some(())?;
+    let input =
+        editor.node(index)?.present_inputs().find(|&id| editor[id].constant.is_none() && is_float(editor, id))?;
+    let (mut known, mut found) = (vec![(input, Polynomial::term(X, 1.0))], Vec::new());
+    let mut symbols = Symbols::default();
+    follow(editor, input, MOST_NODES, &mut |index, output| {
+        (is_float(editor, output) && editor.shape(output) == editor.shape(input)).then_some(())?;
+        let operand = |id: ValueId| match editor.floats(id) {
+            Some(&[value]) => Polynomial::constant(&[value]),
+            _ => known.iter().find(|known| known.0 == id).map(|known| known.1.clone()),
+        };
+        let polynomial = match compute(editor, index, None, &operand)? {
+            Outcome::Polynomial(polynomial) => polynomial,
+            Outcome::Applied(function, argument) => symbols.add(function, argument)?,
+        };
+        found.extend(symbols.recognize(&polynomial).map(|function| (index, function)));
+        known.push((output, polynomial));
+        Some(())
+    });
+    for (index, function) in found {
+        editor.edit(index, |node| (node.op, node.inputs) = (Arc::new(Unary(function)), vec![Some(input)]));
+    }
+    Some(())
+}
+
+/// The functions that the symbols after x stand for, and their arguments.
+#[derive(Default)]
+struct Symbols(Vec<(UnaryFunction, Polynomial)>);
+
+/// The powers of a function's symbol times x to a power.
+fn term(function: usize, x_power: i8) -> Powers {
+    std::array::from_fn(|symbol| if symbol == 0 { x_power } else { i8::from(symbol == function + 1) })
+}
+
+impl Symbols {
+    fn add(&mut self, function: UnaryFunction, argument: Polynomial) -> Option<Polynomial> {
+        let inner = (0..self.0.len()).find(|&inner| argument.is([(term(inner, 0), 1.0)]));
+        let symbol = match (inner.map(|inner| &self.0[inner]), function) {
+            (Some((UnaryFunction::Clamp(first), argument)), UnaryFunction::Clamp(second)) => {
+                (UnaryFunction::Clamp(first.then(second)), argument.clone())
+            }
+            _ => (function, argument),
+        };
+        (self.0.len() + 1 < ONE.len()).then(|| self.0.push(symbol))?;
+        Some(Polynomial::term(term(self.0.len() - 1, 0), 1.0))
+    }
+
+    fn recognize(&self, y: &Polynomial) -> Option<UnaryFunction> {
+        use UnaryFunction::*;
+        const ROOT_2_OVER_PI: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+        self.0.iter().enumerate().find_map(|(symbol, (function, argument))| {
+            let (f, x_f) = (term(symbol, 0), term(symbol, 1));
+            let is_gelu = y.is([(X, 0.5), (x_f, 0.5)]);
+            match *function {
+                Sigmoid if argument.is([(X, 1.0)]) && y.is([(x_f, 1.0)]) => Some(Swish),
+                HardSigmoid(slope) if argument.is([(X, 1.0)]) && is_close(slope.into(), 1.0 / 6.0) => {
+                    y.is([(x_f, 1.0)]).then_some(HardSwish)
+                }
+                Erf if argument.is([(X, FRAC_1_SQRT_2)]) && is_gelu => Some(Gelu),
+                Erfc if argument.is([(X, -FRAC_1_SQRT_2)]) && y.is([(x_f, 0.5)]) => Some(Gelu),
+                Tanh if argument.is([(X, ROOT_2_OVER_PI), (X_CUBED, 0.044_715 * ROOT_2_OVER_PI)]) && is_gelu => {
+                    Some(GeluTanh)
+                }
+                Clamp(crate::kernels::Clamp { min: 0.0, max }) if max > 0.0 && max.is_finite() => {
+                    let height = f64::from(max);
+                    let [slope, _] =
+                        argument.factors([X, ONE]).filter(|&[_, middle]| is_close(middle / height, 0.5))?;
+                    if y.is([(f, 1.0 / height)]) {
+                        return Some(HardSigmoid((slope / height) as f32));
+                    }
+                    (is_close(slope / height, 1.0 / 6.0) && y.is([(x_f, 1.0 / height)])).then_some(HardSwish)
+                }
+                _ => None,
+            }
+        })
+    }
+}
