@@ -7,6 +7,8 @@ mod error;
 mod graph;
 mod import;
 mod interpreter;
+#[cfg(feature = "keras")]
+pub mod keras;
 mod kernels;
 mod limits;
 mod load;

@@ -21,6 +21,8 @@ pub(super) struct Linker {
 
 impl Linker {
     pub fn new(model: &Model, resolver: &Resolver) -> Self {
+        #[cfg(feature = "keras")]
+        let resolver = &model.custom_objects::<Resolver>().unwrap_or(resolver).overridden_by(resolver);
         Self { model: model.clone(), resolver: resolver.clone(), held: Vec::new() }
     }
 

@@ -8,7 +8,7 @@ use super::CustomOperator;
 use crate::error::Result;
 use crate::model::NodeInfo;
 
-pub(super) type Factory = dyn Fn(&NodeInfo<'_>) -> Result<Box<dyn CustomOperator>> + Send + Sync;
+pub(crate) type Factory = dyn Fn(&NodeInfo<'_>) -> Result<Box<dyn CustomOperator>> + Send + Sync;
 
 /// Serin's operators, and those that the app adds or puts in their place.
 #[derive(Clone, Default)]
@@ -36,7 +36,12 @@ impl Resolver {
         self.0.keys()
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<&Factory> {
+    #[cfg(feature = "keras")]
+    pub(crate) fn overridden_by(&self, other: &Self) -> Self {
+        Self(self.0.iter().chain(&other.0).map(|(name, factory)| (name.clone(), factory.clone())).collect())
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Factory> {
         self.0.get(name).map(|factory| &**factory)
     }
 }

@@ -11,6 +11,11 @@ pub(super) fn import(bytes: &Bytes, _files: &dyn Companions, _options: &ModelOpt
     if tflite::is_tflite(bytes) {
         return Ok(Model::with_file(tflite::import(bytes)?, Some(bytes.clone())));
     }
+    #[cfg(feature = "keras")]
+    if crate::import::keras::is_keras(bytes) {
+        let objects = &_options.custom_objects;
+        return Model::of_keras(&super::read_keras(bytes, _files, objects.get())?, &[], objects, Some(bytes));
+    }
     #[cfg(feature = "graphdef")]
     if let Some(program) = crate::import::graphdef::read(bytes, _files)? {
         return Model::of_program(program, bytes);

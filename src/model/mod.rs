@@ -2,6 +2,8 @@
 
 mod format;
 mod info;
+#[cfg(feature = "keras")]
+mod keras;
 mod key;
 #[cfg(feature = "graphdef")]
 mod lowered;
@@ -14,6 +16,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use info::{NodeInfo, Signature, TensorInfo};
+#[cfg(feature = "keras")]
+pub(crate) use keras::{Registered, read_keras};
 pub use key::Key;
 pub(crate) use key::{find_value, list};
 pub use options::ModelOptions;
@@ -35,6 +39,8 @@ struct Shared {
     graph: Graph,
     #[cfg(feature = "pipeline")]
     files: std::sync::OnceLock<crate::load::bundle::ModelFiles>,
+    #[cfg(feature = "keras")]
+    keras: std::sync::OnceLock<keras::Extras>,
     file: Option<Bytes>,
     primary: Signature,
     signatures: Vec<Signature>,
@@ -63,6 +69,8 @@ impl Shared {
         let (signatures, variants) = (signatures.collect(), Variants::new(&graph));
         Self {
             graph,
+            #[cfg(feature = "keras")]
+            keras: Default::default(),
             file,
             primary,
             signatures,

@@ -18,6 +18,8 @@ use crate::threads::{CancelToken, Task};
 #[derive(Clone, Debug, Default)]
 pub struct ModelOptions {
     pub(crate) settings: Settings,
+    #[cfg(feature = "keras")]
+    pub(crate) custom_objects: super::Registered,
 }
 
 /// Bytes that the app owns.

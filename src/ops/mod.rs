@@ -6,6 +6,8 @@ pub(crate) mod binary;
 pub(crate) mod bucketize;
 pub(crate) mod cast;
 pub(crate) mod chain;
+#[cfg(feature = "keras")]
+pub(crate) mod categories;
 pub(crate) mod compare;
 pub(crate) mod control;
 pub(crate) mod conv;
@@ -35,7 +37,11 @@ pub(crate) mod random;
 pub(crate) mod real;
 pub(crate) mod recurrent;
 pub(crate) mod reduce;
+#[cfg(feature = "keras")]
+pub(crate) mod resample;
 pub(crate) mod resize;
+#[cfg(feature = "keras")]
+pub(crate) mod scan;
 pub(crate) mod segment;
 pub(crate) mod select;
 pub(crate) mod signal;

@@ -15,6 +15,8 @@ mod interpreter_options;
 /// cbindgen:ignore
 #[cfg(feature = "jni")]
 mod jni;
+#[cfg(feature = "keras")]
+mod keras;
 mod limits;
 mod load;
 mod logging;

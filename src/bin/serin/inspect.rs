@@ -85,6 +85,8 @@ impl Findings<'_> {
             let size = |name| format!("{} bytes", model.metadata(name).unwrap_or_default().len());
             table(out, "<>", model.metadata_names().map(|name| vec![name.to_owned(), size(name)]))?;
         }
+        #[cfg(feature = "keras")]
+        print_layers(out, model.layers())?;
         writeln!(out, "Operators")?;
         let row = |(name, uses): (&&str, &Uses<'_>)| {
             let note = if uses.unsupported.is_empty() { "" } else { "unsupported" };
@@ -120,6 +122,10 @@ impl Findings<'_> {
         if let Some(tensors) = &self.tensors {
             findings["tensors"] = describe(tensors);
         }
+        #[cfg(feature = "keras")]
+        if !model.layers().is_empty() {
+            findings["layers"] = describe_layers(model.layers());
+        }
         findings
     }
 }
@@ -134,6 +140,33 @@ fn print_tensors(out: &mut dyn Write, title: &str, tensors: &[TensorInfo]) -> io
     };
     writeln!(out, "{title}")?;
     table(out, "><<<", tensors.iter().enumerate().map(row))
+}
+
+#[cfg(feature = "keras")]
+fn print_layers(out: &mut dyn Write, layers: &[serin::keras::LayerSummary]) -> io::Result<()> {
+    if layers.is_empty() {
+        return Ok(());
+    }
+    let shape = |shape: &Vec<Option<usize>>| {
+        let sizes: Vec<String> = shape.iter().map(|size| size.map_or("?".to_owned(), |size| size.to_string())).collect();
+        format!("[{}]", sizes.join(","))
+    };
+    let rows = layers.iter().map(|layer| {
+        let shapes: Vec<String> = layer.output_shapes.iter().map(shape).collect();
+        vec![layer.name.clone(), layer.class_name.clone(), shapes.join(" "), layer.parameters.to_string()]
+    });
+    writeln!(out, "Layers, with {} parameters", layers.iter().map(|layer| layer.parameters).sum::<u64>())?;
+    table(out, "<<<>", rows)
+}
+
+#[cfg(feature = "keras")]
+fn describe_layers(layers: &[serin::keras::LayerSummary]) -> Value {
+    let describe = |layer: &serin::keras::LayerSummary| {
+        let sizes = |shape: &Vec<Option<usize>>| Value::from_iter(shape.iter().map(|size| size.map_or(json!(-1), Value::from)));
+        let shapes = Value::from_iter(layer.output_shapes.iter().map(sizes));
+        json!({"name": layer.name, "class_name": layer.class_name, "output_shapes": shapes, "parameters": layer.parameters})
+    };
+    layers.iter().map(describe).collect()
 }
 
 fn describe(tensors: &[TensorInfo]) -> Value {

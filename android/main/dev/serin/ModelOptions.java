@@ -8,6 +8,7 @@ import java.util.Objects;
 /** How to load a {@link Model}. */
 public final class ModelOptions {
   private File weights;
+  private Resolver customObjects;
   private final Map<Limit, Long> limits = new EnumMap<>(Limit.class);
 
   /** The defaults. */
@@ -16,6 +17,15 @@ public final class ModelOptions {
   /** Names the file that holds the weights, for formats that keep them apart from the graph. */
   public ModelOptions setWeights(File weights) {
     this.weights = Objects.requireNonNull(weights, "weights");
+    return this;
+  }
+
+  /**
+   * Supplies a Keras model's custom layers, activations and stand-ins for Lambda layers, each as an operator of that
+   * name. An operator's options are its layer's config, as JSON. Its inputs are the layer's, then its weights.
+   */
+  public ModelOptions setCustomObjects(Resolver customObjects) {
+    this.customObjects = Objects.requireNonNull(customObjects, "customObjects");
     return this;
   }
 
@@ -32,6 +42,11 @@ public final class ModelOptions {
     if (weights != null) {
       nativeSetWeights(options, Utf8.encode(weights.getPath()));
     }
+    if (customObjects != null) {
+      try (Handle objects = customObjects.toNative()) {
+        nativeSetCustomObjects(options, objects);
+      }
+    }
     for (Map.Entry<Limit, Long> limit : limits.entrySet()) {
       nativeSetLimit(options, limit.getKey().ordinal(), limit.getValue());
     }
@@ -41,6 +56,8 @@ public final class ModelOptions {
   private static native long nativeCreate();
 
   private static native void nativeSetWeights(Handle options, byte[] path);
+
+  private static native void nativeSetCustomObjects(Handle options, Handle objects);
 
   private static native void nativeSetLimit(Handle options, int limit, long value);
 }

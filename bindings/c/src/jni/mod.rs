@@ -7,6 +7,8 @@ mod exclusive;
 mod handles;
 mod interpreter;
 mod java;
+#[cfg(feature = "keras")]
+mod keras;
 mod logcat;
 mod message;
 mod model;

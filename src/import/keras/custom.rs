@@ -1,0 +1,153 @@
+//! Layers and functions that the app supplies.
+//!
+//! Each becomes a node that the app's operator is linked to, as a custom operator of a `.tflite` model is.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value as Json};
+
+use super::builder::{Dim, Symbol};
+use super::config::{self, is_off};
+use super::lower::{Call, Outputs};
+use super::spec::{Class, Spec};
+use super::tree::Tree;
+use super::weights::{Slot, as_float32};
+use super::{CustomObjects, layers, operations};
+use crate::error::{Result, ensure};
+use crate::graph::{Node, Origin, Value};
+use crate::ops::missing::Missing;
+use crate::tensor::{Bytes, DType};
+
+/// Two sizes for every free dimension, each with many divisors. Where the outputs differ, they are free too.
+const PROBES: [usize; 2] = [96, 192];
+
+/// Fails with every class and function named that is neither built in nor registered.
+pub(super) fn expect_all_known(root: &Spec, custom: &dyn CustomObjects) -> Result<()> {
+    fn collect(spec: &Spec, custom: &dyn CustomObjects, unknown: &mut Vec<String>) {
+        let mut found = Vec::new();
+        match &spec.class {
+            Class::Unknown(name) if spec.class_name == "Lambda" => found.push(format!("{name:?} (a Lambda layer)")),
+            Class::Unknown(name) => found.push(format!("{name:?}")),
+            Class::Builtin(_) => {
+                found.extend(operations::unknown_function(spec).map(|name| format!("{name:?} (a function)")));
+                for key in ["activation", "recurrent_activation"] {
+                    let name = spec.options.get(key).and_then(function_name);
+                    let name =
+                        name.filter(|name| registered_as(name, custom).is_none() && !layers::is_activation(name));
+                    found.extend(name.map(|name| format!("{name:?} (an activation)")));
+                }
+            }
+            Class::Operation | Class::Custom(_) => {}
+        }
+        for name in found {
+            if !unknown.contains(&name) && unknown.len() < 100 {
+                unknown.push(name);
+            }
+        }
+        let needed = spec.wiring.as_ref().map(|wiring| wiring.needed_layers());
+        let is_needed = |index: usize| needed.as_ref().is_none_or(|needed| needed[index]);
+        spec.children
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| is_needed(*index))
+            .for_each(|(_, child)| collect(child, custom, unknown));
+    }
+    let mut unknown = Vec::new();
+    collect(root, custom, &mut unknown);
+    let advice = "Add an operator of each name to a Resolver, and give that to ModelOptions as its custom objects \
+        (in C, serin_model_options_set_custom_objects). Serin never runs the Python code in a file";
+    ensure!(
+        unknown.is_empty(),
+        Unsupported,
+        "the model uses objects that are not built in: {}. {advice}",
+        unknown.join(", ")
+    );
+    Ok(())
+}
+
+/// The name of a function, or of the class that stands for one.
+pub(super) fn function_name(value: &Json) -> Option<&str> {
+    [value, &value["config"], &value["class_name"]].into_iter().find_map(Json::as_str)
+}
+
+/// The name under which the app registered an object: with its package, as in `Demo>cube`, or without.
+pub(super) fn registered_as<'a>(name: &'a str, custom: &dyn CustomObjects) -> Option<&'a str> {
+    [name, name.rsplit('>').next()?].into_iter().find(|name| custom.has(name))
+}
+
+pub(super) fn layer(call: &Call<'_>, name: &str) -> Result<Outputs> {
+    let (model, spec) = (call.model, call.spec);
+    let mut weights = model.saved.weights_of_custom(&model.locations[&spec.identity]);
+    for weight in weights.iter_mut().filter(|weight| weight.ty.dtype.is_float()) {
+        *weight = as_float32(weight)?;
+    }
+    // Slots keep these in their place among the weights of the layers around them.
+    let slots = weights.iter().map(|weight| Slot::of_custom(weight.clone())).collect();
+    call.builder.slots.borrow_mut().insert(spec.identity, slots);
+
+    let mut options = spec.options.clone();
+    let plain = |tree: &Tree<Symbol>| {
+        if let Tree::Plain(value) = tree { Some(value.clone()).filter(|value| !is_off(value)) } else { None }
+    };
+    let numbered = call.arguments.positional.iter().enumerate().map(|(position, tree)| (position.to_string(), tree));
+    let named = numbered.chain(call.arguments.named.iter().map(|(name, tree)| (name.clone(), tree)));
+    let arguments: Map<String, Json> = named.filter_map(|(name, tree)| Some((name, plain(tree)?))).collect();
+    if !arguments.is_empty() {
+        options.insert("call_arguments".to_owned(), arguments.into());
+    }
+    let mut inputs: Vec<Symbol> = call.arguments.leaves().into_iter().cloned().collect();
+    inputs.extend(weights.into_iter().map(|weight| call.builder.constant(weight)));
+    let dtype = call.config.get("dtype").map(config::dtype).transpose()?.filter(|dtype| !dtype.is_float());
+    let outputs = node(call, name, &options.into(), &inputs, dtype.unwrap_or(DType::F32), spec.used_outputs)?;
+    Ok(Tree::list_of(outputs).unpacked())
+}
+
+/// Applies a function, such as an activation, that keeps its input's type.
+pub(super) fn function(call: &Call<'_>, name: &str, value: &Json, input: &Symbol) -> Result<Symbol> {
+    let options =
+        value.get("config").filter(|options| options.is_object()).cloned().unwrap_or_else(|| Map::new().into());
+    let mut outputs = node(call, name, &options, std::slice::from_ref(input), input.dtype, 1)?;
+    ensure!(outputs.len() == 1, Callback, "the function {name:?} must have one output");
+    Ok(outputs.remove(0))
+}
+
+fn node(
+    call: &Call<'_>,
+    name: &str,
+    options: &Json,
+    inputs: &[Symbol],
+    dtype: DType,
+    count: usize,
+) -> Result<Vec<Symbol>> {
+    let builder = call.builder;
+    let mut origin = Origin::new(name, &call.spec.name);
+    if let Some(origin) = Arc::get_mut(&mut origin) {
+        origin.options = Some(Bytes::copy_of(options.to_string().as_bytes())?);
+    }
+    let op = Arc::new(Missing { reason: "add it to the custom objects with which the model is loaded".to_owned() });
+    let ids = inputs.iter().map(|input| builder.value_of(input).map(Some)).collect::<Result<_>>()?;
+    // Stand-ins for the outputs, whose number the operator may ask for.
+    let outputs = (0..count).map(|_| builder.with_graph(|graph| graph.add_value(Value::new("", dtype)))).collect();
+    let trial = Node { op: op.clone(), inputs: ids, outputs, origin: origin.clone() };
+    let probes = PROBES
+        .map(|free| inputs.iter().map(|input| input.shape.iter().map(|size| size.unwrap_or(free)).collect()).collect());
+    let shapes: Vec<Vec<Dim>> =
+        match builder.with_graph(|graph| call.model.custom.output_shapes(graph, &trial, &probes))? {
+            [Some(first), Some(second)] => {
+                let common = |(first, second): (&Vec<usize>, &Vec<usize>)| {
+                    first
+                        .iter()
+                        .enumerate()
+                        .map(|(axis, size)| Some(*size).filter(|size| second.get(axis) == Some(size)))
+                        .collect()
+                };
+                first.iter().zip(&second).map(common).collect()
+            }
+            _ => vec![vec![None; inputs.first().map_or(0, Symbol::rank)]; count],
+        };
+    let outer = builder.origin.replace(origin);
+    let outputs =
+        builder.node(op, &inputs.iter().collect::<Vec<_>>(), shapes.into_iter().map(|shape| (dtype, shape)).collect());
+    builder.origin.replace(outer);
+    outputs
+}

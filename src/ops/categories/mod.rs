@@ -1,0 +1,43 @@
+//! Operators on categorical features: strings and integers that stand for themselves.
+
+mod count;
+mod hash;
+mod lookup;
+mod tokenize;
+
+use std::io::Write;
+
+pub(crate) use count::Count;
+pub(crate) use hash::{Cross, Hash, Hasher};
+pub(crate) use lookup::{Lookup, Vocabulary};
+pub(crate) use tokenize::{Splitting, Tokenize};
+
+use crate::error::Result;
+use crate::graph::{Prepare, Prepared};
+use crate::tensor::DType;
+
+const KEY_TYPES: &[DType] = &[DType::String, DType::I64];
+
+/// A kernel that gives a number for each key of its one input. The key of an integer is its decimal digits.
+fn number_each(cx: &Prepare<'_>, number: impl Fn(&[u8]) -> Result<i64> + Send + 'static) -> Result<Prepared> {
+    cx.expect_arity(1..=1, 1)?;
+    cx.expect_output(0, DType::I64)?;
+    let input = cx.input_of(0, KEY_TYPES)?;
+    let is_text = input.dtype == DType::String;
+    Ok(Prepared::new(&input.shape, move |io| {
+        let output = io.output::<i64>(0).iter_mut();
+        if is_text {
+            return output
+                .zip(io.strings(0)?.iter())
+                .try_for_each(|(slot, key)| number(key).map(|found| *slot = found));
+        }
+        for (slot, integer) in output.zip(io.input::<i64>(0)) {
+            let mut digits = [0; "-9223372036854775808".len()];
+            let mut rest = &mut digits[..];
+            write!(rest, "{integer}").ok();
+            let unused = rest.len();
+            *slot = number(&digits[..digits.len() - unused])?;
+        }
+        Ok(())
+    }))
+}

@@ -1,0 +1,205 @@
+//! Resizes with filters wider than bilinear, one axis at a time.
+
+use std::f32::consts::PI;
+
+use crate::error::{Result, ensure};
+use crate::graph::{Operator, Prepare, Prepared};
+use crate::tensor::{DType, Shape};
+
+/// Past this many weights along one axis, a resize is refused.
+const MOST_TAPS: usize = 1 << 24;
+
+/// How an output element draws on the inputs around it. Pixel centres lie at halves.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Filter {
+    Triangle,
+    /// Keys's cubic, with `a = -0.5`.
+    Cubic,
+    /// The same at positions rounded to 1/1024, as TensorFlow's `ResizeBicubic` has it.
+    TabulatedCubic,
+    Mitchell,
+    Gaussian,
+    /// With this radius.
+    Lanczos(f32),
+    /// The mean of the area that the output covers.
+    Area,
+    /// The mean of the inputs that the output touches.
+    CoveringMean,
+    /// Their maximum.
+    CoveringMax,
+}
+
+/// Inputs: floats of shape `[batch, spatial axes..., channels]`, and the new size of each spatial axis.
+pub(crate) struct Resample {
+    pub filter: Filter,
+    /// Whether the filter widens as the image shrinks.
+    pub antialias: bool,
+}
+
+/// The inputs of one output element: the first, and the weight of each.
+struct Span {
+    start: usize,
+    weights: Vec<f32>,
+}
+
+/// The resizing of one axis.
+struct Pass {
+    input: usize,
+    /// The elements after the axis.
+    inner: usize,
+    spans: Vec<Span>,
+    output_elements: usize,
+}
+
+impl Filter {
+    fn radius(self) -> f32 {
+        match self {
+            Self::Cubic | Self::TabulatedCubic | Self::Mitchell => 2.0,
+            Self::Gaussian => 1.5,
+            Self::Lanczos(radius) => radius,
+            _ => 1.0,
+        }
+    }
+
+    fn weight(self, distance: f32) -> f32 {
+        let x = distance.abs();
+        match self {
+            _ if x >= self.radius() => 0.0,
+            Self::Cubic | Self::TabulatedCubic if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
+            Self::Cubic | Self::TabulatedCubic => ((-0.5 * x + 2.5) * x - 4.0) * x + 2.0,
+            Self::Mitchell if x < 1.0 => (7.0 / 6.0 * x - 2.0) * x * x + 8.0 / 9.0,
+            Self::Mitchell => ((-7.0 / 18.0 * x + 2.0) * x - 10.0 / 3.0) * x + 16.0 / 9.0,
+            Self::Gaussian => libm::expf(-2.0 * x * x),
+            Self::Lanczos(radius) if x > 1e-3 => {
+                radius * libm::sinf(PI * x) * libm::sinf(PI * x / radius) / (PI * x).powi(2)
+            }
+            Self::Lanczos(_) => 1.0,
+            _ => 1.0 - x,
+        }
+    }
+}
+
+impl Resample {
+    fn span(&self, index: usize, input: usize, output: usize) -> Span {
+        let (start, mut weights): (usize, Vec<f32>) = match self.filter {
+            Filter::Area | Filter::CoveringMean | Filter::CoveringMax => {
+                // In units of 1 / output, so that the edges are exact.
+                let (unit, low, high) = (output as u64, index as u64 * input as u64, (index as u64 + 1) * input as u64);
+                let overlap = |at: u64| (high.min((at + 1) * unit) - low.max(at * unit)) as f32;
+                let weight = |at| if self.filter == Filter::Area { overlap(at) } else { 1.0 };
+                ((low / unit) as usize, (low / unit..high.div_ceil(unit)).map(weight).collect())
+            }
+            filter => {
+                let scale = input as f32 / output as f32;
+                let (mut centre, width) = ((index as f32 + 0.5) * scale - 0.5, self.width(scale));
+                if filter == Filter::TabulatedCubic {
+                    centre = (centre * 1024.0).round_ties_even() / 1024.0;
+                }
+                let (reach, within) = (filter.radius() * width, |at: f32| (at as usize).min(input - 1));
+                let taps = within((centre - reach).ceil())..=within((centre + reach).floor());
+                (*taps.start(), taps.map(|at| filter.weight((at as f32 - centre) / width)).collect())
+            }
+        };
+        // What would fall outside the image is shared among the rest.
+        let total: f32 = weights.iter().sum();
+        weights.iter_mut().filter(|_| total != 0.0).for_each(|weight| *weight /= total);
+        Span { start, weights }
+    }
+
+    fn width(&self, scale: f32) -> f32 {
+        if self.antialias { scale.max(1.0) } else { 1.0 }
+    }
+}
+
+impl Operator for Resample {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cx.expect_arity(2..=2, 1)?;
+        cx.expect_output(0, DType::F32)?;
+        let (mut shape, sizes) = (cx.input_of(0, &[DType::F32])?.shape.clone(), Shape::from_signed(&cx.ints(1)?)?);
+        let fits = sizes.rank() > 0
+            && shape.rank() == sizes.rank() + 2
+            && !sizes.contains(&0)
+            && !shape[1..=sizes.rank()].contains(&0);
+        ensure!(fits, ShapeMismatch, "cannot resize shape {shape} to {sizes}");
+        let mut passes = Vec::new();
+        for (axis, &output) in (1..).zip(sizes.iter()) {
+            let (_, input, inner) = shape.split_at_axis(axis);
+            ensure!(
+                input.max(output) <= MOST_TAPS / 16,
+                LimitExceeded,
+                "a side is past the limit of {}",
+                MOST_TAPS / 16
+            );
+            shape[axis] = output;
+            let spans = (0..output).map(|index| self.span(index, input, output)).collect();
+            passes.push(Pass { input, inner, spans, output_elements: shape.checked_elements()? });
+        }
+        let half = passes[..passes.len() - 1].iter().map(|pass| pass.output_elements).max().unwrap_or(0);
+        let is_max = self.filter == Filter::CoveringMax;
+        let prepared = Prepared::new(shape, move |io| {
+            let (mut from, mut to) = io.scratch::<f32>().split_at_mut(half);
+            for (index, pass) in passes.iter().enumerate() {
+                let target = if index + 1 == passes.len() { io.output(0) } else { &mut to[..pass.output_elements] };
+                pass.run(if index == 0 { io.input(0) } else { from }, target, is_max);
+                std::mem::swap(&mut from, &mut to);
+            }
+            Ok(())
+        });
+        Ok(prepared.with_scratch(half.saturating_mul(2 * size_of::<f32>())))
+    }
+}
+
+impl Pass {
+    fn run(&self, input: &[f32], output: &mut [f32], is_max: bool) {
+        for (index, row) in output.chunks_exact_mut(self.inner.max(1)).enumerate() {
+            let Span { start, weights } = &self.spans[index % self.spans.len()];
+            let sources =
+                input[(index / self.spans.len() * self.input + start) * self.inner..].chunks_exact(self.inner);
+            row.fill(if is_max { f32::NEG_INFINITY } else { 0.0 });
+            for (source, &weight) in sources.zip(weights) {
+                let pairs = row.iter_mut().zip(source);
+                if is_max {
+                    pairs.for_each(|(best, &value)| *best = best.max(value));
+                } else {
+                    pairs.for_each(|(sum, &value)| *sum += weight * value);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::testing::{assert_close, output, run, tensor};
+
+    fn resized(filter: Filter, antialias: bool, values: &[f32], size: i32) -> Vec<f32> {
+        let inputs = [tensor(&[1, 1, values.len(), 1], values), tensor(&[2], &[1, size])];
+        run(&Resample { filter, antialias }, &inputs, &[output(DType::F32)]).unwrap()[0].values().to_vec()
+    }
+
+    #[test]
+    fn boxes_weigh_what_they_cover() {
+        let values = [3.0, 6.0, 0.0];
+        assert_close(&resized(Filter::Area, false, &values, 2), &[4.0, 2.0], 1e-6);
+        assert_close(&resized(Filter::CoveringMean, false, &values, 2), &[4.5, 3.0], 1e-6);
+        assert_eq!(resized(Filter::CoveringMax, false, &values, 2), [6.0, 6.0]);
+    }
+
+    #[test]
+    fn antialiasing_widens_the_filter() {
+        let values = [0.0, 0.0, 7.0, 0.0];
+        assert_close(&resized(Filter::Triangle, false, &values, 2), &[0.0, 3.5], 1e-6);
+        assert_close(&resized(Filter::Triangle, true, &values, 2), &[1.0, 3.0], 1e-6);
+    }
+
+    #[test]
+    fn every_filter_keeps_a_flat_image_flat() {
+        for filter in [Filter::Cubic, Filter::TabulatedCubic, Filter::Mitchell, Filter::Gaussian, Filter::Lanczos(3.0)]
+        {
+            for (size, antialias) in [(1, true), (3, false), (11, true)] {
+                assert_close(&resized(filter, antialias, &[2.0; 5], size), &vec![2.0; size as usize], 1e-5);
+            }
+        }
+    }
+}

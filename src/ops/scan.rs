@@ -1,0 +1,137 @@
+//! Runs a subgraph once for each step of some sequences, carrying states from step to step.
+
+use crate::error::{Result, ensure};
+use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::tensor::{Shape, Tensor, TensorType};
+
+/// Inputs: `sequences` tensors of shape `[batch, time, ...]`, then the states. The body takes one step of each
+/// sequence and the states, and gives the next states, which are this node's outputs after the last step.
+///
+/// The first state is the recurrence's output.
+#[derive(Clone, Copy)]
+pub(crate) struct Scan {
+    pub body: usize,
+    pub sequences: usize,
+    /// Whether to start from the last step.
+    pub backwards: bool,
+    /// Whether the first output has the first state of every step, as `[batch, time, ...]` in the order of running.
+    pub collects: bool,
+    /// The number under which the other states are kept from one invoke to the next, in place of the inputs.
+    pub memory: Option<i64>,
+}
+
+#[derive(Default)]
+struct Remembered(Vec<Tensor>);
+
+impl Operator for Scan {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let count = cx.output_count();
+        cx.expect_arity(self.sequences + count..=self.sequences + count, count)?;
+        let (first, output) = (&cx.input(0)?.shape, &cx.input(self.sequences)?.shape);
+        ensure!(self.sequences > 0 && first.rank() >= 2, ShapeMismatch, "wants a sequence, got shape {first}");
+        let (batch, steps) = (first[0], first[1]);
+        let mut types = Vec::new();
+        for index in 0..cx.input_count() {
+            let TensorType { dtype, shape, .. } = cx.input(index)?;
+            let leading = &first[..if index < self.sequences { 2 } else { 1 }];
+            let fits = shape.starts_with(leading) && dtype.size() > 0;
+            ensure!(
+                fits,
+                ShapeMismatch,
+                "input {index} has shape {shape}, and the sequence has {batch} of {steps} steps"
+            );
+            types.push(TensorType::new(
+                *dtype,
+                [batch].iter().chain(&shape[leading.len()..]).copied().collect::<Shape>(),
+            ));
+        }
+        let mut shapes = Vec::new();
+        for (index, ty) in types[self.sequences..].iter().enumerate() {
+            cx.expect_output(index, ty.dtype)?;
+            shapes.push(ty.shape.clone());
+        }
+        if self.collects {
+            shapes[0] = [batch, steps].iter().chain(&output[1..]).copied().collect();
+        }
+        let mut run = Run { scan: *self, batch, steps, types, arguments: Vec::new(), results: Vec::new() };
+        Ok(Prepared::multiple(shapes, move |io| run.all_steps(io)))
+    }
+
+    fn has_effects(&self) -> bool {
+        self.memory.is_some()
+    }
+
+    fn subgraphs(&self) -> Vec<usize> {
+        vec![self.body]
+    }
+}
+
+struct Run {
+    scan: Scan,
+    batch: usize,
+    steps: usize,
+    /// Those of the body's inputs.
+    types: Vec<TensorType>,
+    /// Made by the first run, and then reused.
+    arguments: Vec<Tensor>,
+    results: Vec<Tensor>,
+}
+
+impl Run {
+    fn all_steps(&mut self, io: &Io<'_>) -> Result<()> {
+        let (Scan { sequences, collects, memory, .. }, mut host) = (self.scan, io.host());
+        if self.arguments.is_empty() {
+            self.arguments = self.types.iter().cloned().map(Tensor::zeros).collect::<Result<_>>()?;
+        }
+        for (index, state) in self.arguments.iter_mut().enumerate().skip(sequences) {
+            state.bytes.make_mut()?.copy_from_slice(io.input(index));
+        }
+        if let Some(memory) = memory {
+            for (state, kept) in
+                self.arguments[sequences + 1..].iter_mut().zip(&host.state().entry::<Remembered>(memory).0)
+            {
+                ensure!(
+                    state.ty == kept.ty,
+                    ShapeMismatch,
+                    "its state is {}: reset that before it becomes {}",
+                    kept.ty,
+                    state.ty
+                );
+                state.bytes.make_mut()?.copy_from_slice(&kept.bytes);
+            }
+        }
+        let output = io.output::<u8>(0);
+        for step in 0..if self.batch == 0 { 0 } else { self.steps } {
+            host.check_cancelled()?;
+            let time = if self.scan.backwards { self.steps - 1 - step } else { step };
+            for (index, slice) in self.arguments[..sequences].iter_mut().enumerate() {
+                let size = slice.bytes.len() / self.batch;
+                for (entry, row) in slice.bytes.make_mut()?.chunks_exact_mut(size.max(1)).enumerate() {
+                    row.copy_from_slice(&io.input(index)[(entry * self.steps + time) * size..][..size]);
+                }
+            }
+            host.call(self.scan.body, &self.arguments, &mut self.results)?;
+            let states = &mut self.arguments[sequences..];
+            let fits = self.results.iter().map(|result| &result.ty).eq(states.iter().map(|state| &state.ty));
+            ensure!(fits, ShapeMismatch, "a step changes the shape of a state, which starts as {}", states[0].ty);
+            states.swap_with_slice(&mut self.results);
+            let size = states[0].bytes.len() / self.batch;
+            for (entry, row) in states[0].bytes.chunks_exact(size.max(1)).enumerate().filter(|_| collects) {
+                output[(entry * self.steps + step) * size..][..size].copy_from_slice(row);
+            }
+        }
+        let states = &self.arguments[sequences..];
+        if !collects {
+            output.copy_from_slice(&states[0].bytes);
+        }
+        (1..states.len()).for_each(|index| io.output(index).copy_from_slice(&states[index].bytes));
+        if let Some(memory) = memory {
+            let kept = &mut host.state().entry::<Remembered>(memory).0;
+            kept.extend_from_slice(&states[1 + kept.len()..]);
+            for (kept, state) in kept.iter_mut().zip(&states[1..]) {
+                kept.bytes.make_mut()?.copy_from_slice(&state.bytes);
+            }
+        }
+        Ok(())
+    }
+}
