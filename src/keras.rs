@@ -23,11 +23,11 @@ use std::sync::Arc;
 pub use serde_json::Value;
 
 use crate::error::Result;
+use crate::graph::{Node, Subgraph};
 use crate::import::keras::{self, CustomObjects, Saved, Shapes};
 pub use crate::import::keras::{LayerSummary, Version};
 use crate::interpreter::Resolver;
 use crate::load::{Loader, Settings};
-use crate::graph::{Node, Subgraph};
 use crate::model::{Model, ModelOptions, NodeInfo, Registered};
 use crate::tensor::{DType, Shape};
 use crate::view::{TensorBuf, TensorView};
@@ -61,7 +61,8 @@ impl CustomObjects for Resolver {
     fn output_shapes(&self, graph: &Subgraph, node: &Node, inputs: &[Shapes; 2]) -> Result<[Option<Shapes>; 2]> {
         let Some(create) = self.get(&node.origin.kind) else { return Ok([None, None]) };
         let operator = create(&NodeInfo { graph, node })?;
-        let answer = |shapes: &Shapes| operator.output_shapes(&shapes.iter().map(|shape| Some(&shape[..])).collect::<Vec<_>>());
+        let answer =
+            |shapes: &Shapes| operator.output_shapes(&shapes.iter().map(|shape| Some(&shape[..])).collect::<Vec<_>>());
         Ok([answer(&inputs[0])?, answer(&inputs[1])?])
     }
 }

@@ -30,7 +30,12 @@ impl Model {
         self.0.keras.get().map_or(&[], |extras| &extras.layers)
     }
 
-    pub(crate) fn of_keras(saved: &Saved, inputs: &[InputType], objects: &Registered, file: Option<&Bytes>) -> Result<Self> {
+    pub(crate) fn of_keras(
+        saved: &Saved,
+        inputs: &[InputType],
+        objects: &Registered,
+        file: Option<&Bytes>,
+    ) -> Result<Self> {
         let (graph, layers) = saved.import(inputs, objects.get())?;
         let model = Self::with_file(graph, file.cloned());
         model.0.keras.get_or_init(|| Extras { custom_objects: objects.clone(), layers });

@@ -113,12 +113,17 @@ pub unsafe extern "C" fn serin_keras_layer_create_from_file(
     out: Option<&mut *mut SerinKerasLayer>,
 ) -> SerinStatus {
     // SAFETY: the caller passes a string or NULL.
-    deserialize(custom_objects, out, &|objects| Ok(Layer::from_file(unsafe { arguments::path(path, "path") }?, objects)?))
+    deserialize(custom_objects, out, &|objects| {
+        Ok(Layer::from_file(unsafe { arguments::path(path, "path") }?, objects)?)
+    })
 }
 
 /// The layer's class, name and version.
 #[unsafe(no_mangle)]
-pub extern "C" fn serin_keras_layer_info(layer: Option<&SerinKerasLayer>, out: Option<&mut SerinKerasLayerInfo>) -> SerinStatus {
+pub extern "C" fn serin_keras_layer_info(
+    layer: Option<&SerinKerasLayer>,
+    out: Option<&mut SerinKerasLayerInfo>,
+) -> SerinStatus {
     guard(|| {
         let SerinKerasLayer { layer, names: [class_name, name], .. } = required(layer, "layer")?;
         let version = layer.version().number();
@@ -153,7 +158,10 @@ pub unsafe extern "C" fn serin_keras_layer_set_weights(
 
 /// Sets all the weights from a `.weights.h5`, `.h5` or `.keras` file.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn serin_keras_layer_load_weights(layer: Option<&mut SerinKerasLayer>, path: *const c_char) -> SerinStatus {
+pub unsafe extern "C" fn serin_keras_layer_load_weights(
+    layer: Option<&mut SerinKerasLayer>,
+    path: *const c_char,
+) -> SerinStatus {
     // SAFETY: the caller passes a string or NULL.
     guard(|| Ok(required(layer, "layer")?.layer.load_weights(unsafe { arguments::path(path, "path") }?)?))
 }
@@ -171,7 +179,8 @@ pub unsafe extern "C" fn serin_keras_layer_weights(
         let (SerinKerasLayer { layer, weights, .. }, count) = (required(layer, "layer")?, required(count, "count")?);
         give(out, || {
             // SAFETY: the caller passes a string or NULL.
-            let found = unsafe { optional_text(name, "name") }?.map_or_else(|| layer.weights(), |name| layer.layer_weights(name))?;
+            let found = unsafe { optional_text(name, "name") }?
+                .map_or_else(|| layer.weights(), |name| layer.layer_weights(name))?;
             weights.0 = found.into_iter().map(SerinTensor::new).collect::<Result<_>>()?;
             weights.1 = weights.0.iter().map(SerinTensor::view).collect();
             *count = weights.1.len();

@@ -573,12 +573,15 @@ struct ModelOptions {
   std::optional<std::string> weights;
   // What the model and its interpreters are held to, where that is not the default.
   std::map<SerinLimit, uint64_t> limits;
+  // A Keras model's, from keras::CustomObjects in serin_keras.hpp.
+  std::function<Status(SerinModelOptions*)> custom_objects;
 
   // The options for the C API.
   Result<Native> ToNative() const {
     Native options;
     SERIN_TRY(internal::Create(options, serin_model_options_create));
     if (weights) SERIN_TRY(Status::Of(serin_model_options_set_weights(options.get(), weights->c_str())));
+    if (custom_objects) SERIN_TRY(custom_objects(options.get()));
     for (const auto& [limit, value] : limits) {
       SERIN_TRY(Status::Of(serin_model_options_set_limit(options.get(), limit, value)));
     }

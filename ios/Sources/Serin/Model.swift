@@ -9,16 +9,23 @@ public final class Model: Sendable {
     public var weights: URL?
     /// What the model and its interpreters are held to, where that is not the default.
     public var limits: [Limit: UInt64]
+    /// A Keras model's custom layers, activations and stand-ins for Lambda layers, each as an operator of that name.
+    /// An operator's options are its layer's config, as JSON. Its inputs are the layer's, then its weights.
+    public var customObjects: Resolver?
 
-    public init(weights: URL? = nil, limits: [Limit: UInt64] = [:]) {
+    public init(weights: URL? = nil, limits: [Limit: UInt64] = [:], customObjects: Resolver? = nil) {
       self.weights = weights
       self.limits = limits
+      self.customObjects = customObjects
     }
 
     func toNative() throws -> Handle {
       let options = try Handle(free: serin_model_options_free, create: serin_model_options_create)
       if let weights { try options.call { serin_model_options_set_weights($0, weights.path) } }
       for (limit, value) in limits { try options.call { serin_model_options_set_limit($0, limit.code, value) } }
+      try customObjects?.toNative().use { objects in
+        try options.call { serin_model_options_set_custom_objects($0, objects) }
+      }
       return options
     }
   }

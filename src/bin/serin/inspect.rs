@@ -148,7 +148,8 @@ fn print_layers(out: &mut dyn Write, layers: &[serin::keras::LayerSummary]) -> i
         return Ok(());
     }
     let shape = |shape: &Vec<Option<usize>>| {
-        let sizes: Vec<String> = shape.iter().map(|size| size.map_or("?".to_owned(), |size| size.to_string())).collect();
+        let sizes: Vec<String> =
+            shape.iter().map(|size| size.map_or("?".to_owned(), |size| size.to_string())).collect();
         format!("[{}]", sizes.join(","))
     };
     let rows = layers.iter().map(|layer| {
@@ -162,7 +163,8 @@ fn print_layers(out: &mut dyn Write, layers: &[serin::keras::LayerSummary]) -> i
 #[cfg(feature = "keras")]
 fn describe_layers(layers: &[serin::keras::LayerSummary]) -> Value {
     let describe = |layer: &serin::keras::LayerSummary| {
-        let sizes = |shape: &Vec<Option<usize>>| Value::from_iter(shape.iter().map(|size| size.map_or(json!(-1), Value::from)));
+        let sizes =
+            |shape: &Vec<Option<usize>>| Value::from_iter(shape.iter().map(|size| size.map_or(json!(-1), Value::from)));
         let shapes = Value::from_iter(layer.output_shapes.iter().map(sizes));
         json!({"name": layer.name, "class_name": layer.class_name, "output_shapes": shapes, "parameters": layer.parameters})
     };

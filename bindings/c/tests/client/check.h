@@ -32,6 +32,7 @@ void test_models(void);
 void test_tensors(void);
 void test_interpreters(void);
 void test_operators(void);
+void test_keras(void);
 void test_null_arguments(void);
 
 #endif

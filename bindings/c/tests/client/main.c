@@ -58,6 +58,7 @@ int main(int argc, char **argv) {
   test_tensors();
   test_interpreters();
   test_operators();
+  test_keras();
   test_null_arguments();
   puts("The C client's tests pass.");
   return 0;

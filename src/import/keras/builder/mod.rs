@@ -20,10 +20,8 @@ pub(super) use slicing::Index;
 use super::weights::{Slot, Slots};
 use crate::error::{Result, ensure, err};
 use crate::graph::{DeclaredShape, Node, Operator, Origin, Subgraph, Value, ValueId};
+use crate::limits::Limit;
 use crate::tensor::{DType, Element, MAX_RANK, Tensor};
-
-/// Nested models that each call the next twice grow exponentially.
-const MOST_NODES: usize = 500_000;
 
 /// The size of a dimension, or `None` if it is free.
 pub(crate) type Dim = Option<usize>;
@@ -49,7 +47,7 @@ pub(crate) struct Builder {
     /// What the nodes that are being added come from.
     pub origin: RefCell<Arc<Origin>>,
     current: Cell<usize>,
-    node_count: Cell<usize>,
+    node_count: Cell<u64>,
 }
 
 #[derive(Clone)]
@@ -189,14 +187,10 @@ impl Builder {
         Ok(symbols)
     }
 
+    /// Checked as the graph grows, because nested models that each call the next twice grow exponentially.
     pub fn count_node(&self) -> Result<()> {
         self.node_count.set(self.node_count.get() + 1);
-        ensure!(
-            self.node_count.get() <= MOST_NODES,
-            LimitExceeded,
-            "the model is past the limit of {MOST_NODES} nodes"
-        );
-        Ok(())
+        Limit::Nodes.check(self.node_count.get())
     }
 
     /// Names a value and declares its shape, unless it has a name. Says whether it now has this one.

@@ -46,7 +46,10 @@ pub(crate) fn functional(call: &Call<'_>) -> Result<Outputs> {
 
 /// A model's first argument, with the masks that the config passes for it.
 fn given_inputs(call: &Call<'_>) -> Result<Outputs> {
-    call.expect_inference()?;
+    // A pipeline records its default, which a call for inference overrides.
+    if !call.spec.is("Pipeline") {
+        call.expect_inference()?;
+    }
     Ok(match call.first_argument()? {
         Tree::Leaf(input) => input.with_mask(call.mask()).into(),
         Tree::List(_) => Tree::list_of(call.masked_inputs()?).unpacked(),

@@ -115,10 +115,10 @@ pub(crate) fn center_crop(call: &Call<'_>) -> Result<Outputs> {
 }
 
 pub(crate) fn random_crop(call: &Call<'_>) -> Result<Outputs> {
-    call.expect_inference()?;
     if call.follows_keras3("RandomCrop outside training") {
         return augmentation(call);
     }
+    call.expect_inference()?;
     let fit = |images: &Symbol, target| {
         resize(&crop_centre(images, &largest_box(images, &target)?)?, target, "bilinear", false)
     };

@@ -7,11 +7,11 @@ use crate::error::{Result, ensure, err};
 use crate::import::keras::builder::{Symbol, fixed};
 use crate::import::keras::lower::{Call, Outputs};
 use crate::kernels::Slide;
-use crate::ops::window::Stepping;
+use crate::ops::window::{Padding, Stepping};
 use crate::tensor::Shape;
 
 /// The most weights that a layer may have, which bounds its tables of indices.
-const MOST_WEIGHTS: usize = 1 << 26;
+const MOST_WEIGHTS: usize = 1 << 24;
 
 pub(crate) fn locally_connected(call: &Call<'_>) -> Result<Outputs> {
     let (config, window, input) = (&call.config, kernel_window(call)?, call.floats()?);
@@ -19,7 +19,15 @@ pub(crate) fn locally_connected(call: &Call<'_>) -> Result<Outputs> {
     let sizes = input.expect_rank(rank + 2)?.shape[1..].iter().copied().collect::<Option<Vec<usize>>>();
     let sizes = sizes.ok_or_else(|| err!(ShapeMismatch, "wants fixed sizes, got {input}"))?;
     let (channels, extents) = if is_first { (sizes[0], &sizes[1..]) } else { (sizes[rank], &sizes[..rank]) };
-    let slide = |axis: usize| window.stepping[axis].slide(extents[axis], window.sizes[axis]);
+    let slide = |axis: usize| {
+        let slide = window.stepping[axis].slide(extents[axis], window.sizes[axis])?;
+        // Unlike a convolution's, a padded window is centred on a multiple of the stride.
+        Result::<_>::Ok(if window.stepping[axis].padding == Padding::Same {
+            Slide { before: slide.kernel / 2, ..slide }
+        } else {
+            slide
+        })
+    };
     let slides = [if rank == 2 { slide(0)? } else { Stepping::UNIT.slide(1, 1)? }, slide(rank - 1)?];
     let grid: Vec<usize> = slides[2 - rank..].iter().map(|slide| slide.output).collect();
     let count = Shape::from([&grid[..], &window.sizes, &[channels, filters]].concat().as_slice()).checked_elements()?;

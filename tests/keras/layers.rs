@@ -1,0 +1,96 @@
+//! What particular layers compute, where that is easy to get wrong.
+
+use serde_json::{Value, json};
+use serin::{DType, ErrorKind, Interpreter, InterpreterOptions, TensorBuf};
+
+use crate::support::{fails, run};
+use crate::{Floats, layer, predict, sequential, with_weights};
+
+/// A recurrent layer that keeps a running sum, and its weights.
+fn adder(mut options: Value) -> Value {
+    (options["units"], options["activation"], options["use_bias"]) = (1.into(), "linear".into(), false.into());
+    layer("SimpleRNN", options)
+}
+
+const ONE: Floats<'_> = (&[1, 1], &[1.0]);
+
+#[test]
+fn hard_sigmoid_follows_the_keras_that_wrote_it() {
+    for (version, expected) in [("2.15.0", 0.8), ("3.1.0", 0.75)] {
+        let mut config = sequential(json!([null, 1]), &[layer("Activation", json!({"activation": "hard_sigmoid"}))]);
+        config["keras_version"] = version.into();
+        let output = predict(&with_weights(config, &[]).build(&[]).unwrap(), &[(&[1, 1], &[1.5])]);
+        assert!((output[0] - expected).abs() < 1e-6, "{version}: {output:?}");
+    }
+}
+
+#[test]
+fn masked_steps_repeat_the_output_for_any_batch_and_length() {
+    let layers = [layer("Masking", json!({"mask_value": -1})), adder(json!({"return_sequences": true}))];
+    let model = with_weights(sequential(json!([null, null, 1]), &layers), &[ONE, ONE]).build(&[]).unwrap();
+    assert_eq!(predict(&model, &[(&[2, 3, 1], &[-1.0, 2.0, 3.0, 4.0, -1.0, 5.0])]), [0.0, 2.0, 5.0, 4.0, 4.0, 9.0]);
+    assert_eq!(predict(&model, &[(&[1, 1, 1], &[7.0])]), [7.0]);
+    assert_eq!(predict(&model, &[(&[2, 0, 1], &[])]), [0.0; 0]);
+}
+
+#[test]
+fn a_backward_layer_is_implied_and_its_output_reversed() {
+    let both = layer("Bidirectional", json!({"layer": adder(json!({"return_sequences": true}))}));
+    let model = with_weights(sequential(json!([null, 3, 1]), &[both]), &[ONE; 4]).build(&[]).unwrap();
+    assert_eq!(predict(&model, &[(&[1, 3, 1], &[1.0, 2.0, 4.0])]), [1.0, 7.0, 3.0, 6.0, 7.0, 4.0]);
+}
+
+#[test]
+fn a_stateful_layer_remembers_until_it_is_reset() {
+    let config = sequential(json!([1, 2, 1]), &[adder(json!({"stateful": true}))]);
+    let model = with_weights(config, &[ONE, ONE]).build(&[]).unwrap();
+    let (mut first, mut second) = (Interpreter::new(&model).unwrap(), Interpreter::new(&model).unwrap());
+    assert_eq!([(); 3].map(|()| run(&mut first, &[1.0, 2.0])[0]), [3.0, 6.0, 9.0]);
+    assert_eq!(run(&mut second, &[1.0, 1.0]), [2.0]);
+    first.reset_state();
+    assert_eq!(run(&mut first, &[1.0, 2.0]), [3.0]);
+}
+
+#[test]
+fn layers_are_summarised_and_can_be_fetched_by_name() {
+    let first = json!({"name": "scale", "filters": 1, "kernel_size": 1, "data_format": "channels_first"});
+    let layers = [
+        layer("Conv2D", first),
+        layer("Dropout", json!({"name": "drop"})),
+        layer("GlobalMaxPool2D", json!({"data_format": "channels_first"})),
+    ];
+    let weights: &[Floats<'_>] = &[(&[1, 1, 2, 1], &[1.0, 10.0]), (&[1], &[0.5])];
+    let model = with_weights(sequential(json!([null, 2, null, 2]), &layers), weights).build(&[]).unwrap();
+    let scale = &model.layers()[1];
+    assert_eq!((scale.name.as_str(), scale.class_name.as_str(), scale.parameters), ("scale", "Conv2D", 3));
+    assert_eq!(scale.output_shapes, [[None, Some(1), None, Some(2)]]);
+    let mut interpreter = InterpreterOptions::new().fetch("drop").create(&model).unwrap();
+    assert_eq!(run(&mut interpreter, &[1.0, 2.0, 3.0, 4.0]), [31.5, 42.5]);
+}
+
+fn numbers(class: &str, config: Value, shape: &[usize], texts: &[&str]) -> serin::Result<Vec<f32>> {
+    let model = with_weights(layer(class, config), &[]).build(&[(DType::String, &[None, Some(shape[1])])])?;
+    Interpreter::new(&model)?.predict(&[TensorBuf::from_strings(shape, texts)?.view()])?[0].to_floats()
+}
+
+#[test]
+fn hashes_are_tensorflows() {
+    // From the documentation of the layer.
+    let hashed = |config| numbers("Hashing", config, &[5, 1], &["A", "B", "C", "D", "E"]).unwrap();
+    assert_eq!(hashed(json!({"num_bins": 3})), [1.0, 0.0, 1.0, 1.0, 2.0]);
+    assert_eq!(hashed(json!({"num_bins": 3, "salt": [133, 137]})), [1.0, 2.0, 1.0, 0.0, 2.0]);
+}
+
+#[test]
+fn text_is_standardised_split_and_numbered() {
+    let texts = ["The CAT's hat!", " cats\that "];
+    let config = json!({"vocabulary": ["cats", "hat", "cats hat"], "ngrams": 2});
+    assert_eq!(
+        numbers("TextVectorization", config, &[2, 1], &texts).unwrap(),
+        [1., 2., 3., 1., 4., 2., 3., 4., 0., 0.]
+    );
+    let counts = json!({"vocabulary": ["hat"], "output_mode": "count"});
+    assert_eq!(numbers("TextVectorization", counts, &[2, 1], &texts).unwrap(), [2.0, 1.0, 1.0, 1.0]);
+    let closed = json!({"vocabulary": ["cat"], "num_oov_indices": 0});
+    fails(numbers("StringLookup", closed, &[1, 2], &["cat", "emu"]), ErrorKind::InvalidValue, &["emu"]);
+}
