@@ -42,6 +42,9 @@ typedef struct SerinInterpreter SerinInterpreter;
 /// How to create an interpreter. Names are copied, and are checked by `serin_interpreter_create`.
 typedef struct SerinInterpreterOptions SerinInterpreterOptions;
 
+/// A Keras layer or a whole model: a config, and the weights that it has been given.
+typedef struct SerinKerasLayer SerinKerasLayer;
+
 /// A checked graph and its weights, which any number of interpreters share, on any threads.
 typedef struct SerinModel SerinModel;
 
@@ -54,6 +57,9 @@ typedef struct SerinNode SerinNode;
 /// The cost of each node of an optimised graph.
 typedef struct SerinProfile SerinProfile;
 
+/// One file that a load handler is asked for. It is valid during the call.
+typedef struct SerinRequest SerinRequest;
+
 /// Serin's operators, and those that the app adds or puts in their place.
 typedef struct SerinResolver SerinResolver;
 
@@ -65,6 +71,14 @@ typedef struct SerinTensor SerinTensor;
 
 /// `SERIN_OK`, or the kind of failure. Later releases may add kinds.
 typedef int32_t SerinStatus;
+
+/// Ends a load, on the thread that did it. On success it owns `model`; otherwise that is NULL, and
+/// `serin_last_error` has the message.
+typedef void (*SerinLoadCompletion)(void *user_data, SerinStatus status, struct SerinModel *model);
+
+/// Ends an invoke, on the thread that did it, where `serin_last_error` has any message. It may use the interpreter,
+/// or free it.
+typedef void (*SerinInvokeCompletion)(void *user_data, SerinStatus status);
 
 /// An element type. The numbers are those of TensorFlow Lite's `TfLiteType`.
 typedef int32_t SerinDType;
@@ -122,6 +136,42 @@ typedef struct SerinMutableTensorView {
   SerinDType dtype;
 } SerinMutableTensorView;
 
+/// What a Keras layer is, valid until the layer is freed.
+typedef struct SerinKerasLayerInfo {
+  /// The class's own name, and not an alias.
+  const char *class_name;
+  const char *name;
+  /// The Keras whose form the config had, and whose arithmetic the layer follows: 2 or 3.
+  int32_t version;
+} SerinKerasLayerInfo;
+
+/// An input that a Keras layer is built for.
+typedef struct SerinKerasInput {
+  /// With -1 for a free dimension.
+  const int64_t *shape;
+  size_t rank;
+  SerinDType dtype;
+} SerinKerasInput;
+
+/// Gives back the app's `user_data` when Serin no longer needs it, on any thread. It may be NULL.
+typedef void (*SerinRelease)(void *user_data);
+
+/// The code that fetches files from one kind of place. Its functions run on threads of Serin's, several at once.
+typedef struct SerinLoadHandler {
+  /// Passed to each function.
+  void *user_data;
+  /// Whether this is the handler for `url`. NULL matches every URL.
+  bool (*matches)(void *user_data, const char *url);
+  /// Writes the whole of one file to `request` or redirects it, or fails with `serin_set_error("why")`.
+  /// A load that is cancelled or times out returns without waiting for this, and the next write fails.
+  SerinStatus (*fetch)(void *user_data, struct SerinRequest *request);
+  /// Called exactly once, when no options or load has the handler, or if adding it fails.
+  SerinRelease release;
+} SerinLoadHandler;
+
+/// Told how far a load has come, from 0 to 1, and how many bytes have been fetched. It runs on the thread that loads.
+typedef void (*SerinProgress)(void *user_data, double fraction, uint64_t bytes);
+
 /// How much a message matters. A greater number is more detail.
 typedef int32_t SerinLogLevel;
 
@@ -130,9 +180,6 @@ typedef void (*SerinLogCallback)(void *user_data, SerinLogLevel level, const cha
 
 /// Something that a model could otherwise make as large as it likes. Going past one gives `SERIN_LIMIT_EXCEEDED`.
 typedef int32_t SerinLimit;
-
-/// Gives back the app's `user_data` when Serin no longer needs it, on any thread. It may be NULL.
-typedef void (*SerinRelease)(void *user_data);
 
 /// An entry point of a model.
 typedef struct SerinSignatureInfo {
@@ -350,6 +397,22 @@ extern "C" {
 /// The library's version, such as `1.2.3`.
 const char *serin_version(void);
 
+/// Starts `serin_model_create_from_url` in the background. If this call succeeds, `completion` is called exactly once.
+/// The options and the token may be freed at once.
+SerinStatus serin_model_create_async(const char *url,
+                                     const struct SerinModelOptions *options,
+                                     const struct SerinCancelToken *token,
+                                     SerinLoadCompletion completion,
+                                     void *user_data);
+
+/// Starts an invoke in the background, until whose end the interpreter is busy. If this call succeeds, `completion` is
+/// called exactly once. The invoke is cancelled by `token`, which may be NULL, by `serin_interpreter_cancel`, or by
+/// freeing the interpreter.
+SerinStatus serin_interpreter_invoke_async(struct SerinInterpreter *interpreter,
+                                           const struct SerinCancelToken *token,
+                                           SerinInvokeCompletion completion,
+                                           void *user_data);
+
 /// Creates a token that is not cancelled.
 SerinStatus serin_cancel_token_create(struct SerinCancelToken **out);
 
@@ -429,7 +492,7 @@ SerinStatus serin_interpreter_create(const struct SerinModel *model,
                                      const struct SerinInterpreterOptions *options,
                                      struct SerinInterpreter **out);
 
-/// Frees the interpreter and stops its workers.
+/// Frees the interpreter and stops its workers. It cancels an invoke in the background, and waits for it.
 void serin_interpreter_free(struct SerinInterpreter *interpreter);
 
 /// Selects the signature that later calls apply to, or with NULL the primary graph.
@@ -494,6 +557,131 @@ SerinStatus serin_interpreter_options_set_resolver(struct SerinInterpreterOption
 /// Frees the options. Interpreters that were created with them are not affected.
 void serin_interpreter_options_free(struct SerinInterpreterOptions *options);
 
+/// Supplies a Keras model's custom layers, activations and stand-ins for Lambda layers, each as an operator of that
+/// name. They come before built-in ones, and the model keeps them for its interpreters. An operator's options are its
+/// layer's config, as JSON. Its inputs are the layer's, then its weights.
+SerinStatus serin_model_options_set_custom_objects(struct SerinModelOptions *options,
+                                                   const struct SerinResolver *objects);
+
+/// The class of the built-in Keras layer with this name or alias, or NULL if there is none. The text lives for ever.
+const char *serin_keras_builtin_layer(const char *name);
+
+/// The number of names of built-in Keras layers, aliases included.
+size_t serin_keras_builtin_layer_count(void);
+
+/// One of those names, which are in order. The text lives for ever.
+SerinStatus serin_keras_builtin_layer_name(size_t index, const char **out);
+
+/// Deserialises a `{class_name, config}` object in the form of either Keras. `custom_objects` may be NULL.
+SerinStatus serin_keras_layer_create_from_json(const char *json,
+                                               const struct SerinResolver *custom_objects,
+                                               struct SerinKerasLayer **out);
+
+/// Reads the config and any weights of a `.keras`, `.h5`, JSON or TF.js file. `custom_objects` may be NULL.
+SerinStatus serin_keras_layer_create_from_file(const char *path,
+                                               const struct SerinResolver *custom_objects,
+                                               struct SerinKerasLayer **out);
+
+/// The layer's class, name and version.
+SerinStatus serin_keras_layer_info(const struct SerinKerasLayer *layer, struct SerinKerasLayerInfo *out);
+
+/// Copies weights, in the order of Keras's `get_weights()`: those of the inner layer called `name`, or with NULL, all
+/// but those of custom layers within. They are checked at once if the config states its inputs and has no custom
+/// layer, and else by `serin_keras_layer_build`.
+SerinStatus serin_keras_layer_set_weights(struct SerinKerasLayer *layer,
+                                          const char *name,
+                                          const struct SerinTensorView *weights,
+                                          size_t count);
+
+/// Sets all the weights from a `.weights.h5`, `.h5` or `.keras` file.
+SerinStatus serin_keras_layer_load_weights(struct SerinKerasLayer *layer, const char *path);
+
+/// The weights of the inner layer called `name`, or with NULL, all of them, in the order of Keras's `get_weights()`.
+/// They are valid until this is called again or the layer is freed.
+SerinStatus serin_keras_layer_weights(struct SerinKerasLayer *layer,
+                                      const char *name,
+                                      const struct SerinTensorView **out,
+                                      size_t *count);
+
+/// Serialises the config so that Keras `version`, 2 or 3, loads it. Fails if that one lacks a class or an option, or
+/// would compute something else. The text is valid until this is called again or the layer is freed.
+SerinStatus serin_keras_layer_to_json(struct SerinKerasLayer *layer, int32_t version, const char **out);
+
+/// Makes a model for these inputs or, with none, for those that the config states.
+SerinStatus serin_keras_layer_build(const struct SerinKerasLayer *layer,
+                                    const struct SerinKerasInput *inputs,
+                                    size_t count,
+                                    struct SerinModel **out);
+
+/// Frees the layer. Models that were built from it are not affected.
+void serin_keras_layer_free(struct SerinKerasLayer *layer);
+
+/// Gives the folder, as a path or a URL, that holds a TF.js model's shards, if they are not beside its manifest.
+SerinStatus serin_model_options_set_weight_prefix(struct SerinModelOptions *options, const char *folder);
+
+/// Registers a handler for the URLs that it matches. If several match one URL, the load fails and gives their names.
+SerinStatus serin_model_options_add_handler(struct SerinModelOptions *options,
+                                            const char *name,
+                                            const struct SerinLoadHandler *handler);
+
+/// Sets the client for the `http` and `https` URLs that no handler matches. Builds for phones have none of their own.
+SerinStatus serin_model_options_set_http_client(struct SerinModelOptions *options,
+                                                const struct SerinLoadHandler *client);
+
+/// Sets a header of every request. It does not follow a redirect to another origin.
+SerinStatus serin_model_options_set_header(struct SerinModelOptions *options, const char *name, const char *value);
+
+/// Sets the header for HTTP's basic authentication.
+SerinStatus serin_model_options_set_credentials(struct SerinModelOptions *options,
+                                                const char *user,
+                                                const char *password);
+
+/// How long a load waits while nothing arrives: 30 seconds by default, and at most a day.
+SerinStatus serin_model_options_set_timeout(struct SerinModelOptions *options, uint64_t milliseconds);
+
+/// Takes the URL to be that of a TensorFlow Hub module, as one at `https://tfhub.dev` always is.
+SerinStatus serin_model_options_set_tf_hub(struct SerinModelOptions *options, bool is_module);
+
+/// Reports the progress of each load. `release` is called exactly once, when no options or load has the callback.
+SerinStatus serin_model_options_set_progress(struct SerinModelOptions *options,
+                                             SerinProgress callback,
+                                             SerinRelease release,
+                                             void *user_data);
+
+/// Loads from a URL or a path, through the handlers in `options`. `token`, which may be NULL, cancels the load.
+SerinStatus serin_model_create_from_url(const char *url,
+                                        const struct SerinModelOptions *options,
+                                        const struct SerinCancelToken *token,
+                                        struct SerinModel **out);
+
+/// Where the file is; NULL for a NULL request.
+const char *serin_request_url(const struct SerinRequest *request);
+
+/// The number of headers to send.
+size_t serin_request_header_count(const struct SerinRequest *request);
+
+/// The name and the value of a header.
+SerinStatus serin_request_header(const struct SerinRequest *request,
+                                 size_t index,
+                                 const char **out_name,
+                                 const char **out_value);
+
+/// How many milliseconds to wait for a connection or for the next bytes.
+uint64_t serin_request_timeout(const struct SerinRequest *request);
+
+/// Whether the load has ended, and the file is no longer wanted.
+bool serin_request_is_cancelled(const struct SerinRequest *request);
+
+/// Tells the file's size, which gives the progress its scale and lets Serin notice a file that is cut short.
+SerinStatus serin_request_set_size(struct SerinRequest *request, uint64_t size);
+
+/// Appends the next bytes of the file.
+SerinStatus serin_request_write(struct SerinRequest *request, const void *data, size_t size);
+
+/// Says that the file is at `location`, which may be relative. Serin then asks for that, without the headers if it has
+/// another origin. An HTTP client must report redirects this way, and not follow them.
+SerinStatus serin_request_redirect(struct SerinRequest *request, const char *location);
+
 /// Sends the process's messages up to `level` to `callback`, or with NULL to nowhere, as at the start.
 /// Once this returns, the previous callback is not running and will not be called.
 SerinStatus serin_set_log_callback(SerinLogCallback callback, void *user_data, SerinLogLevel level);
@@ -501,8 +689,9 @@ SerinStatus serin_set_log_callback(SerinLogCallback callback, void *user_data, S
 /// Creates the default options.
 SerinStatus serin_model_options_create(struct SerinModelOptions **out);
 
-/// Names the file that holds the weights, for formats that keep them apart from the graph.
-SerinStatus serin_model_options_set_weights(struct SerinModelOptions *options, const char *path);
+/// Gives the path or the URL of the file that holds or lists the weights, for formats that keep them apart from the graph.
+SerinStatus serin_model_options_set_weights(struct SerinModelOptions *options,
+                                            const char *path);
 
 /// Changes a limit for the model and its interpreters. A value above the most that it can be counts as that most.
 SerinStatus serin_model_options_set_limit(struct SerinModelOptions *options, SerinLimit limit, uint64_t value);
@@ -548,6 +737,9 @@ SerinStatus serin_model_primary_info(const struct SerinModel *model, struct Seri
 
 /// The value of a limit for this model and its interpreters.
 SerinStatus serin_model_limit(const struct SerinModel *model, SerinLimit limit, uint64_t *out);
+
+/// For a TensorFlow graph, the format's versions as `producer.minConsumer`. It is empty for other models.
+const char *serin_model_version(const struct SerinModel *model);
 
 /// The number of named entry points. Many models have none.
 size_t serin_model_signature_count(const struct SerinModel *model);

@@ -43,7 +43,7 @@ def run_serin(built: Path, model: Path, inputs: list[np.ndarray]) -> list[np.nda
     }
     np.savez(given, **arrays)
     done = subprocess.run(
-        [built / "serin", "run", model, "--inputs", given, "--save", saved], capture_output=True, text=True
+        [built / "serin", "run", model, "--inputs", given, "--save", saved], capture_output=True, text=True, check=False
     )
     if done.returncode:
         raise AssertionError(done.stderr)
@@ -92,7 +92,7 @@ def check(built: Path, version: int, model: Any, inputs: list[np.ndarray], folde
         try:
             model.save(path)
             expect_equal(predict(KERAS[version].models.load_model(path), inputs), expected)
-        except Exception:
+        except Exception:  # noqa: BLE001
             path.unlink(missing_ok=True)
             return "not kept by Keras"
         expect_equal(run_serin(built, path, inputs), expected)
@@ -105,12 +105,13 @@ def check(built: Path, version: int, model: Any, inputs: list[np.ndarray], folde
             assert form != version or not saved, "refused in its own form"
             return "not written"
         twin = KERAS[form].models.model_from_json(config)
-        # The two generations list weights in different orders, and a few layers keep them under other names.
+        # This is the one order of weights on which both generations agree.
         for layer in model.layers:
-            if form == version or layer.weights:
-                twin.get_layer(layer.name).set_weights(
-                    layer.get_weights() if twin.get_layer(layer.name).weights else []
-                )
+            lists = [
+                each.trainable_weights + each.non_trainable_weights for each in (twin.get_layer(layer.name), layer)
+            ]
+            for copy, weight in zip(*lists, strict=False):
+                copy.assign(weight.numpy())
         expect_equal(predict(twin, inputs), expected)
         return "loaded by Keras"
 
@@ -120,7 +121,7 @@ def check(built: Path, version: int, model: Any, inputs: list[np.ndarray], folde
     for name, step, argument in steps + [(f"as Keras {form}", loads, form) for form in KERAS]:
         try:
             yield name, step(argument)
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001
             message = " ".join(str(error).split())
             yield name, f"FAILED: {message[:300]} {message[300:][-300:]}"
 

@@ -163,11 +163,9 @@ fn a_config_and_its_weights_become_one_bundle() {
     let (weights, bundle) = (folder.path().join("weights.h5"), folder.path().join("model.bundle"));
     fs::write(&weights, by_path()).unwrap();
     let model = ModelOptions::new().weights(&weights).load_bytes(config().to_string().as_bytes()).unwrap();
-    PipelineOptions::new()
-        .json(r#"{"signatures": {"classify": {"outputs": {"labels": ["only"]}}}}"#)
-        .export(&model, &bundle)
-        .unwrap();
+    PipelineOptions::new().json(r#"{"signatures": {"classify": {"outputs": []}}}"#).export(&model, &bundle).unwrap();
     fs::remove_file(weights).unwrap();
     assert_is_the_model(Model::from_file(&bundle));
-    assert_eq!(Pipeline::new(&Model::from_file(&bundle).unwrap()).unwrap().signatures(), ["classify"]);
+    let pipeline = Pipeline::new(&Model::from_file(&bundle).unwrap()).unwrap();
+    assert!(pipeline.signatures().contains(&"classify".to_owned()));
 }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json, json};
 use super::options::without_tags;
 use super::{Writer, operations};
 use crate::error::Result;
-use crate::import::keras::config::{is_among, is_off};
+use crate::import::keras::config::is_off;
 use crate::import::keras::spec::{Spec, Version};
 use crate::import::keras::tree::{Arguments, Tree};
 use crate::import::keras::wiring::{CONSTANT, Port};
@@ -24,7 +24,7 @@ impl Writer {
             None => call.clone(),
         };
         call.named.retain(
-            |(name, tree)| !matches!(tree, Tree::Plain(value) if is_off(value) && is_among(name, "name mask training")),
+            |(name, tree)| !matches!(tree, Tree::Plain(value) if value.is_null() || (is_off(value) && name == "training")),
         );
         let class = layer.python_class();
         let is_recurrent = ["RNN", "GRU", "LSTM", "Bidirectional"].iter().any(|word| class.contains(word));
