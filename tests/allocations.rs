@@ -47,6 +47,7 @@ fn a_warm_invoke_allocates_nothing() {
         (DIGITS.to_vec(), TensorView::new(&[64, 8, 8, 1], &batch)),
         (models::arithmetic(), TensorView::new(&[2048, 2], &batch)),
         (models::counter(), TensorView::new(&[1], &[1f32])),
+        (models::leaky_sum(), TensorView::new(&[1, 1], &[1f32])),
         (models::quantized(), TensorView::new(&[4], &[1i8; 4])),
     ];
     for (index, (file, input)) in cases.into_iter().enumerate() {

@@ -5,6 +5,7 @@
 use super::window::Stepping;
 use crate::error::{Result, ensure};
 use crate::graph::{Operator, Prepare, Prepared};
+use crate::kernels::lanes::for_vectors;
 use crate::kernels::simd::{Simd, dispatch};
 use crate::kernels::{Clamp, Slide};
 use crate::tensor::{DType, Shape};
@@ -127,18 +128,27 @@ impl Windows {
 
     #[inline(always)]
     fn unpool<S: Simd>(&self, s: S, input: &[f32], places: &[f32], output: &mut [f32]) {
-        output.fill(0.0);
+        // Windows that lie side by side write each pixel once.
+        let is_tiled = self.slides.iter().all(|slide| slide.stride == slide.kernel);
+        if !is_tiled {
+            output.fill(0.0);
+        }
         let pixels = input.chunks_exact(self.channels.max(1)).zip(places.chunks_exact(self.channels.max(1)));
         for ((values, places), position) in pixels.zip(self.positions()) {
             self.for_taps(
                 position,
                 #[inline(always)]
                 |tap, start| {
-                    let pixel = output[start..][..self.channels].chunks_mut(S::LANES);
-                    for (to, (values, places)) in pixel.zip(values.chunks(S::LANES).zip(places.chunks(S::LANES))) {
-                        let is_here = s.eq(s.floor(s.load(places)), s.splat(tap));
-                        s.store(to, s.select(is_here, s.load(values), s.load(to)));
-                    }
+                    for_vectors::<S>(
+                        self.channels,
+                        #[inline(always)]
+                        |at, count| {
+                            let to = &mut output[start + at..][..count];
+                            let is_here = s.eq(s.floor(s.load(&places[at..][..count])), s.splat(tap));
+                            let other = if is_tiled { s.splat(0.0) } else { s.load(to) };
+                            s.store(to, s.select(is_here, s.load(&values[at..][..count]), other));
+                        },
+                    );
                 },
             );
         }
@@ -170,6 +180,13 @@ mod tests {
             let expected = [0.0, 0.0, 0.0, 0.0, 2.0, 0.0, 6.0, 0.0, 0.0, 0.0, 5.0, 0.0, 0.0, 4.0, 0.0, 0.0];
             assert_eq!(restored[0].values::<f32>(), spread(&expected));
         }
+    }
+
+    #[test]
+    fn overlapping_windows_keep_each_others_values() {
+        let inputs = [tensor(&[1, 1, 2, 1], &[5f32, 6.0]), tensor(&[1, 1, 2, 1], &[1.1f32, 1.1])];
+        let result = run(&MaxUnpool { window: [1, 2], strides: [1, 1] }, &inputs, &[output(DType::F32)]).unwrap();
+        assert_eq!(result[0].values::<f32>(), [0.0, 5.0, 6.0, 0.0]);
     }
 
     #[test]

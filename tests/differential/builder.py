@@ -38,6 +38,8 @@ class File:
 
     def serialize(self) -> bytes:
         def code(name: str) -> Any:
+            if not hasattr(schema.BuiltinOperator, name):
+                return schema.OperatorCodeT(schema.BuiltinOperator.CUSTOM, name, 1, schema.BuiltinOperator.CUSTOM)
             number = getattr(schema.BuiltinOperator, name)
             return schema.OperatorCodeT(min(number, 127), None, VERSIONS.get(name, 1), number)
 
@@ -181,6 +183,10 @@ class Builder:
         for number, kind in zip(outputs, kinds):
             self.output(number, kind)
         return outputs
+
+    def custom_options(self, options: bytes) -> None:
+        """Gives them to the last operator."""
+        self.graph.operators[-1].customOptions = np.frombuffer(options, np.uint8)
 
     def declare(self, number: int, shape: Shape) -> None:
         """States the shape of an output, for the operators that take it from the file."""

@@ -121,6 +121,13 @@ impl Graph {
         self.tensors[tensor as usize].0.push((6, Field::Table(layout)));
     }
 
+    /// A float tensor that keeps its value from one invoke to the next.
+    pub fn variable(&mut self, name: &str, shape: &[i32]) -> i32 {
+        let tensor = self.tensor(name, DType::F32, shape);
+        self.tensors[tensor as usize].0.push((5, I8(1)));
+        tensor
+    }
+
     /// Adds a builtin operator, or a custom one if no builtin has the name. An input of -1 is absent.
     pub fn op(&mut self, name: &str, inputs: &[i32], outputs: &[i32]) -> &mut Self {
         self.operators.push((name.to_owned(), vec![(1, I32s(inputs.to_vec())), (2, I32s(outputs.to_vec()))]));

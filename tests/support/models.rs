@@ -132,3 +132,16 @@ pub fn strings() -> Vec<u8> {
     graph.op("GATHER", &[words, indices], &[picked]);
     graph.build()
 }
+
+/// Steps a recurrent cell twice in each invoke: `state = x + state / 2`. Outputs both steps' results.
+pub fn leaky_sum() -> Vec<u8> {
+    let mut graph = Graph::default();
+    let (x, state) = (graph.input("x", F32, &[-1, 1]), graph.variable("state", &[1, 1]));
+    let (one, half) = (graph.constant("one", &[1, 1], &[1f32]), graph.constant("half", &[1, 1], &[0.5f32]));
+    let bias = graph.constant("bias", &[1], &[0f32]);
+    for name in ["first", "second"] {
+        let result = graph.output(name, F32, &[-1, 1]);
+        graph.op("RNN", &[x, one, half, bias, state], &[result]);
+    }
+    graph.build()
+}

@@ -1,7 +1,7 @@
 //! The fixed-point arithmetic of integer recurrent cells, rounded step for step as in LiteRT.
 //!
 //! A cell feeds its rounding errors back, so a merely accurate result would drift away from the one that a model was
-//! validated with. The functions have no branches on data, which lets the compiler vectorise loops over them.
+//! validated with.
 
 /// A positive real factor, as `mantissa * 2^(exponent - 31)`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -1,6 +1,7 @@
 //! One step of an LSTM with 8-bit inputs and 16-bit gates. A gate has 3 integer bits before its activation, none after.
 
-use super::fixed_point::{self, Multiplier, ONE, product, saturate, shift_rounding};
+use super::fixed_point::{Multiplier, ONE, product, saturate, shift_rounding};
+use super::tables::{sigmoid, tanh};
 use super::{Gates, gate};
 use crate::kernels::Isa;
 use crate::kernels::simd::dispatch;
@@ -48,7 +49,7 @@ impl Lstm {
         let (units, isa) = (cell.len(), self.isa);
         let open = |index: usize, cell: &[i16], values: &mut [i16]| {
             self.gates[index].sum(isa, sequence, products.map(|products| products[index]), cell, values);
-            if index == gate::CANDIDATE { tanh(isa, values, 3) } else { sigmoid(isa, values) }
+            if index == gate::CANDIDATE { tanh(values, 3) } else { sigmoid(values) }
         };
         let ((candidate, forget), (input, output)) = {
             let (low, high) = work[..4 * units].split_at_mut(2 * units);
@@ -71,7 +72,7 @@ impl Lstm {
             *candidate = *cell;
         });
         open(gate::OUTPUT, cell, output);
-        tanh(isa, candidate, self.cell_bits);
+        tanh(candidate, self.cell_bits);
         let (scale, zero_point) = (self.hidden_scale, self.hidden_zero_point);
         dispatch!(isa, |_s| for (to, (&squashed, &output)) in hidden.iter_mut().zip(candidate.iter().zip(&*output)) {
             *to = to_byte(scale.apply(i32::from(squashed) * i32::from(output)), zero_point);
@@ -122,19 +123,19 @@ impl Norm {
 /// The step of the older cell, whose state has 4 integer bits and whose output is a byte around 128.
 ///
 /// `gates` holds the sums of the input, candidate, forget and output gates, and is overwritten.
-pub(crate) fn basic_step(isa: Isa, gates: &mut [i16], cell: &mut [i16], hidden: &mut [u8]) {
+pub(crate) fn basic_step(gates: &mut [i16], cell: &mut [i16], hidden: &mut [u8]) {
     let (input, rest) = gates.split_at_mut(cell.len());
     let (candidate, rest) = rest.split_at_mut(cell.len());
-    sigmoid(isa, input);
-    tanh(isa, candidate, 3);
-    sigmoid(isa, rest);
+    sigmoid(input);
+    tanh(candidate, 3);
+    sigmoid(rest);
     let (forget, output) = rest.split_at(cell.len());
     for (index, cell) in cell.iter_mut().enumerate() {
         let added = shift_rounding(product(input[index], candidate[index]).into(), 4);
         *cell = saturate(added + i32::from(product(forget[index], *cell)));
         candidate[index] = cell.saturating_mul(2);
     }
-    tanh(isa, candidate, 3);
+    tanh(candidate, 3);
     for (to, (&squashed, &output)) in hidden.iter_mut().zip(candidate.iter().zip(output)) {
         *to = to_byte(shift_rounding(product(output, squashed).into(), 8), 0) as u8 ^ 0x80;
     }
@@ -143,34 +144,4 @@ pub(crate) fn basic_step(isa: Isa, gates: &mut [i16], cell: &mut [i16], hidden: 
 #[inline(always)]
 pub(crate) fn to_byte(value: i32, zero_point: i32) -> i8 {
     value.wrapping_add(zero_point).clamp(i8::MIN.into(), i8::MAX.into()) as i8
-}
-
-fn sigmoid(isa: Isa, values: &mut [i16]) {
-    dispatch!(isa, |_s| update(
-        values,
-        #[inline(always)]
-        |value| fixed_point::sigmoid(value)
-    ));
-}
-
-fn tanh(isa: Isa, values: &mut [i16], integer_bits: u32) {
-    dispatch!(isa, |_s| update(
-        values,
-        #[inline(always)]
-        |value| fixed_point::tanh(value, integer_bits)
-    ));
-}
-
-/// Pads the last block, because a scalar tail would cost more than all the vectors of a small cell.
-#[inline(always)]
-fn update(values: &mut [i16], function: impl Fn(i16) -> i16) {
-    const BLOCK: usize = 32;
-    for chunk in values.chunks_mut(BLOCK) {
-        let mut block = [0; BLOCK];
-        block[..chunk.len()].copy_from_slice(chunk);
-        for value in &mut block {
-            *value = function(*value);
-        }
-        chunk.copy_from_slice(&block[..chunk.len()]);
-    }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod fixed_point;
 pub(crate) mod float;
 pub(crate) mod integer;
+mod tables;
 
 /// The positions of an LSTM's gates. A cell whose input gate is one minus its forget gate has only the first three.
 pub(crate) mod gate {

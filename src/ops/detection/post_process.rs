@@ -171,7 +171,9 @@ impl Detector {
 fn greatest_byte(row: &[u8]) -> u8 {
     let Some(mut greatest) = row.last_chunk::<16>().copied() else { return row.iter().copied().fold(0, u8::max) };
     for chunk in row.as_chunks::<16>().0 {
-        greatest = std::array::from_fn(|lane| greatest[lane].max(chunk[lane]));
+        for lane in 0..chunk.len() {
+            greatest[lane] = greatest[lane].max(chunk[lane]);
+        }
     }
     greatest.into_iter().fold(0, u8::max)
 }

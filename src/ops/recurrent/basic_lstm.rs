@@ -71,7 +71,7 @@ fn float(cx: &Prepare<'_>, shapes: Vec<Shape>, sizes @ [batch, _, all]: [usize; 
 }
 
 fn quantized(cx: &Prepare<'_>, shapes: Vec<Shape>, sizes @ [batch, _, all]: [usize; 3]) -> Result<Prepared> {
-    let (units, isa, state_scale) = (all / 4, cx.isa(), scale(cx.input(4)?)?);
+    let (units, state_scale) = (all / 4, scale(cx.input(4)?)?);
     let has_four_bits = (libm::log2f(state_scale) + 11.0).abs() < 1e-3;
     ensure!(has_four_bits, Unsupported, "the cell's scale is {state_scale}, and must be 2^-11");
     let mut products = Products::new(cx, &[2], Numbers::Sums { zero_point: 0 }, sizes)?;
@@ -90,7 +90,7 @@ fn quantized(cx: &Prepare<'_>, shapes: Vec<Shape>, sizes @ [batch, _, all]: [usi
                 *to = saturate(multiplier.apply_upwards(raw.wrapping_add(bias)));
             }
             work.copy_from_slice(sums);
-            basic_step(isa, &mut work, state, hidden);
+            basic_step(&mut work, state, hidden);
         }
         Ok(())
     }))

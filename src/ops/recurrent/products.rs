@@ -1,13 +1,15 @@
 //! The products of one input with the weights of several gates.
 
+use std::sync::Arc;
+
 use bytemuck::Pod;
 
 use super::vector;
 use crate::error::{Result, ensure};
-use crate::graph::{Io, Prepare};
+use crate::graph::{Io, Operand, Prepare};
 use crate::kernels::conv::convert::Symmetry;
 use crate::ops::linear::{Linear, Numbers, Operands};
-use crate::tensor::Block;
+use crate::tensor::{Block, Bytes, DType, Quantization, Tensor, TensorType};
 use crate::threads::Pool;
 
 enum Weights {
@@ -33,6 +35,16 @@ impl Products {
         numbers: Numbers,
         [rows, depth, units]: [usize; 3],
     ) -> Result<Self> {
+        let operands = |weights| Operands { weights, transposed: false, bias: None };
+        // With one row, the gates' planes are the row of one product.
+        if rows == 1
+            && let Some(Tensor { ty, bytes }) = stack(cx, weights, [units, depth])?
+        {
+            let stacked = Operand { ty, constant: Some(&bytes), current: None };
+            let linear =
+                Linear::new(&Prepare::new(vec![Some(stacked)], Vec::new(), cx.setup()), operands(0), 1, numbers)?;
+            return Ok(Self { scratch: Block::zeroed(linear.scratch_bytes())?, gates: vec![Weights::Matrix(linear)] });
+        }
         let (mut gates, mut scratch) = (Vec::new(), 0);
         for &index in weights {
             let ty = cx.input(index)?;
@@ -41,7 +53,7 @@ impl Products {
                 continue;
             }
             ensure!(ty.shape[..] == [units, depth], ShapeMismatch, "input {index} wants [{units},{depth}], got {ty}");
-            let linear = Linear::new(cx, Operands { weights: index, transposed: false, bias: None }, rows, numbers)?;
+            let linear = Linear::new(cx, operands(index), rows, numbers)?;
             scratch = linear.scratch_bytes().max(scratch);
             gates.push(Weights::Matrix(linear));
         }
@@ -80,4 +92,35 @@ impl Products {
             }
         }
     }
+}
+
+/// The bytes of several matrices, end to end.
+struct Stacked(Bytes);
+
+/// The gates' weights as one matrix, if they are constants of one type and so small that a product's fixed cost counts.
+fn stack(cx: &Prepare<'_>, weights: &[usize], shape: [usize; 2]) -> Result<Option<Tensor>> {
+    const MOST_BYTES: usize = 8 << 10;
+    let parts: Vec<Tensor> = weights.iter().filter_map(|&index| cx.constant(index)).collect();
+    let [first, _, ..] = &parts[..] else { return Ok(None) };
+    let (dtype, len) = (first.ty.dtype, first.bytes.len());
+    let scale_of = |part: &Tensor| match (dtype, part.ty.quantization.as_ref().and_then(|own| own.uniform())) {
+        _ if part.ty.dtype != dtype || part.ty.shape[..] != shape => None,
+        (DType::F32, _) => Some(1.0),
+        (DType::I8, Some((scale, 0))) => Some(scale),
+        _ => None,
+    };
+    let scales: Vec<f32> = parts.iter().filter_map(scale_of).collect();
+    if scales.len() != weights.len() || !(1..=MOST_BYTES).contains(&len) {
+        return Ok(None);
+    }
+    let sources: Vec<&Bytes> = parts.iter().map(|part| &part.bytes).collect();
+    let join = || Bytes::copy_of(&sources.iter().map(|bytes| &bytes[..]).collect::<Vec<_>>().concat()).map(Stacked);
+    let bytes = cx.setup().weights.get(&sources, &[], join)?.0.clone();
+    let scales: Vec<f32> = scales.into_iter().flat_map(|scale| std::iter::repeat_n(scale, shape[0])).collect();
+    let ty = TensorType::new(dtype, [scales.len(), shape[1]]);
+    let quantization = Quantization { zero_points: vec![0; scales.len()], scales, axis: 0, block_size: 0 };
+    Ok(Some(Tensor {
+        ty: TensorType { quantization: (dtype == DType::I8).then(|| Arc::new(quantization)), ..ty },
+        bytes,
+    }))
 }

@@ -99,10 +99,8 @@ fn integer(cx: &Prepare<'_>, sizes: Sizes, shapes: Vec<Shape>) -> Result<Prepare
             sums.iter_mut().for_each(|sum| *sum = saturate(to_state.apply(*sum)).into());
             let state = advance(io, memory, sums.iter().map(|&sum| sum as i16));
             for (sums, state) in sums.chunks_exact_mut(units).zip(state.chunks_exact(filters * memory)) {
-                for (sum, (state, (weights, &bias))) in
-                    sums.iter_mut().zip(state.chunks_exact(span).zip(weights.chunks_exact(span).zip(&bias)))
-                {
-                    *sum = dot_16(state, weights).wrapping_add(bias);
+                for unit in 0..units {
+                    sums[unit] = dot_16(&state[unit * span..][..span], &weights[unit * span..][..span], bias[unit]);
                 }
             }
             for (to, &sum) in io.output::<i8>(0).iter_mut().zip(&sums) {
@@ -115,10 +113,15 @@ fn integer(cx: &Prepare<'_>, sizes: Sizes, shapes: Vec<Shape>) -> Result<Prepare
 
 /// In blocks of 8, because a filter's memory is too short for the compiler's own vector loop.
 #[inline(always)]
-fn dot_16(a: &[i16], b: &[i16]) -> i32 {
-    let plain = |a: &[i16], b: &[i16]| {
-        a.iter().zip(b).fold(0i32, |sum, (&a, &b)| sum.wrapping_add(i32::from(a) * i32::from(b)))
-    };
+fn dot_16(a: &[i16], b: &[i16], mut sum: i32) -> i32 {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
-    a.iter().zip(b).fold(plain(a_rest, b_rest), |sum, (a, b)| sum.wrapping_add(plain(a, b)))
+    for block in 0..a.len() {
+        for lane in 0..8 {
+            sum = sum.wrapping_add(i32::from(a[block][lane]) * i32::from(b[block][lane]));
+        }
+    }
+    for index in 0..a_rest.len() {
+        sum = sum.wrapping_add(i32::from(a_rest[index]) * i32::from(b_rest[index]));
+    }
+    sum
 }

@@ -186,6 +186,23 @@ fn quantised_lstms_stay_near_the_float_one() {
 }
 
 #[test]
+fn one_sequence_gives_what_it_does_in_a_batch() {
+    for has_byte_weights in [false, true] {
+        let mut lstm = Lstm::new(0);
+        if has_byte_weights {
+            lstm.quantize_weights();
+        }
+        let batched = run(&lstm.layer, &lstm.inputs, &float_outputs(3)).unwrap();
+        for input in &mut lstm.inputs[..3] {
+            let shape = [&[1], &input.ty.shape[1..]].concat();
+            *input = tensor(&shape, &input.values::<f32>()[..shape.iter().product()]);
+        }
+        let alone = run(&lstm.layer, &lstm.inputs, &float_outputs(3)).unwrap();
+        assert_close(alone[0].values(), &batched[0].values()[..STEPS * UNITS], 1e-5);
+    }
+}
+
+#[test]
 fn a_state_of_another_batch_is_refused() {
     let mut lstm = Lstm::new(0);
     lstm.inputs[0] = tensor(&[1, 1, FEATURES], &[0f32; FEATURES]);
