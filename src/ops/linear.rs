@@ -83,10 +83,6 @@ impl Linear {
         self.0.scratch_bytes()
     }
 
-    pub fn macs(&self) -> u64 {
-        self.0.macs()
-    }
-
     /// Takes in weights and biases that are not constants. Call it once in each run, before [`Self::run`].
     pub fn refresh(&mut self, io: &Io<'_>) {
         self.0.refresh(io, 0);

@@ -13,7 +13,7 @@ use crate::tensor::{Block, Bytes, DType, Quantization, Tensor, TensorType};
 use crate::threads::Pool;
 
 enum Weights {
-    Matrix(Linear),
+    Matrix(Box<Linear>),
     Diagonal(Vec<f32>),
 }
 
@@ -43,7 +43,10 @@ impl Products {
             let stacked = Operand { ty, constant: Some(&bytes), current: None };
             let linear =
                 Linear::new(&Prepare::new(vec![Some(stacked)], Vec::new(), cx.setup()), operands(0), 1, numbers)?;
-            return Ok(Self { scratch: Block::zeroed(linear.scratch_bytes())?, gates: vec![Weights::Matrix(linear)] });
+            return Ok(Self {
+                scratch: Block::zeroed(linear.scratch_bytes())?,
+                gates: vec![Weights::Matrix(linear.into())],
+            });
         }
         let (mut gates, mut scratch) = (Vec::new(), 0);
         for &index in weights {
@@ -55,7 +58,7 @@ impl Products {
             ensure!(ty.shape[..] == [units, depth], ShapeMismatch, "input {index} wants [{units},{depth}], got {ty}");
             let linear = Linear::new(cx, operands(index), rows, numbers)?;
             scratch = linear.scratch_bytes().max(scratch);
-            gates.push(Weights::Matrix(linear));
+            gates.push(Weights::Matrix(linear.into()));
         }
         Ok(Self { gates, scratch: Block::zeroed(scratch)? })
     }

@@ -24,12 +24,11 @@ use crate::graph::{Prepare, Prepared};
 use crate::ops::quantized::Affine;
 use crate::tensor::{DType, Shape, cast_mut, try_filled};
 
+/// Fills a row from a text.
+type Features = Box<dyn Fn(&[u8], &mut [f32]) -> Result<()> + Send>;
+
 /// Prepares an operator that gives `width` features, as floats or quantised, for each string of its one input.
-fn features_of_strings(
-    cx: &Prepare<'_>,
-    width: usize,
-    features: Box<dyn Fn(&[u8], &mut [f32]) -> Result<()> + Send>,
-) -> Result<Prepared> {
+fn features_of_strings(cx: &Prepare<'_>, width: usize, features: Features) -> Result<Prepared> {
     cx.expect_arity(1..=1, 1)?;
     let shape: Shape = cx.input_of(0, &[DType::String])?.shape.iter().copied().chain([width]).collect();
     let affine = match cx.output(0)? {

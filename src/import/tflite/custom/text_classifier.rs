@@ -101,7 +101,7 @@ fn projection(map: Flex<'_>) -> Result<StringProjection> {
 
 /// Reads the table `TextEncoderConfig`.
 fn text_encoder_config(config: Table<'_>) -> Result<PieceModel> {
-    let units = |field| config.bytes(field).map(|bytes| bytemuck::pod_collect_to_vec(bytes));
+    let units = |field| config.bytes(field).map(bytemuck::pod_collect_to_vec);
     let is_on = |field| config.get_or(field, 1u8).map(|flag| flag != 0);
     Ok(PieceModel {
         start: config.get(0)?,
