@@ -41,7 +41,8 @@ struct Shared {
     files: std::sync::OnceLock<crate::load::bundle::ModelFiles>,
     #[cfg(feature = "keras")]
     keras: std::sync::OnceLock<keras::Extras>,
-    file: Option<Bytes>,
+    /// Held even if no weights point into it, so that an app's buffer is given back when the docs say.
+    _file: Option<Bytes>,
     primary: Signature,
     signatures: Vec<Signature>,
     variants: Variants,
@@ -71,7 +72,7 @@ impl Shared {
             graph,
             #[cfg(feature = "keras")]
             keras: Default::default(),
-            file,
+            _file: file,
             primary,
             signatures,
             variants,
@@ -204,11 +205,7 @@ impl Model {
         self.0.budget.clone()
     }
 
-    /// Wraps a graph that has passed [`Graph::validate`], and came from no file.
-    pub(crate) fn new(graph: Graph) -> Self {
-        Self::with_file(graph, None)
-    }
-
+    /// Wraps a graph that has passed [`Graph::validate`].
     fn with_file(graph: Graph, file: Option<Bytes>) -> Self {
         Self(Arc::new(Shared::new(graph, file)))
     }

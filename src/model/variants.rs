@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use once_cell::sync::OnceCell;
 
-use crate::error::Result;
+use crate::error::{Result, err};
 use crate::graph::{Graph, Setup, Subgraph, ValueId};
 use crate::optimize;
 
@@ -52,11 +52,15 @@ impl Recipe {
         let mut graph = model.subgraphs[self.subgraph].clone();
         if !self.reserved.is_empty() {
             optimize::reserve(&mut graph, &self.reserved);
+            let stateful = |_| {
+                err!(Unsupported, "one of {:?} updates a variable tensor, so it cannot be overridden", self.reserved)
+            };
+            graph.validate(model.subgraphs.len()).map_err(stateful)?;
         }
         if !self.feeds.is_empty() || self.fetches.is_some() {
             optimize::cut(&mut graph, &self.feeds, self.fetches.as_deref());
         }
-        if !self.reserved.is_empty() || self.fetches.is_some() {
+        if self.fetches.is_some() {
             graph.validate(model.subgraphs.len())?;
         }
         optimize::inline_calls(&mut graph, &model.subgraphs, &self.reserved);

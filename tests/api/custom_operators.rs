@@ -95,6 +95,16 @@ fn an_overridden_builtin_is_neither_fused_nor_rewired() {
 }
 
 #[test]
+fn a_builtin_that_updates_a_variable_tensor_cannot_be_overridden() {
+    let mut graph = Graph::default();
+    let (x, y) = (graph.input("x", DType::F32, &[1, 1]), graph.output("y", DType::F32, &[1, 1]));
+    let (weights, bias) = (graph.constant("weights", &[1, 1], &[1f32]), graph.constant("bias", &[1], &[0f32]));
+    let state = graph.tensor("state", DType::F32, &[1, 1]);
+    graph.op("RNN", &[x, weights, weights, bias, state], &[y]);
+    fails(start_with(graph.build(), "RNN", |_| Ok(Scale(1., Arc::default()))), Unsupported, &["RNN", "variable"]);
+}
+
+#[test]
 fn an_operator_with_state_is_not_folded() {
     let mut graph = Graph::default();
     let (constant, y) = (graph.constant("c", &[], &[0f32]), graph.output("y", DType::F32, &[]));
