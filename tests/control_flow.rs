@@ -59,7 +59,7 @@ fn composites_are_inlined_and_keep_static_shapes() {
 
 #[test]
 fn a_subgraph_that_calls_itself_is_stopped() {
-    fails(start(composite(0).build()).invoke(), ErrorKind::LimitExceeded, &["nest deeper"]);
+    fails(start(composite(0).build()).invoke(), ErrorKind::LimitExceeded, &["Nesting limit"]);
 }
 
 /// Gives the input of the invoke before, and at first what subgraph 1 has assigned.

@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 const LAYERS: &str =
     "error limits threads tensor kernels graph ops optimize runtime import view load model interpreter keras pipeline";
 
+/// What the crate's root has from the lowest modules. Any other item there could hide a module.
+const ROOT_ITEMS: [&str; 5] = ["VERSION", "Error", "ErrorKind", "Result", "DType"];
+
 fn sources(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
         Ok(entries) => entries.flat_map(|entry| sources(&entry.unwrap().path())).collect(),
@@ -16,7 +19,7 @@ fn sources(path: &Path) -> Vec<PathBuf> {
     }
 }
 
-/// What follows each `crate::` in the code, tests aside. An item of the crate's root could hide any module.
+/// What follows each `crate::` in the code, tests aside.
 fn used_modules(source: &str) -> Vec<&str> {
     let code = source.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
     let paths = code.filter(|line| !line.trim_start().starts_with("//")).flat_map(|line| line.split("crate::").skip(1));
@@ -36,7 +39,7 @@ fn modules_depend_only_downward() {
         }
         let own = level(module).unwrap_or_else(|| panic!("give `{module}` its place in LAYERS"));
         for used in used_modules(&fs::read_to_string(&path).unwrap().replace('\r', "")) {
-            if level(used).is_none_or(|used| used > own) && used != "VERSION" {
+            if level(used).is_none_or(|used| used > own) && !ROOT_ITEMS.contains(&used) {
                 faults.push(format!("{} uses crate::{used}", relative.display()));
             }
         }

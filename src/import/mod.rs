@@ -11,3 +11,16 @@ pub(crate) mod keras;
 #[cfg(feature = "tfjs-weights")]
 pub(crate) mod tfjs_weights;
 pub(crate) mod tflite;
+
+use crate::error::Result;
+use crate::tensor::Bytes;
+
+/// The files that go with a model's own.
+pub(crate) trait Companions {
+    /// The file that holds or lists the weights, if they are apart from the graph.
+    fn weights(&self) -> Result<Option<Bytes>>;
+
+    /// Files by their paths from the folder of the weights file or, with none, of the model. The caller has checked
+    /// that the paths stay in that folder.
+    fn shards(&self, paths: &[&str]) -> Result<Vec<Bytes>>;
+}

@@ -20,6 +20,7 @@ use file::map_file;
 pub use request::{LoadHandler, Progress, Request};
 
 use crate::error::{ErrorKind, Result, bail, ensure, err};
+pub(crate) use crate::import::Companions;
 use crate::limits::{Limit, Limits};
 use crate::tensor::Bytes;
 use crate::threads::CancelToken;
@@ -29,16 +30,6 @@ const SPLIT_LAYOUT: [&str; 2] = ["tensorflowjs_model.pb", "weights_manifest.json
 
 /// How much of the progress goes to a file that only describes the weights.
 const SHARE_OF_DESCRIPTION: f64 = 0.05;
-
-/// The files that go with a model's own.
-pub(crate) trait Companions {
-    /// The file that holds or lists the weights, if they are apart from the graph.
-    fn weights(&self) -> Result<Option<Bytes>>;
-
-    /// Files by their paths from the folder of the weights file or, with none, of the model. The caller has checked
-    /// that the paths stay in that folder.
-    fn shards(&self, paths: &[&str]) -> Result<Vec<Bytes>>;
-}
 
 /// What the app has said about getting files.
 #[derive(Clone)]

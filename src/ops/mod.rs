@@ -5,9 +5,9 @@ pub(crate) mod argmax_pool;
 pub(crate) mod binary;
 pub(crate) mod bucketize;
 pub(crate) mod cast;
-pub(crate) mod chain;
 #[cfg(feature = "keras")]
 pub(crate) mod categories;
+pub(crate) mod chain;
 pub(crate) mod compare;
 pub(crate) mod control;
 pub(crate) mod conv;

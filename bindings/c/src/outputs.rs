@@ -18,8 +18,8 @@ pub unsafe extern "C" fn serin_interpreter_output_index(
     name: *const c_char,
     out: Option<&mut usize>,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a string or NULL.
     reading(interpreter, |session| {
+        // SAFETY: the caller passes a string or NULL.
         give(out, || Ok(session.interpreter.output_index(unsafe { text(name, "name") }?)?))
     })
 }

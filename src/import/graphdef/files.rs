@@ -10,8 +10,8 @@ use super::proto::{GraphDef, NodeDef};
 use super::rows::HOW_TO_FREEZE;
 use super::{Program, json};
 use crate::error::{Result, bail, ensure, err};
+use crate::import::Companions;
 use crate::import::tfjs_weights;
-use crate::load::Companions;
 use crate::tensor::{Bytes, Tensor};
 
 /// The graph in `bytes`, or `None` if they hold something else.

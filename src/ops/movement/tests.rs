@@ -328,7 +328,7 @@ fn errors_name_their_cause() {
     fails(&Concat { axis: 0 }, &[ints(&[1])], TypeMismatch, "input 1 wants float32");
     fails(&Pad, &[ints(&[0, 0, -1, 0])], InvalidValue, "negative");
     fails(&MirrorPad { symmetric: false }, &[ints(&[2, 0, 0, 0])], InvalidValue, "cannot mirror");
-    fails(&Tile, &[ints(&[1 << 20, 1 << 20])], LimitExceeded, "past the limit");
+    fails(&Tile, &[ints(&[1 << 20, 1 << 20])], LimitExceeded, "Elements limit");
     fails(&BroadcastTo, &[ints(&[3])], ShapeMismatch, "cannot broadcast");
 }
 
