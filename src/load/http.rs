@@ -15,7 +15,11 @@ impl LoadHandler for Client {
 
     fn fetch(&self, request: &mut Request<'_>) -> Result<()> {
         let is_encrypted = super::url::scheme(request.url()).as_deref() == Some("https");
-        ensure!(cfg!(feature = "https") || !is_encrypted, Unsupported, "this build has no TLS: enable `https`");
+        ensure!(
+            cfg!(feature = "https") || !is_encrypted,
+            Unsupported,
+            "this build has no TLS: build with `--features https`"
+        );
         let timeout = Some(request.timeout());
         let config = ureq::Agent::config_builder().max_redirects(0).http_status_as_error(false);
         let config = config.timeout_connect(timeout).timeout_per_read(timeout).timeout_per_write(timeout);

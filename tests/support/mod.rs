@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test program uses a part")]
 
 pub mod builder;
+pub mod graphs;
 pub mod models;
 
 use std::fmt::Debug;

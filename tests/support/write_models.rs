@@ -12,5 +12,5 @@ fn main() -> std::io::Result<()> {
     for (name, file) in support::models::all().into_iter().chain([("digits", support::DIGITS.to_vec())]) {
         fs::write(folder.join(name).with_extension("tflite"), file)?;
     }
-    Ok(())
+    support::graphs::sharded().into_iter().try_for_each(|(name, file)| fs::write(folder.join(name), file))
 }

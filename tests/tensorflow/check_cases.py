@@ -17,7 +17,7 @@ def differences(case: Path, command: str) -> list[str]:
     expected = np.load(case / "expected.npz")
     call = [command, "run", str(next(case.glob("model.*"))), "--inputs", str(case / "in.npz")]
     call += ["--save", str(case / "out.npz")] + [f"--fetch={name}" for name in expected if not name.isdigit()]
-    done = subprocess.run(call, capture_output=True, text=True, timeout=120)
+    done = subprocess.run(call, check=False, capture_output=True, text=True, timeout=120)
     if done.returncode != 0:
         return [done.stderr.strip()]
     found = []

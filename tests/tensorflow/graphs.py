@@ -53,7 +53,11 @@ def reductions(r):
             raw.DenseBincount(input=i, size=7, weights=tf.zeros([0]), binary_output=True),
         ]
         places = [tf.searchsorted(tf.sort(i), i, side) for side in ["left", "right"]]
-        scans = [tf.math.cumprod(x, 1, True, True), tf.cumsum(tf.cast(i, tf.int64), -1), raw.LinSpace(start=x[0, 0, 0], stop=3.0, num=5)]
+        scans = [
+            tf.math.cumprod(x, 1, True, True),
+            tf.cumsum(tf.cast(i, tf.int64), -1),
+            raw.LinSpace(start=x[0, 0, 0], stop=3.0, num=5),
+        ]
         return [f(x, [0, -1]) for f in kinds], counts, places, scans, tf.argmax(x, 1), tf.math.top_k(x, 2)
 
     return [r.floats(2, 3, 4), r.ints(0, 6, 3, 4)], function
@@ -80,7 +84,9 @@ def movement(r):
             tf.math.invert_permutation(tf.argsort(x[0, 0])),
             tf.ensure_shape(x, [None, 3, 4]),
             tf.reverse_sequence(x, [2, 3], 1),
-            raw.SparseToDense(sparse_indices=[[0, 1], [1, 2]], output_shape=[2, 3], sparse_values=i[:2], default_value=9),
+            raw.SparseToDense(
+                sparse_indices=[[0, 1], [1, 2]], output_shape=[2, 3], sparse_values=i[:2], default_value=9
+            ),
         ]
 
     return [r.floats(2, 3, 4), r.ints(0, 5, 6), np.array(1, np.int32)], function
@@ -138,9 +144,14 @@ def products(r):
 
 def images(r):
     def function(x, boxes, maps):
-        crops = [tf.image.crop_and_resize(x, boxes, [1, 0, 1], size, how, 0.5) for size, how in [([3, 4], "bilinear"), ([1, 5], "nearest")]]
+        crops = [
+            tf.image.crop_and_resize(x, boxes, [1, 0, 1], size, how, 0.5)
+            for size, how in [([3, 4], "bilinear"), ([1, 5], "nearest")]
+        ]
         warps = [
-            raw.ImageProjectiveTransformV3(images=x, transforms=maps, output_shape=[6, 9], fill_value=2.0, interpolation=how, fill_mode=border)
+            raw.ImageProjectiveTransformV3(
+                images=x, transforms=maps, output_shape=[6, 9], fill_value=2.0, interpolation=how, fill_mode=border
+            )
             for how in ["NEAREST", "BILINEAR"]
             for border in ["CONSTANT", "REFLECT", "WRAP", "NEAREST"]
         ]
@@ -159,7 +170,14 @@ def suppression(r):
             tf.image.non_max_suppression(ties, scores[:3], 2**30, 0.5),
             tf.image.non_max_suppression(boxes, scores, 9, 0.0),
             tf.image.non_max_suppression_with_scores(boxes, scores, 12, 0.3, 0.1, 0.0),
-            raw.NonMaxSuppressionV5(boxes=boxes, scores=scores, max_output_size=25, iou_threshold=0.2, score_threshold=0.2, soft_nms_sigma=0.4),
+            raw.NonMaxSuppressionV5(
+                boxes=boxes,
+                scores=scores,
+                max_output_size=25,
+                iou_threshold=0.2,
+                score_threshold=0.2,
+                soft_nms_sigma=0.4,
+            ),
         ]
 
     return [r.units(30, 4), r.units(30)], function
@@ -168,8 +186,17 @@ def suppression(r):
 def fourier(r):
     def function(x, y):
         z = tf.complex(x, y)
-        plain = [tf.signal.fft(z), tf.signal.ifft(z), tf.signal.fft(z[:, :8]), tf.abs(z), tf.math.imag(z), tf.math.real(z)]
-        real = [tf.signal.rfft(x, [length]) for length in [7, 8, 20]] + [tf.signal.irfft(z, [length]) for length in [16, 21]]
+        plain = [
+            tf.signal.fft(z),
+            tf.signal.ifft(z),
+            tf.signal.fft(z[:, :8]),
+            tf.abs(z),
+            tf.math.imag(z),
+            tf.math.real(z),
+        ]
+        real = [tf.signal.rfft(x, [length]) for length in [7, 8, 20]] + [
+            tf.signal.irfft(z, [length]) for length in [16, 21]
+        ]
         return plain, real, tf.abs(tf.signal.stft(tf.reshape(x, [-1]), 16, 4))
 
     return [r.floats(19, 12), r.floats(12)], function
@@ -206,12 +233,20 @@ def strings(r):
     def function(text):
         words = raw.StringSplitV2(input=text, sep="")
         grams = {"data": words.values, "data_splits": [0, 0, 1, 7], "separator": "+", "left_pad": "<", "right_pad": ">"}
-        patterns = [("[aeiou]+", "_"), (r"(\w)(\w*)", r"\2\1$"), (r'[!"#$%&()\*\+,-\./:;<=>?@\[\\\]^_`{|}~\']', ""), ("[[:upper:][]", "^")]
+        patterns = [
+            ("[aeiou]+", "_"),
+            (r"(\w)(\w*)", r"\2\1$"),
+            (r'[!"#$%&()\*\+,-\./:;<=>?@\[\\\]^_`{|}~\']', ""),
+            ("[[:upper:][]", "^"),
+        ]
         return [
             words,
             raw.StringSplitV2(input=text, sep=", ", maxsplit=1),
             [raw.StringSplit(input=text, delimiter=at, skip_empty=skip) for at in ["", " ,"] for skip in [True, False]],
-            [raw.StringNGrams(**grams, ngram_widths=[2, 5], pad_width=pads, preserve_short_sequences=True) for pads in [-1, 0, 1]],
+            [
+                raw.StringNGrams(**grams, ngram_widths=[2, 5], pad_width=pads, preserve_short_sequences=True)
+                for pads in [-1, 0, 1]
+            ],
             [tf.strings.regex_replace(text, *pattern) for pattern in patterns],
             tf.strings.regex_replace(text, "o", "0", replace_global=False),
             tf.strings.to_hash_bucket_fast(text, 1000003),
@@ -266,7 +301,9 @@ def branches(r):
             y, other = tf.cond(flag, lambda y=y: (y * 2, y + 1), lambda y=y: (y - 1, y))
             y = tf.cond(tf.logical_not(flag), lambda y=y: tf.exp(y), lambda y=y, other=other: y * other * 0.1)
         nested = tf.cond(flag, lambda: tf.cond(flag, lambda: x, lambda: -x), lambda: x * 3)
-        looping = tf.cond(flag, lambda: tf.while_loop(lambda i, z: i < k, lambda i, z: (i + 1, z * z), (0, x))[1], lambda: x)
+        looping = tf.cond(
+            flag, lambda: tf.while_loop(lambda i, z: i < k, lambda i, z: (i + 1, z * z), (0, x))[1], lambda: x
+        )
         cases = [tf.switch_case(k + shift, [lambda: x, lambda: x[:1], lambda: x * x]) for shift in [-9, -2, -1, 7]]
         with tf.control_dependencies([tf.debugging.assert_greater(k, 0)]):
             return y, nested, looping, cases, tf.identity(x)
@@ -292,7 +329,11 @@ def tables(r):
         numbers = tf.constant([4, 5, 6], tf.int64)
         forth = v1.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a", "b", "c"], numbers), -1)
         back = v1.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(numbers, ["x", "yy", "z"]), "?")
-        return back.lookup(forth.lookup(words)), tf.map_fn(forth.lookup, words, fn_output_signature=tf.int64), forth.size()
+        return (
+            back.lookup(forth.lookup(words)),
+            tf.map_fn(forth.lookup, words, fn_output_signature=tf.int64),
+            forth.size(),
+        )
 
     return [np.array([b"c", b"q", b"b"])], function
 

@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
+#include <future>
 #include <map>
 #include <memory>
 #include <optional>
@@ -502,6 +503,18 @@ class Interpreter {
 
   Status Invoke() { return Status::Of(serin_interpreter_invoke(get())); }
 
+  // Starts an invoke in the background. Cancel stops it, and so does destroying the interpreter.
+  std::future<Status> InvokeAsync() {
+    const auto complete = [](void* own, SerinStatus code) {
+      std::unique_ptr<std::promise<Status>>(static_cast<std::promise<Status>*>(own))->set_value(Status::Of(code));
+    };
+    auto* promise = new std::promise<Status>;
+    auto future = promise->get_future();
+    const SerinStatus code = serin_interpreter_invoke_async(get(), nullptr, complete, promise);
+    if (code != SERIN_OK) complete(promise, code);
+    return future;
+  }
+
   // Makes the invoke in progress, if there is one, fail with SERIN_CANCELLED. Any thread may call it.
   void Cancel() const { serin_interpreter_cancel(get()); }
 
@@ -566,15 +579,49 @@ class Interpreter {
   Native handle_;
 };
 
+// Fetches the files of models from one kind of place. It is called on threads of Serin's, several at once, and must not
+// throw. `fetch` writes the whole of one file with the `serin_request_` calls.
+struct LoadHandler {
+  std::function<bool(std::string_view url)> matches;
+  std::function<Status(SerinRequest* request)> fetch;
+
+  // The handler for the C API, which holds a copy until it is released.
+  SerinLoadHandler ToNative() const {
+    const auto ask = [](void* own, const char* url) { return static_cast<LoadHandler*>(own)->matches(url); };
+    const auto get = [](void* own, SerinRequest* request) {
+      const Status status = static_cast<LoadHandler*>(own)->fetch(request);
+      return status.ok() ? SERIN_OK : (serin_set_error(status.message().c_str()), status.code());
+    };
+    const auto release = [](void* own) { delete static_cast<LoadHandler*>(own); };
+    return {new LoadHandler(*this), matches ? +ask : nullptr, fetch ? +get : nullptr, release};
+  }
+};
+
 struct ModelOptions {
   using Native = internal::Handle<SerinModelOptions, serin_model_options_free>;
 
-  // The file that holds the weights, for formats that keep them apart from the graph.
+  // The path or the URL of the file that holds or lists the weights, for formats that keep them apart from the graph.
   std::optional<std::string> weights;
   // What the model and its interpreters are held to, where that is not the default.
   std::map<SerinLimit, uint64_t> limits;
   // A Keras model's, from keras::CustomObjects in serin_keras.hpp.
   std::function<Status(SerinModelOptions*)> custom_objects;
+  // The folder that holds a TF.js model's shards, if they are not beside its manifest.
+  std::optional<std::string> weight_prefix;
+  // By name, the handlers for the URLs that they match. If several match one URL, the load fails and names them.
+  std::map<std::string, LoadHandler> handlers;
+  // The client for the HTTP URLs that no handler matches. Builds for phones have none of their own.
+  std::optional<LoadHandler> http_client;
+  // The headers of every request. They do not follow a redirect to another origin.
+  std::map<std::string, std::string> headers;
+  // The user and the password for HTTP's basic authentication.
+  std::optional<std::pair<std::string, std::string>> credentials;
+  // How long a load waits while nothing arrives.
+  uint64_t timeout_milliseconds = 30000;
+  // Whether the URL is that of a TensorFlow Hub module.
+  bool tf_hub = false;
+  // Told how far a load has come, from 0 to 1, and how many bytes it has fetched. It must not throw.
+  std::function<void(double fraction, uint64_t bytes)> progress;
 
   // The options for the C API.
   Result<Native> ToNative() const {
@@ -585,7 +632,36 @@ struct ModelOptions {
     for (const auto& [limit, value] : limits) {
       SERIN_TRY(Status::Of(serin_model_options_set_limit(options.get(), limit, value)));
     }
+    SERIN_TRY(SetRemote(options.get()));
     return options;
+  }
+
+ private:
+  Status SetRemote(SerinModelOptions* options) const {
+    if (weight_prefix) SERIN_TRY(Status::Of(serin_model_options_set_weight_prefix(options, weight_prefix->c_str())));
+    for (const auto& [name, handler] : handlers) {
+      const SerinLoadHandler native = handler.ToNative();
+      SERIN_TRY(Status::Of(serin_model_options_add_handler(options, name.c_str(), &native)));
+    }
+    if (http_client) {
+      const SerinLoadHandler native = http_client->ToNative();
+      SERIN_TRY(Status::Of(serin_model_options_set_http_client(options, &native)));
+    }
+    for (const auto& [name, value] : headers) {
+      SERIN_TRY(Status::Of(serin_model_options_set_header(options, name.c_str(), value.c_str())));
+    }
+    if (credentials) {
+      const auto& [user, password] = *credentials;
+      SERIN_TRY(Status::Of(serin_model_options_set_credentials(options, user.c_str(), password.c_str())));
+    }
+    if (progress) {
+      using Progress = decltype(progress);
+      const auto report = [](void* own, double part, uint64_t bytes) { (*static_cast<Progress*>(own))(part, bytes); };
+      const auto release = [](void* own) { delete static_cast<Progress*>(own); };
+      SERIN_TRY(Status::Of(serin_model_options_set_progress(options, report, release, new Progress(progress))));
+    }
+    SERIN_TRY(Status::Of(serin_model_options_set_tf_hub(options, tf_hub)));
+    return Status::Of(serin_model_options_set_timeout(options, timeout_milliseconds));
   }
 };
 
@@ -600,6 +676,33 @@ class Executor {
   static Result<Executor> FromFile(const std::string& path, const ModelOptions& options = {}) {
     return Load(options, serin_model_create_from_file, path.c_str());
   }
+
+  // Loads from a URL or a path, on this thread.
+  static Result<Executor> FromUrl(const std::string& url, const ModelOptions& options = {}) {
+    return Load(options, [&](const SerinModelOptions* native, SerinModel** out) {
+      return serin_model_create_from_url(url.c_str(), native, nullptr, out);
+    });
+  }
+
+  // Starts to load from a URL or a path in the background. `token`, if there is one, cancels it.
+  static std::future<Result<Executor>> LoadAsync(const std::string& url, const ModelOptions& options = {},
+                                                 const SerinCancelToken* token = nullptr) {
+    using Promise = std::promise<Result<Executor>>;
+    const auto complete = [](void* own, SerinStatus code, SerinModel* model) {
+      const std::unique_ptr<Promise> promise(static_cast<Promise*>(own));
+      promise->set_value(model ? Result<Executor>(Executor(Native(model))) : Result<Executor>(Status::Of(code)));
+    };
+    auto* promise = new Promise;
+    auto future = promise->get_future();
+    const auto native = options.ToNative();
+    const SerinStatus code =
+        native.ok() ? serin_model_create_async(url.c_str(), native->get(), token, complete, promise) : native.status().code();
+    if (code != SERIN_OK) complete(promise, code, nullptr);
+    return future;
+  }
+
+  // For a TensorFlow graph, the format's versions as `producer.minConsumer`. It is empty for other models.
+  std::string Version() const { return serin_model_version(get()); }
 
   // Maps part of an open file, such as an Android asset. The descriptor may be closed at once.
   static Result<Executor> FromDescriptor(int fd, uint64_t offset, uint64_t size, const ModelOptions& options = {}) {

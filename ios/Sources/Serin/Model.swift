@@ -5,13 +5,29 @@ import Foundation
 public final class Model: Sendable {
   /// How to load a model.
   public struct Options: Sendable {
-    /// The file that holds the weights, for formats that keep them apart from the graph.
+    /// The file or the URL that holds or lists the weights, for formats that keep them apart from the graph.
     public var weights: URL?
     /// What the model and its interpreters are held to, where that is not the default.
     public var limits: [Limit: UInt64]
     /// A Keras model's custom layers, activations and stand-ins for Lambda layers, each as an operator of that name.
     /// An operator's options are its layer's config, as JSON. Its inputs are the layer's, then its weights.
     public var customObjects: Resolver?
+    /// The folder that holds a TF.js model's shards, if they are not beside its manifest.
+    public var weightPrefix: URL?
+    /// By name, the handlers for the URLs that they match. If several match one URL, the load fails and names them.
+    public var handlers: [String: any LoadHandler] = [:]
+    /// The headers of every request. They do not follow a redirect to another origin.
+    public var headers: [String: String] = [:]
+    /// For HTTP's basic authentication.
+    public var credentials: (user: String, password: String)?
+    /// How long a load waits while nothing arrives; at most a day.
+    public var timeout: TimeInterval = 30
+    /// Whether the URL is that of a TensorFlow Hub module, as one at `https://tfhub.dev` always is.
+    public var isTFHubModule = false
+    /// Told how far a load has come, from 0 to 1, and how many bytes it has fetched.
+    public var progress: Progress?
+
+    public typealias Progress = @Sendable (_ fraction: Double, _ bytes: UInt64) -> Void
 
     public init(weights: URL? = nil, limits: [Limit: UInt64] = [:], customObjects: Resolver? = nil) {
       self.weights = weights
@@ -21,7 +37,24 @@ public final class Model: Sendable {
 
     func toNative() throws -> Handle {
       let options = try Handle(free: serin_model_options_free, create: serin_model_options_create)
-      if let weights { try options.call { serin_model_options_set_weights($0, weights.path) } }
+      if let weights { try options.call { serin_model_options_set_weights($0, weights.location) } }
+      if let weightPrefix { try options.call { serin_model_options_set_weight_prefix($0, weightPrefix.location) } }
+      var client = nativeHandler(HTTPClient())
+      try options.call { serin_model_options_set_http_client($0, &client) }
+      for (name, handler) in handlers {
+        var functions = nativeHandler(handler)
+        try options.call { serin_model_options_add_handler($0, name, &functions) }
+      }
+      for (name, value) in headers { try options.call { serin_model_options_set_header($0, name, value) } }
+      if let (user, password) = credentials {
+        try options.call { serin_model_options_set_credentials($0, user, password) }
+      }
+      try options.call { serin_model_options_set_timeout($0, timeout > 0 ? UInt64(min(timeout, 1e9) * 1000) : 0) }
+      try options.call { serin_model_options_set_tf_hub($0, isTFHubModule) }
+      if let progress {
+        let report: SerinProgress = { Box<Progress>.value($0)($1, $2) }
+        try options.call { serin_model_options_set_progress($0, report, releaseBox, Box<Progress>.retain(progress)) }
+      }
       for (limit, value) in limits { try options.call { serin_model_options_set_limit($0, limit.code, value) } }
       try customObjects?.toNative().use { objects in
         try options.call { serin_model_options_set_custom_objects($0, objects) }
@@ -59,10 +92,23 @@ public final class Model: Sendable {
     }
   }
 
+  /// Loads from any URL, in the background. If the task is cancelled, this stops and throws `CancellationError`.
+  public static func load(from url: URL, options: Options = Options()) async throws -> Model {
+    try await runCancellably { token in
+      try Model(options) { serin_model_create_from_url(url.location, $0, token, $1) }
+    }
+  }
+
   private convenience init(
     _ options: Options, load: (OpaquePointer?, UnsafeMutablePointer<OpaquePointer?>) -> SerinStatus
   ) throws {
     self.init(handle: try options.toNative().use { options in try Handle(free: serin_model_free) { load(options, $0) } })
+  }
+
+  /// For a TensorFlow graph, the format's versions as `producer.minConsumer`.
+  public var version: String? {
+    let version = handle.use { String(cString: serin_model_version($0)) }
+    return version.isEmpty ? nil : version
   }
 
   /// The names of the model's entry points. Many models have none.
@@ -78,4 +124,9 @@ public final class Model: Sendable {
   public func metadata(named name: String) -> Data? {
     handle.use { model in try? Data(fetch(SerinString()) { serin_model_metadata(model, name, $0) }.bytes) }
   }
+}
+
+extension URL {
+  /// The path or the URL, as the C API takes it.
+  fileprivate var location: String { isFileURL ? path : absoluteString }
 }

@@ -11,6 +11,7 @@ import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.concurrent.Callable;
 
 /**
  * A checked graph and its weights. Any number of interpreters, on any threads, share one model.
@@ -85,6 +86,34 @@ public final class Model implements AutoCloseable {
     }
   }
 
+  /** Loads from a URL or a path, on this thread. HTTP needs the {@code INTERNET} permission. */
+  public static Model fromUrl(String url, ModelOptions options) {
+    try (Handle token = new Task.Token().handle) {
+      return fromUrl(Utf8.encode(url), options.toNative(), token);
+    }
+  }
+
+  /** Starts to load from a URL or a path in the background. */
+  public static Task<Model> loadAsync(String url, ModelOptions options) {
+    byte[] encoded = Utf8.encode(url);
+    Handle settings = options.toNative();
+    Task.Token token = new Task.Token();
+    Callable<Model> load =
+        new Callable<Model>() {
+          @Override
+          public Model call() {
+            return fromUrl(encoded, settings, token.handle);
+          }
+        };
+    return Task.start(load, token);
+  }
+
+  /** For a TensorFlow graph, the format's versions as {@code producer.minConsumer}; null for other models. */
+  public String getVersion() {
+    byte[] version = nativeVersion(handle);
+    return version == null ? null : Utf8.decode(version);
+  }
+
   /** The names of the model's entry points. Many models have none. */
   public List<String> getSignatures() {
     List<String> names = new ArrayList<>();
@@ -105,6 +134,12 @@ public final class Model implements AutoCloseable {
     handle.close();
   }
 
+  private static Model fromUrl(byte[] url, Handle options, Handle token) {
+    try (Handle settings = options) {
+      return new Model(nativeFromUrl(settings, url, token));
+    }
+  }
+
   private static byte[] readAll(InputStream stream) throws IOException {
     ByteArrayOutputStream bytes = new ByteArrayOutputStream(stream.available());
     byte[] chunk = new byte[1 << 16];
@@ -119,6 +154,10 @@ public final class Model implements AutoCloseable {
   private static native long nativeFromMemory(Handle options, Object base, boolean isDirect, long size);
 
   private static native long nativeFromDescriptor(Handle options, int descriptor, long offset, long length);
+
+  private static native long nativeFromUrl(Handle options, byte[] url, Handle token);
+
+  private static native byte[] nativeVersion(Handle model);
 
   private static native byte[] nativeSignatures(Handle model);
 

@@ -3,6 +3,7 @@ package dev.serin;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.concurrent.Callable;
 
 /**
  * One entry point of a model, with its own inputs and outputs: an {@link Interpreter}, or one of its signatures.
@@ -70,6 +71,22 @@ public class Runner {
   public final void invoke() {
     nativeInvoke(handle, signature);
   }
+
+  /** Starts an invoke in the background. Leave the interpreter alone until it ends, but to cancel or close it. */
+  public final Task<Void> invokeAsync() {
+    Task.Token token = new Task.Token();
+    Callable<Void> invoke =
+        new Callable<Void>() {
+          @Override
+          public Void call() {
+            nativeInvokeUntil(handle, signature, token.handle);
+            return null;
+          }
+        };
+    return Task.start(invoke, token);
+  }
+
+  private static native void nativeInvokeUntil(Handle interpreter, int signature, Handle token);
 
   private static native byte[] nativeDescribe(Handle interpreter, byte[] name);
 

@@ -11,6 +11,8 @@ use super::{Failure, Result};
 pub struct Exclusive<T> {
     value: Mutex<T>,
     token: CancelToken,
+    /// The token of the latest call that brought its own.
+    borrowed: Mutex<CancelToken>,
     /// Locked around each change to the token, so that a call cannot undo the cancel of a close.
     is_closed: Mutex<bool>,
 }
@@ -20,7 +22,12 @@ where
     Self: Object,
 {
     pub fn new(value: T) -> Self {
-        Self { value: Mutex::new(value), token: CancelToken::new(), is_closed: Mutex::new(false) }
+        Self {
+            value: Mutex::new(value),
+            token: CancelToken::new(),
+            borrowed: Mutex::default(),
+            is_closed: Mutex::new(false),
+        }
     }
 
     pub fn enter(&self) -> Result<MutexGuard<'_, T>> {
@@ -40,14 +47,25 @@ where
         &self.token
     }
 
+    /// Lets a cancel or a close reach a long call that has entered with a token of its own.
+    pub fn obey<'a>(&self, token: &'a CancelToken) -> &'a CancelToken {
+        let is_closed = lock(&self.is_closed);
+        *lock(&self.borrowed) = token.clone();
+        if *is_closed {
+            token.cancel();
+        }
+        token
+    }
+
     pub fn cancel(&self) {
         self.token.cancel();
+        lock(&self.borrowed).cancel();
     }
 
     /// Cancels the call in progress and every later one.
     pub fn cancel_for_good(&self) {
         let mut is_closed = lock(&self.is_closed);
         *is_closed = true;
-        self.token.cancel();
+        self.cancel();
     }
 }

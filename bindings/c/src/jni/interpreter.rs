@@ -138,6 +138,12 @@ natives! { "Runner":
         with_interpreter(java, &handle, signature, |_, interpreter| interpreter.prepare())
     }
 
+    fn nativeInvokeUntil(java, handle: JObject<'_>, signature: jint, token: JObject<'_>) {
+        let token = handles::get::<engine::CancelToken>(java, &token)?;
+        let session = handles::get::<Exclusive<Session>>(java, &handle)?;
+        Ok(session.enter()?.select(signature)?.invoke_with(session.obey(&token))?)
+    }
+
     fn nativeInvoke(java, handle: JObject<'_>, signature: jint) {
         let session = handles::get::<Exclusive<Session>>(java, &handle)?;
         Ok(session.enter()?.select(signature)?.invoke_with(session.fresh_token())?)

@@ -79,6 +79,12 @@ impl Java<'_, '_> {
         machine.with_local_frame(8, |env| Ok(body(&mut Java(env)))).map_err(refused)?
     }
 
+    /// As [`Self::reenter`], on any thread. One of Serin's stays attached to the virtual machine until it ends.
+    pub fn attach<T>(body: impl FnOnce(&mut Java<'_, '_>) -> Result<T>) -> Result<T> {
+        let machine = JavaVM::singleton().map_err(refused)?;
+        machine.attach_current_thread(|env| Ok(body(&mut Java(env)))).map_err(refused)?
+    }
+
     fn throw(&mut self, failure: Failure) {
         let (kind, message) = match failure {
             Failure::Engine(error) => (format!("{:?}", error.kind()), error.message().to_owned()),

@@ -9,6 +9,7 @@ mod interpreter;
 mod java;
 #[cfg(feature = "keras")]
 mod keras;
+mod load;
 mod logcat;
 mod message;
 mod model;

@@ -33,6 +33,7 @@ void test_tensors(void);
 void test_interpreters(void);
 void test_operators(void);
 void test_keras(void);
+void test_loading(void);
 void test_null_arguments(void);
 
 #endif

@@ -59,6 +59,7 @@ int main(int argc, char **argv) {
   test_interpreters();
   test_operators();
   test_keras();
+  test_loading();
   test_null_arguments();
   puts("The C client's tests pass.");
   return 0;

@@ -12,14 +12,12 @@ use super::program::{Program, fills_table, table_name};
 use super::{rows, types};
 use crate::error::{ErrorKind, Result, bail, ensure, err};
 use crate::graph::{Graph, Origin, Subgraph, Value, ValueId};
+use crate::limits::Limit;
 use crate::ops::control::CallOnce;
 use crate::ops::movement::Identity;
 
 /// How deep functions, loops and branches may nest.
 const MAX_DEPTH: usize = 32;
-
-/// How many nodes the calls of functions may add to those in the file.
-const MAX_INLINED_NODES: usize = 1 << 20;
 
 /// The graph whose inputs are `feeds` and then the other placeholders that it needs, and whose outputs are `fetches`
 /// under the names given. Also tells which tensors its inputs are.
@@ -34,7 +32,7 @@ pub(super) fn lower(
         placeholders: Vec::new(),
         tables: Vec::new(),
         depth: 0,
-        budget: program.main.vertices.len().saturating_mul(MAX_DEPTH).saturating_add(MAX_INLINED_NODES),
+        budget: (program.main.vertices.len() as u64 * MAX_DEPTH as u64).saturating_add(Limit::Nodes.current()),
     };
     let mut graph = Subgraph::default();
     let given: Vec<(Edge, ValueId)> =
@@ -72,7 +70,8 @@ struct Lowerer<'a> {
     /// The names of the hash tables in use; a table's number is its position.
     tables: Vec<&'a [u8]>,
     depth: usize,
-    budget: usize,
+    /// How many more nodes may be visited, which stops calls that multiply.
+    budget: u64,
 }
 
 /// A subgraph under construction, and what the nodes of one body have become in it.
@@ -251,9 +250,8 @@ impl<'a> Lowerer<'a> {
     }
 
     fn spend(&mut self, nodes: usize) -> Result<()> {
-        let left = self.budget.checked_sub(nodes);
-        self.budget =
-            left.ok_or_else(|| err!(LimitExceeded, "the functions expand to over {MAX_INLINED_NODES} nodes"))?;
+        let left = self.budget.checked_sub(nodes as u64);
+        self.budget = left.ok_or_else(|| err!(LimitExceeded, "the functions expand past the Nodes limit"))?;
         Ok(())
     }
 }

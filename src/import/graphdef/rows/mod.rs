@@ -50,7 +50,7 @@ fn output_count(builder: &Builder<'_>, attribute: &str) -> Result<usize> {
     Ok(count)
 }
 
-#[cfg(any())]
+#[cfg(test)]
 #[test]
 fn the_docs_list_every_operator() {
     let listed: Vec<&str> = include_str!("../../../../docs/tensorflow.md").split([' ', ',', '`', '\n']).collect();
