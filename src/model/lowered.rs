@@ -8,10 +8,13 @@ use crate::graph::Subgraph;
 use crate::import::graphdef::Program;
 use crate::tensor::Bytes;
 
+/// The feeds and the fetches.
+type Request = [Vec<String>; 2];
+
 pub(super) struct Lowerings {
     program: Program,
-    /// By feeds and fetches. Interpreters share each for as long as one of them holds it.
-    in_use: Mutex<Vec<([Vec<String>; 2], Weak<Shared>)>>,
+    /// Interpreters share each for as long as one of them holds it.
+    in_use: Mutex<Vec<(Request, Weak<Shared>)>>,
 }
 
 impl Lowerings {

@@ -81,10 +81,10 @@ fn only_what_a_request_needs_matters() {
 #[test]
 fn a_signature_orders_and_names_the_ends() {
     let nodes = [vec![input("a", "DT_FLOAT"), input("b", "DT_FLOAT")], plain("less Sub a b; more Add a b")].concat();
-    let ends = |pairs: [[&str; 2]; 2]| json!({pairs[0][0]: {"name": pairs[0][1]}, pairs[1][0]: {"name": pairs[1][1]}});
-    let signature =
-        json!({"inputs": ends([["z", "b:0"], ["y", "a:0"]]), "outputs": ends([["sum", "more"], ["gap", "less"]])});
-    let model = load_json(&json!({"modelTopology": {"node": nodes}, "signature": signature})).unwrap();
+    let inputs = r#""inputs": {"z": {"name": "b:0"}, "y": {"name": "a:0"}}"#;
+    let outputs = r#""outputs": {"sum": {"name": "more"}, "gap": {"name": "less"}}"#;
+    let file = format!(r#"{{"modelTopology": {}, "signature": {{{inputs}, {outputs}}}}}"#, json!({"node": nodes}));
+    let model = Model::from_bytes(file.as_bytes()).unwrap();
     assert_eq!(compute(&mut Interpreter::new(&model).unwrap(), &[1.0, 5.0]).unwrap(), [6.0, 4.0]);
     let mut interpreter = cut(&model, &[], &["gap"]).unwrap();
     interpreter.set_input_scalar("z", 2.0).unwrap();

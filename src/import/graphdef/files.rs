@@ -79,7 +79,7 @@ fn read_binary(bytes: &Bytes, files: &dyn Companions) -> Result<Program> {
     let is_hollow =
         constants().filter(is_large).count() > 1 && constants().filter(is_large).all(|tensor| tensor.is_blank());
     ensure!(weights.is_some() || !is_hollow, InvalidModel, "the graph has no weights: name its weights_manifest.json");
-    Program::new(graph, Constants { file: Some(bytes), weights: weights.as_ref() }, &Json::Null)
+    Program::new(graph, Constants { file: Some(bytes), weights: weights.as_ref() }, &Json::Null, &Default::default())
 }
 
 fn read_json(bytes: &Bytes, files: &dyn Companions) -> Result<Option<Program>> {
@@ -98,7 +98,10 @@ fn read_json(bytes: &Bytes, files: &dyn Companions) -> Result<Option<Program>> {
     if graph.nodes.is_empty() {
         bail!(InvalidModel, "the model's topology has no nodes");
     }
-    Program::new(graph, Constants { file: None, weights: Some(&weights) }, &model).map(Some)
+    let place = if model["signature"].is_null() { &["userDefinedMetadata", "signature"][..] } else { &["signature"] };
+    let signature =
+        ["inputs", "outputs"].map(|ends| json::entries_in_order(without_mark(bytes), &[place, &[ends]].concat()));
+    Program::new(graph, Constants { file: None, weights: Some(&weights) }, &model, &signature).map(Some)
 }
 
 fn read_weights(manifest: &Json, files: &dyn Companions) -> Result<HashMap<String, Tensor>> {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value as Json;
+use serde_json::value::RawValue;
 
 use super::proto::{
     Attr, AttrList, AttrValue, Dim, FunctionDef, FunctionSignature, GraphDef, Library, Named, NodeDef, TensorProto,
@@ -21,6 +22,17 @@ pub(super) fn graph(json: &Json) -> Result<GraphDef> {
         library: Some(Library { functions: list(&json["library"]["function"], function)? }),
         versions: Some(Versions { producer: version("producer"), min_consumer: version("minConsumer") }),
     })
+}
+
+/// The entries of the object at `path` within `text`, in the file's order, which a parsed object forgets.
+pub(super) fn entries_in_order(text: &[u8], path: &[&str]) -> Vec<(String, Json)> {
+    fn members(text: &[u8]) -> BTreeMap<String, &RawValue> {
+        serde_json::from_slice(text).unwrap_or_default()
+    }
+    let object = path.iter().try_fold(text, |text, &key| Some(members(text).remove(key)?.get().as_bytes()));
+    let mut entries: Vec<_> = members(object.unwrap_or_default()).into_iter().collect();
+    entries.sort_by_key(|(_, value)| value.get().as_ptr());
+    entries.into_iter().map(|(key, value)| (key, serde_json::from_str(value.get()).unwrap_or_default())).collect()
 }
 
 fn function(json: &Json) -> Result<FunctionDef> {

@@ -35,8 +35,13 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    /// `description` is a TF.js model's JSON, or null.
-    pub(super) fn new(mut graph: GraphDef, constants: Constants<'_>, description: &Json) -> Result<Self> {
+    /// `description` is a TF.js model's JSON, or null, and `signature` its inputs and outputs.
+    pub(super) fn new(
+        mut graph: GraphDef,
+        constants: Constants<'_>,
+        description: &Json,
+        signature: &[Vec<(String, Json)>; 2],
+    ) -> Result<Self> {
         let mut initializer = json::graph(&description["modelInitializer"])?;
         let mut functions = HashMap::new();
         for function in
@@ -57,12 +62,9 @@ impl Program {
             has_signature: false,
             versions: [versions.producer, versions.min_consumer],
         };
-        let signature = match &description["signature"] {
-            Json::Null => &description["userDefinedMetadata"]["signature"],
-            signature => signature,
-        };
-        program.bind_tables(&signature["inputs"], &description["initializerSignature"]["outputs"]);
-        (program.inputs, program.outputs) = (program.ends(&signature["inputs"])?, program.ends(&signature["outputs"])?);
+        let [inputs, outputs] = signature;
+        program.bind_tables(inputs, &description["initializerSignature"]["outputs"]);
+        (program.inputs, program.outputs) = (program.ends(inputs)?, program.ends(outputs)?);
         program.has_signature = !(program.inputs.is_empty() && program.outputs.is_empty());
         if program.inputs.is_empty() {
             // Freezing leaves placeholders behind for the loop variables that it removes.
@@ -117,8 +119,8 @@ impl Program {
         End { key: self.main.name(Edge::first(node)), edge: Edge::first(node), declared: None }
     }
 
-    fn ends(&self, entries: &Json) -> Result<Vec<End>> {
-        let end = |(key, entry): (&String, &Json)| {
+    fn ends(&self, entries: &[(String, Json)]) -> Result<Vec<End>> {
+        let end = |(key, entry): &(String, Json)| {
             let name = entry["name"].as_str().unwrap_or(key);
             let edge = self
                 .main
@@ -127,12 +129,12 @@ impl Program {
             let shape = Some(&entry["tensorShape"]).filter(|shape| !shape.is_null()).map(json::shape).transpose()?;
             Ok(End { key: key.clone(), edge, declared: shape.and_then(|shape| shape.declared()) })
         };
-        json::entries(entries).filter(|(_, entry)| entry["resourceId"].is_null()).map(end).collect()
+        entries.iter().filter(|(_, entry)| entry["resourceId"].is_null()).map(end).collect()
     }
 
     /// Turns each input that the initializer supplies into the table that it supplies.
-    fn bind_tables(&mut self, inputs: &Json, tables: &Json) {
-        for (_, input) in json::entries(inputs).filter(|(_, input)| !input["resourceId"].is_null()) {
+    fn bind_tables(&mut self, inputs: &[(String, Json)], tables: &Json) {
+        for (_, input) in inputs.iter().filter(|(_, input)| !input["resourceId"].is_null()) {
             let table = json::entries(tables).find(|(_, table)| table["resourceId"] == input["resourceId"]);
             let table = table.and_then(|(_, table)| self.initializer.edge(table["name"].as_str()?));
             if let Some((table, input)) = table.zip(input["name"].as_str().and_then(|name| self.main.edge(name))) {

@@ -35,7 +35,8 @@ const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// Whether the bytes look like one of these files.
 pub(crate) fn is_keras(bytes: &[u8]) -> bool {
     let text = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii_start();
-    let is_config = || text.windows(12).any(|window| window == b"\"class_name\"");
+    let has = |word: &[u8]| text.windows(word.len()).any(|window| window == word);
+    let is_config = || has(b"\"class_name\"") && !has(b"\"graph-model\"");
     archive::is_zip(bytes) || hdf5::is_hdf5(bytes) || (text.starts_with(b"{") && is_config())
 }
 
