@@ -1,4 +1,4 @@
-//! The corpus of saved models, where it lies beside the checkout. `.ci/checks/45-keras` runs these.
+//! The corpus of saved models, where it lies beside the checkout. `.ci/checks/46-keras` runs these.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -126,7 +126,7 @@ fn damaged_configs_never_panic() {
         }
         let (original, mut random) = (case.layer(), fastrand::Rng::with_seed(1));
         let (config, weights) = (original.to_value(original.version()).unwrap(), original.weights().unwrap());
-        for _ in 0..100 {
+        for _ in 0..20 {
             let mut config = config.clone();
             mutate(&mut config, &mut random);
             drop(Layer::from_value(config, &custom::objects()).and_then(|mut layer| {

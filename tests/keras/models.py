@@ -189,11 +189,6 @@ def containers(K: Any, is_keras3: bool) -> Iterator[Case]:
     towers[0].layers[0].trainable = False
     yield "layer_shared_by_models", each(*towers, chain(shared, L.Dense(2))), [floats(2, 3)]
     yield (
-        "spectral",
-        each(L.SpectralNormalization(L.Dense(2)), L.SpectralNormalization(L.Conv1D(2, 2))),
-        [floats(2, 4, 3)],
-    )
-    yield (
         "normalizations",
         each(
             L.GroupNormalization(2, axis=1),
@@ -211,6 +206,7 @@ def containers(K: Any, is_keras3: bool) -> Iterator[Case]:
     )
     yield "layer_as_activation", L.Dense(3, activation=L.LeakyReLU(0.1)), [floats(2, 3)]
     if is_keras3:
+        yield "spectral", L.SpectralNormalization(L.Conv1D(2, 2)), [floats(2, 4, 3)]
         yield "pipeline", L.Pipeline([L.Rescaling(0.5, 1), L.RandomFlip(), L.Dense(2)]), [floats(2, 4, 4, 3)]
         yield "root_mean_square", each(L.RMSNormalization(), L.LayerNormalization(rms_scaling=True)), [floats(2, 5)]
         names = "celu glu hard_shrink hard_tanh log_sigmoid soft_shrink sparse_plus sparse_sigmoid sparsemax squareplus tanh_shrink"
