@@ -77,8 +77,8 @@ def build(K: Any, function: Callable[..., Any], inputs: list[np.ndarray]) -> Any
         K.Input(array.shape[1:], dtype="string" if array.dtype == object else array.dtype.name) for array in inputs
     ]
     model = K.Model(symbols if len(symbols) > 1 else symbols[0], tf.nest.flatten(function(*symbols)))
-    for weight in model.weights:
-        if "float" in str(getattr(weight, "dtype", "")):
+    for layer in model.layers:
+        for weight in [] if hasattr(layer, "adapt") else layer.weights:
             weight.assign(random.uniform(0.1 if "variance" in weight.name else -0.7, 0.7, tuple(weight.shape)))
     return model
 
@@ -92,9 +92,9 @@ def check(built: Path, version: int, model: Any, inputs: list[np.ndarray], folde
         try:
             model.save(path)
             expect_equal(predict(KERAS[version].models.load_model(path), inputs), expected)
-        except Exception:  # noqa: BLE001
+        except Exception as error:  # noqa: BLE001
             path.unlink(missing_ok=True)
-            return "not kept by Keras"
+            return f"not kept by Keras: {' '.join(str(error).split())[:100]}"
         expect_equal(run_serin(built, path, inputs), expected)
         return "same"
 
@@ -111,7 +111,10 @@ def check(built: Path, version: int, model: Any, inputs: list[np.ndarray], folde
                 each.trainable_weights + each.non_trainable_weights for each in (twin.get_layer(layer.name), layer)
             ]
             for copy, weight in zip(*lists, strict=False):
-                copy.assign(weight.numpy())
+                if hasattr(copy, "assign") and hasattr(weight, "numpy") and "idf" not in weight.name:
+                    copy.assign(weight.numpy())
+            if isinstance(layer, KERAS[version].layers.Normalization):
+                twin.get_layer(layer.name).finalize_state()
         expect_equal(predict(twin, inputs), expected)
         return "loaded by Keras"
 
@@ -130,7 +133,7 @@ def main() -> int:
     built, pattern = Path(sys.argv[1]).resolve(), "".join(sys.argv[2:3])
     warnings.simplefilter("ignore")
     outcomes: Counter[str] = Counter()
-    for version, K in KERAS.items():
+    for version, K in reversed(KERAS.items()):
         for name, function, inputs in (case for family in FAMILIES for case in family(K, version == 3)):
             if not re.search(pattern, f"{version} {name}"):
                 continue

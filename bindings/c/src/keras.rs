@@ -112,8 +112,8 @@ pub unsafe extern "C" fn serin_keras_layer_create_from_file(
     custom_objects: Option<&SerinResolver>,
     out: Option<&mut *mut SerinKerasLayer>,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a string or NULL.
     deserialize(custom_objects, out, &|objects| {
+        // SAFETY: the caller passes a string or NULL.
         Ok(Layer::from_file(unsafe { arguments::path(path, "path") }?, objects)?)
     })
 }

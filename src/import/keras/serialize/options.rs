@@ -113,6 +113,7 @@ impl Writer {
             }
             "kernel_initializer" | "kernel_regularizer" | "kernel_constraint" if is_depthwise => None,
             "fill_mode" | "fill_value" if class == "Resizing" => None,
+            "interpolation" if value == "gaussian" || value == "mitchellcubic" => return Err(refusal()),
             "value_range" if class == "RandomContrast" => None,
             "axis" if class.ends_with("BatchNormalization") => match items(value) {
                 [axis] => Some(axis.clone()),
