@@ -1,13 +1,11 @@
 //! Choices made when an interpreter is created.
 
-use std::num::NonZero;
-
 use super::{Interpreter, Resolver};
 use crate::error::{Result, ensure};
 use crate::graph::Setup;
 use crate::kernels::Isa;
 use crate::model::Model;
-use crate::threads::Pool;
+use crate::threads::{Pool, fast_cores};
 
 const MAX_THREADS: usize = 256;
 
@@ -35,7 +33,7 @@ impl InterpreterOptions {
         Self::default()
     }
 
-    /// How many threads an invoke uses, the caller's among them: at most 256, or zero for one on each core.
+    /// How many threads an invoke uses, the caller's among them: at most 256, or zero for one on each fast core.
     pub fn threads(&mut self, threads: usize) -> &mut Self {
         self.threads = threads;
         self
@@ -84,7 +82,7 @@ impl InterpreterOptions {
     /// The instruction set and the threads that these options ask for.
     pub(crate) fn resources(&self) -> Result<(Isa, Pool)> {
         let threads = match self.threads {
-            0 => std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS),
+            0 => fast_cores().min(MAX_THREADS),
             threads => threads,
         };
         ensure!(threads <= MAX_THREADS, LimitExceeded, "{threads} threads are past the limit of {MAX_THREADS}");

@@ -1,22 +1,18 @@
 //! The worker pool, safe ways to share an output between its tasks, and work in the background.
 
 mod cancel;
+mod cores;
 mod denormals;
 mod disjoint;
 mod pool;
 mod task;
 
 pub use cancel::CancelToken;
+pub(crate) use cores::fast_cores;
 pub(crate) use denormals::FlushDenormals;
 pub(crate) use disjoint::Disjoint;
 pub(crate) use pool::Pool;
 pub use task::Task;
-
-/// The thread count for an app that states none.
-pub(crate) fn default_count() -> usize {
-    const MOST: usize = 4;
-    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST))
-}
 
 /// Part `index` of `total` cut into `parts`.
 pub(crate) fn part(total: usize, parts: usize, index: usize) -> std::ops::Range<usize> {

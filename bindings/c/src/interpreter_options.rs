@@ -32,7 +32,7 @@ pub extern "C" fn serin_interpreter_options_create(out: Option<&mut *mut SerinIn
     guard(|| create(out, || Ok(SerinInterpreterOptions::default())))
 }
 
-/// How many threads an invoke uses, the caller's among them: at most 256, or zero for one on each core.
+/// How many threads an invoke uses, the caller's among them: at most 256, or zero for one on each fast core.
 #[unsafe(no_mangle)]
 pub extern "C" fn serin_interpreter_options_set_threads(
     options: Option<&mut SerinInterpreterOptions>,

@@ -50,7 +50,7 @@ impl ModelArgs {
 
 #[derive(Args)]
 pub struct InterpreterArgs {
-    /// How many threads to use; 0 for one on each core.
+    /// How many threads to use; 0 for one on each fast core.
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub threads: usize,
     /// Run this signature, and not the primary graph.

@@ -118,6 +118,10 @@ impl Operator for Conv {
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let mut spec = self.own_spec(cx)?;
+        if spec.output.shape.elements() == 0 {
+            // The other sizes are then bounded by no data, and must not size a kernel's tables.
+            return Ok(Prepared::new(spec.output.shape, |_| Ok(())));
+        }
         let Geometry { rows, columns, in_channels, out_channels, groups, .. } = spec.geometry;
         ensure!(
             !self.is_depthwise || cx.optional_input(inputs::RESIDUAL).is_none(),
