@@ -50,8 +50,11 @@ impl<S: Simd> Best<S> {
 impl Search {
     /// `dtype` is that of a [`Sample`], and `count` from one to [`LONGEST`].
     pub fn run(self, isa: Isa, dtype: DType, from: &[u8], to: &mut [i32]) {
+        let is_short = self.inner == 1 && self.count <= 48 && to.len() >= 4;
+        // Smaller squares are cheaper to transpose.
+        let isa = if is_short { isa.narrowed_to(1) } else { isa };
         with_sample!(dtype, |T| dispatch!(isa, |s| match self.inner {
-            1 if self.count <= 48 && to.len() >= 4 => self.short_rows::<_, T>(s, cast(from), to),
+            _ if is_short => self.short_rows::<_, T>(s, cast(from), to),
             1 => self.long_rows::<_, T>(s, cast(from), to),
             _ => self.columns::<_, T>(s, cast(from), to),
         }))

@@ -1,6 +1,7 @@
 //! Functions of two numbers: their definitions, and their kernels on equal slices.
 
-use super::lanes::{inlined, zip};
+use super::lanes::inlined;
+use super::rows::{Rows, zip_rows};
 use super::simd::{Simd, dispatch};
 use super::{Clamp, Isa};
 use crate::error::{Result, ensure};
@@ -80,8 +81,8 @@ impl BinaryFunction {
     }
 
     pub fn apply(self, isa: Isa, clamp: Clamp, a: &[f32], b: &[f32], to: &mut [f32]) {
-        if dispatch!(isa, |s| self.vectorized(s, clamp, a, b, to)) {
-            return;
+        if self.is_vectorized() {
+            return self.apply_to_rows(isa, clamp, [a, b].map(Rows::single), to.len(), to);
         }
         for ((to, &a), &b) in to.iter_mut().zip(a).zip(b) {
             *to = clamp.apply(match self {
@@ -93,13 +94,24 @@ impl BinaryFunction {
         }
     }
 
-    /// Returns whether there is a vector kernel for this function.
+    pub fn is_vectorized(self) -> bool {
+        use BinaryFunction::*;
+        matches!(self, Add | Sub | Mul | Div | Max | Min | SquaredDifference | Prelu | FloorDiv | DivNoNan)
+    }
+
+    /// For a function that [`Self::is_vectorized`]. `to` is whole rows of `len` elements.
+    pub fn apply_to_rows(self, isa: Isa, clamp: Clamp, operands: [Rows<'_>; 2], len: usize, to: &mut [f32]) {
+        if !to.is_empty() {
+            dispatch!(isa, |s| self.vectorized(s, clamp, operands, len, to))
+        }
+    }
+
     #[inline(always)]
-    fn vectorized<S: Simd>(self, s: S, clamp: Clamp, a: &[f32], b: &[f32], to: &mut [f32]) -> bool {
+    fn vectorized<S: Simd>(self, s: S, clamp: Clamp, operands: [Rows<'_>; 2], len: usize, to: &mut [f32]) {
         let (zero, min, max) = (s.splat(0.0), s.splat(clamp.min), s.splat(clamp.max));
         macro_rules! each {
             (|$a:ident, $b:ident| $result:expr) => {
-                zip(s, a, b, to, inlined!(|$a, $b| s.clamp($result, min, max)))
+                zip_rows(s, operands, len, to, inlined!(|$a, $b| s.clamp($result, min, max)))
             };
         }
         match self {
@@ -113,9 +125,30 @@ impl BinaryFunction {
             Self::Prelu => each!(|a, b| s.select(s.lt(a, zero), s.mul(a, b), a)),
             Self::FloorDiv => each!(|a, b| s.floor(s.div(a, b))),
             Self::DivNoNan => each!(|a, b| s.select(s.eq(b, zero), zero, s.div(a, b))),
-            _ => return false,
+            _ => unreachable!("the function has no vector kernel"),
         }
-        true
+    }
+
+    /// Returns whether the function has a kernel of its own for int32, whose results wrap.
+    pub fn apply_to_int32(self, isa: Isa, a: &[i32], b: &[i32], to: &mut [i32]) -> bool {
+        macro_rules! each {
+            ($function:expr) => {
+                for ((to, &a), &b) in to.iter_mut().zip(a).zip(b) {
+                    *to = $function(a, b);
+                }
+            };
+        }
+        dispatch!(isa, |_s| {
+            match self {
+                Self::Add => each!(i32::wrapping_add),
+                Self::Sub => each!(i32::wrapping_sub),
+                Self::Mul => each!(i32::wrapping_mul),
+                Self::Max => each!(i32::max),
+                Self::Min => each!(i32::min),
+                _ => return false,
+            }
+            true
+        })
     }
 
     /// The function on integers of `bits` bits, which wraps once the caller narrows its results.

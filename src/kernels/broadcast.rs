@@ -13,8 +13,8 @@ use crate::tensor::{Shape, cast, cast_mut};
 /// The most elements in a block.
 pub(crate) const BLOCK: usize = 1024;
 
-/// Repeated values are written this many at a time, past the end of their run.
-const BURST: usize = 16;
+/// Repeated values are written in bursts of up to this many, past the end of their run.
+const BURST: usize = 32;
 
 /// A run of result axes along which an operand is either present or repeated.
 #[derive(Clone, Copy, Debug)]
@@ -114,11 +114,12 @@ impl Spread {
             _ => {
                 staging.pattern = None;
                 match size {
-                    1 => dispatch!(isa, |_s| self.gather::<u8>(from, start, len, staging.buffer)),
-                    2 => self.gather::<u16>(from, start, len, staging.buffer),
-                    4 => dispatch!(isa, |_s| self.gather::<u32>(from, start, len, staging.buffer)),
-                    8 => self.gather::<[u32; 2]>(from, start, len, staging.buffer),
-                    _ => self.gather::<[u32; 4]>(from, start, len, staging.buffer),
+                    1 => dispatch!(isa, |_s| self.gather::<u8, 32>(from, start, len, staging.buffer)),
+                    2 => self.gather::<u16, 16>(from, start, len, staging.buffer),
+                    4 if inner.size <= 4 => self.gather::<u32, 4>(from, start, len, staging.buffer),
+                    4 => dispatch!(isa, |_s| self.gather::<u32, 32>(from, start, len, staging.buffer)),
+                    8 => self.gather::<[u32; 2], 4>(from, start, len, staging.buffer),
+                    _ => self.gather::<[u32; 4], 1>(from, start, len, staging.buffer),
                 }
                 return &staging.buffer[..len * size];
             }
@@ -129,29 +130,28 @@ impl Spread {
         &staging.buffer[skipped * size..][..len * size]
     }
 
+    /// `N` elements are a burst.
     #[inline(always)]
-    fn gather<T: Pod>(&self, from: &[u8], start: usize, len: usize, to: &mut [u8]) {
+    fn gather<T: Pod, const N: usize>(&self, from: &[u8], start: usize, len: usize, to: &mut [u8]) {
         let (from, to): (&[T], &mut [T]) = (cast(from), cast_mut(to));
         let (inner, runs) = (self.axes[0], self.axes.get(1).copied().unwrap_or(Axis { size: 1, stride: 0 }));
         let (mut run, mut phase, mut done) = (start / inner.size, start % inner.size, 0);
         while done < len {
             let mut first = offset(&self.axes[1..], run);
-            for _ in run % runs.size..runs.size {
-                let count = (inner.size - phase).min(len - done);
+            let last_run = run - run % runs.size + runs.size;
+            while run < last_run && done < len {
+                let end = len.min(done + inner.size - phase);
                 if inner.stride == 0 {
-                    let (burst, mut at) = ([from[first]; BURST], done);
-                    while at < done + count {
-                        to[at..][..BURST].copy_from_slice(&burst);
-                        // Keeps the compiler from unrolling a loop that seldom runs more than a few times.
-                        at = std::hint::black_box(at + BURST);
+                    let burst = [from[first]; N];
+                    to[done..][..N].copy_from_slice(&burst);
+                    while done + N < end {
+                        done += N;
+                        to[done..][..N].copy_from_slice(&burst);
                     }
                 } else {
-                    to[done..][..count].copy_from_slice(&from[first + phase..][..count]);
+                    to[done..end].copy_from_slice(&from[first + phase..][..end - done]);
                 }
-                (run, phase, done, first) = (run + 1, 0, done + count, first + runs.stride);
-                if done == len {
-                    break;
-                }
+                (run, phase, done, first) = (run + 1, 0, end, first + runs.stride);
             }
         }
     }

@@ -111,6 +111,12 @@ impl Isa {
     }
 
     #[inline]
+    /// This level, or a lower one whose vectors are narrower and still have `lanes` lanes: for short rows.
+    pub fn narrowed_to(self, lanes: usize) -> Self {
+        let is_narrower = |isa: &&Self| isa.0 > Level::Baseline && (lanes..self.lanes()).contains(&isa.lanes());
+        Self::supported().iter().find(is_narrower).copied().unwrap_or(self)
+    }
+
     pub fn level(self) -> Level {
         self.0
     }

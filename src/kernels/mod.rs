@@ -18,6 +18,7 @@ pub(crate) mod fft;
 pub(crate) mod gemm;
 #[cfg(feature = "pipeline")]
 pub(crate) mod image;
+pub(crate) mod interleave;
 mod isa;
 pub(crate) mod lanes;
 pub(crate) mod normalize;
@@ -27,6 +28,7 @@ pub(crate) mod random;
 pub(crate) mod recurrent;
 pub(crate) mod reduce;
 pub(crate) mod resize;
+pub(crate) mod rows;
 pub(crate) mod sentencepiece;
 pub(crate) mod simd;
 pub(crate) mod softmax;

@@ -2,12 +2,10 @@
 
 use std::marker::PhantomData;
 
-use bytemuck::Pod;
-
 use super::lanes::{Sample, with_sample};
 use super::simd::{MAX_LANES, Simd, dispatch};
 use super::{Clamp, Isa, Slide};
-use crate::tensor::{DType, cast, cast_mut};
+use crate::tensor::{DType, Element, cast, cast_mut};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum PoolFunction {
@@ -133,7 +131,7 @@ struct Run<T> {
     channels: usize,
 }
 
-impl<T> Run<T> {
+impl<T: Element> Run<T> {
     /// # Safety
     /// Each tap must have `channels` readable elements, and each pixel as many writable ones; if `WHOLE`, rounded up
     /// to a vector.
@@ -147,7 +145,7 @@ impl<T> Run<T> {
         count: usize,
         pixels: usize,
     ) {
-        let share = 1.0 / count.max(1) as f32;
+        let share = share(T::DTYPE, count);
         for pixel in 0..pixels {
             let mut channel = 0;
             while channel < self.channels {
@@ -171,7 +169,7 @@ impl<T> Run<T> {
 
 /// How the taps of a window are combined.
 trait Window<S: Simd>: Copy {
-    type T: Pod;
+    type T: Element;
     type Pooled: Copy;
     /// The elements in a vector.
     const STEP: usize = S::LANES;
@@ -184,7 +182,7 @@ trait Window<S: Simd>: Copy {
     /// `count` is at most `STEP`, and that many elements are readable.
     unsafe fn take(self, s: S, pooled: Self::Pooled, from: *const Self::T, count: usize) -> Self::Pooled;
 
-    /// `share` is one over the number of taps.
+    /// `share` is the [`share`] of each tap.
     ///
     /// # Safety
     /// `count` is at most `STEP`, and that many elements are writable.
@@ -217,8 +215,13 @@ impl<S: Simd, T: Sample> Window<S> for Max<T> {
     }
 }
 
-/// Makes the mean of integers round half away from zero, as LiteRT's does.
-pub(crate) const TIE_BREAKER: f32 = 1.0 + 2.0 * f32::EPSILON;
+/// What turns a sum into a mean. For integers it is a little more wherever ties can arise, so that they round away
+/// from zero, as in LiteRT.
+#[inline(always)]
+pub(crate) fn share(dtype: DType, count: usize) -> f32 {
+    let has_ties = dtype != DType::F32 && count.is_multiple_of(2);
+    (if has_ties { 1.0 + 2.0 * f32::EPSILON } else { 1.0 }) / count.max(1) as f32
+}
 
 #[derive(Clone, Copy)]
 struct Mean<T, const OF_SQUARES: bool>(Clamp, PhantomData<T>);
@@ -242,7 +245,7 @@ impl<S: Simd, T: Sample, const OF_SQUARES: bool> Window<S> for Mean<T, OF_SQUARE
 
     #[inline(always)]
     unsafe fn finish(self, s: S, sum: S::F, share: f32, to: *mut T, count: usize) {
-        let mean = s.mul(sum, s.splat(if T::DTYPE == DType::F32 { share } else { share * TIE_BREAKER }));
+        let mean = s.mul(sum, s.splat(share));
         let result = s.clamp(if OF_SQUARES { s.sqrt(mean) } else { mean }, s.splat(self.0.min), s.splat(self.0.max));
         // SAFETY: the same contract.
         unsafe { T::write_float(s, to, count, result) }

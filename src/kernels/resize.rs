@@ -81,6 +81,7 @@ impl Resampling {
     /// Computes whole output rows from `first` on. The element type is that of a [`Sample`]; integers come out the
     /// same on every CPU.
     pub fn bilinear(&self, isa: Isa, from: &[u8], first: usize, to: &mut [u8], scratch: &mut [f32]) {
+        let isa = isa.narrowed_to(self.input[2]);
         with_sample!(self.dtype, |T| dispatch!(isa, |s| self.blend_rows::<_, T>(
             s,
             cast(from),

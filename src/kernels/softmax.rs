@@ -2,7 +2,8 @@
 
 use super::Isa;
 use super::arg_extreme::transposed;
-use super::lanes::{for_vectors, inlined, map, update};
+use super::interleave::{Interleaved, WAYS, map_interleaved};
+use super::lanes::{inlined, map, update};
 use super::reduce::{Extreme, fold_mapped};
 use super::simd::{Simd, dispatch};
 use super::vector_math::{exp_bounded, log};
@@ -21,19 +22,22 @@ pub(crate) fn softmax(isa: Isa, beta: f32, logarithm: bool, len: usize, from: &[
 
 /// Sets `to` to `exp((from - max) * beta)`, and returns their sum.
 #[inline(always)]
-pub(crate) fn exponentiate<S: Simd>(s: S, from: &[f32], max: f32, beta: f32, to: &mut [f32]) -> f32 {
-    let (from, mut sum) = (&from[..to.len()], s.splat(0.0));
-    for_vectors::<S>(
-        to.len(),
-        // SAFETY: both slices hold `at + count` elements.
-        inlined!(|at, count| unsafe {
-            let power = exp_bounded(s, s.mul(s.sub(s.read(from.as_ptr().add(at), count), s.splat(max)), s.splat(beta)));
-            s.write(to.as_mut_ptr().add(at), count, power);
-            sum =
-                s.add(sum, if count == S::LANES { power } else { s.select(s.first_lanes(count), power, s.splat(0.0)) });
-        }),
-    );
-    s.sum_lanes(sum)
+fn exponentiate<S: Simd>(s: S, from: &[f32], max: f32, beta: f32, to: &mut [f32]) -> f32 {
+    let (zero, max, beta) = (s.splat(0.0), s.splat(max), s.splat(beta));
+    let (mut sum, mut rest) = (zero, zero);
+    let exponent = inlined!(|x| s.mul(s.sub(x, max), beta));
+    let several = inlined!(|[a, b, c, d]: [S::F; WAYS]| {
+        let [a, b, c, d] = exp_bounded(Interleaved(s), [exponent(a), exponent(b), exponent(c), exponent(d)]);
+        sum = s.add(sum, s.add(s.add(a, b), s.add(c, d)));
+        [a, b, c, d]
+    });
+    let one = inlined!(|x, count| {
+        let power = exp_bounded(s, exponent(x));
+        rest = s.add(rest, if count == S::LANES { power } else { s.select(s.first_lanes(count), power, zero) });
+        power
+    });
+    map_interleaved(s, from, to, several, one);
+    s.sum_lanes(s.add(sum, rest))
 }
 
 #[inline(always)]

@@ -2,6 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
+use super::interleave::{Interleaved, map_interleaved};
 use super::lanes::{inlined, map};
 use super::simd::{Simd, dispatch};
 use super::{Clamp, Isa, vector_math};
@@ -179,6 +180,17 @@ impl UnaryFunction {
                 map(s, from, to, inlined!(|$x| $result))
             };
         }
+        macro_rules! interleaved {
+            ($function:ident) => {
+                map_interleaved(
+                    s,
+                    from,
+                    to,
+                    inlined!(|x| vector_math::$function(Interleaved(s), x)),
+                    inlined!(|x, _| vector_math::$function(s, x)),
+                )
+            };
+        }
         let (zero, one) = (s.splat(0.0), s.splat(1.0));
         match self {
             Self::Clamp(Clamp { min, max }) => each!(|x| s.clamp(x, s.splat(min), s.splat(max))),
@@ -193,12 +205,12 @@ impl UnaryFunction {
                     s.select(s.lt(x, zero), s.mul(curve, below), s.mul(x, above))
                 })
             }
-            Self::Gelu => each!(|x| vector_math::gelu(s, x)),
-            Self::GeluTanh => each!(|x| vector_math::gelu_tanh(s, x)),
+            Self::Gelu => interleaved!(gelu),
+            Self::GeluTanh => interleaved!(gelu_tanh),
             Self::HardSwish => each!(|x| vector_math::hard_swish(s, x)),
             Self::HardSigmoid(slope) => each!(|x| vector_math::hard_sigmoid(s, x, slope)),
-            Self::Sigmoid => each!(|x| vector_math::sigmoid(s, x)),
-            Self::Swish => each!(|x| vector_math::swish(s, x)),
+            Self::Sigmoid => interleaved!(sigmoid),
+            Self::Swish => interleaved!(swish),
             // With n = eˣ(eˣ + 2), tanh(ln(1 + eˣ)) is n / (n + 2).
             Self::Mish => each!(|x| {
                 let (power, two) = (vector_math::exp_bounded(s, s.min(s.splat(20.0), x)), s.splat(2.0));
@@ -212,9 +224,9 @@ impl UnaryFunction {
                 s.add(s.max(zero, x), s.add(vector_math::log(s, sum), rounded_away))
             }),
             Self::Softsign => each!(|x| s.div(x, s.add(one, s.abs(x)))),
-            Self::Tanh => each!(|x| vector_math::tanh(s, x)),
-            Self::Exp => each!(|x| vector_math::exp(s, x)),
-            Self::Log => each!(|x| vector_math::log(s, x)),
+            Self::Tanh => interleaved!(tanh),
+            Self::Exp => interleaved!(exp),
+            Self::Log => interleaved!(log),
             Self::Sqrt => each!(|x| s.sqrt(x)),
             Self::Rsqrt => each!(|x| s.div(one, s.sqrt(x))),
             Self::Reciprocal => each!(|x| s.div(one, x)),

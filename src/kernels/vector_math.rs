@@ -5,7 +5,7 @@
 
 use std::f32::consts::{FRAC_1_PI, LN_2, LOG2_E};
 
-use super::simd::Simd;
+use super::interleave::Arithmetic;
 
 /// Adding this to a small float leaves its nearest whole number, plus the exponent's bias, in the low bits.
 const EXPONENT_ROUNDER: f32 = 12_582_912.0 + 127.0;
@@ -20,7 +20,7 @@ const EXP_SERIES: [f32; 5] = [0.008_290_229, 0.041_898_39, 0.166_676_4, 0.499_99
 pub(crate) const LARGEST_ANGLE: f32 = 8192.0;
 
 #[inline(always)]
-fn polynomial<S: Simd, const N: usize>(s: S, x: S::F, coefficients: [f32; N]) -> S::F {
+fn polynomial<S: Arithmetic, const N: usize>(s: S, x: S::F, coefficients: [f32; N]) -> S::F {
     let mut sum = s.splat(coefficients[0]);
     for &coefficient in &coefficients[1..] {
         sum = s.mul_add(sum, x, s.splat(coefficient));
@@ -30,7 +30,7 @@ fn polynomial<S: Simd, const N: usize>(s: S, x: S::F, coefficients: [f32; N]) ->
 
 /// `x - n * (the sum of the parts)`, with more precision than one float gives the sum.
 #[inline(always)]
-fn subtract_multiple<S: Simd, const N: usize>(s: S, mut x: S::F, n: S::F, parts: [f32; N]) -> S::F {
+fn subtract_multiple<S: Arithmetic, const N: usize>(s: S, mut x: S::F, n: S::F, parts: [f32; N]) -> S::F {
     for part in parts {
         x = s.mul_add(n, s.splat(-part), x);
     }
@@ -38,13 +38,13 @@ fn subtract_multiple<S: Simd, const N: usize>(s: S, mut x: S::F, n: S::F, parts:
 }
 
 #[inline(always)]
-fn sign_bit<S: Simd>(s: S, x: S::F) -> S::I {
+fn sign_bit<S: Arithmetic>(s: S, x: S::F) -> S::I {
     s.and(s.to_bits(x), s.splat_int(i32::MIN))
 }
 
 /// `(2ⁿ, r)` such that eˣ = 2ⁿ·eʳ, for x up to 88.
 #[inline(always)]
-fn split_exp<S: Simd>(s: S, x: S::F) -> (S::F, S::F) {
+fn split_exp<S: Arithmetic>(s: S, x: S::F) -> (S::F, S::F) {
     let x = s.max(s.splat(EXP_VANISHES), x);
     let rounded = s.mul_add(x, s.splat(LOG2_E), s.splat(EXPONENT_ROUNDER));
     let n = s.sub(rounded, s.splat(EXPONENT_ROUNDER));
@@ -53,21 +53,21 @@ fn split_exp<S: Simd>(s: S, x: S::F) -> (S::F, S::F) {
 
 /// eˣ for x up to 88, cheaper than [`exp`]. Results too small to be normal floats may be zero.
 #[inline(always)]
-pub(crate) fn exp_bounded<S: Simd>(s: S, x: S::F) -> S::F {
+pub(crate) fn exp_bounded<S: Arithmetic>(s: S, x: S::F) -> S::F {
     let (power, r) = split_exp(s, x);
     s.mul_add(s.mul(power, r), polynomial(s, r, EXP_SERIES), power)
 }
 
 /// eˣ - 1 for x up to 88.
 #[inline(always)]
-pub(crate) fn expm1_bounded<S: Simd>(s: S, x: S::F) -> S::F {
+pub(crate) fn expm1_bounded<S: Arithmetic>(s: S, x: S::F) -> S::F {
     let (power, r) = split_exp(s, x);
     let series = polynomial(s, r, [0.001_388_251, 0.008_366_58, 0.041_667_2, 0.166_665_43, 0.499_999_97]);
     s.mul_add(power, s.mul_add(s.mul(r, r), series, r), s.sub(power, s.splat(1.0)))
 }
 
 #[inline(always)]
-pub(crate) fn exp<S: Simd>(s: S, x: S::F) -> S::F {
+pub(crate) fn exp<S: Arithmetic>(s: S, x: S::F) -> S::F {
     let x = s.clamp(x, s.splat(-104.0), s.splat(89.0));
     let rounded = s.mul_add(x, s.splat(LOG2_E), s.splat(EXPONENT_ROUNDER + 127.0));
     let r = subtract_multiple(s, x, s.sub(rounded, s.splat(EXPONENT_ROUNDER + 127.0)), LN_2_PARTS);
@@ -80,7 +80,7 @@ pub(crate) fn exp<S: Simd>(s: S, x: S::F) -> S::F {
 
 /// The natural logarithm.
 #[inline(always)]
-pub(crate) fn log<S: Simd>(s: S, x: S::F) -> S::F {
+pub(crate) fn log<S: Arithmetic>(s: S, x: S::F) -> S::F {
     const SERIES: [f32; 8] = [
         0.140_263_5,
         -0.153_885_4,
@@ -104,18 +104,18 @@ pub(crate) fn log<S: Simd>(s: S, x: S::F) -> S::F {
 }
 
 #[inline(always)]
-pub(crate) fn sigmoid<S: Simd>(s: S, x: S::F) -> S::F {
+pub(crate) fn sigmoid<S: Arithmetic>(s: S, x: S::F) -> S::F {
     let (small, one) = (exp_bounded(s, s.neg(s.abs(x))), s.splat(1.0));
     s.div(s.select(s.lt(x, s.splat(0.0)), small, one), s.add(small, one))
 }
 
 #[inline(always)]
-pub(crate) fn swish<S: Simd>(s: S, x: S::F) -> S::F {
+pub(crate) fn swish<S: Arithmetic>(s: S, x: S::F) -> S::F {
     s.mul(x, sigmoid(s, x))
 }
 
 #[inline(always)]
-pub(crate) fn tanh<S: Simd>(s: S, x: S::F) -> S::F {
+pub(crate) fn tanh<S: Arithmetic>(s: S, x: S::F) -> S::F {
     let less_one = expm1_bounded(s, s.mul(s.abs(x), s.splat(-2.0)));
     let magnitude = s.abs(s.div(less_one, s.add(less_one, s.splat(2.0))));
     s.with_bits(s.or(s.to_bits(magnitude), sign_bit(s, x)))
@@ -123,7 +123,7 @@ pub(crate) fn tanh<S: Simd>(s: S, x: S::F) -> S::F {
 
 /// x·Φ(x), where Φ is the normal distribution. Below -1 the error is bounded in absolute terms.
 #[inline(always)]
-pub(crate) fn gelu<S: Simd>(s: S, x: S::F) -> S::F {
+pub(crate) fn gelu<S: Arithmetic>(s: S, x: S::F) -> S::F {
     /// log₂ Φ(-a).
     const LOG_TAIL: [f32; 9] = [
         -1.019_735_6e-6,
@@ -149,7 +149,7 @@ pub(crate) fn gelu<S: Simd>(s: S, x: S::F) -> S::F {
 
 /// The form of GELU that is defined through tanh. Below -1 the error is bounded in absolute terms.
 #[inline(always)]
-pub(crate) fn gelu_tanh<S: Simd>(s: S, x: S::F) -> S::F {
+pub(crate) fn gelu_tanh<S: Arithmetic>(s: S, x: S::F) -> S::F {
     // (1 + tanh y) / 2 is the sigmoid of 2y.
     const TWICE_ROOT_2_OVER_PI: f32 = 1.595_769_2;
     let slope = polynomial(s, s.mul(x, x), [0.044_715 * TWICE_ROOT_2_OVER_PI, TWICE_ROOT_2_OVER_PI]);
@@ -157,18 +157,18 @@ pub(crate) fn gelu_tanh<S: Simd>(s: S, x: S::F) -> S::F {
 }
 
 #[inline(always)]
-pub(crate) fn hard_sigmoid<S: Simd>(s: S, x: S::F, slope: f32) -> S::F {
+pub(crate) fn hard_sigmoid<S: Arithmetic>(s: S, x: S::F, slope: f32) -> S::F {
     s.clamp(s.mul_add(x, s.splat(slope), s.splat(0.5)), s.splat(0.0), s.splat(1.0))
 }
 
 #[inline(always)]
-pub(crate) fn hard_swish<S: Simd>(s: S, x: S::F) -> S::F {
+pub(crate) fn hard_swish<S: Arithmetic>(s: S, x: S::F) -> S::F {
     s.mul(x, hard_sigmoid(s, x, 1.0 / 6.0))
 }
 
 /// The sine of `x - half_turns * π`, which is within π/2 of zero, negated where `flip` is odd.
 #[inline(always)]
-fn reduced_sin<S: Simd>(s: S, x: S::F, half_turns: S::F, flip: S::I) -> S::F {
+fn reduced_sin<S: Arithmetic>(s: S, x: S::F, half_turns: S::F, flip: S::I) -> S::F {
     const PI_PARTS: [f32; 3] = [3.140_625, 9.675_026e-4, 1.509_958e-7];
     let r = subtract_multiple(s, x, half_turns, PI_PARTS);
     let square = s.mul(r, r);
@@ -178,14 +178,14 @@ fn reduced_sin<S: Simd>(s: S, x: S::F, half_turns: S::F, flip: S::I) -> S::F {
 
 /// For magnitudes up to [`LARGEST_ANGLE`]. Near the roots the error is bounded in absolute terms.
 #[inline(always)]
-pub(crate) fn sin<S: Simd>(s: S, x: S::F) -> S::F {
+pub(crate) fn sin<S: Arithmetic>(s: S, x: S::F) -> S::F {
     let n = s.to_int(s.mul(x, s.splat(FRAC_1_PI)));
     reduced_sin(s, x, s.to_float(n), n)
 }
 
 /// As [`sin`].
 #[inline(always)]
-pub(crate) fn cos<S: Simd>(s: S, x: S::F) -> S::F {
+pub(crate) fn cos<S: Arithmetic>(s: S, x: S::F) -> S::F {
     let n = s.to_int(s.mul_add(x, s.splat(FRAC_1_PI), s.splat(0.5)));
     reduced_sin(s, x, s.sub(s.to_float(n), s.splat(0.5)), n)
 }

@@ -1,6 +1,6 @@
 //! Applies a function to the elements of two tensors, which are broadcast together, and sums many tensors.
 
-use super::elementwise::{Elementwise, buffers};
+use super::elementwise::{Elementwise, GRAIN, buffers};
 use super::real::{input_encoding, is_real, output_encoding};
 use super::unary::{self, UnaryFunction};
 use crate::error::{Result, bail, ensure};
@@ -10,6 +10,7 @@ pub(crate) use crate::kernels::binary::BinaryFunction;
 use crate::kernels::broadcast::BLOCK;
 use crate::kernels::byte_arithmetic::ByteArithmetic;
 use crate::kernels::encoding::Encoding;
+use crate::kernels::rows::RowLayout;
 use crate::kernels::wide::{Wide, is_integer};
 use crate::tensor::{DType, cast, cast_mut};
 
@@ -29,13 +30,25 @@ impl Binary {
         let to = output_encoding(cx.output(0)?, clamp)?;
         let pass = Elementwise::new(cx, 2)?.costing(function.cost());
         if to == Encoding::F32 {
-            return match self.as_unary(cx) {
-                Some(function) => unary::on_reals(cx, function),
-                None => {
-                    Ok(pass
-                        .run(move |from, to, _| function.apply(isa, clamp, cast(from[0]), cast(from[1]), cast_mut(to))))
-                }
+            if let Some(function) = self.as_unary(cx) {
+                return unary::on_reals(cx, function);
+            }
+            let shapes = [&cx.input(0)?.shape, &cx.input(1)?.shape];
+            let shape = shapes[0].broadcast(shapes[1])?;
+            let Some(layout) = RowLayout::new(shapes, &shape).filter(|_| function.is_vectorized()) else {
+                return Ok(
+                    pass.run(move |from, to, _| function.apply(isa, clamp, cast(from[0]), cast(from[1]), cast_mut(to)))
+                );
             };
+            return Ok(Prepared::new(shape, move |io| {
+                let from = [io.input(0), io.input(1)];
+                io.pool().for_rows(io.output(0), GRAIN, GRAIN, &|first, to| {
+                    layout.for_runs(from, first * GRAIN, to, |from, len, to| {
+                        function.apply_to_rows(isa, clamp, from, len, to)
+                    })
+                });
+                Ok(())
+            }));
         }
         if let Some(kernel) = ByteArithmetic::new(function, [a, b, to]) {
             return Ok(pass.run(move |from, to, _| kernel.apply(isa, from[0], from[1], to)));
@@ -71,8 +84,12 @@ impl Binary {
     }
 
     fn on_integers(&self, cx: &Prepare<'_>, dtype: DType) -> Result<Prepared> {
-        let Self { function, clamp } = *self;
-        Ok(Elementwise::new(cx, 2)?.costing(4).with_work(24).try_run(move |from, to, work| {
+        let (&Self { function, clamp }, isa) = (self, cx.isa());
+        let is_int32 = dtype == DType::I32 && clamp == Clamp::NONE;
+        Ok(Elementwise::new(cx, 2)?.costing(2).with_work(24).try_run(move |from, to, work| {
+            if is_int32 && function.apply_to_int32(isa, cast(from[0]), cast(from[1]), cast_mut(to)) {
+                return Ok(());
+            }
             let [a, b, result] = buffers(work);
             let (a, b) = (i64::view(dtype, from[0], a), i64::view(dtype, from[1], b));
             let result = &mut result[..a.len()];

@@ -14,7 +14,7 @@ use crate::tensor::Shape;
 pub(crate) const MAX_OPERANDS: usize = 8;
 
 /// Threads share work in runs of this many elements, so that they share no cache line.
-const GRAIN: usize = 64;
+pub(super) const GRAIN: usize = 64;
 
 /// `kernel(operands, result, work)`, where the operands have as many elements as the result.
 type BlockKernel = dyn Fn(&[&[u8]], &mut [u8], &mut [u8]) -> Result<()> + Send + Sync;

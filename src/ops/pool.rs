@@ -8,7 +8,7 @@ use crate::error::{Result, ensure};
 use crate::graph::{Operator, Prepare, Prepared};
 use crate::kernels::encoding::Encoding;
 pub(crate) use crate::kernels::pool::PoolFunction;
-use crate::kernels::pool::{PoolKernel, TIE_BREAKER};
+use crate::kernels::pool::{PoolKernel, share};
 use crate::kernels::reduce::Fold;
 use crate::kernels::{Clamp, Isa, Slide};
 use crate::tensor::{DType, Shape, cast_mut};
@@ -98,12 +98,8 @@ fn is_global(kernel: &PoolKernel) -> bool {
 
 fn as_reduction(isa: Isa, kernel: &PoolKernel, shape: Shape) -> Result<Prepared> {
     let &PoolKernel { function, dtype, channels, clamp, .. } = kernel;
-    let (to, nudge) = match stored_range(dtype) {
-        Some(bounds) => (Encoding::Affine { dtype, scale: 1.0, zero_point: 0, bounds }, TIE_BREAKER),
-        None => (Encoding::F32, 1.0),
-    };
-    let count = pixels(kernel);
+    let (to, count) = (Encoding::of_plain(dtype).unwrap_or(Encoding::F32), pixels(kernel));
     let (fold, factor) =
-        if function == PoolFunction::Max { (Fold::Max, 1.0) } else { (Fold::Sum, 1.0 / count as f32 * nudge) };
+        if function == PoolFunction::Max { (Fold::Max, 1.0) } else { (Fold::Sum, share(dtype, count)) };
     in_lanes(isa, fold, dtype, &[[shape[0], count, channels]], Finish { offset: 0.0, factor, clamp, to }, shape)
 }

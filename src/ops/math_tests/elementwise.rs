@@ -117,8 +117,8 @@ fn binary_functions_broadcast_in_every_way() {
     let mut rng = Rng::with_seed(4);
     let shapes: [&[usize]; 7] =
         [&[3, 5, 7], &[2, 400, 3], &[3, 1100], &[2, 3, 9, 80], &[4, 0, 2], &[2, 1030, 17], &[1]];
-    for case in 0..140 {
-        let dtype = SAMPLE_TYPES[rng.usize(..4)];
+    for case in 0..200 {
+        let dtype = if case % 3 == 0 { DType::F32 } else { SAMPLE_TYPES[rng.usize(..4)] };
         let [a, b] = [(); 2].map(|()| {
             let full = shapes[case % shapes.len()];
             let own: Vec<usize> = full.iter().map(|&size| if rng.u8(..3) == 0 { 1 } else { size }).collect();

@@ -1,0 +1,108 @@
+//! Runs each step of a formula on several vectors before the next step.
+//!
+//! An elementary function is one long chain of dependent instructions. A core looks too few instructions ahead to
+//! overlap several such chains by itself, and an in-order core does not look ahead at all.
+
+use super::lanes::{for_vectors, inlined};
+use super::simd::Simd;
+
+/// How many vectors go through a formula together.
+pub(crate) const WAYS: usize = 4;
+
+/// Arithmetic on [`WAYS`] vectors at a time.
+#[derive(Clone, Copy)]
+pub(crate) struct Interleaved<S>(pub S);
+
+macro_rules! arithmetic {
+    ($($name:ident($($vector:ident: $type:ident),* $(; $scalar:ident: $scalar_type:ty)?) -> $result:ident;)*) => {
+        /// The lanewise part of [`Simd`], for formulas that run on one vector or on several.
+        pub(crate) trait Arithmetic: Copy {
+            type F: Copy;
+            type I: Copy;
+            type Mask: Copy;
+
+            $(fn $name(self $(, $vector: Self::$type)* $(, $scalar: $scalar_type)?) -> Self::$result;)*
+        }
+
+        impl<S: Simd> Arithmetic for S {
+            type F = <S as Simd>::F;
+            type I = <S as Simd>::I;
+            type Mask = <S as Simd>::Mask;
+
+            $(#[inline(always)]
+            fn $name(self $(, $vector: <S as Simd>::$type)* $(, $scalar: $scalar_type)?) -> <S as Simd>::$result {
+                Simd::$name(self $(, $vector)* $(, $scalar)?)
+            })*
+        }
+
+        impl<S: Simd> Arithmetic for Interleaved<S> {
+            type F = [S::F; WAYS];
+            type I = [S::I; WAYS];
+            type Mask = [S::Mask; WAYS];
+
+            $(#[inline(always)]
+            fn $name(self $(, $vector: Self::$type)* $(, $scalar: $scalar_type)?) -> Self::$result {
+                let way = inlined!(|_way: usize| Simd::$name(self.0 $(, $vector[_way])* $(, $scalar)?));
+                [way(0), way(1), way(2), way(3)]
+            })*
+        }
+    };
+}
+
+arithmetic! {
+    splat(; value: f32) -> F;
+    add(a: F, b: F) -> F;
+    sub(a: F, b: F) -> F;
+    mul(a: F, b: F) -> F;
+    div(a: F, b: F) -> F;
+    mul_add(a: F, b: F, c: F) -> F;
+    min(a: F, b: F) -> F;
+    max(a: F, b: F) -> F;
+    clamp(a: F, min: F, max: F) -> F;
+    abs(a: F) -> F;
+    neg(a: F) -> F;
+    lt(a: F, b: F) -> Mask;
+    eq(a: F, b: F) -> Mask;
+    select(mask: Mask, if_true: F, if_false: F) -> F;
+    to_int(a: F) -> I;
+    to_float(a: I) -> F;
+    to_bits(a: F) -> I;
+    with_bits(a: I) -> F;
+    splat_int(; value: i32) -> I;
+    sub_int(a: I, b: I) -> I;
+    and(a: I, b: I) -> I;
+    or(a: I, b: I) -> I;
+    xor(a: I, b: I) -> I;
+    shift_left(a: I; bits: u32) -> I;
+    shift_right(a: I; bits: u32) -> I;
+}
+
+/// `output[i] = function(input[i])`, given the function on several vectors and on one, which is also told how many
+/// of its lanes count.
+#[inline(always)]
+pub(crate) fn map_interleaved<S: Simd>(
+    s: S,
+    input: &[f32],
+    output: &mut [f32],
+    mut several: impl FnMut([S::F; WAYS]) -> [S::F; WAYS],
+    mut one: impl FnMut(S::F, usize) -> S::F,
+) {
+    let (len, n) = (output.len(), S::LANES);
+    let (from, to, mut at) = (input[..len].as_ptr(), output.as_mut_ptr(), 0);
+    // SAFETY: every access is to the first `len` elements, which both slices have.
+    unsafe {
+        while at + WAYS * n <= len {
+            let read = inlined!(|way: usize| s.read(from.add(at + way * n), n));
+            let results = several([read(0), read(1), read(2), read(3)]);
+            for (way, &result) in results.iter().enumerate() {
+                s.write(to.add(at + way * n), n, result);
+            }
+            at += WAYS * n;
+        }
+        let (from, to) = (from.add(at), to.add(at));
+        for_vectors::<S>(
+            len - at,
+            inlined!(|at, count| s.write(to.add(at), count, one(s.read(from.add(at), count), count))),
+        );
+    }
+}

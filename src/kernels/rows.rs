@@ -1,0 +1,114 @@
+//! Broadcasts two float operands row by row, with no copy: the usual case, where rows are at least a vector long.
+
+use super::lanes::{for_vectors, inlined};
+use super::simd::{MAX_LANES, Simd};
+use crate::tensor::Shape;
+
+/// An operand of a run of rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows<'a> {
+    values: &'a [f32],
+    /// From one row to the next.
+    stride: usize,
+    /// Whether one value serves a whole row.
+    is_repeated: bool,
+}
+
+impl<'a> Rows<'a> {
+    pub fn single(values: &'a [f32]) -> Self {
+        Self { values, stride: 0, is_repeated: false }
+    }
+}
+
+/// A result seen as `[slabs, rows, len]`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RowLayout {
+    sizes: [usize; 3],
+    /// Of each operand; zero where it is repeated.
+    strides: [[usize; 3]; 2],
+}
+
+impl RowLayout {
+    /// The layout of two shapes that broadcast to `result`, if three axes describe it and its rows are not short.
+    pub fn new(operands: [&Shape; 2], result: &Shape) -> Option<Self> {
+        let operands = operands.map(|shape| shape.padded_to(result.rank()));
+        let (mut layout, mut passed) = (Self { sizes: [1; 3], strides: [[0; 3]; 2] }, [1; 2]);
+        let (mut slot, mut previous) = (3usize, None);
+        for axis in (0..result.rank()).rev().filter(|&axis| result[axis] != 1) {
+            let present = [0, 1].map(|side| operands[side][axis] != 1);
+            if previous.replace(present) != Some(present) {
+                slot = slot.checked_sub(1)?;
+                (0..2).for_each(|side| layout.strides[side][slot] = if present[side] { passed[side] } else { 0 });
+            }
+            layout.sizes[slot] *= result[axis];
+            (0..2).for_each(|side| passed[side] *= operands[side][axis]);
+        }
+        let [slabs, rows, len] = layout.sizes;
+        (slabs * rows > 0 && len > 0 && (len >= MAX_LANES || rows == 1)).then_some(layout)
+    }
+
+    /// Calls `kernel(operands, len, rows)` on runs of equal rows that cover `to`, which starts at element `first`.
+    #[inline]
+    pub fn for_runs(
+        &self,
+        from: [&[f32]; 2],
+        mut first: usize,
+        mut to: &mut [f32],
+        kernel: impl Fn([Rows<'_>; 2], usize, &mut [f32]),
+    ) {
+        let [_, rows, len] = self.sizes;
+        while !to.is_empty() {
+            let at = if first == 0 { [0; 3] } else { [first / len / rows, first / len % rows, first % len] };
+            let (len, count) = match to.len().min(len - at[2]) {
+                part if part < len || rows == 1 => (part, 1),
+                _ => (len, (to.len() / len).min(rows - at[1])),
+            };
+            let operands = [0, 1].map(|side| {
+                let strides = self.strides[side];
+                let start = at[0] * strides[0] + at[1] * strides[1] + at[2] * strides[2];
+                Rows { values: &from[side][start..], stride: strides[1], is_repeated: strides[2] == 0 }
+            });
+            kernel(operands, len, to.split_off_mut(..len * count).unwrap_or_default());
+            first += len * count;
+        }
+    }
+}
+
+/// Sets each row of `to`, which has `len` elements, to `function` of the operands' rows.
+#[inline(always)]
+pub(crate) fn zip_rows<S: Simd>(
+    s: S,
+    [a, b]: [Rows<'_>; 2],
+    len: usize,
+    to: &mut [f32],
+    function: impl Fn(S::F, S::F) -> S::F,
+) {
+    let rows = to.chunks_mut(len).enumerate();
+    macro_rules! each {
+        (|$at:ident, $count:ident| $a:expr, $b:expr, $to:ident) => {
+            // SAFETY: each row that is read was cut to the length of the row that is written.
+            for_vectors::<S>(
+                $to.len(),
+                inlined!(|$at, $count| unsafe { s.write($to.as_mut_ptr().add($at), $count, function($a, $b)) }),
+            )
+        };
+    }
+    if b.is_repeated && !a.is_repeated {
+        for (row, to) in rows {
+            let (a, b) = (a.values[row * a.stride..][..to.len()].as_ptr(), s.splat(b.values[row * b.stride]));
+            each!(|at, count| s.read(a.add(at), count), b, to);
+        }
+    } else if a.is_repeated {
+        // Both are repeated only in a result of one element.
+        for (row, to) in rows {
+            let (a, b) = (s.splat(a.values[row * a.stride]), b.values[row * b.stride..][..to.len()].as_ptr());
+            each!(|at, count| a, s.read(b.add(at), count), to);
+        }
+    } else {
+        for (row, to) in rows {
+            let (a, b) =
+                (a.values[row * a.stride..][..to.len()].as_ptr(), b.values[row * b.stride..][..to.len()].as_ptr());
+            each!(|at, count| s.read(a.add(at), count), s.read(b.add(at), count), to);
+        }
+    }
+}
