@@ -151,6 +151,7 @@ impl Epilogue {
     }
 
     /// The size of a result.
+    #[inline]
     pub fn element_size(&self) -> usize {
         if let Finish::Bytes(_) = self.finish { 1 } else { size_of::<f32>() }
     }

@@ -154,10 +154,12 @@ impl Block {
         let image_bytes =
             self.expand.as_ref().map_or(self.depthwise.geometry, |expand| expand.geometry).image_len() * element;
         let last = self.project.as_ref().map_or(self.depthwise.geometry, |project| project.geometry);
-        let Buffers { input, residual, output, scratch, .. } = buffers;
-        assert!(input.len() == batch * image_bytes && output.len() == pixels * last.out_channels * element);
-        assert!(parameters.iter().flatten().all(|layer| layer.epilogue.element_size() == element));
+        let Buffers { input, residual, scales, output, scratch } = buffers;
         let [expand, Some(depthwise), project] = parameters else { unreachable!("a block has a depthwise layer") };
+        let result_size = project.unwrap_or(depthwise).epilogue.element_size();
+        assert!(input.len() == batch * image_bytes && output.len() == pixels * last.out_channels * result_size);
+        let is_alone = expand.is_none() && project.is_none();
+        assert!(is_alone || parameters.iter().flatten().all(|layer| layer.epilogue.element_size() == element));
         assert!(expand.is_some() == self.expand.is_some() && project.is_some() == self.project.is_some());
         if output.is_empty() {
             return;
@@ -177,7 +179,7 @@ impl Block {
             &|task, scratch| {
                 let panels = part(self.panels.len(), self.panel_tasks, task / self.row_tasks);
                 let Range { start: mut row, end } = part(batch * rows.output, self.row_tasks, task % self.row_tasks);
-                let mut workspace = self.workspace(scratch);
+                let mut workspace = self.workspace(scratch, scales.first().map_or(0, |scale| scale.zero_point));
                 while row < end {
                     let (image, first) = (row / rows.output, row % rows.output);
                     let count = (end - row).min(rows.output - first);
@@ -210,14 +212,14 @@ impl Block {
     }
 
     /// Divides a thread's scratch, and writes the padding, which nothing overwrites.
-    fn workspace<'a>(&self, mut scratch: &'a mut [u8]) -> Workspace<'a> {
+    fn workspace<'a>(&self, mut scratch: &'a mut [u8], extra_zero_point: i32) -> Workspace<'a> {
         let [rings, padding_row, row_table, expand, depthwise, band, project] = self.parts.map(|size| {
             let (part, rest) = std::mem::take(&mut scratch).split_at_mut(size);
             scratch = rest;
             part
         });
         let Depthwise { family, geometry: Geometry { columns, .. }, stored, .. } = self.depthwise;
-        let padding = stored.zero_point as u8 ^ family.word().flip();
+        let padding = (i32::from(stored.zero_point) + extra_zero_point) as u8 ^ family.word().flip();
         padding_row.fill(padding);
         for row in rings.chunks_exact_mut(self.row_bytes.max(1)) {
             row[..columns.before * self.pixel_bytes].fill(padding);
@@ -258,7 +260,8 @@ impl Block {
                 expand.map(|(layer, parameters)| layer.band(parameters, image, fresh.clone(), 0, workspace.expand));
 
             let pixel = (index * down.output + first) * columns.output;
-            let pixel_step = out_channels * element;
+            let result_size = run.depthwise.epilogue.element_size();
+            let pixel_step = out_channels * result_size;
             let results = match run.project {
                 Some(_) => workspace.band.as_mut_ptr(),
                 None => run.output.as_ptr().wrapping_add(pixel * pixel_step),
@@ -292,7 +295,7 @@ impl Block {
                 for (entry, slot) in table[above..].iter_mut().zip(slots) {
                     *entry = ring.wrapping_add(slot * self.row_bytes);
                 }
-                let output = (results.wrapping_add(channels.start * element), pixel_step);
+                let output = (results.wrapping_add(channels.start * result_size), pixel_step);
                 // SAFETY: the table has the padded rows, and no other task has these rows and channels.
                 unsafe {
                     self.depthwise.run(

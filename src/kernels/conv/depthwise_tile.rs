@@ -150,7 +150,7 @@ unsafe fn tile<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
             }));
         }
         let (output, step) = job.output;
-        let element = if D::INTEGER { 1 } else { WORD };
+        let element = if D::INTEGER { job.epilogue.element_size() } else { WORD };
         let mut target = Target {
             pixels: Walk::flat(output.add((y * job.width + x) * step + channel * element), step),
             first_channel: job.first_channel + channel,

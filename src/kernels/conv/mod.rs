@@ -8,6 +8,7 @@ pub(crate) mod convert;
 mod dense;
 mod depthwise;
 pub(super) mod depthwise_tile;
+pub(crate) mod halves;
 mod winograd;
 
 pub(crate) use block::Block;
@@ -92,7 +93,7 @@ pub(crate) struct Buffers<'a> {
     pub input: &'a [u8],
     /// Empty, or floats to add to the result, which may have fewer channels.
     pub residual: &'a [f32],
-    /// For an input that was quantised at run time: one for each image, or for each pixel.
+    /// For an input that was quantised at run time: one for each image, or for each pixel. A block takes one in all.
     pub scales: &'a [RowScale],
     pub output: &'a mut [u8],
     pub scratch: &'a mut [u8],

@@ -82,7 +82,7 @@ fn random_parameters(random: &mut Rng, input: &TensorType, shape: &[usize], axis
     bias.ty.quantization = with(scales.iter().map(|scale| scale * input_scale).collect(), 0, 0);
     weights.ty.quantization = with(scales, zero_point, axis);
     let scale = input_scale * (weights.ty.shape.elements() as f32 / channels as f32).sqrt() * 1.5;
-    let zero_point = if input.dtype == DType::U8 { 128 } else { 0 } + random.i32(-20..20);
+    let zero_point = if input.dtype == DType::U8 { 128 } else { 0 } + random.i32(-20..20) * random.i32(0..2);
     ([weights, bias], quantized_output(input.dtype, scale, zero_point))
 }
 

@@ -8,6 +8,8 @@ use super::recipe::{Arithmetic, Recipe};
 use crate::error::Result;
 use crate::graph::{Io, Prepare};
 use crate::kernels::conv::Parameters;
+use crate::kernels::conv::halves::{LOW_ZERO_POINT, Scaling};
+use crate::kernels::dot::Word;
 use crate::kernels::epilogue::{Activation, Epilogue, Table};
 use crate::kernels::gemm::{Packed, Packer};
 use crate::tensor::{Block, DType, cast};
@@ -23,6 +25,8 @@ pub(super) struct Learnt {
     pub recipe: Recipe,
     store: Store,
     epilogue: Epilogue,
+    /// For [`Arithmetic::Halves`].
+    pub scaling: Scaling,
     bias_dtype: Option<DType>,
     is_constant: bool,
 }
@@ -49,7 +53,14 @@ impl Learnt {
             && bias.is_some() == bias_dtype.is_some()
             && slopes.is_some() == (spec.activation == Activation::Prelu);
         let epilogue = Epilogue::new(recipe.finish, spec.geometry.out_channels)?;
-        let mut learnt = Self { recipe, store, epilogue, bias_dtype, is_constant };
+        let scaling = match recipe.arithmetic {
+            Arithmetic::Halves { input, output } => {
+                let factors = (0..spec.geometry.out_channels).map(|channel| recipe.factor(channel, input, output));
+                Scaling::new(factors, bias_dtype == Some(DType::I32))
+            }
+            _ => Scaling::default(),
+        };
+        let mut learnt = Self { recipe, store, epilogue, scaling, bias_dtype, is_constant };
         if is_constant {
             let [bias, slopes] = [&bias, &slopes].map(|tensor| tensor.as_ref().map_or(&[][..], |tensor| &tensor.bytes));
             learnt.fill_tables(bias, cast(slopes));
@@ -76,16 +87,26 @@ impl Learnt {
 
     /// Every vector repeats over the channels, of which a transposed convolution has several sets.
     fn fill_tables(&mut self, bias: &[u8], slopes: &[f32]) {
-        let Self { recipe, store, epilogue, bias_dtype, .. } = self;
+        let Self { recipe, store, epilogue, scaling, bias_dtype, .. } = self;
         let sums = &store.packed().sums;
         fn repeat<T: Copy, U>(table: &mut [U], values: &[T], convert: impl Fn(T) -> U) {
             for table in table.chunks_mut(values.len().max(1)) {
                 table.iter_mut().zip(values).for_each(|(entry, &value)| *entry = convert(value));
             }
         }
-        if let Arithmetic::Bytes { .. } | Arithmetic::Dynamic = recipe.arithmetic {
-            let starts: &mut [i32] = epilogue.table_mut(Table::Start);
+        if let Arithmetic::Halves { .. } = recipe.arithmetic {
             match bias_dtype {
+                Some(DType::I32) => repeat(&mut scaling.offsets, cast(bias), |bias: i32| bias.into()),
+                Some(_) => repeat(&mut scaling.offsets, cast(bias), |bias: i64| bias),
+                None => scaling.offsets.fill(0),
+            }
+            for (offset, &sum) in scaling.offsets.iter_mut().zip(sums) {
+                *offset = offset.wrapping_sub(i64::from(sum) * i64::from(LOW_ZERO_POINT));
+            }
+        }
+        if recipe.family.word() != Word::Float {
+            let starts: &mut [i32] = epilogue.table_mut(Table::Start);
+            match bias_dtype.filter(|_| scaling.offsets.is_empty()) {
                 Some(DType::I32) => repeat(starts, cast(bias), |bias: i32| bias),
                 Some(DType::I64) => repeat(starts, cast(bias), |bias: i64| bias as i32),
                 _ => starts.fill(0),
@@ -96,10 +117,13 @@ impl Learnt {
                 *start = start.wrapping_sub(input_zero.wrapping_mul(sum));
             }
         }
+        if let Arithmetic::Halves { .. } = recipe.arithmetic {
+            return;
+        }
         if let Arithmetic::Bytes { input, output } = recipe.arithmetic {
             if let Some(output) = output {
                 let factors = epilogue.table_mut(Table::Factor).iter_mut().enumerate();
-                factors.for_each(|(channel, factor)| *factor = recipe.factor(channel, input, output));
+                factors.for_each(|(channel, factor)| *factor = recipe.factor(channel, input, output) as f32);
             }
             return;
         }

@@ -9,10 +9,10 @@ pub(super) use weights::{Order, PhaseAxis};
 
 use crate::error::{Result, ensure};
 use crate::graph::{Io, Prepare};
-use crate::kernels::Isa;
-use crate::kernels::conv::{Block, Buffers, Dense, Depthwise, Geometry, Winograd, convert, lines};
+use crate::kernels::conv::{Block, Buffers, Dense, Depthwise, Geometry, Winograd, convert, halves, lines};
 use crate::kernels::epilogue::{Activation, RowScale};
 use crate::kernels::gemm::Packer;
+use crate::kernels::{Clamp, Isa};
 use crate::tensor::{DType, cast, cast_mut};
 use crate::threads::Pool;
 use learnt::Learnt;
@@ -109,10 +109,11 @@ impl Layers {
             Arithmetic::Dynamic => {
                 ([lines(inputs), lines((inputs / run_len.max(1)).saturating_mul(size_of::<RowScale>())), 0], Vec::new())
             }
+            Arithmetic::Halves { .. } => ([lines(2 * inputs), 0, floats(2 * outputs)], Vec::new()),
             Arithmetic::Rounded => ([floats(inputs), 0, 0], Vec::new()),
             Arithmetic::Widened { input, output } => (
                 [floats(inputs), 0, floats(outputs)],
-                (0..out_channels).map(|channel| recipe.factor(channel, input, output)).collect(),
+                (0..out_channels).map(|channel| recipe.factor(channel, input, output) as f32).collect(),
             ),
         };
         let mut layers = Self::learn(cx, core, [None, Some(recipe), None], one_of_many)?;
@@ -158,7 +159,9 @@ impl Layers {
 
     /// `residual` is empty, or floats to add before the activation. `scratch` starts on a cache line.
     pub fn run(&self, input: &[u8], residual: &[f32], output: &mut [u8], scratch: &mut [u8], pool: &Pool) {
-        let Some(Learnt { recipe, .. }) = self.learnt[1].as_deref().filter(|_| !output.is_empty()) else { return };
+        let Some(Learnt { recipe, scaling, .. }) = self.learnt[1].as_deref().filter(|_| !output.is_empty()) else {
+            return;
+        };
         let (converted, scratch) = scratch.split_at_mut(self.parts[0]);
         let (scales, scratch) = scratch.split_at_mut(self.parts[1]);
         let (sums, scratch) = scratch.split_at_mut(self.parts[2]);
@@ -181,6 +184,15 @@ impl Layers {
                 let (quantized, scales) = (&mut converted[..count], &mut cast_mut(scales)[..count / run_len]);
                 convert::quantize_rows(isa, symmetry, cast(input), cast_mut(quantized), scales, pool);
                 run(quantized, scales, output);
+            }
+            Arithmetic::Halves { output: affine, .. } => {
+                let (high, low) = converted[..2 * count].split_at_mut(count);
+                let (high_sums, low_sums) = sums[..4 * output.len()].split_at_mut(2 * output.len());
+                halves::split(isa, cast(input), cast_mut(high), cast_mut(low));
+                run(high, &[], high_sums);
+                run(low, &[RowScale { scale: 1.0, zero_point: halves::LOW_ZERO_POINT }], low_sums);
+                let clamp = if let Activation::Clamp(clamp) = recipe.spec.activation { clamp } else { Clamp::NONE };
+                scaling.join(isa, cast(high_sums), cast(low_sums), affine.bounds(clamp), cast_mut(output));
             }
             Arithmetic::Rounded => {
                 let rounded = &mut converted[..input.len()];

@@ -40,8 +40,12 @@ pub(super) enum Arithmetic {
     Dynamic,
     /// The same where the integer kernels do not apply: the input is rounded, and the weights made real.
     Rounded,
-    /// Any other integers, on the float kernels. With 16-bit inputs and 8-bit weights every product is exact, so the
-    /// sums are the same with and without fused multiply-add.
+    /// 16-bit integers with 8-bit weights, as two planes of bytes.
+    Halves {
+        input: Affine,
+        output: Affine,
+    },
+    /// Any other integers, on the float kernels.
     Widened {
         input: Affine,
         output: Affine,
@@ -63,6 +67,10 @@ pub(super) struct Recipe {
 /// What to take from a stored value to count it as for `i8`.
 fn unsigned_offset(dtype: DType) -> i32 {
     if dtype == DType::U8 { 128 } else { 0 }
+}
+
+fn is_symmetric(ty: &TensorType) -> bool {
+    Affine::of_input(ty).is_ok_and(|affine| affine.zero_point == 0)
 }
 
 impl Recipe {
@@ -91,6 +99,9 @@ impl Recipe {
             (I8 | U8, false, I32) if suits_bytes && !is_depthwise => {
                 Arithmetic::Bytes { input: affine(&spec.input)?, output: None }
             }
+            (I16, false, I16) if zero_point == Some(0) && [&spec.input, &spec.output].into_iter().all(is_symmetric) => {
+                Arithmetic::Halves { input: affine(&spec.input)?, output: affine(&spec.output)? }
+            }
             (I8 | U8 | I16, false, I8 | U8 | I16) => {
                 Arithmetic::Widened { input: affine(&spec.input)?, output: affine(&spec.output)? }
             }
@@ -111,7 +122,7 @@ impl Recipe {
                     ((affine.zero_point - offset) as i16, (min - offset) as i8, (max - offset) as i8);
                 Finish::Bytes(ByteRange { zero_point, min, max, flip: offset as u8 })
             }
-            (Arithmetic::Bytes { .. }, _) => Finish::Sums,
+            (Arithmetic::Bytes { .. } | Arithmetic::Halves { .. }, _) => Finish::Sums,
         };
         let stored = match arithmetic {
             Arithmetic::Bytes { input: affine, .. } => ByteInput {
@@ -122,7 +133,7 @@ impl Recipe {
         };
         let is_integer = matches!(arithmetic, Arithmetic::Bytes { .. } | Arithmetic::Dynamic);
         let family = match arithmetic {
-            Arithmetic::Bytes { .. } | Arithmetic::Dynamic => Family::integer(cx.isa()),
+            Arithmetic::Bytes { .. } | Arithmetic::Halves { .. } | Arithmetic::Dynamic => Family::integer(cx.isa()),
             Arithmetic::Float | Arithmetic::Rounded => Family::float(cx.isa()),
             Arithmetic::Widened { .. } => Family::float_in_order(cx.isa()),
         };
@@ -141,8 +152,8 @@ impl Recipe {
     }
 
     /// What turns a channel's integer sum into steps of the output.
-    pub fn factor(&self, channel: usize, input: Affine, output: Affine) -> f32 {
-        (f64::from(input.scale) * f64::from(self.weights.scale(channel)) / f64::from(output.scale)) as f32
+    pub fn factor(&self, channel: usize, input: Affine, output: Affine) -> f64 {
+        f64::from(input.scale) * f64::from(self.weights.scale(channel)) / f64::from(output.scale)
     }
 
     fn check_vectors(&self, cx: &Prepare<'_>) -> Result<()> {
