@@ -2,13 +2,12 @@
 
 use smallvec::SmallVec;
 
-use crate::error::{Result, bail, ensure};
+use crate::error::{Error, Result, bail, ensure};
 use crate::kernels::image;
+use crate::limits::Limit;
 
 /// The longest side of an image, in pixels.
 const MAX_SIDE: usize = 65_535;
-/// The most pixels in an image: room for a phone's 108-megapixel photo.
-const MAX_PIXELS: usize = 1 << 27;
 
 /// How a [`Frame`] stores its pixels, at eight bits a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -213,12 +212,10 @@ impl YuvColor {
 
 pub(super) fn check_size(width: usize, height: usize) -> Result<()> {
     ensure!(width > 0 && height > 0, InvalidArgument, "the image is empty: {width}x{height}");
-    ensure!(
-        width <= MAX_SIDE && height <= MAX_SIDE && width * height <= MAX_PIXELS,
-        LimitExceeded,
-        "the image is too large: {width}x{height}, where the limits are {MAX_SIDE} a side and {MAX_PIXELS} pixels"
-    );
-    Ok(())
+    let sides_fit = width.max(height) <= MAX_SIDE;
+    ensure!(sides_fit, LimitExceeded, "the image is too large: {width}x{height} has a side past {MAX_SIDE}");
+    let too_large = |error: Error| error.within(&format_args!("the {width}x{height} image is too large"));
+    Limit::ImagePixels.check(width as u64 * height as u64).map_err(too_large)
 }
 
 /// A checked frame. Its sizes and axes are those of the upright picture, x first.

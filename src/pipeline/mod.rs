@@ -28,7 +28,7 @@ mod tensors;
 use std::sync::{Mutex, PoisonError};
 
 pub use answer::{Answer, Finding};
-use decode::{Item, Workspace, decode_items};
+use decode::{Workspace, decode_items};
 pub use frame::{Frame, PixelFormat, Plane, YuvColor};
 pub use input::{Audio, Input};
 pub use options::PipelineOptions;
@@ -39,6 +39,7 @@ pub use stage::Stage;
 use crate::error::Result;
 use crate::interpreter::Interpreter;
 use crate::kernels::Isa;
+use crate::limits::Budget;
 use crate::model::Model;
 use crate::threads::{CancelToken, Pool};
 
@@ -53,6 +54,8 @@ pub struct Pipeline {
     /// One for each of the pool's threads.
     workspaces: Vec<Mutex<Workspace>>,
     signatures: Vec<String>,
+    budget: Budget,
+    never_cancelled: CancelToken,
 }
 
 impl Pipeline {
@@ -68,7 +71,7 @@ impl Pipeline {
         signatures: Vec<String>,
     ) -> Self {
         let workspaces = (0..pool.threads()).map(|_| Mutex::new(Workspace::new(isa))).collect();
-        Self { plan, runner: Runner::new(interpreter), pool, workspaces, signatures }
+        Self { plan, runner: Runner::new(interpreter), pool, workspaces, signatures, budget: Budget::current(), never_cancelled: CancelToken::new() }
     }
 
     /// The names of all the signatures that [`PipelineOptions::signature`] could choose, sorted.
@@ -99,7 +102,7 @@ impl Pipeline {
     ///
     /// On failure, the answer is empty.
     pub fn run_into(&mut self, inputs: &[(&str, Input<'_>)], answer: &mut Answer) -> Result<()> {
-        self.runner.token.reset();
+        let _scope = self.budget.enter();
         answer.clear();
         let workspace = self.workspaces[0].get_mut().unwrap_or_else(PoisonError::into_inner);
         let result = self.runner.run_picture(&self.plan, inputs, workspace, answer).unwrap_or_else(|| {
@@ -111,10 +114,9 @@ impl Pipeline {
 
     /// Answers for each item, in order, decoding several at once. An item's error gives its index and spoils no other.
     pub fn run_batch(&mut self, items: &[&[(&str, Input<'_>)]]) -> Vec<Result<Answer>> {
-        self.runner.token.reset();
+        let _scope = self.budget.enter();
         let mut answers = Vec::with_capacity(items.len());
         for group in items.chunks(self.pool.threads() * ITEMS_PER_THREAD) {
-            let group: &[Item<'_>] = group;
             let decoded = match self.runner.check_cancelled() {
                 Ok(()) => decode_items(&self.plan, group, &self.pool, &self.workspaces),
                 Err(error) => vec![Err(error); group.len()],
@@ -128,9 +130,9 @@ impl Pipeline {
         answers
     }
 
-    /// The token that stops this pipeline's run in progress. Each run resets it as it starts.
-    pub fn cancel_token(&self) -> CancelToken {
-        self.runner.token.clone()
+    /// Makes runs fail promptly while `token` is cancelled, which any thread may do. `None` takes the token away.
+    pub fn set_cancel_token(&mut self, token: Option<&CancelToken>) {
+        self.runner.token = token.unwrap_or(&self.never_cancelled).clone();
     }
 
     /// Puts the model's variables and recurrent state back as they were at the start.

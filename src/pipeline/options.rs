@@ -8,7 +8,7 @@ use super::plan::Plan;
 use super::ports::Ports;
 use super::stage::Registry;
 use super::{Pipeline, Stage};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::interpreter::{Interpreter, InterpreterOptions};
 use crate::model::Model;
 
@@ -65,6 +65,8 @@ impl PipelineOptions {
 
     /// Creates a pipeline, which keeps the model alive.
     pub fn create(&self, model: &Model) -> Result<Pipeline> {
+        let mut budget = model.budget();
+        let _scope = budget.enter();
         let description = Description::new(model, &self.sources)?;
         let name = self.signature.as_deref().unwrap_or(DEFAULT_SIGNATURE);
         let (options, ports, interpreter) = self.open(model, &description.cut(name)?)?;
@@ -80,6 +82,8 @@ impl PipelineOptions {
     ///
     /// The app's own stages are stored by name, and need not be registered. On failure, `path` stays as it was.
     pub fn export(&self, model: &Model, path: impl AsRef<Path>) -> Result<()> {
+        let mut budget = model.budget();
+        let _scope = budget.enter();
         let description = Description::new(model, &self.sources)?;
         let resolve = |name: &str| -> Result<serde_json::Value> {
             let target = description.target(name)?;
@@ -103,7 +107,7 @@ impl PipelineOptions {
     fn open(&self, model: &Model, cut: &Object) -> Result<(InterpreterOptions, Ports, Option<Interpreter>)> {
         let (fields, mut options) = (Fields::unchecked(cut), self.interpreter.clone());
         let names = |key| {
-            crate::Result::<_>::Ok(fields.texts(key)?.into_iter().flatten().map(String::from).collect::<Vec<_>>())
+            Ok::<_, Error>(fields.texts(key)?.into_iter().flatten().map(String::from).collect::<Vec<_>>())
         };
         (options.feeds, options.fetches) = (names("feeds")?, names("fetches")?);
         options.signature = fields.text("model_signature")?.map(String::from);

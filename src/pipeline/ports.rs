@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::description::Fields;
 use super::spec::Spec;
 use crate::error::{Error, Result, err};
-use crate::model::{Model, TensorInfo, list};
+use crate::model::{Model, Signature, TensorInfo, list};
 use crate::tensor::Quantization;
 
 pub(super) struct Ports {
@@ -27,26 +27,29 @@ pub(super) struct Port {
 
 impl Ports {
     pub fn new(model: &Model, inputs: &[TensorInfo], outputs: &[TensorInfo]) -> Self {
-        let ports =
-            |infos: &[TensorInfo], primary: &[TensorInfo]| infos.iter().map(|info| Port::new(info, primary)).collect();
-        Self { inputs: ports(inputs, model.inputs()), outputs: ports(outputs, model.outputs()) }
+        let signature = model.signatures().iter().find(|signature| signature.subgraph == 0);
+        let ports = |infos: &[TensorInfo], side: fn(&Signature) -> &[TensorInfo]| {
+            infos.iter().map(|info| Port::new(info, side(model.primary()), signature.map(side).unwrap_or_default())).collect()
+        };
+        Self { inputs: ports(inputs, Signature::inputs), outputs: ports(outputs, Signature::outputs) }
     }
 }
 
 impl Port {
-    fn new(info: &TensorInfo, primary: &[TensorInfo]) -> Self {
+    fn new(info: &TensorInfo, primary: &[TensorInfo], named: &[TensorInfo]) -> Self {
+        let is_same = |other: &TensorInfo| other.id == info.id && other.tensor_name() == info.tensor_name();
+        // A signature has better names for the primary graph's tensors than their own.
+        let better = named.iter().find(|other| is_same(other) && info.name() == info.tensor_name());
         let size = |(axis, &size): (usize, &usize)| if info.is_free(axis) { Spec::FREE } else { size as i64 };
         // Converters write `[]` for a shape that they do not know.
         let shape =
             info.shape().filter(|shape| !shape.is_empty()).map(|shape| shape.iter().enumerate().map(size).collect());
         Self {
-            name: info.name().into(),
+            name: better.unwrap_or(info).name().into(),
             tensor_name: info.tensor_name().into(),
             spec: Spec { dtype: info.dtype(), shape },
             quantization: info.quantization().cloned().map(Arc::new),
-            primary_position: primary
-                .iter()
-                .position(|other| other.id == info.id && other.tensor_name() == info.tensor_name()),
+            primary_position: primary.iter().position(is_same),
         }
     }
 

@@ -7,7 +7,7 @@ use super::ports::TensorKey;
 use super::postprocess::{self, Outputs, Scene};
 use super::spec::Spec;
 use super::tensors::{self, Tensors};
-use crate::error::{Result, ensure, err};
+use crate::error::{Error, Result, ensure, err};
 use crate::interpreter::Interpreter;
 use crate::model::Key;
 use crate::tensor::{DType, Shape, Tensor};
@@ -139,7 +139,7 @@ fn invoke(plan: &Plan, interpreter: &mut Interpreter, token: &CancelToken, tenso
         };
         let port = &plan.ports.inputs[index];
         let blame =
-            |error: crate::Error| error.within(&format_args!("the model's input '{}'", port.name.escape_debug()));
+            |error: Error| error.within(&format_args!("the model's input '{}'", port.name.escape_debug()));
         let shape =
             slot.and_then(|slot| slot.resized.as_ref()).unwrap_or(&port.spec).fit(&tensor.ty.shape).map_err(blame)?;
         if tensor.ty.dtype == DType::F32 && (port.spec.dtype.is_float() || port.quantization.is_some()) {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::description::{Fields, Object, missing, wrong};
 use super::tensors::Tensors;
-use crate::error::{Result, err};
+use crate::error::{Error, Result, err};
 use crate::model::{Key, list};
 use crate::view::TensorView;
 
@@ -141,7 +141,7 @@ impl OwnStage {
         function(&mut Stage { own: self, feature, tensors, default }).map_err(|error| self.blame(error))
     }
 
-    pub fn blame(&self, error: crate::Error) -> crate::Error {
+    pub fn blame(&self, error: Error) -> Error {
         error.within(&format_args!("stage '{}'", self.name.escape_debug()))
     }
 }

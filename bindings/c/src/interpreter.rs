@@ -111,12 +111,12 @@ impl Session {
 }
 
 /// A fault in one call does not lock the app out.
-fn entered<T>(attempt: TryLockResult<T>) -> Result<T> {
+pub(crate) fn entered<T>(attempt: TryLockResult<T>) -> Result<T> {
     match attempt {
         Ok(guard) => Ok(guard),
         Err(TryLockError::Poisoned(poisoned)) => Ok(poisoned.into_inner()),
         Err(TryLockError::WouldBlock) => {
-            Err(Failure(SERIN_BUSY, "the interpreter is in another call; give each thread its own".to_owned()))
+            Err(Failure(SERIN_BUSY, "the handle is in another call; give each thread its own".to_owned()))
         }
     }
 }

@@ -23,6 +23,8 @@ mod logging;
 mod model;
 mod node;
 mod outputs;
+#[cfg(feature = "pipeline")]
+mod pipeline;
 mod profile;
 mod resolver;
 mod resolver_calls;
@@ -34,6 +36,8 @@ use std::ffi::c_char;
 // These constants are for the header alone.
 pub use dtypes::*;
 pub use limits::*;
+#[cfg(feature = "pipeline")]
+pub use pipeline::input::*;
 pub use logging::{SERIN_LOG_DEBUG, SERIN_LOG_ERROR, SERIN_LOG_INFO, SERIN_LOG_TRACE, SERIN_LOG_WARNING};
 
 /// The library's version, such as `1.2.3`.

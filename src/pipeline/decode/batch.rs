@@ -6,12 +6,14 @@ use once_cell::sync::OnceCell;
 
 use super::example::Example;
 use super::{Decoded, Feature, Workspace, bytes_of};
-use crate::error::{Result, bail, ensure, err};
+use crate::error::{Error, Result, bail, ensure, err};
+use crate::limits::Budget;
 use crate::model::list;
 use crate::pipeline::plan::Plan;
 use crate::pipeline::{Input, tensors};
 use crate::tensor::{DType, Tensor};
 use crate::threads::Pool;
+use crate::view::TensorView;
 
 /// The named values of one call, or of one item in a batch.
 pub(in crate::pipeline) type Item<'a> = &'a [(&'a str, Input<'a>)];
@@ -39,7 +41,10 @@ pub(in crate::pipeline) fn decode_items(
     let items: Vec<_> =
         items.iter().map(|item| if plan.takes_example { pick(plan, item) } else { assign(plan, item) }).collect();
     let tasks: Vec<&Task<'_>> = items.iter().flatten().flatten().collect();
+    let budget = Budget::current();
     pool.run(tasks.len(), &|index, worker| {
+        let mut budget = budget.clone();
+        let _scope = budget.enter();
         let Task { feature, value, result } = tasks[index];
         let input = match value {
             Value::Given(input) => *input,
@@ -81,7 +86,7 @@ fn assign<'a>(plan: &Plan, item: Item<'a>) -> Result<Vec<Task<'a>>> {
         let mut add = |input| {
             feature.check(input).map_err(|error| feature.blame(error))?;
             tasks.push(Task { feature: position, value: Value::Given(input), result: OnceCell::new() });
-            crate::Result::<_>::Ok(())
+            Ok::<_, Error>(())
         };
         match input {
             Input::Tensor(tensor) if feature.is_sequence && tensor.dtype() == DType::String => {
@@ -117,7 +122,7 @@ fn split(feature: &Feature, list: Tensor) -> Result<Vec<Tensor>> {
         let len = feature.serialized.as_ref().and_then(|spec| spec.item_size()).unwrap_or(1).max(1);
         let size = list.ty.dtype.size();
         let part =
-            |bytes: &[u8]| crate::view::TensorView::from_bytes(list.ty.dtype, &[bytes.len() / size], bytes).to_buf();
+            |bytes: &[u8]| TensorView::from_bytes(list.ty.dtype, &[bytes.len() / size], bytes).to_buf();
         values = list.bytes.chunks(len.saturating_mul(size)).map(|bytes| Ok(part(bytes)?.0)).collect::<Result<_>>()?;
     }
     let Some(spec) = &feature.serialized else { return Ok(values) };

@@ -64,7 +64,7 @@ fn jpeg(file: &[u8]) -> Result<Bitmap> {
     // Lenient about headers, as viewers are, but not about the pixels: the missing ones would silently be grey.
     decoder.set_options(options.jpeg_set_out_colorspace(color).set_strict_mode(true));
     let channels = color.num_components();
-    let mut pixels = Block::zeroed(width * height * channels)?;
+    let mut pixels = Block::zeroed((width * height).saturating_mul(channels))?;
     decoder.decode_into(&mut pixels).map_err(corrupt)?;
     let orientation = decoder.exif().and_then(|exif| orientation(exif)).unwrap_or(1);
     Ok(Bitmap { pixels, size: [width, height], channels, orientation })
@@ -82,7 +82,7 @@ fn png(file: &[u8]) -> Result<Bitmap> {
     crate::pipeline::frame::check_size(size[0], size[1])?;
     let mut reader = decoder.read_info().map_err(corrupt)?;
     let channels = reader.output_color_type().0.samples();
-    let mut pixels = Block::zeroed(size[0] * size[1] * channels)?;
+    let mut pixels = Block::zeroed((size[0] * size[1]).saturating_mul(channels))?;
     reader.next_frame(&mut pixels).map_err(corrupt)?;
     // EXIF may follow the pixels, which are whole whatever comes after them.
     reader.finish().ok();

@@ -22,7 +22,7 @@ use super::ports::{Port, TensorKey};
 use super::spec::Spec;
 use super::stage::{Linker, OwnStage};
 use super::tensors::{self, Tensors};
-use crate::error::{Result, ensure, err};
+use crate::error::{Error, Result, ensure, err};
 use crate::model::Key;
 use crate::tensor::{DType, Quantization, Shape, Tensor, TensorType};
 
@@ -158,7 +158,7 @@ impl Feature {
 
         let stage = context.linker.link_key(fields, "decoder", &["default", "skip"], Spec::KEYS)?;
         let own = stage.zip(entry.get("decoder").and_then(Value::as_object)).map(|(stage, object)| {
-            crate::Result::<_>::Ok(OwnDecoder {
+            Ok::<_, Error>(OwnDecoder {
                 stage,
                 result: decoded.changed_by(Fields::unchecked(object))?,
                 feature: description.to_string(),
@@ -234,7 +234,7 @@ impl Feature {
             Input::Audio(audio) => spec.check(audio.dtype, &audio.shape()?),
             _ if self.description["type"] == "tensor" => Err(err!(
                 TypeMismatch,
-                "wants {spec}, got {input:?}; to have them decoded, give the input a 'type' in a pipeline file"
+                "wants {spec}, got {input:?}; to have it decoded, give the input a 'type' in a pipeline file"
             )),
             _ => Err(err!(TypeMismatch, "wants {spec}, got {input:?}")),
         }
@@ -266,7 +266,7 @@ impl Feature {
         checked.map_err(|error| own.stage.blame(error))
     }
 
-    pub fn blame(&self, error: crate::Error) -> crate::Error {
+    pub fn blame(&self, error: Error) -> Error {
         error.within(&format_args!("input '{}'", self.name.escape_debug()))
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Call, Postprocessor, Setup, add_floats};
 use crate::error::Result;
 use crate::pipeline::ports::TensorKey;
+use crate::tensor::DType;
 
 /// A tensor, dequantised if it is quantised.
 struct Plain {
@@ -20,7 +21,7 @@ impl Postprocessor for Plain {
     fn run(&self, Call { outputs, answer, .. }: Call<'_>) -> Result<()> {
         let (own_name, tensor) = outputs.get(&self.tensor)?;
         let name = if self.name.is_empty() { own_name } else { &self.name };
-        if tensor.quantization().is_some() || tensor.dtype() == crate::DType::F32 {
+        if tensor.quantization().is_some() || tensor.dtype() == DType::F32 {
             return tensor.read_floats(add_floats(answer, name, tensor.shape())?);
         }
         answer.tensors.push(name.clone(), tensor.to_buf()?.0);

@@ -77,7 +77,7 @@ pub unsafe extern "C" fn serin_stage_tensor(stage: Option<&mut SerinStage<'_, '_
         give(out, || {
             let SerinStage { stage, viewed } = required(stage, "stage")?;
             // SAFETY: the caller passes a string or NULL.
-            let tensor = SerinTensor::new(stage.tensor(unsafe { key(name) }?)?)?;
+            let tensor = SerinTensor::new(stage.tensor(unsafe { key(name) }?)?.to_buf()?)?;
             let view = tensor.view();
             viewed.push(tensor);
             Ok(view)

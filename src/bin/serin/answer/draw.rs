@@ -52,7 +52,8 @@ pub fn write(model: &Model, photo: &[u8], answer: &Answer, path: &Path) -> Resul
                 let ([x, y], reach) = (point.map(|at| at as u16 as usize), 2 * canvas.dot);
                 canvas.fill([x.saturating_sub(reach), y.saturating_sub(reach), x + reach, y + reach], color);
             }
-            let corner = edges.map_or([0, rank * (GLYPH + 2) * canvas.dot], |[left, top, ..]| [left, top]);
+            let line = (GLYPH + 2) * canvas.dot;
+            let corner = edges.map_or([0, rank * line], |[left, top, ..]| [left, top.saturating_sub(line)]);
             canvas.caption(corner, &format!("{} {:.2}", print::name(finding), finding.score()), color);
         }
     }

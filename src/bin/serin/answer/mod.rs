@@ -6,7 +6,7 @@ mod print;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, CommandFactory};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
@@ -14,6 +14,7 @@ use serin::pipeline::{Answer, Input, Pipeline, PipelineOptions};
 use serin::{Model, TensorBuf};
 
 use crate::npz;
+use crate::report::printable;
 use crate::setup::InterpreterArgs;
 
 /// How many files each thread has in memory at once.
@@ -150,8 +151,9 @@ impl AnswerArgs {
                         print::json(out, &item.title, &answer, done, items.len())?;
                     }
                     match &answer {
+                        Err(error) if items.len() == 1 => bail!("{}: {error:#}", printable(&item.title)),
                         Err(error) => {
-                            writeln!(io::stderr(), "serin: {}: {error:#}", crate::report::printable(&item.title))?
+                            writeln!(io::stderr(), "serin: {}: {error:#}", printable(&item.title))?
                         }
                         Ok(answer) if !self.json => print::text(out, (items.len() > 1).then_some(&item.title), answer)?,
                         Ok(_) => {}

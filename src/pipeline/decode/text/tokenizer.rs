@@ -7,7 +7,7 @@ use regex_lite::Regex;
 
 use super::sentencepiece::SentencePiece;
 use super::wordpiece;
-use crate::error::{Result, ensure, err};
+use crate::error::{Error, Result, ensure, err};
 use crate::pipeline::description::{Fields, Files, Lines, missing};
 
 pub(super) type Vocabulary = HashMap<Arc<str>, u32>;
@@ -130,6 +130,6 @@ fn unknown(fields: Fields<'_>, vocabulary: &Vocabulary, default: &str) -> Result
     vocabulary.get(token).copied().ok_or_else(|| lacks(token))
 }
 
-fn lacks(token: &str) -> crate::Error {
+fn lacks(token: &str) -> Error {
     err!(InvalidValue, "the vocabulary lacks the token '{}'", token.escape_debug())
 }

@@ -1,0 +1,82 @@
+use std::f32::consts::TAU;
+
+use hound::{SampleFormat, WavSpec, WavWriter};
+use serde_json::json;
+use serin::DType::{F32, I16};
+use serin::ErrorKind::{InvalidValue, SizeMismatch};
+use serin::pipeline::Audio;
+
+use crate::support::fails;
+use crate::{assert_near, decode, echo, labels, pipeline};
+
+fn wav(channels: u16, bits: u16, sample_format: SampleFormat, samples: &[f32]) -> Vec<u8> {
+    let mut file = std::io::Cursor::new(Vec::new());
+    let spec = WavSpec { channels, sample_rate: 8000, bits_per_sample: bits, sample_format };
+    let mut writer = WavWriter::new(&mut file, spec).unwrap();
+    for &sample in samples {
+        match sample_format {
+            SampleFormat::Float => writer.write_sample(sample).unwrap(),
+            SampleFormat::Int => writer.write_sample((sample * (1_u32 << (bits - 1)) as f32) as i32).unwrap(),
+        }
+    }
+    writer.finalize().unwrap();
+    file.into_inner()
+}
+
+#[test]
+fn every_form_of_sound_is_mixed_down_and_padded() {
+    let (stereo, mono) = ([0.5, 0.0, -0.5, -0.25], [0.25, -0.375, 0.0]);
+    let feature = json!({"type": "audio", "sample_rate": 8000, "pcm_rate": 8000, "pcm_channels": 2});
+    for (bits, format) in [8, 16, 24, 32].map(|bits| (bits, SampleFormat::Int)).into_iter().chain([(32, SampleFormat::Float)]) {
+        assert_eq!(decode(F32, &[3], feature.clone(), &wav(2, bits, format, &stereo)), mono, "{bits} bits");
+    }
+    let shorts = stereo.map(|sample| (sample * 32768.0) as i16);
+    assert_eq!(decode(F32, &[1, 3], feature.clone(), Audio::from_i16(&shorts, 8000, 2)), mono);
+    assert_eq!(decode(F32, &[3], feature.clone(), shorts.map(i16::to_le_bytes).as_flattened()), mono);
+    assert_eq!(decode(I16, &[3], feature.clone(), Audio::from_f32(&stereo, 8000, 2)), [8192.0, -12288.0, 0.0]);
+    assert_eq!(decode(F32, &[-1], feature, Audio::from_f32(&stereo, 8000, 1)), stereo);
+    let both = json!({"type": "audio", "sample_rate": 8000, "channels": 2});
+    assert_eq!(decode(F32, &[1, 2, 2], both, Audio::from_f32(&[0.5, 0.25], 8000, 1)), [0.5, 0.5, 0.25, 0.25]);
+}
+
+#[test]
+fn resampling_keeps_a_tone_and_drops_what_would_alias() {
+    for (rate, hertz, level) in [(44100, 200.0, 1.0), (8000, 200.0, 1.0), (48000, 10000.0, 0.0)] {
+        let tone = |rate: u32, level: f32| (0..rate / 20).map(|at| level * (TAU * hertz * at as f32 / rate as f32).sin()).collect::<Vec<_>>();
+        let got = decode(F32, &[-1], json!({"type": "audio", "sample_rate": 16000}), Audio::from_f32(&tone(rate, 1.0), rate, 1));
+        assert!(got.len().abs_diff(800) <= 1, "{} samples", got.len());
+        // One sample of delay would be an error of 0.08.
+        assert_near(&got[150..650], &tone(16000, level)[150..650], if level > 0.0 { 0.08 } else { 0.001 });
+    }
+}
+
+#[test]
+fn each_window_gets_its_own_findings() {
+    let model = echo(&[("x", F32, &[1, 2])]);
+    let file = |average| {
+        let outputs = json!({"labels": ["first", "second"], "top_k": 1, "average": average});
+        json!({"inputs": {"type": "audio", "sample_rate": 100}, "outputs": outputs})
+    };
+    let sound = Audio::from_f32(&[0.9, 0.1, 0.2, 0.3, 0.4], 100, 1);
+    let answer = pipeline(&model, file(false)).run(sound).unwrap();
+    assert_eq!(labels(&answer), ["first", "second", "second"]);
+    let seconds: Vec<_> = answer.findings().iter().map(|finding| finding.seconds().unwrap()).collect();
+    assert_eq!(seconds, [[0.0, 0.02], [0.02, 0.04], [0.03, 0.05]]);
+    let answer = pipeline(&model, file(true)).run(sound).unwrap();
+    assert_eq!((labels(&answer), answer.findings()[0].seconds()), (vec!["first"], Some([0.0, 0.05])));
+    assert_near(&[answer.findings()[0].score()], &[1.4 / 3.0], 1e-6);
+
+    let hopped = decode(F32, &[2], json!({"type": "audio", "sample_rate": 100, "hop": 1}), sound);
+    assert_eq!(hopped, [0.9, 0.1, 0.1, 0.2, 0.2, 0.3, 0.3, 0.4]);
+}
+
+#[test]
+fn bad_sound_is_named() {
+    let mut pipeline = pipeline(&echo(&[("x", F32, &[4])]), json!({"inputs": {"type": "audio", "sample_rate": 8000}}));
+    let file = wav(1, 16, SampleFormat::Int, &[0.0; 8]);
+    (4..file.len()).for_each(|len| fails(pipeline.run(&file[..len]), InvalidValue, &["WAV", "truncated"]));
+    fails(pipeline.run("ID3 and so on"), InvalidValue, &["not a WAV file", "pcm_rate"]);
+    fails(pipeline.run(Audio::from_f32(&[], 8000, 1)), InvalidValue, &["no samples"]);
+    fails(pipeline.run(Audio::from_f32(&[0.0], 0, 1)), InvalidValue, &["0 Hz"]);
+    fails(pipeline.run(Audio::from_f32(&[0.0; 3], 8000, 2)), SizeMismatch, &["3 samples", "2 channels"]);
+}

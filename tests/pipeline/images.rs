@@ -1,0 +1,181 @@
+use png::{BitDepth, ColorType};
+use serde_json::json;
+use serin::DType::{F16, F32, I8, U8};
+use serin::ErrorKind::{InvalidArgument, InvalidValue, LimitExceeded, SizeMismatch, TypeMismatch, Unsupported};
+use serin::pipeline::{Frame, PixelFormat, Plane, YuvColor};
+use serin::{Limit, ModelOptions, TensorView};
+
+use crate::support::{fails, load};
+use crate::{assert_near, decode, echo, echo_graph, floats, pipeline};
+
+/// Red, green, blue and white quarters of a 32x16 picture, which Pillow saved in two ways.
+const JPEGS: [&[u8]; 2] = [include_bytes!("samples/quarters.jpg"), include_bytes!("samples/quarters-progressive.jpg")];
+
+/// A 3x2 picture, and the upright picture for each EXIF orientation.
+const STORED: [u8; 6] = [1, 2, 3, 4, 5, 6];
+const UPRIGHT: [[u8; 6]; 8] = [
+    [1, 2, 3, 4, 5, 6], [3, 2, 1, 6, 5, 4], [6, 5, 4, 3, 2, 1], [4, 5, 6, 1, 2, 3],
+    [1, 4, 2, 5, 3, 6], [4, 1, 5, 2, 6, 3], [6, 3, 5, 2, 4, 1], [3, 6, 2, 5, 1, 4],
+];
+
+fn exif(orientation: u8, big_endian: bool) -> Vec<u8> {
+    match big_endian {
+        true => [b"MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0", &[orientation][..], &[0; 6]].concat(),
+        false => [b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0", &[orientation][..], &[0; 7]].concat(),
+    }
+}
+
+pub fn png(size: [u32; 2], color: ColorType, depth: BitDepth, data: &[u8], exif: Option<Vec<u8>>) -> Vec<u8> {
+    let (mut file, mut info) = (Vec::new(), png::Info::with_size(size[0], size[1]));
+    (info.color_type, info.bit_depth, info.exif_metadata) = (color, depth, exif.map(Into::into));
+    info.palette = (color == ColorType::Indexed).then(|| vec![0, 0, 0, 10, 20, 30].into());
+    png::Encoder::with_info(&mut file, info).unwrap().write_header().unwrap().write_image_data(data).unwrap();
+    file
+}
+
+fn grey(frame: &Frame<'_>) -> Vec<f32> {
+    decode(U8, &[1, -1, -1, 1], json!({"type": "image"}), frame)
+}
+
+#[test]
+fn every_kind_of_png_gives_its_colours() {
+    let cases: [(_, _, &[u8], _); 6] = [
+        (ColorType::Rgb, BitDepth::Eight, &[10, 20, 30], [10.0, 20.0, 30.0]),
+        (ColorType::Rgba, BitDepth::Eight, &[10, 20, 30, 7], [10.0, 20.0, 30.0]),
+        (ColorType::Rgb, BitDepth::Sixteen, &[10, 10, 20, 20, 30, 30], [10.0, 20.0, 30.0]),
+        (ColorType::Indexed, BitDepth::One, &[0x80], [10.0, 20.0, 30.0]),
+        (ColorType::Grayscale, BitDepth::Four, &[0x20], [34.0; 3]),
+        (ColorType::GrayscaleAlpha, BitDepth::Eight, &[50, 9], [50.0; 3]),
+    ];
+    for (color, depth, data, wanted) in cases {
+        assert_eq!(decode(U8, &[1, 1, 1, 3], json!({}), &png([1, 1], color, depth, data, None)), wanted, "{color:?}");
+    }
+}
+
+#[test]
+fn exif_turns_a_photo_upright() {
+    for (orientation, wanted) in (1..).zip(UPRIGHT) {
+        let file = png([3, 2], ColorType::Grayscale, BitDepth::Eight, &STORED, Some(exif(orientation, orientation % 2 == 0)));
+        assert_eq!(decode(U8, &[1, -1, -1, 1], json!({"type": "image"}), &file), wanted.map(f32::from), "{orientation}");
+    }
+    let [red, green, blue, white] = [[255.0, 0.0, 0.0], [0.0, 255.0, 0.0], [0.0, 0.0, 255.0], [255.0; 3]];
+    for file in JPEGS {
+        assert_near(&decode(U8, &[1, 2, 2, 3], json!({}), file), &[red, green, blue, white].concat(), 4.0);
+        let segment = [b"Exif\0\0", &exif(6, true)[..]].concat();
+        let turned = [&file[..2], &[0xff, 0xe1, 0, segment.len() as u8 + 2], &segment, &file[2..]].concat();
+        assert_near(&decode(U8, &[1, 2, 2, 3], json!({}), &turned), &[blue, red, white, green].concat(), 4.0);
+    }
+}
+
+#[test]
+fn a_frame_is_turned_then_mirrored_then_cropped() {
+    let frame = Frame::new(PixelFormat::Gray, 3, 2, &STORED);
+    assert_eq!(grey(&frame.rotation(90)), UPRIGHT[5].map(f32::from));
+    assert_eq!(grey(&frame.rotation(-90)), UPRIGHT[7].map(f32::from));
+    assert_eq!(grey(&frame.rotation(90).crop([0, 1, 1, 3])), [5.0, 6.0]);
+    assert_eq!(grey(&frame.rotation(90).mirrored(true).crop([0, 1, 1, 3])), [2.0, 3.0]);
+    assert_eq!(grey(&frame.rotation(180).crop([1, 0, 3, 1])), [5.0, 4.0]);
+}
+
+#[test]
+fn every_layout_of_a_frame_gives_the_same_colours() {
+    // Three pixels a side, so that the last chroma sample serves one pixel.
+    let (y, u, v) = ([81, 81, 145, 81, 81, 145, 41, 41, 235], [90, 54, 240, 128], [240, 34, 110, 128]);
+    let [r, g, b, w] = [[255, 0, 0], [0, 255, 0], [0, 0, 255], [255; 3]];
+    let rgb: [[u8; 3]; 9] = [r, r, g, r, r, g, b, b, w];
+    let pairs = |a: [u8; 4], b: [u8; 4]| a.into_iter().zip(b).flat_map(<[u8; 2]>::from).collect::<Vec<_>>();
+    let (vu, padded_y) = (pairs(v, u), y.chunks(3).collect::<Vec<_>>().join(&[0, 0][..]));
+    let (nv21, nv12, i420) = ([&y[..], &vu].concat(), [&y[..], &pairs(u, v)].concat(), [&y[..], &u, &v].concat());
+    let (rgba, bgra) = (rgb.map(|[r, g, b]| [r, g, b, 9]), rgb.map(|[r, g, b]| [b, g, r, 9]));
+    let android = [Plane::new(&padded_y, 5, 1), Plane::new(&vu[1..], 4, 2), Plane::new(&vu[..7], 4, 2)];
+    let frames = [
+        Frame::new(PixelFormat::Nv21, 3, 3, &nv21),
+        Frame::new(PixelFormat::Nv12, 3, 3, &nv12),
+        Frame::new(PixelFormat::Yuv420, 3, 3, &i420),
+        Frame::from_planes(PixelFormat::Yuv420, 3, 3, &android),
+        Frame::new(PixelFormat::Rgba, 3, 3, rgba.as_flattened()),
+        Frame::new(PixelFormat::Bgra, 3, 3, bgra.as_flattened()),
+    ];
+    let wanted: Vec<f32> = rgb.as_flattened().iter().map(|&level| level.into()).collect();
+    frames.iter().for_each(|frame| assert_near(&decode(U8, &[1, 3, 3, 3], json!({}), frame), &wanted, 1.0));
+    assert_eq!(decode(U8, &[1, 3, 3, 3], json!({}), TensorView::new(&[3, 3, 3], rgb.as_flattened())), wanted);
+
+    for (color, red) in [(YuvColor::Bt601Full, [76, 85, 255]), (YuvColor::Bt709Video, [63, 102, 240]), (YuvColor::Bt709Full, [54, 99, 255])] {
+        let frame = Frame::new(PixelFormat::Yuv420, 1, 1, &red).color(color);
+        assert_near(&decode(U8, &[1, 1, 1, 3], json!({}), &frame), &[255.0, 0.0, 0.0], 1.0);
+    }
+}
+
+#[test]
+fn a_picture_is_stretched_cropped_or_boxed() {
+    let frame = Frame::new(PixelFormat::Gray, 4, 2, &[10, 20, 30, 40, 50, 60, 70, 80]);
+    let resized = |side, feature| decode(F32, &[1, side, side, 1], feature, &frame);
+    assert_eq!(resized(2, json!({"type": "image"})), [15.0, 35.0, 55.0, 75.0]);
+    assert_eq!(resized(2, json!({"type": "image", "resize": "center_crop"})), [20.0, 30.0, 60.0, 70.0]);
+    let boxed = resized(4, json!({"type": "image", "resize": "letterbox", "pad": 7}));
+    assert_eq!(boxed, [[7.0; 4], [10.0, 20.0, 30.0, 40.0], [50.0, 60.0, 70.0, 80.0], [7.0; 4]].concat());
+
+    let stripes = Frame::new(PixelFormat::Gray, 8, 1, &[200, 0, 0, 0, 0, 0, 0, 200]);
+    assert_eq!(decode(F32, &[1, 1, 1, 1], json!({"type": "image"}), &stripes), [0.0]);
+    assert_near(&decode(F32, &[1, 1, 1, 1], json!({"type": "image", "filter": "antialias"}), &stripes), &[37.5], 1e-3);
+}
+
+#[test]
+fn levels_are_normalised_and_quantised_in_either_layout() {
+    let frame = Frame::new(PixelFormat::Rgb, 2, 1, &[10, 20, 30, 110, 120, 130]);
+    let feature = json!({"type": "image", "mean": [10, 0, 30], "std": [10, 20, 50]});
+    assert_near(&decode(F32, &[1, 1, 2, 3], feature.clone(), &frame), &[0.0, 1.0, 0.0, 10.0, 6.0, 2.0], 1e-5);
+    assert_near(&decode(F16, &[1, 3, 1, 2], feature.clone(), &frame), &[0.0, 10.0, 1.0, 6.0, 0.0, 2.0], 1e-3);
+    let reversed = decode(I8, &[1, 1, 2, 3], json!({"type": "image", "channel_order": "bgr"}), &frame);
+    assert_eq!(reversed, [-98.0, -108.0, -118.0, 2.0, -8.0, -18.0]);
+
+    let mut graph = echo_graph(&[("x", I8, &[1, 3, 1, 2])]);
+    graph.quantize(0, &[0.05], &[-20], 0);
+    let answer = pipeline(&load(graph.build()), json!({"inputs": feature, "outputs": []})).run(&frame).unwrap();
+    assert_eq!(answer.tensor(0).unwrap().values::<i8>().unwrap(), [-20, 127, 0, 100, -20, 20]);
+    // A model may take its picture flat.
+    assert_eq!(decode(F32, &[1, 6], json!({"type": "image", "shape": [1, 2, 3]}), &frame)[3], 110.0);
+}
+
+#[test]
+fn a_bad_picture_is_named_and_the_pipeline_goes_on() {
+    let mut pipeline = pipeline(&echo(&[("x", U8, &[1, 2, 2, 3])]), json!({}));
+    for file in JPEGS {
+        fails(pipeline.run(&file[..file.len() - 12]), InvalidValue, &["input 'x'", "JPEG", "truncated"]);
+    }
+    fails(pipeline.run(&crate::SEVEN_PNG[..500]), InvalidValue, &["PNG", "truncated"]);
+    fails(pipeline.run("no picture"), InvalidValue, &["neither a JPEG nor a PNG"]);
+    fails(pipeline.run("GIF89a"), Unsupported, &["GIF"]);
+    fails(pipeline.run(TensorView::new(&[1], &[1f32])), TypeMismatch, &["float32 [1]"]);
+    let frame = Frame::new(PixelFormat::Nv21, 4, 4, &[0; 24]);
+    fails(pipeline.run(&Frame::new(PixelFormat::Nv21, 4, 4, &[0; 23])), SizeMismatch, &["plane 1", "8 bytes, got 7"]);
+    fails(pipeline.run(&frame.rotation(45)), InvalidArgument, &["45"]);
+    fails(pipeline.run(&frame.crop([0, 0, 5, 4])), InvalidArgument, &["crop"]);
+    fails(pipeline.run(&Frame::new(PixelFormat::Gray, usize::MAX, 2, &[])), LimitExceeded, &["too large"]);
+    fails(pipeline.run(&Frame::from_planes(PixelFormat::Gray, 2, 3, &[Plane::new(&[0; 9], usize::MAX, 0)])), SizeMismatch, &[]);
+    assert_eq!(floats(&pipeline.run(&frame).unwrap(), "x").len(), 12);
+}
+
+#[test]
+fn the_limit_on_pixels_holds_on_every_thread() {
+    let model = ModelOptions::new().limit(Limit::ImagePixels, 511).load_buffer(echo_graph(&[("x", U8, &[1, 2, 2, 3])]).build());
+    let threads = serin::InterpreterOptions::new().threads(2).clone();
+    let mut pipeline = serin::pipeline::PipelineOptions::new().interpreter(&threads).create(&model.unwrap()).unwrap();
+    fails(pipeline.run(JPEGS[0]), LimitExceeded, &["32x16", "ImagePixels"]);
+    let item = [("", crate::SEVEN_PNG.into())];
+    pipeline.run_batch(&[&item[..]; 16]).into_iter().for_each(|answer| fails(answer, LimitExceeded, &["64x64"]));
+}
+
+#[test]
+fn no_damage_to_a_file_is_a_panic() {
+    let mut pipeline = pipeline(&echo(&[("x", U8, &[1, 2, 2, 3])]), json!({}));
+    let mut random = fastrand::Rng::with_seed(1);
+    for file in [JPEGS[0], JPEGS[1], crate::SEVEN_PNG] {
+        let refused = (0..100).filter(|_| {
+            let mut damaged = file.to_vec();
+            damaged[random.usize(..file.len())] ^= 1 << random.u8(..4);
+            pipeline.run(&damaged).is_err()
+        });
+        assert!(refused.count() > 0);
+    }
+}

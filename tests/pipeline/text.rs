@@ -1,0 +1,63 @@
+use serde_json::{Value, json};
+use serin::DType::{I32, I64};
+use serin::ErrorKind::{InvalidArgument, InvalidValue};
+
+use crate::support::fails;
+use crate::{decode, echo, floats, options, pipeline, proto};
+
+fn ids(len: i32, feature: Value, text: &str) -> Vec<i32> {
+    decode(I32, &[1, len], feature, text).into_iter().map(|id| id as i32).collect()
+}
+
+#[test]
+fn a_pattern_splits_words_that_a_vocabulary_numbers() {
+    let vocabulary = ["<PAD> 9", "<START> 1", "<UNKNOWN> 2", "it's 30", "good 40"];
+    let mut feature = json!({"type": "text", "pattern": "[^\\w\\']+", "vocabulary": vocabulary});
+    assert_eq!(ids(6, feature.clone(), " it's Good, good!"), [1, 30, 2, 40, 9, 9]);
+    assert_eq!(ids(2, feature.clone(), "\u{feff}good good good"), [1, 40]);
+    feature["lowercase"] = true.into();
+    assert_eq!(ids(-1, feature, "GOOD"), [1, 40]);
+}
+
+#[test]
+fn wordpiece_fills_the_three_inputs_of_bert() {
+    let vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "un", "##able", "##a", "cafe", ",", "中"];
+    let feature = json!({"type": "text", "tokenizer": "wordpiece", "vocabulary": vocabulary});
+    assert_eq!(ids(-1, feature.clone(), "Unable,CAF\u{200b}É\tunx中"), [2, 4, 5, 8, 7, 1, 9, 3]);
+    assert_eq!(ids(4, feature.clone(), "unable unable"), [2, 4, 5, 3]);
+    assert_eq!(ids(-1, feature.clone(), &format!("un{}", "a".repeat(99))), [2, 1, 3]);
+
+    let mut feature = feature;
+    (feature["tensor"], feature["mask_tensor"], feature["segments_tensor"]) = ("ids".into(), "mask".into(), 2.into());
+    let model = echo(&[("mask", I32, &[1, 4]), ("ids", I64, &[1, 4]), ("types", I32, &[1, 4])]);
+    let answer = pipeline(&model, json!({"inputs": [feature]})).run("cafe").unwrap();
+    let got = ["ids", "mask", "types"].map(|name| floats(&answer, name));
+    assert_eq!(got, [[2.0, 7.0, 3.0, 0.0], [1.0, 1.0, 1.0, 0.0], [0.0; 4]]);
+}
+
+#[test]
+fn sentencepiece_models_of_both_kinds_cut_a_text() {
+    let pieces = [("<unk>", 0.0, 2), ("</s>", 0.0, 3), ("▁", -1.0, 1), ("a", -3.0, 1), ("b", -3.0, 1), ("c", -9.0, 1), ("ab", -2.0, 1), ("bc", -4.0, 1), ("<0x78>", 0.0, 6)];
+    let piece = |(text, score, kind): (&str, f32, u8)| proto(1, &[&proto(1, text.as_bytes())[..], &[0x15], &score.to_le_bytes(), &[0x18, kind]].concat());
+    let folder = tempfile::tempdir().unwrap();
+    let encode = |training: &[u8], text: &str| {
+        let path = folder.path().join("pieces.model");
+        std::fs::write(&path, [pieces.map(piece).concat(), proto(2, training)].concat()).unwrap();
+        ids(-1, json!({"type": "text", "tokenizer": "sentencepiece", "vocabulary": path, "end": "</s>"}), text)
+    };
+    // The likeliest cut is a + bc, while merging starts with the best pair, ab.
+    assert_eq!(encode(&[0x18, 1], "  abc   xx "), [2, 3, 7, 2, 0, 1]);
+    assert_eq!(encode(&[0x18, 2], "abc"), [2, 6, 5, 1]);
+    assert_eq!(encode(&[0x18, 2, 0x98, 0x02, 1], "xx"), [2, 8, 8, 1]);
+    assert_eq!(encode(&[], ""), [1]);
+}
+
+#[test]
+fn a_bad_tokeniser_or_text_is_named() {
+    let model = echo(&[("x", I32, &[1, 4])]);
+    let create = |pattern, vocabulary: &[&str]| options(json!({"inputs": {"type": "text", "pattern": pattern, "vocabulary": vocabulary}})).create(&model);
+    fails(create("(", &["<UNKNOWN> 0"]), InvalidArgument, &["'pattern'"]);
+    fails(create(" ", &["a 0"]), InvalidValue, &["lacks the token '<UNKNOWN>'"]);
+    fails(create(" ", &["<UNKNOWN> 0", "a b"]), InvalidValue, &["line 2", "'b'"]);
+    fails(create(" ", &["<UNKNOWN>"]).unwrap().run(&b"caf\xe9"[..]), InvalidValue, &["input 'x'", "UTF-8"]);
+}
