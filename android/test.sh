@@ -18,7 +18,7 @@ compile_java "$OUT/main"
 classpath=$OUT/main:$OUT/tests:$JUNIT:$ANDROID_JAR
 rm -rf "$OUT/tests"
 javac -Xlint:all,-classfile,-path,-try -Werror -encoding UTF-8 -cp "$classpath" -d "$OUT/tests" \
-  "$ROOT"/android/test/dev/serin/*.java
+  "$ROOT"/android/test/{android/media,dev/serin}/*.java
 
 # The checks of JNI calls only warn of some faults.
 run_checked() {

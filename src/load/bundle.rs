@@ -80,7 +80,9 @@ impl ModelFiles {
         import: impl FnOnce(&Bytes, &dyn Companions) -> Result<T>,
     ) -> Result<(T, Self)> {
         let (mut model, mut packed) = (outer.clone(), None);
-        if let Some(archive) = Some(outer).filter(|outer| !tflite::is_tflite(outer)).and_then(attached) {
+        if !tflite::is_tflite(outer)
+            && let Some(archive) = attached(outer)?
+        {
             let shards = manifest(&archive)?.get("shards").and_then(Value::as_array).cloned().unwrap_or_default();
             model = archive.read(MODEL)?;
             packed = Some(Packed { archive, shards });
@@ -91,7 +93,7 @@ impl ModelFiles {
     }
 
     /// The archive that holds the labels and the like, and in a bundle the pipelines.
-    pub fn attached(&self) -> Option<Archive> {
+    pub fn attached(&self) -> Result<Option<Archive>> {
         attached(&self.outer)
     }
 
@@ -103,7 +105,7 @@ impl ModelFiles {
         path: &Path,
     ) -> Result<()> {
         let (mut manifest, mut prefix) = (json!({"version": VERSION, "signatures": signatures}), &[][..]);
-        let attached = self.attached();
+        let attached = self.attached()?;
         if let Some(archive) = &attached {
             for name in archive.names().filter(|name| !name.starts_with(FOLDER)) {
                 files.push((name.into(), archive.read(name)?));
@@ -128,10 +130,20 @@ impl ModelFiles {
 }
 
 /// The archive at the end of a `.tflite` file, or that a bundle of another model is.
-fn attached(file: &Bytes) -> Option<Archive> {
+fn attached(file: &Bytes) -> Result<Option<Archive>> {
+    /// How far from its end a file that was cut short is searched for the sign of a bundle.
+    const TAIL: usize = 1 << 16;
     let is_tflite = tflite::is_tflite(file);
-    let archive = (is_tflite || file.starts_with(b"PK")).then(|| Archive::open(file).ok())??;
-    (is_tflite || archive.contains(MANIFEST)).then_some(archive)
+    if !is_tflite && !file.starts_with(b"PK") {
+        return Ok(None);
+    }
+    match Archive::open(file) {
+        Ok(archive) => Ok((is_tflite || archive.contains(MANIFEST)).then_some(archive)),
+        Err(error) if file.windows(MANIFEST.len()).rev().take(TAIL).any(|name| name == MANIFEST.as_bytes()) => {
+            Err(error)
+        }
+        Err(_) => Ok(None),
+    }
 }
 
 /// What a bundle says of itself; empty for any other archive.

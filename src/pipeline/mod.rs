@@ -71,7 +71,15 @@ impl Pipeline {
         signatures: Vec<String>,
     ) -> Self {
         let workspaces = (0..pool.threads()).map(|_| Mutex::new(Workspace::new(isa))).collect();
-        Self { plan, runner: Runner::new(interpreter), pool, workspaces, signatures, budget: Budget::current(), never_cancelled: CancelToken::new() }
+        Self {
+            plan,
+            runner: Runner::new(interpreter),
+            pool,
+            workspaces,
+            signatures,
+            budget: Budget::current(),
+            never_cancelled: CancelToken::new(),
+        }
     }
 
     /// The names of all the signatures that [`PipelineOptions::signature`] could choose, sorted.

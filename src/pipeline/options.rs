@@ -106,9 +106,8 @@ impl PipelineOptions {
     /// that, so a model whose custom operators are not at hand can still be exported.
     fn open(&self, model: &Model, cut: &Object) -> Result<(InterpreterOptions, Ports, Option<Interpreter>)> {
         let (fields, mut options) = (Fields::unchecked(cut), self.interpreter.clone());
-        let names = |key| {
-            Ok::<_, Error>(fields.texts(key)?.into_iter().flatten().map(String::from).collect::<Vec<_>>())
-        };
+        let names =
+            |key| Ok::<_, Error>(fields.texts(key)?.into_iter().flatten().map(String::from).collect::<Vec<_>>());
         (options.feeds, options.fetches) = (names("feeds")?, names("fetches")?);
         options.signature = fields.text("model_signature")?.map(String::from);
         if options.feeds.is_empty() && options.fetches.is_empty() {

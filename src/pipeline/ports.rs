@@ -29,7 +29,10 @@ impl Ports {
     pub fn new(model: &Model, inputs: &[TensorInfo], outputs: &[TensorInfo]) -> Self {
         let signature = model.signatures().iter().find(|signature| signature.subgraph == 0);
         let ports = |infos: &[TensorInfo], side: fn(&Signature) -> &[TensorInfo]| {
-            infos.iter().map(|info| Port::new(info, side(model.primary()), signature.map(side).unwrap_or_default())).collect()
+            infos
+                .iter()
+                .map(|info| Port::new(info, side(model.primary()), signature.map(side).unwrap_or_default()))
+                .collect()
         };
         Self { inputs: ports(inputs, Signature::inputs), outputs: ports(outputs, Signature::outputs) }
     }

@@ -138,8 +138,7 @@ fn invoke(plan: &Plan, interpreter: &mut Interpreter, token: &CancelToken, tenso
             None => TensorKey::Name(name.to_string()).find(&plan.ports.inputs)?,
         };
         let port = &plan.ports.inputs[index];
-        let blame =
-            |error: Error| error.within(&format_args!("the model's input '{}'", port.name.escape_debug()));
+        let blame = |error: Error| error.within(&format_args!("the model's input '{}'", port.name.escape_debug()));
         let shape =
             slot.and_then(|slot| slot.resized.as_ref()).unwrap_or(&port.spec).fit(&tensor.ty.shape).map_err(blame)?;
         if tensor.ty.dtype == DType::F32 && (port.spec.dtype.is_float() || port.quantization.is_some()) {

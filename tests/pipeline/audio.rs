@@ -27,7 +27,9 @@ fn wav(channels: u16, bits: u16, sample_format: SampleFormat, samples: &[f32]) -
 fn every_form_of_sound_is_mixed_down_and_padded() {
     let (stereo, mono) = ([0.5, 0.0, -0.5, -0.25], [0.25, -0.375, 0.0]);
     let feature = json!({"type": "audio", "sample_rate": 8000, "pcm_rate": 8000, "pcm_channels": 2});
-    for (bits, format) in [8, 16, 24, 32].map(|bits| (bits, SampleFormat::Int)).into_iter().chain([(32, SampleFormat::Float)]) {
+    for (bits, format) in
+        [8, 16, 24, 32].map(|bits| (bits, SampleFormat::Int)).into_iter().chain([(32, SampleFormat::Float)])
+    {
         assert_eq!(decode(F32, &[3], feature.clone(), &wav(2, bits, format, &stereo)), mono, "{bits} bits");
     }
     let shorts = stereo.map(|sample| (sample * 32768.0) as i16);
@@ -42,8 +44,15 @@ fn every_form_of_sound_is_mixed_down_and_padded() {
 #[test]
 fn resampling_keeps_a_tone_and_drops_what_would_alias() {
     for (rate, hertz, level) in [(44100, 200.0, 1.0), (8000, 200.0, 1.0), (48000, 10000.0, 0.0)] {
-        let tone = |rate: u32, level: f32| (0..rate / 20).map(|at| level * (TAU * hertz * at as f32 / rate as f32).sin()).collect::<Vec<_>>();
-        let got = decode(F32, &[-1], json!({"type": "audio", "sample_rate": 16000}), Audio::from_f32(&tone(rate, 1.0), rate, 1));
+        let tone = |rate: u32, level: f32| {
+            (0..rate / 20).map(|at| level * (TAU * hertz * at as f32 / rate as f32).sin()).collect::<Vec<_>>()
+        };
+        let got = decode(
+            F32,
+            &[-1],
+            json!({"type": "audio", "sample_rate": 16000}),
+            Audio::from_f32(&tone(rate, 1.0), rate, 1),
+        );
         assert!(got.len().abs_diff(800) <= 1, "{} samples", got.len());
         // One sample of delay would be an error of 0.08.
         assert_near(&got[150..650], &tone(16000, level)[150..650], if level > 0.0 { 0.08 } else { 0.001 });

@@ -15,7 +15,8 @@ const VERSION_1: &[u8] = include_bytes!("samples/bundle-1.tflite");
 #[test]
 fn the_sample_of_version_1_opens_whole() {
     let model = Model::from_buffer(VERSION_1).unwrap();
-    let open = |name| PipelineOptions::new().signature(name).stage("own", |stage| stage.run_default()).create(&model).unwrap();
+    let open =
+        |name| PipelineOptions::new().signature(name).stage("own", |stage| stage.run_default()).create(&model).unwrap();
     for name in ["default", "serving_default", "own"] {
         let answer = open(name).run(SEVEN_PNG).unwrap();
         assert_eq!(labels(&answer), ["seven", "three", "one"]);
@@ -41,7 +42,8 @@ fn a_bundle_stands_alone_and_is_still_the_model() {
     let bytes = fs::read(&path).unwrap();
     assert!(bytes.starts_with(DIGITS) && !String::from_utf8_lossy(&bytes).contains(env!("CARGO_MANIFEST_DIR")));
     let bundle = Model::from_file(&path).unwrap();
-    let answers = [Pipeline::new(&bundle), options.create(&model)].map(|pipeline| pipeline.unwrap().run(SEVEN_PNG).unwrap());
+    let answers =
+        [Pipeline::new(&bundle), options.create(&model)].map(|pipeline| pipeline.unwrap().run(SEVEN_PNG).unwrap());
     assert_eq!(answers[0].findings(), answers[1].findings());
     Interpreter::new(&bundle).unwrap().predict(&[TensorView::new(&[1, 8, 8, 1], &SEVEN)]).unwrap();
 
@@ -58,7 +60,10 @@ fn a_bundle_keeps_the_metadata_and_the_files_of_the_model() {
     let (bundle, blue) = (Model::from_file(&path).unwrap(), Frame::new(PixelFormat::Rgb, 1, 1, &[150, 0, 200]));
     assert_eq!(bundle.metadata("TFLITE_METADATA"), model.metadata("TFLITE_METADATA"));
     assert_eq!(labels(&Pipeline::new(&bundle).unwrap().run(&blue).unwrap()), ["blue"]);
-    assert_eq!(labels(&crate::pipeline(&bundle, json!({"outputs": {"labels": "fr.txt"}})).run(&blue).unwrap()), ["bleu"]);
+    assert_eq!(
+        labels(&crate::pipeline(&bundle, json!({"outputs": {"labels": "fr.txt"}})).run(&blue).unwrap()),
+        ["bleu"]
+    );
 }
 
 #[test]

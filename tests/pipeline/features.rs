@@ -50,7 +50,9 @@ fn a_pipeline_runs_a_signature_or_a_part_of_the_model() {
     let answer = pipeline(&load(models::arithmetic()), json!({"fetches": ["sum"]})).run(input).unwrap();
     assert_eq!(floats(&answer, "sum"), [2.0, 3.0]);
     let mut counter = pipeline(&load(models::counter()), json!({"model_signature": "add"}));
-    let add = |counter: &mut serin::pipeline::Pipeline| floats(&counter.run(TensorView::new(&[1], &[2f32])).unwrap(), "total");
+    let add = |counter: &mut serin::pipeline::Pipeline| {
+        floats(&counter.run(TensorView::new(&[1], &[2f32])).unwrap(), "total")
+    };
     assert_eq!([add(&mut counter), add(&mut counter)], [[2.0], [4.0]]);
     counter.reset_state();
     assert_eq!(add(&mut counter), [2.0]);
@@ -73,19 +75,26 @@ fn labels_raw_bytes_and_defaults_become_tensors() {
     assert_eq!(decode(F32, &[1, 2], json!({"serialized": {"dtype": "string"}}), raw.as_flattened()), [1.5, 2.0]);
 
     let model = echo(&[("x", F32, &[1]), ("rate", I32, &[1, 2])]);
-    let answer = pipeline(&model, json!({"inputs": {"name": "rate", "default": 16000}})).run(TensorView::new(&[1], &[1f32]));
+    let answer =
+        pipeline(&model, json!({"inputs": {"name": "rate", "default": 16000}})).run(TensorView::new(&[1], &[1f32]));
     assert_eq!(floats(&answer.unwrap(), "rate"), [16000.0; 2]);
     fails(options(json!({"inputs": [{}]})).create(&model), InvalidArgument, &["nothing feeds", "'rate'"]);
 }
 
 #[test]
 fn features_are_picked_from_an_example() {
-    let model = echo(&[("image", U8, &[1, 1, 1, 3]), ("ids", I32, &[1, -1]), ("weight", F32, &[1]), ("words", I32, &[1, -1])]);
+    let model =
+        echo(&[("image", U8, &[1, 1, 1, 3]), ("ids", I32, &[1, -1]), ("weight", F32, &[1]), ("words", I32, &[1, -1])]);
     let words = json!({"type": "label", "labels": ["a", "b"], "sequence": true});
-    let mut pipeline = pipeline(&model, json!({"example": true, "inputs": [{"key": "image/encoded"}, {}, {"default": 0.5}, words]}));
+    let mut pipeline =
+        pipeline(&model, json!({"example": true, "inputs": [{"key": "image/encoded"}, {}, {"default": 0.5}, words]}));
     let picture = crate::images::png([1, 1], png::ColorType::Rgb, png::BitDepth::Eight, &[1, 2, 3], None);
-    let features: [(_, _, &[&[u8]]); 4] =
-        [("image/encoded", 1, &[&picture]), ("ids", 3, &[&[4, 5, 6]]), ("words", 1, &[b"b", b"a"]), ("weight", 2, &[&2f32.to_le_bytes()])];
+    let features: [(_, _, &[&[u8]]); 4] = [
+        ("image/encoded", 1, &[&picture]),
+        ("ids", 3, &[&[4, 5, 6]]),
+        ("words", 1, &[b"b", b"a"]),
+        ("weight", 2, &[&2f32.to_le_bytes()]),
+    ];
     let answer = pipeline.run(&example(&features)).unwrap();
     let got = ["image", "ids", "weight", "words"].map(|name| floats(&answer, name));
     assert_eq!(got, [&[1.0, 2.0, 3.0][..], &[4.0, 5.0, 6.0], &[2.0], &[1.0, 0.0]]);
@@ -105,11 +114,16 @@ fn batches_and_sequences_keep_their_order_and_name_a_bad_item() {
     };
     let mut video = create(&[1, -1, 1, 1, 1], true);
     let answer = video.run_named(&values).unwrap();
-    assert_eq!((answer.tensor(0).unwrap().shape(), answer.tensor(0).unwrap().bytes()), (&[1, 40, 1, 1, 1][..], levels.as_flattened()));
+    assert_eq!(
+        (answer.tensor(0).unwrap().shape(), answer.tensor(0).unwrap().bytes()),
+        (&[1, 40, 1, 1, 1][..], levels.as_flattened())
+    );
 
     values[29].1 = "no picture".into();
     fails(video.run_named(&values), InvalidValue, &["element 29"]);
-    for (index, answer) in create(&[1, 1, 1, 1], false).run_batch(&values.chunks(1).collect::<Vec<_>>()).into_iter().enumerate() {
+    for (index, answer) in
+        create(&[1, 1, 1, 1], false).run_batch(&values.chunks(1).collect::<Vec<_>>()).into_iter().enumerate()
+    {
         match index {
             29 => fails(answer, InvalidValue, &["item 29: input 'x'"]),
             _ => assert_eq!(floats(&answer.unwrap(), "x"), [index as f32]),
@@ -134,7 +148,11 @@ fn a_bad_pipeline_file_is_named() {
     let model = echo(&[("x", F32, &[1, 2, 2, 3])]);
     let cases: [(_, _, &[&str]); 9] = [
         (json!({"input": {}}), InvalidArgument, &["unknown key 'input'", "inputs"]),
-        (json!({"inputs": {"type": "image", "maen": 1}}), InvalidArgument, &["input 'x'", "unknown key 'maen'", "mean"]),
+        (
+            json!({"inputs": {"type": "image", "maen": 1}}),
+            InvalidArgument,
+            &["input 'x'", "unknown key 'maen'", "mean"],
+        ),
         (json!({"signatures": {"other": {"outptus": []}}}), InvalidArgument, &["signature 'other'", "'outptus'"]),
         (json!({"inputs": {"type": "image", "resize": "fit"}}), InvalidArgument, &["'resize'", "letterbox", "\"fit\""]),
         (json!({"inputs": {"type": "image", "std": 0}}), InvalidArgument, &["'std'"]),
@@ -144,5 +162,9 @@ fn a_bad_pipeline_file_is_named() {
         (json!({"version": 2, "new": 1}), Unsupported, &["version 2", "newer release"]),
     ];
     cases.into_iter().for_each(|(file, kind, words)| fails(options(file).create(&model), kind, words));
-    fails(serin::pipeline::PipelineOptions::new().json("{\n,").create(&model), InvalidArgument, &["not JSON", "line 2"]);
+    fails(
+        serin::pipeline::PipelineOptions::new().json("{\n,").create(&model),
+        InvalidArgument,
+        &["not JSON", "line 2"],
+    );
 }

@@ -14,8 +14,14 @@ const JPEGS: [&[u8]; 2] = [include_bytes!("samples/quarters.jpg"), include_bytes
 /// A 3x2 picture, and the upright picture for each EXIF orientation.
 const STORED: [u8; 6] = [1, 2, 3, 4, 5, 6];
 const UPRIGHT: [[u8; 6]; 8] = [
-    [1, 2, 3, 4, 5, 6], [3, 2, 1, 6, 5, 4], [6, 5, 4, 3, 2, 1], [4, 5, 6, 1, 2, 3],
-    [1, 4, 2, 5, 3, 6], [4, 1, 5, 2, 6, 3], [6, 3, 5, 2, 4, 1], [3, 6, 2, 5, 1, 4],
+    [1, 2, 3, 4, 5, 6],
+    [3, 2, 1, 6, 5, 4],
+    [6, 5, 4, 3, 2, 1],
+    [4, 5, 6, 1, 2, 3],
+    [1, 4, 2, 5, 3, 6],
+    [4, 1, 5, 2, 6, 3],
+    [6, 3, 5, 2, 4, 1],
+    [3, 6, 2, 5, 1, 4],
 ];
 
 fn exif(orientation: u8, big_endian: bool) -> Vec<u8> {
@@ -55,8 +61,13 @@ fn every_kind_of_png_gives_its_colours() {
 #[test]
 fn exif_turns_a_photo_upright() {
     for (orientation, wanted) in (1..).zip(UPRIGHT) {
-        let file = png([3, 2], ColorType::Grayscale, BitDepth::Eight, &STORED, Some(exif(orientation, orientation % 2 == 0)));
-        assert_eq!(decode(U8, &[1, -1, -1, 1], json!({"type": "image"}), &file), wanted.map(f32::from), "{orientation}");
+        let file =
+            png([3, 2], ColorType::Grayscale, BitDepth::Eight, &STORED, Some(exif(orientation, orientation % 2 == 0)));
+        assert_eq!(
+            decode(U8, &[1, -1, -1, 1], json!({"type": "image"}), &file),
+            wanted.map(f32::from),
+            "{orientation}"
+        );
     }
     let [red, green, blue, white] = [[255.0, 0.0, 0.0], [0.0, 255.0, 0.0], [0.0, 0.0, 255.0], [255.0; 3]];
     for file in JPEGS {
@@ -100,7 +111,11 @@ fn every_layout_of_a_frame_gives_the_same_colours() {
     frames.iter().for_each(|frame| assert_near(&decode(U8, &[1, 3, 3, 3], json!({}), frame), &wanted, 1.0));
     assert_eq!(decode(U8, &[1, 3, 3, 3], json!({}), TensorView::new(&[3, 3, 3], rgb.as_flattened())), wanted);
 
-    for (color, red) in [(YuvColor::Bt601Full, [76, 85, 255]), (YuvColor::Bt709Video, [63, 102, 240]), (YuvColor::Bt709Full, [54, 99, 255])] {
+    for (color, red) in [
+        (YuvColor::Bt601Full, [76, 85, 255]),
+        (YuvColor::Bt709Video, [63, 102, 240]),
+        (YuvColor::Bt709Full, [54, 99, 255]),
+    ] {
         let frame = Frame::new(PixelFormat::Yuv420, 1, 1, &red).color(color);
         assert_near(&decode(U8, &[1, 1, 1, 3], json!({}), &frame), &[255.0, 0.0, 0.0], 1.0);
     }
@@ -152,13 +167,18 @@ fn a_bad_picture_is_named_and_the_pipeline_goes_on() {
     fails(pipeline.run(&frame.rotation(45)), InvalidArgument, &["45"]);
     fails(pipeline.run(&frame.crop([0, 0, 5, 4])), InvalidArgument, &["crop"]);
     fails(pipeline.run(&Frame::new(PixelFormat::Gray, usize::MAX, 2, &[])), LimitExceeded, &["too large"]);
-    fails(pipeline.run(&Frame::from_planes(PixelFormat::Gray, 2, 3, &[Plane::new(&[0; 9], usize::MAX, 0)])), SizeMismatch, &[]);
+    fails(
+        pipeline.run(&Frame::from_planes(PixelFormat::Gray, 2, 3, &[Plane::new(&[0; 9], usize::MAX, 0)])),
+        SizeMismatch,
+        &[],
+    );
     assert_eq!(floats(&pipeline.run(&frame).unwrap(), "x").len(), 12);
 }
 
 #[test]
 fn the_limit_on_pixels_holds_on_every_thread() {
-    let model = ModelOptions::new().limit(Limit::ImagePixels, 511).load_buffer(echo_graph(&[("x", U8, &[1, 2, 2, 3])]).build());
+    let model =
+        ModelOptions::new().limit(Limit::ImagePixels, 511).load_buffer(echo_graph(&[("x", U8, &[1, 2, 2, 3])]).build());
     let threads = serin::InterpreterOptions::new().threads(2).clone();
     let mut pipeline = serin::pipeline::PipelineOptions::new().interpreter(&threads).create(&model.unwrap()).unwrap();
     fails(pipeline.run(JPEGS[0]), LimitExceeded, &["32x16", "ImagePixels"]);

@@ -53,7 +53,12 @@ fn described(file: Vec<u8>) -> Value {
 pub fn classifier(files: &[(&str, &str)]) -> Vec<u8> {
     let normalization = union(1, vec![(0, Field::F32s(vec![100.0])), (1, Field::F32s(vec![100.0]))]);
     let input = tensor("photo", union(2, vec![]), vec![normalization], vec![]);
-    let output = tensor("scores", vec![], vec![union(3, vec![(0, Field::F32(0.1))])], vec![file("en.txt", 2), file("fr.txt", 2)]);
+    let output = tensor(
+        "scores",
+        vec![],
+        vec![union(3, vec![(0, Field::F32(0.1))])],
+        vec![file("en.txt", 2), file("fr.txt", 2)],
+    );
     model(&[("x", F32, &[1, 1, 1, 3])], subgraph(vec![input], vec![output]), files)
 }
 
@@ -71,7 +76,11 @@ fn a_classifier_needs_no_configuration_and_takes_overrides() {
 
 #[test]
 fn a_model_names_only_files_that_it_holds() {
-    fails(Pipeline::new(&load(classifier(&[("en.txt", "a\nb")]))), SizeMismatch, &["'en.txt'", "2 entries", "3 classes"]);
+    fails(
+        Pipeline::new(&load(classifier(&[("en.txt", "a\nb")]))),
+        SizeMismatch,
+        &["'en.txt'", "2 entries", "3 classes"],
+    );
     let output = tensor("scores", vec![], vec![], vec![file(crate::DIGITS_PIPELINE, 2)]);
     let file = model(&[("x", F32, &[1, 4])], subgraph(vec![], vec![output]), &[]);
     fails(Pipeline::new(&load(file)), NotFound, &["does not hold it"]);
@@ -82,11 +91,15 @@ fn tokenisers_and_sound_are_described() {
     let regex = union(6, vec![(0, text(" +")), (1, Field::Tables(vec![file("v.txt", 5)]))]);
     let inputs = vec![tensor("words", vec![], vec![regex], vec![])];
     let description = described(model(&[("x", I32, &[1, 8])], subgraph(inputs, vec![]), &[("v.txt", "<UNKNOWN> 0")]));
-    assert_eq!((&description["inputs"][0]["pattern"], &description["outputs"][0]["type"]), (&json!(" +"), &json!("embedding")));
+    assert_eq!(
+        (&description["inputs"][0]["pattern"], &description["outputs"][0]["type"]),
+        (&json!(" +"), &json!("embedding"))
+    );
 
     let mut bert = subgraph(["mask", "ids", "segment_ids"].map(|name| vec![(0, text(name))]).into(), vec![]);
     bert.push((5, Field::Tables(vec![union(4, vec![(0, Field::Tables(vec![file("v.txt", 5)]))])])));
-    let text = &described(model(&["a", "b", "c"].map(|name| (name, I32, &[1, 8][..])), bert, &[("v.txt", "[UNK]")]))["inputs"][0];
+    let text = &described(model(&["a", "b", "c"].map(|name| (name, I32, &[1, 8][..])), bert, &[("v.txt", "[UNK]")]))["inputs"]
+        [0];
     assert_eq!(["tensor", "mask_tensor", "segments_tensor"].map(|key| &text[key]), [1, 0, 2]);
 
     let sound = vec![tensor("clip", union(4, vec![(0, Field::I32(22050)), (1, Field::I32(2))]), vec![], vec![])];
@@ -97,21 +110,39 @@ fn tokenisers_and_sound_are_described() {
 #[test]
 fn detectors_and_segmenters_are_described() {
     let named = |name| vec![(0, text(name))];
-    let boxes = tensor("location", union(3, vec![(0, Field::I32s(vec![1, 0, 3, 2])), (1, Field::I8(1))]), vec![], vec![]);
-    let outputs = vec![named("score"), boxes.clone(), named("number of detections"), tensor("category", vec![], vec![], vec![file("l.txt", 3)])];
+    let boxes =
+        tensor("location", union(3, vec![(0, Field::I32s(vec![1, 0, 3, 2])), (1, Field::I8(1))]), vec![], vec![]);
+    let outputs = vec![
+        named("score"),
+        boxes.clone(),
+        named("number of detections"),
+        tensor("category", vec![], vec![], vec![file("l.txt", 3)]),
+    ];
     let ports = [("a", F32, &[1, 2][..]), ("b", F32, &[1, 2, 4]), ("c", F32, &[1]), ("d", F32, &[1, 2])];
     let output = &described(model(&ports, subgraph(vec![], outputs), &[("l.txt", "cat")]))["outputs"][0];
     assert_eq!(["scores", "boxes", "count", "classes"].map(|key| &output[key]), [0, 1, 2, 3]);
-    assert_eq!((&output["box_order"], &output["labels"]), (&json!(["top", "left", "bottom", "right"]), &json!("l.txt")));
+    assert_eq!(
+        (&output["box_order"], &output["labels"]),
+        (&json!(["top", "left", "bottom", "right"]), &json!("l.txt"))
+    );
 
     let floats = |first: u16, values: [f32; 4]| (first..).zip(values.map(Field::F32)).collect::<Table>();
     let anchors = vec![(0, Field::Table(vec![(0, Field::Tables(vec![floats(0, [0.5, 0.25, 1.0, 2.0])]))]))];
-    let detector = serialize(&vec![(1, Field::Table(anchors)), (2, Field::Table([floats(6, [1.0, 2.0, 3.0, 4.0]), vec![(11, Field::I8(1))]].concat()))]);
+    let detector = serialize(&vec![
+        (1, Field::Table(anchors)),
+        (2, Field::Table([floats(6, [1.0, 2.0, 3.0, 4.0]), vec![(11, Field::I8(1))]].concat())),
+    ]);
     let mut raw = subgraph(vec![], vec![named("score"), boxes]);
     raw.push((9, Field::Tables(vec![vec![(0, text("DETECTOR_METADATA")), (1, Field::Bytes(detector))]])));
     let output = &described(model(&[("a", F32, &[1, 1, 3]), ("b", F32, &[1, 1, 4])], raw, &[]))["outputs"][0];
-    assert_eq!(["anchors", "box_scale", "activation"].map(|key| &output[key]), [&json!([[0.5, 0.25, 1.0, 2.0]]), &json!([1.0, 2.0, 3.0, 4.0]), &json!("sigmoid")]);
+    assert_eq!(
+        ["anchors", "box_scale", "activation"].map(|key| &output[key]),
+        [&json!([[0.5, 0.25, 1.0, 2.0]]), &json!([1.0, 2.0, 3.0, 4.0]), &json!("sigmoid")]
+    );
 
     let masks = vec![tensor("masks", union(2, vec![]), vec![], vec![file("en.txt", 2)])];
-    assert_eq!(described(model(&[("x", U8, &[1, 2, 2, 3])], subgraph(vec![], masks), COLOURS))["outputs"][0]["type"], "mask");
+    assert_eq!(
+        described(model(&[("x", U8, &[1, 2, 2, 3])], subgraph(vec![], masks), COLOURS))["outputs"][0]["type"],
+        "mask"
+    );
 }

@@ -17,13 +17,21 @@ fn classify(output: Value, numbers: [f32; 3]) -> Answer {
 
 /// Postprocesses `tensors`, as if a model with an 8x8 input had made them from a frame that is 40x20 when upright.
 fn on_frame(resize: &str, mut output: Value, tensors: &[(&[usize], &[f32])]) -> serin::Result<Answer> {
-    let shapes: Vec<Vec<i32>> = tensors.iter().map(|tensor| tensor.0.iter().map(|&size| size as i32).collect()).collect();
+    let shapes: Vec<Vec<i32>> =
+        tensors.iter().map(|tensor| tensor.0.iter().map(|&size| size as i32).collect()).collect();
     let names = ["a", "b", "c", "d"];
-    let ports: Vec<_> = names.iter().zip(&shapes).map(|(name, shape)| (*name, F32, &shape[..])).chain([("image", U8, &[1, 8, 8, 3][..])]).collect();
+    let ports: Vec<_> = names
+        .iter()
+        .zip(&shapes)
+        .map(|(name, shape)| (*name, F32, &shape[..]))
+        .chain([("image", U8, &[1, 8, 8, 3][..])])
+        .collect();
     let frame = Frame::new(PixelFormat::Gray, 20, 40, &[0; 800]).rotation(90);
-    let values = names.iter().zip(tensors).map(|(name, (shape, values))| (*name, TensorView::new(shape, values).into()));
+    let values =
+        names.iter().zip(tensors).map(|(name, (shape, values))| (*name, TensorView::new(shape, values).into()));
     output["tensor"] = "a".into();
-    let mut pipeline = options(json!({"inputs": {"name": "image", "resize": resize}, "outputs": [output]})).create(&echo(&ports))?;
+    let mut pipeline =
+        options(json!({"inputs": {"name": "image", "resize": resize}, "outputs": [output]})).create(&echo(&ports))?;
     pipeline.run_named(&values.chain([("image", (&frame).into())]).collect::<Vec<_>>())
 }
 
@@ -52,7 +60,8 @@ fn a_label_file_is_read_as_users_save_it() {
     let (folder, model) = (tempfile::tempdir().unwrap(), echo(&[("x", F32, &[1, 2])]));
     let create = |contents: &[u8]| {
         std::fs::write(folder.path().join("names.txt"), contents).unwrap();
-        std::fs::write(folder.path().join("p.json"), "\u{feff}{\"outputs\":\r\n{\"labels\": \"names.txt\"}}\r\n").unwrap();
+        std::fs::write(folder.path().join("p.json"), "\u{feff}{\"outputs\":\r\n{\"labels\": \"names.txt\"}}\r\n")
+            .unwrap();
         serin::pipeline::PipelineOptions::new().file(folder.path().join("p.json")).create(&model)
     };
     for contents in ["née\nb", "\u{feff}née\r\nb\r\n", "née \nb\n\n \n"] {
@@ -67,7 +76,8 @@ fn a_label_file_is_read_as_users_save_it() {
 fn boxes_land_on_the_upright_source() {
     let output = json!({"type": "detections", "scores": "b", "classes": "c", "count": "d", "labels": ["cat", "dog"]});
     let boxes = [0.25, 0.0, 0.5, 0.5, 0.0, 0.0, 1.0, 2.0, 0.0, 0.0, 1.0, 1.0];
-    let tensors = |classes| [(&[1, 3, 4][..], &boxes[..]), (&[1, 3], &[0.6, 0.9, 1.0]), (&[1, 3], classes), (&[1], &[2.0])];
+    let tensors =
+        |classes| [(&[1, 3, 4][..], &boxes[..]), (&[1, 3], &[0.6, 0.9, 1.0]), (&[1, 3], classes), (&[1], &[2.0])];
     let cases = [
         ("stretch", [[0.0, 0.0, 40.0, 20.0], [0.0, 5.0, 20.0, 10.0]]),
         ("letterbox", [[0.0, 0.0, 40.0, 20.0], [0.0, 0.0, 20.0, 10.0]]),
@@ -107,9 +117,18 @@ fn anchors_decode_boxes_and_points() {
 #[test]
 fn overlapping_boxes_of_a_class_are_suppressed() {
     // One column for each box, as YOLO has it: the box, the objectness, then two classes.
-    let rows = [[0.0, 0.0, 0.0, 0.6], [0.0; 4], [0.5, 0.55, 0.5, 1.0], [1.0; 4], [0.9, 1.0, 1.0, 0.8], [1.0, 0.95, 0.0, 1.0], [0.0, 0.0, 0.7, 0.0]];
+    let rows = [
+        [0.0, 0.0, 0.0, 0.6],
+        [0.0; 4],
+        [0.5, 0.55, 0.5, 1.0],
+        [1.0; 4],
+        [0.9, 1.0, 1.0, 0.8],
+        [1.0, 0.95, 0.0, 1.0],
+        [0.0, 0.0, 0.7, 0.0],
+    ];
     let mut output = json!({"type": "detections", "transposed": true, "objectness_column": 4, "box_order": ["left", "top", "right", "bottom"]});
-    let found = |output: &Value| scores(&on_frame("stretch", output.clone(), &[(&[1, 7, 4], rows.as_flattened())]).unwrap());
+    let found =
+        |output: &Value| scores(&on_frame("stretch", output.clone(), &[(&[1, 7, 4], rows.as_flattened())]).unwrap());
     assert_eq!(found(&output), [0.95, 0.8, 0.7]);
     output["suppress_across_classes"] = true.into();
     assert_eq!(found(&output), [0.95, 0.8]);
@@ -132,7 +151,9 @@ fn a_mask_leaves_out_the_bars_of_a_letterbox() {
 #[test]
 fn a_mask_comes_from_scores_in_either_layout_or_from_classes() {
     let numbers = [0.0, 5.0, 1.0, 2.0, 9.0, 3.0];
-    let mask = |layout, shape| floats(&on_frame("stretch", json!({"type": "mask", "layout": layout}), &[(shape, &numbers)]).unwrap(), "mask");
+    let mask = |layout, shape| {
+        floats(&on_frame("stretch", json!({"type": "mask", "layout": layout}), &[(shape, &numbers)]).unwrap(), "mask")
+    };
     assert_eq!(mask("nhwc", &[1, 1, 2, 3]), [1.0, 1.0]);
     assert_eq!(mask("nchw", &[1, 3, 1, 2]), [2.0, 0.0]);
     let mut classes = pipeline(&echo(&[("x", I64, &[1, 1, 2])]), json!({"outputs": {"type": "mask"}}));

@@ -19,7 +19,9 @@ fn add(stage: &mut Stage<'_>) -> serin::Result<()> {
 #[test]
 fn each_stage_can_be_the_apps_own_or_absent() {
     let model = load(models::arithmetic());
-    let run = |file| options(file).stage("add", add).create(&model).unwrap().run(TensorView::new(&[1, 2], &[0f32; 2])).unwrap();
+    let run = |file| {
+        options(file).stage("add", add).create(&model).unwrap().run(TensorView::new(&[1, 2], &[0f32; 2])).unwrap()
+    };
     let stage = |amount: i32| json!({"stage": "add", "arguments": {"add": amount}});
     assert_eq!(floats(&run(json!({"preprocess": stage(1), "parameters": {"add": 2}})), "result"), [40.0, 50.0]);
     assert_eq!(floats(&run(json!({"inference": stage(1), "postprocess": stage(5)})), "result"), [25.0, 35.0]);
@@ -37,7 +39,10 @@ fn a_preprocessor_joins_features_into_the_models_input() {
         stage.set_tensor("x", TensorView::new(&[2], &both))
     };
     let mut pipeline = options(file).stage("join", join).create(&load(models::arithmetic())).unwrap();
-    let answer = pipeline.run_named(&[("right", TensorView::new(&[1], &[2f32]).into()), ("left", TensorView::new(&[1], &[1f32]).into())]);
+    let answer = pipeline.run_named(&[
+        ("right", TensorView::new(&[1], &[2f32]).into()),
+        ("left", TensorView::new(&[1], &[1f32]).into()),
+    ]);
     assert_eq!(floats(&answer.unwrap(), "result"), [20.0, 40.0]);
 }
 
@@ -45,13 +50,19 @@ fn a_preprocessor_joins_features_into_the_models_input() {
 fn a_decoder_knows_its_feature_and_may_call_the_default() {
     let unscramble = |stage: &mut Stage<'_>| {
         let feature: Value = serde_json::from_str(stage.feature().unwrap()).unwrap();
-        assert_eq!((&feature["type"], &feature["decoded"]), (&json!("image"), &json!({"dtype": "uint8", "shape": [1, 1, 3]})));
+        assert_eq!(
+            (&feature["type"], &feature["decoded"]),
+            (&json!("image"), &json!({"dtype": "uint8", "shape": [1, 1, 3]}))
+        );
         let file: Vec<u8> = stage.tensor("x")?.strings()?.flatten().map(|byte| !byte).collect();
         stage.set_tensor("x", TensorBuf::from_strings(&[], &[file])?.view())?;
         stage.run_default()
     };
     let model = echo(&[("x", U8, &[1, 1, 1, 3])]);
-    let mut pipeline = options(json!({"inputs": {"decoder": {"stage": "unscramble"}}})).stage("unscramble", unscramble).create(&model).unwrap();
+    let mut pipeline = options(json!({"inputs": {"decoder": {"stage": "unscramble"}}}))
+        .stage("unscramble", unscramble)
+        .create(&model)
+        .unwrap();
     let scrambled: Vec<u8> = SEVEN_PNG.iter().map(|byte| !byte).collect();
     assert_eq!(floats(&pipeline.run(&scrambled).unwrap(), "x"), crate::decode(U8, &[1, 1, 1, 3], json!({}), SEVEN_PNG));
 }
@@ -65,7 +76,12 @@ fn a_decoder_declares_an_output_type_that_differs() {
     };
     let run = |decoder: Value| {
         let file = json!({"inputs": {"type": "image", "dtype": "uint8", "decoder": decoder}});
-        options(file).stage("halve", halve).create(&echo(&[("x", F32, &[1, 1, 1, 3])]))?.run(&Frame::new(PixelFormat::Rgb, 1, 1, &[1, 2, 3]))
+        options(file).stage("halve", halve).create(&echo(&[("x", F32, &[1, 1, 1, 3])]))?.run(&Frame::new(
+            PixelFormat::Rgb,
+            1,
+            1,
+            &[1, 2, 3],
+        ))
     };
     assert_eq!(floats(&run(json!({"stage": "halve", "dtype": "float32"})).unwrap(), "x"), [0.5, 1.0, 1.5]);
     fails(run(json!({"stage": "halve"})), TypeMismatch, &["stage 'halve'", "uint8 [1,1,3]", "float32"]);

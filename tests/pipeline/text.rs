@@ -37,8 +37,20 @@ fn wordpiece_fills_the_three_inputs_of_bert() {
 
 #[test]
 fn sentencepiece_models_of_both_kinds_cut_a_text() {
-    let pieces = [("<unk>", 0.0, 2), ("</s>", 0.0, 3), ("▁", -1.0, 1), ("a", -3.0, 1), ("b", -3.0, 1), ("c", -9.0, 1), ("ab", -2.0, 1), ("bc", -4.0, 1), ("<0x78>", 0.0, 6)];
-    let piece = |(text, score, kind): (&str, f32, u8)| proto(1, &[&proto(1, text.as_bytes())[..], &[0x15], &score.to_le_bytes(), &[0x18, kind]].concat());
+    let pieces = [
+        ("<unk>", 0.0, 2),
+        ("</s>", 0.0, 3),
+        ("▁", -1.0, 1),
+        ("a", -3.0, 1),
+        ("b", -3.0, 1),
+        ("c", -9.0, 1),
+        ("ab", -2.0, 1),
+        ("bc", -4.0, 1),
+        ("<0x78>", 0.0, 6),
+    ];
+    let piece = |(text, score, kind): (&str, f32, u8)| {
+        proto(1, &[&proto(1, text.as_bytes())[..], &[0x15], &score.to_le_bytes(), &[0x18, kind]].concat())
+    };
     let folder = tempfile::tempdir().unwrap();
     let encode = |training: &[u8], text: &str| {
         let path = folder.path().join("pieces.model");
@@ -55,7 +67,9 @@ fn sentencepiece_models_of_both_kinds_cut_a_text() {
 #[test]
 fn a_bad_tokeniser_or_text_is_named() {
     let model = echo(&[("x", I32, &[1, 4])]);
-    let create = |pattern, vocabulary: &[&str]| options(json!({"inputs": {"type": "text", "pattern": pattern, "vocabulary": vocabulary}})).create(&model);
+    let create = |pattern, vocabulary: &[&str]| {
+        options(json!({"inputs": {"type": "text", "pattern": pattern, "vocabulary": vocabulary}})).create(&model)
+    };
     fails(create("(", &["<UNKNOWN> 0"]), InvalidArgument, &["'pattern'"]);
     fails(create(" ", &["a 0"]), InvalidValue, &["lacks the token '<UNKNOWN>'"]);
     fails(create(" ", &["<UNKNOWN> 0", "a b"]), InvalidValue, &["line 2", "'b'"]);

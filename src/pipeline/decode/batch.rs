@@ -121,8 +121,7 @@ fn split(feature: &Feature, list: Tensor) -> Result<Vec<Tensor>> {
     } else if feature.is_sequence {
         let len = feature.serialized.as_ref().and_then(|spec| spec.item_size()).unwrap_or(1).max(1);
         let size = list.ty.dtype.size();
-        let part =
-            |bytes: &[u8]| TensorView::from_bytes(list.ty.dtype, &[bytes.len() / size], bytes).to_buf();
+        let part = |bytes: &[u8]| TensorView::from_bytes(list.ty.dtype, &[bytes.len() / size], bytes).to_buf();
         values = list.bytes.chunks(len.saturating_mul(size)).map(|bytes| Ok(part(bytes)?.0)).collect::<Result<_>>()?;
     }
     let Some(spec) = &feature.serialized else { return Ok(values) };

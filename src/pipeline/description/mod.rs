@@ -46,7 +46,7 @@ pub(super) struct Description {
 
 impl Description {
     pub fn new(model: &Model, sources: &[Source]) -> Result<Self> {
-        let attached = model.files().and_then(bundle::ModelFiles::attached);
+        let attached = model.files().map(bundle::ModelFiles::attached).transpose()?.flatten();
         let manifest = attached.as_ref().map(bundle::manifest).transpose()?.unwrap_or_default();
         let stored = Fields::unchecked(&manifest).object("signatures")?.cloned().unwrap_or_default();
         let mut files = Files::new(attached);

@@ -85,6 +85,22 @@ impl Java<'_, '_> {
         machine.attach_current_thread(|env| Ok(body(&mut Java(env)))).map_err(refused)?
     }
 
+    /// As [`Self::attach`], for the workers of a pool, which must not keep the virtual machine alive between calls.
+    #[cfg(feature = "pipeline")]
+    pub fn attach_briefly<T>(body: impl FnOnce(&mut Java<'_, '_>) -> Result<T>) -> Result<T> {
+        let machine = JavaVM::singleton().map_err(refused)?;
+        machine.attach_current_thread_for_scope(|env| Ok(body(&mut Java(env)))).map_err(refused)?
+    }
+
+    /// Keeps an element of an array.
+    #[cfg(feature = "pipeline")]
+    pub fn element(&mut self, array: &jni::objects::JObjectArray<'_>, index: usize) -> Result<Kept> {
+        let local = array.get_element(self.0, index).map_err(refused)?;
+        let kept = self.keep(&local);
+        self.0.delete_local_ref(local);
+        kept
+    }
+
     fn throw(&mut self, failure: Failure) {
         let (kind, message) = match failure {
             Failure::Engine(error) => (format!("{:?}", error.kind()), error.message().to_owned()),

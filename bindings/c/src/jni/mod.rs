@@ -13,6 +13,8 @@ mod load;
 mod logcat;
 mod message;
 mod model;
+#[cfg(feature = "pipeline")]
+mod pipeline;
 mod resolver;
 mod tensors;
 

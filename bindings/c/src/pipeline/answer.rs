@@ -46,7 +46,10 @@ impl SerinAnswer {
         self.views.clear();
         let filled = fill(&mut self.answer).and_then(|()| {
             self.parts.resize_with(self.answer.tensors().len(), ViewParts::default);
-            self.answer.tensors().zip(&mut self.parts).try_for_each(|((_, tensor), parts)| parts.view(tensor).map(|view| self.views.push(view)))
+            self.answer
+                .tensors()
+                .zip(&mut self.parts)
+                .try_for_each(|((_, tensor), parts)| parts.view(tensor).map(|view| self.views.push(view)))
         });
         filled.inspect_err(|_| *self = Self::default())
     }
@@ -72,7 +75,11 @@ pub extern "C" fn serin_answer_finding_count(answer: Option<&SerinAnswer>) -> us
 
 /// A finding. They come by output, then by window of sound, then from the best down.
 #[unsafe(no_mangle)]
-pub extern "C" fn serin_answer_finding(answer: Option<&SerinAnswer>, index: usize, out: Option<&mut SerinFinding>) -> SerinStatus {
+pub extern "C" fn serin_answer_finding(
+    answer: Option<&SerinAnswer>,
+    index: usize,
+    out: Option<&mut SerinFinding>,
+) -> SerinStatus {
     guard(|| {
         give(out, || {
             let finding = at(required(answer, "answer")?.answer.findings(), index, "finding")?;
@@ -100,13 +107,21 @@ pub extern "C" fn serin_answer_tensor_count(answer: Option<&SerinAnswer>) -> usi
 
 /// The name of a tensor.
 #[unsafe(no_mangle)]
-pub extern "C" fn serin_answer_tensor_name(answer: Option<&SerinAnswer>, index: usize, out: Option<&mut SerinString>) -> SerinStatus {
+pub extern "C" fn serin_answer_tensor_name(
+    answer: Option<&SerinAnswer>,
+    index: usize,
+    out: Option<&mut SerinString>,
+) -> SerinStatus {
     guard(|| give(out, || tensor_name(&mut required(answer, "answer")?.answer.tensors().map(|entry| entry.0), index)))
 }
 
 /// The tensor with this name, with no copy.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn serin_answer_tensor(answer: Option<&SerinAnswer>, name: *const c_char, out: Option<&mut SerinTensorView>) -> SerinStatus {
+pub unsafe extern "C" fn serin_answer_tensor(
+    answer: Option<&SerinAnswer>,
+    name: *const c_char,
+    out: Option<&mut SerinTensorView>,
+) -> SerinStatus {
     guard(|| {
         // SAFETY: the caller passes a string or NULL.
         let (SerinAnswer { answer, views, .. }, name) = (required(answer, "answer")?, unsafe { text(name, "name") }?);

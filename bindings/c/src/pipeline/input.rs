@@ -150,7 +150,9 @@ impl<'a> Held<'a> {
                 SERIN_INPUT_BYTES => Value::Plain(Input::Bytes(array(value.cast(), size, "value")?)),
                 SERIN_INPUT_FRAME => Value::Frame(read_frame(&array(value.cast(), 1, "value")?[0])?),
                 SERIN_INPUT_AUDIO => Value::Plain(read_audio(&array(value.cast(), 1, "value")?[0])?.into()),
-                SERIN_INPUT_TENSOR => Value::Tensor(Given::read(&array::<SerinTensorView>(value.cast(), 1, "value")?[0])?),
+                SERIN_INPUT_TENSOR => {
+                    Value::Tensor(Given::read(&array::<SerinTensorView>(value.cast(), 1, "value")?[0])?)
+                }
                 _ => return Err(unknown("a kind of input", kind)),
             };
             Ok(Self(optional_text(name, "name")?.unwrap_or_default(), value))
@@ -174,7 +176,8 @@ unsafe fn read_frame(frame: &SerinFrame) -> Result<Frame<'_>> {
     let mut planes = [Plane::default(); 3];
     for (plane, given) in planes.iter_mut().zip(&frame.planes[..count]) {
         // SAFETY: by the caller's word.
-        *plane = Plane::new(unsafe { array(given.data.cast(), given.size, "data") }?, given.row_stride, given.pixel_stride);
+        *plane =
+            Plane::new(unsafe { array(given.data.cast(), given.size, "data") }?, given.row_stride, given.pixel_stride);
     }
     let whole = Frame::from_planes(pixel_format(frame.format)?, frame.width, frame.height, &planes[..count]);
     let whole = whole.rotation(frame.rotation).mirrored(frame.mirrored != 0).color(yuv_color(frame.color)?);
@@ -188,8 +191,12 @@ unsafe fn read_audio(audio: &SerinAudio) -> Result<Audio<'_>> {
     // SAFETY: by the caller's word.
     unsafe {
         match dtype {
-            SERIN_FLOAT32 => Ok(Audio::from_f32(array(samples.cast(), count, "samples")?, sample_rate, channels as usize)),
-            SERIN_INT16 => Ok(Audio::from_i16(array(samples.cast(), count, "samples")?, sample_rate, channels as usize)),
+            SERIN_FLOAT32 => {
+                Ok(Audio::from_f32(array(samples.cast(), count, "samples")?, sample_rate, channels as usize))
+            }
+            SERIN_INT16 => {
+                Ok(Audio::from_i16(array(samples.cast(), count, "samples")?, sample_rate, channels as usize))
+            }
             _ => Err(Failure(SERIN_TYPE_MISMATCH, "sound is float32 or int16".to_owned())),
         }
     }

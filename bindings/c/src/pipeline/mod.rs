@@ -29,7 +29,11 @@ pub struct SerinPipeline {
 
 /// # Safety
 /// `handle` is a live handle or NULL. It comes as a pointer, since other threads may hold it too.
-unsafe fn enter(handle: *mut SerinPipeline, token: Option<&SerinCancelToken>, call: impl FnOnce(&mut Pipeline) -> Result<()>) -> SerinStatus {
+unsafe fn enter(
+    handle: *mut SerinPipeline,
+    token: Option<&SerinCancelToken>,
+    call: impl FnOnce(&mut Pipeline) -> Result<()>,
+) -> SerinStatus {
     guard(|| {
         // SAFETY: by the caller's word.
         let mut pipeline = entered(required(unsafe { handle.as_ref() }, "pipeline")?.pipeline.try_lock())?;
@@ -40,12 +44,21 @@ unsafe fn enter(handle: *mut SerinPipeline, token: Option<&SerinCancelToken>, ca
 
 /// Creates the pipeline that the bundle or the model's metadata describes, as the options change it.
 #[unsafe(no_mangle)]
-pub extern "C" fn serin_pipeline_create(model: Option<&SerinModel>, options: Option<&SerinPipelineOptions>, out: Option<&mut *mut SerinPipeline>) -> SerinStatus {
+pub extern "C" fn serin_pipeline_create(
+    model: Option<&SerinModel>,
+    options: Option<&SerinPipelineOptions>,
+    out: Option<&mut *mut SerinPipeline>,
+) -> SerinStatus {
     guard(|| {
         create(out, || {
-            let pipeline = options.unwrap_or(&SerinPipelineOptions::default()).0.create(&required(model, "model")?.model)?;
+            let pipeline =
+                options.unwrap_or(&SerinPipelineOptions::default()).0.create(&required(model, "model")?.model)?;
             let signatures = pipeline.signatures().iter().map(|name| c_string(name)).collect();
-            Ok(SerinPipeline { description: c_string(pipeline.description()), signatures, pipeline: Mutex::new(pipeline) })
+            Ok(SerinPipeline {
+                description: c_string(pipeline.description()),
+                signatures,
+                pipeline: Mutex::new(pipeline),
+            })
         })
     })
 }
@@ -59,7 +72,10 @@ pub extern "C" fn serin_pipeline_free(pipeline: Option<Box<SerinPipeline>>) {
 /// The chosen signature in full, as a JSON object with the keys of a pipeline file. Each of its `inputs` also has its
 /// `serialized` and `decoded` forms. The text lives as long as the pipeline.
 #[unsafe(no_mangle)]
-pub extern "C" fn serin_pipeline_description(pipeline: Option<&SerinPipeline>, out: Option<&mut *const c_char>) -> SerinStatus {
+pub extern "C" fn serin_pipeline_description(
+    pipeline: Option<&SerinPipeline>,
+    out: Option<&mut *const c_char>,
+) -> SerinStatus {
     guard(|| give(out, || Ok(required(pipeline, "pipeline")?.description.as_ptr())))
 }
 
@@ -71,7 +87,11 @@ pub extern "C" fn serin_pipeline_signature_count(pipeline: Option<&SerinPipeline
 
 /// The name of a signature. It lives as long as the pipeline.
 #[unsafe(no_mangle)]
-pub extern "C" fn serin_pipeline_signature_name(pipeline: Option<&SerinPipeline>, index: usize, out: Option<&mut *const c_char>) -> SerinStatus {
+pub extern "C" fn serin_pipeline_signature_name(
+    pipeline: Option<&SerinPipeline>,
+    index: usize,
+    out: Option<&mut *const c_char>,
+) -> SerinStatus {
     guard(|| give(out, || Ok(at(&required(pipeline, "pipeline")?.signatures, index, "signature")?.as_ptr())))
 }
 
@@ -118,10 +138,12 @@ pub unsafe extern "C" fn serin_pipeline_run_batch(
             let answers = array(answers, items, "answers")?;
             answers.iter().try_for_each(|answer| required(answer.as_ref(), "answers[i]").map(drop))?;
             let counts = if counts.is_null() { vec![1; items] } else { array(counts, items, "counts")?.to_vec() };
-            let mut inputs = array(inputs, counts.iter().fold(0, |total, &count| count.saturating_add(total)), "inputs")?;
+            let mut inputs =
+                array(inputs, counts.iter().fold(0, |total, &count| count.saturating_add(total)), "inputs")?;
             let read = |(item, &count): (usize, &usize)| {
                 let held = inputs.split_off(..count).unwrap_or_default().iter().map(|input| Held::read(input));
-                held.collect::<Result<Vec<_>>>().map_err(|failure| Failure(failure.0, format!("item {item}: {}", failure.1)))
+                held.collect::<Result<Vec<_>>>()
+                    .map_err(|failure| Failure(failure.0, format!("item {item}: {}", failure.1)))
             };
             let held: Vec<_> = counts.iter().enumerate().map(read).collect();
             let values: Vec<Vec<_>> = held.iter().map(|held| held.iter().flatten().map(Held::get).collect()).collect();
@@ -130,7 +152,8 @@ pub unsafe extern "C" fn serin_pipeline_run_batch(
             let mut statuses = array_mut(statuses, if statuses.is_null() { 0 } else { items }, "statuses")?.iter_mut();
             let mut first = Ok(());
             for ((&answer, result), held) in answers.iter().zip(results).zip(held) {
-                let filled = (*answer).fill(|answer: &mut Answer| held.and(result.map_err(Failure::from)).map(|result| *answer = result));
+                let filled = (*answer)
+                    .fill(|answer: &mut Answer| held.and(result.map_err(Failure::from)).map(|result| *answer = result));
                 if let Some(status) = statuses.next() {
                     *status = filled.as_ref().map_or_else(|failure| failure.0, |()| SERIN_OK);
                 }

@@ -14,7 +14,10 @@ use crate::status::*;
 #[derive(Default)]
 pub struct SerinPipelineOptions(pub(super) PipelineOptions);
 
-fn change(options: Option<&mut SerinPipelineOptions>, change: impl FnOnce(&mut PipelineOptions) -> Result<&mut PipelineOptions>) -> SerinStatus {
+fn change(
+    options: Option<&mut SerinPipelineOptions>,
+    change: impl FnOnce(&mut PipelineOptions) -> Result<&mut PipelineOptions>,
+) -> SerinStatus {
     guard(|| change(&mut required(options, "options")?.0).map(drop))
 }
 
@@ -26,28 +29,40 @@ pub extern "C" fn serin_pipeline_options_create(out: Option<&mut *mut SerinPipel
 
 /// Adds a pipeline file, which changes what is described so far. The files that it names are found beside it.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn serin_pipeline_options_add_file(options: Option<&mut SerinPipelineOptions>, path: *const c_char) -> SerinStatus {
+pub unsafe extern "C" fn serin_pipeline_options_add_file(
+    options: Option<&mut SerinPipelineOptions>,
+    path: *const c_char,
+) -> SerinStatus {
     // SAFETY: the caller passes a string or NULL.
     change(options, |options| Ok(options.file(unsafe { arguments::path(path, "path") }?)))
 }
 
 /// Adds the text of a pipeline file, such as `{"outputs": {"top_k": 3}}`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn serin_pipeline_options_add_json(options: Option<&mut SerinPipelineOptions>, json: *const c_char) -> SerinStatus {
+pub unsafe extern "C" fn serin_pipeline_options_add_json(
+    options: Option<&mut SerinPipelineOptions>,
+    json: *const c_char,
+) -> SerinStatus {
     // SAFETY: the caller passes a string or NULL.
     change(options, |options| Ok(options.json(unsafe { text(json, "json") }?)))
 }
 
 /// Chooses one of the pipeline's named signatures.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn serin_pipeline_options_set_signature(options: Option<&mut SerinPipelineOptions>, name: *const c_char) -> SerinStatus {
+pub unsafe extern "C" fn serin_pipeline_options_set_signature(
+    options: Option<&mut SerinPipelineOptions>,
+    name: *const c_char,
+) -> SerinStatus {
     // SAFETY: the caller passes a string or NULL.
     change(options, |options| Ok(options.signature(unsafe { text(name, "name") }?)))
 }
 
 /// Copies the threads, the instruction set and the resolver. Which part of the model runs is the pipeline file's choice.
 #[unsafe(no_mangle)]
-pub extern "C" fn serin_pipeline_options_set_interpreter(options: Option<&mut SerinPipelineOptions>, interpreter: Option<&SerinInterpreterOptions>) -> SerinStatus {
+pub extern "C" fn serin_pipeline_options_set_interpreter(
+    options: Option<&mut SerinPipelineOptions>,
+    interpreter: Option<&SerinInterpreterOptions>,
+) -> SerinStatus {
     change(options, |options| Ok(options.interpreter(&required(interpreter, "interpreter")?.0)))
 }
 
@@ -82,7 +97,11 @@ pub extern "C" fn serin_pipeline_options_free(options: Option<Box<SerinPipelineO
 /// Checks every signature, and writes them with the model and all their files as one bundle, which loads as a model
 /// does. The app's own stages are stored by name, and need not be registered. On failure, `path` stays as it was.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn serin_pipeline_export(model: Option<&SerinModel>, options: Option<&SerinPipelineOptions>, path: *const c_char) -> SerinStatus {
+pub unsafe extern "C" fn serin_pipeline_export(
+    model: Option<&SerinModel>,
+    options: Option<&SerinPipelineOptions>,
+    path: *const c_char,
+) -> SerinStatus {
     guard(|| {
         // SAFETY: the caller passes a string or NULL.
         let (model, path) = (&required(model, "model")?.model, unsafe { arguments::path(path, "path") }?);

@@ -12,7 +12,8 @@ use crate::tensor::{Given, SerinString, SerinTensor, SerinTensorView};
 
 /// The app's own decoder, preprocessor, inference step or postprocessor.
 /// It fails by returning `serin_set_error("why")` or the status of a call that failed.
-pub type SerinStageFunction = Option<unsafe extern "C" fn(user_data: *mut c_void, stage: *mut SerinStage<'_, '_>) -> SerinStatus>;
+pub type SerinStageFunction =
+    Option<unsafe extern "C" fn(user_data: *mut c_void, stage: *mut SerinStage<'_, '_>) -> SerinStatus>;
 
 /// One call of a `SerinStageFunction`, valid on its thread until it returns. It holds the named tensors that have
 /// reached this point of the pipeline. Those that it holds when the function returns go on.
@@ -28,7 +29,11 @@ impl<'a, 'b> SerinStage<'a, 'b> {
     }
 }
 
-fn give_json(stage: Option<&SerinStage<'_, '_>>, out: Option<&mut SerinString>, json: for<'a> fn(&'a Stage<'_>) -> &'a str) -> SerinStatus {
+fn give_json(
+    stage: Option<&SerinStage<'_, '_>>,
+    out: Option<&mut SerinString>,
+    json: for<'a> fn(&'a Stage<'_>) -> &'a str,
+) -> SerinStatus {
     guard(|| give(out, || Ok(SerinString::of(json(required(stage, "stage")?.stage).as_bytes()))))
 }
 
@@ -41,20 +46,29 @@ unsafe fn key<'a>(name: *const c_char) -> Result<Key<'a>> {
 
 /// The `arguments` that the pipeline file gives this stage, as JSON.
 #[unsafe(no_mangle)]
-pub extern "C" fn serin_stage_arguments(stage: Option<&SerinStage<'_, '_>>, out: Option<&mut SerinString>) -> SerinStatus {
+pub extern "C" fn serin_stage_arguments(
+    stage: Option<&SerinStage<'_, '_>>,
+    out: Option<&mut SerinString>,
+) -> SerinStatus {
     give_json(stage, out, |stage| stage.arguments())
 }
 
 /// The `parameters` of the whole pipeline, as a JSON object.
 #[unsafe(no_mangle)]
-pub extern "C" fn serin_stage_parameters(stage: Option<&SerinStage<'_, '_>>, out: Option<&mut SerinString>) -> SerinStatus {
+pub extern "C" fn serin_stage_parameters(
+    stage: Option<&SerinStage<'_, '_>>,
+    out: Option<&mut SerinString>,
+) -> SerinStatus {
     give_json(stage, out, |stage| stage.parameters())
 }
 
 /// For a decoder, its feature as a JSON object: the keys of the pipeline file, and the `serialized` and `decoded`
 /// forms, each with a `dtype` and a `shape`. For other stages it is empty.
 #[unsafe(no_mangle)]
-pub extern "C" fn serin_stage_feature(stage: Option<&SerinStage<'_, '_>>, out: Option<&mut SerinString>) -> SerinStatus {
+pub extern "C" fn serin_stage_feature(
+    stage: Option<&SerinStage<'_, '_>>,
+    out: Option<&mut SerinString>,
+) -> SerinStatus {
     give_json(stage, out, |stage| stage.feature().unwrap_or_default())
 }
 
@@ -66,13 +80,21 @@ pub extern "C" fn serin_stage_tensor_count(stage: Option<&SerinStage<'_, '_>>) -
 
 /// The name of a tensor, valid until the tensors change.
 #[unsafe(no_mangle)]
-pub extern "C" fn serin_stage_tensor_name(stage: Option<&SerinStage<'_, '_>>, index: usize, out: Option<&mut SerinString>) -> SerinStatus {
+pub extern "C" fn serin_stage_tensor_name(
+    stage: Option<&SerinStage<'_, '_>>,
+    index: usize,
+    out: Option<&mut SerinString>,
+) -> SerinStatus {
     guard(|| give(out, || tensor_name(&mut required(stage, "stage")?.stage.tensors().map(|entry| entry.0), index)))
 }
 
 /// The tensor with this name, or with NULL the first. The view is valid until the stage's function returns.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn serin_stage_tensor(stage: Option<&mut SerinStage<'_, '_>>, name: *const c_char, out: Option<&mut SerinTensorView>) -> SerinStatus {
+pub unsafe extern "C" fn serin_stage_tensor(
+    stage: Option<&mut SerinStage<'_, '_>>,
+    name: *const c_char,
+    out: Option<&mut SerinTensorView>,
+) -> SerinStatus {
     guard(|| {
         give(out, || {
             let SerinStage { stage, viewed } = required(stage, "stage")?;
@@ -87,7 +109,11 @@ pub unsafe extern "C" fn serin_stage_tensor(stage: Option<&mut SerinStage<'_, '_
 
 /// Copies a tensor in place of the one with this name, or with NULL of the first. A new name adds one.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn serin_stage_set_tensor(stage: Option<&mut SerinStage<'_, '_>>, name: *const c_char, tensor: Option<&SerinTensorView>) -> SerinStatus {
+pub unsafe extern "C" fn serin_stage_set_tensor(
+    stage: Option<&mut SerinStage<'_, '_>>,
+    name: *const c_char,
+    tensor: Option<&SerinTensorView>,
+) -> SerinStatus {
     guard(|| {
         // SAFETY: the caller passes a string or NULL, and a view that is true.
         let (key, tensor) = unsafe { (key(name)?, Given::read(required(tensor, "tensor")?)?) };

@@ -152,9 +152,7 @@ impl AnswerArgs {
                     }
                     match &answer {
                         Err(error) if items.len() == 1 => bail!("{}: {error:#}", printable(&item.title)),
-                        Err(error) => {
-                            writeln!(io::stderr(), "serin: {}: {error:#}", printable(&item.title))?
-                        }
+                        Err(error) => writeln!(io::stderr(), "serin: {}: {error:#}", printable(&item.title))?,
                         Ok(answer) if !self.json => print::text(out, (items.len() > 1).then_some(&item.title), answer)?,
                         Ok(_) => {}
                     }

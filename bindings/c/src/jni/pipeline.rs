@@ -1,0 +1,254 @@
+//! `Pipeline`, `PipelineOptions` and `StageCall`.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::{Arc, Mutex};
+
+use engine::pipeline::{Answer, Audio, Frame, Input, Pipeline, PipelineOptions, Plane, Stage};
+use engine::{DType, Error, ErrorKind, InterpreterOptions, Model, Result, TensorBuf, TensorView};
+use jni::jni_str;
+use jni::objects::{JByteArray, JObject, JObjectArray};
+use jni::sys::{jboolean, jbyteArray, jlong};
+
+use super::exclusive::Exclusive;
+use super::handles::{self, Object, lock};
+use super::java::{Kept, Region};
+use super::message::{Reader, Writer, dtype};
+use super::{Failure, Java, natives};
+use crate::pipeline::input::{SERIN_INPUT_AUDIO, SERIN_INPUT_BYTES, SERIN_INPUT_FRAME, pixel_format, yuv_color};
+
+impl Object for Exclusive<Pipeline> {
+    fn name() -> &'static str {
+        "pipeline"
+    }
+
+    fn close(&self) {
+        self.cancel_for_good();
+    }
+}
+
+impl Object for Mutex<PipelineOptions> {
+    fn name() -> &'static str {
+        "pipeline's options"
+    }
+}
+
+/// The bytes of one of the regions that a message refers to by position.
+type Memory = Box<dyn AsRef<[u8]>>;
+
+/// A value as `PipelineInput.java` writes it, with what its Rust form borrows.
+enum Value<'a> {
+    Bytes(&'a [u8]),
+    Frame(Frame<'a>),
+    Floats(Vec<f32>, u32, usize),
+    Shorts(Vec<i16>, u32, usize),
+    Tensor(TensorBuf),
+}
+
+impl<'a> Value<'a> {
+    fn read(message: &mut Reader<'_>, regions: &mut dyn Iterator<Item = &'a [u8]>) -> Result<Self> {
+        let mut region = || regions.next().unwrap_or_default();
+        let invalid = |failure: crate::status::Failure| Error::new(ErrorKind::InvalidArgument, failure.1);
+        Ok(match message.int()? {
+            SERIN_INPUT_BYTES => Self::Bytes(region()),
+            SERIN_INPUT_FRAME => {
+                let (format, width, height) =
+                    (pixel_format(message.int()?).map_err(invalid)?, message.size()?, message.size()?);
+                let planes = (0..message.size()?).map(|_| Ok(Plane::new(region(), message.size()?, message.size()?)));
+                let frame = Frame::from_planes(format, width, height, &planes.collect::<Result<Vec<_>>>()?);
+                let frame = frame
+                    .rotation(message.int()?)
+                    .mirrored(message.int()? != 0)
+                    .color(yuv_color(message.int()?).map_err(invalid)?);
+                Self::Frame(match message.int()? {
+                    0 => frame,
+                    _ => frame.crop([message.size()?, message.size()?, message.size()?, message.size()?]),
+                })
+            }
+            SERIN_INPUT_AUDIO => match (dtype(message.int()?)?, message.size()? as u32, message.size()?) {
+                (DType::F32, rate, channels) => Self::Floats(bytemuck::pod_collect_to_vec(region()), rate, channels),
+                (_, rate, channels) => Self::Shorts(bytemuck::pod_collect_to_vec(region()), rate, channels),
+            },
+            _ => Self::Tensor(message.tensor(&mut Vec::new())?.to_buf()?),
+        })
+    }
+
+    fn get(&self) -> Input<'_> {
+        match self {
+            Self::Bytes(bytes) => (*bytes).into(),
+            Self::Frame(frame) => frame.into(),
+            Self::Floats(samples, rate, channels) => Audio::from_f32(samples, *rate, *channels).into(),
+            Self::Shorts(samples, rate, channels) => Audio::from_i16(samples, *rate, *channels).into(),
+            Self::Tensor(tensor) => tensor.view().into(),
+        }
+    }
+}
+
+/// Direct buffers are used in place. Arrays are copied, since pinning them for a whole run would hold up the collector.
+fn read_regions(java: &mut Java<'_, '_>, message: &mut Reader<'_>, bases: &JObjectArray<'_>) -> Result<Vec<Memory>> {
+    let mut regions: Vec<Memory> = Vec::new();
+    while !message.0.is_empty() {
+        let (is_direct, size) = (message.int()? != 0, message.size()? as jlong);
+        let base = java.element(bases, regions.len())?;
+        let region = Region { base: &base, is_direct, size };
+        regions.push(if is_direct { Box::new(java.keep_buffer(region)?) } else { Box::new(java.copy(region)?) });
+    }
+    Ok(regions)
+}
+
+fn write_tensors(
+    writer: &mut Writer,
+    tensors: &mut dyn ExactSizeIterator<Item = (&str, TensorView<'_>)>,
+) -> Result<()> {
+    writer.int(tensors.len() as i32);
+    for (name, tensor) in tensors {
+        writer.bytes(name.as_bytes()).tensor(tensor)?;
+    }
+    Ok(())
+}
+
+fn write_answer(writer: &mut Writer, answer: &Answer) -> Result<()> {
+    writer.int(answer.findings().len() as i32);
+    for finding in answer.findings() {
+        writer.bytes(finding.output().as_bytes()).bytes(finding.label().as_bytes());
+        writer.int(finding.index() as i32).int(finding.score().to_bits() as i32);
+        let (bounds, seconds) = (finding.bounds(), finding.seconds());
+        for floats in
+            [bounds.as_slice().as_flattened(), finding.keypoints().as_flattened(), seconds.as_slice().as_flattened()]
+        {
+            writer.ints(&mut floats.iter().map(|float| float.to_bits() as i32));
+        }
+    }
+    write_tensors(writer, &mut answer.tensors())
+}
+
+thread_local! {
+    /// The `Stage` whose Java function this thread is in, while no native method has it.
+    static STAGE: Cell<*mut c_void> = const { Cell::new(ptr::null_mut()) };
+}
+
+/// Sets [`STAGE`] until it is dropped.
+struct Replaced(*mut c_void);
+
+impl Drop for Replaced {
+    fn drop(&mut self) {
+        STAGE.set(self.0);
+    }
+}
+
+fn call_stage(bridge: &Kept, stage: &mut Stage<'_>) -> Result<()> {
+    let mut message = Writer::default();
+    for json in [stage.arguments(), stage.parameters(), stage.feature().unwrap_or_default()] {
+        message.bytes(json.as_bytes());
+    }
+    let _outer = Replaced(STAGE.replace(ptr::from_mut(stage).cast()));
+    Java::attach_briefly(|java| java.call_back(bridge, jni_str!("call"), &message.0)).map(drop)
+}
+
+fn with_stage<T>(call: impl FnOnce(&mut Stage<'_>) -> Result<T>) -> Result<T, Failure> {
+    let taken = Replaced(STAGE.replace(ptr::null_mut()));
+    // SAFETY: `call_stage` lends the stage until it returns, and the cell is empty while this borrow lasts.
+    Ok(call(unsafe { taken.0.cast::<Stage<'_>>().as_mut() }.ok_or(Failure::Closed("stage"))?)?)
+}
+
+natives! { "PipelineOptions":
+    fn nativeCreate(java, settings: JByteArray<'_>, interpreter: JObject<'_>) -> jlong {
+        let settings = java.bytes(&settings)?;
+        let (mut settings, mut options) = (Reader(&settings), PipelineOptions::new());
+        options.interpreter(&*handles::get::<InterpreterOptions>(java, &interpreter)?);
+        while !settings.0.is_empty() {
+            match (settings.text()?, settings.text()?) {
+                ("file", path) => options.file(path),
+                ("json", text) => options.json(text),
+                (_, name) => options.signature(name),
+            };
+        }
+        Ok(handles::insert(Arc::new(Mutex::new(options))))
+    }
+
+    fn nativeAddStage(java, options: JObject<'_>, name: JByteArray<'_>, bridge: JObject<'_>) {
+        let (options, bridge) = (handles::get::<Mutex<PipelineOptions>>(java, &options)?, java.keep(&bridge)?);
+        lock(&options).stage(&java.text(&name)?, move |stage| call_stage(&bridge, stage));
+        Ok(())
+    }
+}
+
+natives! { "Pipeline":
+    fn nativeCreate(java, model: JObject<'_>, options: JObject<'_>) -> jlong {
+        let (model, options) = (handles::get::<Model>(java, &model)?, handles::get::<Mutex<PipelineOptions>>(java, &options)?);
+        Ok(handles::insert(Arc::new(Exclusive::new(lock(&options).create(&model)?))))
+    }
+
+    fn nativeExport(java, model: JObject<'_>, options: JObject<'_>, path: JByteArray<'_>) {
+        let (model, options) = (handles::get::<Model>(java, &model)?, handles::get::<Mutex<PipelineOptions>>(java, &options)?);
+        Ok(lock(&options).export(&model, java.text(&path)?)?)
+    }
+
+    fn nativeDescribe(java, pipeline: JObject<'_>) -> jbyteArray {
+        let (handle, mut writer) = (handles::get::<Exclusive<Pipeline>>(java, &pipeline)?, Writer::default());
+        let pipeline = handle.enter()?;
+        for text in std::iter::once(pipeline.description()).chain(pipeline.signatures().iter().map(String::as_str)) {
+            writer.bytes(text.as_bytes());
+        }
+        Ok(java.new_bytes(&writer.0)?)
+    }
+
+    fn nativeRun(
+        java, pipeline: JObject<'_>, is_batch: jboolean, items: JByteArray<'_>, sizes: JByteArray<'_>,
+        bases: JObjectArray<'_>,
+    ) -> jbyteArray {
+        let handle = handles::get::<Exclusive<Pipeline>>(java, &pipeline)?;
+        let mut pipeline = handle.enter()?;
+        pipeline.set_cancel_token(Some(handle.fresh_token()));
+        let (message, sizes) = (java.bytes(&items)?, java.bytes(&sizes)?);
+        let memory = read_regions(java, &mut Reader(&sizes), &bases)?;
+        let (mut message, mut regions) = (Reader(&message), memory.iter().map(|memory| (**memory).as_ref()));
+        let mut items = Vec::new();
+        while !message.0.is_empty() {
+            let values = (0..message.size()?).map(|_| Ok((message.text()?, Value::read(&mut message, &mut regions)?)));
+            items.push(values.collect::<Result<Vec<_>>>()?);
+        }
+        let items: Vec<Vec<_>> = items.iter().map(|item| item.iter().map(|(name, value)| (*name, value.get())).collect()).collect();
+        let answers = match &items[..] {
+            [item] if !is_batch => vec![pipeline.run_named(item)],
+            _ => pipeline.run_batch(&items.iter().map(Vec::as_slice).collect::<Vec<_>>()),
+        };
+        let mut writer = Writer::default();
+        answers.into_iter().try_for_each(|answer| write_answer(&mut writer, &answer?))?;
+        Ok(java.new_bytes(&writer.0)?)
+    }
+
+    fn nativeCancel(java, pipeline: JObject<'_>) {
+        handles::get::<Exclusive<Pipeline>>(java, &pipeline).map(|pipeline| pipeline.cancel())
+    }
+
+    fn nativeResetState(java, pipeline: JObject<'_>) {
+        handles::get::<Exclusive<Pipeline>>(java, &pipeline)?.enter().map(|mut pipeline| pipeline.reset_state())
+    }
+}
+
+natives! { "StageCall":
+    fn nativeTensors(java) -> jbyteArray {
+        let mut writer = Writer::default();
+        with_stage(|stage| write_tensors(&mut writer, &mut stage.tensors()))?;
+        Ok(java.new_bytes(&writer.0)?)
+    }
+
+    fn nativeSetTensor(java, message: JByteArray<'_>) {
+        let message = java.bytes(&message)?;
+        let mut message = Reader(&message);
+        with_stage(|stage| stage.set_tensor(message.text()?, message.tensor(&mut Vec::new())?))
+    }
+
+    fn nativeClear(_) {
+        with_stage(|stage| {
+            stage.clear();
+            Ok(())
+        })
+    }
+
+    fn nativeRunDefault(_) {
+        with_stage(|stage| stage.run_default())
+    }
+}

@@ -1,0 +1,88 @@
+#include <cmath>
+#include <serin_pipeline.hpp>
+
+#include "testing.hpp"
+
+using serin::Executor;
+using serin::Pipeline;
+using serin::PipelineOptions;
+using serin::Status;
+using serin::TensorView;
+
+static serin::Result<Pipeline> OpenBundle(const char* signature, PipelineOptions options = {}) {
+  options.signature = signature;
+  return Pipeline::Create(Executor::FromFile("bundle.tflite").value(), options);
+}
+
+// Every API holds the bundle to these figures.
+static bool IsTheSeven(const serin::Answer& answer) {
+  const auto findings = answer.Findings();
+  return findings.size() == 3 && findings[0].label == "seven" && findings[0].index == 7 && findings[1].label == "three" &&
+         std::abs(findings[0].score - SCORE0f) < 1e-5f && !findings[0].bounds;
+}
+
+TEST(ABundleReadsAPhoto) {
+  auto pipeline = OpenBundle("default").value();
+  EXPECT(IsTheSeven(pipeline.Run(ReadFile("seven.png")).value()));
+  EXPECT(pipeline.Signatures().size() == 8 && pipeline.Description().find("letterbox") != std::string::npos);
+  EXPECT_FAILS(pipeline.Run("no picture").status(), SERIN_INVALID_VALUE, "input 'image'");
+  EXPECT_FAILS(OpenBundle("other").status(), SERIN_NOT_FOUND, "'other'");
+}
+
+TEST(APipelineTakesFramesSoundTextAndTensors) {
+  const std::vector<float> seven = Seven();
+  std::vector<uint8_t> paper, upside_down;
+  for (float ink : seven) paper.push_back(ink > 0 ? 0 : 255);
+  upside_down.assign(paper.rbegin(), paper.rend());
+  SerinFrame frame = {};
+  frame.format = SERIN_PIXELS_GRAY;
+  frame.width = frame.height = 8;
+  frame.planes[0] = {upside_down.data(), upside_down.size(), 0, 0};
+  frame.rotation = 180;
+  auto pipeline = OpenBundle("default").value();
+  serin::Answer answer;
+  pipeline.RunInto(frame, answer).Check();
+  EXPECT(answer.Findings()[0].label == "seven");
+  EXPECT(pipeline.RunNamed({serin::Input(TensorView<uint8_t>(paper, {8, 8})).Named("image")})->Findings()[0].index == 7);
+  frame.format = 99;
+  EXPECT_FAILS(pipeline.RunInto(frame, answer), SERIN_INVALID_ARGUMENT, "pixel format");
+  EXPECT(answer.Findings().empty());
+
+  const auto heard = OpenBundle("sound")->Run(SerinAudio{SERIN_FLOAT32, seven.data(), 64, 8000, 1})->Findings()[0];
+  EXPECT(heard.label == "seven" && heard.seconds == std::array<float, 2>{0, 0.008f});
+  const auto words = OpenBundle("words")->Run("two seven").value();
+  EXPECT(words.TensorNames() == std::vector<std::string>{"text"} && words.Tensor<int32_t>("text").value()[1] == 7);
+  EXPECT_FAILS(words.Tensor<float>("text").status(), SERIN_TYPE_MISMATCH, "int32");
+  EXPECT(OpenBundle("others")->Run(ReadFile("seven.png"))->Findings()[0].bounds == std::array<float, 4>{0, 0, 64, 64});
+}
+
+TEST(ABatchRunsTheAppsStagesAndNamesABadItem) {
+  const auto own = [](serin::Stage& stage) -> Status {
+    EXPECT(stage.Parameters() == R"({"note":"kept"})" && stage.Feature().empty() == (stage.Arguments() == "{}"));
+    if (!stage.Feature().empty()) {
+      const auto file = stage.Tensor<std::string_view>().value();
+      if (file[0] == "refuse") return {SERIN_CALLBACK, "refused"};
+      const std::string name = stage.TensorNames()[0];
+      SERIN_TRY(stage.Clear());
+      SERIN_TRY(stage.SetTensor(file, name.c_str()));
+    }
+    return stage.RunDefault();
+  };
+  EXPECT_FAILS(OpenBundle("own").status(), SERIN_NOT_FOUND, "'own' is not registered");
+  PipelineOptions options;
+  options.interpreter.threads = 2;
+  options.stages = {{"own", own}};
+  auto pipeline = OpenBundle("own", options).value();
+  const std::string photo = ReadFile("seven.png");
+  const auto answers = pipeline.RunBatch({{photo}, {photo}, {photo}}).value();
+  EXPECT(answers.size() == 3 && IsTheSeven(answers[2]));
+  EXPECT_FAILS(pipeline.RunBatch({{photo}, {"refuse"}}).status(), SERIN_CALLBACK, "item 1: input 'image': stage 'own': refused");
+}
+
+TEST(ExportWritesABundle) {
+  PipelineOptions options;
+  options.json = R"({"outputs": {"top_k": 1}})";
+  Pipeline::Export(Executor::FromFile("bundle.tflite").value(), options, "exported-by-cpp").Check();
+  EXPECT(Pipeline::Create(Executor::FromFile("exported-by-cpp").value())->Run(ReadFile("seven.png"))->Findings().size() == 1);
+  std::remove("exported-by-cpp");
+}
