@@ -66,4 +66,30 @@ fn a_warm_invoke_allocates_nothing() {
             assert!(is_clean, "case {index} on {threads} threads allocates: {rounds:?}");
         }
     }
+    #[cfg(feature = "pipeline")]
+    a_stream_of_frames_allocates_nothing();
+}
+
+/// Not a test of its own, which would run beside the other and spoil its count.
+#[cfg(feature = "pipeline")]
+fn a_stream_of_frames_allocates_nothing() {
+    use serin::pipeline::{Answer, Frame, PipelineOptions, PixelFormat};
+
+    let file = r#"{
+        "inputs": {"type": "image", "mean": 127.5, "std": 127.5, "resize": "letterbox"},
+        "outputs": [
+            {"type": "classes", "labels": ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"]},
+            {"type": "detections", "tensor": 0, "threshold": 0},
+            {"type": "mask", "tensor": 0, "confidence": true},
+            {"type": "embedding", "tensor": 0},
+            {"type": "tensor", "tensor": 0}
+        ]
+    }"#;
+    let mut pipeline = PipelineOptions::new().json(file).create(&load(DIGITS.to_vec())).unwrap();
+    let (pixels, mut answer) = (vec![99; 64 * 48 * 3 / 2], Answer::new());
+    let frame = Frame::new(PixelFormat::Nv21, 64, 48, &pixels).rotation(90);
+    let mut round = || pipeline.run_into(&[("", (&frame).into())], &mut answer).unwrap();
+    assert!(allocations(&mut round).0 > 0);
+    assert_eq!([(); 5].map(|()| allocations(&mut round).0), [0; 5]);
+    assert_eq!((answer.findings()[0].output(), answer.tensors().len()), ("classes", 5));
 }

@@ -20,7 +20,7 @@ fn the_sample_of_version_1_opens_whole() {
     for name in ["default", "serving_default", "own"] {
         let answer = open(name).run(SEVEN_PNG).unwrap();
         assert_eq!(labels(&answer), ["seven", "three", "one"]);
-        assert_near(&[answer.findings()[0].score()], &[0.994], 1e-3);
+        assert_near(&[answer.findings()[0].score()], &[0.993989], 1e-5);
     }
     let paper = SEVEN.map(|ink| (255.0 - 255.0 * ink) as u8);
     assert_eq!(labels(&open("pixels").run(&Frame::new(PixelFormat::Gray, 8, 8, &paper)).unwrap())[0], "seven");

@@ -3,6 +3,8 @@
 
 mod audio;
 mod bundles;
+#[cfg(feature = "cli")]
+mod command;
 mod features;
 mod images;
 mod metadata;

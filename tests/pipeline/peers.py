@@ -1,7 +1,7 @@
 """Holds the decoders against Pillow, OpenCV, SciPy and the tokenisers' own packages.
 
 Usage: python tests/pipeline/peers.py target/release/serin [PHOTO]...
-It needs numpy, opencv-python-headless, pillow, scipy, sentencepiece and tokenizers.
+It needs numpy, opencv-python-headless, pillow, scipy, sentencepiece and tokenizers (before 1.0).
 """
 
 import json
@@ -22,7 +22,7 @@ from tokenizers import BertWordPieceTokenizer
 ROOT = Path(__file__).resolve().parents[2]
 AWKWARD = [
     "Héllo,  WORLD!\tnaïve café İstanbul ﬁn ½ ｆｕｌｌ",
-    "中文字符 and 한국어, ΟΔΟΣ ελληνικά; emoji 😀😀 don't <sep> x<sep>y",
+    "中文字符 and 한국어, ΟΔΟΙ ελληνικά; emoji 😀😀 don't <sep> x<sep>y",
     "  \u200b zero\u200bwidth\u00a0space\u3000 e\u0301 \x07bell ",
     "a" * 120,
     " ",

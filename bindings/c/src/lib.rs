@@ -38,7 +38,7 @@ pub use dtypes::*;
 pub use limits::*;
 pub use logging::{SERIN_LOG_DEBUG, SERIN_LOG_ERROR, SERIN_LOG_INFO, SERIN_LOG_TRACE, SERIN_LOG_WARNING};
 #[cfg(feature = "pipeline")]
-pub use pipeline::input::*;
+pub use pipeline::codes::*;
 
 /// The library's version, such as `1.2.3`.
 #[unsafe(no_mangle)]

@@ -18,7 +18,7 @@ static serin::Result<Pipeline> OpenBundle(const char* signature, PipelineOptions
 static bool IsTheSeven(const serin::Answer& answer) {
   const auto findings = answer.Findings();
   return findings.size() == 3 && findings[0].label == "seven" && findings[0].index == 7 && findings[1].label == "three" &&
-         std::abs(findings[0].score - SCORE0f) < 1e-5f && !findings[0].bounds;
+         std::abs(findings[0].score - 0.993989f) < 1e-5f && !findings[0].bounds;
 }
 
 TEST(ABundleReadsAPhoto) {

@@ -15,7 +15,7 @@ private func photo() throws -> Pipeline.Input {
 private func assertIsTheSeven(_ answer: Answer, line: UInt = #line) {
   XCTAssertEqual(answer.findings.map(\.label), ["seven", "three", "one"], line: line)
   XCTAssertEqual(answer.findings[0].index, 7, line: line)
-  XCTAssertEqual(answer.findings[0].score, SCORE0, accuracy: 1e-5, line: line)
+  XCTAssertEqual(answer.findings[0].score, 0.993989, accuracy: 1e-5, line: line)
   XCTAssertNil(answer.findings[0].bounds, line: line)
 }
 

@@ -40,7 +40,7 @@ public final class PipelineTest {
     List<Finding> findings = answer.getFindings();
     assertEquals(List.of("seven", "three", "one"), findings.stream().map(Finding::getLabel).toList());
     assertEquals(7, findings.get(0).getIndex());
-    assertEquals(SCORE0f, findings.get(0).getScore(), 1e-5f);
+    assertEquals(0.993989f, findings.get(0).getScore(), 1e-5f);
     assertNull(findings.get(0).getBounds());
   }
 

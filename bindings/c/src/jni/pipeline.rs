@@ -16,7 +16,7 @@ use super::handles::{self, Object, lock};
 use super::java::{Kept, Region};
 use super::message::{Reader, Writer, dtype};
 use super::{Failure, Java, natives};
-use crate::pipeline::input::{SERIN_INPUT_AUDIO, SERIN_INPUT_BYTES, SERIN_INPUT_FRAME, pixel_format, yuv_color};
+use crate::pipeline::codes::{SERIN_INPUT_AUDIO, SERIN_INPUT_BYTES, SERIN_INPUT_FRAME, pixel_format, yuv_color};
 
 impl Object for Exclusive<Pipeline> {
     fn name() -> &'static str {

@@ -1,7 +1,8 @@
 //! Pipelines: from a photo, a sound or a sentence to an answer.
 
 mod answer;
-pub(crate) mod input;
+pub(crate) mod codes;
+mod input;
 mod options;
 mod stage;
 

@@ -34,6 +34,7 @@ void test_interpreters(void);
 void test_operators(void);
 void test_keras(void);
 void test_loading(void);
+void test_pipelines(void);
 void test_null_arguments(void);
 
 #endif

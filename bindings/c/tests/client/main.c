@@ -60,6 +60,7 @@ int main(int argc, char **argv) {
   test_operators();
   test_keras();
   test_loading();
+  test_pipelines();
   test_null_arguments();
   puts("The C client's tests pass.");
   return 0;

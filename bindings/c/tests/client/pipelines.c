@@ -1,0 +1,100 @@
+// Pipelines, on the sample bundle.
+
+#include "check.h"
+
+static SerinPipeline *open_bundle(SerinPipelineOptions *options) {
+  SerinModel *model = load("bundle");
+  SerinPipeline *pipeline;
+  OK(serin_pipeline_create(model, options, &pipeline));
+  serin_model_free(model);
+  serin_pipeline_options_free(options);
+  return pipeline;
+}
+
+static SerinInput read_photo(void) {
+  static char path[4096], photo[4096];
+  strcpy(path, model_path("seven"));
+  strcpy(strrchr(path, '.'), ".png");
+  FILE *file = fopen(path, "rb");
+  CHECK(file);
+  SerinInput input = {NULL, SERIN_INPUT_BYTES, photo, fread(photo, 1, sizeof photo, file)};
+  fclose(file);
+  return input;
+}
+
+static bool is(SerinString string, const char *text) {
+  return string.size == strlen(text) && !memcmp(string.data, text, string.size);
+}
+
+// Every API holds the bundle to these figures.
+static bool is_the_seven(const SerinAnswer *answer) {
+  SerinFinding best, second;
+  OK(serin_answer_finding(answer, 0, &best));
+  OK(serin_answer_finding(answer, 1, &second));
+  float error = best.score - 0.993989f;
+  return serin_answer_finding_count(answer) == 3 && is(best.label, "seven") && best.index == 7 &&
+         is(second.label, "three") && error < 1e-5f && error > -1e-5f && !best.has_bounds;
+}
+
+static void test_runs(SerinAnswer *const *answers) {
+  SerinPipeline *pipeline = open_bundle(NULL);
+  SerinInput inputs[] = {read_photo(), {NULL, SERIN_INPUT_BYTES, "no picture", 10}, {NULL, 99, NULL, 0}, read_photo()};
+  SerinStatus statuses[4];
+  SerinCancelToken *token;
+  SerinTensorView view;
+  OK(serin_pipeline_run(pipeline, inputs, 1, NULL, answers[1]));
+  CHECK(is_the_seven(answers[1]));
+  FAILS(serin_answer_tensor(answers[1], "mask", &view), SERIN_NOT_FOUND, "'mask'");
+  FAILS(serin_pipeline_run_batch(pipeline, inputs, NULL, 4, NULL, answers, statuses), SERIN_INVALID_VALUE, "item 1");
+  CHECK(statuses[0] == SERIN_OK && statuses[2] == SERIN_INVALID_ARGUMENT && statuses[3] == SERIN_OK);
+  CHECK(is_the_seven(answers[0]) && serin_answer_finding_count(answers[1]) == 0);
+
+  OK(serin_cancel_token_create(&token));
+  OK(serin_cancel_token_cancel(token));
+  FAILS(serin_pipeline_run(pipeline, inputs, 1, token, answers[0]), SERIN_CANCELLED, "cancel");
+  serin_cancel_token_free(token);
+  OK(serin_pipeline_run(pipeline, inputs, 1, NULL, answers[0]));
+
+  SerinFrame frame = {.format = SERIN_PIXELS_RGBA, .width = 1, .height = 1, .planes = {{.data = NULL, .size = 4}}};
+  SerinInput empty[] = {{NULL, SERIN_INPUT_FRAME, &frame, 0}, {NULL, SERIN_INPUT_AUDIO, NULL, 0}};
+  FAILS(serin_pipeline_run(pipeline, &empty[0], 1, NULL, answers[0]), SERIN_NULL_POINTER, "data");
+  FAILS(serin_pipeline_run(pipeline, &empty[1], 1, NULL, answers[0]), SERIN_NULL_POINTER, "value");
+  FAILS(serin_pipeline_run(pipeline, inputs, 1, NULL, NULL), SERIN_NULL_POINTER, "answer");
+  FAILS(serin_pipeline_run(NULL, inputs, 1, NULL, answers[0]), SERIN_NULL_POINTER, "pipeline");
+  FAILS(serin_pipeline_run_batch(pipeline, NULL, NULL, 4, NULL, answers, NULL), SERIN_NULL_POINTER, "inputs");
+  FAILS(serin_stage_run_default(NULL), SERIN_NULL_POINTER, "stage");
+  serin_pipeline_free(pipeline);
+  CHECK(is_the_seven(answers[3]));
+}
+
+static SerinStatus reenter(void *pipeline, SerinStage *stage) {
+  SerinTensorView view;
+  CHECK(serin_pipeline_reset_state(*(SerinPipeline **)pipeline) == SERIN_BUSY);
+  OK(serin_stage_tensor(stage, NULL, &view));
+  OK(serin_stage_set_tensor(stage, NULL, &view));
+  return serin_stage_run_default(stage);
+}
+
+static void forget(void *pipeline) { *(SerinPipeline **)pipeline = NULL; }
+
+static void test_stages(SerinAnswer *answer) {
+  SerinPipelineOptions *options;
+  SerinPipeline *pipeline;
+  SerinInput photo = read_photo();
+  OK(serin_pipeline_options_create(&options));
+  OK(serin_pipeline_options_set_signature(options, "own"));
+  OK(serin_pipeline_options_add_stage(options, "own", reenter, &pipeline, forget));
+  pipeline = open_bundle(options);
+  OK(serin_pipeline_run(pipeline, &photo, 1, NULL, answer));
+  CHECK(is_the_seven(answer));
+  serin_pipeline_free(pipeline);
+  CHECK(!pipeline);
+}
+
+void test_pipelines(void) {
+  SerinAnswer *answers[4];
+  for (int i = 0; i < 4; i++) OK(serin_answer_create(&answers[i]));
+  test_runs(answers);
+  test_stages(answers[0]);
+  for (int i = 0; i < 4; i++) serin_answer_free(answers[i]);
+}
