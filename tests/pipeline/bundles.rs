@@ -94,3 +94,32 @@ fn a_newer_or_corrupt_bundle_is_named() {
     fails(Pipeline::new(&load(bundle(DIGITS, "{"))), InvalidModel, &["bundle.json"]);
     fails(Pipeline::new(&load(VERSION_1[..VERSION_1.len() - 30].to_vec())), InvalidModel, &["truncated"]);
 }
+
+#[test]
+#[cfg(feature = "graphdef")]
+fn a_bundle_holds_a_model_of_several_files() {
+    let floats_of = |size: i32| json!({"dtype": {"type": "DT_FLOAT"}, "shape": {"shape": {"dim": [{"size": size}]}}});
+    let constant = json!({"dtype": {"type": "DT_FLOAT"}, "value": {"tensor": {"dtype": "DT_FLOAT", "tensorShape": {"dim": [{"size": 2}]}}}});
+    let model = json!({
+        "modelTopology": {"node": [
+            {"name": "x", "op": "Placeholder", "attr": floats_of(2)},
+            {"name": "bias", "op": "Const", "attr": constant},
+            {"name": "sum", "op": "Add", "input": ["x", "bias"], "attr": {"T": {"type": "DT_FLOAT"}}},
+        ]},
+        "weightsManifest": [{"paths": ["one.bin", "two.bin"], "weights": [{"name": "bias", "shape": [2], "dtype": "float32"}]}],
+    });
+    let [source, target] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    fs::write(source.path().join("model.json"), model.to_string()).unwrap();
+    fs::write(source.path().join("one.bin"), 1f32.to_le_bytes()).unwrap();
+    fs::write(source.path().join("two.bin"), 5f32.to_le_bytes()).unwrap();
+    let (path, model) = (target.path().join("bundle"), Model::from_file(source.path().join("model.json")).unwrap());
+    options(json!({"outputs": {"labels": ["a", "b"]}})).export(&model, &path).unwrap();
+    drop(source);
+
+    let bytes = fs::read(&path).unwrap();
+    let bundle = Model::from_bytes(&bytes).unwrap();
+    let answer = Pipeline::new(&bundle).unwrap().run(TensorView::new(&[2], &[1f32; 2])).unwrap();
+    assert_eq!((labels(&answer), answer.findings()[0].score()), (vec!["b", "a"], 6.0));
+    PipelineOptions::new().export(&bundle, &path).unwrap();
+    assert_eq!(fs::read(&path).unwrap(), bytes);
+}
