@@ -28,6 +28,10 @@
 /// The most dimensions that a tensor can have.
 #define SERIN_MAX_RANK 16
 
+/// The result for one item: what was found in it, and any tensors, such as a mask or an embedding.
+/// All that it hands out is valid until it is filled again or freed.
+typedef struct SerinAnswer SerinAnswer;
+
 /// A flag that stops the calls which are given it. Unlike `serin_interpreter_cancel`, it also stops one that has not
 /// begun, and cannot hit a later one by mistake.
 typedef struct SerinCancelToken SerinCancelToken;
@@ -54,6 +58,13 @@ typedef struct SerinModelOptions SerinModelOptions;
 /// One use of an operator, as the model's file has it. It, and all that it gives, is valid during `create` only.
 typedef struct SerinNode SerinNode;
 
+/// Decoders, a model and postprocessors behind one call. It keeps its model alive, and serves one call at a time.
+/// The pipeline calls are in builds that have the `pipeline` feature.
+typedef struct SerinPipeline SerinPipeline;
+
+/// How to create a pipeline. Files are read, and the choices checked, when it is created or exported.
+typedef struct SerinPipelineOptions SerinPipelineOptions;
+
 /// The cost of each node of an optimised graph.
 typedef struct SerinProfile SerinProfile;
 
@@ -65,6 +76,10 @@ typedef struct SerinResolver SerinResolver;
 
 /// The shapes of a node's inputs, and room for those of its outputs. It is valid during `output_shapes` only.
 typedef struct SerinShapes SerinShapes;
+
+/// One call of a `SerinStageFunction`, valid on its thread until it returns. It holds the named tensors that have
+/// reached this point of the pipeline. Those that it holds when the function returns go on.
+typedef struct SerinStage SerinStage;
 
 /// A copy of a tensor, which the app owns.
 typedef struct SerinTensor SerinTensor;
@@ -191,6 +206,45 @@ typedef struct SerinSignatureInfo {
   size_t output_count;
 } SerinSignatureInfo;
 
+/// What the `value` of a `SerinInput` points to. Later releases may add kinds.
+typedef int32_t SerinInputKind;
+
+/// One value for one of a pipeline's inputs. It is read during the call only.
+typedef struct SerinInput {
+  /// NULL stands for the only input. A name that an item repeats makes a sequence.
+  const char *name;
+  SerinInputKind kind;
+  const void *value;
+  /// For `SERIN_INPUT_BYTES` alone.
+  size_t size;
+} SerinInput;
+
+/// A class with a score and, where it has one, a place in the picture or the sound.
+/// Coordinates are pixels of the whole source picture, upright: as a viewer shows a photo, or after a frame's rotation.
+typedef struct SerinFinding {
+  /// The name of the pipeline's output that found it.
+  struct SerinString output;
+  /// The name of the class; empty if there are no labels.
+  struct SerinString label;
+  /// The number of the class.
+  size_t index;
+  /// The confidence or, for a segment, its share of the picture.
+  float score;
+  bool has_bounds;
+  bool has_seconds;
+  /// The left, top, right and bottom edges of an object or a segment.
+  float bounds[4];
+  /// The start and the end of the window of sound.
+  float seconds[2];
+  /// An x and a y for each of an object's points.
+  const float *keypoints;
+  size_t keypoint_count;
+} SerinFinding;
+
+/// The app's own decoder, preprocessor, inference step or postprocessor.
+/// It fails by returning `serin_set_error("why")` or the status of a call that failed.
+typedef SerinStatus (*SerinStageFunction)(void *user_data, struct SerinStage *stage);
+
 /// The cost of one node. What it points to is valid until the profile is freed.
 typedef struct SerinNodeProfile {
   /// The name or number of the model's node that this one came from.
@@ -226,6 +280,12 @@ typedef struct SerinOperator {
   /// Called exactly once, when no resolver, options or interpreter has the operator, or if adding it fails.
   SerinRelease release;
 } SerinOperator;
+
+/// How a frame stores its pixels, at eight bits a sample.
+typedef int32_t SerinPixelFormat;
+
+/// The colours that the numbers of a YUV frame stand for.
+typedef int32_t SerinYuvColor;
 
 /// `float`.
 #define SERIN_FLOAT32 1
@@ -329,6 +389,51 @@ typedef struct SerinOperator {
 
 /// Everything.
 #define SERIN_LOG_TRACE 5
+
+/// Red, green, blue, and a byte that is ignored.
+#define SERIN_PIXELS_RGBA 1
+
+/// Blue, green, red, and a byte that is ignored.
+#define SERIN_PIXELS_BGRA 2
+
+/// Red, green, blue.
+#define SERIN_PIXELS_RGB 3
+
+/// One grey level.
+#define SERIN_PIXELS_GRAY 4
+
+/// A plane of Y, then one of V and U pairs at half the width and height.
+#define SERIN_PIXELS_NV21 5
+
+/// A plane of Y, then one of U and V pairs at half the width and height.
+#define SERIN_PIXELS_NV12 6
+
+/// Planes of Y, U and V, the last two at half the width and height: I420, and Android's `YUV_420_888`.
+#define SERIN_PIXELS_YUV420 7
+
+/// BT.601 with Y from 16 to 235, as OpenCV and libyuv assume.
+#define SERIN_YUV_BT601_VIDEO 0
+
+/// BT.601 with Y from 0 to 255, as in JPEG and from Android's cameras.
+#define SERIN_YUV_BT601_FULL 1
+
+/// BT.709 with Y from 16 to 235.
+#define SERIN_YUV_BT709_VIDEO 2
+
+/// BT.709 with Y from 0 to 255.
+#define SERIN_YUV_BT709_FULL 3
+
+/// `size` bytes: JPEG, PNG, WAV, UTF-8 text or a `tf.Example`.
+#define SERIN_INPUT_BYTES 0
+
+/// A `SerinFrame`.
+#define SERIN_INPUT_FRAME 1
+
+/// A `SerinAudio`.
+#define SERIN_INPUT_AUDIO 2
+
+/// A `SerinTensorView`.
+#define SERIN_INPUT_TENSOR 3
 
 /// Success.
 #define SERIN_OK 0
@@ -811,6 +916,128 @@ SerinStatus serin_interpreter_output_floats(const struct SerinInterpreter *inter
                                             size_t index,
                                             float *floats,
                                             size_t count);
+
+/// Creates the pipeline that the bundle or the model's metadata describes, as the options change it.
+SerinStatus serin_pipeline_create(const struct SerinModel *model,
+                                  const struct SerinPipelineOptions *options,
+                                  struct SerinPipeline **out);
+
+/// Frees the pipeline and stops its workers. Its answers stay valid.
+void serin_pipeline_free(struct SerinPipeline *pipeline);
+
+/// The chosen signature in full, as a JSON object with the keys of a pipeline file. Each of its `inputs` also has its
+/// `serialized` and `decoded` forms. The text lives as long as the pipeline.
+SerinStatus serin_pipeline_description(const struct SerinPipeline *pipeline, const char **out);
+
+/// How many signatures `serin_pipeline_options_set_signature` could choose from.
+size_t serin_pipeline_signature_count(const struct SerinPipeline *pipeline);
+
+/// The name of a signature. It lives as long as the pipeline.
+SerinStatus serin_pipeline_signature_name(const struct SerinPipeline *pipeline, size_t index, const char **out);
+
+/// Fills `answer` for one item, which has `count` values; on failure, empties it. No value may lie in `answer` itself.
+/// `token` may be NULL. A stream of frames into one answer allocates nothing.
+SerinStatus serin_pipeline_run(struct SerinPipeline *pipeline,
+                               const struct SerinInput *inputs,
+                               size_t count,
+                               const struct SerinCancelToken *token,
+                               struct SerinAnswer *answer);
+
+/// Fills `answers[i]` for each of `items` items, decoding several at once. Item `i` takes the next `counts[i]` of
+/// `inputs`, or one if `counts` is NULL. A bad item gets an empty answer and spoils no other: the call returns the
+/// first such failure, whose message gives its index, and `statuses`, unless it is NULL, gets every item's status.
+SerinStatus serin_pipeline_run_batch(struct SerinPipeline *pipeline,
+                                     const struct SerinInput *inputs,
+                                     const size_t *counts,
+                                     size_t items,
+                                     const struct SerinCancelToken *token,
+                                     struct SerinAnswer *const *answers,
+                                     SerinStatus *statuses);
+
+/// Puts the model's variables and recurrent state back as they were at the start.
+SerinStatus serin_pipeline_reset_state(struct SerinPipeline *pipeline);
+
+/// Creates an empty answer, for any pipeline to fill any number of times.
+SerinStatus serin_answer_create(struct SerinAnswer **out);
+
+/// Frees the answer.
+void serin_answer_free(struct SerinAnswer *answer);
+
+/// The number of classes, objects or segments.
+size_t serin_answer_finding_count(const struct SerinAnswer *answer);
+
+/// A finding. They come by output, then by window of sound, then from the best down.
+SerinStatus serin_answer_finding(const struct SerinAnswer *answer, size_t index, struct SerinFinding *out);
+
+/// The number of tensors.
+size_t serin_answer_tensor_count(const struct SerinAnswer *answer);
+
+/// The name of a tensor.
+SerinStatus serin_answer_tensor_name(const struct SerinAnswer *answer, size_t index, struct SerinString *out);
+
+/// The tensor with this name, with no copy.
+SerinStatus serin_answer_tensor(const struct SerinAnswer *answer, const char *name, struct SerinTensorView *out);
+
+/// Creates the defaults: the signature `default`, as the bundle or the model's metadata describes it, on one thread.
+SerinStatus serin_pipeline_options_create(struct SerinPipelineOptions **out);
+
+/// Adds a pipeline file, which changes what is described so far. The files that it names are found beside it.
+SerinStatus serin_pipeline_options_add_file(struct SerinPipelineOptions *options, const char *path);
+
+/// Adds the text of a pipeline file, such as `{"outputs": {"top_k": 3}}`.
+SerinStatus serin_pipeline_options_add_json(struct SerinPipelineOptions *options, const char *json);
+
+/// Chooses one of the pipeline's named signatures.
+SerinStatus serin_pipeline_options_set_signature(struct SerinPipelineOptions *options, const char *name);
+
+/// Copies the threads, the instruction set and the resolver. Which part of the model runs is the pipeline file's choice.
+SerinStatus serin_pipeline_options_set_interpreter(struct SerinPipelineOptions *options,
+                                                   const struct SerinInterpreterOptions *interpreter);
+
+/// Registers the function that pipeline files call `name`. A decoder may be called on several threads at once.
+/// `release` is called exactly once, when no options or pipeline has the function, or if this call fails.
+SerinStatus serin_pipeline_options_add_stage(struct SerinPipelineOptions *options,
+                                             const char *name,
+                                             SerinStageFunction function,
+                                             void *user_data,
+                                             SerinRelease release);
+
+/// Frees the options. Pipelines keep the stages that they have.
+void serin_pipeline_options_free(struct SerinPipelineOptions *options);
+
+/// Checks every signature, and writes them with the model and all their files as one bundle, which loads as a model
+/// does. The app's own stages are stored by name, and need not be registered. On failure, `path` stays as it was.
+SerinStatus serin_pipeline_export(const struct SerinModel *model,
+                                  const struct SerinPipelineOptions *options,
+                                  const char *path);
+
+/// The `arguments` that the pipeline file gives this stage, as JSON.
+SerinStatus serin_stage_arguments(const struct SerinStage *stage, struct SerinString *out);
+
+/// The `parameters` of the whole pipeline, as a JSON object.
+SerinStatus serin_stage_parameters(const struct SerinStage *stage, struct SerinString *out);
+
+/// For a decoder, its feature as a JSON object: the keys of the pipeline file, and the `serialized` and `decoded`
+/// forms, each with a `dtype` and a `shape`. For other stages it is empty.
+SerinStatus serin_stage_feature(const struct SerinStage *stage, struct SerinString *out);
+
+/// The number of tensors.
+size_t serin_stage_tensor_count(const struct SerinStage *stage);
+
+/// The name of a tensor, valid until the tensors change.
+SerinStatus serin_stage_tensor_name(const struct SerinStage *stage, size_t index, struct SerinString *out);
+
+/// The tensor with this name, or with NULL the first. The view is valid until the stage's function returns.
+SerinStatus serin_stage_tensor(struct SerinStage *stage, const char *name, struct SerinTensorView *out);
+
+/// Copies a tensor in place of the one with this name, or with NULL of the first. A new name adds one.
+SerinStatus serin_stage_set_tensor(struct SerinStage *stage, const char *name, const struct SerinTensorView *tensor);
+
+/// Removes all the tensors.
+SerinStatus serin_stage_clear(struct SerinStage *stage);
+
+/// Does to the tensors what Serin would do here: decodes them, runs the model, or runs the `outputs`.
+SerinStatus serin_stage_run_default(struct SerinStage *stage);
 
 /// Invokes `runs` times, and times each node in each.
 SerinStatus serin_interpreter_profile(struct SerinInterpreter *interpreter, size_t runs, struct SerinProfile **out);
