@@ -93,7 +93,7 @@ class Serin:
         if getattr(self.library, f"serin_{name}")(*arguments):
             sys.exit(self.library.serin_last_error().decode())
 
-    def create(self, name: str, *arguments: Any) -> Pointer:
+    def create(self, name: str, *arguments: Any) -> ctypes.c_void_p:
         handle = Pointer()
         self.call(name, *arguments, ctypes.byref(handle))
         return handle

@@ -287,6 +287,43 @@ typedef int32_t SerinPixelFormat;
 /// The colours that the numbers of a YUV frame stand for.
 typedef int32_t SerinYuvColor;
 
+/// Uncompressed sound, with its channels interleaved.
+typedef struct SerinAudio {
+  /// `SERIN_FLOAT32`, from -1 to 1, or `SERIN_INT16`.
+  SerinDType dtype;
+  const void *samples;
+  /// The number of samples in all the channels.
+  size_t count;
+  uint32_t sample_rate;
+  uint32_t channels;
+} SerinAudio;
+
+/// One plane of a frame.
+typedef struct SerinPlane {
+  const void *data;
+  size_t size;
+  /// The bytes from one row to the next; zero means no gap.
+  size_t row_stride;
+  /// The bytes from one pixel to the next; zero means no gap.
+  size_t pixel_stride;
+} SerinPlane;
+
+/// A camera frame or a bitmap. Zero is the default of each field after `planes`.
+typedef struct SerinFrame {
+  SerinPixelFormat format;
+  size_t width;
+  size_t height;
+  /// Every plane of the format, or one buffer in which the others follow the first. The rest have NULL data.
+  struct SerinPlane planes[3];
+  /// The clockwise turn that makes the picture upright, a multiple of 90 degrees.
+  int32_t rotation;
+  /// If not zero, left and right change places after the turn.
+  int32_t mirrored;
+  /// The only part to use, unless all are zero: left, top, right and bottom, in pixels of the upright picture.
+  size_t crop[4];
+  SerinYuvColor color;
+} SerinFrame;
+
 /// `float`.
 #define SERIN_FLOAT32 1
 
@@ -990,7 +1027,7 @@ SerinStatus serin_pipeline_options_add_json(struct SerinPipelineOptions *options
 /// Chooses one of the pipeline's named signatures.
 SerinStatus serin_pipeline_options_set_signature(struct SerinPipelineOptions *options, const char *name);
 
-/// Copies the threads, the instruction set and the resolver. Which part of the model runs is the pipeline file's choice.
+/// Copies the threads, the instruction set and the resolver. Which part of the model runs is the pipeline's choice.
 SerinStatus serin_pipeline_options_set_interpreter(struct SerinPipelineOptions *options,
                                                    const struct SerinInterpreterOptions *interpreter);
 

@@ -99,14 +99,17 @@ fn a_newer_or_corrupt_bundle_is_named() {
 #[cfg(feature = "graphdef")]
 fn a_bundle_holds_a_model_of_several_files() {
     let floats_of = |size: i32| json!({"dtype": {"type": "DT_FLOAT"}, "shape": {"shape": {"dim": [{"size": size}]}}});
-    let constant = json!({"dtype": {"type": "DT_FLOAT"}, "value": {"tensor": {"dtype": "DT_FLOAT", "tensorShape": {"dim": [{"size": 2}]}}}});
+    let tensor = json!({"dtype": "DT_FLOAT", "tensorShape": {"dim": [{"size": 2}]}});
+    let constant = json!({"dtype": {"type": "DT_FLOAT"}, "value": {"tensor": tensor}});
     let model = json!({
         "modelTopology": {"node": [
             {"name": "x", "op": "Placeholder", "attr": floats_of(2)},
             {"name": "bias", "op": "Const", "attr": constant},
             {"name": "sum", "op": "Add", "input": ["x", "bias"], "attr": {"T": {"type": "DT_FLOAT"}}},
         ]},
-        "weightsManifest": [{"paths": ["one.bin", "two.bin"], "weights": [{"name": "bias", "shape": [2], "dtype": "float32"}]}],
+        "weightsManifest": [
+            {"paths": ["one.bin", "two.bin"], "weights": [{"name": "bias", "shape": [2], "dtype": "float32"}]},
+        ],
     });
     let [source, target] = [(); 2].map(|()| tempfile::tempdir().unwrap());
     fs::write(source.path().join("model.json"), model.to_string()).unwrap();

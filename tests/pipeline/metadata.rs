@@ -98,8 +98,8 @@ fn tokenisers_and_sound_are_described() {
 
     let mut bert = subgraph(["mask", "ids", "segment_ids"].map(|name| vec![(0, text(name))]).into(), vec![]);
     bert.push((5, Field::Tables(vec![union(4, vec![(0, Field::Tables(vec![file("v.txt", 5)]))])])));
-    let text = &described(model(&["a", "b", "c"].map(|name| (name, I32, &[1, 8][..])), bert, &[("v.txt", "[UNK]")]))["inputs"]
-        [0];
+    let ports = ["a", "b", "c"].map(|name| (name, I32, &[1, 8][..]));
+    let text = &described(model(&ports, bert, &[("v.txt", "[UNK]")]))["inputs"][0];
     assert_eq!(["tensor", "mask_tensor", "segments_tensor"].map(|key| &text[key]), [1, 0, 2]);
 
     let sound = vec![tensor("clip", union(4, vec![(0, Field::I32(22050)), (1, Field::I32(2))]), vec![], vec![])];

@@ -48,7 +48,10 @@ fn classes_are_ranked_filtered_and_labelled() {
 
 #[test]
 fn scores_are_calibrated_by_class() {
-    let output = json!({"type": "classes", "calibration": ["0.8,2,1", "", "1,1,0,0.5"], "calibration_transform": "log", "calibration_default": 0.01});
+    let output = json!({
+        "type": "classes", "calibration": ["0.8,2,1", "", "1,1,0,0.5"],
+        "calibration_transform": "log", "calibration_default": 0.01,
+    });
     let wanted = 0.8 / (1.0 + (-(2.0 * 0.5f32.ln() + 1.0)).exp());
     assert_near(&scores(&classify(output, [0.5, 0.9, 0.5])), &[wanted, 0.01, 0.01], 1e-6);
     let bad = json!({"outputs": {"type": "classes", "calibration": ["1,2"]}});
@@ -126,7 +129,8 @@ fn overlapping_boxes_of_a_class_are_suppressed() {
         [1.0, 0.95, 0.0, 1.0],
         [0.0, 0.0, 0.7, 0.0],
     ];
-    let mut output = json!({"type": "detections", "transposed": true, "objectness_column": 4, "box_order": ["left", "top", "right", "bottom"]});
+    let order = ["left", "top", "right", "bottom"];
+    let mut output = json!({"type": "detections", "transposed": true, "objectness_column": 4, "box_order": order});
     let found =
         |output: &Value| scores(&on_frame("stretch", output.clone(), &[(&[1, 7, 4], rows.as_flattened())]).unwrap());
     assert_eq!(found(&output), [0.95, 0.8, 0.7]);

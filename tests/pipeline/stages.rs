@@ -32,7 +32,8 @@ fn each_stage_can_be_the_apps_own_or_absent() {
 
 #[test]
 fn a_preprocessor_joins_features_into_the_models_input() {
-    let file = json!({"inputs": [{"name": "left", "shape": [1]}, {"name": "right", "shape": [1]}], "preprocess": {"stage": "join"}});
+    let inputs = json!([{"name": "left", "shape": [1]}, {"name": "right", "shape": [1]}]);
+    let file = json!({"inputs": inputs, "preprocess": {"stage": "join"}});
     let join = |stage: &mut Stage<'_>| {
         let both = [stage.tensor("left")?.to_floats()?[0], stage.tensor("right")?.to_floats()?[0]];
         stage.clear();

@@ -1,4 +1,4 @@
-// Serin's pipelines for C++17: from a photo, a sound or a sentence to an answer. serin.h gives the details of each call.
+// Serin's pipelines for C++17: from a photo, a sound or a sentence to an answer. serin.h gives the details.
 
 #ifndef SERIN_PIPELINE_HPP
 #define SERIN_PIPELINE_HPP
@@ -115,8 +115,8 @@ class Answer {
   internal::Handle<SerinAnswer, serin_answer_free> handle_;
 };
 
-// One call of the app's own decoder, preprocessor, inference step or postprocessor. It holds the named tensors that have
-// reached this point, and those that it holds at the end go on. It and its views are valid during the call only.
+// One call of the app's own decoder, preprocessor, inference step or postprocessor. It holds the named tensors that
+// have reached this point, and those that it holds at the end go on. It and its views are valid during the call only.
 class Stage {
  public:
   using Function = std::function<Status(Stage&)>;

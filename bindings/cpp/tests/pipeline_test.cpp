@@ -17,8 +17,8 @@ static serin::Result<Pipeline> OpenBundle(const char* signature, PipelineOptions
 // Every API holds the bundle to these figures.
 static bool IsTheSeven(const serin::Answer& answer) {
   const auto findings = answer.Findings();
-  return findings.size() == 3 && findings[0].label == "seven" && findings[0].index == 7 && findings[1].label == "three" &&
-         std::abs(findings[0].score - 0.993989f) < 1e-5f && !findings[0].bounds;
+  return findings.size() == 3 && findings[0].label == "seven" && findings[0].index == 7 &&
+         findings[1].label == "three" && std::abs(findings[0].score - 0.993989f) < 1e-5f && !findings[0].bounds;
 }
 
 TEST(ABundleReadsAPhoto) {
@@ -43,7 +43,8 @@ TEST(APipelineTakesFramesSoundTextAndTensors) {
   serin::Answer answer;
   pipeline.RunInto(frame, answer).Check();
   EXPECT(answer.Findings()[0].label == "seven");
-  EXPECT(pipeline.RunNamed({serin::Input(TensorView<uint8_t>(paper, {8, 8})).Named("image")})->Findings()[0].index == 7);
+  const TensorView<uint8_t> pixels(paper, {8, 8});
+  EXPECT(pipeline.RunNamed({serin::Input(pixels).Named("image")})->Findings()[0].index == 7);
   frame.format = 99;
   EXPECT_FAILS(pipeline.RunInto(frame, answer), SERIN_INVALID_ARGUMENT, "pixel format");
   EXPECT(answer.Findings().empty());
@@ -76,13 +77,15 @@ TEST(ABatchRunsTheAppsStagesAndNamesABadItem) {
   const std::string photo = ReadFile("seven.png");
   const auto answers = pipeline.RunBatch({{photo}, {photo}, {photo}}).value();
   EXPECT(answers.size() == 3 && IsTheSeven(answers[2]));
-  EXPECT_FAILS(pipeline.RunBatch({{photo}, {"refuse"}}).status(), SERIN_CALLBACK, "item 1: input 'image': stage 'own': refused");
+  EXPECT_FAILS(pipeline.RunBatch({{photo}, {"refuse"}}).status(), SERIN_CALLBACK,
+               "item 1: input 'image': stage 'own': refused");
 }
 
 TEST(ExportWritesABundle) {
   PipelineOptions options;
-  options.json = R"({"outputs": {"top_k": 1}})";
+  options.json = R"({"signatures": {"default": {"outputs": {"top_k": 1}}}})";
   Pipeline::Export(Executor::FromFile("bundle.tflite").value(), options, "exported-by-cpp").Check();
-  EXPECT(Pipeline::Create(Executor::FromFile("exported-by-cpp").value())->Run(ReadFile("seven.png"))->Findings().size() == 1);
+  const auto bundle = Executor::FromFile("exported-by-cpp").value();
+  EXPECT(Pipeline::Create(bundle)->Run(ReadFile("seven.png"))->Findings().size() == 1);
   std::remove("exported-by-cpp");
 }

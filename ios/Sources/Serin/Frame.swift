@@ -65,7 +65,8 @@ public struct Frame: @unchecked Sendable {
     (self.format, self.width, self.height, self.rotation) = (format, width, height, rotation)
     lendPlanes = { loans in
       planes.map {
-        SerinPlane(data: loans.bytes($0.data), size: $0.data.count, row_stride: $0.rowStride, pixel_stride: $0.pixelStride)
+        SerinPlane(
+          data: loans.bytes($0.data), size: $0.data.count, row_stride: $0.rowStride, pixel_stride: $0.pixelStride)
       }
     }
   }
@@ -117,7 +118,8 @@ public struct Frame: @unchecked Sendable {
           SerinPlane(data: UnsafeRawPointer(start), size: stride * rows, row_stride: stride, pixel_stride: 0)
         }
         guard CVPixelBufferIsPlanar(buffer) else {
-          return [plane(CVPixelBufferGetBaseAddress(buffer), CVPixelBufferGetBytesPerRow(buffer), CVPixelBufferGetHeight(buffer))]
+          let start = CVPixelBufferGetBaseAddress(buffer)
+          return [plane(start, CVPixelBufferGetBytesPerRow(buffer), CVPixelBufferGetHeight(buffer))]
         }
         return (0..<CVPixelBufferGetPlaneCount(buffer)).map { index in
           plane(

@@ -77,7 +77,7 @@ final class PipelineTests: XCTestCase {
   func testExportWritesABundle() throws {
     let file = FileManager.default.temporaryDirectory.appendingPathComponent(UUID().uuidString)
     defer { try? FileManager.default.removeItem(at: file) }
-    let options = Pipeline.Options(json: #"{"outputs": {"top_k": 1}}"#)
+    let options = Pipeline.Options(json: #"{"signatures": {"default": {"outputs": {"top_k": 1}}}}"#)
     try Pipeline.export(model: Model(contentsOf: modelFile("bundle")), options: options, to: file)
     XCTAssertEqual(try Pipeline(model: Model(contentsOf: file)).run(photo()).findings.count, 1)
   }

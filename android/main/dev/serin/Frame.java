@@ -75,7 +75,8 @@ public final class Frame extends PipelineInput {
 
   /** A copy of a bitmap's pixels. */
   public static Frame fromBitmap(Bitmap bitmap) {
-    Bitmap source = bitmap.getConfig() == Bitmap.Config.ARGB_8888 ? bitmap : bitmap.copy(Bitmap.Config.ARGB_8888, false);
+    Bitmap.Config wanted = Bitmap.Config.ARGB_8888;
+    Bitmap source = bitmap.getConfig() == wanted ? bitmap : bitmap.copy(wanted, false);
     if (source == null) {
       throw new SerinException.Unsupported("a bitmap of " + bitmap.getConfig() + " cannot be copied as ARGB_8888");
     }
@@ -89,7 +90,7 @@ public final class Frame extends PipelineInput {
   public static Frame fromImage(Image image, int rotationDegrees) {
     boolean isYuv = image.getFormat() == ImageFormat.YUV_420_888;
     if (!isYuv && image.getFormat() != PixelFormat.RGBA_8888) {
-      throw new SerinException.Unsupported("the image's format is " + image.getFormat() + ", not YUV_420_888 or RGBA_8888");
+      throw new SerinException.Unsupported("image format " + image.getFormat() + " is not YUV_420_888 or RGBA_8888");
     }
     Image.Plane[] given = image.getPlanes();
     Plane[] planes = new Plane[given.length];
@@ -121,7 +122,7 @@ public final class Frame extends PipelineInput {
     return this;
   }
 
-  /** What the numbers of a YUV frame stand for. The default is {@code BT601_VIDEO}, or for an image {@code BT601_FULL}. */
+  /** What the numbers of a YUV frame mean: by default {@code BT601_VIDEO}, or {@code BT601_FULL} for an image. */
   public Frame setColor(YuvColor color) {
     this.color = Objects.requireNonNull(color, "color");
     return this;

@@ -76,8 +76,10 @@ public final class PipelineTest {
     assertEquals(upright.getScore(), run("pixels", Frame.fromImage(image, 90)).getFindings().get(0).getScore(), 1e-5f);
     Frame cropped = Frame.fromImage(image, 90).setCrop(1, 2, 5, 6).setMirrored(true);
     assertArrayEquals(new float[] {1, 2, 5, 6}, run("others", cropped).getFindings().get(0).getBounds(), 0);
-    assertFails(SerinException.SizeMismatch.class, "plane 1", () -> run("pixels", new Frame(Frame.Format.NV21, 8, 8, paper)));
-    assertFails(SerinException.InvalidArgument.class, "-8", () -> run("pixels", new Frame(Frame.Format.GRAY, -8, 8, paper)));
+    Frame cut = new Frame(Frame.Format.NV21, 8, 8, paper);
+    assertFails(SerinException.SizeMismatch.class, "plane 1", () -> run("pixels", cut));
+    Frame negative = new Frame(Frame.Format.GRAY, -8, 8, paper);
+    assertFails(SerinException.InvalidArgument.class, "-8", () -> run("pixels", negative));
   }
 
   @Test
@@ -87,7 +89,8 @@ public final class PipelineTest {
     assertArrayEquals(new float[] {0, 0.008f}, heard.getSeconds(), 0);
     assertEquals(6, run("sound", PipelineInput.ofAudio(new short[2 * 96], 8000, 2)).getFindings().size());
     assertEquals(7, run("sound", PipelineInput.of(Tensor.of(Fixtures.seven(), 64))).getFindings().get(0).getIndex());
-    assertArrayEquals(new int[] {2, 7, 0}, run("words", PipelineInput.of("two seven")).getTensors().get("text").toIntArray());
+    Tensor ids = run("words", PipelineInput.of("two seven")).getTensors().get("text");
+    assertArrayEquals(new int[] {2, 7, 0}, ids.toIntArray());
   }
 
   @Test
@@ -139,7 +142,8 @@ public final class PipelineTest {
   public void exportWritesABundle() throws IOException {
     File file = File.createTempFile("serin", ".tflite");
     try (Model model = Model.fromFile(Fixtures.file("bundle"))) {
-      Pipeline.export(model, new PipelineOptions().addJson("{\"outputs\": {\"top_k\": 1}}"), file);
+      String json = "{\"signatures\": {\"default\": {\"outputs\": {\"top_k\": 1}}}}";
+      Pipeline.export(model, new PipelineOptions().addJson(json), file);
     }
     try (Model model = Model.fromFile(file); Pipeline pipeline = new Pipeline(model)) {
       assertEquals(1, pipeline.run(photo()).getFindings().size());

@@ -176,12 +176,14 @@ natives! { "PipelineOptions":
 
 natives! { "Pipeline":
     fn nativeCreate(java, model: JObject<'_>, options: JObject<'_>) -> jlong {
-        let (model, options) = (handles::get::<Model>(java, &model)?, handles::get::<Mutex<PipelineOptions>>(java, &options)?);
+        let model = handles::get::<Model>(java, &model)?;
+        let options = handles::get::<Mutex<PipelineOptions>>(java, &options)?;
         Ok(handles::insert(Arc::new(Exclusive::new(lock(&options).create(&model)?))))
     }
 
     fn nativeExport(java, model: JObject<'_>, options: JObject<'_>, path: JByteArray<'_>) {
-        let (model, options) = (handles::get::<Model>(java, &model)?, handles::get::<Mutex<PipelineOptions>>(java, &options)?);
+        let model = handles::get::<Model>(java, &model)?;
+        let options = handles::get::<Mutex<PipelineOptions>>(java, &options)?;
         Ok(lock(&options).export(&model, java.text(&path)?)?)
     }
 
@@ -209,7 +211,8 @@ natives! { "Pipeline":
             let values = (0..message.size()?).map(|_| Ok((message.text()?, Value::read(&mut message, &mut regions)?)));
             items.push(values.collect::<Result<Vec<_>>>()?);
         }
-        let items: Vec<Vec<_>> = items.iter().map(|item| item.iter().map(|(name, value)| (*name, value.get())).collect()).collect();
+        let items: Vec<Vec<_>> =
+            items.iter().map(|item| item.iter().map(|(name, value)| (*name, value.get())).collect()).collect();
         let answers = match &items[..] {
             [item] if !is_batch => vec![pipeline.run_named(item)],
             _ => pipeline.run_batch(&items.iter().map(Vec::as_slice).collect::<Vec<_>>()),

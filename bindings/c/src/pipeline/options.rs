@@ -57,7 +57,7 @@ pub unsafe extern "C" fn serin_pipeline_options_set_signature(
     change(options, |options| Ok(options.signature(unsafe { text(name, "name") }?)))
 }
 
-/// Copies the threads, the instruction set and the resolver. Which part of the model runs is the pipeline file's choice.
+/// Copies the threads, the instruction set and the resolver. Which part of the model runs is the pipeline's choice.
 #[unsafe(no_mangle)]
 pub extern "C" fn serin_pipeline_options_set_interpreter(
     options: Option<&mut SerinPipelineOptions>,
