@@ -676,7 +676,7 @@ SerinStatus serin_interpreter_reset_state(struct SerinInterpreter *interpreter);
 /// Creates the defaults: one thread, the best instructions that the CPU has, and the whole of the primary graph.
 SerinStatus serin_interpreter_options_create(struct SerinInterpreterOptions **out);
 
-/// How many threads an invoke uses, the caller's among them: at most 256, or zero for one on each core.
+/// How many threads an invoke uses, the caller's among them: at most 256, or zero for one on each fast core.
 SerinStatus serin_interpreter_options_set_threads(struct SerinInterpreterOptions *options, int32_t threads);
 
 /// Caps the instruction set, with a name such as `scalar`, `avx2` or `neon`. This overrides the variable `SERIN_ISA`.
