@@ -86,9 +86,9 @@ pub(crate) fn zip_rows<S: Simd>(
     let rows = to.chunks_mut(len).enumerate();
     macro_rules! each {
         (|$at:ident, $count:ident| $a:expr, $b:expr, $to:ident) => {
-            // SAFETY: each row that is read was cut to the length of the row that is written.
             for_vectors::<S>(
                 $to.len(),
+                // SAFETY: each row that is read was cut to the length of the row that is written.
                 inlined!(|$at, $count| unsafe { s.write($to.as_mut_ptr().add($at), $count, function($a, $b)) }),
             )
         };
