@@ -26,6 +26,14 @@ pub(crate) struct Plane<'a> {
     pub channels: usize,
 }
 
+impl Plane<'_> {
+    /// `len` bytes from `start` of the row that a tap names.
+    #[inline(always)]
+    fn row(&self, tap: &Tap, start: usize, len: usize) -> &[u8] {
+        &self.data[(tap.at as usize >> u8::from(self.halved)) * self.row_stride + start..][..len]
+    }
+}
+
 /// What to compute.
 pub(crate) struct Job<'a> {
     /// They hold one or three channels in all.
@@ -144,7 +152,7 @@ pub(crate) fn convert(isa: Isa, job: &Job<'_>, scratch: &mut Scratch, mut output
 #[inline(always)]
 fn blend_rows(plane: &Plane<'_>, start: usize, taps: &[Tap], blended: &mut [f32]) {
     let len = blended.len();
-    let row = |tap: &Tap| &plane.data[(tap.at as usize >> u8::from(plane.halved)) * plane.row_stride + start..][..len];
+    let row = |tap: &Tap| plane.row(tap, start, len);
     let (first, second) = (&taps[0], &taps[1]);
     for ((sum, &a), &b) in blended.iter_mut().zip(row(first)).zip(row(second)) {
         *sum = f32::from(a) * first.weight + f32::from(b) * second.weight;
@@ -159,18 +167,26 @@ fn blend_rows(plane: &Plane<'_>, start: usize, taps: &[Tap], blended: &mut [f32]
 /// Resamples a row of `N` interleaved channels into `N` rows.
 fn sample_columns<const N: usize>(blended: &[f32], columns: &Taps, sampled: &mut [f32]) {
     let width = sampled.len() / N;
-    let mut rows = sampled.chunks_exact_mut(width);
-    let mut rows: [&mut [f32]; N] = std::array::from_fn(|_| rows.next().unwrap_or_default());
-    let weighted = |tap: &Tap| -> [f32; N] {
-        let pixel = &blended[tap.at as usize..tap.at as usize + N];
-        std::array::from_fn(|channel| pixel[channel] * tap.weight)
-    };
-    let add = |a: [f32; N], b: [f32; N]| std::array::from_fn(|channel| a[channel] + b[channel]);
-    let mut put = |x: usize, pixel: [f32; N]| rows.iter_mut().zip(pixel).for_each(|(row, value)| row[x] = value);
-    match columns.pairs() {
-        Some(pairs) => (0..width).zip(pairs).for_each(|(x, [a, b])| put(x, add(weighted(a), weighted(b)))),
-        None => {
-            columns.groups().enumerate().for_each(|(x, taps)| put(x, taps.iter().map(weighted).fold([0.0; N], add)))
+    let pixel = |tap: &Tap| &blended[tap.at as usize..tap.at as usize + N];
+    if let Some(pairs) = columns.pairs() {
+        for (x, [a, b]) in pairs.iter().enumerate() {
+            let (near, far) = (pixel(a), pixel(b));
+            for channel in 0..N {
+                sampled[channel * width + x] = near[channel] * a.weight + far[channel] * b.weight;
+            }
+        }
+        return;
+    }
+    for (x, taps) in columns.groups().enumerate() {
+        let mut sums = [0.0; N];
+        for tap in taps {
+            let pixel = pixel(tap);
+            for channel in 0..N {
+                sums[channel] += pixel[channel] * tap.weight;
+            }
+        }
+        for channel in 0..N {
+            sampled[channel * width + x] = sums[channel];
         }
     }
 }

@@ -129,8 +129,10 @@ impl Setup<'_> {
 
 type Build = fn(&Setup<'_>) -> Result<Box<dyn Postprocessor>>;
 
+type KeyLists = &'static [&'static [&'static str]];
+
 /// Each type of output, with its own keys.
-const TYPES: &[(&str, (&[&[&str]], Build))] = &[
+const TYPES: &[(&str, (KeyLists, Build))] = &[
     ("tensor", (&[], vectors::tensor)),
     ("classes", (&[scores::KEYS, &["average"]], classes::build)),
     ("detections", (&[scores::KEYS, detections::KEYS], detections::build)),

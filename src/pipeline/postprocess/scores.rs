@@ -50,12 +50,14 @@ fn sigmoid(value: f32) -> f32 {
     1.0 / (1.0 + libm::expf(-value))
 }
 
+type Transform = fn(f32) -> f32;
+
 /// A sigmoid for each class, as TensorFlow Lite's metadata defines it.
 struct Calibration {
     lines: Lines,
     /// The scale, the slope, the offset, and the score up to which the default holds.
     curves: Vec<Option<[f32; 4]>>,
-    transform: fn(f32) -> f32,
+    transform: Transform,
     default: f32,
 }
 
@@ -79,7 +81,7 @@ impl Calibration {
                 )),
             }
         };
-        let transforms: [(&str, fn(f32) -> f32); 3] =
+        let transforms: [(&str, Transform); 3] =
             [("identity", |score| score), ("log", log), ("inverse_logistic", |score| log(score) - log(1.0 - score))];
         Ok(Some(Self {
             curves: lines.lines.iter().enumerate().map(curve).collect::<Result<_>>()?,
