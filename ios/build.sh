@@ -55,7 +55,11 @@ has lipo || { need_llvm && LIPO=llvm-lipo; }
 for product; do
   case $product in
     serin) build_package ;;
-    serin-lite) build_package --no-default-features ;;
+    serin-lite)
+      build_package --no-default-features
+      # Each subfolder wraps a feature, whose functions this library lacks.
+      rm -rf "$OUT"/Serin/Sources/Serin/*/
+      ;;
     tflite-c)
       build_xcframework TensorFlowLiteC serin-tflite-c libtensorflowlite_c.a \
         "$ROOT/bindings/tflite-c/include/tensorflow/lite/c/c_api.h"

@@ -26,7 +26,7 @@ mkdir -p "$stage"/{include,lib/{pkgconfig,cmake/Serin}}
 # One object in which only the C API is global, so that Rust's runtime cannot clash with another library's.
 mapfile -t api < <(nm -g --defined-only "$(built "")/libserin.so" -D | awk '$3 ~ /^serin_/ { print $3 }')
 ld -r --gc-sections --force-group-allocation "${api[@]/#/--undefined=}" "$(built "")/libserin.a" -o "$stage/serin.o"
-objcopy --strip-debug --remove-section='.llvm*' --wildcard --keep-global-symbol='serin_*' "$stage/serin.o"
+objcopy --strip-unneeded --remove-section='.llvm*' --wildcard --keep-global-symbol='serin_*' "$stage/serin.o"
 ar rcs "$stage/lib/libserin.a" "$stage/serin.o"
 cc -shared -s "$stage/serin.o" "-Wl,-soname,$soname,--no-undefined,-z,relro,-z,now" "${system_libraries[@]}" \
   -o "$stage/lib/libserin.so.$version"

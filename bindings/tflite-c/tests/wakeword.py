@@ -13,13 +13,15 @@ import numpy as np
 from pymicro_wakeword import MicroWakeWord, MicroWakeWordFeatures, Model
 
 RATE = 16000
-# The models give 8-bit probabilities, and feed rounded state back, so two exact engines can drift by a few steps.
-TOLERANCE = 8 / 256
+# The package's library has no XNNPACK, and so rounds in another way, which the models feed back as state.
+# On this speech, LiteRT with XNNPACK differs from that library by 0.042.
+TOLERANCE = 0.045
 
 
 def speak(text):
     """Synthetic speech as 16-bit samples, with silence around it."""
-    with wave.open(io.BytesIO(subprocess.check_output(["espeak-ng", "-ven-us", "-s140", "--stdout", text]))) as file:
+    recording = subprocess.check_output(["espeak-ng", "-ven-us+f3", "-s170", "--stdout", text])
+    with wave.open(io.BytesIO(recording)) as file:
         rate, samples = file.getframerate(), np.frombuffer(file.readframes(file.getnframes()), np.int16)
     resampled = np.interp(np.arange(0, len(samples), rate / RATE), np.arange(len(samples)), samples)
     return np.pad(resampled, RATE).astype(np.int16).tobytes()
