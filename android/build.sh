@@ -44,7 +44,7 @@ build_aar() {
   for abi in "${ABIS[@]}"; do
     triple=$(rust_triple "$abi")
     need_android "$triple"
-    build_archive serin-c "$triple" "$@"
+    build_android_archive serin-c "$triple" "$@"
     build_library "$name" "$abi" "$(built "$triple")/libserin.a" "$stage/jni/$abi/libserin.so" "${SERIN_EXPORTS[@]}"
     mkdir -p "$module/libs/android.$abi"
     cp "$stage/jni/$abi/libserin.so" "$module/libs/android.$abi"
@@ -69,7 +69,7 @@ build_drop_in() {
   for abi in "${ABIS[@]}"; do
     triple=$(rust_triple "$abi")
     need_android "$triple"
-    build_archive serin-tflite-c "$triple"
+    build_android_archive serin-tflite-c "$triple"
     # The Flutter and React Native bindings open the second name.
     for name in libtensorflowlite_c.so libtensorflowlite_jni.so; do
       build_library tflite-c "$abi" "$(built "$triple")/libtensorflowlite_c.a" "$OUT/tflite-c/$abi/$name" 'TfLite*'

@@ -17,7 +17,7 @@ LIBRARY=$TARGET_DIR/android/size/libserin.so
 
 # measure FEATURES: sets SIZE.
 measure() {
-  build_archive serin-c $TRIPLE --no-default-features --features "$1"
+  build_android_archive serin-c $TRIPLE --no-default-features --features "$1"
   link_library "$(built $TRIPLE)/libserin.a" "$LIBRARY" "${SERIN_EXPORTS[@]}"
   llvm-strip --strip-all "$LIBRARY"
   check_library "$LIBRARY"

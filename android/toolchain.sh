@@ -40,7 +40,6 @@ make_sysroot() (
   esac
   local unwind
   unwind=$(rustc --print sysroot)/lib/rustlib/src/rust/src/llvm-project/libunwind
-  [[ -d $unwind ]] || fail "install the Android NDK and set ANDROID_NDK_HOME, or run: rustup component add rust-src"
 
   mkdir -p "$TOOLS/sysroot-$triple"
   cd "$TOOLS/sysroot-$triple" || exit
@@ -58,6 +57,8 @@ make_sysroot() (
 need_android() {
   local triple=$1 bin
   need_rust_targets "$triple"
+  [[ -d $(rustc --print sysroot)/lib/rustlib/src/rust ]] || rustup component add rust-src ||
+    fail "install the source of Rust's standard library"
   bin=$(ndk_bin)
   if [[ $bin ]]; then
     export PATH=$bin:$PATH
@@ -67,6 +68,19 @@ need_android() {
     once "sysroot-$triple" make_sysroot "$triple"
     LINKER=(clang "--target=$(clang_triple "$triple")" -fuse-ld=lld -nostdlib "-L$TOOLS/sysroot-$triple")
   fi
+}
+
+# build_android_archive PACKAGE TRIPLE ARGUMENT...
+#
+# A release build leaves out what only prints to stderr, which apps do not have: the standard library's backtraces, and
+# the places of panics. That takes Cargo's unstable -Zbuild-std. No kernel is compiled differently.
+build_android_archive() {
+  if [[ ${SERIN_PROFILE:-release} != release ]]; then
+    build_archive "$@"
+    return
+  fi
+  RUSTC_BOOTSTRAP=1 RUSTFLAGS="${RUSTFLAGS:-} -Zlocation-detail=none -Zuse-sync-unwind=yes" \
+    build_archive "$@" -Zbuild-std=std,panic_unwind -Zbuild-std-features=panic-unwind,optimize_for_size
 }
 
 # link_library ARCHIVE OUTPUT PATTERN...: makes a shared library that exports the symbols that match a pattern.
