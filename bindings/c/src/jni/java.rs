@@ -1,25 +1,73 @@
 //! Every call into the virtual machine.
+//!
+//! These go straight through the `jni` crate's function table. Its `Env` wrapper, which turns each kind of exception
+//! into a Rust error, would add over 100 KB to the library. Here an exception stays pending, and the app sees it.
 
+use std::ffi::CStr;
+use std::marker::PhantomData;
+use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::{ptr, slice};
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::{mem, ptr, slice};
 
 use engine::{Error, ErrorKind, Result};
-use jni::ids::JFieldID;
-use jni::objects::{JByteArray, JByteBuffer, JIntArray, JObject, JValue, ReleaseMode};
-use jni::refs::Global;
-use jni::signature::{JavaType, Primitive};
+use jni::EnvUnowned;
+use jni::objects::{JByteArray, JIntArray, JObject};
 use jni::strings::JNIStr;
-use jni::sys::{jbyteArray, jlong};
-use jni::{Env, EnvUnowned, JavaVM, jni_sig, jni_str};
-use once_cell::sync::OnceCell;
+use jni::sys::{JNI_ABORT, JNI_OK, JNI_VERSION_1_6, JNIEnv, JavaVM, jbyteArray, jint, jlong, jobject, jvalue};
 
 use super::{Failure, unsigned};
 
-/// A Java object that native code keeps alive.
-pub type Kept = Global<JObject<'static>>;
+/// Set when Java loads the library, which is before any native method can run.
+pub static MACHINE: AtomicPtr<JavaVM> = AtomicPtr::new(ptr::null_mut());
+
+/// The mode of release that keeps what was written to an array.
+const COPY_BACK: jint = 0;
+
+/// Calls a function of the table, which is grouped by the version of JNI that added it.
+macro_rules! call {
+    ($env:expr, $version:ident.$function:ident($($argument:expr),*)) => {
+        ((**$env).$version.$function)($env $(, $argument)*)
+    };
+}
 
 /// The virtual machine, as one native call on one thread sees it.
-pub struct Java<'env, 'local>(&'env mut Env<'local>);
+///
+/// A method that fails may leave an exception pending. Its caller passes the failure on, and calls no other.
+pub struct Java<'env, 'local>(*mut JNIEnv, PhantomData<&'env JObject<'local>>);
+
+/// A Java object that native code keeps alive.
+pub struct Kept(JObject<'static>);
+
+impl Deref for Kept {
+    type Target = JObject<'static>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        // SAFETY: this owns the reference, which may be deleted while an exception is pending.
+        with_env(&mut |env| unsafe { call!(env, v1_1.DeleteGlobalRef(self.0.as_raw())) });
+    }
+}
+
+/// Runs `body` on this thread, attached to the virtual machine for the time if it is not already.
+fn with_env(body: &mut dyn FnMut(*mut JNIEnv)) {
+    let (machine, mut env) = (MACHINE.load(Ordering::Acquire), ptr::null_mut());
+    // SAFETY: the machine outlives the library, and only a thread that was attached here is detached.
+    unsafe {
+        if call!(machine, v1_2.GetEnv(&mut env, JNI_VERSION_1_6)) == JNI_OK {
+            body(env.cast());
+        } else if call!(machine, v1_4.AttachCurrentThreadAsDaemon(&mut env, ptr::null_mut())) == JNI_OK {
+            body(env.cast());
+            call!(env.cast::<JNIEnv>(), v1_1.ExceptionClear());
+            call!(machine, v1_1.DetachCurrentThread());
+        }
+    }
+}
 
 /// The whole of a primitive array or a direct buffer, as `Region.java` describes it.
 #[derive(Clone, Copy)]
@@ -48,97 +96,93 @@ impl AsRef<[u8]> for KeptBuffer {
     }
 }
 
-/// If Java threw, its exception is still pending and the app sees that one.
-fn refused(error: jni::errors::Error) -> Error {
-    match error {
-        jni::errors::Error::JniCall(jni::errors::JniError::NoMemory) => out_of_memory(),
-        _ => Error::new(ErrorKind::Internal, "a call into the Java virtual machine failed"),
-    }
+fn refused() -> Error {
+    Error::new(ErrorKind::Internal, "a call into the Java virtual machine failed")
 }
 
 fn out_of_memory() -> Error {
     Error::new(ErrorKind::OutOfMemory, "there is no memory left to copy between Java and native code")
 }
 
+fn present<T>(pointer: *mut T) -> Result<*mut T> {
+    if pointer.is_null() { Err(refused()) } else { Ok(pointer) }
+}
+
 impl Java<'_, '_> {
     /// Runs the body of a native method, and throws if it fails or panics.
-    pub fn enter(mut env: EnvUnowned<'_>, body: &mut dyn FnMut(&mut Java<'_, '_>) -> super::Result<()>) {
-        let _ = env.with_env_no_catch(|env| {
-            let mut java = Java(env);
-            let result = catch_unwind(AssertUnwindSafe(|| body(&mut java)));
-            if let Err(failure) = result.unwrap_or_else(|panic| Err(Failure::from(panic))) {
-                java.throw(failure);
-            }
-            jni::errors::Result::Ok(())
-        });
+    pub fn enter(env: EnvUnowned<'_>, body: &mut dyn FnMut(&mut Java<'_, '_>) -> super::Result<()>) {
+        let mut java = Java(env.as_raw(), PhantomData);
+        let result = catch_unwind(AssertUnwindSafe(|| body(&mut java)));
+        if let Err(failure) = result.unwrap_or_else(|panic| Err(panic.into())) {
+            // If this fails, Java's own exception is pending.
+            let _ = java.throw(failure);
+        }
     }
 
-    /// Runs `body` from inside the engine, on the thread of a native method. Its local references go with it.
-    pub fn reenter<T>(body: impl FnOnce(&mut Java<'_, '_>) -> Result<T>) -> Result<T> {
-        let machine = JavaVM::singleton().map_err(refused)?;
-        machine.with_local_frame(8, |env| Ok(body(&mut Java(env)))).map_err(refused)?
-    }
-
-    /// As [`Self::reenter`], on any thread. One of Serin's stays attached to the virtual machine until it ends.
+    /// Runs `body` from inside the engine, on any thread. Its local references go with it.
     pub fn attach<T>(body: impl FnOnce(&mut Java<'_, '_>) -> Result<T>) -> Result<T> {
-        let machine = JavaVM::singleton().map_err(refused)?;
-        machine.attach_current_thread(|env| Ok(body(&mut Java(env)))).map_err(refused)?
+        let (mut body, mut result) = (Some(body), None);
+        // SAFETY: the frame that is pushed is popped, and no local reference outlives `body`.
+        with_env(&mut |env| unsafe {
+            if !call!(env, v1_2.ExceptionCheck()) && call!(env, v1_2.PushLocalFrame(16)) == JNI_OK {
+                result = body.take().map(|body| body(&mut Java(env, PhantomData)));
+                call!(env, v1_2.PopLocalFrame(ptr::null_mut()));
+            }
+        });
+        result.unwrap_or_else(|| Err(refused()))
     }
 
-    /// As [`Self::attach`], for the workers of a pool, which must not keep the virtual machine alive between calls.
-    #[cfg(feature = "pipeline")]
-    pub fn attach_briefly<T>(body: impl FnOnce(&mut Java<'_, '_>) -> Result<T>) -> Result<T> {
-        let machine = JavaVM::singleton().map_err(refused)?;
-        machine.attach_current_thread_for_scope(|env| Ok(body(&mut Java(env)))).map_err(refused)?
+    fn check(&mut self) -> Result<()> {
+        // SAFETY: the environment is this thread's, as in every call below.
+        if unsafe { call!(self.0, v1_2.ExceptionCheck()) } { Err(refused()) } else { Ok(()) }
     }
 
-    /// Keeps an element of an array.
-    #[cfg(feature = "pipeline")]
-    pub fn element(&mut self, array: &jni::objects::JObjectArray<'_>, index: usize) -> Result<Kept> {
-        let local = array.get_element(self.0, index).map_err(refused)?;
-        let kept = self.keep(&local);
-        self.0.delete_local_ref(local);
-        kept
-    }
-
-    fn throw(&mut self, failure: Failure) {
+    fn throw(&mut self, failure: Failure) -> Result<()> {
+        self.check()?;
         let (kind, message) = match failure {
             Failure::Engine(error) => (format!("{:?}", error.kind()), error.message().to_owned()),
             Failure::Closed(what) => ("Closed".to_owned(), format!("the {what} is closed")),
             Failure::Busy(what) => ("Busy".to_owned(), format!("the {what} is in use by another call")),
         };
-        let (class, name) = (jni_str!("dev/serin/SerinException"), jni_str!("raise"));
-        let env = &mut *self.0;
-        if let (Ok(kind), Ok(message)) =
-            (env.byte_array_from_slice(kind.as_bytes()), env.byte_array_from_slice(message.as_bytes()))
-        {
-            let _ = env.call_static_method(class, name, jni_sig!("([B[B)V"), &[(&kind).into(), (&message).into()]);
+        let arguments = [self.new_bytes(kind.as_bytes())?, self.new_bytes(message.as_bytes())?].map(|l| jvalue { l });
+        // SAFETY: the arguments match the method's signature.
+        unsafe {
+            let class = present(call!(self.0, v1_1.FindClass(c"dev/serin/SerinException".as_ptr())))?;
+            let raise = call!(self.0, v1_1.GetStaticMethodID(class, c"raise".as_ptr(), c"([B[B)V".as_ptr()));
+            call!(self.0, v1_1.CallStaticVoidMethodA(class, present(raise)?, arguments.as_ptr()));
         }
-        if !env.exception_check() {
-            let _ = env.throw_new_void(jni_str!("java/lang/OutOfMemoryError"));
-        }
+        Ok(())
     }
 
     /// The number in a `Handle`.
     pub fn handle_id(&mut self, handle: &JObject<'_>) -> Result<jlong> {
-        static FIELD: OnceCell<JFieldID> = OnceCell::new();
-        let find = || self.0.get_field_id(jni_str!("dev/serin/Handle"), jni_str!("id"), jni_sig!("J"));
-        let field = *FIELD.get_or_try_init(find).map_err(refused)?;
+        static FIELD: AtomicPtr<jni::sys::_jfieldID> = AtomicPtr::new(ptr::null_mut());
+        let (handle, mut field) = (present(handle.as_raw())?, FIELD.load(Ordering::Acquire));
         // SAFETY: the native methods declare `handle` as a `Handle`, whose field this is.
-        let id = unsafe { self.0.get_field_unchecked(handle, field, JavaType::Primitive(Primitive::Long)) };
-        id.and_then(|id| id.j()).map_err(refused)
+        unsafe {
+            if field.is_null() {
+                let class = call!(self.0, v1_1.GetObjectClass(handle));
+                field = present(call!(self.0, v1_1.GetFieldID(class, c"id".as_ptr(), c"J".as_ptr())))?;
+                FIELD.store(field, Ordering::Release);
+            }
+            Ok(call!(self.0, v1_1.GetLongField(handle, field)))
+        }
     }
 
     pub fn new_bytes(&mut self, bytes: &[u8]) -> Result<jbyteArray> {
-        if i32::try_from(bytes.len()).is_err() {
-            return Err(Error::new(ErrorKind::LimitExceeded, format!("{} bytes do not fit in an array", bytes.len())));
+        let too_long =
+            |_| Error::new(ErrorKind::LimitExceeded, format!("{} bytes do not fit in an array", bytes.len()));
+        let len = bytes.len().try_into().map_err(too_long)?;
+        // SAFETY: the new array is as long as the bytes.
+        unsafe {
+            let array = present(call!(self.0, v1_1.NewByteArray(len)))?;
+            call!(self.0, v1_1.SetByteArrayRegion(array, 0, len, bytes.as_ptr().cast()));
+            self.check().map(|()| array)
         }
-        Ok(self.0.byte_array_from_slice(bytes).map_err(refused)?.into_raw())
     }
 
     pub fn bytes(&mut self, array: &JByteArray<'_>) -> Result<Vec<u8>> {
-        let size = array.len(self.0).map_err(refused)? as jlong;
-        self.copy(Region { base: array, is_direct: false, size })
+        self.elements(array, size_of::<u8>())
     }
 
     pub fn text(&mut self, array: &JByteArray<'_>) -> Result<String> {
@@ -146,9 +190,24 @@ impl Java<'_, '_> {
     }
 
     pub fn shape(&mut self, array: &JIntArray<'_>) -> Result<Vec<usize>> {
-        let mut sizes = vec![0; array.len(self.0).map_err(refused)?];
-        array.get_region(self.0, 0, &mut sizes).map_err(refused)?;
-        sizes.into_iter().map(|size| unsigned(size, "the size of a dimension")).collect()
+        let bytes = self.elements(array, size_of::<jint>())?;
+        bytes.as_chunks().0.iter().map(|&size| unsigned(jint::from_ne_bytes(size), "the size of a dimension")).collect()
+    }
+
+    /// The bytes of a primitive array whose elements have this size.
+    fn elements(&mut self, array: &JObject<'_>, element_size: usize) -> Result<Vec<u8>> {
+        // SAFETY: the object is an array.
+        let len = unsafe { call!(self.0, v1_1.GetArrayLength(present(array.as_raw())?)) };
+        self.copy(Region { base: array, is_direct: false, size: jlong::from(len) * element_size as jlong })
+    }
+
+    /// Keeps an element of an array.
+    #[cfg(feature = "pipeline")]
+    pub fn element(&mut self, array: &jni::objects::JObjectArray<'_>, index: usize) -> Result<Kept> {
+        // SAFETY: Java checks the index.
+        let local = unsafe { call!(self.0, v1_1.GetObjectArrayElement(present(array.as_raw())?, index as jint)) };
+        self.check()?;
+        self.promote(local)
     }
 
     pub fn copy(&mut self, region: Region<'_>) -> Result<Vec<u8>> {
@@ -163,7 +222,7 @@ impl Java<'_, '_> {
 
     /// Lends the region's bytes to `visit`, which must be brief, because garbage collection may wait for it.
     pub fn read(&mut self, region: Region<'_>, visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        self.pin(region, ReleaseMode::NoCopyBack, &mut |start, size| {
+        self.pin(region, JNI_ABORT, &mut |start, size| {
             // SAFETY: the bytes are pinned and stay so during the call.
             visit(unsafe { slice::from_raw_parts(start, size) })
         })
@@ -171,7 +230,7 @@ impl Java<'_, '_> {
 
     /// As [`Self::read`], to fill the region.
     pub fn write(&mut self, region: Region<'_>, visit: &mut dyn FnMut(&mut [u8]) -> Result<()>) -> Result<()> {
-        self.pin(region, ReleaseMode::CopyBack, &mut |start, size| {
+        self.pin(region, COPY_BACK, &mut |start, size| {
             // SAFETY: as above, and Java never passes a read-only buffer to be written.
             visit(unsafe { slice::from_raw_parts_mut(start, size) })
         })
@@ -180,32 +239,51 @@ impl Java<'_, '_> {
     fn pin(
         &mut self,
         region: Region<'_>,
-        mode: ReleaseMode,
+        mode: jint,
         visit: &mut dyn FnMut(*mut u8, usize) -> Result<()>,
     ) -> Result<()> {
-        let size = unsigned(region.size, "the number of bytes")?;
+        /// Unpins the array even if `visit` panics.
+        struct Pinned(*mut JNIEnv, jobject, *mut u8, jint);
+
+        impl Drop for Pinned {
+            fn drop(&mut self) {
+                // SAFETY: these are the array and the address that were pinned.
+                unsafe { call!(self.0, v1_2.ReleasePrimitiveArrayCritical(self.1, self.2.cast(), self.3)) }
+            }
+        }
+
+        let (size, base) = (unsigned(region.size, "the number of bytes")?, present(region.base.as_raw())?);
         if size == 0 {
             return visit(ptr::dangling_mut::<u64>().cast(), 0);
         }
         if region.is_direct {
             return visit(self.address(region.base)?, size);
         }
-        // SAFETY: the base is a primitive array. Pinning does not depend on the type of its elements, and `visit` has
-        // no way to call into Java meanwhile.
-        let array = unsafe { JByteArray::from_raw(self.0, region.base.as_raw()) };
-        // SAFETY: as above.
-        let pinned = unsafe { array.get_elements_critical(self.0, mode) }.map_err(refused)?;
-        visit(pinned.as_ptr().cast(), size)
+        // SAFETY: the base is a primitive array, and `visit` makes no call into Java while it is pinned.
+        let start = unsafe { call!(self.0, v1_2.GetPrimitiveArrayCritical(base, ptr::null_mut())) };
+        let pinned = Pinned(self.0, base, present(start).map_err(|_| out_of_memory())?.cast(), mode);
+        visit(pinned.2, size)
     }
 
     fn address(&mut self, buffer: &JObject<'_>) -> Result<*mut u8> {
-        // SAFETY: the object is a direct buffer, and its address does not depend on the type of its elements.
-        let buffer = unsafe { JByteBuffer::from_raw(self.0, buffer.as_raw()) };
-        self.0.get_direct_buffer_address(&buffer).map_err(refused)
+        // SAFETY: the object is a direct buffer.
+        present(unsafe { call!(self.0, v1_4.GetDirectBufferAddress(buffer.as_raw())) }.cast())
     }
 
     pub fn keep(&mut self, object: &JObject<'_>) -> Result<Kept> {
-        self.0.new_global_ref(object).map_err(refused)
+        // SAFETY: any reference may be copied.
+        let copy = unsafe { call!(self.0, v1_2.NewLocalRef(object.as_raw())) };
+        self.promote(copy)
+    }
+
+    /// Turns a local reference into a global one.
+    fn promote(&mut self, local: jobject) -> Result<Kept> {
+        // SAFETY: the caller gives the local reference up. A `JObject` is a transparent wrapper of a reference.
+        unsafe {
+            let global = call!(self.0, v1_1.NewGlobalRef(present(local)?));
+            call!(self.0, v1_1.DeleteLocalRef(local));
+            Ok(Kept(mem::transmute::<jobject, JObject<'static>>(present(global).map_err(|_| out_of_memory())?)))
+        }
     }
 
     /// Keeps a direct region.
@@ -214,21 +292,27 @@ impl Java<'_, '_> {
         Ok(KeptBuffer { bytes, _buffer: self.keep(region.base)? })
     }
 
+    /// Calls a method that returns an object, and takes `argument` if its signature has one.
+    fn call(&mut self, object: &Kept, method: &JNIStr, signature: &CStr, argument: jobject) -> Result<Kept> {
+        // SAFETY: the two callers give an argument that matches the signature.
+        let result = unsafe {
+            let class = call!(self.0, v1_1.GetObjectClass(object.as_raw()));
+            let method = present(call!(self.0, v1_1.GetMethodID(class, method.as_ptr(), signature.as_ptr())))?;
+            call!(self.0, v1_1.CallObjectMethodA(object.as_raw(), method, &jvalue { l: argument }))
+        };
+        self.check()?;
+        self.promote(result)
+    }
+
     /// Calls `Object method()`, and keeps the result.
     pub fn call_for_object(&mut self, object: &Kept, method: &JNIStr) -> Result<Kept> {
-        let result = self.0.call_method(object, method, jni_sig!("()Ljava/lang/Object;"), &[]);
-        self.keep(&result.and_then(|value| value.l()).map_err(refused)?)
+        self.call(object, method, c"()Ljava/lang/Object;", ptr::null_mut())
     }
 
     /// Calls `byte[] method(byte[])`, which answers as `Callbacks.java` does, and returns the rest of its answer.
     pub fn call_back(&mut self, object: &Kept, method: &JNIStr, message: &[u8]) -> Result<Vec<u8>> {
         let message = self.new_bytes(message)?;
-        // SAFETY: a local reference of this frame, just made.
-        let message = unsafe { JObject::from_raw(self.0, message) };
-        let answer = self.0.call_method(object, method, jni_sig!("([B)[B"), &[JValue::Object(&message)]);
-        let answer = answer.and_then(|value| value.l()).map_err(refused)?;
-        // SAFETY: the method returns an array of bytes.
-        let answer = unsafe { JByteArray::from_raw(self.0, answer.into_raw()) };
-        super::message::unwrap_answer(self.bytes(&answer)?)
+        let answer = self.call(object, method, c"([B)[B", message)?;
+        super::message::unwrap_answer(self.elements(&answer, size_of::<u8>())?)
     }
 }

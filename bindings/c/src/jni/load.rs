@@ -106,7 +106,7 @@ natives! { "ModelOptions":
         let bridge = java.keep(&bridge)?;
         lock(&*settings(java, &handle)?).progress(move |progress| {
             let message = format!("{} {}", progress.fraction as f32, progress.bytes);
-            if let Err(error) = Java::reenter(|java| java.call_back(&bridge, jni_str!("report"), message.as_bytes())) {
+            if let Err(error) = Java::attach(|java| java.call_back(&bridge, jni_str!("report"), message.as_bytes())) {
                 log::warn!("the progress listener failed: {error}");
             }
         });

@@ -2,8 +2,9 @@
 
 use std::ffi::{c_char, c_void};
 use std::ptr;
+use std::sync::atomic::Ordering;
 
-use jni::sys::{JNI_VERSION_1_6, jint};
+use jni::sys::{JNI_VERSION_1_6, JavaVM, jint};
 
 use crate::logging::{SERIN_LOG_WARNING, SerinLogLevel, serin_set_log_callback};
 
@@ -26,7 +27,8 @@ unsafe extern "C" fn write(_: *mut c_void, _: SerinLogLevel, message: *const c_c
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn JNI_OnLoad(_: *mut c_void, _: *mut c_void) -> jint {
+extern "system" fn JNI_OnLoad(machine: *mut JavaVM, _: *mut c_void) -> jint {
+    super::java::MACHINE.store(machine, Ordering::Release);
     // The app's native code may already have set a callback of its own.
     if log::max_level() == log::LevelFilter::Off {
         // SAFETY: the callback uses no data, and does not call Serin.

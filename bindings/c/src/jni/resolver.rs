@@ -25,7 +25,7 @@ struct JavaOperator {
 
 impl JavaOperator {
     fn new(factory: &Kept, node: &NodeInfo<'_>) -> Result<Self> {
-        Java::reenter(|java| {
+        Java::attach(|java| {
             let bridge = java.call_for_object(factory, jni_str!("fork"))?;
             java.call_back(&bridge, jni_str!("create"), node.options())?;
             Ok(Self { bridge, output_types: node.outputs().iter().map(|output| output.dtype()).collect() })
@@ -41,7 +41,7 @@ impl CustomOperator for JavaOperator {
                 inputs.tensor(input)?;
             }
         }
-        let answer = Java::reenter(|java| java.call_back(&self.bridge, jni_str!("evaluate"), &inputs.0))?;
+        let answer = Java::attach(|java| java.call_back(&self.bridge, jni_str!("evaluate"), &inputs.0))?;
         let (mut answer, mut shape) = (Reader(&answer), Vec::new());
         let (wanted, got) = (self.output_types.len(), answer.size()?);
         if wanted != got {
