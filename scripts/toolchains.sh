@@ -159,7 +159,7 @@ need_android_jar() {
   local platforms=("${ANDROID_HOME:-/nonexistent}"/platforms/*/android.jar)
   ANDROID_JAR=${platforms[0]}
   [[ -e $ANDROID_JAR ]] && return
-  once android-jar unpack_debian android-jar bullseye amd64 libandroid-23-java dalvik-exchange
+  once android-jar unpack_debian android-jar bullseye amd64 libandroid-23-java
   ANDROID_JAR=$TOOLS/android-jar/usr/share/java/com.android.android-23.jar
 }
 
@@ -168,13 +168,6 @@ need_kotlin() {
   has kotlinc && return
   need_conda kotlin --no-deps kotlin=2.3.20
   export PATH=$TOOLS/kotlin/libexec/kotlin/bin:$PATH
-}
-
-# Sets ARM64_JVM to a root with an arm64 Java runtime, for QEMU.
-need_arm64_jvm() {
-  once arm64-jvm unpack_debian arm64-jvm bookworm arm64 openjdk-17-jre-headless libc6 libstdc++6 libgcc-s1 zlib1g
-  # shellcheck disable=SC2034 # For the caller.
-  ARM64_JVM=$TOOLS/arm64-jvm
 }
 
 install_swift_root() {
