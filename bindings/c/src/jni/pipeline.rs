@@ -143,7 +143,7 @@ fn call_stage(bridge: &Kept, stage: &mut Stage<'_>) -> Result<()> {
         message.bytes(json.as_bytes());
     }
     let _outer = Replaced(STAGE.replace(ptr::from_mut(stage).cast()));
-    Java::attach_briefly(|java| java.call_back(bridge, jni_str!("call"), &message.0)).map(drop)
+    Java::attach(|java| java.call_back(bridge, jni_str!("call"), &message.0)).map(drop)
 }
 
 fn with_stage<T>(call: impl FnOnce(&mut Stage<'_>) -> Result<T>) -> Result<T, Failure> {
