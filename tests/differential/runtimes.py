@@ -37,7 +37,9 @@ def run_litert(model: bytes, invokes: list[list[Array]], kernels: str) -> list[A
         given = interpreter.get_input_details()
         for inputs in invokes:
             for detail, array in zip(given, inputs):
-                interpreter.set_tensor(detail["index"], array.astype(object) if array.dtype.kind == "S" else array)
+                # The wrapper keeps the padding of NumPy's strings, and misreads a scalar object.
+                is_padded = array.dtype.kind == "S" and array.ndim > 0
+                interpreter.set_tensor(detail["index"], array.astype(object) if is_padded else array)
             interpreter.invoke()
             for detail in interpreter.get_output_details():
                 # The wrapper cannot fetch an empty tensor.

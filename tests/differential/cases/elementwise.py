@@ -184,6 +184,9 @@ def prelu(b: Builder, op: str, kind: Type) -> None:
 @family("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", [*REALS, BOOL, STRING])
 def comparison(b: Builder, op: str, kind: Type) -> None:
     (left, right), shared = broadcast_pair(b, 4), b.ranged(kind)
+    if kind == STRING:
+        # A scalar string reaches LiteRT with its padding.
+        left, right = left or [1], right or [1]
     # LiteRT compares 16-bit values as they are stored.
     other = b.ranged(kind) if kind != Q16 and b.flip(0.3) else shared
     # Few values, so that some are equal.
