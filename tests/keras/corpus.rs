@@ -25,10 +25,11 @@ fn cases() -> Vec<Case> {
 }
 
 fn read_array(bytes: &[u8]) -> TensorBuf {
-    let mut rest = bytes;
-    let header = npyz::NpyHeader::from_reader(&mut rest).unwrap();
-    let shape: Vec<usize> = header.shape().iter().map(|&size| size as usize).collect();
-    let dtype = match &header.dtype().descr().replace('\'', "")[1..] {
+    let (header, rest) = bytes[10..].split_at(u16::from_le_bytes([bytes[8], bytes[9]]).into());
+    let value = |start, end| str::from_utf8(header).unwrap().split_once(start).unwrap().1.split_once(end).unwrap().0;
+    let sizes = value("'shape': (", ')').split_terminator(',');
+    let shape: Vec<usize> = sizes.map(|size| size.trim().parse().unwrap()).collect();
+    let dtype = match &value("'descr': '", '\'')[1..] {
         "f4" => DType::F32,
         "i4" => DType::I32,
         "i8" => DType::I64,

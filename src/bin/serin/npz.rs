@@ -6,7 +6,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::bufread::DeflateDecoder;
-use npyz::{Endianness, NpyHeader, Order, TypeChar};
 use rawzip::path::EntryPath;
 use rawzip::{CompressionMethod, ZipArchive, ZipArchiveWriter};
 use serin::ndarray::{ArrayViewD, ShapeBuilder};
@@ -54,11 +53,39 @@ fn read_archive(path: &Path) -> Result<Vec<(String, TensorBuf)>> {
     Ok(arrays)
 }
 
+/// What an `.npy` file says of its array. The crates that parse this depend on C code, which cross builds avoid.
+struct Header {
+    /// NumPy's type, such as `<f4`.
+    code: String,
+    is_fortran_order: bool,
+    shape: Vec<usize>,
+}
+
+impl Header {
+    fn read(reader: &mut dyn Read) -> Result<Self> {
+        let (mut start, mut len, mut text) = ([0; 8], [0; 4], String::new());
+        reader.read_exact(&mut start).context("it is too short")?;
+        ensure!(start.starts_with(b"\x93NUMPY"), "it is not an .npy file");
+        reader.read_exact(&mut len[..if start[6] == 1 { 2 } else { 4 }]).context("it is too short")?;
+        reader.take(u32::from_le_bytes(len).into()).read_to_string(&mut text)?;
+        let text = text.replace('"', "'").replace(' ', "");
+        let value = |start: &str, end: char| Some(text.split_once(start)?.1.split_once(end)?.0);
+        let sizes = value("'shape':(", ')').context("its header has no shape")?.split_terminator(',');
+        Ok(Self {
+            code: value("'descr':'", '\'').context("it holds records, which no tensor does")?.to_owned(),
+            is_fortran_order: text.contains("'fortran_order':True"),
+            shape: sizes.map(str::parse).collect::<Result<_, _>>().context("its size is out of range")?,
+        })
+    }
+}
+
 fn read_array(reader: &mut dyn Read) -> Result<TensorBuf> {
-    let header = NpyHeader::from_reader(&mut *reader)?;
-    let npyz::DType::Plain(kind) = header.dtype() else { bail!("it holds records, which no tensor does") };
-    let shape = header.shape().iter().map(|&size| usize::try_from(size)).collect::<Result<Vec<_>, _>>()?;
-    let size = kind.num_bytes().context("it holds Python objects; save strings with dtype 'S' or 'U'")?;
+    let Header { code: described, is_fortran_order, shape } = Header::read(reader)?;
+    let code = described.trim_start_matches(['<', '>', '|', '=']);
+    let unknown = || format!("no tensor holds {described:?}");
+    let (kind, count) = code.split_at_checked(1).with_context(unknown)?;
+    ensure!(kind != "O", "it holds Python objects; save strings with dtype 'S' or 'U'");
+    let size = count.parse::<usize>().ok().with_context(unknown)?.saturating_mul(if kind == "U" { 4 } else { 1 });
     let wanted = shape.iter().try_fold(size, |bytes, &dimension| bytes.checked_mul(dimension));
     let wanted = wanted.filter(|_| size > 0).context("its size is out of range")?;
     let mut bytes = Vec::new();
@@ -66,16 +93,16 @@ fn read_array(reader: &mut dyn Read) -> Result<TensorBuf> {
     reader.take((wanted as u64).saturating_add(1)).read_to_end(&mut bytes)?;
     ensure!(bytes.len() == wanted, "its data is not the {wanted} bytes that its shape takes");
 
-    if kind.endianness() == Endianness::Big {
-        let word = match kind.type_char() {
-            TypeChar::ByteStr => 1,
-            TypeChar::UnicodeStr => 4,
-            TypeChar::Complex => size / 2,
+    if described.starts_with('>') {
+        let word = match kind {
+            "S" => 1,
+            "U" => 4,
+            "c" => size.div_ceil(2),
             _ => size,
         };
         bytes.chunks_mut(word).for_each(<[u8]>::reverse);
     }
-    if header.order() == Order::Fortran {
+    if is_fortran_order {
         let dimensions: Vec<usize> = std::iter::once(size).chain(shape.iter().copied()).collect();
         let element_last: Vec<usize> = (1..dimensions.len()).chain([0]).collect();
         bytes = ArrayViewD::from_shape(dimensions.f(), &bytes)
@@ -86,13 +113,11 @@ fn read_array(reader: &mut dyn Read) -> Result<TensorBuf> {
             .collect();
     }
     let elements = bytes.chunks(size);
-    let strings: Vec<Vec<u8>> = match kind.type_char() {
-        TypeChar::ByteStr => elements.map(<[u8]>::to_vec).collect(),
-        TypeChar::UnicodeStr => elements.map(utf8).collect::<Result<_>>()?,
+    let strings: Vec<Vec<u8>> = match kind {
+        "S" => elements.map(<[u8]>::to_vec).collect(),
+        "U" => elements.map(utf8).collect::<Result<_>>()?,
         _ => {
-            let code = format!("{}{size}", kind.type_char());
-            let dtype =
-                CODES.iter().find(|known| known.1 == code).with_context(|| format!("no tensor holds {kind}"))?;
+            let dtype = CODES.iter().find(|known| known.1 == code).with_context(unknown)?;
             return Ok(TensorView::from_bytes(dtype.0, &shape, &bytes).to_buf()?);
         }
     };
