@@ -13,6 +13,8 @@ use crate::threads::Pool;
 /// What all the kernels of an interpreter are prepared with.
 pub(crate) struct Setup {
     pub isa: Isa,
+    /// Whether dense float layers may multiply in half precision.
+    pub half_precision: bool,
     pub pool: Pool,
     pub weights: Arc<WeightCache>,
 }
@@ -20,7 +22,7 @@ pub(crate) struct Setup {
 impl Setup {
     /// One thread, and a cache of its own.
     pub fn standalone(isa: Isa) -> Self {
-        Self { isa, pool: Pool::new(1), weights: Arc::default() }
+        Self { isa, half_precision: false, pool: Pool::new(1), weights: Arc::default() }
     }
 }
 

@@ -14,6 +14,7 @@ const MAX_THREADS: usize = 256;
 pub struct InterpreterOptions {
     threads: usize,
     isa: Option<String>,
+    half_precision: bool,
     pub(crate) signature: Option<String>,
     pub(crate) feeds: Vec<String>,
     pub(crate) fetches: Vec<String>,
@@ -23,7 +24,15 @@ pub struct InterpreterOptions {
 impl Default for InterpreterOptions {
     fn default() -> Self {
         let (feeds, fetches) = Default::default();
-        Self { threads: 1, isa: None, signature: None, feeds, fetches, resolver: Resolver::new() }
+        Self {
+            threads: 1,
+            isa: None,
+            half_precision: false,
+            signature: None,
+            feeds,
+            fetches,
+            resolver: Resolver::new(),
+        }
     }
 }
 
@@ -42,6 +51,13 @@ impl InterpreterOptions {
     /// Caps the instruction set, with a name such as `scalar`, `avx2` or `neon`. This overrides `SERIN_ISA`.
     pub fn isa(&mut self, name: &str) -> &mut Self {
         self.isa = Some(name.to_owned());
+        self
+    }
+
+    /// Lets float convolutions and fully connected layers multiply in half precision on Arm CPUs that have it, which is
+    /// faster and less exact. Tensors keep their types. Other CPUs ignore it.
+    pub fn half_precision(&mut self, allow: bool) -> &mut Self {
+        self.half_precision = allow;
         self
     }
 
@@ -76,7 +92,11 @@ impl InterpreterOptions {
     pub fn create(&self, model: &Model) -> Result<Interpreter> {
         let (isa, pool) = self.resources()?;
         log::debug!("creating an interpreter with {} threads and {} kernels", pool.threads(), isa.name());
-        Interpreter::create(model, self, Setup { isa, pool, weights: model.weight_cache() })
+        Interpreter::create(
+            model,
+            self,
+            Setup { isa, half_precision: self.half_precision, pool, weights: model.weight_cache() },
+        )
     }
 
     /// The instruction set and the threads that these options ask for.

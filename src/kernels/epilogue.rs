@@ -161,8 +161,8 @@ impl Epilogue {
         self.tables.start().cast::<f32>().wrapping_add(table as usize * self.table_len + channel)
     }
 
-    /// Finishes the first `pixels` rows of a tile and writes them to the target's next pixels. `last_lanes` is how
-    /// much of each row's last vector counts.
+    /// Finishes the first `pixels` rows of a tile and writes them to the target's next pixels. The target's
+    /// channels reach into the last vector, except that two vectors of four lanes may have fewer.
     ///
     /// # Safety
     /// The CPU has the instructions of `D`, and `target` is valid for those pixels.
@@ -171,10 +171,9 @@ impl Epilogue {
         &self,
         mut sums: [[Vector<D>; VECTORS]; ROWS],
         pixels: usize,
-        last_lanes: usize,
         target: &mut Target,
     ) {
-        let (lanes, first) = (D::Simd::LANES, target.first_channel);
+        let (lanes, first, width) = (D::Simd::LANES, target.first_channel, target.channels);
         // SAFETY: by the caller's word, and the tables are padded to whole vectors.
         unsafe {
             let s = D::simd();
@@ -191,18 +190,25 @@ impl Epilogue {
                     let factors = self.table(Table::Factor, first);
                     each!(|sum, vector| s.mul(s.to_float(s.to_bits(sum)), s.read(factors.add(vector * lanes), lanes)));
                     let to = target.pixels.take::<ROWS>(pixels);
-                    return write_bytes(s, sums, to, pixels, (VECTORS - 1) * lanes + last_lanes, range);
+                    return write_bytes(s, sums, to, pixels, width, range);
                 }
             } else {
                 let Residual { start, channels } = target.residual;
                 if channels > first {
-                    unroll!(vector in 0..VECTORS, at most 5 => {
-                        let at = first + vector * lanes;
-                        let count = channels.saturating_sub(at).min(lanes);
-                        unroll!(row in 0..ROWS => {
-                            let added = s.read(start.wrapping_add(row.min(pixels - 1) * channels + at), count);
-                            sums[row][vector] = s.add(sums[row][vector], added);
-                        });
+                    let mut rows = [start.wrapping_add(first); ROWS];
+                    unroll!(row in 0..ROWS - 1 => rows[row + 1] = rows[row].wrapping_add(if row + 1 < pixels { channels } else { 0 }));
+                    macro_rules! add {
+                        ($vector:expr, $count:expr) => {
+                            unroll!(row in 0..ROWS => {
+                                let added = s.read(rows[row].wrapping_add($vector * lanes), $count);
+                                sums[row][$vector] = s.add(sums[row][$vector], added);
+                            })
+                        };
+                    }
+                    unroll!(vector in 0..VECTORS, at most 5 => match (channels - first).saturating_sub(vector * lanes) {
+                        0 => {}
+                        count if count >= lanes => add!(vector, lanes),
+                        count => add!(vector, count),
                     });
                     target.residual = target.residual.skip(pixels);
                 }
@@ -219,17 +225,18 @@ impl Epilogue {
                 }
             }
             let to = target.pixels.take::<ROWS>(pixels);
-            macro_rules! write_rows {
-                ($last_lanes:expr) => {
-                    unroll!(row in 0..ROWS => if row < pixels {
-                        unroll!(vector in 0..VECTORS, at most 5 => {
-                            let count = if vector + 1 == VECTORS { $last_lanes } else { lanes };
-                            s.write(to[row].cast::<f32>().add(vector * lanes), count, sums[row][vector]);
-                        });
-                    })
-                };
+            if pixels == ROWS && width == VECTORS * lanes {
+                return unroll!(row in 0..ROWS => unroll!(vector in 0..VECTORS, at most 5 => {
+                    s.write(to[row].cast::<f32>().add(vector * lanes), lanes, sums[row][vector]);
+                }));
             }
-            if last_lanes == lanes { write_rows!(lanes) } else { write_rows!(last_lanes) }
+            unroll!(row in 0..ROWS => if row < pixels {
+                unroll!(vector in 0..VECTORS, at most 5 => {
+                    let is_whole = vector + 1 < VECTORS && (lanes, VECTORS) != (4, 2);
+                    let count = if is_whole { lanes } else { width.saturating_sub(vector * lanes).min(lanes) };
+                    s.write(to[row].cast::<f32>().wrapping_add(vector * lanes), count, sums[row][vector]);
+                });
+            });
         }
     }
 
@@ -320,6 +327,10 @@ impl Epilogue {
 
 #[inline(always)]
 fn prelu<S: Simd>(s: S, x: S::F, slope: S::F) -> S::F {
+    if cfg!(target_arch = "aarch64") {
+        // As many instructions, with no masks to hold in registers.
+        return s.mul_add(s.min(s.splat(0.0), x), slope, s.max(s.splat(0.0), x));
+    }
     s.select(s.lt(x, s.splat(0.0)), s.mul(x, slope), x)
 }
 
@@ -333,16 +344,31 @@ unsafe fn write_bytes<S: Narrow, const ROWS: usize, const VECTORS: usize>(
     channels: usize,
     range: ByteRange,
 ) {
+    let (mut bytes, rows_at_once) = ([s.splat_int(0); ROWS], 4 / VECTORS);
     unroll!(group in 0..ROWS.div_ceil(4 / VECTORS) => {
-        let first = group * (4 / VECTORS);
+        let first = group * rows_at_once;
         let mut four = [scaled[first][0]; 4];
         unroll!(quarter in 0..4 / VECTORS * VECTORS, at most 5 => {
             four[quarter] = scaled[(first + quarter / VECTORS).min(ROWS - 1)][quarter % VECTORS];
         });
-        let bytes = s.narrow(four, range);
-        unroll!(row in 0..4 / VECTORS, at most 5 => if first + row < pixels.min(ROWS) {
-            // SAFETY: the caller vouches for the first `pixels` rows.
-            unsafe { s.write_quarters::<VECTORS>(to[first + row], channels, bytes, row * VECTORS) }
-        });
+        bytes[group] = s.narrow(four, range.zero_point);
     });
+    // Converters fit the output's range to its activation, so there is seldom anything more to do.
+    if (range.min, range.max, range.flip) != (i8::MIN, i8::MAX, 0) {
+        let (min, max, flip) = (s.splat_byte(range.min as u8), s.splat_byte(range.max as u8), s.splat_byte(range.flip));
+        unroll!(group in 0..ROWS.div_ceil(4 / VECTORS) => bytes[group] = s.xor(s.min_i8(s.max_i8(bytes[group], min), max), flip));
+    }
+    macro_rules! write_rows {
+        ($pixels:expr, $channels:expr) => {
+            unroll!(row in 0..ROWS => if row < $pixels {
+                // SAFETY: the caller vouches for the first `pixels` rows.
+                unsafe { s.write_quarters::<VECTORS>(to[row], $channels, bytes[row / rows_at_once], row % rows_at_once * VECTORS) }
+            })
+        };
+    }
+    if pixels == ROWS && channels == VECTORS * S::LANES {
+        write_rows!(ROWS, VECTORS * S::LANES)
+    } else {
+        write_rows!(pixels, channels)
+    }
 }

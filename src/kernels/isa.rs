@@ -110,11 +110,17 @@ impl Isa {
         }
     }
 
-    #[inline]
     /// This level, or a lower one whose vectors are narrower and still have `lanes` lanes: for short rows.
+    #[inline]
     pub fn narrowed_to(self, lanes: usize) -> Self {
         let is_narrower = |isa: &&Self| isa.0 > Level::Baseline && (lanes..self.lanes()).contains(&isa.lanes());
         Self::supported().iter().find(is_narrower).copied().unwrap_or(self)
+    }
+
+    /// Whether there is half-precision arithmetic. The first CPUs that had it also had dot products.
+    #[cfg(target_arch = "aarch64")]
+    pub fn has_half_precision(self) -> bool {
+        self.0 >= Level::DotProd && std::arch::is_aarch64_feature_detected!("fp16")
     }
 
     pub fn level(self) -> Level {

@@ -1,6 +1,6 @@
 //! Loops over slices, a vector at a time, and the element types that load as floats.
 
-use super::simd::{Lane, MAX_LANES, Simd};
+use super::simd::{Lane, Simd};
 use crate::tensor::Element;
 
 /// Calls `step(start, count)` for each vector's worth of `len` elements. The count is a constant in all but the last.
@@ -157,14 +157,6 @@ impl<T: Lane> Sample for T {
         // SAFETY: the same contract.
         unsafe { T::write(s, to, count, s.to_int(a)) }
     }
-}
-
-/// The lanes of a vector, followed by zeros.
-#[inline(always)]
-pub(crate) fn to_array<S: Simd>(s: S, a: S::F) -> [f32; MAX_LANES] {
-    let mut lanes = [0.0; MAX_LANES];
-    s.store(&mut lanes, a);
-    lanes
 }
 
 /// `with_sample!(dtype, |T| expression)` names the [`Sample`] type of float32, int8, uint8 or int16.

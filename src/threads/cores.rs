@@ -36,7 +36,7 @@ mod tests {
 
     #[test]
     fn small_cores_are_left_out_by_their_clocks() {
-        let chips: [(&str, &[(usize, u32)], usize); 5] = [
+        let chips: [(_, &[_], _); 5] = [
             ("Snapdragon 625", &[(8, 2016)], 8),
             ("Snapdragon 888", &[(4, 1804), (3, 2419), (1, 2841)], 4),
             ("Snapdragon 8 Gen 2", &[(3, 2016), (4, 2803), (1, 3187)], 5),

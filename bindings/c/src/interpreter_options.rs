@@ -55,6 +55,19 @@ pub unsafe extern "C" fn serin_interpreter_options_set_isa(
     unsafe { set_name(options, name, InterpreterOptions::isa) }
 }
 
+/// Lets float convolutions and fully connected layers multiply in half precision on Arm CPUs that have it, which is
+/// faster and less exact. Tensors keep their types. Other CPUs ignore it.
+#[unsafe(no_mangle)]
+pub extern "C" fn serin_interpreter_options_set_half_precision(
+    options: Option<&mut SerinInterpreterOptions>,
+    allow: bool,
+) -> SerinStatus {
+    guard(|| {
+        required(options, "options")?.0.half_precision(allow);
+        Ok(())
+    })
+}
+
 /// Starts with this signature selected, and not the primary graph. Feeds and fetches then apply to it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn serin_interpreter_options_set_signature(

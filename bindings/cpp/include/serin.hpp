@@ -389,6 +389,9 @@ struct InterpreterOptions {
   int32_t threads = 1;
   // Caps the instruction set, with a name such as "scalar", "avx2" or "neon".
   std::optional<std::string> isa;
+  // Lets float convolutions and fully connected layers multiply in half precision on Arm CPUs that have it, which is
+  // faster and less exact. Tensors keep their types. Other CPUs ignore it.
+  bool half_precision = false;
   // The signature that is selected at first. Feeds and fetches apply to it.
   std::optional<std::string> signature;
   // Tensors that become the first inputs, in place of what computes them.
@@ -404,6 +407,7 @@ struct InterpreterOptions {
     SerinInterpreterOptions* options = owner.get();
     SERIN_TRY(Status::Of(serin_interpreter_options_set_threads(options, threads)));
     if (isa) SERIN_TRY(Status::Of(serin_interpreter_options_set_isa(options, isa->c_str())));
+    SERIN_TRY(Status::Of(serin_interpreter_options_set_half_precision(options, half_precision)));
     if (signature) SERIN_TRY(Status::Of(serin_interpreter_options_set_signature(options, signature->c_str())));
     for (const auto& name : feeds) SERIN_TRY(Status::Of(serin_interpreter_options_add_feed(options, name.c_str())));
     for (const auto& name : fetches) SERIN_TRY(Status::Of(serin_interpreter_options_add_fetch(options, name.c_str())));

@@ -11,6 +11,9 @@ public final class Interpreter: @unchecked Sendable {
     public var threads: Int
     /// Caps the instruction set, with a name such as `scalar`, `neon` or `dotprod`.
     public var isa: String?
+    /// Lets float convolutions and fully connected layers multiply in half precision on Arm CPUs that have it, which is
+    /// faster and less exact. Tensors keep their types. Other CPUs ignore it.
+    public var halfPrecision: Bool
     /// The signature that is selected at first. Feeds and fetches apply to it.
     public var signature: String?
     /// Tensors that become the first inputs, in place of what computes them.
@@ -20,11 +23,12 @@ public final class Interpreter: @unchecked Sendable {
     public var resolver: Resolver
 
     public init(
-      threads: Int = 1, isa: String? = nil, signature: String? = nil, feeds: [String] = [], fetches: [String] = [],
-      resolver: Resolver = Resolver()
+      threads: Int = 1, isa: String? = nil, halfPrecision: Bool = false, signature: String? = nil, feeds: [String] = [],
+      fetches: [String] = [], resolver: Resolver = Resolver()
     ) {
       self.threads = threads
       self.isa = isa
+      self.halfPrecision = halfPrecision
       self.signature = signature
       self.feeds = feeds
       self.fetches = fetches
@@ -35,6 +39,7 @@ public final class Interpreter: @unchecked Sendable {
       let options = try Handle(free: serin_interpreter_options_free, create: serin_interpreter_options_create)
       try options.call { serin_interpreter_options_set_threads($0, Int32(clamping: threads)) }
       if let isa { try options.call { serin_interpreter_options_set_isa($0, isa) } }
+      try options.call { serin_interpreter_options_set_half_precision($0, halfPrecision) }
       if let signature { try options.call { serin_interpreter_options_set_signature($0, signature) } }
       for name in feeds { try options.call { serin_interpreter_options_add_feed($0, name) } }
       for name in fetches { try options.call { serin_interpreter_options_add_fetch($0, name) } }

@@ -117,7 +117,7 @@ final class InterpreterTests: XCTestCase {
   }
 
   func testFeedsAndFetchesAnyTensor() throws {
-    let start = try interpreter("arithmetic", .init(isa: "scalar", fetches: ["sum"]))
+    let start = try interpreter("arithmetic", .init(isa: "scalar", halfPrecision: true, fetches: ["sum"]))
     let rest = try interpreter("arithmetic", .init(feeds: ["sum"]))
     try start.invoke()
     try rest.setInput("sum", start.output("sum", as: Float.self))

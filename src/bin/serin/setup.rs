@@ -62,12 +62,15 @@ pub struct InterpreterArgs {
     /// Cap the instruction set: scalar, avx2, avx512, neon, dotprod, ...
     #[arg(long, value_name = "NAME")]
     isa: Option<String>,
+    /// Let float layers multiply in half precision, on Arm CPUs that have it.
+    #[arg(long)]
+    half_precision: bool,
 }
 
 impl InterpreterArgs {
     pub fn options(&self) -> InterpreterOptions {
         let mut options = InterpreterOptions::new();
-        options.threads(self.threads);
+        options.threads(self.threads).half_precision(self.half_precision);
         if let Some(isa) = &self.isa {
             options.isa(isa);
         }

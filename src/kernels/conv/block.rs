@@ -7,9 +7,9 @@
 use std::ops::Range;
 
 use super::{Addend, Buffers, Dense, Depthwise, Geometry, Parameters, lines};
-use crate::kernels::dot::Word;
+use crate::kernels::dot::{Word, unroll};
 use crate::kernels::epilogue::{Residual, Target};
-use crate::kernels::gemm::split_evenly;
+use crate::kernels::gemm::split_vectors;
 use crate::kernels::simd::{Simd, dispatch};
 use crate::kernels::walk::Walk;
 use crate::threads::{Disjoint, Pool, part};
@@ -73,14 +73,15 @@ impl Block {
                 .iter()
                 .map(|panel| panel.first_channel..panel.first_channel + panel.channels)
                 .collect(),
-            None => split_evenly(out_channels.div_ceil(family.lanes()), WIDEST_PANEL)
+            None => split_vectors(out_channels.div_ceil(family.lanes()), WIDEST_PANEL)
                 .scan(0, |start, vectors| {
                     let end = (*start + vectors * family.lanes()).min(out_channels);
                     Some(std::mem::replace(start, end)..end)
                 })
                 .collect(),
         };
-        let pixel_bytes = panels.first().map_or(0, Range::len).next_multiple_of(family.lanes()) * family.element_size();
+        let pixel_bytes =
+            panels.first().map_or(0, Range::len).next_multiple_of(depthwise.lanes()) * family.element_size();
 
         let dense = || expand.iter().chain(&project);
         let macs =
@@ -364,7 +365,8 @@ impl Block {
     }
 }
 
-/// Copies `len` bytes, whole words, of each pixel, flipping bits of each, and fills up the last vector if there is room.
+/// Copies `len` bytes of each pixel, which are whole words of one panel. It flips bits of each byte, and fills up the
+/// last vector if there is room.
 #[inline(always)]
 #[allow(clippy::too_many_arguments)]
 unsafe fn copy_words<S: Simd>(
@@ -384,21 +386,22 @@ unsafe fn copy_words<S: Simd>(
         let to = to.advance();
         // SAFETY: by the caller's word.
         unsafe {
-            let mut at = 0;
-            while at < whole {
-                s.write(
-                    to.add(at).cast(),
-                    S::LANES,
-                    s.with_bits(s.xor(s.to_bits(s.read(from.add(at).cast(), S::LANES)), flip)),
-                );
-                at += size;
+            macro_rules! flipped {
+                ($at:expr, $count:expr) => {
+                    s.with_bits(s.xor(s.to_bits(s.read(from.add($at).cast(), $count)), flip))
+                };
+            }
+            if whole == WIDEST_PANEL * size {
+                let mut vectors = [s.splat(0.0); WIDEST_PANEL];
+                unroll!(vector in 0..WIDEST_PANEL, at most 5 => vectors[vector] = flipped!(vector * size, S::LANES));
+                unroll!(vector in 0..WIDEST_PANEL, at most 5 => s.write(to.add(vector * size).cast(), S::LANES, vectors[vector]));
+            } else {
+                unroll!(vector in 0..WIDEST_PANEL - 1, at most 5 => if vector * size < whole {
+                    s.write(to.add(vector * size).cast(), S::LANES, flipped!(vector * size, S::LANES));
+                });
             }
             if rest > 0 {
-                s.write(
-                    to.add(whole).cast(),
-                    written,
-                    s.with_bits(s.xor(s.to_bits(s.read(from.add(whole).cast(), rest)), flip)),
-                );
+                s.write(to.add(whole).cast(), written, flipped!(whole, rest));
             }
         }
         from = from.wrapping_add(step);

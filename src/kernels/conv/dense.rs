@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Addend, Buffers, ByteInput, Geometry, Parameters, lines};
 use crate::error::Result;
-use crate::kernels::dot::{Family, WORD, Word};
+use crate::kernels::dot::{Family, WORD, Word, round_to_halves};
 use crate::kernels::epilogue::{Epilogue, Finish, RowScale, Target};
 use crate::kernels::gemm::{Input, Layout, Panel};
 use crate::kernels::simd::dispatch;
@@ -56,7 +56,7 @@ impl Dense {
         let taps_adjoin = groups == 1 && (columns.dilation == 1 || columns.kernel == 1);
         let (across, segment_len) =
             if taps_adjoin { (1, columns.kernel * in_channels) } else { (columns.kernel, in_channels / groups) };
-        let converts = word == Word::Pair || stored.flip != word.flip();
+        let converts = word.depth() == 2 || stored.flip != word.flip();
         let staged = converts || rows.is_padded() || columns.is_padded() || segment_len % word.depth() != 0;
         let pixel_bytes = in_channels.saturating_mul(element);
         let row_bytes = pixel_bytes.saturating_mul(if staged { columns.span() } else { columns.input });
@@ -227,10 +227,13 @@ impl Dense {
                     .zip(from)
                     .for_each(|(to, from)| *to = ((from ^ flip) as i8).into())
             }),
+            Word::Half => round_to_halves(tensor::cast(&from[..2 * to.len()]), tensor::cast_mut(to)),
             _ if flip == 0 => to.copy_from_slice(&from[..to.len()]),
             _ => dispatch!(family.isa(), |_s| to.iter_mut().zip(from).for_each(|(to, from)| *to = from ^ flip)),
         };
 
+        // Zero weights meet the spare word, which must then be a number.
+        staging[count * self.row_bytes..][..WORD].fill(0);
         let top = rows.before.saturating_sub(first).min(count);
         let inside = (rows.before + rows.input).saturating_sub(first + top).min(count - top);
         let (above, staging) = staging[..count * self.row_bytes].split_at_mut(top * self.row_bytes);

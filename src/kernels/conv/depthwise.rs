@@ -5,11 +5,11 @@
 
 use std::ops::Range;
 
-use super::depthwise_tile::{Kernel, Rows};
+use super::depthwise_tile::{Kernel, Rows, VECTORS};
 use super::{ByteInput, Geometry, Parameters, lines};
 use crate::kernels::dot::{Family, WORD, Word};
 use crate::kernels::epilogue::{Residual, Target};
-use crate::kernels::gemm::{Packed, Packer, WeightSource};
+use crate::kernels::gemm::{ChannelSums, Packed, Packer, WeightSource};
 use crate::kernels::simd::MAX_LANES;
 use crate::kernels::walk::Walk;
 use crate::threads::Pool;
@@ -40,6 +40,11 @@ impl Depthwise {
         Self { family, geometry, stored, parts, kernel, padded_width }
     }
 
+    /// The channels in a tile.
+    pub(super) fn lanes(&self) -> usize {
+        VECTORS * self.family.lanes()
+    }
+
     /// The size of a padded row whose pixels take `pixel_bytes`.
     pub(super) fn row_bytes(&self, pixel_bytes: usize) -> usize {
         lines(self.padded_width.saturating_mul(pixel_bytes))
@@ -55,10 +60,10 @@ impl Depthwise {
         words.saturating_add(lines(word_rows * self.parts * size_of::<usize>()))
     }
 
-    /// Computes `height` rows of `channels`, which start on a whole vector.
+    /// Computes `height` rows of `channels`, which start on a whole tile.
     ///
     /// # Safety
-    /// `inputs` are all the padded rows under those windows, each of [`Self::row_bytes`] and holding whole vectors of
+    /// `inputs` are all the padded rows under those windows, each of [`Self::row_bytes`] and holding whole tiles of
     /// the channels. `output`, the first pixel's first channel and the step to the next pixel, is writable.
     #[allow(clippy::too_many_arguments)]
     pub(super) unsafe fn run(
@@ -86,7 +91,7 @@ impl Depthwise {
             tap_step: columns.dilation.wrapping_mul(word_step),
             height,
             width: columns.output,
-            weights: weights.words[channels.start / self.family.lanes() * self.vector_bytes()..].as_ptr(),
+            weights: weights.words[channels.start / self.lanes() * self.tile_bytes()..].as_ptr(),
             epilogue,
             first_channel: channels.start,
             channels: channels.len(),
@@ -148,13 +153,13 @@ impl Depthwise {
         (WORDS_BYTES / WORD / self.word_rows() / self.row_bytes(pixel_bytes).max(1)).max(1)
     }
 
-    /// The packed size of one vector of channels.
-    fn vector_bytes(&self) -> usize {
-        (self.word_rows() * self.parts * self.geometry.columns.kernel).saturating_mul(self.family.lanes() * WORD)
+    /// The packed size of one tile's channels.
+    fn tile_bytes(&self) -> usize {
+        (self.word_rows() * self.parts * self.geometry.columns.kernel).saturating_mul(self.lanes() * WORD)
     }
 
     fn packed_bytes(&self) -> usize {
-        self.geometry.out_channels.div_ceil(self.family.lanes()).saturating_mul(self.vector_bytes())
+        self.geometry.out_channels.div_ceil(self.lanes()).saturating_mul(self.tile_bytes())
     }
 }
 
@@ -162,7 +167,8 @@ impl Packer for Depthwise {
     fn key(&self) -> [usize; 7] {
         let Geometry { rows, columns, out_channels, .. } = self.geometry;
         // No dense layout has words of depth zero.
-        [0, self.family.word().depth(), self.family.lanes(), rows.kernel, columns.kernel, out_channels, self.parts]
+        let word = self.family.word().depth() + 2 * WORD * self.family.kernels.depthwise.order as usize;
+        [0, word, self.family.lanes(), rows.kernel, columns.kernel, out_channels, self.parts]
     }
 
     fn sizes(&self) -> (usize, usize) {
@@ -172,16 +178,17 @@ impl Packer for Depthwise {
     /// Packs a matrix that has a row for each tap and a column for each channel.
     fn pack(&self, source: &dyn WeightSource, packed: &mut Packed, _: &Pool) {
         let Geometry { columns, out_channels, .. } = self.geometry;
-        let (lanes, depth) = (self.family.lanes(), self.family.word().depth());
-        let vector_words = self.vector_bytes() / WORD;
-        let words = packed.words.values_mut::<f32>();
-        packed.sums.fill(0);
-        for (vector, first) in (0..out_channels).step_by(lanes).enumerate() {
+        let (lanes, depth) = (self.lanes(), self.family.word().depth());
+        let tile_words = self.tile_bytes() / WORD;
+        let (words, order) = (packed.words.values_mut::<f32>(), self.family.kernels.depthwise.order);
+        words.fill(0.0);
+        packed.sums.fill(ChannelSums::default());
+        for (tile, first) in (0..out_channels).step_by(lanes).enumerate() {
             let count = (out_channels - first).min(lanes);
             for tap in 0..self.geometry.taps() {
                 let (row, column) = (tap / columns.kernel, tap % columns.kernel);
                 let at = |part: usize| {
-                    vector * vector_words + ((row / depth * self.parts + part) * columns.kernel + column) * lanes
+                    tile * tile_words + ((row / depth * self.parts + part) * columns.kernel + column) * lanes
                 };
                 if self.family.word() == Word::Float {
                     source.floats(tap, first, &mut words[at(0)..][..count]);
@@ -190,7 +197,9 @@ impl Packer for Depthwise {
                 let values = &mut [0; MAX_LANES][..count];
                 source.integers(tap, first, values);
                 for (lane, &value) in values.iter().enumerate() {
-                    packed.sums[first + lane] = packed.sums[first + lane].wrapping_add(value.into());
+                    let sums = &mut packed.sums[first + lane];
+                    sums.all = sums.all.wrapping_add(value.into());
+                    sums.extra = sums.extra.wrapping_add(if order.adds_extra(row) { value.into() } else { 0 });
                     if depth == 2 {
                         bytemuck::cast_mut::<f32, [i16; 2]>(&mut words[at(0) + lane])[row % 2] = value;
                         continue;
@@ -202,5 +211,6 @@ impl Packer for Depthwise {
                 }
             }
         }
+        order.apply(words, lanes);
     }
 }

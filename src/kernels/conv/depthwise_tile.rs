@@ -1,9 +1,13 @@
-//! The innermost kernels of depthwise convolution: a few pixels of a row by one vector of channels.
+//! The innermost kernels of depthwise convolution: a few pixels of a row by a vector or two of channels.
 
-use crate::kernels::dot::{Dot, WORD, Word, unroll};
+use crate::kernels::dot::{Dot, Order, WORD, unroll};
 use crate::kernels::epilogue::{Epilogue, Residual, Table, Target};
+use crate::kernels::gemm::tile::read_vectors;
 use crate::kernels::simd::Simd;
 use crate::kernels::walk::Walk;
+
+/// The vectors of channels in a tile. arm64 has the registers for two, and loads them with one instruction.
+pub(in crate::kernels) const VECTORS: usize = if cfg!(target_arch = "aarch64") { 2 } else { 1 };
 
 /// One panel of channels over some output rows.
 pub(in crate::kernels) struct Rows<'a> {
@@ -19,7 +23,7 @@ pub(in crate::kernels) struct Rows<'a> {
     pub tap_step: usize,
     pub height: usize,
     pub width: usize,
-    /// For each vector of channels, a vector for each tap.
+    /// For each tile's channels, their weights for each tap.
     pub weights: *const u8,
     pub epilogue: &'a Epilogue,
     pub first_channel: usize,
@@ -35,6 +39,7 @@ pub(in crate::kernels) struct DepthwiseKernels {
     kernels: [[Kernel; 5]; 3],
     /// [`Dot::interleave`].
     pub interleave: unsafe fn([*const u8; 4], usize, *mut u8),
+    pub order: Order,
 }
 
 const TILE_WIDTHS: [usize; 3] = [8, 7, 4];
@@ -50,7 +55,11 @@ impl DepthwiseKernels {
                 rows::<D, WIDTH, 5, 2>,
             ]
         }
-        Self { kernels: [windows::<D, 8>(), windows::<D, 7>(), windows::<D, 4>()], interleave: interleave::<D> }
+        Self {
+            kernels: [windows::<D, 8>(), windows::<D, 7>(), windows::<D, 4>()],
+            interleave: interleave::<D>,
+            order: D::ORDER,
+        }
     }
 
     /// The kernel for rows of `width` pixels, and the width of its tiles.
@@ -70,7 +79,7 @@ impl DepthwiseKernels {
 }
 
 unsafe fn interleave<D: Dot>(rows: [*const u8; 4], len: usize, words: *mut u8) {
-    if const { !matches!(D::WORD, Word::Float) } {
+    if D::INTEGER {
         // SAFETY: the same contract.
         unsafe {
             D::enter(
@@ -95,7 +104,7 @@ unsafe fn rows<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
                         let mut weights = job.weights.cast();
                         while channel < job.channels {
                             tile::<D, WIDTH, TAPS, STRIDE>(job, y, x, channel, &mut weights);
-                            channel += D::Simd::LANES;
+                            channel += VECTORS * D::Simd::LANES;
                         }
                         x += WIDTH;
                     }
@@ -117,7 +126,15 @@ unsafe fn tile<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
     // SAFETY: the contract of `rows`.
     unsafe {
         let s = D::simd();
-        let mut sums = [[s.read(job.epilogue.table(Table::Start, job.first_channel + channel), lanes)]; WIDTH];
+        let start = read_vectors::<D, VECTORS>(&mut job.epilogue.table(Table::Start, job.first_channel + channel));
+        let mut sums = [start; WIDTH];
+        macro_rules! accumulate {
+            ($pixel:expr, $input:expr, $weights:expr) => {
+                unroll!(vector in 0..VECTORS, at most 5 => {
+                    sums[$pixel][vector] = D::dot(sums[$pixel][vector], $input[vector], $weights[vector]);
+                })
+            };
+        }
         let offset = x * job.window_step + channel * WORD;
         let mut row = job.inputs.as_ptr().add(y * job.row_step);
         for _ in 0..job.window_rows {
@@ -125,28 +142,24 @@ unsafe fn tile<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
             row = row.wrapping_add(job.row_dilation);
             if TAPS == 0 {
                 for _ in 0..job.window_columns {
-                    let weight = s.read(*weights, lanes);
+                    let tap = read_vectors::<D, VECTORS>(weights);
                     unroll!(pixel in 0..WIDTH => {
-                        let input = s.read(at.add(pixel * job.window_step).cast(), lanes);
-                        sums[pixel][0] = D::dot(sums[pixel][0], input, weight);
+                        let input = read_vectors::<D, VECTORS>(&mut at.add(pixel * job.window_step).cast());
+                        accumulate!(pixel, input, tap);
                     });
-                    (at, *weights) = (at.wrapping_add(job.tap_step), weights.add(lanes));
+                    at = at.wrapping_add(job.tap_step);
                 }
                 continue;
             }
-            let mut taps = [s.splat(0.0); TAPS];
-            unroll!(tap in 0..TAPS => taps[tap] = s.read(weights.add(tap * lanes), lanes));
-            *weights = weights.add(TAPS * lanes);
+            let mut taps = [[s.splat(0.0); VECTORS]; TAPS];
+            unroll!(tap in 0..TAPS, at most 5 => taps[tap] = read_vectors::<D, VECTORS>(weights));
             // Each input is loaded once, for all the windows that it is in.
-            let mut window = [s.splat(0.0); TAPS];
-            unroll!(pixel in 0..WIDTH => unroll!(tap in 0..TAPS => {
-                if pixel > 0 && tap + STRIDE < TAPS {
-                    window[tap] = window[tap + STRIDE];
-                } else {
-                    window[tap] = s.read(at.cast(), lanes);
-                    at = at.wrapping_add(job.tap_step);
-                }
-                sums[pixel][0] = D::dot(sums[pixel][0], window[tap], taps[tap]);
+            unroll!(pixel in 0..WIDTH => unroll!(tap in 0..TAPS, at most 5 => if pixel == 0 || tap + STRIDE >= TAPS {
+                let input = read_vectors::<D, VECTORS>(&mut at.cast());
+                at = at.wrapping_add(job.tap_step);
+                unroll!(later in 0..TAPS, at most 5 => if later * STRIDE <= tap && pixel + later < WIDTH {
+                    accumulate!(pixel + later, input, taps[tap - later * STRIDE]);
+                });
             }));
         }
         let (output, step) = job.output;
@@ -154,9 +167,9 @@ unsafe fn tile<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
         let mut target = Target {
             pixels: Walk::flat(output.add((y * job.width + x) * step + channel * element), step),
             first_channel: job.first_channel + channel,
-            channels: (job.channels - channel).min(lanes),
+            channels: (job.channels - channel).min(VECTORS * lanes),
             residual: Residual::NONE,
         };
-        job.epilogue.write_tile::<D, WIDTH, 1>(sums, (job.width - x).min(WIDTH), target.channels, &mut target);
+        job.epilogue.write_tile::<D, WIDTH, VECTORS>(sums, (job.width - x).min(WIDTH), &mut target);
     }
 }

@@ -6,7 +6,8 @@
 
 use super::{Addend, Buffers, Geometry, Parameters, lines};
 use crate::error::Result;
-use crate::kernels::dot::{Family, Float, Narrow, Word, unroll};
+use crate::kernels::Isa;
+use crate::kernels::dot::{Family, Float, Narrow, unroll};
 use crate::kernels::epilogue::{Activation, Epilogue, Finish, Residual, Table, Target};
 use crate::kernels::gemm::{Input, Layout, Packed, Packer, WeightSource};
 use crate::kernels::simd::{Simd, dispatch};
@@ -35,14 +36,12 @@ pub(crate) struct Winograd {
 
 impl Winograd {
     /// `None` if the direct method suits the layer better.
-    pub fn new(family: Family, geometry: Geometry, pool: &Pool) -> Result<Option<Self>> {
+    pub fn new(isa: Isa, geometry: Geometry, pool: &Pool) -> Result<Option<Self>> {
+        let family = Family::float(isa);
         let Geometry { batch, rows, columns, in_channels, out_channels, groups } = geometry;
         let is_three_by_three =
             [rows, columns].iter().all(|axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1));
-        let applies = is_three_by_three
-            && groups == 1
-            && family.word() == Word::Float
-            && in_channels.min(out_channels) >= FEWEST_CHANNELS;
+        let applies = is_three_by_three && groups == 1 && in_channels.min(out_channels) >= FEWEST_CHANNELS;
         let tiles = |size: usize| [rows.output, columns.output].map(|len| len.div_ceil(size - 2));
         let pays = |&size: &usize| {
             let count = batch * tiles(size)[0] * tiles(size)[1];
@@ -160,6 +159,7 @@ impl Winograd {
                 });
                 *row = input_transform(s, values);
             }
+            #[allow(clippy::needless_range_loop)]
             for x in 0..SIZE {
                 let mut column = [s.splat(0.0); SIZE];
                 unroll!(y in 0..SIZE => column[y] = square[y][x]);
@@ -209,7 +209,7 @@ impl Winograd {
                     unroll!(x in 0..SIZE => values[x] = halfway[x][y]);
                     let row: [S::F; SIDE] = output_transform(s, values);
                     unroll!(x in 0..SIDE => sums[x][0] = s.add(row[x], bias));
-                    epilogue.write_tile::<Float<S>, SIDE, 1>(sums, width, count, &mut target(y, channel, count));
+                    epilogue.write_tile::<Float<S>, SIDE, 1>(sums, width, &mut target(y, channel, count));
                 }
             }
             for y in (0..height).filter(|_| epilogue.has_second_pass()) {

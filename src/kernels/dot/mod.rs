@@ -1,21 +1,24 @@
 //! The multiply-accumulate that matrix products and convolutions are built from.
 //!
-//! Every arithmetic works on 32-bit *words*: one float, two 16-bit integers or four bytes. A [`Dot`] adds the dot
+//! Every arithmetic works on 32-bit *words*: one float, two 16-bit numbers or four bytes. A [`Dot`] adds the dot
 //! product of two words to each lane, so that one tile kernel serves them all, and a [`Family`] is the set of those
 //! kernels for one arithmetic on one instruction set. The drivers above see only the family, and are compiled once.
 
 #[cfg(target_arch = "aarch64")]
 mod arm;
+mod order;
+#[cfg(not(target_arch = "aarch64"))]
 mod plain;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use std::marker::PhantomData;
 
+pub(super) use order::Order;
+
 use super::conv::depthwise_tile::DepthwiseKernels;
-use super::epilogue::ByteRange;
-use super::gemm::tile::TileKernels;
-use super::simd::{Baseline, MAX_LANES, Simd};
+use super::gemm::tile::{self, Sums, TileKernels, Tiles};
+use super::simd::{MAX_LANES, Simd};
 use super::{Isa, Level};
 
 /// The size of a word.
@@ -23,8 +26,11 @@ pub(super) const WORD: usize = 4;
 
 /// What a word holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code, reason = "no architecture has them all")]
 pub(crate) enum Word {
     Float,
+    /// Two half-precision floats.
+    Half,
     /// Two `i16`.
     Pair,
     /// Four `i8` weights, and four activations that are `i8` values with these bits flipped.
@@ -39,9 +45,14 @@ impl Word {
     pub fn depth(self) -> usize {
         match self {
             Self::Float => 1,
-            Self::Pair => 2,
+            Self::Half | Self::Pair => 2,
             Self::Quad { .. } => 4,
         }
+    }
+
+    #[inline]
+    pub const fn is_integer(self) -> bool {
+        matches!(self, Self::Pair | Self::Quad { .. })
     }
 
     /// What turns an `i8` activation into the byte that the kernels want.
@@ -60,12 +71,11 @@ impl Word {
 pub(super) type Vector<D> = <<D as Dot>::Simd as Simd>::F;
 
 /// One arithmetic on one instruction set. All its functions need a CPU that has that set.
-pub(super) trait Dot: 'static {
+pub(super) trait Dot: Sized + 'static {
     type Simd: Narrow;
     const WORD: Word;
-    const INTEGER: bool = !matches!(Self::WORD, Word::Float);
-    /// Whether a multiply can take one lane of a register, so that activations are best loaded four words at a time.
-    const BY_LANE: bool = cfg!(target_arch = "aarch64");
+    const INTEGER: bool = Self::WORD.is_integer();
+    const ORDER: Order = Order::Words;
 
     #[inline(always)]
     unsafe fn simd() -> Self::Simd {
@@ -82,28 +92,34 @@ pub(super) trait Dot: 'static {
 
     unsafe fn dot(sums: Vector<Self>, activations: Vector<Self>, weights: Vector<Self>) -> Vector<Self>;
 
-    /// [`Self::dot`] with one of the first four words of `activations` in every lane.
+    /// The sums of one tile, whose first `pixels` rows count. It has the contract of [`TileKernels::run`].
     #[inline(always)]
-    unsafe fn dot_lane(
-        sums: Vector<Self>,
-        activations: Vector<Self>,
-        lane: usize,
-        weights: Vector<Self>,
-    ) -> Vector<Self> {
-        let mut words = [0.0; 4];
+    unsafe fn tile<const ROWS: usize, const VECTORS: usize>(
+        job: &mut Tiles<'_>,
+        inputs: [*mut u8; ROWS],
+        pixels: usize,
+    ) -> Sums<Self, ROWS, VECTORS> {
         // SAFETY: the same contract.
         unsafe {
-            Self::simd().store(&mut words, activations);
-            Self::dot(sums, Self::simd().splat(words[lane]), weights)
+            let sums = tile::starting_sums::<Self, ROWS, VECTORS>(job, pixels);
+            tile::products::<Self, ROWS, VECTORS>(job, inputs, sums)
         }
     }
 
-    /// Makes word `n` from byte `n` of as many rows as a word has elements, for `n` below `len`, a multiple of four
-    /// vectors' lanes.
+    /// Makes word `n` from byte `n` of as many rows as a word has elements, for `n` below `len`, a multiple of 64.
     #[inline(always)]
     unsafe fn interleave(rows: [*const u8; 4], len: usize, words: *mut u8) {
+        debug_assert!(Self::WORD == Word::Pair, "words of bytes need their own");
+        let lanes = Self::Simd::LANES;
         // SAFETY: the same contract.
-        unsafe { plain::interleave::<Self>(rows, len, words) }
+        unsafe {
+            let s = Self::simd();
+            for at in (0..len).step_by(lanes) {
+                let (low, high) = (s.read_i8(rows[0].add(at).cast(), lanes), s.read_i8(rows[1].add(at).cast(), lanes));
+                let word = s.or(s.and(low, s.splat_int(0xffff)), s.shift_left(high, 16));
+                s.write(words.add(at * WORD).cast(), lanes, s.with_bits(word));
+            }
+        }
     }
 }
 
@@ -124,10 +140,11 @@ pub(super) trait Narrow: Simd {
         [0, 1].map(|first| self.load(&std::array::from_fn::<_, MAX_LANES, _>(|lane| lanes[2 * lane + first])))
     }
 
-    /// Makes bytes of four vectors: rounds each lane to nearest even, adds the zero point, clamps and flips.
-    fn narrow(self, scaled: [Self::F; 4], range: ByteRange) -> Self::I;
+    /// Makes bytes of four vectors: rounds each lane to nearest even, adds the zero point and saturates.
+    fn narrow(self, scaled: [Self::F; 4], zero_point: i16) -> Self::I;
 
-    /// Writes `count` bytes, from the start of quarter `first` of the vector. They span `QUARTERS` quarters.
+    /// Writes `count` bytes, from the start of quarter `first` of the vector. They span `QUARTERS` quarters, or
+    /// on four lanes at most that many.
     ///
     /// # Safety
     /// That many bytes are writable.
@@ -139,9 +156,9 @@ pub(super) trait Narrow: Simd {
             if count == QUARTERS * Self::LANES {
                 return to.copy_from_nonoverlapping(from, QUARTERS * Self::LANES);
             }
-            let whole = (QUARTERS - 1) * Self::LANES;
+            let whole = if Self::LANES == 4 { 0 } else { (QUARTERS - 1) * Self::LANES };
             to.copy_from_nonoverlapping(from, whole);
-            super::simd::copy_few(from.add(whole), to.add(whole), count - whole, Self::LANES);
+            super::simd::copy_few(from.add(whole), to.add(whole), count - whole, QUARTERS * Self::LANES - whole);
         }
     }
 }
@@ -162,6 +179,7 @@ impl<S: Narrow> Dot for Float<S> {
 /// The kernels of one [`Dot`].
 pub(super) struct Kernels {
     pub word: Word,
+    pub order: Order,
     pub lanes: usize,
     /// For panels of one vector, two vectors, and so on.
     pub tiles: &'static [TileKernels],
@@ -170,21 +188,28 @@ pub(super) struct Kernels {
     pub depthwise: DepthwiseKernels,
 }
 
-/// `kernels!(Dot, rows x vectors, ...; paired rows x vectors, ...)` lists the tile that suits each width of panel.
+/// `kernels!(Dot, rows x vectors, ...)` lists the tile that suits each width of panel. After it may come
+/// `; paired rows x vectors, ...`, or `; depthwise Dot` for an instruction that does not suit depthwise layers.
 macro_rules! kernels {
     ($dot:ty, $($rows:literal x $vectors:literal),* $(; paired $($paired_rows:literal x $paired_vectors:literal),*)?) => {
+        kernels!($dot, $($rows x $vectors),* $(; paired $($paired_rows x $paired_vectors),*)?; depthwise $dot)
+    };
+    (
+        $dot:ty, $($rows:literal x $vectors:literal),* $(; paired $($paired_rows:literal x $paired_vectors:literal),*)?;
+        depthwise $depthwise:ty
+    ) => {
         &$crate::kernels::dot::Kernels {
+            order: <$dot as $crate::kernels::dot::Dot>::ORDER,
             word: <$dot as $crate::kernels::dot::Dot>::WORD,
             lanes: <<$dot as $crate::kernels::dot::Dot>::Simd as $crate::kernels::simd::Simd>::LANES,
             tiles: &[$($crate::kernels::gemm::tile::TileKernels::new::<$dot, $rows, { $rows / 2 }, $vectors, $vectors>()),*],
             paired_tiles: &[$($($crate::kernels::gemm::tile::TileKernels::paired::<
                 $dot, $paired_rows, { $paired_rows / 2 }, $paired_vectors, { 2 * $paired_vectors - 1 },
             >()),*)?],
-            depthwise: $crate::kernels::conv::depthwise_tile::DepthwiseKernels::new::<$dot>(),
+            depthwise: $crate::kernels::conv::depthwise_tile::DepthwiseKernels::new::<$depthwise>(),
         }
     };
 }
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use kernels;
 
 /// Kernels that this CPU can run.
@@ -204,11 +229,21 @@ impl Family {
             #[cfg(target_arch = "x86_64")]
             Level::Avx2 | Level::AvxVnni => x86::FLOAT_AVX2,
             #[cfg(target_arch = "aarch64")]
-            _ => const { kernels!(Float<Baseline>, 8 x 1, 8 x 2, 6 x 3, 5 x 4) },
+            _ => arm::FLOAT,
             #[cfg(not(target_arch = "aarch64"))]
-            _ => const { kernels!(Float<Baseline>, 8 x 1, 6 x 2) },
+            _ => plain::FLOAT,
         };
         Self { kernels, isa, in_order: false }
+    }
+
+    /// Dense kernels that multiply floats in half precision, if the CPU does that faster.
+    pub fn half(isa: Isa) -> Option<Self> {
+        #[cfg(target_arch = "aarch64")]
+        if isa.has_half_precision() {
+            return Some(Self { kernels: arm::HALF, isa, in_order: false });
+        }
+        let _ = isa;
+        None
     }
 
     /// Float kernels for sums that become integers.
@@ -228,8 +263,13 @@ impl Family {
             #[cfg(target_arch = "x86_64")]
             Level::Avx2 => x86::PAIRS_AVX2,
             #[cfg(target_arch = "aarch64")]
-            Level::DotProd | Level::I8mm => arm::QUADS,
-            Level::Baseline => const { kernels!(plain::Pairs, 6 x 1, 4 x 2) },
+            Level::I8mm => arm::I8MM,
+            #[cfg(target_arch = "aarch64")]
+            Level::DotProd => arm::DOTPROD,
+            #[cfg(target_arch = "aarch64")]
+            Level::Baseline => arm::WIDENING,
+            #[cfg(not(target_arch = "aarch64"))]
+            Level::Baseline => plain::PAIRS,
         };
         Self { kernels, isa, in_order: false }
     }
@@ -252,13 +292,21 @@ impl Family {
     /// The size of an activation in a tensor.
     #[inline]
     pub fn element_size(self) -> usize {
-        if self.word() == Word::Float { size_of::<f32>() } else { 1 }
+        if self.word().is_integer() { 1 } else { size_of::<f32>() }
     }
 
     /// The cost of `macs` multiply-accumulates, in the pool's units.
     pub fn cost(self, macs: usize) -> usize {
         macs / (4 * self.word().depth())
     }
+}
+
+/// Makes the elements of [`Word::Half`] from as many floats.
+pub(super) fn round_to_halves(floats: &[f32], halves: &mut [u16]) {
+    #[cfg(target_arch = "aarch64")]
+    arm::round_to_halves(floats, halves);
+    #[cfg(not(target_arch = "aarch64"))]
+    floats.iter().zip(halves).for_each(|(&float, half)| *half = half::f16::from_f32_const(float).to_bits());
 }
 
 /// `unroll!(I in 0..N => statement)` repeats the statement with `I` a constant, for `N` up to 12. Accumulators stay
@@ -284,6 +332,9 @@ pub(super) use unroll;
 pub(super) const fn opaque_to_lints(index: usize) -> usize {
     index
 }
+
+/// Whether [`prefetch`] does anything.
+pub(super) const CAN_PREFETCH: bool = cfg!(target_arch = "x86_64");
 
 /// Asks for a line to be brought into the second-level cache. Any address will do.
 #[inline(always)]

@@ -1,9 +1,12 @@
-//! Integer dot products for CPUs that have no better ones.
+//! Dot products for CPUs that have no better ones.
 
-use super::{Dot, Vector, WORD, Word};
+use super::{Dot, Float, Kernels, Narrow, Vector, Word, kernels};
 use crate::kernels::simd::{Baseline, Simd};
 
-pub(super) struct Pairs;
+pub(super) const FLOAT: &Kernels = kernels!(Float<Baseline>, 8 x 1, 6 x 2);
+pub(super) const PAIRS: &Kernels = kernels!(Pairs, 6 x 1, 4 x 2);
+
+struct Pairs;
 
 impl Dot for Pairs {
     type Simd = Baseline;
@@ -26,39 +29,15 @@ impl Dot for Pairs {
     }
 }
 
-#[cfg(not(target_arch = "aarch64"))]
-impl super::Narrow for Baseline {
+impl Narrow for Baseline {
     #[inline(always)]
-    fn narrow(self, scaled: [Self::F; 4], range: crate::kernels::epilogue::ByteRange) -> Self::I {
-        let bound = |stored: i8| self.splat((i16::from(stored) - range.zero_point).into());
+    fn narrow(self, scaled: [Self::F; 4], zero_point: i16) -> Self::I {
+        let bound = |stored: i8| self.splat((i16::from(stored) - zero_point).into());
         let mut bytes = [[0u8; 4]; 4];
         for (bytes, scaled) in bytes.iter_mut().zip(scaled) {
-            let rounded = self.to_int(self.clamp(scaled, bound(range.min), bound(range.max)));
-            *bytes = rounded.map(|lane| (lane + i32::from(range.zero_point)) as u8 ^ range.flip);
+            let rounded = self.to_int(self.clamp(scaled, bound(i8::MIN), bound(i8::MAX)));
+            *bytes = rounded.map(|lane| (lane + i32::from(zero_point)) as u8);
         }
         bytemuck::cast(bytes)
-    }
-}
-
-/// [`Dot::interleave`] with shifts.
-#[inline(always)]
-pub(super) unsafe fn interleave<D: Dot + ?Sized>(rows: [*const u8; 4], len: usize, words: *mut u8) {
-    let lanes = D::Simd::LANES;
-    // SAFETY: the contract of `Dot::interleave`.
-    unsafe {
-        let s = D::simd();
-        for at in (0..len).step_by(lanes) {
-            let word = if D::WORD == Word::Pair {
-                let (low, high) = (s.read_i8(rows[0].add(at).cast(), lanes), s.read_i8(rows[1].add(at).cast(), lanes));
-                s.or(s.and(low, s.splat_int(0xffff)), s.shift_left(high, 16))
-            } else {
-                let mut word = s.read_u8(rows[0].add(at), lanes);
-                for (row, bits) in [(1, 8), (2, 16), (3, 24)] {
-                    word = s.or(word, s.shift_left(s.read_u8(rows[row].add(at), lanes), bits));
-                }
-                word
-            };
-            s.write(words.add(at * WORD).cast(), lanes, s.with_bits(word));
-        }
     }
 }

@@ -4,7 +4,6 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use super::{Dot, Float, Kernels, Narrow, Vector, WORD, Word, kernels};
-use crate::kernels::epilogue::ByteRange;
 use crate::kernels::simd::{Avx2, Avx512};
 
 pub(super) const FLOAT_AVX512: &Kernels =
@@ -143,15 +142,13 @@ impl Narrow for Avx512 {
     }
 
     #[inline(always)]
-    fn narrow(self, [a, b, c, d]: [__m512; 4], range: ByteRange) -> __m512i {
+    fn narrow(self, [a, b, c, d]: [__m512; 4], zero_point: i16) -> __m512i {
         // SAFETY: holding `self` proves that the CPU has these instructions.
         unsafe {
-            let zero_point = _mm512_set1_epi16(range.zero_point);
+            let zero_point = _mm512_set1_epi16(zero_point);
             let low = _mm512_adds_epi16(_mm512_packs_epi32(_mm512_cvtps_epi32(a), _mm512_cvtps_epi32(b)), zero_point);
             let high = _mm512_adds_epi16(_mm512_packs_epi32(_mm512_cvtps_epi32(c), _mm512_cvtps_epi32(d)), zero_point);
-            let bytes = _mm512_max_epi8(_mm512_packs_epi16(low, high), _mm512_set1_epi8(range.min));
-            let bytes = _mm512_min_epi8(bytes, _mm512_set1_epi8(range.max));
-            transpose_words(_mm512_xor_si512(bytes, _mm512_set1_epi8(range.flip as i8)))
+            transpose_words(_mm512_packs_epi16(low, high))
         }
     }
 
@@ -175,16 +172,13 @@ impl Narrow for Avx512 {
 
 impl Narrow for Avx2 {
     #[inline(always)]
-    fn narrow(self, [a, b, c, d]: [__m256; 4], range: ByteRange) -> __m256i {
+    fn narrow(self, [a, b, c, d]: [__m256; 4], zero_point: i16) -> __m256i {
         // SAFETY: holding `self` proves that the CPU has these instructions.
         unsafe {
-            let zero_point = _mm256_set1_epi16(range.zero_point);
+            let zero_point = _mm256_set1_epi16(zero_point);
             let low = _mm256_adds_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b)), zero_point);
             let high = _mm256_adds_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(c), _mm256_cvtps_epi32(d)), zero_point);
-            let bytes = _mm256_max_epi8(_mm256_packs_epi16(low, high), _mm256_set1_epi8(range.min));
-            let bytes = _mm256_min_epi8(bytes, _mm256_set1_epi8(range.max));
-            let bytes = _mm256_xor_si256(bytes, _mm256_set1_epi8(range.flip as i8));
-            _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))
+            _mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))
         }
     }
 }

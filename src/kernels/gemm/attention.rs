@@ -129,11 +129,19 @@ impl Attention {
 fn adjust<S: Simd>(s: S, scores: &mut [f32], len: usize, scale: f32, mask: Option<&[f32]>) -> f32 {
     let (nothing, scale) = (s.splat(f32::NEG_INFINITY), s.splat(scale));
     let (whole, mut largest) = (len - len % S::LANES, nothing);
-    for (index, scores) in scores[..whole].chunks_exact_mut(S::LANES).enumerate() {
-        let added = if let Some(mask) = mask { s.load(&mask[index * S::LANES..][..S::LANES]) } else { s.splat(0.0) };
-        let score = s.mul_add(s.load(scores), scale, added);
-        s.store(scores, score);
-        largest = s.max(largest, score);
+    let vectors = scores[..whole].chunks_exact_mut(S::LANES);
+    if let Some(mask) = mask {
+        for (scores, added) in vectors.zip(mask[..whole].chunks_exact(S::LANES)) {
+            let score = s.mul_add(s.load(scores), scale, s.load(added));
+            s.store(scores, score);
+            largest = s.max(largest, score);
+        }
+    } else {
+        for scores in vectors {
+            let score = s.mul(s.load(scores), scale);
+            s.store(scores, score);
+            largest = s.max(largest, score);
+        }
     }
     if whole < len {
         let added = if let Some(mask) = mask { s.load(&mask[whole..]) } else { s.splat(0.0) };

@@ -15,10 +15,10 @@ pub(super) mod tile;
 
 pub(crate) use attention::{Attention, AttentionShape};
 pub(crate) use batch::{BatchProduct, Matrices};
-pub(crate) use pack::{Packed, Packer, WeightSource};
+pub(crate) use pack::{ChannelSums, Packed, Packer, WeightSource};
 pub(super) use product::Product;
 
-use super::dot::{Family, Kernels, WORD};
+use super::dot::{Family, Kernels, Order, WORD};
 use super::epilogue::{Epilogue, Residual, RowScale, Target};
 use super::walk::Walk;
 use tile::Tiles;
@@ -97,7 +97,7 @@ impl Layout {
         let mut vectors_before = 0;
         for group in 0..groups {
             let mut done = 0;
-            for vectors in split_evenly(all_vectors, widest) {
+            for vectors in split_vectors(all_vectors, widest) {
                 let channels = (vectors * lanes).min(per_group - done);
                 let is_paired = paired > 0 && done + channels == per_group && pairing_pays(vectors);
                 layout.panels.push(Panel {
@@ -214,14 +214,23 @@ impl Layout {
         self.segment_len.div_ceil(self.family.word().depth())
     }
 
+    fn packed_segment_words(&self) -> usize {
+        self.segment_words().next_multiple_of(if self.family.kernels.order == Order::WordPairs { 2 } else { 1 })
+    }
+
     /// The packed size of one vector of channels.
     fn vector_bytes(&self) -> usize {
-        (self.segments * self.segment_words()).saturating_mul(self.family.lanes() * WORD)
+        (self.segments * self.packed_segment_words()).saturating_mul(self.family.lanes() * WORD)
     }
 }
 
-/// The fewest parts of at most `most` that add up to `total`, as equal as they can be, the larger first.
-pub(super) fn split_evenly(total: usize, most: usize) -> impl Iterator<Item = usize> {
-    let parts = total.div_ceil(most);
-    (0..parts).map(move |part| total / parts + usize::from(part < total % parts))
+/// Splits vectors into the fewest panels of at most `most`, as equal as they can be, the larger first. Each starts on
+/// a whole depthwise tile.
+pub(super) fn split_vectors(total: usize, most: usize) -> impl Iterator<Item = usize> {
+    const UNIT: usize = super::conv::depthwise_tile::VECTORS;
+    let units = total.div_ceil(UNIT);
+    let (panels, missing) = (units.div_ceil(most / UNIT), units * UNIT - total);
+    (0..panels).map(move |panel| {
+        (units / panels + usize::from(panel < units % panels)) * UNIT - if panel + 1 == panels { missing } else { 0 }
+    })
 }

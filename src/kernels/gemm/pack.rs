@@ -2,7 +2,7 @@
 
 use super::{Layout, Panel};
 use crate::error::Result;
-use crate::kernels::dot::{WORD, Word};
+use crate::kernels::dot::{Kernels, Order, WORD, Word, round_to_halves};
 use crate::kernels::simd::{MAX_LANES, Simd, dispatch};
 use crate::tensor::{self, Block, try_filled};
 use crate::threads::{Disjoint, Pool, part};
@@ -25,15 +25,23 @@ pub(crate) trait WeightSource: Sync {
 /// Weights that are ready for the kernels.
 pub(crate) struct Packed {
     pub(in crate::kernels) words: Block,
-    /// For integer weights, each channel's sum.
-    pub sums: Vec<i32>,
+    /// For integer weights.
+    pub sums: Vec<ChannelSums>,
+}
+
+/// Sums of one channel's weights.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ChannelSums {
+    pub all: i32,
+    /// What the kernels add beyond the products.
+    pub extra: i32,
 }
 
 impl Packed {
     /// Room for what `packer` writes, from zeroed memory that `allocate` gives.
     pub fn new(packer: &dyn Packer, allocate: &dyn Fn(usize) -> Result<Block>) -> Result<Self> {
         let (bytes, sums) = packer.sizes();
-        Ok(Self { words: allocate(bytes)?, sums: try_filled(sums, 0)? })
+        Ok(Self { words: allocate(bytes)?, sums: try_filled(sums, ChannelSums::default())? })
     }
 }
 
@@ -50,13 +58,14 @@ pub(crate) trait Packer {
 
 impl Packer for Layout {
     fn key(&self) -> [usize; 7] {
-        let (word, lanes) = (self.family.word().depth(), self.family.lanes());
+        let Kernels { word, order, lanes, .. } = *self.family.kernels;
+        let word = word.depth() + 2 * WORD * order as usize;
         let panels = 2 * self.panels.len() + usize::from(self.panels.last().is_some_and(|panel| panel.is_paired));
         [word, lanes, self.channels, panels, self.segments, self.segment_len, self.zero_point as usize]
     }
 
     fn sizes(&self) -> (usize, usize) {
-        (self.packed_bytes(), if self.family.word() == Word::Float { 0 } else { self.channels })
+        (self.packed_bytes(), if self.family.word().is_integer() { self.channels } else { 0 })
     }
 
     fn pack(&self, source: &dyn WeightSource, packed: &mut Packed, pool: &Pool) {
@@ -70,14 +79,14 @@ impl Layout {
         &self,
         source: &dyn WeightSource,
         words: &mut [u8],
-        sums: &mut [i32],
+        sums: &mut [ChannelSums],
         pool: &Pool,
     ) {
         let (panels, zero_points) = words.split_at_mut(self.vectors() * self.vector_bytes());
         if self.zero_point != 0 {
             self.pack_zero_points(zero_points);
         }
-        let is_integer = self.family.word() != Word::Float;
+        let is_integer = self.family.word().is_integer();
         let tasks = pool.tasks_for(panels.len()).min(self.panels.len());
         let (words, sums) = (Disjoint::new(panels), Disjoint::new(sums));
         pool.run(tasks, &|task, _| {
@@ -91,9 +100,10 @@ impl Layout {
                         if is_integer { sums.slice(panel.first_channel, panel.channels) } else { &mut [] },
                     )
                 };
-                sums.fill(0);
+                sums.fill(ChannelSums::default());
                 self.pack_panel(source, panel, tensor::cast_mut(words), sums, &mut chunk);
                 self.pair_up(panel, tensor::cast_mut(words));
+                self.family.kernels.order.apply(tensor::cast_mut(words), panel.vectors * self.family.lanes());
                 source.done_with(panel.first_channel..panel.first_channel + panel.channels);
             }
         });
@@ -104,13 +114,13 @@ impl Layout {
         source: &dyn WeightSource,
         panel: &Panel,
         words: &mut [f32],
-        sums: &mut [i32],
+        sums: &mut [ChannelSums],
         chunk: &mut [[f32; CHUNK]; MAX_LANES],
     ) {
         let (lanes, depth) = (self.family.lanes(), self.family.word().depth());
-        let (runs, run_len) = match self.segment_len % depth {
-            0 => (1, self.depth()),
-            _ => (self.segments, self.segment_len),
+        let (runs, run_len, run_words) = match self.packed_segment_words() * depth == self.segment_len {
+            true => (1, self.depth(), 0),
+            false => (self.segments, self.segment_len, self.packed_segment_words()),
         };
         let stride = panel.vectors * lanes;
         for first in (0..panel.channels).step_by(lanes) {
@@ -120,36 +130,54 @@ impl Layout {
                 for (channel, words) in (first..first + count).zip(&mut *chunk) {
                     let (row, start) = (panel.first_channel + channel, run * run_len + start);
                     match sums.get_mut(channel) {
-                        None => source.floats(row, start, &mut words[..len]),
-                        Some(sum) => *sum = sum.wrapping_add(self.read_integers(source, row, start, len, words)),
+                        Some(sums) => self.read_integers(source, row, start, len, words, sums),
+                        None if depth == 1 => source.floats(row, start, &mut words[..len]),
+                        None => read_halves(source, row, start, len, words),
                     }
                 }
-                let to = &mut words[(run * run_len.div_ceil(depth) + start / depth) * stride + first..];
+                let to = &mut words[(run * run_words + start / depth) * stride + first..];
                 let from = chunk.as_flattened();
                 dispatch!(self.family.isa(), |s| transpose(s, from, CHUNK, count, len.div_ceil(depth), to, stride));
             }
         }
+        if self.packed_segment_words() > self.segment_words() {
+            let segments = words.chunks_exact_mut(run_words * stride);
+            segments.for_each(|segment| segment[(run_words - 1) * stride..].fill(0.0));
+        }
     }
 
-    /// Converts `len` weights to words, the last padded with zeros, and gives their sum.
-    fn read_integers(&self, source: &dyn WeightSource, row: usize, start: usize, len: usize, words: &mut [f32]) -> i32 {
+    /// Converts `len` weights to words, the last padded with zeros, and adds them to their channel's sums.
+    fn read_integers(
+        &self,
+        source: &dyn WeightSource,
+        row: usize,
+        start: usize,
+        len: usize,
+        words: &mut [f32],
+        sums: &mut ChannelSums,
+    ) {
         words[len.div_ceil(self.family.word().depth()) - 1] = 0.0;
         if self.family.word() == Word::Pair {
             let values = &mut bytemuck::cast_slice_mut(words)[..len];
             source.integers(row, start, values);
-            return values.iter().map(|&value| i32::from(value)).sum();
+            sums.all = sums.all.wrapping_add(values.iter().map(|&value| i32::from(value)).sum());
+            return;
         }
-        let values = &mut [0; CHUNK * WORD][..len];
-        source.integers(row, start, values);
+        let values = &mut [0; CHUNK * WORD];
+        source.integers(row, start, &mut values[..len]);
         let (bytes, zero_point): (&mut [i8], _) = (bytemuck::cast_slice_mut(words), self.zero_point as i16);
-        dispatch!(self.family.isa(), |_s| {
+        sums.all = sums.all.wrapping_add(dispatch!(self.family.isa(), |_s| {
             let mut sum = 0;
-            for (byte, &value) in bytes.iter_mut().zip(&*values) {
+            for (byte, &value) in bytes.iter_mut().zip(&values[..len]) {
                 *byte = value.wrapping_add(zero_point) as i8;
                 sum += i32::from(value);
             }
             sum
-        })
+        }));
+        if self.family.kernels.order == Order::SplitWords {
+            let words = values.as_chunks::<WORD>().0[..len.div_ceil(WORD)].iter();
+            sums.extra = sums.extra.wrapping_add(words.map(|word| i32::from(word[2] + word[3])).sum());
+        }
     }
 
     /// Rewrites a paired panel so that each channel has two words of a segment side by side.
@@ -174,9 +202,11 @@ impl Layout {
 
     fn pack_zero_points(&self, bytes: &mut [u8]) {
         let vectors = bytes.chunks_exact_mut(self.family.lanes() * WORD);
-        for (vector, word) in vectors.zip((0..self.segment_words()).cycle()) {
-            vector[..(self.segment_len - word * WORD).min(WORD)].fill(self.zero_point as u8);
+        for (vector, word) in vectors.zip((0..self.packed_segment_words()).cycle()) {
+            vector.fill(0);
+            vector[..self.segment_len.saturating_sub(word * WORD).min(WORD)].fill(self.zero_point as u8);
         }
+        self.family.kernels.order.apply(tensor::cast_mut(bytes), self.family.lanes());
     }
 
     /// Packs floats quickly, for operands that change in every run. `stride` is between the matrix's rows, of which
@@ -202,6 +232,13 @@ impl Layout {
             }
         });
     }
+}
+
+/// Converts `len` weights to words of two halves, the last padded with zero.
+fn read_halves(source: &dyn WeightSource, row: usize, start: usize, len: usize, words: &mut [f32]) {
+    let (floats, padded) = (&mut [0.0; 2 * CHUNK], len.next_multiple_of(2));
+    source.floats(row, start, &mut floats[..len]);
+    round_to_halves(&floats[..padded], &mut bytemuck::cast_slice_mut(words)[..padded]);
 }
 
 /// Writes a vector for each of `columns`, from up to a vector's worth of `rows`; the other lanes are zero.

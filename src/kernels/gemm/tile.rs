@@ -1,6 +1,6 @@
 //! The innermost kernel of every matrix product and dense convolution: a few pixels by a few vectors of channels.
 
-use crate::kernels::dot::{Dot, Narrow, Vector, WORD, prefetch, unroll};
+use crate::kernels::dot::{CAN_PREFETCH, Dot, Narrow, Vector, WORD, prefetch, unroll};
 use crate::kernels::epilogue::{Epilogue, Table, Target};
 use crate::kernels::simd::Simd;
 use crate::kernels::walk::Walk;
@@ -21,6 +21,30 @@ pub(in crate::kernels) struct Tiles<'a> {
     pub target: Target,
     /// Whether the target is far enough from the cache, and a tile long enough, to fetch it ahead.
     pub is_target_cold: bool,
+}
+
+impl Tiles<'_> {
+    /// What the panel's sums start from.
+    #[inline(always)]
+    pub fn start(&self) -> *const f32 {
+        self.epilogue.table(Table::Start, self.target.first_channel)
+    }
+
+    /// The terms of the next `pixels`, if there are any. The last is repeated to fill the array.
+    ///
+    /// # Safety
+    /// That many pixels are left.
+    #[inline(always)]
+    pub unsafe fn take_terms<const ROWS: usize>(&mut self, pixels: usize) -> Option<[i32; ROWS]> {
+        let from = Some(self.pixel_terms).filter(|terms| !terms.is_null())?;
+        let mut terms = [0; ROWS];
+        // SAFETY: there is a term for each pixel.
+        unsafe {
+            unroll!(row in 0..ROWS => terms[row] = *from.add(row.min(pixels - 1)));
+            self.pixel_terms = from.add(pixels);
+        }
+        Some(terms)
+    }
 }
 
 type Kernel = unsafe fn(&mut Tiles<'_>, usize);
@@ -88,10 +112,9 @@ unsafe fn tiles<D: Dot, const ROWS: usize, const VECTORS: usize, const SUMS: usi
         D::enter(
             #[inline(always)]
             move || {
-                let last_lanes = job.target.channels - (VECTORS - 1) * D::Simd::LANES;
                 while pixels > 0 {
                     let count = pixels.min(ROWS);
-                    if job.is_target_cold {
+                    if CAN_PREFETCH && job.is_target_cold {
                         job.target.prefetch::<ROWS>(VECTORS * D::Simd::LANES * WORD);
                     }
                     let inputs = job.input.take::<ROWS>(count);
@@ -99,10 +122,9 @@ unsafe fn tiles<D: Dot, const ROWS: usize, const VECTORS: usize, const SUMS: usi
                         let halves = paired_products::<D, ROWS, SUMS>(job, inputs);
                         add_pairs::<D, ROWS, VECTORS, SUMS>(starting_sums::<D, ROWS, VECTORS>(job, count), halves)
                     } else {
-                        let sums = starting_sums::<D, ROWS, VECTORS>(job, count);
-                        products::<D, ROWS, VECTORS>(job, inputs, sums)
+                        D::tile::<ROWS, VECTORS>(job, inputs, count)
                     };
-                    job.epilogue.write_tile::<D, ROWS, VECTORS>(sums, count, last_lanes, &mut job.target);
+                    job.epilogue.write_tile::<D, ROWS, VECTORS>(sums, count, &mut job.target);
                     pixels -= count;
                 }
             },
@@ -110,28 +132,25 @@ unsafe fn tiles<D: Dot, const ROWS: usize, const VECTORS: usize, const SUMS: usi
     }
 }
 
-type Sums<D, const ROWS: usize, const VECTORS: usize> = [[Vector<D>; VECTORS]; ROWS];
+pub(in crate::kernels) type Sums<D, const ROWS: usize, const VECTORS: usize> = [[Vector<D>; VECTORS]; ROWS];
 
 // The functions below have the contract of `TileKernels::run`.
 
 #[inline(always)]
-unsafe fn starting_sums<D: Dot, const ROWS: usize, const VECTORS: usize>(
+pub(in crate::kernels) unsafe fn starting_sums<D: Dot, const ROWS: usize, const VECTORS: usize>(
     job: &mut Tiles<'_>,
     pixels: usize,
 ) -> Sums<D, ROWS, VECTORS> {
     // SAFETY: the table is padded to whole vectors, and there is a term for each pixel.
     unsafe {
         let s = D::simd();
-        let mut sums =
-            [read_vectors::<D, VECTORS>(&mut job.epilogue.table(Table::Start, job.target.first_channel)); ROWS];
-        if D::INTEGER && !job.pixel_terms.is_null() {
-            unroll!(row in 0..ROWS => {
-                let term = s.splat_int(*job.pixel_terms.add(row.min(pixels - 1)));
-                unroll!(vector in 0..VECTORS, at most 5 => {
-                    sums[row][vector] = s.with_bits(s.sub_int(s.to_bits(sums[row][vector]), term));
-                });
-            });
-            job.pixel_terms = job.pixel_terms.add(pixels);
+        let mut sums = [read_vectors::<D, VECTORS>(&mut job.start()); ROWS];
+        if D::INTEGER
+            && let Some(terms) = job.take_terms::<ROWS>(pixels)
+        {
+            unroll!(row in 0..ROWS => unroll!(vector in 0..VECTORS, at most 5 => {
+                sums[row][vector] = s.with_bits(s.sub_int(s.to_bits(sums[row][vector]), s.splat_int(terms[row])));
+            }));
         }
         sums
     }
@@ -139,7 +158,9 @@ unsafe fn starting_sums<D: Dot, const ROWS: usize, const VECTORS: usize>(
 
 /// Reads consecutive vectors, and moves past them.
 #[inline(always)]
-unsafe fn read_vectors<D: Dot, const VECTORS: usize>(from: &mut *const f32) -> [Vector<D>; VECTORS] {
+pub(in crate::kernels) unsafe fn read_vectors<D: Dot, const VECTORS: usize>(
+    from: &mut *const f32,
+) -> [Vector<D>; VECTORS] {
     // SAFETY: by the caller's word.
     unsafe {
         let (s, lanes) = (D::simd(), D::Simd::LANES);
@@ -163,7 +184,7 @@ macro_rules! accumulate {
 }
 
 #[inline(always)]
-unsafe fn products<D: Dot, const ROWS: usize, const VECTORS: usize>(
+pub(in crate::kernels) unsafe fn products<D: Dot, const ROWS: usize, const VECTORS: usize>(
     job: &mut Tiles<'_>,
     inputs: [*mut u8; ROWS],
     mut sums: Sums<D, ROWS, VECTORS>,
@@ -171,23 +192,6 @@ unsafe fn products<D: Dot, const ROWS: usize, const VECTORS: usize>(
     let (mut weights, (mut upcoming, upcoming_step)) = (job.weights.cast::<f32>(), job.upcoming);
     for &segment in job.segments {
         let (mut at, end) = (segment, segment + job.segment_bytes);
-        while D::BY_LANE && at + 4 * WORD <= end {
-            // SAFETY: within the segment and the panel.
-            unsafe {
-                let mut words = [D::simd().splat(0.0); ROWS];
-                unroll!(row in 0..ROWS => words[row] = D::simd().read(inputs[row].add(at).cast(), 4));
-                unroll!(lane in 0..4, at most 5 => {
-                    let vectors = read_vectors::<D, VECTORS>(&mut weights);
-                    unroll!(vector in 0..VECTORS, at most 5 => unroll!(row in 0..ROWS => {
-                        sums[row][vector] = D::dot_lane(sums[row][vector], words[row], lane, vectors[vector]);
-                    }));
-                });
-            }
-            at += 4 * WORD;
-        }
-        if D::BY_LANE && at == end {
-            continue;
-        }
         loop {
             if ROWS > 1 && VECTORS > 1 {
                 prefetch(upcoming);

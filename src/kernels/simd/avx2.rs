@@ -25,7 +25,6 @@ impl Avx2 {
 
 impl Simd for Avx2 {
     const LANES: usize = 8;
-    const REGISTERS: usize = 16;
     type F = __m256;
     type I = __m256i;
     type Mask = __m256;
@@ -54,7 +53,6 @@ impl Simd for Avx2 {
         floor(a: __m256) -> __m256 = _mm256_floor_ps(a);
         round(a: __m256) -> __m256 = _mm256_round_ps::<{ _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC }>(a);
         lt(a: __m256, b: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_LT_OQ>(a, b);
-        le(a: __m256, b: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_LE_OQ>(a, b);
         eq(a: __m256, b: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_EQ_OQ>(a, b);
         select(mask: __m256, if_true: __m256, if_false: __m256) -> __m256 = _mm256_blendv_ps(if_false, if_true, mask);
         sum_lanes(a: __m256) -> f32 = {

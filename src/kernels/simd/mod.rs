@@ -30,8 +30,6 @@ pub(crate) const MAX_LANES: usize = 16;
 /// The vector operations of one instruction set. Holding a value proves that the CPU has them.
 pub(crate) trait Simd: Copy + Send + Sync + 'static {
     const LANES: usize;
-    /// How many vectors fit in registers.
-    const REGISTERS: usize;
     /// A vector of `f32`.
     type F: Copy;
     /// A vector of `i32`.
@@ -58,7 +56,6 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     /// To the nearest whole number, ties to even.
     fn round(self, a: Self::F) -> Self::F;
     fn lt(self, a: Self::F, b: Self::F) -> Self::Mask;
-    fn le(self, a: Self::F, b: Self::F) -> Self::Mask;
     fn eq(self, a: Self::F, b: Self::F) -> Self::Mask;
     fn select(self, mask: Self::Mask, if_true: Self::F, if_false: Self::F) -> Self::F;
     fn sum_lanes(self, a: Self::F) -> f32;
@@ -176,13 +173,6 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     fn store(self, to: &mut [f32], a: Self::F) {
         // SAFETY: the count is within the slice and the vector.
         unsafe { self.write(to.as_mut_ptr(), to.len().min(Self::LANES), a) }
-    }
-
-    /// As [`Self::load`], widening each integer.
-    #[inline(always)]
-    fn load_int<T: Lane>(self, from: &[T]) -> Self::I {
-        // SAFETY: the count is within the slice and the vector.
-        unsafe { T::read(self, from.as_ptr(), from.len().min(Self::LANES)) }
     }
 
     /// As [`Self::store`]. The lanes must be in the range of `T`.

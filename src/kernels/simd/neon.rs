@@ -14,7 +14,6 @@ type I = int32x4_t;
 
 impl Simd for Neon {
     const LANES: usize = 4;
-    const REGISTERS: usize = 32;
     type F = F;
     type I = I;
     type Mask = uint32x4_t;
@@ -37,7 +36,6 @@ impl Simd for Neon {
         floor(a: F) -> F = vrndmq_f32(a);
         round(a: F) -> F = vrndnq_f32(a);
         lt(a: F, b: F) -> uint32x4_t = vcltq_f32(a, b);
-        le(a: F, b: F) -> uint32x4_t = vcleq_f32(a, b);
         eq(a: F, b: F) -> uint32x4_t = vceqq_f32(a, b);
         select(mask: uint32x4_t, if_true: F, if_false: F) -> F = vbslq_f32(mask, if_true, if_false);
         sum_lanes(a: F) -> f32 = vaddvq_f32(a);

@@ -29,7 +29,6 @@ macro_rules! lanewise {
 
 impl Simd for Portable {
     const LANES: usize = 4;
-    const REGISTERS: usize = 16;
     type F = F;
     type I = I;
     type Mask = [bool; 4];
@@ -52,7 +51,6 @@ impl Simd for Portable {
         floor(a: F) -> F = a.floor();
         round(a: F) -> F = a.round_ties_even();
         lt(a: F, b: F) -> [bool; 4] = a < b;
-        le(a: F, b: F) -> [bool; 4] = a <= b;
         eq(a: F, b: F) -> [bool; 4] = a == b;
         select(mask: [bool; 4], if_true: F, if_false: F) -> F = if mask { if_true } else { if_false };
         to_int(a: F) -> I = (a + ROUNDING_BIAS).to_bits().wrapping_sub(ROUNDING_BIAS.to_bits()) as i32;

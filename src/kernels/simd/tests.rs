@@ -7,7 +7,8 @@ fn round_trips<S: Simd, T: Lane + TryFrom<i32>>(s: S) {
         (0..S::LANES as i32).map(|i| narrow([T::RANGE.0 + i, T::RANGE.1 - i][i as usize % 2])).collect();
     for count in 0..=S::LANES {
         let (mut wide, mut back) = (vec![7; S::LANES], vec![narrow(7); S::LANES]);
-        let vector = s.load_int(&values[..count]);
+        // SAFETY: the count is within the slice and the vector.
+        let vector = unsafe { T::read(s, values[..count].as_ptr(), count) };
         s.store_int::<i32>(&mut wide, vector);
         s.store_int(&mut back[..count], vector);
         for lane in 0..S::LANES {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::*;
-use crate::graph::{Operand, Value};
+use crate::graph::{Operand, Setup, Value};
+use crate::kernels::Isa;
+use crate::kernels::dot::Family;
 use crate::ops::fully_connected::FullyConnected;
 use crate::ops::matmul::MatMul;
 use crate::ops::testing::*;
@@ -153,6 +155,39 @@ fn wide_three_by_three_convolutions_match_plain_loops() {
 }
 
 #[test]
+fn the_lowest_bytes_do_not_overflow() {
+    for is_depthwise in [false, true] {
+        let image = quantized(tensor(&[1, 5, 5, 8], &[i8::MIN; 200]), 1.0, 0);
+        let (shape, bias) = ([if is_depthwise { 1 } else { 8 }, 4, 4, 8], tensor(&[8], &[0; 8]));
+        let weights = quantized(tensor(&shape, &vec![i8::MIN; shape.iter().product()]), 1.0, 0);
+        let (conv, inputs) =
+            (Conv { is_depthwise, ..Conv::new([Stepping::UNIT; 2], Clamp::NONE) }, [image, weights, bias]);
+        let inputs = inputs.map(|input| quantized(input, 1.0, 0));
+        let output = quantized_output(DType::I8, 32768.0, 0);
+        assert_matches(&conv, &inputs, 1, &output, &plain_conv(&conv, &inputs), Clamp::NONE);
+    }
+}
+
+#[test]
+fn half_precision_is_close_and_used_where_the_cpu_has_it() {
+    let mut random = Rng::with_seed(8);
+    let setup = Setup { half_precision: true, ..Setup::standalone(Isa::best()) };
+    let mut largest_error = 0f64;
+    for _ in 0..40 {
+        let shape = [1, random.usize(1..10), random.usize(1..19), random.usize(1..12)];
+        let image = random_floats(&mut random, &shape);
+        let (conv, [weights, bias], output) = random_conv(&mut random, &image.ty, false);
+        let (conv, inputs) = (Conv { activation: Activation::NONE, ..conv }, [image, weights, bias]);
+        let result = run_with(&setup, &conv, &inputs, 1, &[output]).unwrap().remove(0);
+        for (actual, expected) in real(&result).into_iter().zip(plain_conv(&conv, &inputs)) {
+            assert!((actual - expected).abs() < 0.03, "{actual} is not {expected}");
+            largest_error = largest_error.max((actual - expected).abs());
+        }
+    }
+    assert_eq!(largest_error > 1e-4, Family::half(setup.isa).is_some());
+}
+
+#[test]
 fn blocks_give_the_bits_of_their_layers() {
     let mut random = Rng::with_seed(3);
     for case in 0..48 {
@@ -165,7 +200,8 @@ fn blocks_give_the_bits_of_their_layers() {
                 let (mut conv, parameters, output) = random_conv(&mut random, &ty, place == 1);
                 conv.stepping = if place == 2 { [Stepping::UNIT; 2] } else { conv.stepping };
                 let geometry = conv.geometry(&ty.shape, &parameters[0].ty.shape).unwrap();
-                let is_wide = parameters[0].ty.quantization.as_ref().is_some_and(|weights| weights.zero_points == [0]);
+                let weights = &parameters[0].ty;
+                let is_wide = weights.dtype == DType::U8 && weights.quantization.as_ref().unwrap().zero_points == [0];
                 let fits = [
                     geometry.groups == 1,
                     geometry.out_channels == ty.shape[3],
@@ -188,15 +224,17 @@ fn blocks_give_the_bits_of_their_layers() {
         }
         let operands: Vec<_> = wired
             .iter()
-            .map(|tensor| {
+            .enumerate()
+            .map(|(index, tensor)| {
                 tensor.as_ref().map(|Tensor { ty, bytes }| Operand {
                     ty: ty.clone(),
-                    constant: Some(bytes),
-                    current: None,
+                    constant: (index != inputs::DATA).then_some(bytes),
+                    current: Some(bytes),
                 })
             })
             .collect();
-        for setup in setups() {
+        let half = Setup { half_precision: true, ..Setup::standalone(Isa::best()) };
+        for setup in setups().into_iter().chain([half]) {
             let expected = steps.iter().flatten().fold(image.clone(), |input, (conv, [weights, bias], output, _)| {
                 let inputs = [input, weights.clone(), bias.clone()];
                 run_with(&setup, conv, &inputs, 1, std::slice::from_ref(output)).unwrap().remove(0)

@@ -29,9 +29,6 @@ pub(crate) struct TransposeConv {
 pub(crate) enum TransposedSize {
     /// The fourth input holds the output's shape.
     Given,
-    /// The image's size times the stride for `Same` padding; otherwise all that the windows cover, less the padding.
-    /// Then this much more at the end of each axis.
-    Grown([usize; 2]),
     /// All that the windows cover, less the padding that `Same` would give an image of the *input's* size.
     Trimmed,
 }
@@ -57,12 +54,6 @@ impl TransposeConv {
         let covered = input.checked_sub(1).map_or(0, |last| last.saturating_mul(stride).saturating_add(extent));
         let (output, before) = match (self.size, stepping.padding) {
             (TransposedSize::Given, _) => (Shape::from_signed(&cx.ints(SHAPE)?)?.fixed::<4>()?[1 + index], None),
-            (TransposedSize::Grown(extra), Padding::Same) => {
-                (input.saturating_mul(stride).saturating_add(extra[index]), None)
-            }
-            (TransposedSize::Grown(extra), Padding::Explicit { before, after }) => {
-                (covered.saturating_add(extra[index]).saturating_sub(before.saturating_add(after)), None)
-            }
             (TransposedSize::Trimmed, Padding::Same) => {
                 let padding = (extent - 1).saturating_sub(input.saturating_sub(1) % stride);
                 (covered.saturating_sub(padding), Some(padding / 2))

@@ -9,7 +9,6 @@ use crate::error::Result;
 use crate::graph::{Io, Prepare};
 use crate::kernels::conv::Parameters;
 use crate::kernels::conv::halves::{LOW_ZERO_POINT, Scaling};
-use crate::kernels::dot::Word;
 use crate::kernels::epilogue::{Activation, Epilogue, Table};
 use crate::kernels::gemm::{Packed, Packer};
 use crate::tensor::{Block, DType, cast};
@@ -100,11 +99,11 @@ impl Learnt {
                 Some(_) => repeat(&mut scaling.offsets, cast(bias), |bias: i64| bias),
                 None => scaling.offsets.fill(0),
             }
-            for (offset, &sum) in scaling.offsets.iter_mut().zip(sums) {
-                *offset = offset.wrapping_sub(i64::from(sum) * i64::from(LOW_ZERO_POINT));
+            for (offset, sums) in scaling.offsets.iter_mut().zip(sums) {
+                *offset = offset.wrapping_sub(i64::from(sums.all) * i64::from(LOW_ZERO_POINT));
             }
         }
-        if recipe.family.word() != Word::Float {
+        if recipe.family.word().is_integer() {
             let starts: &mut [i32] = epilogue.table_mut(Table::Start);
             match bias_dtype.filter(|_| scaling.offsets.is_empty()) {
                 Some(DType::I32) => repeat(starts, cast(bias), |bias: i32| bias),
@@ -113,8 +112,8 @@ impl Learnt {
             }
             // The kernels multiply activations with their zero point still in them.
             let input_zero = recipe.family.word().operand(recipe.stored.zero_point.into());
-            for (start, &sum) in starts.iter_mut().zip(sums) {
-                *start = start.wrapping_sub(input_zero.wrapping_mul(sum));
+            for (start, sums) in starts.iter_mut().zip(sums) {
+                *start = start.wrapping_sub(input_zero.wrapping_mul(sums.all)).wrapping_sub(sums.extra);
             }
         }
         if let Arithmetic::Halves { .. } = recipe.arithmetic {
@@ -128,7 +127,7 @@ impl Learnt {
             return;
         }
         if recipe.arithmetic == Arithmetic::Dynamic {
-            epilogue.table_mut(Table::WeightSum).copy_from_slice(sums);
+            repeat(epilogue.table_mut(Table::WeightSum), sums, |sums| sums.all);
             repeat(epilogue.table_mut(Table::Factor), &recipe.weights.quantization().scales, |scale| scale);
         }
         let table =

@@ -10,6 +10,7 @@ pub(super) use weights::{Order, PhaseAxis};
 use crate::error::{Result, ensure};
 use crate::graph::{Io, Prepare};
 use crate::kernels::conv::{Block, Buffers, Dense, Depthwise, Geometry, Winograd, convert, halves, lines};
+use crate::kernels::dot::Family;
 use crate::kernels::epilogue::{Activation, RowScale};
 use crate::kernels::gemm::Packer;
 use crate::kernels::{Clamp, Isa};
@@ -22,7 +23,7 @@ use recipe::{Arithmetic, Recipe};
 pub(super) const ABSENT: usize = usize::MAX;
 
 enum Core {
-    Dense(Dense),
+    Dense(Box<Dense>),
     Winograd(Box<Winograd>),
     Block(Box<Block>),
 }
@@ -89,16 +90,20 @@ impl Layers {
     }
 
     fn new(cx: &Prepare<'_>, spec: Spec, one_of_many: bool) -> Result<Self> {
-        let recipe = Recipe::new(cx, spec)?;
+        let mut recipe = Recipe::new(cx, spec)?;
         let Spec { geometry, dynamic: (_, run_len), order, .. } = recipe.spec;
         let may_transform = recipe.arithmetic == Arithmetic::Float && cx.constant(recipe.spec.weights).is_some();
-        let winograd = if may_transform { Winograd::new(recipe.family, geometry, cx.pool())? } else { None };
+        let winograd = if may_transform { Winograd::new(cx.isa(), geometry, cx.pool())? } else { None };
+        if winograd.is_some() {
+            // It saves more than half precision would.
+            recipe.family = Family::float(cx.isa());
+        }
         let core = match (order, winograd) {
             (_, Some(winograd)) => Core::Winograd(Box::new(winograd)),
             (Order::Depthwise { .. }, _) => {
                 Core::Block(Box::new(Block::new(None, depthwise(&recipe), None, cx.pool())))
             }
-            _ => Core::Dense(dense(&recipe)?),
+            _ => Core::Dense(Box::new(dense(&recipe)?)),
         };
         let Geometry { batch, rows, columns, in_channels, out_channels, .. } = geometry;
         let (inputs, outputs) =

@@ -7,6 +7,7 @@ use crate::kernels::conv::convert::Symmetry;
 use crate::kernels::conv::{ByteInput, Geometry};
 use crate::kernels::dot::Family;
 use crate::kernels::epilogue::{Activation, ByteRange, Finish};
+use crate::ops::conv::inputs::DATA;
 use crate::ops::quantized::Affine;
 use crate::tensor::{DType, TensorType};
 
@@ -134,6 +135,10 @@ impl Recipe {
         let is_integer = matches!(arithmetic, Arithmetic::Bytes { .. } | Arithmetic::Dynamic);
         let family = match arithmetic {
             Arithmetic::Bytes { .. } | Arithmetic::Halves { .. } | Arithmetic::Dynamic => Family::integer(cx.isa()),
+            // What is computed from constants is shared with interpreters that want single precision.
+            Arithmetic::Float if cx.setup().half_precision && !is_depthwise && cx.constant(DATA).is_none() => {
+                Family::half(cx.isa()).unwrap_or(Family::float(cx.isa()))
+            }
             Arithmetic::Float | Arithmetic::Rounded => Family::float(cx.isa()),
             Arithmetic::Widened { .. } => Family::float_in_order(cx.isa()),
         };

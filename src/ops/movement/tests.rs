@@ -210,7 +210,9 @@ fn splitting_and_joining_are_inverse() {
         assert_eq!(parts[0].ty.shape[axis], cut as usize);
         assert_same(&joined, &data);
         if shape[axis] > 0 {
-            let rows = run(&Unpack { axis: axis as i64 }, &[data.clone()], &vec![output(dtype); shape[axis]]).unwrap();
+            let rows =
+                run(&Unpack { axis: axis as i64 }, std::slice::from_ref(&data), &vec![output(dtype); shape[axis]])
+                    .unwrap();
             assert_same(&run(&Pack { axis: axis as i64 }, &rows, &[output(dtype)]).unwrap()[0], &data);
         }
     });

@@ -8,6 +8,7 @@ import java.util.Objects;
 public final class InterpreterOptions {
   private int threads = 1;
   private String isa;
+  private boolean halfPrecision;
   private String signature;
   private final List<String> feeds = new ArrayList<>();
   private final List<String> fetches = new ArrayList<>();
@@ -25,6 +26,15 @@ public final class InterpreterOptions {
   /** Caps the instruction set, with a name such as {@code scalar}, {@code neon} or {@code dotprod}. */
   public InterpreterOptions setIsa(String name) {
     isa = Objects.requireNonNull(name, "name");
+    return this;
+  }
+
+  /**
+   * Lets float convolutions and fully connected layers multiply in half precision on Arm CPUs that have it, which is
+   * faster and less exact. Tensors keep their types. Other CPUs ignore it.
+   */
+  public InterpreterOptions setHalfPrecision(boolean allow) {
+    halfPrecision = allow;
     return this;
   }
 
@@ -56,7 +66,7 @@ public final class InterpreterOptions {
   Handle toNative() {
     Serin.load();
     try (Handle operators = resolver.toNative()) {
-      MessageWriter settings = new MessageWriter().putInt(threads);
+      MessageWriter settings = new MessageWriter().putInt(threads).putInt(halfPrecision ? 1 : 0);
       put(settings, "isa", isa);
       put(settings, "signature", signature);
       for (String name : feeds) {

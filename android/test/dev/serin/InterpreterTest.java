@@ -33,7 +33,7 @@ public class InterpreterTest {
 
   @Test
   public void optionsChooseWhatRuns() {
-    InterpreterOptions options = new InterpreterOptions().setThreads(2).setIsa("scalar");
+    InterpreterOptions options = new InterpreterOptions().setThreads(2).setIsa("scalar").setHalfPrecision(true);
     try (Interpreter it = interpreter("arithmetic", options.setSignature("serving_default").addFetch("sum"))) {
       it.prepare();
       assertArrayEquals(new int[] {1, 2}, it.output("sum").getShape());

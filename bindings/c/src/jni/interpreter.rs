@@ -71,6 +71,7 @@ natives! { "InterpreterOptions":
         let settings = java.bytes(&settings)?;
         let (mut settings, mut options) = (Reader(&settings), InterpreterOptions::new());
         options.threads(unsigned(settings.int()?, "the number of threads")?);
+        options.half_precision(settings.int()? != 0);
         options.resolver(&lock(&*handles::get::<Mutex<Resolver>>(java, &resolver)?));
         while !settings.0.is_empty() {
             match (settings.text()?, settings.text()?) {

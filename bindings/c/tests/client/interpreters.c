@@ -13,6 +13,7 @@ static void test_options(void) {
   FAILS(serin_interpreter_options_set_threads(options, -1), SERIN_INVALID_ARGUMENT, "-1");
   OK(serin_interpreter_options_set_threads(options, 2));
   OK(serin_interpreter_options_set_isa(options, "scalar"));
+  OK(serin_interpreter_options_set_half_precision(options, true));
 
   SerinInterpreter *interpreter = start("digits", options);
   SerinProfile *profile;

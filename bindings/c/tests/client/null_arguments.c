@@ -13,6 +13,7 @@ static void check_calls(SerinModel *model, SerinInterpreterOptions *options, Ser
   REFUSED(serin_model_constant_view(model, NULL, NULL));
   REFUSED(serin_model_limit(model, SERIN_LIMIT_RANK, NULL));
   REFUSED(serin_interpreter_options_set_isa(options, NULL));
+  REFUSED(serin_interpreter_options_set_half_precision(NULL, true));
   REFUSED(serin_interpreter_options_set_signature(options, NULL));
   REFUSED(serin_interpreter_options_add_feed(options, NULL));
   REFUSED(serin_interpreter_options_add_fetch(options, NULL));
