@@ -42,7 +42,7 @@ pub(crate) enum Word {
 impl Word {
     /// The elements in a word.
     #[inline]
-    pub fn depth(self) -> usize {
+    pub const fn depth(self) -> usize {
         match self {
             Self::Float => 1,
             Self::Half | Self::Pair => 2,
@@ -91,6 +91,13 @@ pub(super) trait Dot: Sized + 'static {
     }
 
     unsafe fn dot(sums: Vector<Self>, activations: Vector<Self>, weights: Vector<Self>) -> Vector<Self>;
+
+    /// The activations for [`Self::dot`] that have this word in every lane.
+    #[inline(always)]
+    unsafe fn broadcast(word: f32) -> Vector<Self> {
+        // SAFETY: the same contract.
+        unsafe { Self::simd() }.splat(word)
+    }
 
     /// The sums of one tile, whose first `pixels` rows count. It has the contract of [`TileKernels::run`].
     #[inline(always)]
@@ -186,10 +193,12 @@ pub(super) struct Kernels {
     /// The same for paired panels, or none.
     pub paired_tiles: &'static [TileKernels],
     pub depthwise: DepthwiseKernels,
+    /// It has the order of the depthwise kernels.
+    pub nibbles: super::gemm::nibbles::Kernel,
 }
 
 /// `kernels!(Dot, rows x vectors, ...)` lists the tile that suits each width of panel. After it may come
-/// `; paired rows x vectors, ...`, or `; depthwise Dot` for an instruction that does not suit depthwise layers.
+/// `; paired rows x vectors, ...`, or `; depthwise Dot` for an instruction that suits only the tiles.
 macro_rules! kernels {
     ($dot:ty, $($rows:literal x $vectors:literal),* $(; paired $($paired_rows:literal x $paired_vectors:literal),*)?) => {
         kernels!($dot, $($rows x $vectors),* $(; paired $($paired_rows x $paired_vectors),*)?; depthwise $dot)
@@ -207,6 +216,7 @@ macro_rules! kernels {
                 $dot, $paired_rows, { $paired_rows / 2 }, $paired_vectors, { 2 * $paired_vectors - 1 },
             >()),*)?],
             depthwise: $crate::kernels::conv::depthwise_tile::DepthwiseKernels::new::<$depthwise>(),
+            nibbles: $crate::kernels::gemm::nibbles::multiply::<$depthwise>,
         }
     };
 }

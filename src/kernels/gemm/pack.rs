@@ -18,6 +18,11 @@ pub(crate) trait WeightSource: Sync {
     /// The same for integer weights, with their zero point taken off.
     fn integers(&self, row: usize, start: usize, values: &mut [i16]);
 
+    /// What a step of this integer weight is worth.
+    fn scale(&self, _row: usize, _element: usize) -> f32 {
+        1.0
+    }
+
     /// A hint that these rows will not be read again.
     fn done_with(&self, _rows: std::ops::Range<usize>) {}
 }

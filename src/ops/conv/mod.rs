@@ -129,7 +129,10 @@ impl Operator for Conv {
             "has too many inputs"
         );
         // The kernels like long rows for depthwise layers, and many rows to share out for dense ones.
-        if self.is_depthwise {
+        if self.is_depthwise && in_channels == 1 && out_channels > 1 {
+            // Every output reads the same channel, as in a dense layer.
+            spec.order = Order::Transposed { channels: out_channels };
+        } else if self.is_depthwise {
             if columns.is_identity() && columns.input == 1 {
                 spec.geometry = spec.geometry.transposed();
             }

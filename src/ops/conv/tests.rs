@@ -132,7 +132,7 @@ fn convolutions_match_plain_loops() {
     let mut random = Rng::with_seed(1);
     for case in 0..160 {
         let (dtype, is_depthwise) = ([DType::F32, DType::I8, DType::U8, DType::I16][case % 4], case % 8 < 4);
-        let channels = random.usize(1..if is_depthwise { 80 } else { 12 });
+        let channels = if case % 7 == 0 { 1 } else { random.usize(1..if is_depthwise { 80 } else { 12 }) };
         let shape = [random.usize(1..3), random.usize(1..10), random.usize(1..19), channels];
         let image = random_image(&mut random, dtype, &shape);
         let (conv, [weights, bias], output) = random_conv(&mut random, &image.ty, is_depthwise);
@@ -325,6 +325,39 @@ fn dynamic_range_layers_are_exact_on_inputs_that_quantise_exactly() {
         let expected: Vec<f64> = ndarray::indices((rows, channels)).into_iter().map(element).collect();
         let op = FullyConnected { symmetry, ..FullyConnected::new(Clamp::RELU) };
         assert_matches(&op, &inputs, 1, &output(DType::F32), &expected, Clamp::RELU);
+    }
+}
+
+#[test]
+fn four_bit_layers_are_exact_on_inputs_that_quantise_exactly() {
+    let mut random = Rng::with_seed(9);
+    for (rows, depth, channels, block_size) in [(1, 64, 37, 32), (70, 48, 5, 8), (6, 520, 70, 0), (5, 1024, 16, 512)] {
+        let value = |index: usize| [-28, 227, random.i32(-28..228)][(index % depth).min(2)] as f32 * 0.25;
+        let input: Vec<f32> = (0..rows * depth).map(value).collect();
+        let values: Vec<i8> = (0..channels * depth).map(|_| random.i8(-8..8)).collect();
+        let block_len = if block_size == 0 { depth } else { block_size };
+        let scales: Vec<f32> = (0..values.len() / block_len).map(|_| random.f32() * 0.01).collect();
+        let bytes: Vec<u8> = values.chunks(2).map(|pair| pair[0] as u8 & 15 | (pair[1] as u8) << 4).collect();
+        let (mut weights, bias) = (tensor(&[bytes.len()], &bytes), random_floats(&mut random, &[channels]));
+        let quantization =
+            Quantization { zero_points: vec![0; scales.len()], scales: scales.clone(), axis: 0, block_size };
+        weights.ty =
+            TensorType { dtype: DType::I4, shape: [channels, depth].into(), quantization: Some(quantization.into()) };
+        let element = |(row, channel): (usize, usize)| {
+            let weight = |at: usize| f64::from(values[at]) * f64::from(scales[at / block_len]);
+            let products = (0..depth).map(|k| f64::from(input[row * depth + k]) * weight(channel * depth + k));
+            f64::from(bias.values::<f32>()[channel]) + products.sum::<f64>()
+        };
+        let expected: Vec<f64> = ndarray::indices((rows, channels)).into_iter().map(element).collect();
+        let op = FullyConnected { symmetry: Symmetry::Asymmetric, ..FullyConnected::new(Clamp::RELU) };
+        assert_matches(
+            &op,
+            &[tensor(&[rows, depth], &input), weights, bias],
+            1,
+            &output(DType::F32),
+            &expected,
+            Clamp::RELU,
+        );
     }
 }
 

@@ -7,6 +7,7 @@ use crate::kernels::conv::convert::Symmetry;
 use crate::kernels::conv::{ByteInput, Geometry};
 use crate::kernels::dot::Family;
 use crate::kernels::epilogue::{Activation, ByteRange, Finish};
+use crate::kernels::gemm::Nibbles;
 use crate::ops::conv::inputs::DATA;
 use crate::ops::quantized::Affine;
 use crate::tensor::{DType, TensorType};
@@ -39,6 +40,10 @@ pub(super) enum Arithmetic {
     },
     /// Floats that are quantised in each run, on the integer kernels.
     Dynamic,
+    /// The same for a matrix of 4-bit weights, of which this many share a scale.
+    Nibbles {
+        block_len: usize,
+    },
     /// The same where the integer kernels do not apply: the input is rounded, and the weights made real.
     Rounded,
     /// 16-bit integers with 8-bit weights, as two planes of bytes.
@@ -90,8 +95,14 @@ impl Recipe {
         let suits_bytes = zero_point
             .is_some_and(|zero| zero == 0 || if is_depthwise { zero > -128 } else { spec.geometry.groups == 1 });
         let affine = Affine::of_input;
+        let Geometry { rows, in_channels, out_channels, .. } = spec.geometry;
+        let is_matrix =
+            spec.geometry == Geometry::matrix(rows.input, in_channels, out_channels) && spec.dynamic.1 == in_channels;
+        let is_fixed = is_matrix && in_channels > 0 && cx.constant(spec.weights).is_some();
+        let block_len = weights.nibble_block().filter(|_| is_fixed).unwrap_or(0);
         let arithmetic = match (input, weights.ty.dtype.is_float(), output) {
             (F32, true, F32) => Arithmetic::Float,
+            (F32, false, F32) if Nibbles::suits(block_len) => Arithmetic::Nibbles { block_len },
             (F32, false, F32) if zero_point == Some(0) && !is_depthwise => Arithmetic::Dynamic,
             (F32, false, F32) => Arithmetic::Rounded,
             (I8 | U8, false, I8 | U8) if suits_bytes => {
@@ -108,13 +119,15 @@ impl Recipe {
             }
             _ => bail!(Unsupported, "cannot make {output} from {input} with {} weights", weights.ty.dtype),
         };
-        weights.real = arithmetic == Arithmetic::Rounded;
+        weights.real = matches!(arithmetic, Arithmetic::Rounded | Arithmetic::Nibbles { .. });
         let is_plain =
             input == F32 || (weights.quantization().block_size == 0 && matches!(spec.activation, Activation::Clamp(_)));
         ensure!(is_plain, Unsupported, "a quantised layer takes neither blockwise weights nor this activation");
 
         let finish = match (arithmetic, spec.activation) {
-            (Arithmetic::Float | Arithmetic::Rounded, activation) => Finish::Float(activation),
+            (Arithmetic::Float | Arithmetic::Rounded | Arithmetic::Nibbles { .. }, activation) => {
+                Finish::Float(activation)
+            }
             (Arithmetic::Dynamic, activation) => Finish::Real(activation),
             (Arithmetic::Widened { .. }, _) => Finish::Float(Activation::NONE),
             (Arithmetic::Bytes { output: Some(affine), .. }, Activation::Clamp(clamp)) => {
@@ -139,7 +152,7 @@ impl Recipe {
             Arithmetic::Float if cx.setup().half_precision && !is_depthwise && cx.constant(DATA).is_none() => {
                 Family::half(cx.isa()).unwrap_or(Family::float(cx.isa()))
             }
-            Arithmetic::Float | Arithmetic::Rounded => Family::float(cx.isa()),
+            Arithmetic::Float | Arithmetic::Rounded | Arithmetic::Nibbles { .. } => Family::float(cx.isa()),
             Arithmetic::Widened { .. } => Family::float_in_order(cx.isa()),
         };
         let weight_zero_point = zero_point.filter(|_| is_integer).unwrap_or(0);

@@ -95,6 +95,17 @@ impl Weights {
         (shared && *block_size == 0 && self.ty.dtype.bits() <= 8).then(|| self.zero_point(0))
     }
 
+    /// How many weights of a channel share a scale, if they fit signed 4-bit integers as they are.
+    pub fn nibble_block(&self) -> Option<usize> {
+        let (Quantization { zero_points, block_size, .. }, Order::Channels { depth }) =
+            (self.quantization(), self.order)
+        else {
+            return None;
+        };
+        let fit = matches!(self.ty.dtype, DType::I4 | DType::I2) && zero_points.iter().all(|&zero| zero == 0);
+        fit.then_some(if *block_size == 0 { depth } else { *block_size })
+    }
+
     /// Stands for all that the matrix depends on, but for the tensor's bytes.
     pub fn fingerprint(&self) -> u64 {
         let Quantization { scales, zero_points, block_size, .. } = self.quantization();
@@ -220,11 +231,23 @@ impl WeightSource for Source<'_> {
                     .zip(&self.bytes[first..])
                     .for_each(|(to, from)| *to = i16::from(from ^ flip) - offset);
             }),
+            (DType::I4, 1) if first % 2 == 0 && values.len() % 2 == 0 => dispatch!(self.weights.isa, |_s| {
+                for (pair, &byte) in values.as_chunks_mut().0.iter_mut().zip(&self.bytes[first / 2..]) {
+                    *pair = [byte << 4, byte].map(|top| i16::from(top as i8 >> 4) - zero_point);
+                }
+            }),
             _ => values
                 .iter_mut()
                 .zip((first..).step_by(step))
                 .for_each(|(to, at)| *to = self.integer(at) as i16 - zero_point),
         });
+    }
+
+    fn scale(&self, row: usize, element: usize) -> f32 {
+        match (self.weights.quantization().block_size, self.weights.order) {
+            (size @ 1.., Order::Channels { depth }) => self.weights.scale((row * depth + element) / size),
+            _ => self.weights.scale(row),
+        }
     }
 
     fn done_with(&self, rows: Range<usize>) {

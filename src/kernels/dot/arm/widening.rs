@@ -31,6 +31,12 @@ impl Dot for Widening {
     }
 
     #[inline(always)]
+    unsafe fn broadcast(word: f32) -> V {
+        let [first, second]: [u16; 2] = cast(word);
+        cast([[first; 4], [!second; 4]])
+    }
+
+    #[inline(always)]
     unsafe fn interleave(rows: [*const u8; 4], len: usize, words: *mut u8) {
         for at in (0..len).step_by(64) {
             // SAFETY: the same contract.
