@@ -10,8 +10,22 @@ const FAST_BY_CLOCK: f64 = 0.7;
 /// One thread for each fast core that the process may use.
 pub(crate) fn fast_cores() -> usize {
     let allowed = std::thread::available_parallelism().map_or(1, NonZero::get);
+    #[cfg(target_vendor = "apple")]
+    if let Some(fast) = performance_cores() {
+        return fast.get().min(allowed);
+    }
     count_fast(&read_all("cpu_capacity"), &read_all("cpufreq/cpuinfo_max_freq"))
         .map_or(allowed, |fast| fast.min(allowed))
+}
+
+/// Apple's systems name their kinds of core from iOS 15 and macOS 12, the fastest first.
+#[cfg(target_vendor = "apple")]
+#[allow(unsafe_code)]
+fn performance_cores() -> Option<NonZero<usize>> {
+    let (name, mut count, mut len) = (c"hw.perflevel0.logicalcpu", 0u32, size_of::<u32>());
+    // SAFETY: the call writes at most `len` bytes, and none if it fails.
+    unsafe { libc::sysctlbyname(name.as_ptr(), (&raw mut count).cast(), &mut len, std::ptr::null_mut(), 0) };
+    NonZero::new(count as usize)
 }
 
 /// A number that Linux and Android give for each core; empty elsewhere.
