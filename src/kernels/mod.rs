@@ -35,6 +35,8 @@ pub(crate) mod softmax;
 pub(crate) mod unary;
 pub(crate) mod vector_math;
 mod walk;
+#[cfg(any(feature = "audio", feature = "graphdef"))]
+pub(crate) mod wav;
 pub(crate) mod wide;
 mod window;
 pub(crate) mod word_table;

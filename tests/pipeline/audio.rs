@@ -42,6 +42,23 @@ fn every_form_of_sound_is_mixed_down_and_padded() {
 }
 
 #[test]
+fn a_wav_file_is_read_as_recorders_and_pipes_leave_it() {
+    let samples = [0.5, -0.25];
+    let read = |parts: &[&[u8]]| decode(F32, &[-1], json!({"type": "audio", "sample_rate": 8000}), &parts.concat());
+    let file = wav(1, 16, SampleFormat::Int, &samples);
+    let (format, data) = (&file[8..36], &file[44..]);
+    for size in [0, 0x7fff_f000, u32::MAX].map(u32::to_le_bytes) {
+        assert_eq!(read(&[b"RIFF", &size, format, b"data", &size, data]), samples, "{size:?}");
+    }
+    assert_eq!(read(&[&file[..36], b"LIST\x03\0\0\0odd\0", &file[36..], b"id3 \x02\0\0\0ab"]), samples);
+    let doubles = samples.map(|sample| f64::from(sample).to_le_bytes());
+    assert_eq!(
+        read(&[&file[..20], b"\x03\0", &file[22..32], b"\x08\0\x40\0data\x10\0\0\0", doubles.as_flattened()]),
+        samples
+    );
+}
+
+#[test]
 fn resampling_keeps_a_tone_and_drops_what_would_alias() {
     for (rate, hertz, level) in [(44100, 200.0, 1.0), (8000, 200.0, 1.0), (48000, 10000.0, 0.0)] {
         let tone = |rate: u32, level: f32| {
@@ -84,6 +101,7 @@ fn bad_sound_is_named() {
     let mut pipeline = pipeline(&echo(&[("x", F32, &[4])]), json!({"inputs": {"type": "audio", "sample_rate": 8000}}));
     let file = wav(1, 16, SampleFormat::Int, &[0.0; 8]);
     (4..file.len()).for_each(|len| fails(pipeline.run(&file[..len]), InvalidValue, &["WAV", "truncated"]));
+    fails(pipeline.run(&[&file[..20], b"\x07", &file[21..]].concat()), InvalidValue, &["compressed", "PCM"]);
     fails(pipeline.run("ID3 and so on"), InvalidValue, &["not a WAV file", "pcm_rate"]);
     fails(pipeline.run(Audio::from_f32(&[], 8000, 1)), InvalidValue, &["no samples"]);
     fails(pipeline.run(Audio::from_f32(&[0.0], 0, 1)), InvalidValue, &["0 Hz"]);

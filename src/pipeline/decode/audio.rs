@@ -178,26 +178,11 @@ fn check_length(samples: u64) -> Result<()> {
 
 #[cfg(feature = "audio")]
 fn read_wav(file: &[u8]) -> Result<Clip> {
-    let corrupt = |error| crate::error::err!(InvalidValue, "the WAV file is truncated, corrupt or compressed: {error}");
-    let reader = hound::WavReader::new(file).map_err(corrupt)?;
-    let (spec, count) = (reader.spec(), reader.len() as usize);
-    ensure!(
-        count <= file.len(),
-        InvalidValue,
-        "the WAV file is truncated: its {} bytes cannot hold {count} samples",
-        file.len()
-    );
-    check_length(count as u64)?;
-    let scale = 0.5_f32.powi(i32::from(spec.bits_per_sample) - 1);
-    let read: Box<dyn Iterator<Item = hound::Result<f32>>> = match spec.sample_format {
-        hound::SampleFormat::Float => Box::new(reader.into_samples()),
-        hound::SampleFormat::Int => Box::new(reader.into_samples::<i32>().map(|sample| Ok(sample? as f32 * scale))),
-    };
-    let mut samples = try_filled(count, 0.0)?;
-    for (to, sample) in samples.iter_mut().zip(read) {
-        *to = sample.map_err(corrupt)?;
-    }
-    Ok(Clip { samples, rate: spec.sample_rate as usize, channels: spec.channels.into() })
+    let wav = crate::kernels::wav::Wav::parse(file)?;
+    check_length(wav.samples().len() as u64)?;
+    let mut samples = try_filled(wav.samples().len(), 0.0)?;
+    samples.iter_mut().zip(wav.samples()).for_each(|(to, sample)| *to = sample);
+    Ok(Clip { samples, rate: wav.rate, channels: wav.channels })
 }
 
 #[cfg(feature = "audio")]
