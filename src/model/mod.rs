@@ -28,6 +28,7 @@ use crate::error::{Result, err};
 use crate::graph::{Graph, Setup, Subgraph, ValueId, WeightCache};
 use crate::limits::{Budget, Limit};
 use crate::tensor::Bytes;
+use crate::view::TensorBuf;
 
 /// A checked graph and its weights.
 ///
@@ -172,6 +173,11 @@ impl Model {
         }
         let id = find_value(graph, name).ok_or_else(|| err!(NotFound, "there is no tensor '{}'", name.escape_debug()));
         Ok(TensorInfo::new(graph, id?))
+    }
+
+    /// The values of the weights, or of another constant, with this name.
+    pub fn constant(&self, name: &str) -> Result<TensorBuf> {
+        self.tensor(name)?.constant().ok_or_else(|| err!(NotFound, "'{}' is not a constant", name.escape_debug()))
     }
 
     /// The nodes of every subgraph, before any optimisation.

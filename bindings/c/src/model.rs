@@ -259,8 +259,7 @@ pub unsafe extern "C" fn serin_model_constant_view(
         let (SerinModel { model, constants, .. }, name) = (required(model, "model")?, unsafe { text(name, "name") }?);
         let mut constants = constants.lock().unwrap_or_else(PoisonError::into_inner);
         if !constants.contains_key(name) {
-            let computed = || Failure(SERIN_NOT_FOUND, format!("'{}' is not a constant", name.escape_debug()));
-            constants.insert(name.to_owned(), SerinTensor::new(model.tensor(name)?.constant().ok_or_else(computed)?)?);
+            constants.insert(name.to_owned(), SerinTensor::new(model.constant(name)?)?);
         }
         give(out, || Ok(constants[name].view()))
     })

@@ -6,6 +6,7 @@
 #ifndef SERIN_HPP
 #define SERIN_HPP
 
+#include <array>
 #include <complex>
 #include <cstdint>
 #include <cstdio>
@@ -507,6 +508,18 @@ class Interpreter {
 
   Status Invoke() { return Status::Of(serin_interpreter_invoke(get())); }
 
+  // Sets exactly the inputs that the model wants, in order, and invokes.
+  template <typename... T>
+  Status Predict(const BasicTensorView<T>&... inputs) {
+    return PredictWith(nullptr, {}, inputs...);
+  }
+
+  // As above, with a name for each. Each input that the outputs depend on must be there.
+  template <typename... T>
+  Status Predict(const std::array<const char*, sizeof...(T)>& names, const BasicTensorView<T>&... inputs) {
+    return PredictWith(names.data(), {}, inputs...);
+  }
+
   // Starts an invoke in the background. Cancel stops it, and so does destroying the interpreter.
   std::future<Status> InvokeAsync() {
     const auto complete = [](void* own, SerinStatus code) {
@@ -562,6 +575,20 @@ class Interpreter {
   };
   static constexpr Side kInputs = {"input", serin_interpreter_input_index, serin_interpreter_input_info};
   static constexpr Side kOutputs = {"output", serin_interpreter_output_index, serin_interpreter_output_info};
+
+  Status PredictWith(const char* const* names, std::vector<SerinTensorView> views) {
+    return Status::Of(serin_interpreter_predict(get(), names, views.data(), views.size()));
+  }
+
+  // Recursive, because a view of strings lives only during WithView.
+  template <typename T, typename... Rest>
+  Status PredictWith(const char* const* names, std::vector<SerinTensorView> views, const BasicTensorView<T>& next,
+                     const Rest&... rest) {
+    return internal::WithView(next.data(), next.size(), next.shape(), [&](SerinTensorView view) {
+      views.push_back(view);
+      return PredictWith(names, std::move(views), rest...).code();
+    });
+  }
 
   // Turns a name into a position.
   Status Find(Key& key, const Side& side) const {
@@ -749,6 +776,17 @@ class Executor {
       if (serin_model_signature_info(get(), i, &signature) == SERIN_OK) names.emplace_back(signature.name);
     }
     return names;
+  }
+
+  // For a TensorFlow graph, the format's versions as "producer.minConsumer"; empty for other models.
+  std::string Version() const { return serin_model_version(get()); }
+
+  // The weights, or another constant, with this name, valid while the executor lives.
+  template <typename T>
+  Result<TensorView<T>> Constant(const std::string& name) const {
+    SerinTensorView view;
+    SERIN_TRY(Status::Of(serin_model_constant_view(get(), name.c_str(), &view)));
+    return internal::Typed<const T>(view, [&] { return "'" + name + "'"; });
   }
 
   // A blob that the file carries beside the graph, valid while the executor lives.

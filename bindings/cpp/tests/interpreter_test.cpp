@@ -28,6 +28,23 @@ TEST(LoadsFromEverySource) {
   EXPECT(ReadsSeven(mapped->CreateInterpreter().value()));
 }
 
+TEST(PredictWantsExactlyTheInputs) {
+  const auto model = Executor::FromFile("arithmetic.tflite").value();
+  auto it = model.CreateInterpreter().value();
+  const auto bias = model.Constant<float>("bias").value();
+  EXPECT(it.Predict(bias).ok() && it.Output<float>(0).value() == Floats{20, 40});
+  EXPECT_FAILS(it.Predict(), SERIN_INVALID_ARGUMENT, "'x'");
+  EXPECT_FAILS(it.Predict({"y"}, bias), SERIN_NOT_FOUND, "'x'");
+  EXPECT_FAILS(model.Constant<float>("sum").status(), SERIN_NOT_FOUND, "not a constant");
+  EXPECT(model.Version().empty() && Executor::FromFile("model.json")->Version() == "175.12");
+
+  auto strings = Open("strings");
+  const std::vector<std::string> words = {"a", "b"};
+  const std::vector<int32_t> second = {1};
+  strings.Predict({"indices", "words"}, TensorView<int32_t>(second, {1}), TensorView<std::string>(words, {2})).Check();
+  EXPECT(strings.Output<std::string>(0).value()[0] == "b");
+}
+
 TEST(NamesWhatIsWrongWithAModel) {
   EXPECT_FAILS(Executor::FromFile("absent").status(), SERIN_IO, "absent");
   EXPECT_FAILS(Executor::FromBytes(ReadFile("digits.tflite").data(), 100).status(), SERIN_INVALID_MODEL, "");

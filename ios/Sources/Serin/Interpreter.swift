@@ -92,6 +92,23 @@ public final class Interpreter: @unchecked Sendable {
     }
   }
 
+  /// Sets exactly the inputs that the model wants, in order, and invokes.
+  public func predict(_ inputs: [AnyTensor]) throws {
+    try inputs.withViews { views in
+      try enter(.alone) { try check(serin_interpreter_predict($0, nil, views, views.count)) }
+    }
+  }
+
+  /// As for a list, by name. Each input that the outputs depend on must be there.
+  public func predict(_ inputs: [String: AnyTensor]) throws {
+    let copies = inputs.keys.map { strdup($0) }
+    defer { copies.forEach { free($0) } }
+    let names = copies.map { UnsafePointer<CChar>($0) }
+    try Array(inputs.values).withViews { views in
+      try enter(.alone) { try check(serin_interpreter_predict($0, names, views, views.count)) }
+    }
+  }
+
   /// Makes the invoke in progress, if there is one, throw an error of kind `cancelled`. Any thread may call this.
   public func cancel() {
     _ = handle.use(serin_interpreter_cancel)

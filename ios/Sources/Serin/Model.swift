@@ -120,6 +120,13 @@ public final class Model: Sendable {
     }
   }
 
+  /// A copy of the weights, or another constant, with this name.
+  public func constant<Element>(named name: String, as type: Element.Type = Element.self) throws -> Tensor<Element> {
+    try handle.use { model in
+      try Tensor(copying: fetch(SerinTensorView()) { serin_model_constant_view(model, name, $0) }, label: "'\(name)'")
+    }
+  }
+
   /// A copy of a blob that the file carries beside the graph, such as `TFLITE_METADATA`.
   public func metadata(named name: String) -> Data? {
     handle.use { model in try? Data(fetch(SerinString()) { serin_model_metadata(model, name, $0) }.bytes) }

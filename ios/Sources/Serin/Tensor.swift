@@ -15,6 +15,32 @@ public struct Tensor<Element: TensorElement>: Sendable {
 
 extension Tensor: Equatable where Element: Equatable {}
 
+/// A tensor of any type, for calls that take several.
+public struct AnyTensor: Sendable {
+  fileprivate let toNative: @Sendable () throws -> Handle
+
+  public init<Element>(_ tensor: Tensor<Element>) {
+    toNative = {
+      var copy: OpaquePointer?
+      try tensor.withView { serin_tensor_create($0, &copy) }
+      return try Handle(free: serin_tensor_free) {
+        $0.pointee = copy
+        return SERIN_OK
+      }
+    }
+  }
+}
+
+extension [AnyTensor] {
+  /// Lends all the tensors to one C call.
+  func withViews(_ call: ([SerinTensorView]) throws -> Void) throws {
+    let copies = try map { try $0.toNative() }
+    try withExtendedLifetime(copies) {
+      try call(copies.map { copy in try copy.use { copy in try fetch(SerinTensorView()) { serin_tensor_view(copy, $0) } } })
+    }
+  }
+}
+
 extension Tensor {
   /// Copies a view. `label` names it if its type is not `Element`.
   init(copying view: SerinTensorView, label: @autoclosure () -> String) throws {

@@ -21,6 +21,18 @@ final class InterpreterTests: XCTestCase {
     assertFails(try interpreter("missing"), .unsupported, "FlexUnheard")
   }
 
+  func testPredictWantsExactlyTheInputs() throws {
+    let model = try Model(contentsOf: modelFile("arithmetic"))
+    let (it, x) = (try Interpreter(model: model), AnyTensor(Tensor<Float>([1, 1], shape: [1, 2])))
+    try it.predict([x])
+    XCTAssertEqual(try it.output(0, as: Float.self).values, [20, 30])
+    try it.predict(["x": AnyTensor(model.constant(named: "bias", as: Float.self))])
+    XCTAssertEqual(try it.output(0, as: Float.self).values, [20, 40])
+    assertFails(try it.predict([x, x]), .invalidArgument, "'x'")
+    assertFails(try it.predict(["y": x]), .notFound, "'x'")
+    assertFails(try model.constant(named: "sum", as: Float.self), .notFound, "not a constant")
+  }
+
   func testDescribesTheModel() throws {
     let model = try Model(contentsOf: modelFile("arithmetic"))
     XCTAssertEqual(model.signatures, ["serving_default"])

@@ -128,6 +128,11 @@ public final class Model implements AutoCloseable {
     return nativeMetadata(handle, Utf8.encode(name));
   }
 
+  /** A copy of the weights, or another constant, with this name. */
+  public Tensor constant(String name) {
+    return new MessageReader(nativeConstant(handle, Utf8.encode(name))).nextTensor();
+  }
+
   /** Lets go of the model. Closing it again does nothing. */
   @Override
   public void close() {
@@ -160,6 +165,8 @@ public final class Model implements AutoCloseable {
   private static native byte[] nativeVersion(Handle model);
 
   private static native byte[] nativeSignatures(Handle model);
+
+  private static native byte[] nativeConstant(Handle model, byte[] name);
 
   private static native byte[] nativeMetadata(Handle model, byte[] name);
 }

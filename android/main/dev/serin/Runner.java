@@ -3,6 +3,7 @@ package dev.serin;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.Callable;
 
 /**
@@ -72,6 +73,30 @@ public class Runner {
     nativeInvoke(handle, signature);
   }
 
+  /** Sets exactly the inputs that the model wants, in order, invokes, and gives {@link #getOutputs}. */
+  public final List<Output> predict(Tensor... values) {
+    nativeCheckInputs(handle, signature, values.length, null);
+    for (int i = 0; i < values.length; i++) {
+      inputs.get(i).set(values[i]);
+    }
+    invoke();
+    return getOutputs();
+  }
+
+  /** As {@link #predict(Tensor...)}, by name. Each input that the outputs depend on must be there. */
+  public final List<Output> predict(Map<String, ? extends Tensor> values) {
+    MessageWriter names = new MessageWriter();
+    for (String name : values.keySet()) {
+      names.putString(name);
+    }
+    nativeCheckInputs(handle, signature, values.size(), names.toBytes());
+    for (Map.Entry<String, ? extends Tensor> value : values.entrySet()) {
+      input(value.getKey()).set(value.getValue());
+    }
+    invoke();
+    return getOutputs();
+  }
+
   /** Starts an invoke in the background. Leave the interpreter alone until it ends, but to cancel or close it. */
   public final Task<Void> invokeAsync() {
     Task.Token token = new Task.Token();
@@ -91,6 +116,8 @@ public class Runner {
   private static native byte[] nativeDescribe(Handle interpreter, byte[] name);
 
   private static native int nativeFind(Handle interpreter, int signature, boolean isOutput, int index, byte[] name);
+
+  private static native void nativeCheckInputs(Handle interpreter, int signature, int count, byte[] names);
 
   private static native void nativePrepare(Handle interpreter, int signature);
 

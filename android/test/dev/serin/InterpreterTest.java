@@ -6,11 +6,26 @@ import static org.junit.Assert.*;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.util.Map;
 import org.junit.Test;
 
 public class InterpreterTest {
   private static Interpreter withScale(CustomOperator.Factory factory) {
     return interpreter("custom", new InterpreterOptions().setResolver(new Resolver().add("Scale", factory)));
+  }
+
+  @Test
+  public void predictWantsExactlyTheInputs() {
+    try (Model model = Model.fromFile(file("arithmetic")); Interpreter it = new Interpreter(model)) {
+      Tensor x = Tensor.of(new float[] {1, 1}, 1, 2);
+      assertArrayEquals(new float[] {20, 30}, it.predict(x).get(0).toFloatArray(), 0);
+      assertArrayEquals(new float[] {20, 30}, it.predict(Map.of("x", x)).get(0).toFloatArray(), 0);
+      assertFails(SerinException.InvalidArgument.class, "'x'", () -> it.predict());
+      assertFails(SerinException.class, "'x'", () -> it.predict(x, x));
+      assertFails(SerinException.NotFound.class, "'x'", () -> it.predict(Map.of("y", x)));
+      assertArrayEquals(new float[] {1, 2}, model.constant("bias").toFloatArray(), 0);
+      assertFails(SerinException.NotFound.class, "not a constant", () -> model.constant("sum"));
+    }
   }
 
   @Test

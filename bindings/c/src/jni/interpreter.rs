@@ -135,6 +135,17 @@ natives! { "Runner":
         })
     }
 
+    fn nativeCheckInputs(java, handle: JObject<'_>, signature: jint, count: jint, names: JByteArray<'_>) {
+        with_interpreter(java, &handle, signature, |java, interpreter| {
+            let names = (!names.is_null()).then(|| java.bytes(&names)).transpose()?;
+            let (mut names, mut keys) = (names.as_deref().map(Reader), Vec::new());
+            for index in 0..count as usize {
+                keys.push(names.as_mut().map_or(Ok(Key::Index(index)), |names| names.text().map(Key::Name))?);
+            }
+            interpreter.check_inputs(&keys)
+        })
+    }
+
     fn nativePrepare(java, handle: JObject<'_>, signature: jint) {
         with_interpreter(java, &handle, signature, |_, interpreter| interpreter.prepare())
     }

@@ -85,6 +85,12 @@ natives! { "Model":
         Ok(java.new_bytes(&names.0)?)
     }
 
+    fn nativeConstant(java, model: JObject<'_>, name: JByteArray<'_>) -> jbyteArray {
+        let mut message = Writer::default();
+        message.tensor(handles::get::<Model>(java, &model)?.constant(&java.text(&name)?)?.view())?;
+        Ok(java.new_bytes(&message.0)?)
+    }
+
     fn nativeMetadata(java, model: JObject<'_>, name: JByteArray<'_>) -> jbyteArray {
         let model = handles::get::<Model>(java, &model)?;
         Ok(model.metadata(&java.text(&name)?).map_or(Ok(ptr::null_mut()), |blob| java.new_bytes(blob))?)

@@ -13,13 +13,13 @@ public final class KerasLayer {
   }
 
   /// An input that a layer is built for.
-  public struct Input: Sendable {
-    public var type: DataType
+  public struct InputSpec: Sendable {
+    public var dataType: DataType
     /// With `nil` for a free dimension.
     public var shape: [Int?]
 
-    public init(_ type: DataType, shape: [Int?]) {
-      self.type = type
+    public init(_ dataType: DataType, shape: [Int?]) {
+      self.dataType = dataType
       self.shape = shape
     }
   }
@@ -63,16 +63,7 @@ public final class KerasLayer {
 
   /// Sets the weights of the inner layer with this name or, with none, all but those of custom layers within.
   public func setWeights(_ weights: [Tensor<Float>], of layer: String? = nil) throws {
-    let copies = try weights.map { weight in
-      var copy: OpaquePointer?
-      try weight.withView { serin_tensor_create($0, &copy) }
-      return try Handle(free: serin_tensor_free) {
-        $0.pointee = copy
-        return SERIN_OK
-      }
-    }
-    try withExtendedLifetime(copies) {
-      let views = try copies.map { copy in try copy.use { copy in try fetch(SerinTensorView()) { serin_tensor_view(copy, $0) } } }
+    try weights.map { AnyTensor($0) }.withViews { views in
       try handle.call { serin_keras_layer_set_weights($0, layer, views, views.count) }
     }
   }
@@ -101,13 +92,13 @@ public final class KerasLayer {
   }
 
   /// Makes a model for these inputs or, with none, for those that the config states.
-  public func build(inputs: [Input] = []) throws -> Model {
+  public func build(inputs: [InputSpec] = []) throws -> Model {
     let sizes: [Int64] = inputs.flatMap { input in input.shape.map { Int64($0 ?? -1) } }
     return try sizes.withUnsafeBufferPointer { sizes in
       var next = sizes.baseAddress
       let types = inputs.map { (input: Input) -> SerinKerasInput in
         defer { next = next?.advanced(by: input.shape.count) }
-        return SerinKerasInput(shape: next, rank: input.shape.count, dtype: input.type.code)
+        return SerinKerasInput(shape: next, rank: input.shape.count, dtype: input.dataType.code)
       }
       let model = try handle.use { layer in
         try Handle(free: serin_model_free) { serin_keras_layer_build(layer, types, types.count, $0) }
