@@ -79,7 +79,7 @@ build_android_archive() {
     build_archive "$@"
     return
   fi
-  RUSTC_BOOTSTRAP=1 RUSTFLAGS="${RUSTFLAGS:-} -Zlocation-detail=none -Zuse-sync-unwind=yes" \
+  RUSTC_BOOTSTRAP=1 RUSTFLAGS="${RUSTFLAGS:-} $SMALL_CODE -Zlocation-detail=none -Zuse-sync-unwind=yes" \
     build_archive "$@" -Zbuild-std=std,panic_unwind -Zbuild-std-features=panic-unwind,optimize_for_size
 }
 

@@ -6,4 +6,5 @@ set -euo pipefail
 source "$(dirname "$0")/toolchains.sh"
 
 need_arm64_linux
-cargo_build --target aarch64-unknown-linux-gnu "$@"
+# As for Android, so that what is measured here is what ships there.
+RUSTFLAGS="${RUSTFLAGS:-} $SMALL_CODE" cargo_build --target aarch64-unknown-linux-gnu "$@"

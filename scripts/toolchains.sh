@@ -11,6 +11,10 @@ TARGET_DIR=${CARGO_TARGET_DIR:-$ROOT/target}
 CROSS_RUST_VERSION=1.93.1
 # Debian's LLVM, which stands in for the NDK's and Xcode's tools.
 LLVM_VERSION=22
+# Makes Arm libraries a seventh smaller. The kernels force their own inlining, and so keep their speed.
+# shellcheck disable=SC2034 # For the caller.
+SMALL_CODE=$(printf -- '-Cllvm-args=%s ' -inline-threshold=15 -inlinehint-threshold=45 -align-all-functions=2 \
+  -enable-epilogue-vectorization=false)
 
 fail() {
   echo "error: $*" >&2
