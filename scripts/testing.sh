@@ -7,7 +7,7 @@ SERIN_PROFILE=${SERIN_PROFILE:-dev}
 source "$(dirname "${BASH_SOURCE[0]}")/toolchains.sh"
 
 # All the scripts ask Cargo for the same build, so only the first one waits for it.
-TEST_BUILD=(--workspace --features serin-c/jni --lib --example test_models)
+TEST_BUILD=(--workspace --exclude serin-fuzz --features serin-c/jni --lib --example test_models)
 
 # Builds every library for the host into $LIBRARIES, and writes the test models into $SERIN_TEST_MODELS.
 build_test_inputs() {

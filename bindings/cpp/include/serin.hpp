@@ -732,9 +732,6 @@ class Executor {
     return future;
   }
 
-  // For a TensorFlow graph, the format's versions as `producer.minConsumer`. It is empty for other models.
-  std::string Version() const { return serin_model_version(get()); }
-
   // Maps part of an open file, such as an Android asset. The descriptor may be closed at once.
   static Result<Executor> FromDescriptor(int fd, uint64_t offset, uint64_t size, const ModelOptions& options = {}) {
     return Load(options, serin_model_create_from_fd, fd, offset, size);

@@ -31,7 +31,9 @@ TEST(LoadsFromEverySource) {
 TEST(PredictWantsExactlyTheInputs) {
   const auto model = Executor::FromFile("arithmetic.tflite").value();
   auto it = model.CreateInterpreter().value();
-  const auto bias = model.Constant<float>("bias").value();
+  const auto constant = model.Constant<float>("bias").value();
+  const Floats values(constant.begin(), constant.end());
+  const TensorView<float> bias(values, {1, 2});
   EXPECT(it.Predict(bias).ok() && it.Output<float>(0).value() == Floats{20, 40});
   EXPECT_FAILS(it.Predict(), SERIN_INVALID_ARGUMENT, "'x'");
   EXPECT_FAILS(it.Predict({"y"}, bias), SERIN_NOT_FOUND, "'x'");

@@ -26,7 +26,8 @@ final class InterpreterTests: XCTestCase {
     let (it, x) = (try Interpreter(model: model), AnyTensor(Tensor<Float>([1, 1], shape: [1, 2])))
     try it.predict([x])
     XCTAssertEqual(try it.output(0, as: Float.self).values, [20, 30])
-    try it.predict(["x": AnyTensor(model.constant(named: "bias", as: Float.self))])
+    let bias = try model.constant(named: "bias", as: Float.self).values
+    try it.predict(["x": AnyTensor(Tensor(bias, shape: [1, 2]))])
     XCTAssertEqual(try it.output(0, as: Float.self).values, [20, 40])
     assertFails(try it.predict([x, x]), .invalidArgument, "'x'")
     assertFails(try it.predict(["y": x]), .notFound, "'x'")

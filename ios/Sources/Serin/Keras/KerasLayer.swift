@@ -96,7 +96,7 @@ public final class KerasLayer {
     let sizes: [Int64] = inputs.flatMap { input in input.shape.map { Int64($0 ?? -1) } }
     return try sizes.withUnsafeBufferPointer { sizes in
       var next = sizes.baseAddress
-      let types = inputs.map { (input: Input) -> SerinKerasInput in
+      let types = inputs.map { (input: InputSpec) -> SerinKerasInput in
         defer { next = next?.advanced(by: input.shape.count) }
         return SerinKerasInput(shape: next, rank: input.shape.count, dtype: input.dataType.code)
       }
