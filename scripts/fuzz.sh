@@ -8,7 +8,7 @@ source scripts/python.sh
 
 folder=$TARGET_DIR/fuzzing
 if [[ ! -d $folder/seeds ]]; then
-  need_python numpy ai-edge-litert==2.4.1 tensorflow-cpu==2.22.0 tf-keras==2.22.0 keras==3.16.0
+  need_python numpy scipy ai-edge-litert==2.4.1 tensorflow-cpu==2.22.0 tf-keras==2.22.0 keras==3.16.0
   python -B fuzz/seeds.py "$folder/new-seeds" litert tensorflow keras corpus
   mv "$folder/new-seeds" "$folder/seeds"
 fi

@@ -6,7 +6,9 @@ use std::hint::black_box;
 
 use fastrand::Rng;
 use serin::pipeline::{Audio, Frame, Input, PipelineOptions, PixelFormat, Plane};
-use serin::{CancelToken, DType, ErrorKind, Interpreter, InterpreterOptions, Limit, Model, ModelOptions, TensorView};
+use serin::{
+    CancelToken, DType, ErrorKind, Interpreter, InterpreterOptions, Limit, Model, ModelOptions, TensorInfo, TensorView,
+};
 
 use crate::mutate::values::{self, pick};
 use crate::targets::samples;
@@ -154,7 +156,7 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// A node has run if it is in the profile, or if it gives an output, as one may that is folded or only a view.
+    /// A node has run if it is in the profile, or if it gives an output or a handle, as one may that is folded or a view.
     fn note_operators(&mut self, model: &Model, interpreter: &mut Interpreter) {
         if model.nodes().all(|node| self.operators.contains(node.operator())) {
             return;
@@ -162,7 +164,8 @@ impl<'a> Trial<'a> {
         let profile = self.accept(interpreter.profile(1)).unwrap_or_default();
         self.operators.extend(profile.into_iter().map(|node| node.operator));
         let is_output = |name: &str| !name.is_empty() && model.outputs().iter().any(|end| end.tensor_name() == name);
-        let last = model.nodes().filter(|node| node.outputs().iter().any(|output| is_output(output.tensor_name())));
+        let is_used = |output: &TensorInfo| is_output(output.tensor_name()) || output.dtype() == DType::Resource;
+        let last = model.nodes().filter(|node| node.outputs().iter().any(is_used));
         self.operators.extend(last.map(|node| node.operator().to_owned()));
     }
 

@@ -17,12 +17,18 @@ use crate::limits::Charge;
 /// A cache line, and the widest vector.
 pub(super) const ALIGNMENT: usize = 64;
 
-/// A vector of `len` copies of `value`, for lengths that a model decides.
-pub(crate) fn try_filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+/// An empty vector with room for `len` values, for lengths that a model decides.
+pub(crate) fn with_room<T>(len: usize) -> Result<Vec<T>> {
     // Held to what the budget has left, though a vector cannot be counted for as long as it lives.
     Charge::new(len.saturating_mul(size_of::<T>()))?;
     let mut values = Vec::new();
     values.try_reserve_exact(len).map_err(|_| err!(OutOfMemory, "cannot allocate {len} values"))?;
+    Ok(values)
+}
+
+/// The same, filled with copies of `value`.
+pub(crate) fn try_filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+    let mut values = with_room(len)?;
     values.resize(len, value);
     Ok(values)
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-pub(crate) use bytes::{Block, Bytes, BytesId, Source, try_filled};
+pub(crate) use bytes::{Block, Bytes, BytesId, Source, try_filled, with_room};
 pub use dtype::{DType, Element};
 pub(crate) use mapping::Mapping;
 pub(crate) use pages::Pages;

@@ -5,6 +5,7 @@ mod nesting;
 #[path = "../graphdef/nodes.rs"]
 #[allow(dead_code, reason = "the tests of graphs use the rest")]
 mod nodes;
+mod sizes;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -147,8 +147,12 @@ fn described() -> Vec<(Vec<u8>, Value, Option<Vec<u8>>)> {
         |more: Value| json!({"inputs": more, "outputs": {"labels": "labels", "top_k": 2, "activation": "softmax"}});
     let after = |output: Value| json!({"inputs": {"type": "image", "resize": "letterbox"}, "outputs": [output]});
     let tokens = |tokenizer, vocabulary| {
-        json!({"inputs": [{"type": "text", "tokenizer": tokenizer, "vocabulary": vocabulary, "lowercase": true,
-            "max_tokens": 6, "tensor": 0, "mask_tensor": 1, "segments_tensor": 2}], "outputs": {"type": "embedding"}})
+        let mut input = json!({"type": "text", "tokenizer": tokenizer, "vocabulary": vocabulary, "lowercase": true,
+            "max_tokens": 6, "tensor": 0, "mask_tensor": 1, "segments_tensor": 2});
+        if tokenizer == "regex" {
+            input["pattern"] = r"[^\w']+".into();
+        }
+        json!({"inputs": [input], "outputs": {"type": "embedding"}})
     };
     let sound = json!({"inputs": {"type": "audio", "sample_rate": 16000, "channels": 1, "window": 64, "hop": 32,
         "scale": 2.0, "pcm_rate": 8000, "pcm_channels": 1}, "outputs": {"top_k": 2, "average": true, "exclude": [0]}});

@@ -193,8 +193,8 @@ pub(super) struct Kernels {
     /// The same for paired panels, or none.
     pub paired_tiles: &'static [TileKernels],
     pub depthwise: DepthwiseKernels,
-    /// It has the order of the depthwise kernels.
-    pub nibbles: super::gemm::nibbles::Kernel,
+    /// For weights of 4 and of 8 bits, in the order of the depthwise kernels.
+    pub compact: [super::gemm::compact::Kernel; 2],
 }
 
 /// `kernels!(Dot, rows x vectors, ...)` lists the tile that suits each width of panel. After it may come
@@ -216,7 +216,10 @@ macro_rules! kernels {
                 $dot, $paired_rows, { $paired_rows / 2 }, $paired_vectors, { 2 * $paired_vectors - 1 },
             >()),*)?],
             depthwise: $crate::kernels::conv::depthwise_tile::DepthwiseKernels::new::<$depthwise>(),
-            nibbles: $crate::kernels::gemm::nibbles::multiply::<$depthwise>,
+            compact: [
+                $crate::kernels::gemm::compact::multiply::<$depthwise, 4>,
+                $crate::kernels::gemm::compact::multiply::<$depthwise, 8>,
+            ],
         }
     };
 }

@@ -9,14 +9,14 @@
 
 mod attention;
 mod batch;
-pub(super) mod nibbles;
+pub(super) mod compact;
 mod pack;
 mod product;
 pub(super) mod tile;
 
 pub(crate) use attention::{Attention, AttentionShape};
 pub(crate) use batch::{BatchProduct, Matrices};
-pub(crate) use nibbles::Nibbles;
+pub(crate) use compact::Compact;
 pub(crate) use pack::{ChannelSums, Packed, Packer, WeightSource};
 pub(super) use product::Product;
 

@@ -63,6 +63,7 @@ impl TileKernels {
     }
 
     /// `SUMS` is the number of half vectors.
+    #[cfg(target_arch = "x86_64")]
     pub const fn paired<D: Dot, const ROWS: usize, const HALF: usize, const VECTORS: usize, const SUMS: usize>() -> Self
     {
         Self::of::<D, ROWS, HALF, VECTORS, SUMS, true>()

@@ -329,20 +329,26 @@ fn dynamic_range_layers_are_exact_on_inputs_that_quantise_exactly() {
 }
 
 #[test]
-fn four_bit_layers_are_exact_on_inputs_that_quantise_exactly() {
+fn compact_layers_are_exact_on_inputs_that_quantise_exactly() {
     let mut random = Rng::with_seed(9);
-    for (rows, depth, channels, block_size) in [(1, 64, 37, 32), (70, 48, 5, 8), (6, 520, 70, 0), (5, 1024, 16, 512)] {
+    let sizes = [(1, 64, 37, 32), (70, 48, 5, 8), (6, 520, 70, 0), (5, 1024, 16, 512), (2, 768, 19, 0)];
+    for ((rows, depth, channels, block_size), dtype) in
+        sizes.into_iter().flat_map(|size| [(size, DType::I4), (size, DType::I8)])
+    {
         let value = |index: usize| [-28, 227, random.i32(-28..228)][(index % depth).min(2)] as f32 * 0.25;
         let input: Vec<f32> = (0..rows * depth).map(value).collect();
-        let values: Vec<i8> = (0..channels * depth).map(|_| random.i8(-8..8)).collect();
+        let values: Vec<i8> = (0..channels * depth).map(|_| random.i8(..) >> (8 - dtype.bits())).collect();
         let block_len = if block_size == 0 { depth } else { block_size };
-        let scales: Vec<f32> = (0..values.len() / block_len).map(|_| random.f32() * 0.01).collect();
-        let bytes: Vec<u8> = values.chunks(2).map(|pair| pair[0] as u8 & 15 | (pair[1] as u8) << 4).collect();
+        let scales: Vec<f32> =
+            (0..values.len() / block_len).map(|_| random.f32() * 0.16 / (1 << dtype.bits()) as f32).collect();
+        let bytes: Vec<u8> = match dtype {
+            DType::I4 => values.chunks(2).map(|pair| pair[0] as u8 & 15 | (pair[1] as u8) << 4).collect(),
+            _ => bytemuck::cast_vec(values.clone()),
+        };
         let (mut weights, bias) = (tensor(&[bytes.len()], &bytes), random_floats(&mut random, &[channels]));
         let quantization =
             Quantization { zero_points: vec![0; scales.len()], scales: scales.clone(), axis: 0, block_size };
-        weights.ty =
-            TensorType { dtype: DType::I4, shape: [channels, depth].into(), quantization: Some(quantization.into()) };
+        weights.ty = TensorType { dtype, shape: [channels, depth].into(), quantization: Some(quantization.into()) };
         let element = |(row, channel): (usize, usize)| {
             let weight = |at: usize| f64::from(values[at]) * f64::from(scales[at / block_len]);
             let products = (0..depth).map(|k| f64::from(input[row * depth + k]) * weight(channel * depth + k));

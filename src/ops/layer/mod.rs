@@ -12,7 +12,7 @@ use crate::graph::{Io, Prepare};
 use crate::kernels::conv::{Block, Buffers, Dense, Depthwise, Geometry, Winograd, convert, halves, lines};
 use crate::kernels::dot::Family;
 use crate::kernels::epilogue::{Activation, RowScale};
-use crate::kernels::gemm::{Nibbles, Packer};
+use crate::kernels::gemm::{Compact, Packer};
 use crate::kernels::{Clamp, Isa};
 use crate::tensor::{DType, cast, cast_mut};
 use crate::threads::Pool;
@@ -26,7 +26,7 @@ enum Core {
     Dense(Box<Dense>),
     Winograd(Box<Winograd>),
     Block(Box<Block>),
-    Nibbles(Nibbles),
+    Compact(Compact),
 }
 
 impl Core {
@@ -34,7 +34,7 @@ impl Core {
         match (self, layer) {
             (Self::Dense(dense), _) => Some(dense.layout()),
             (Self::Winograd(winograd), _) => Some(&**winograd),
-            (Self::Nibbles(nibbles), _) => Some(nibbles),
+            (Self::Compact(compact), _) => Some(compact),
             (Self::Block(block), 0) => block.expand().map(|dense| dense.layout() as _),
             (Self::Block(block), 1) => Some(block.depthwise()),
             (Self::Block(block), _) => block.project().map(|dense| dense.layout() as _),
@@ -103,8 +103,9 @@ impl Layers {
         let Geometry { batch, rows, columns, in_channels, out_channels, .. } = geometry;
         let core = match (order, winograd, recipe.arithmetic) {
             (_, Some(winograd), _) => Core::Winograd(Box::new(winograd)),
-            (_, _, Arithmetic::Nibbles { block_len }) => {
-                Core::Nibbles(Nibbles::new(Family::integer(cx.isa()), rows.input, in_channels, out_channels, block_len))
+            (_, _, Arithmetic::Compact { block_len }) => {
+                let (sizes, bits) = ([rows.input, in_channels, out_channels], recipe.weights.ty.dtype.bits());
+                Core::Compact(Compact::new(Family::integer(cx.isa()), sizes, bits, block_len))
             }
             (Order::Depthwise { .. }, ..) => {
                 Core::Block(Box::new(Block::new(None, depthwise(&recipe), None, cx.pool())))
@@ -116,7 +117,7 @@ impl Layers {
         let floats = |count: usize| lines(count.saturating_mul(size_of::<f32>()));
         let (parts, factors) = match recipe.arithmetic {
             Arithmetic::Float | Arithmetic::Bytes { .. } => ([0; 3], Vec::new()),
-            Arithmetic::Dynamic | Arithmetic::Nibbles { .. } => {
+            Arithmetic::Dynamic | Arithmetic::Compact { .. } => {
                 ([lines(inputs), lines((inputs / run_len.max(1)).saturating_mul(size_of::<RowScale>())), 0], Vec::new())
             }
             Arithmetic::Halves { .. } => ([lines(2 * inputs), 0, floats(2 * outputs)], Vec::new()),
@@ -144,7 +145,7 @@ impl Layers {
         let own = match &core {
             Core::Dense(dense) => dense.scratch_bytes(cx.pool()),
             Core::Winograd(winograd) => winograd.scratch_bytes(cx.pool()),
-            Core::Nibbles(nibbles) => nibbles.scratch_bytes(),
+            Core::Compact(compact) => compact.scratch_bytes(),
             Core::Block(block) => block.scratch_bytes(cx.pool()),
         };
         Ok(Self { core, learnt, parts: [0, 0, 0, own], factors: Vec::new(), macs })
@@ -183,7 +184,7 @@ impl Layers {
             match (&self.core, parameters) {
                 (Core::Dense(dense), [_, Some(parameters), _]) => dense.run(parameters, buffers, pool),
                 (Core::Winograd(winograd), [_, Some(parameters), _]) => winograd.run(parameters, buffers, pool),
-                (Core::Nibbles(nibbles), [_, Some(parameters), _]) => nibbles.run(parameters, buffers, pool),
+                (Core::Compact(compact), [_, Some(parameters), _]) => compact.run(parameters, buffers, pool),
                 (Core::Block(block), _) => block.run(parameters, buffers, pool),
                 _ => {}
             }
@@ -192,10 +193,15 @@ impl Layers {
         let (count, run_len) = (input.len() / recipe.spec.input.dtype.size(), run_len.max(1));
         match recipe.arithmetic {
             Arithmetic::Float | Arithmetic::Bytes { .. } => run(input, &[], output),
-            Arithmetic::Dynamic | Arithmetic::Nibbles { .. } => {
+            Arithmetic::Dynamic | Arithmetic::Compact { .. } => {
                 let (quantized, scales) = (&mut converted[..count], &mut cast_mut(scales)[..count / run_len]);
                 convert::quantize_rows(isa, symmetry, cast(input), cast_mut(quantized), scales, pool);
-                run(quantized, scales, output);
+                // With no input, the results are still the biases.
+                run(
+                    quantized,
+                    if scales.is_empty() { &[RowScale { scale: 0.0, zero_point: 0 }] } else { scales },
+                    output,
+                );
             }
             Arithmetic::Halves { output: affine, .. } => {
                 let (high, low) = converted[..2 * count].split_at_mut(count);

@@ -7,10 +7,11 @@ use crate::kernels::conv::convert::Symmetry;
 use crate::kernels::conv::{ByteInput, Geometry};
 use crate::kernels::dot::Family;
 use crate::kernels::epilogue::{Activation, ByteRange, Finish};
-use crate::kernels::gemm::Nibbles;
+use crate::kernels::gemm::Compact;
+use crate::limits::Charge;
 use crate::ops::conv::inputs::DATA;
 use crate::ops::quantized::Affine;
-use crate::tensor::{DType, TensorType};
+use crate::tensor::{DType, Quantization, TensorType};
 
 /// What an operator knows of one of its layers.
 pub(in crate::ops) struct Spec {
@@ -40,8 +41,8 @@ pub(super) enum Arithmetic {
     },
     /// Floats that are quantised in each run, on the integer kernels.
     Dynamic,
-    /// The same for a matrix of 4-bit weights, of which this many share a scale.
-    Nibbles {
+    /// The same for a matrix of weights that stay narrow, of which this many share a scale.
+    Compact {
         block_len: usize,
     },
     /// The same where the integer kernels do not apply: the input is rounded, and the weights made real.
@@ -80,10 +81,16 @@ fn is_symmetric(ty: &TensorType) -> bool {
 }
 
 impl Recipe {
-    pub fn new(cx: &Prepare<'_>, spec: Spec) -> Result<Self> {
+    pub fn new(cx: &Prepare<'_>, mut spec: Spec) -> Result<Self> {
         use DType::*;
-        let ty = cx.input_of(spec.weights, &[F32, F16, BF16, I8, U8, I16, I4, U4, I2])?.clone();
+        let mut ty = cx.input_of(spec.weights, &[F32, F16, BF16, I8, U8, I16, I4, U4, I2])?.clone();
         let (input, output) = (spec.input.dtype, spec.output.dtype);
+        if output == I32 {
+            // As in LiteRT, these are sums of the stored values.
+            let plain = Some(Quantization::per_tensor(1.0, 0).into());
+            ty.quantization.clone_from(&plain);
+            spec.input.quantization = plain;
+        }
         // Old dynamic-range models call their signed weights `uint8`.
         let signed = ty.dtype == U8 && (input == F32 || matches!(spec.order, Order::Shuffled { .. }));
         let mut weights = Weights { ty, order: spec.order, real: false, signed, isa: cx.isa() };
@@ -96,13 +103,17 @@ impl Recipe {
             .is_some_and(|zero| zero == 0 || if is_depthwise { zero > -128 } else { spec.geometry.groups == 1 });
         let affine = Affine::of_input;
         let Geometry { rows, in_channels, out_channels, .. } = spec.geometry;
+        // A stride can make the matrix far larger than its tensor, and even its layout too large.
+        let taps = rows.kernel.saturating_mul(spec.geometry.columns.kernel);
+        Charge::new(out_channels.saturating_mul(taps.max(size_of::<f32>())))?;
         let is_matrix =
             spec.geometry == Geometry::matrix(rows.input, in_channels, out_channels) && spec.dynamic.1 == in_channels;
         let is_fixed = is_matrix && in_channels > 0 && cx.constant(spec.weights).is_some();
-        let block_len = weights.nibble_block().filter(|_| is_fixed).unwrap_or(0);
+        let block_len = weights.symmetric_block().filter(|_| is_fixed && input == F32).unwrap_or(0);
+        let is_compact = Compact::suits(Family::integer(cx.isa()), rows.input, weights.ty.dtype.bits(), block_len);
         let arithmetic = match (input, weights.ty.dtype.is_float(), output) {
             (F32, true, F32) => Arithmetic::Float,
-            (F32, false, F32) if Nibbles::suits(block_len) => Arithmetic::Nibbles { block_len },
+            (F32, false, F32) if is_compact => Arithmetic::Compact { block_len },
             (F32, false, F32) if zero_point == Some(0) && !is_depthwise => Arithmetic::Dynamic,
             (F32, false, F32) => Arithmetic::Rounded,
             (I8 | U8, false, I8 | U8) if suits_bytes => {
@@ -119,13 +130,13 @@ impl Recipe {
             }
             _ => bail!(Unsupported, "cannot make {output} from {input} with {} weights", weights.ty.dtype),
         };
-        weights.real = matches!(arithmetic, Arithmetic::Rounded | Arithmetic::Nibbles { .. });
+        weights.real = matches!(arithmetic, Arithmetic::Rounded | Arithmetic::Compact { .. });
         let is_plain =
             input == F32 || (weights.quantization().block_size == 0 && matches!(spec.activation, Activation::Clamp(_)));
         ensure!(is_plain, Unsupported, "a quantised layer takes neither blockwise weights nor this activation");
 
         let finish = match (arithmetic, spec.activation) {
-            (Arithmetic::Float | Arithmetic::Rounded | Arithmetic::Nibbles { .. }, activation) => {
+            (Arithmetic::Float | Arithmetic::Rounded | Arithmetic::Compact { .. }, activation) => {
                 Finish::Float(activation)
             }
             (Arithmetic::Dynamic, activation) => Finish::Real(activation),
@@ -152,7 +163,7 @@ impl Recipe {
             Arithmetic::Float if cx.setup().half_precision && !is_depthwise && cx.constant(DATA).is_none() => {
                 Family::half(cx.isa()).unwrap_or(Family::float(cx.isa()))
             }
-            Arithmetic::Float | Arithmetic::Rounded | Arithmetic::Nibbles { .. } => Family::float(cx.isa()),
+            Arithmetic::Float | Arithmetic::Rounded | Arithmetic::Compact { .. } => Family::float(cx.isa()),
             Arithmetic::Widened { .. } => Family::float_in_order(cx.isa()),
         };
         let weight_zero_point = zero_point.filter(|_| is_integer).unwrap_or(0);

@@ -95,14 +95,15 @@ impl Weights {
         (shared && *block_size == 0 && self.ty.dtype.bits() <= 8).then(|| self.zero_point(0))
     }
 
-    /// How many weights of a channel share a scale, if they fit signed 4-bit integers as they are.
-    pub fn nibble_block(&self) -> Option<usize> {
+    /// How many weights of a channel share a scale, if they are signed integers with no zero point.
+    pub fn symmetric_block(&self) -> Option<usize> {
         let (Quantization { zero_points, block_size, .. }, Order::Channels { depth }) =
             (self.quantization(), self.order)
         else {
             return None;
         };
-        let fit = matches!(self.ty.dtype, DType::I4 | DType::I2) && zero_points.iter().all(|&zero| zero == 0);
+        let fit =
+            matches!(self.ty.dtype, DType::I8 | DType::I4 | DType::I2) && zero_points.iter().all(|&zero| zero == 0);
         fit.then_some(if *block_size == 0 { depth } else { *block_size })
     }
 

@@ -30,7 +30,7 @@ pub(crate) use wav::DecodeWav;
 
 use crate::error::{Result, ensure, err};
 use crate::graph::{Prepare, Prepared};
-use crate::tensor::{Shape, Tensor, TensorType};
+use crate::tensor::{Shape, Tensor, TensorType, with_room};
 
 /// A kernel that makes its outputs, of any size, from `count` whole tensors.
 fn of_tensors(
@@ -83,12 +83,4 @@ fn row_bounds(splits: &Tensor, len: usize) -> Result<Vec<usize>> {
     let fits = splits.first().is_some_and(|&first| first >= 0) && splits[splits.len() - 1] <= len as i64;
     ensure!(fits && splits.is_sorted(), InvalidValue, "the row splits are not rising positions in {len} items");
     Ok(splits.into_iter().map(|split| split as usize).collect())
-}
-
-/// An empty vector with room for `len` items, where data decides `len`.
-fn with_room<T>(len: usize) -> Result<Vec<T>> {
-    Shape::from([len]).checked_elements()?;
-    let mut items = Vec::new();
-    items.try_reserve_exact(len).map_err(|_| err!(OutOfMemory, "cannot allocate {len} values"))?;
-    Ok(items)
 }

@@ -1,8 +1,9 @@
-//! Products of quantised rows with 4-bit weights, which stay 4 bits wide and may have a scale for each block.
+//! Products of quantised rows with weights that stay narrower than the kernels' elements, to save memory traffic.
 //!
-//! A packed word has eight weights of a channel. A shift and a mask bring them, a word's worth at a time, to the tops of
-//! its elements, which multiplies them by a power of two. After each *run* of words come the run's scales, and there
-//! the integer sums become floats.
+//! A packed word has eight 4-bit weights of a channel, or four bytes where the CPU multiplies only 16-bit integers. A
+//! shift and a mask bring them, a word's worth at a time, to the tops of its elements, which multiplies them by a power
+//! of two. After each *run* of words come the run's scales, and there the integer sums become floats. So the weights
+//! may have a scale for each block.
 
 use super::tile::read_vectors;
 use super::{Packed, Packer, WeightSource};
@@ -14,13 +15,16 @@ use crate::kernels::walk::Walk;
 use crate::tensor::cast_mut;
 use crate::threads::{Disjoint, Pool, part};
 
-const NIBBLES: usize = 8;
+/// A run is a multiple of this many weights, which fill whole words.
+const UNIT: usize = 8;
 const VECTORS: usize = 2;
 const ROWS: usize = 4;
 /// No sum of this many products overflows.
 const LONGEST_RUN: usize = 256;
 /// The rows that meet all the weights before the next ones do.
 const BAND_ROWS: usize = 64;
+/// Up to this many rows, fetching widened bytes costs more than widening them.
+const FEW_ROWS: usize = 2;
 
 /// One panel applied to some rows.
 pub(in crate::kernels) struct Job<'a> {
@@ -38,25 +42,27 @@ pub(in crate::kernels) struct Job<'a> {
 /// The CPU has the instructions, and the job is valid for as many rows as it has scales.
 pub(in crate::kernels) type Kernel = unsafe fn(&mut Job<'_>);
 
-pub(crate) struct Nibbles {
+pub(crate) struct Compact {
     family: Family,
+    bits: usize,
     rows: usize,
     depth: usize,
     channels: usize,
     run_len: usize,
 }
 
-impl Nibbles {
-    /// Whether blocks of this many weights fill their words.
-    pub fn suits(block_len: usize) -> bool {
-        block_len > 0 && block_len.is_multiple_of(NIBBLES)
+impl Compact {
+    /// Whether this is the way to multiply `rows` by signed weights of `bits`, of which `block_len` share a scale.
+    pub fn suits(family: Family, rows: usize, bits: usize, block_len: usize) -> bool {
+        let pays = bits <= 4 || (bits == 8 && family.word() == Word::Pair && rows <= FEW_ROWS);
+        pays && block_len > 0 && block_len.is_multiple_of(UNIT)
     }
 
-    /// `block_len` [`Self::suits`], and divides `depth`.
-    pub fn new(family: Family, rows: usize, depth: usize, channels: usize, block_len: usize) -> Self {
-        let mut lengths = (1..=LONGEST_RUN / NIBBLES).rev().map(|words| words * NIBBLES);
-        let run_len = lengths.find(|&len| block_len.is_multiple_of(len)).unwrap_or(NIBBLES);
-        Self { family, rows, depth, channels, run_len }
+    /// For a layer that it [`Self::suits`], whose blocks divide `depth`.
+    pub fn new(family: Family, [rows, depth, channels]: [usize; 3], bits: usize, block_len: usize) -> Self {
+        let mut lengths = (1..=LONGEST_RUN / UNIT).rev().map(|units| units * UNIT);
+        let run_len = lengths.find(|&len| block_len.is_multiple_of(len)).unwrap_or(UNIT);
+        Self { family, bits: bits.max(4), rows, depth, channels, run_len }
     }
 
     pub fn scratch_bytes(&self) -> usize {
@@ -65,7 +71,7 @@ impl Nibbles {
 
     /// The input is `i8`, with a scale for each row.
     pub fn run(&self, Parameters { weights, epilogue }: Parameters<'_>, buffers: Buffers<'_>, pool: &Pool) {
-        let Self { family, rows, depth, channels, run_len } = *self;
+        let Self { family, bits, rows, depth, channels, run_len } = *self;
         let Buffers { input, residual, scales, output, scratch } = buffers;
         assert!(input.len() == rows * depth && output.len() == rows * channels * WORD && scales.len() == rows);
         assert!(weights.words.len() == self.sizes().0);
@@ -91,7 +97,7 @@ impl Nibbles {
                     let mut job = Job {
                         input: words[row * self.row_bytes()..].as_ptr(),
                         scales,
-                        run_words: run_len / NIBBLES,
+                        run_words: self.words(run_len),
                         runs: depth / run_len,
                         weights: weights.words[panel * self.panel_words() * WORD..].as_ptr().cast(),
                         epilogue,
@@ -99,7 +105,7 @@ impl Nibbles {
                     };
                     // SAFETY: the sizes are checked above, and no other task has this panel.
                     unsafe {
-                        (family.kernels.nibbles)(&mut job);
+                        family.kernels.compact[usize::from(bits == 8)](&mut job);
                         if epilogue.has_second_pass() {
                             epilogue.second_pass(family.isa(), target, scales.len(), &[]);
                         }
@@ -114,31 +120,37 @@ impl Nibbles {
         VECTORS * self.family.lanes()
     }
 
+    /// The words that hold this many weights.
+    fn words(&self, weights: usize) -> usize {
+        weights / (32 / self.bits)
+    }
+
     fn row_bytes(&self) -> usize {
         self.depth * (WORD / self.family.word().depth())
     }
 
     /// The runs; then each channel's sum of real weights; then what the kernel adds for an input of zeros.
     fn panel_words(&self) -> usize {
-        (self.depth / NIBBLES + self.depth / self.run_len + 2) * self.width()
+        (self.words(self.depth) + self.depth / self.run_len + 2) * self.width()
     }
 
-    fn pack_channel(&self, source: &dyn WeightSource, channel: usize, words: &mut [u32]) {
+    fn pack_channel<const PER_WORD: usize>(&self, source: &dyn WeightSource, channel: usize, words: &mut [u32]) {
         let (word, order, width) = (self.family.word(), self.family.kernels.depthwise.order, self.width());
+        let (bits, element_bits) = (32 / PER_WORD, 32 / word.depth());
+        let places: [usize; PER_WORD] =
+            std::array::from_fn(|at| (at % word.depth() + 1) * element_bits - (at / word.depth() + 1) * bits);
         let (mut values, mut at, mut total, mut extra) = ([0i16; LONGEST_RUN], channel % width, 0f64, 0f64);
         for start in (0..self.depth).step_by(self.run_len) {
             source.integers(channel, start, &mut values[..self.run_len]);
-            let mut sums = [0i16; NIBBLES];
-            for eight in values[..self.run_len].as_chunks::<NIBBLES>().0 {
-                let places: [u32; NIBBLES] =
-                    if word == Word::Pair { [12, 28, 8, 24, 4, 20, 0, 16] } else { [4, 12, 20, 28, 0, 8, 16, 24] };
-                words[at] =
-                    eight.iter().zip(places).fold(0, |word, (&value, place)| word | (value as u32 & 15) << place);
-                sums.iter_mut().zip(eight).for_each(|(sum, value)| *sum += value);
+            let mut sums = [0i16; PER_WORD];
+            for weights in values[..self.run_len].as_chunks::<PER_WORD>().0 {
+                let fields = weights.iter().zip(places).map(|(&value, place)| (value as u32 % (1 << bits)) << place);
+                words[at] = fields.fold(0, |word, field| word | field);
+                sums.iter_mut().zip(weights).for_each(|(sum, value)| *sum += value);
                 at += width;
             }
             let scale = source.scale(channel, start);
-            words[at] = (scale / if word == Word::Pair { 4096.0 } else { 16.0 }).to_bits();
+            words[at] = (scale / (1 << (element_bits - bits)) as f32).to_bits();
             at += width;
             let extras = sums.iter().enumerate().filter(|(element, _)| order.adds_extra(*element));
             total += f64::from(scale) * f64::from(sums.iter().sum::<i16>());
@@ -149,19 +161,12 @@ impl Nibbles {
     }
 }
 
-impl Packer for Nibbles {
+impl Packer for Compact {
     fn key(&self) -> [usize; 7] {
         let (word, order) = (self.family.word(), self.family.kernels.depthwise.order as usize);
+        let word = word.depth() + usize::from(word.flip());
         // No other layout has words this deep.
-        [
-            usize::MAX,
-            word.depth() + usize::from(word.flip()),
-            order,
-            self.width(),
-            self.depth,
-            self.channels,
-            self.run_len,
-        ]
+        [usize::MAX - self.bits, word, order, self.width(), self.depth, self.channels, self.run_len]
     }
 
     fn sizes(&self) -> (usize, usize) {
@@ -170,12 +175,13 @@ impl Packer for Nibbles {
 
     fn pack(&self, source: &dyn WeightSource, packed: &mut Packed, pool: &Pool) {
         let (width, panel_words) = (self.width(), self.panel_words());
+        let pack_channel = if self.bits == 4 { Self::pack_channel::<8> } else { Self::pack_channel::<4> };
         pool.for_rows(packed.words.values_mut::<u32>(), panel_words, width * self.depth, &|first, panels| {
             for (panel, words) in (first..).zip(panels.chunks_exact_mut(panel_words)) {
                 let channels = panel * width..((panel + 1) * width).min(self.channels);
-                channels.clone().for_each(|channel| self.pack_channel(source, channel, words));
+                channels.clone().for_each(|channel| pack_channel(self, source, channel, words));
                 source.done_with(channels);
-                let run_words = self.run_len / NIBBLES * width;
+                let run_words = self.words(self.run_len) * width;
                 for run in words[..panel_words - 2 * width].chunks_exact_mut(run_words + width) {
                     self.family.kernels.depthwise.order.apply(bytemuck::cast_slice_mut(&mut run[..run_words]), width);
                 }
@@ -184,9 +190,9 @@ impl Packer for Nibbles {
     }
 }
 
-/// A [`Kernel`], for an integer `D`.
-pub(in crate::kernels) unsafe fn multiply<D: Dot>(job: &mut Job<'_>) {
-    if D::INTEGER {
+/// A [`Kernel`], for an integer `D` whose elements are wider than `BITS`.
+pub(in crate::kernels) unsafe fn multiply<D: Dot, const BITS: usize>(job: &mut Job<'_>) {
+    if const { D::INTEGER && BITS * D::WORD.depth() < 32 } {
         // SAFETY: the same contract.
         unsafe {
             D::enter(
@@ -194,10 +200,10 @@ pub(in crate::kernels) unsafe fn multiply<D: Dot>(job: &mut Job<'_>) {
                 move || {
                     let (tiles, rest) = job.scales.as_chunks::<ROWS>();
                     for scales in tiles {
-                        tile::<D, ROWS>(job, scales);
+                        tile::<D, ROWS, BITS>(job, scales);
                     }
                     for &scale in rest {
-                        tile::<D, 1>(job, &[scale]);
+                        tile::<D, 1, BITS>(job, &[scale]);
                     }
                 },
             );
@@ -207,22 +213,26 @@ pub(in crate::kernels) unsafe fn multiply<D: Dot>(job: &mut Job<'_>) {
 
 /// Computes the job's next rows.
 #[inline(always)]
-unsafe fn tile<D: Dot, const ROWS: usize>(job: &mut Job<'_>, scales: &[RowScale; ROWS]) {
-    let (lanes, planes) = (D::Simd::LANES, NIBBLES / D::WORD.depth());
+unsafe fn tile<D: Dot, const ROWS: usize, const BITS: usize>(job: &mut Job<'_>, scales: &[RowScale; ROWS]) {
+    let (lanes, planes) = (D::Simd::LANES, 32 / BITS / D::WORD.depth());
     let row_bytes = job.runs * job.run_words * planes * WORD;
     // SAFETY: the contract of `Kernel`.
     unsafe {
         let s = D::simd();
-        let tops = s.splat_int(if D::WORD == Word::Pair { 0xf000_f000u32 } else { 0xf0f0_f0f0 } as i32);
+        let tops = s.splat_int(match (D::WORD, BITS) {
+            (Word::Pair, 8) => 0xff00_ff00u32,
+            (Word::Pair, _) => 0xf000_f000,
+            _ => 0xf0f0_f0f0,
+        } as i32);
         let (mut weights, mut input, mut totals) = (job.weights, job.input, [[s.splat(0.0); VECTORS]; ROWS]);
         for _ in 0..job.runs {
             let mut sums = [[s.splat(0.0); VECTORS]; ROWS];
             for _ in 0..job.run_words {
                 let packed = read_vectors::<D, VECTORS>(&mut weights);
-                unroll!(plane in 0..NIBBLES / D::WORD.depth(), at most 5 => {
+                unroll!(plane in 0..32 / BITS / D::WORD.depth(), at most 5 => {
                     let mut plain = packed;
                     unroll!(vector in 0..VECTORS, at most 5 => {
-                        plain[vector] = s.with_bits(s.and(s.shift_left(s.to_bits(packed[vector]), 4 * plane as u32), tops));
+                        plain[vector] = s.with_bits(s.and(s.shift_left(s.to_bits(packed[vector]), (BITS * plane) as u32), tops));
                     });
                     unroll!(row in 0..ROWS, at most 5 => {
                         let word = D::broadcast(input.add(row * row_bytes + plane * WORD).cast::<f32>().read_unaligned());
