@@ -3,6 +3,7 @@
 //! The points lie where LiteRT puts them. Its error reaches hundreds of steps on steep curves, so models that were
 //! validated with it would not give the same answers with exact functions.
 
+use super::recurrent::fixed_point::Multiplier;
 use super::unary::UnaryFunction;
 
 const PIECES: usize = 512;
@@ -89,8 +90,8 @@ pub(crate) struct WordSoftmax {
     powers: WordTable,
     /// 1/x from 1 to 2.
     reciprocals: WordTable,
-    /// Takes a difference of inputs to steps of `powers`, with 24 bits of fraction.
-    factor: i64,
+    /// Takes a difference of inputs to steps of `powers`.
+    factor: Multiplier,
 }
 
 impl WordSoftmax {
@@ -100,15 +101,15 @@ impl WordSoftmax {
         Self {
             powers: WordTable::new((10.0 / RANGE, 32767.0), (2.0 / RANGE, 0.0), &libm::exp),
             reciprocals: WordTable::new((1.0 / RANGE, -32768.0), (2.0 / RANGE, 0.0), &|x| 1.0 / (1.0 + x)),
-            factor: (f64::from(step.min(10.0)) * RANGE / 10.0 * f64::from(1 << 24)) as i64,
+            factor: Multiplier::of_double(f64::from(step) / (10.0 / RANGE)),
         }
     }
 
     pub fn row(&self, from: &[i16], to: &mut [i16]) {
         let (max, mut sum) = (from.iter().fold(i16::MIN, |max, &word| max.max(word)), 0i64);
         for (to, &word) in to.iter_mut().zip(from) {
-            let below = ((i64::from(max) - i64::from(word)) * self.factor + (1 << 23)) >> 24;
-            *to = self.powers.get((32767 - below.min(65535)) as i16);
+            let below = self.factor.apply_saturating(i32::from(word) - i32::from(max));
+            *to = self.powers.get((32767 + below.max(-65535)) as i16);
             sum += i64::from(*to);
         }
         // The sum is 2^exponent times a number from 1 to 2, which has 16 bits of fraction.

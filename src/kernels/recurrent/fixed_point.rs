@@ -13,8 +13,12 @@ pub(crate) struct Multiplier {
 
 impl Multiplier {
     pub fn new(real: f32) -> Self {
-        let (fraction, exponent) = libm::frexpf(real);
-        let mantissa = if exponent < -31 { 0 } else { (f64::from(fraction) * f64::from(1u32 << 31)) as i32 };
+        Self::of_double(real.into())
+    }
+
+    pub fn of_double(real: f64) -> Self {
+        let (fraction, exponent) = libm::frexp(real);
+        let mantissa = if exponent < -31 { 0 } else { libm::round(fraction * f64::from(1u32 << 31)) as i32 };
         Self { mantissa, left: exponent.clamp(0, 30) as u32, right: (-exponent).clamp(0, 31) as u32 }
     }
 
@@ -42,6 +46,12 @@ impl Multiplier {
     #[inline(always)]
     pub fn apply(self, value: i32) -> i32 {
         shift_rounding(product_32(value.wrapping_shl(self.left), self.mantissa), self.right)
+    }
+
+    /// As [`Self::apply`], but a result that is far too large stays so.
+    #[inline(always)]
+    pub fn apply_saturating(self, value: i32) -> i32 {
+        shift_rounding(product_32(value.saturating_mul(1 << self.left), self.mantissa), self.right)
     }
 
     /// As [`Self::apply`], but the second rounding takes halves up, as LiteRT's matrix products do.

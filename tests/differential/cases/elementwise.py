@@ -119,6 +119,9 @@ def arithmetic(b: Builder, op: str, kind: Type) -> None:
     left, right = broadcast_pair(b)
     inputs = [b.data(b.ranged(kind), left, -bound, bound), b.data(b.ranged(kind), right, -bound, bound, constant=0.3)]
     options: dict[str, object] = {"fusedActivationFunction": activation(b)}
+    if kind.dtype == "uint32" and options["fusedActivationFunction"] == 2:
+        # LiteRT takes the lower bound of -1 for an unsigned one.
+        options["fusedActivationFunction"] = 0
     if op in ("ADD", "SUB"):
         options["potScaleInt16"] = False
     if op == "SQUARED_DIFFERENCE":
@@ -137,7 +140,13 @@ def division(b: Builder, op: str, kind: Type) -> None:
     def divisors() -> Array:
         return by.stored(np.asarray(b.rng.uniform(1, 9 if whole else 2.5, right) * b.rng.choice(signs, right)))
 
-    inputs = [b.data(b.ranged(kind), left, -bound, bound), b.drawn(by, divisors, constant=0.3)]
+    def dividends() -> Array:
+        # LiteRT shifts by more than 31 bits where a quantised quotient is near zero.
+        return of.stored(np.asarray(b.rng.uniform(0.25, bound, left) * b.rng.choice(signs, left)))
+
+    of = b.ranged(kind)
+    x = b.drawn(of, dividends) if kind.quantized else b.data(of, left, -bound, bound)
+    inputs = [x, b.drawn(by, divisors, constant=0.3)]
     if op == "DIV":
         b.apply(op, inputs, b.ranged(kind), "Div", fusedActivationFunction=activation(b))
     else:

@@ -112,7 +112,8 @@ def embedding_lookup_hybrid(b: Builder, op: str, kind: Type) -> None:
 
 def blockwise(b: Builder, kind: Type, rows: int, blocks: int, block: int) -> int:
     """A constant matrix with a scale for each block of a row."""
-    scales = b.constant(F16, b.rng.uniform(0.01, 0.05, (rows, blocks)))
+    # XNNPACK rounds scales to bfloat16, which holds these exactly.
+    scales = b.constant(F16, b.rng.integers(40, 200, (rows, blocks)) / 4096)
     number = b.constant(kind, b.values(kind, [rows, blocks * block]))
     b.graph.tensors[number].quantization = schema.QuantizationParametersT(
         detailsType=schema.QuantizationDetails.BlockwiseQuantization,
