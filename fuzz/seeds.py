@@ -83,7 +83,11 @@ def unshared_operators(b: Any, elements: Any) -> dict[str, tuple[list[int], list
         "RaggedTensorToTensor": (ragged, [i32], {"row_partition_types": ["ROW_SPLITS"]}),
         "RandomUniform": ([two], [f32], b"\0"),
         "STRING_PROJECTION": ([texts], [f32], hashing | {"token_separators": ",", "char_level": False}),
-        "TFSentencepieceTokenizeOp": ([b.constant(elements.U8, pieces), texts, two, two, *[flag] * 3], [i32] * 2, b"\0"),
+        "TFSentencepieceTokenizeOp": (
+            [b.constant(elements.U8, pieces), texts, two, two, *[flag] * 3],
+            [i32] * 2,
+            b"\0",
+        ),
         "TextEncoder": ([texts, *talk], [i32] * 4, {"text_encoder_config": encoder}),
         "TextEncoder3S": ([texts, *talk], [i32] * 4, b"\0"),
         "TokenEncoder": ([b.data(i32, [1, 2], 0, 4), *talk], [i32] * 3, b"\0"),

@@ -103,15 +103,35 @@ impl<'a> Evaluation<'a> {
 
 /// The app's operator as one of the engine's. The plans for different shapes share its one instance.
 #[derive(Clone)]
-pub(super) struct Custom(Arc<Mutex<Box<dyn CustomOperator>>>);
+pub(super) struct Custom(Arc<Mutex<Instance>>);
+
+struct Instance {
+    operator: Box<dyn CustomOperator>,
+    /// The last input shapes and the answer to them. Planning asks twice, and must hear the same.
+    inferred: Option<(Vec<Option<Shape>>, Shapes)>,
+}
+
+type Shapes = Option<Vec<Shape>>;
 
 impl Custom {
     pub fn new(operator: Box<dyn CustomOperator>) -> Self {
-        Self(Arc::new(Mutex::new(operator)))
+        Self(Arc::new(Mutex::new(Instance { operator, inferred: None })))
     }
 
-    fn lock(&self) -> MutexGuard<'_, Box<dyn CustomOperator>> {
+    fn lock(&self) -> MutexGuard<'_, Instance> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn output_shapes(&self, inputs: Vec<Option<Shape>>) -> Result<Shapes> {
+        let mut instance = self.lock();
+        if let Some((_, shapes)) = instance.inferred.as_ref().filter(|(asked, _)| *asked == inputs) {
+            return Ok(shapes.clone());
+        }
+        let sizes: Vec<_> = inputs.iter().map(|shape| Some(&shape.as_ref()?[..])).collect();
+        let sizes = instance.operator.output_shapes(&sizes)?;
+        let shapes: Shapes = sizes.map(|shapes| shapes.iter().map(|shape| shape[..].into()).collect());
+        instance.inferred = Some((inputs, shapes.clone()));
+        Ok(shapes)
     }
 }
 
@@ -120,18 +140,17 @@ impl Operator for Custom {
         let inputs: Vec<Option<TensorType>> = (0..cx.input_count()).map(|at| cx.optional_input(at).cloned()).collect();
         let mut outputs: Vec<TensorType> =
             (0..cx.output_count()).map(|at| Ok(cx.output(at)?.with_shape(Shape::scalar()))).collect::<Result<_>>()?;
-        let input_shapes: Vec<_> = inputs.iter().map(|input| Some(&input.as_ref()?.shape[..])).collect();
-        let shapes = self.lock().output_shapes(&input_shapes)?.filter(|_| outputs.iter().all(|ty| ty.dtype.is_sized()));
-        let shapes: Option<Vec<Shape>> = shapes.map(|shapes| shapes.iter().map(|shape| shape[..].into()).collect());
+        let input_shapes = inputs.iter().map(|input| Some(input.as_ref()?.shape.clone())).collect();
+        let shapes = self.output_shapes(input_shapes)?.filter(|_| outputs.iter().all(|ty| ty.dtype.is_sized()));
         if let Some(shapes) = &shapes {
             let (wanted, got) = (outputs.len(), shapes.len());
             ensure!(wanted == got, Callback, "has {wanted} outputs, and its operator gave {got} shapes");
             outputs.iter_mut().zip(shapes).for_each(|(ty, shape)| ty.shape = shape.clone());
         }
-        let (operator, is_fixed) = (self.clone(), shapes.is_some());
+        let (custom, is_fixed) = (self.clone(), shapes.is_some());
         let kernel = move |io: &Io<'_>| {
             let fixed = is_fixed.then(|| (0..outputs.len()).map(|index| io.output(index)).collect());
-            operator.lock().evaluate(&mut Evaluation { io, inputs: &inputs, outputs: &outputs, fixed })
+            custom.lock().operator.evaluate(&mut Evaluation { io, inputs: &inputs, outputs: &outputs, fixed })
         };
         Ok(match shapes {
             Some(shapes) => Prepared::multiple(shapes, kernel),

@@ -3,6 +3,7 @@
 use super::arena::{self, Request};
 use crate::error::{Result, err};
 use crate::graph::{Action, Eager, Kernel, Place, Prepare, Prepared, Setup, Subgraph, ValueId};
+use crate::kernels::dot::{Family, Word};
 use crate::optimize;
 use crate::tensor::{DType, Shape, TensorType};
 
@@ -65,7 +66,7 @@ impl Plan {
     pub fn new(graph: &Subgraph, input_shapes: Vec<Shape>, setup: &Setup) -> Result<Self> {
         let mut graph = graph.clone();
         optimize::specialize(&mut graph, &input_shapes, setup)?;
-        setup.weights.expect(packed_size(&graph));
+        setup.weights.expect(packed_size(&graph, setup));
         let mut planner = Planner::new(&graph);
         for (index, node) in graph.nodes.iter().enumerate() {
             planner.add(index, setup).map_err(|error| error.within(&node.origin))?;
@@ -84,9 +85,11 @@ impl Plan {
 }
 
 /// About what the graph's weights take once they are packed.
-fn packed_size(graph: &Subgraph) -> usize {
+fn packed_size(graph: &Subgraph, setup: &Setup) -> usize {
+    let widens_bytes = Family::integer(setup.isa).word() == Word::Pair;
+    let is_widened = |dtype| dtype == DType::F16 || (widens_bytes && matches!(dtype, DType::I8 | DType::U8));
     let constants = graph.values.iter().filter_map(|value| Some((value.dtype, value.constant.as_ref()?.len())));
-    constants.fold(0, |sum, (dtype, len)| sum.saturating_add(if dtype == DType::F16 { 2 * len } else { len }))
+    constants.fold(0, |sum, (dtype, len)| sum.saturating_add(len << usize::from(is_widened(dtype))))
 }
 
 struct Planner<'a> {

@@ -13,7 +13,9 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-pub(crate) use bytes::{Block, Bytes, BytesId, Source, try_filled, with_room};
+#[cfg(feature = "graphdef")]
+pub(crate) use bytes::with_room;
+pub(crate) use bytes::{Block, Bytes, BytesId, Source, try_filled};
 pub use dtype::{DType, Element};
 pub(crate) use mapping::Mapping;
 pub(crate) use pages::Pages;

@@ -149,3 +149,20 @@ fn an_operators_mistakes_are_errors() {
     fails(invoke(|e| e.set_output(0, TensorView::new(&[1], &[1u8]))), TypeMismatch, &["float32", "uint8"]);
     fails(invoke(|e| e.set_output(0, TensorView::new(&[9], &[1f32]))), SizeMismatch, &[]);
 }
+
+#[test]
+fn an_operator_that_changes_its_mind_is_held_to_its_first_shapes() {
+    struct Growing(std::cell::Cell<usize>);
+    impl CustomOperator for Growing {
+        fn output_shapes(&self, _: &[Option<&[usize]>]) -> Result<Option<Vec<Vec<usize>>>> {
+            Ok(Some(vec![vec![self.0.replace(self.0.get() + 1)]]))
+        }
+
+        fn evaluate(&mut self, evaluation: &mut Evaluation<'_>) -> Result<()> {
+            evaluation.output_mut(0)?.into_values()?.fill(7f32);
+            Ok(())
+        }
+    }
+    let mut interpreter = start_with(models::custom(), "Scale", |_| Ok(Growing(1.into()))).unwrap();
+    assert_eq!(run(&mut interpreter, &[1., 2.]), [7.]);
+}
