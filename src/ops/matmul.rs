@@ -64,9 +64,14 @@ impl MatMul {
 
     /// The right input as the weights of a layer that takes `rows` at a time.
     fn spec(&self, cx: &Prepare<'_>, Sizes { depth, columns, .. }: &Sizes, rows: usize) -> Result<Spec> {
+        let mut input = cx.input(0)?.clone();
+        if cx.output(0)?.dtype == DType::I32 {
+            // As in LiteRT, such a product takes no account of zero points.
+            input.quantization = None;
+        }
         Ok(Spec {
             geometry: Geometry::matrix(rows, *depth, *columns),
-            input: cx.input(0)?.clone(),
+            input,
             output: cx.output(0)?.with_shape(Shape::scalar()),
             weights: 1,
             bias: ABSENT,

@@ -85,8 +85,8 @@ impl Recipe {
         use DType::*;
         let mut ty = cx.input_of(spec.weights, &[F32, F16, BF16, I8, U8, I16, I4, U4, I2])?.clone();
         let (input, output) = (spec.input.dtype, spec.output.dtype);
-        if output == I32 {
-            // As in LiteRT, these are sums of the stored values.
+        if output == I32 && spec.input.quantization.is_none() {
+            // Sums of the stored values.
             let plain = Some(Quantization::per_tensor(1.0, 0).into());
             ty.quantization.clone_from(&plain);
             spec.input.quantization = plain;
