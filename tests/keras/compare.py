@@ -106,7 +106,7 @@ def check(built: Path, version: int, model: Any, inputs: list[np.ndarray], folde
             return "not written"
         twin = KERAS[form].models.model_from_json(config)
         # This is the one order of weights on which both generations agree.
-        for layer in model.layers:
+        for layer in (layer for layer in model.layers if layer.weights):
             lists = [
                 each.trainable_weights + each.non_trainable_weights for each in (twin.get_layer(layer.name), layer)
             ]

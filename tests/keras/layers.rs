@@ -94,3 +94,30 @@ fn text_is_standardised_split_and_numbered() {
     let closed = json!({"vocabulary": ["cat"], "num_oov_indices": 0});
     fails(numbers("StringLookup", closed, &[1, 2], &["cat", "emu"]), ErrorKind::InvalidValue, &["emu"]);
 }
+
+#[test]
+fn attention_takes_the_mask_off_its_input_from_keras_3_8() {
+    let node = |class: &str, name: &str, mut config: serde_json::Value, args: serde_json::Value| {
+        config["name"] = name.into();
+        json!({"class_name": class, "name": name, "config": config, "inbound_nodes": [{"args": args, "kwargs": {}}]})
+    };
+    let of = |name: &str| json!({"class_name": "__keras_tensor__", "config": {"keras_history": [name, 0, 0]}});
+    let layers = json!([
+        layer("InputLayer", json!({"name": "x", "batch_shape": [1, 2, 1]})),
+        node("Masking", "kept", json!({}), json!([of("x")])),
+        node(
+            "MultiHeadAttention",
+            "a",
+            json!({"num_heads": 1, "key_dim": 1, "use_bias": false}),
+            json!([of("kept"), of("kept")])
+        ),
+        node("Add", "sum", json!({}), json!([[of("kept"), of("a")]])),
+        node("GlobalAveragePooling1D", "mean", json!({}), json!([of("sum")])),
+    ]);
+    for (release, mean) in [("3.7.0", 6.0), ("3.8.0", 3.0)] {
+        let wiring = json!({"layers": layers, "input_layers": ["x", 0, 0], "output_layers": ["mean", 0, 0]});
+        let config = json!({"class_name": "Functional", "config": wiring, "keras_version": release});
+        let model = with_weights(config, &[(&[1usize, 1, 1][..], &[0f32][..]); 4]).build(&[]).unwrap();
+        assert_eq!(predict(&model, &[(&[1, 2, 1], &[6.0, 0.0])]), [mean]);
+    }
+}

@@ -161,19 +161,24 @@ def attentions(K: Any, is_keras3: bool) -> Iterator[Case]:
         ),
         [floats(2, 3, 4, 5)],
     )
+
+    def masked(*layers: Any) -> Callable[..., Any]:
+        return chain(L.Embedding(7, 4, mask_zero=True), *layers)
+
+    def residual(x: Any) -> Any:
+        return L.Add()([x, L.MultiHeadAttention(2, 3)(x, x)])
+
     yield (
         "attention_masks",
-        chain(
-            L.Embedding(7, 4, mask_zero=True),
-            each(
-                on_itself(L.MultiHeadAttention(2, 3), use_causal_mask=True),
-                on_itself(L.MultiHeadAttention(2, 3, dropout=0.1)),
-                lambda x: L.Attention(use_scale=True)([x, x], use_causal_mask=True, return_attention_scores=True),
-                lambda x: L.AdditiveAttention()([x, x, x]),
-            ),
+        each(
+            masked(on_itself(L.MultiHeadAttention(2, 3), use_causal_mask=True)),
+            masked(on_itself(L.MultiHeadAttention(2, 3, dropout=0.1))),
+            masked(lambda x: L.Attention(use_scale=True)([x, x], use_causal_mask=True, return_attention_scores=True)),
+            masked(lambda x: L.AdditiveAttention()([x, x, x])),
         ),
         [TOKENS],
     )
+    yield "masked_blocks", each(masked(residual, residual), masked(residual, L.GlobalAveragePooling1D())), [TOKENS]
     if is_keras3:
         yield (
             "grouped_attention",

@@ -48,6 +48,17 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// Whether the file is from this release of Keras 3 or a later one, as is taken to be so if it does not say.
+    fn is_since_keras3(&self, minor: u32) -> bool {
+        let own = self.saved.release.as_ref().and_then(|release| release.split('.').nth(1)?.parse::<u32>().ok());
+        self.saved.version == Version::Keras3 && own.is_none_or(|own| own >= minor)
+    }
+
+    /// Whether the layer takes the masks off its inputs, so that later layers find none there.
+    pub fn removes_masks(&self, spec: &Spec) -> bool {
+        spec.is("MultiHeadAttention") && self.is_since_keras3(8)
+    }
+
     pub fn call(&self, spec: &Spec, arguments: Arguments<Symbol>) -> Result<Outputs> {
         self.builder.count_node()?;
         let call = Call::new(self, spec, arguments);
@@ -157,9 +168,7 @@ impl<'a> Call<'a> {
 
     /// Whether the output of a recurrent layer or `TimeDistributed` has a mask, which since Keras 3.16 it has not.
     pub fn passes_masks_through_time(&self) -> bool {
-        let minor =
-            self.model.saved.release.as_ref().and_then(|release| release.split('.').nth(1)?.parse::<u32>().ok());
-        !(self.follows_keras3("the mask after a recurrent layer") && minor.is_none_or(|minor| minor >= 16))
+        !(self.follows_keras3("the mask after a recurrent layer") && self.model.is_since_keras3(16))
     }
 
     /// An argument that is not `None`, by its position or its name.

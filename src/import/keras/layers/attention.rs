@@ -83,7 +83,9 @@ pub(crate) fn multi_head(call: &Call<'_>) -> Result<Outputs> {
     let config = &call.config;
     let tensor = |position, name, mask_name| {
         let Some(input) = call.optional_tensor(position, name)? else { return Ok(None) };
-        let mask = call.optional_tensor(position + 3, mask_name)?.or(input.mask.clone());
+        // Such a release pays no heed to the query's mask in the config.
+        let is_heeded = position > 0 || !call.model.removes_masks(call.spec);
+        let mask = call.optional_tensor(position + 3, mask_name)?.filter(|_| is_heeded).or(input.mask.clone());
         Ok(Some(input.cast(DType::F32)?.with_mask(mask)))
     };
     let missing = || err!(InvalidModel, "wants a query and a value");

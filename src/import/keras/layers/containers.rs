@@ -104,6 +104,9 @@ impl Run<'_> {
             if is_ready {
                 let outputs = self.call.model.call(spec, arguments.map(&mut |port| self.output(port))?)?;
                 self.results[layer][call] = Progress::Done(outputs.leaves().into_iter().cloned().collect());
+                if spec.is("MultiHeadAttention") {
+                    arguments.leaves().into_iter().for_each(|port| self.unmask(spec, port));
+                }
                 continue;
             }
             ensure!(matches!(progress, Progress::Waiting), InvalidModel, "{spec} depends on its own output");
@@ -112,6 +115,16 @@ impl Run<'_> {
             stack.extend(arguments.leaves().into_iter().rev().map(|port| (port.layer, port.call, false)));
         }
         Ok(())
+    }
+
+    fn unmask(&mut self, by: &Spec, port: &Port) {
+        if let Progress::Done(outputs) = &mut self.results[port.layer][port.call]
+            && outputs[port.output].mask.is_some()
+            && self.call.follows_keras3("the mask on an input of attention")
+            && self.call.model.removes_masks(by)
+        {
+            outputs[port.output] = outputs[port.output].with_mask(None);
+        }
     }
 
     fn output(&self, port: &Port) -> Result<Symbol> {

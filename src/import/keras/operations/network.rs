@@ -75,6 +75,7 @@ pub(super) const FUNCTIONS: &[(&str, Function)] = &[
     ("topk", |op| {
         let (x, count) = (op.input()?, op.size(1, "k")?);
         op.get(2, "sorted");
+        op.get(NAMED, "is_stable");
         let shape = [&x.shape[..x.axis(-1)?], &[Some(count)]].concat();
         let outputs = vec![(x.dtype, shape.clone()), (op.dtype(NAMED, "index_type", DType::I32)?, shape)];
         Ok(Tree::list_of(x.builder().node(Arc::new(TopK), &[&x, &x.builder().int(count as i64)?], outputs)?))

@@ -16,8 +16,8 @@ const ONLY_IN_KERAS3: &str = "Pipeline ReversibleEmbedding GroupedQueryAttention
     AdaptiveMaxPooling3D RandomColorDegeneration RandomColorJitter RandomElasticTransform RandomErasing \
     RandomGaussianBlur RandomGrayscale RandomHue RandomInvert RandomPerspective RandomPosterization RandomSaturation \
     RandomSharpness RandomShear AugMix CutMix MixUp Mosaic RandAugment Equalization Solarization MelSpectrogram \
-    STFTSpectrogram Lambda celu glu log_sigmoid sparse_sigmoid hard_silu hard_swish sparse_plus squareplus hard_tanh \
-    tanh_shrink hard_shrink soft_shrink sparsemax";
+    STFTSpectrogram SpectralNormalization Lambda celu glu log_sigmoid sparse_sigmoid hard_silu hard_swish sparse_plus \
+    squareplus hard_tanh tanh_shrink hard_shrink soft_shrink sparsemax";
 
 /// Options that one Keras lacks. They are left out if they are off or do not affect inference, and refused otherwise.
 const UNSHARED: &str = "time_major causal softmax_robust_masking robust_masking implementation input_length rng_type \
@@ -72,6 +72,10 @@ impl Writer {
             };
             translated.extend(value.map(|value| (new_key.to_owned(), value)));
         }
+        if class == "MultiHeadAttention" && self.form == Version::Keras2 {
+            // Keras 2 wants the keys, and then learns the shapes from the first call.
+            translated.extend(["query_shape", "key_shape", "value_shape"].map(|key| (key.to_owned(), Json::Null)));
+        }
         let class = match class {
             "ThresholdedReLU" => "ReLU",
             "SyncBatchNormalization" => "BatchNormalization",
@@ -83,7 +87,10 @@ impl Writer {
 
     /// Keras 3 wraps a layer's type in a policy, which is also what marks a lone layer's config as its own.
     fn translate_type(&self, class: &str, options: &mut Map<String, Json>) {
-        let name = options.get("dtype").and_then(dtype_name).unwrap_or("float32").to_owned();
+        let name = match (class, self.form) {
+            ("TextVectorization", Version::Keras2) => "string".to_owned(),
+            _ => options.get("dtype").and_then(dtype_name).unwrap_or("float32").to_owned(),
+        };
         let is_policy = self.form == Version::Keras3 && class != "InputLayer";
         let policy = || json!({"module": "keras", "class_name": "DTypePolicy", "config": {"name": name}, "registered_name": null});
         match is_among(class, "Functional Sequential") {
@@ -114,6 +121,9 @@ impl Writer {
             "kernel_initializer" | "kernel_regularizer" | "kernel_constraint" if is_depthwise => None,
             "fill_mode" | "fill_value" if class == "Resizing" => None,
             "interpolation" if value == "gaussian" || value == "mitchellcubic" => return Err(refusal()),
+            "ngrams" if value.is_array() && self.form == Version::Keras2 => {
+                Some(json!({"class_name": "__tuple__", "items": value}))
+            }
             "value_range" if class == "RandomContrast" => None,
             "axis" if class.ends_with("BatchNormalization") => match items(value) {
                 [axis] => Some(axis.clone()),
