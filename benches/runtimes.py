@@ -52,15 +52,17 @@ class TensorView(ctypes.Structure):
 
 
 class Serin:
-    def __init__(self, library: ctypes.CDLL, model: Path, threads: int) -> None:
-        self.library, self.interpreter = library, ctypes.c_void_p()
-        loaded, options = ctypes.c_void_p(), ctypes.c_void_p()
-        self.check(library.serin_model_create_from_file(bytes(model), None, ctypes.byref(loaded)))
+    def __init__(self, library: ctypes.CDLL, model: Path | Serin, threads: int) -> None:
+        """Given another runtime, it shares that one's model."""
+        self.library, self.interpreter, options = library, ctypes.c_void_p(), ctypes.c_void_p()
+        self.owned = ctypes.c_void_p()
+        if isinstance(model, Path):
+            self.check(library.serin_model_create_from_file(bytes(model), None, ctypes.byref(self.owned)))
+        loaded = self.owned if isinstance(model, Path) else model.owned
         self.check(library.serin_interpreter_options_create(ctypes.byref(options)))
         self.check(library.serin_interpreter_options_set_threads(options, threads))
         status = library.serin_interpreter_create(loaded, options, ctypes.byref(self.interpreter))
         library.serin_interpreter_options_free(options)
-        library.serin_model_free(loaded)
         self.check(status)
 
     def fill(self, inputs: Arrays) -> None:
@@ -77,6 +79,7 @@ class Serin:
 
     def close(self) -> None:
         self.library.serin_interpreter_free(self.interpreter)
+        self.library.serin_model_free(self.owned)
 
     def check(self, status: int) -> None:
         if status:

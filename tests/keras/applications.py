@@ -32,6 +32,9 @@ def write(name: str, folder: Path) -> None:
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0
+        if isinstance(layer, keras.layers.Normalization):
+            # It computes with copies of its weights, which loading the file would refresh.
+            layer.finalize_state()
     model(images, training=True)
     model.save(folder / f"{name}.keras")
     function = tf.function(lambda x: model(x, training=False)).get_concrete_function(tf.TensorSpec((1, 224, 224, 3)))
