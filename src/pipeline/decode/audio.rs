@@ -5,7 +5,9 @@ use crate::error::{Result, bail, ensure};
 use crate::pipeline::description::missing;
 use crate::pipeline::spec::Spec;
 use crate::pipeline::{Audio, Input};
-use crate::tensor::{DType, Shape, Tensor, TensorType, cast_mut, try_filled};
+#[cfg(feature = "audio")]
+use crate::tensor::try_filled;
+use crate::tensor::{DType, Shape, Tensor, TensorType, cast_mut};
 use crate::view::TensorView;
 
 pub(super) const KEYS: &[&str] = &["sample_rate", "channels", "window", "hop", "scale", "pcm_rate", "pcm_channels"];
