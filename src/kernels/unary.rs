@@ -177,17 +177,20 @@ impl UnaryFunction {
     fn vectorized<S: Simd>(self, s: S, from: &[f32], to: &mut [f32]) -> bool {
         macro_rules! each {
             (|$x:ident| $result:expr) => {
-                map(s, from, to, inlined!(|$x| $result))
+                own_frame(s, inlined!(|| map(s, from, to, inlined!(|$x| $result))))
             };
         }
         macro_rules! interleaved {
             ($function:ident) => {
-                map_interleaved(
+                own_frame(
                     s,
-                    from,
-                    to,
-                    inlined!(|x| vector_math::$function(Interleaved(s), x)),
-                    inlined!(|x, _| vector_math::$function(s, x)),
+                    inlined!(|| map_interleaved(
+                        s,
+                        from,
+                        to,
+                        inlined!(|x| vector_math::$function(Interleaved(s), x)),
+                        inlined!(|x, _| vector_math::$function(s, x)),
+                    )),
                 )
             };
         }
@@ -280,6 +283,13 @@ impl UnaryFunction {
             _ => return None,
         })
     }
+}
+
+/// An unoptimised build gives every vector of every inlined kernel its own stack slot, and together they overflow a
+/// small stack. There, each kernel gets a frame to itself.
+#[inline(always)]
+fn own_frame<S: Simd>(s: S, kernel: impl FnOnce()) {
+    if cfg!(debug_assertions) { s.enter(kernel) } else { kernel() }
 }
 
 /// The ends and the step of a [`UnaryFunction::FakeQuant`] grid.
