@@ -4,7 +4,7 @@ use super::WORD;
 
 /// How a row of a panel, which has a word for each channel, is rearranged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(target_arch = "aarch64"), allow(dead_code))]
+#[cfg_attr(not(target_arch = "aarch64"), allow(dead_code, reason = "only the Arm kernels rearrange"))]
 pub(in crate::kernels) enum Order {
     /// Not at all.
     Words,
