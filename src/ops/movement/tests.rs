@@ -160,6 +160,18 @@ fn pads() {
 }
 
 #[test]
+fn dilating_leaves_gaps_between_elements() {
+    rounds(40, 1..4, |random, shape, data| {
+        let steps = each_axis(shape.len(), |_| random.usize(1..4));
+        let grown = each_axis(shape.len(), |axis| shape[axis].checked_sub(1).map_or(0, |last| last * steps[axis] + 1));
+        let zero = Tensor::zeros(TensorType::new(data.ty.dtype, Shape::scalar())).unwrap();
+        check(&Dilate, &[data, counts(&steps), zero], &grown, |at| {
+            at.iter().zip(&steps).map(|(at, step)| (at % step == 0).then_some(at / step)).collect()
+        });
+    });
+}
+
+#[test]
 fn spreading_crops_where_a_margin_is_negative() {
     rounds(4, 1..4, |random, shape, data| {
         let spacing = |_| Spacing { before: random.i64(-4..4), after: random.i64(-4..4), step: random.i64(1..4) };

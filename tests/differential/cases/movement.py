@@ -189,7 +189,8 @@ def pad(b: Builder, op: str, kind: Type) -> None:
         b.apply(op, inputs + ([b.data(kind, [], constant=0.5)] if op == "PADV2" else []), kind)
 
 
-@family("DILATE", EVERY)
+# LiteRT takes int4, copies it as whole bytes and writes past the output, so it either crashes or gives any value.
+@family("DILATE", [kind for kind in EVERY if not kind.packed_bits])
 def dilate(b: Builder, op: str, kind: Type) -> None:
     kind, shape = exact(b, kind), b.shape(1, 4)
     steps = b.setting([b.between(1, 3) for _ in shape])
