@@ -8,6 +8,7 @@ it. A model passes if three invokes agree with one of LiteRT's three sets of ker
 from __future__ import annotations
 
 import argparse
+import ctypes
 import multiprocessing
 import os
 import re
@@ -41,6 +42,12 @@ class Verdict:
     note: str = ""
 
 
+def fill_allocations(byte: int) -> None:
+    """Has glibc fill new allocations with this byte, which must not be 255."""
+    m_perturb = -6
+    ctypes.CDLL(None).mallopt(m_perturb, byte ^ 0xFF)
+
+
 def judge(family: Family, seed: int, serin: Serin, save: Path | None) -> Iterator[Verdict]:
     """Yields the verdict that holds if the process dies in the next step; the last one is final."""
     yield Verdict(False, "the generator failed")
@@ -53,6 +60,7 @@ def judge(family: Family, seed: int, serin: Serin, save: Path | None) -> Iterato
         np.savez(stem, **{str(index): array for index, array in enumerate(invokes[0])}, allow_pickle=False)
     yield Verdict(True, "Serin crashed or hung")
     actual, refusal = [], None
+    fill_allocations(0xB2)
     try:
         actual = serin.run(model, invokes, threads=1 + seed % 2)
     except Refused as error:
@@ -60,6 +68,8 @@ def judge(family: Family, seed: int, serin: Serin, save: Path | None) -> Iterato
         if "panic" in refusal:
             yield Verdict(True, refusal)
             return
+    # LiteRT's integer LSTM reads memory that it has not written, and is right only where that holds zeros.
+    fill_allocations(0)
     verdict = Verdict(False, note="LiteRT crashed")
     for kernels in KERNELS:
         yield verdict
