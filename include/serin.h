@@ -976,7 +976,7 @@ size_t serin_pipeline_signature_count(const struct SerinPipeline *pipeline);
 /// The name of a signature. It lives as long as the pipeline.
 SerinStatus serin_pipeline_signature_name(const struct SerinPipeline *pipeline, size_t index, const char **out);
 
-/// Fills `answer` for one item, which has `count` values; on failure, empties it. No value may lie in `answer` itself.
+/// Fills `answer` for one item, which has `count` values; on failure, empties it. A value may lie in `answer` itself.
 /// `token` may be NULL. A stream of frames into one answer allocates nothing.
 SerinStatus serin_pipeline_run(struct SerinPipeline *pipeline,
                                const struct SerinInput *inputs,

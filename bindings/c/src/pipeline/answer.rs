@@ -13,6 +13,8 @@ use crate::tensor::{SerinString, SerinTensorView, ViewParts};
 #[derive(Default)]
 pub struct SerinAnswer {
     answer: Answer,
+    /// The two take turns, since a run's inputs may lie in the last answer.
+    spare: Answer,
     parts: Vec<ViewParts>,
     views: Vec<SerinTensorView>,
 }
@@ -44,6 +46,7 @@ pub struct SerinFinding {
 impl SerinAnswer {
     pub(super) fn fill(&mut self, fill: impl FnOnce(&mut Answer) -> Result<()>) -> Result<()> {
         self.views.clear();
+        std::mem::swap(&mut self.answer, &mut self.spare);
         let filled = fill(&mut self.answer).and_then(|()| {
             self.parts.resize_with(self.answer.tensors().len(), ViewParts::default);
             self.answer

@@ -96,7 +96,7 @@ pub extern "C" fn serin_pipeline_signature_name(
     guard(|| give(out, || Ok(at(&required(pipeline, "pipeline")?.signatures, index, "signature")?.as_ptr())))
 }
 
-/// Fills `answer` for one item, which has `count` values; on failure, empties it. No value may lie in `answer` itself.
+/// Fills `answer` for one item, which has `count` values; on failure, empties it. A value may lie in `answer` itself.
 /// `token` may be NULL. A stream of frames into one answer allocates nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn serin_pipeline_run(

@@ -91,10 +91,27 @@ static void test_stages(SerinAnswer *answer) {
   CHECK(!pipeline);
 }
 
+static void test_feedback(SerinAnswer *answer) {
+  SerinModel *model = load("arithmetic");
+  SerinPipeline *pipeline;
+  SerinTensorView view = {(float[]){0, 0}, 2 * sizeof(float), (int64_t[]){1, 2}, 2, SERIN_FLOAT32};
+  OK(serin_pipeline_create(model, NULL, &pipeline));
+  for (int round = 0; round < 3; round++) {
+    const void *fed = view.data;
+    OK(serin_pipeline_run(pipeline, &(SerinInput){NULL, SERIN_INPUT_TENSOR, &view, 0}, 1, NULL, answer));
+    OK(serin_answer_tensor(answer, "result", &view));
+    CHECK(view.data != fed);
+  }
+  CHECK(((const float *)view.data)[0] == 1110 && ((const float *)view.data)[1] == 2220);
+  serin_pipeline_free(pipeline);
+  serin_model_free(model);
+}
+
 void test_pipelines(void) {
   SerinAnswer *answers[4];
   for (int i = 0; i < 4; i++) OK(serin_answer_create(&answers[i]));
   test_runs(answers);
   test_stages(answers[0]);
+  test_feedback(answers[0]);
   for (int i = 0; i < 4; i++) serin_answer_free(answers[i]);
 }
