@@ -3,7 +3,7 @@
 //! The common steps run on the accumulators, inside the tile kernels. The costly ones run in a second pass while the
 //! results are still in the first-level cache, which keeps their code out of every tile.
 
-use super::dot::{Dot, Narrow, Vector, prefetch, unroll};
+use super::dot::{Dot, Narrow, Vector, Word, prefetch, unroll};
 use super::simd::{MAX_LANES, Simd, dispatch};
 use super::walk::Walk;
 use super::{Clamp, Isa, vector_math};
@@ -154,6 +154,11 @@ impl Epilogue {
     #[inline]
     pub fn element_size(&self) -> usize {
         if let Finish::Bytes(_) = self.finish { 1 } else { size_of::<f32>() }
+    }
+
+    /// Whether tiles of this word may use it for that many channels. Only integer sums become bytes.
+    pub(super) fn suits(&self, word: Word, channels: usize) -> bool {
+        self.channels >= channels && (word.is_integer() || self.element_size() == size_of::<f32>())
     }
 
     #[inline(always)]

@@ -73,6 +73,8 @@ impl PoolKernel {
         let (row_len, rounded) = (width.output * channels, channels.next_multiple_of(W::STEP));
         for (row, row_start) in (first..).zip((0..to.len()).step_by(row_len)) {
             let rows = self.rows_under(row, rows);
+            assert!(row_start + row_len <= to.len());
+            assert!(rows.last().is_none_or(|last| last + width.input * channels <= from.len()));
             let mut x = 0;
             while x < width.output {
                 let taps = width.taps(x);

@@ -149,6 +149,7 @@ impl Dense {
         scratch: &mut [u8],
     ) -> Band {
         assert!(parameters.weights.words.len() == self.layout.packed_bytes());
+        assert!(parameters.epilogue.suits(self.layout.family.word(), self.layout.channels));
         let (staging, terms) = scratch[..self.band_scratch(rows.len())].split_at_mut(self.staged_bytes(rows.len()));
         let first = rows.start * self.geometry.rows.stride;
         let start = if self.staged {

@@ -80,6 +80,7 @@ impl Depthwise {
         assert!(
             weights.words.len() == self.packed_bytes() && inputs.len() >= (height - 1) * rows.stride + rows.extent()
         );
+        assert!(epilogue.suits(self.family.word(), channels.end));
         let word_step = pixel_bytes / self.family.element_size() * WORD;
         let mut job = Rows {
             inputs,

@@ -7,7 +7,7 @@
 use super::{Addend, Buffers, Geometry, Parameters, lines};
 use crate::error::Result;
 use crate::kernels::Isa;
-use crate::kernels::dot::{Family, Float, Narrow, unroll};
+use crate::kernels::dot::{Family, Float, Narrow, Word, unroll};
 use crate::kernels::epilogue::{Activation, Epilogue, Finish, Residual, Table, Target};
 use crate::kernels::gemm::{Input, Layout, Packed, Packer, WeightSource};
 use crate::kernels::simd::{Simd, dispatch};
@@ -76,6 +76,7 @@ impl Winograd {
                 && output.len() == pixels * self.geometry.out_channels
         );
         assert!(weights.words.len() == points * self.point_bytes());
+        assert!(epilogue.suits(Word::Float, self.geometry.out_channels));
         let (output, residual, isa) = (Disjoint::new(output), Addend::new(residual, pixels), self.layout.family.isa());
         pool.run_with(self.batches, scratch, &|batch, scratch| {
             let tiles = part(self.tile_count(), self.batches, batch);

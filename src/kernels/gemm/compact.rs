@@ -74,7 +74,7 @@ impl Compact {
         let Self { family, bits, rows, depth, channels, run_len } = *self;
         let Buffers { input, residual, scales, output, scratch } = buffers;
         assert!(input.len() == rows * depth && output.len() == rows * channels * WORD && scales.len() == rows);
-        assert!(weights.words.len() == self.sizes().0);
+        assert!(weights.words.len() == self.sizes().0 && epilogue.suits(Word::Float, channels));
         let (words, flip) = (&mut scratch[..rows * self.row_bytes()], family.word().flip());
         dispatch!(family.isa(), |_s| match family.word() {
             Word::Pair =>
