@@ -288,7 +288,7 @@ impl UnaryFunction {
 /// An unoptimised build gives every vector of every inlined kernel its own stack slot, and together they overflow a
 /// small stack. There, each kernel gets a frame to itself.
 #[inline(always)]
-fn own_frame<S: Simd>(s: S, kernel: impl FnOnce()) {
+fn own_frame<S: Simd>(s: S, mut kernel: impl FnMut()) {
     if cfg!(debug_assertions) { s.enter(kernel) } else { kernel() }
 }
 
