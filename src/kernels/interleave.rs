@@ -88,21 +88,18 @@ pub(crate) fn map_interleaved<S: Simd>(
     mut one: impl FnMut(S::F, usize) -> S::F,
 ) {
     let (len, n) = (output.len(), S::LANES);
-    let (from, to, mut at) = (input[..len].as_ptr(), output.as_mut_ptr(), 0);
-    // SAFETY: every access is to the first `len` elements, which both slices have.
-    unsafe {
-        while at + WAYS * n <= len {
-            let read = inlined!(|way: usize| s.read(from.add(at + way * n), n));
-            let results = several([read(0), read(1), read(2), read(3)]);
-            for (way, &result) in results.iter().enumerate() {
-                s.write(to.add(at + way * n), n, result);
-            }
-            at += WAYS * n;
+    let (from, to) = (input[..len].chunks_exact(WAYS * n), output.chunks_exact_mut(WAYS * n));
+    for (from, to) in from.zip(to) {
+        let read = inlined!(|way: usize| s.load(&from[way * n..][..n]));
+        let results = several([read(0), read(1), read(2), read(3)]);
+        for (way, &result) in results.iter().enumerate() {
+            s.store(&mut to[way * n..][..n], result);
         }
-        let (from, to) = (from.add(at), to.add(at));
-        for_vectors::<S>(
-            len - at,
-            inlined!(|at, count| s.write(to.add(at), count, one(s.read(from.add(at), count), count))),
-        );
     }
+    let done = len - len % (WAYS * n);
+    let (from, to) = (&input[done..len], &mut output[done..]);
+    for_vectors::<S>(
+        to.len(),
+        inlined!(|at, count| s.store(&mut to[at..at + count], one(s.load(&from[at..at + count]), count))),
+    );
 }

@@ -38,10 +38,8 @@ pub(crate) fn zip<S: Simd>(s: S, a: &[f32], b: &[f32], output: &mut [f32], funct
     for_vectors::<S>(
         output.len(),
         #[inline(always)]
-        // SAFETY: all three slices hold `at + count` elements.
-        |at, count| unsafe {
-            let result = function(s.read(a.as_ptr().add(at), count), s.read(b.as_ptr().add(at), count));
-            s.write(output.as_mut_ptr().add(at), count, result)
+        |at, count| {
+            s.store(&mut output[at..at + count], function(s.load(&a[at..at + count]), s.load(&b[at..at + count])))
         },
     );
 }
@@ -52,10 +50,9 @@ pub(crate) fn update<S: Simd>(s: S, values: &mut [f32], function: impl Fn(S::F) 
     for_vectors::<S>(
         values.len(),
         #[inline(always)]
-        // SAFETY: the slice holds `at + count` elements.
-        |at, count| unsafe {
-            let at = values.as_mut_ptr().add(at);
-            s.write(at, count, function(s.read(at, count)))
+        |at, count| {
+            let values = &mut values[at..at + count];
+            s.store(values, function(s.load(values)))
         },
     );
 }
@@ -183,7 +180,8 @@ macro_rules! with_sample {
     };
 }
 
-/// Marks a closure `#[inline(always)]`, as every closure in a vector kernel must be.
+/// Marks a closure `#[inline(always)]`, as every closure in a vector kernel must be. Do not pass the result as an
+/// `FnOnce`: that call goes through a shim which lacks the mark.
 macro_rules! inlined {
     ($closure:expr) => {
         std::convert::identity(

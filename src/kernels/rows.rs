@@ -86,29 +86,24 @@ pub(crate) fn zip_rows<S: Simd>(
     let rows = to.chunks_mut(len).enumerate();
     macro_rules! each {
         (|$at:ident, $count:ident| $a:expr, $b:expr, $to:ident) => {
-            for_vectors::<S>(
-                $to.len(),
-                // SAFETY: each row that is read was cut to the length of the row that is written.
-                inlined!(|$at, $count| unsafe { s.write($to.as_mut_ptr().add($at), $count, function($a, $b)) }),
-            )
+            for_vectors::<S>($to.len(), inlined!(|$at, $count| s.store(&mut $to[$at..$at + $count], function($a, $b))))
         };
     }
     if b.is_repeated && !a.is_repeated {
         for (row, to) in rows {
-            let (a, b) = (a.values[row * a.stride..][..to.len()].as_ptr(), s.splat(b.values[row * b.stride]));
-            each!(|at, count| s.read(a.add(at), count), b, to);
+            let (a, b) = (&a.values[row * a.stride..][..to.len()], s.splat(b.values[row * b.stride]));
+            each!(|at, count| s.load(&a[at..at + count]), b, to);
         }
     } else if a.is_repeated {
         // Both are repeated only in a result of one element.
         for (row, to) in rows {
-            let (a, b) = (s.splat(a.values[row * a.stride]), b.values[row * b.stride..][..to.len()].as_ptr());
-            each!(|at, count| a, s.read(b.add(at), count), to);
+            let (a, b) = (s.splat(a.values[row * a.stride]), &b.values[row * b.stride..][..to.len()]);
+            each!(|at, count| a, s.load(&b[at..at + count]), to);
         }
     } else {
         for (row, to) in rows {
-            let (a, b) =
-                (a.values[row * a.stride..][..to.len()].as_ptr(), b.values[row * b.stride..][..to.len()].as_ptr());
-            each!(|at, count| s.read(a.add(at), count), s.read(b.add(at), count), to);
+            let (a, b) = (&a.values[row * a.stride..][..to.len()], &b.values[row * b.stride..][..to.len()]);
+            each!(|at, count| s.load(&a[at..at + count]), s.load(&b[at..at + count]), to);
         }
     }
 }
