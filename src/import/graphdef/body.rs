@@ -73,7 +73,13 @@ impl Body {
         for mut def in nodes {
             let constant = (def.op == "Const").then(|| constants.take(&mut def));
             if let Some(Err(error)) = &constant {
-                ensure!(error.kind() == ErrorKind::Unsupported, InvalidModel, "node {:?}: {error}", def.name);
+                match error.kind() {
+                    ErrorKind::Unsupported => {}
+                    ErrorKind::LimitExceeded | ErrorKind::OutOfMemory => {
+                        return Err(error.clone().within(&format_args!("node {:?}", def.name)));
+                    }
+                    _ => return Err(err!(InvalidModel, "node {:?}: {error}", def.name)),
+                }
             }
             let is_new = body.by_name.insert(def.name.clone(), body.vertices.len()).is_none();
             ensure!(is_new, InvalidModel, "two nodes are named {:?}", def.name);

@@ -3,7 +3,8 @@
 use super::proto::{TensorProto, TensorShape};
 use crate::error::{Result, ensure, err};
 use crate::graph::DeclaredShape;
-use crate::tensor::{Block, Bytes, DType, MAX_RANK, Shape, Tensor, TensorType};
+use crate::limits::Limit;
+use crate::tensor::{Block, Bytes, DType, MAX_RANK, Shape, Strings, Tensor, TensorType};
 
 const TYPES: &[(i32, &str, DType)] = &[
     (1, "FLOAT", DType::F32),
@@ -85,9 +86,8 @@ impl TensorProto {
         }
         if dtype == DType::String {
             let last = self.strings.last().map_or(&[][..], Vec::as_slice);
-            Self::check_filling(&ty, self.strings.len(), last.len() + size_of::<&[u8]>())?;
-            let strings: Vec<&[u8]> = (0..count).map(|index| self.strings.get(index).map_or(last, |s| s)).collect();
-            return Tensor::from_strings(ty.shape, &strings);
+            Self::check_filling(&ty, self.strings.len(), last.len() + size_of::<u32>())?;
+            return Tensor::new(ty, Strings::encode(count, &|index| self.strings.get(index).map_or(last, |s| s))?);
         }
         let size = dtype.size();
         let narrowed = |ints: &[i64]| ints.iter().flat_map(|int| int.to_le_bytes().into_iter().take(size)).collect();
@@ -118,7 +118,7 @@ impl TensorProto {
         let missing = missing.ok_or_else(|| err!(InvalidModel, "{ty} has {listed} values"))?;
         let fits = missing.saturating_mul(element_size) <= MOST_FILLED_BYTES;
         ensure!(fits, LimitExceeded, "{ty} repeats one value past the limit of {MOST_FILLED_BYTES} bytes");
-        Ok(())
+        Limit::MemoryBytes.check((missing * element_size) as u64)
     }
 }
 

@@ -10,6 +10,7 @@ mod morphology;
 mod ragged;
 mod search;
 mod sparse;
+mod string_writer;
 mod strings;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ pub(crate) use morphology::{ArgMaxPool, Dilation};
 pub(crate) use ragged::{Partition, RaggedGather, RaggedRange, RaggedToDense};
 pub(crate) use search::{Bincount, ListDiff, SearchSorted};
 pub(crate) use sparse::{FillEmptyRows, SparseReshape};
+pub(crate) use string_writer::StringWriter;
 pub(crate) use strings::{HashBucket, NGrams, Rewrite, SplitStrings};
 pub(crate) use wav::DecodeWav;
 

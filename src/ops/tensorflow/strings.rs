@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{of_tensors, row_bounds, vector};
+use super::{StringWriter, of_tensors, row_bounds, vector};
 use crate::error::{Result, ensure};
 use crate::graph::{Operator, Prepare, Prepared};
 use crate::kernels::farmhash::fingerprint64;
+use crate::limits::Limit;
 use crate::tensor::{DType, MAX_ELEMENTS, Tensor};
 
 /// Inputs: a vector of strings, and the delimiter. Outputs: the pieces as a sparse tensor.
@@ -79,22 +80,22 @@ pub(crate) struct NGrams {
 }
 
 impl NGrams {
-    /// Appends each n-gram to `text`, and its end to `ends`.
-    fn of_row(&self, tokens: &[&[u8]], width: usize, text: &mut Vec<u8>, ends: &mut Vec<usize>) -> Result<()> {
+    fn of_row(&self, tokens: &[&[u8]], width: usize, grams: &mut StringWriter) -> Result<()> {
         let pads = self.padding.unwrap_or(usize::MAX).min(width - 1);
         let count = (tokens.len() + pads).saturating_add(pads + 1).saturating_sub(width);
-        let within_limit = (count as u64).saturating_mul(width as u64) <= MAX_ELEMENTS as u64;
+        // Each token counts as a byte, so that empty ones cannot take time without end.
+        let most = Limit::MemoryBytes.current().min(MAX_ELEMENTS as u64);
+        let within_limit = (count as u64).saturating_mul(width as u64) <= most;
         ensure!(within_limit, LimitExceeded, "{count} n-grams of {width} tokens are past the limit");
         for start in 0..count {
             for at in start..start + width {
                 let token = at
                     .checked_sub(pads)
                     .map_or(&self.left_pad[..], |at| tokens.get(at).unwrap_or(&&self.right_pad[..]));
-                text.extend_from_slice(if at > start { &self.separator } else { &[] });
-                text.extend_from_slice(token);
-                ensure!(text.len() <= MAX_ELEMENTS / 2, LimitExceeded, "the n-grams are past the limit of 1 GiB");
+                grams.write(if at > start { &self.separator } else { &[] })?;
+                grams.write(token)?;
             }
-            ends.push(text.len());
+            grams.end_string()?;
         }
         Ok(())
     }
@@ -107,21 +108,20 @@ impl Operator for NGrams {
         let op = self.clone();
         of_tensors(cx, 2, move |inputs| {
             let tokens: Vec<&[u8]> = inputs[0].view().strings()?.iter().collect();
-            let (mut text, mut ends, mut splits) = (Vec::new(), vec![0], vec![0]);
+            let (mut grams, mut splits) = (StringWriter::default(), vec![0]);
             for bounds in row_bounds(&inputs[1], tokens.len())?.windows(2) {
-                let (row, before) = (&tokens[bounds[0]..bounds[1]], ends.len());
+                let (row, before) = (&tokens[bounds[0]..bounds[1]], grams.count());
                 // With no token at all, TensorFlow gives no n-grams of pads either.
                 for &width in op.widths.iter().filter(|_| !tokens.is_empty()) {
-                    op.of_row(row, width, &mut text, &mut ends)?;
+                    op.of_row(row, width, &mut grams)?;
                 }
-                if op.keeps_short_rows && ends.len() == before && !row.is_empty() {
+                if op.keeps_short_rows && grams.count() == before && !row.is_empty() {
                     let width = op.padding.unwrap_or(0).min(MAX_ELEMENTS / 4) * 2 + row.len();
-                    op.of_row(row, width, &mut text, &mut ends)?;
+                    op.of_row(row, width, &mut grams)?;
                 }
-                splits.push(ends.len() as i64 - 1);
+                splits.push(grams.count() as i64);
             }
-            let grams: Vec<&[u8]> = ends.windows(2).map(|bounds| &text[bounds[0]..bounds[1]]).collect();
-            Ok(vec![Tensor::from_strings([grams.len()], &grams)?, vector(&splits)?])
+            Ok(vec![grams.to_tensor([grams.count()])?, vector(&splits)?])
         })
     }
 }
@@ -145,7 +145,7 @@ impl Operator for HashBucket {
     }
 }
 
-type Rule = dyn Fn(&[u8]) -> Result<Vec<u8>> + Send + Sync;
+type Rule = dyn Fn(&[u8], &mut StringWriter) -> Result<()> + Send + Sync;
 
 /// Changes each string by a rule.
 pub(crate) struct Rewrite(pub Arc<Rule>);
@@ -154,8 +154,12 @@ impl Operator for Rewrite {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let rule = self.0.clone();
         of_tensors(cx, 1, move |inputs| {
-            let strings = inputs[0].view().strings()?.iter().map(&*rule).collect::<Result<Vec<_>>>()?;
-            Ok(vec![Tensor::from_strings(&inputs[0].ty.shape, &strings)?])
+            let mut strings = StringWriter::default();
+            for text in inputs[0].view().strings()?.iter() {
+                rule(text, &mut strings)?;
+                strings.end_string()?;
+            }
+            Ok(vec![strings.to_tensor(&inputs[0].ty.shape)?])
         })
     }
 }

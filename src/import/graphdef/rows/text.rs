@@ -19,7 +19,7 @@ pub(super) const ROWS: &[Row] = &[
         let most = n.def.size("maxsplit").ok().filter(|&most| most > 0).unwrap_or(usize::MAX);
         split(n, SplitStrings::AtSeparator { most })
     }),
-    ("StringStrip", |n| n.same(Rewrite(Arc::new(|text| Ok(text.trim_ascii().to_vec()))))),
+    ("StringStrip", |n| n.same(Rewrite(Arc::new(|text, to| to.write(text.trim_ascii()))))),
     ("StringToHashBucketFast", |n| n.typed(HashBucket { buckets: n.def.int("num_buckets")? }, DType::I64)),
     ("StringUpper", |n| change_case(n, <[u8]>::to_ascii_uppercase, str::to_uppercase)),
 ];
@@ -34,7 +34,9 @@ fn utf8(text: &[u8]) -> Result<&str> {
 
 fn change_case(n: &mut Builder<'_>, ascii: fn(&[u8]) -> Vec<u8>, unicode: fn(&str) -> String) -> Outputs {
     let is_ascii = n.def.text("encoding").is_empty();
-    n.same(Rewrite(Arc::new(move |text| Ok(if is_ascii { ascii(text) } else { unicode(utf8(text)?).into() }))))
+    n.same(Rewrite(Arc::new(move |text, to| {
+        to.write(&if is_ascii { ascii(text) } else { unicode(utf8(text)?).into() })
+    })))
 }
 
 fn n_grams(n: &mut Builder<'_>) -> Outputs {
@@ -53,8 +55,21 @@ fn n_grams(n: &mut Builder<'_>) -> Outputs {
 fn replace(n: &mut Builder<'_>) -> Outputs {
     let pattern = pattern(utf8(n.def.text("pattern"))?);
     let regex = Regex::new(&pattern).map_err(|error| err!(Unsupported, "its pattern cannot be used: {error}"))?;
-    let (rewrite, most) = (template(utf8(n.def.text("rewrite"))?), usize::from(!n.def.flag_or("replace_global", true)));
-    n.same(Rewrite(Arc::new(move |text| Ok(regex.replacen(utf8(text)?, most, &rewrite).as_bytes().to_vec()))))
+    let (rewrite, most) =
+        (template(utf8(n.def.text("rewrite"))?), if n.def.flag_or("replace_global", true) { usize::MAX } else { 1 });
+    n.same(Rewrite(Arc::new(move |text, to| {
+        let mut done = 0;
+        for groups in regex.captures_iter(utf8(text)?).take(most) {
+            let range = |group: usize| groups.get(group).map_or(0..0, |found| found.range());
+            to.write(&text[done..range(0).start])?;
+            rewrite.iter().try_for_each(|piece| match *piece {
+                Piece::Char(char) => to.write(char.encode_utf8(&mut [0; 4]).as_bytes()),
+                Piece::Group(group) => to.write(&text[range(group)]),
+            })?;
+            done = range(0).end;
+        }
+        to.write(&text[done..])
+    })))
 }
 
 /// RE2's syntax in the `regex` crates', which differs in that classes nest and `\<` and `\>` are word boundaries.
@@ -80,15 +95,20 @@ fn pattern(re2: &str) -> String {
     pattern
 }
 
-/// RE2 writes a group as `\1`, and the `regex` crates as `${1}`.
-fn template(re2: &str) -> String {
-    let (mut template, mut chars) = (String::new(), re2.chars());
+/// A part of a replacement.
+enum Piece {
+    Char(char),
+    Group(usize),
+}
+
+/// Reads a replacement in RE2's syntax, where `\1` is a group.
+fn template(re2: &str) -> Vec<Piece> {
+    let (mut pieces, mut chars) = (Vec::new(), re2.chars());
     while let Some(next) = chars.next() {
-        match (next, if next == '\\' { chars.next() } else { None }) {
-            (_, Some(group @ '0'..='9')) => template.extend(['$', '{', group, '}']),
-            ('$', _) => template.push_str("$$"),
-            (plain, escaped) => template.push(escaped.unwrap_or(plain)),
-        }
+        pieces.push(match if next == '\\' { chars.next() } else { None } {
+            Some(digit @ '0'..='9') => Piece::Group(digit as usize - '0' as usize),
+            escaped => Piece::Char(escaped.unwrap_or(next)),
+        });
     }
-    template
+    pieces
 }
