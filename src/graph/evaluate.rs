@@ -4,6 +4,7 @@
 use super::{Action, Host, Io, Operand, Operator, Place, Prepare, Prepared, Setup, State, Value};
 use crate::error::{Result, ensure, err};
 use crate::tensor::{Block, Bytes, Tensor, TensorType};
+use crate::threads::Stop;
 
 /// Buffers of dead tensors, kept for the next ones.
 #[derive(Default)]
@@ -142,8 +143,8 @@ impl Host for Detached {
         &mut self.0
     }
 
-    fn check_cancelled(&self) -> Result<()> {
-        Ok(())
+    fn stop(&self) -> &Stop<'_> {
+        Stop::never()
     }
 
     fn call(&mut self, subgraph: usize, _: &[Tensor], _: &mut Vec<Tensor>) -> Result<()> {

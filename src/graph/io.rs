@@ -6,16 +6,21 @@ use std::cell::{Cell, RefCell, RefMut};
 use bytemuck::Pod;
 
 use super::State;
-use crate::error::{Result, err};
+use crate::error::{Result, ensure, err};
 use crate::tensor::{self, Bytes, Strings, Tensor};
-use crate::threads::Pool;
+use crate::threads::{Pool, Stop};
 
 /// What the interpreter does for kernels that have state or call subgraphs.
 pub(crate) trait Host {
     fn state(&mut self) -> &mut State;
 
+    fn stop(&self) -> &Stop<'_>;
+
     /// Fails if the app has cancelled the invoke. A kernel that may run for long asks now and then.
-    fn check_cancelled(&self) -> Result<()>;
+    fn check_cancelled(&self) -> Result<()> {
+        ensure!(!self.stop().is_due(), Cancelled, "the invoke was cancelled");
+        Ok(())
+    }
 
     /// Runs a subgraph and replaces the contents of `outputs` with its results, reusing their buffers.
     fn call(&mut self, subgraph: usize, inputs: &[Tensor], outputs: &mut Vec<Tensor>) -> Result<()>;

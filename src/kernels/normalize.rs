@@ -49,11 +49,16 @@ impl LocalResponseNorm {
         let (len, negative_sign) = (sums.len(), s.splat((-1.0f32).powf(self.beta)));
         for (from, to) in from.chunks_exact(len).zip(to.chunks_exact_mut(len)) {
             map(s, from, to, inlined!(|x| s.mul(x, x)));
-            sums.copy_from_slice(to);
-            for distance in 1..len.min(self.radius.saturating_add(1)) {
-                for (target, source) in [(0, distance), (distance, 0)] {
-                    for (sum, square) in sums[target..].iter_mut().zip(&to[source..]) {
-                        *sum += square;
+            let radius = self.radius.min(len - 1);
+            if radius > WIDE_RADIUS {
+                sum_wide_windows(to, radius, sums);
+            } else {
+                sums.copy_from_slice(to);
+                for distance in 1..radius + 1 {
+                    for (target, source) in [(0, distance), (distance, 0)] {
+                        for (sum, square) in sums[target..].iter_mut().zip(&to[source..]) {
+                            *sum += square;
+                        }
                     }
                 }
             }
@@ -67,6 +72,28 @@ impl LocalResponseNorm {
                 s.select(s.lt(base, s.splat(0.0)), s.mul(magnitude, negative_sign), magnitude)
             });
             zip(s, from, sums, to, scaled);
+        }
+    }
+}
+
+/// Past this, adding each neighbour a vector at a time is the slower way.
+const WIDE_RADIUS: usize = 16;
+
+/// Sums the values within `radius` of each, in linear time. Cut into pieces as long as a window, the padded row has each
+/// window in the end of one piece and the start of the next. Nothing is subtracted, so no large value spoils later sums.
+fn sum_wide_windows(values: &[f32], radius: usize, sums: &mut [f32]) {
+    let width = 2 * radius + 1;
+    let padded = |at: usize| values.get(at.wrapping_sub(radius)).copied().unwrap_or(0.0);
+    for (piece, sums) in sums.chunks_mut(width).enumerate() {
+        let (start, next) = (piece * width, (piece + 1) * width);
+        let (mut ending, mut starting) = ((start + sums.len()..next).map(padded).sum::<f32>(), 0.0);
+        for (offset, sum) in sums.iter_mut().enumerate().rev() {
+            ending += padded(start + offset);
+            *sum = ending;
+        }
+        for (offset, sum) in sums.iter_mut().enumerate() {
+            *sum += starting;
+            starting += padded(next + offset);
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::kernels::conv::Geometry;
 use crate::kernels::conv::convert::Symmetry;
 use crate::kernels::epilogue::Activation;
 use crate::tensor::{DType, Quantization, Shape, TensorType};
-use crate::threads::Pool;
+use crate::threads::{Pool, Stop};
 
 /// What a [`Linear`] takes and gives.
 #[derive(Clone, Copy)]
@@ -90,6 +90,6 @@ impl Linear {
 
     /// `added` is empty or, for floats, as long as the output. `scratch` starts on a cache line.
     pub fn run<I: Pod, O: Pod>(&self, input: &[I], added: &[f32], output: &mut [O], scratch: &mut [u8], pool: &Pool) {
-        self.0.run(bytemuck::cast_slice(input), added, bytemuck::cast_slice_mut(output), scratch, pool);
+        self.0.run(bytemuck::cast_slice(input), added, bytemuck::cast_slice_mut(output), scratch, pool, Stop::never());
     }
 }

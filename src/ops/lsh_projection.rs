@@ -29,6 +29,8 @@ impl Operator for LshProjection {
         let (sparse, mut key) = (self.sparse, Vec::new());
         Ok(Prepared::new([if sparse { functions } else { functions * bits }], move |io| {
             let (seeds, bytes, weights) = (io.input::<[u8; 4]>(0), io.input::<u8>(1), io.input::<f32>(2));
+            // Rows that are all empty and unweighted give equal terms, however many there are.
+            let rows = if bytes.is_empty() && weights.is_empty() { 1 } else { rows };
             let row_len = bytes.len() / rows;
             let mut bit = |seed: &[u8; 4]| {
                 let terms = (0..rows).map(|row| {

@@ -118,7 +118,9 @@ impl Operator for MatMul {
                 let product = BatchProduct::new(cx.isa(), [rows, depth, columns], operands)?;
                 let scratch = product.scratch_bytes(cx.pool());
                 (
-                    Box::new(move |io, a, scratch| product.run(cast(a), io.input(1), io.output(0), scratch, io.pool())),
+                    Box::new(move |io, a, scratch| {
+                        product.run(cast(a), io.input(1), io.output(0), scratch, io.pool(), io.host().stop())
+                    }),
                     scratch,
                 )
             } else if is_one_matrix {
@@ -126,7 +128,7 @@ impl Operator for MatMul {
                 let scratch = layers.scratch_bytes();
                 let multiply = move |io: &Io<'_>, a: &[u8], scratch: &mut [u8]| {
                     layers.refresh(io, 0);
-                    layers.run(a, &[], io.output(0), scratch, io.pool());
+                    layers.run(a, &[], io.output(0), scratch, io.pool(), io.host().stop());
                 };
                 (Box::new(multiply), scratch)
             } else {
@@ -137,7 +139,7 @@ impl Operator for MatMul {
                     for (index, result) in io.output::<u8>(0).chunks_exact_mut(result_bytes).enumerate() {
                         layers.refresh(io, rights.offset(index));
                         let left = &a[lefts.offset(index) * element..][..rows * depth * element];
-                        layers.run(left, &[], result, scratch, io.pool());
+                        layers.run(left, &[], result, scratch, io.pool(), io.host().stop());
                     }
                 };
                 (Box::new(multiply), scratch)

@@ -19,8 +19,8 @@ impl Operator for L2Normalize {
             cx,
             input.shape.clone(),
             0,
-            Box::new(move |pool, input, output, _| {
-                pool.for_rows(output, len, 2 * len, &|first, to| {
+            Box::new(move |io, input, output, _| {
+                io.pool().for_rows(output, len, 2 * len, &|first, to| {
                     let from = &input[first * len..];
                     if is_quantized {
                         from.chunks(len).zip(to.chunks_mut(len)).for_each(|(from, to)| l2_normalize_plainly(from, to));
@@ -43,8 +43,8 @@ impl Operator for LocalResponseNorm {
             cx,
             input.shape.clone(),
             scratch,
-            Box::new(move |pool, input, output, scratch| {
-                pool.for_rows_with(output, len, len.saturating_mul(16), scratch, &|first, to, sums| {
+            Box::new(move |io, input, output, scratch| {
+                io.pool().for_rows_with(output, len, len.saturating_mul(16), scratch, &|first, to, sums| {
                     this.run(isa, &input[first * len..], to, cast_mut(sums))
                 })
             }),

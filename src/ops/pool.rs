@@ -5,14 +5,13 @@ use super::real::through_floats;
 use super::reduce::{Finish, in_lanes, sums_exactly};
 use super::window::Stepping;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Io, Operator, Prepare, Prepared};
 use crate::kernels::encoding::Encoding;
 pub(crate) use crate::kernels::pool::PoolFunction;
 use crate::kernels::pool::{PoolKernel, share};
 use crate::kernels::reduce::Fold;
 use crate::kernels::{Clamp, Isa, Slide};
 use crate::tensor::{DType, Shape, cast_mut};
-use crate::threads::Pool;
 
 /// As in LiteRT, integers are pooled as they are stored: the output has the quantisation of the input.
 #[derive(Clone)]
@@ -62,25 +61,32 @@ impl Operator for Pooling {
                 cx,
                 shape,
                 scratch,
-                Box::new(move |pool, from, to, scratch| {
-                    run(isa, &kernel, pool, bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to), scratch)
+                Box::new(move |io, from, to, scratch| {
+                    run(isa, &kernel, io, bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to), scratch)
                 }),
             );
         }
         let prepared = Prepared::new(shape, move |io| {
-            run(isa, &kernel, io.pool(), io.input(0), io.output(0), io.scratch());
+            run(isa, &kernel, io, io.input(0), io.output(0), io.scratch());
             Ok(())
         });
         Ok(prepared.with_scratch(scratch))
     }
 }
 
-fn run(isa: Isa, kernel: &PoolKernel, pool: &Pool, from: &[u8], to: &mut [u8], scratch: &mut [u8]) {
+/// The most work between two looks for a cancel, unless one row has more.
+const UNSTOPPED_COST: usize = 1 << 20;
+
+fn run(isa: Isa, kernel: &PoolKernel, io: &Io<'_>, from: &[u8], to: &mut [u8], scratch: &mut [u8]) {
     let width = kernel.slides[2];
     let row = width.output * kernel.channels;
     let cost = row.saturating_mul(kernel.most_rows() * width.kernel.min(width.input)) / 2;
-    pool.for_rows_with(to, row * kernel.dtype.size(), cost, scratch, &|first, to, scratch| {
-        kernel.run(isa, from, first, to, cast_mut(scratch))
+    let (host, row_bytes, rows) = (io.host(), row * kernel.dtype.size(), (UNSTOPPED_COST / cost.max(1)).max(1));
+    let stop = host.stop();
+    io.pool().for_rows_with(to, row_bytes, cost, scratch, &|first, to, scratch| {
+        for (piece, to) in to.chunks_mut(rows.saturating_mul(row_bytes)).enumerate().take_while(|_| !stop.is_due()) {
+            kernel.run(isa, from, first + piece * rows, to, cast_mut(scratch));
+        }
     });
 }
 

@@ -2,11 +2,10 @@
 
 use super::quantized::Affine;
 use crate::error::{Result, err};
-use crate::graph::{Prepare, Prepared, Value};
+use crate::graph::{Io, Prepare, Prepared, Value};
 use crate::kernels::Clamp;
 use crate::kernels::encoding::Encoding;
 use crate::tensor::{DType, Shape, TensorType, cast_mut};
-use crate::threads::Pool;
 
 /// Whether the tensor holds 8- or 16-bit integers that stand for real numbers.
 pub(crate) fn is_quantized(ty: &TensorType) -> bool {
@@ -42,8 +41,8 @@ pub(crate) fn output_encoding(output: &Value, clamp: Clamp) -> Result<Encoding> 
     Ok(encoding)
 }
 
-/// `kernel(pool, input, output, scratch)`.
-pub(crate) type FloatKernel = Box<dyn Fn(&Pool, &[f32], &mut [f32], &mut [u8]) + Send>;
+/// `kernel(io, input, output, scratch)`.
+pub(crate) type FloatKernel = Box<dyn Fn(&Io<'_>, &[f32], &mut [f32], &mut [u8]) + Send>;
 
 /// Runs `kernel` from the first input to the output, converting each whole if it is not float32.
 pub(crate) fn through_floats(cx: &Prepare<'_>, shape: Shape, scratch: usize, kernel: FloatKernel) -> Result<Prepared> {
@@ -58,7 +57,7 @@ pub(crate) fn through_floats(cx: &Prepare<'_>, shape: Shape, scratch: usize, ker
         let (input, rest) = io.scratch::<u8>().split_at_mut(decoded);
         let (output, scratch) = rest.split_at_mut(computed);
         let input = from.floats(isa, io.input(0), cast_mut(input));
-        to.write(isa, io.output(0), cast_mut(output), &mut |output| kernel(io.pool(), input, output, scratch));
+        to.write(isa, io.output(0), cast_mut(output), &mut |output| kernel(io, input, output, scratch));
         Ok(())
     });
     Ok(prepared.with_scratch(decoded.saturating_add(computed).saturating_add(scratch)))

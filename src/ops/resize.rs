@@ -100,12 +100,12 @@ impl Operator for Resize {
                 cx,
                 shape,
                 scratch,
-                Box::new(move |pool, from, to, scratch| {
+                Box::new(move |io, from, to, scratch| {
                     run(
                         isa,
                         method,
                         &resampling,
-                        pool,
+                        io.pool(),
                         bytemuck::cast_slice(from),
                         bytemuck::cast_slice_mut(to),
                         scratch,

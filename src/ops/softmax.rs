@@ -30,8 +30,8 @@ impl Operator for Softmax {
                 cx,
                 input.shape.clone(),
                 0,
-                Box::new(move |pool, input, output, _| {
-                    pool.for_rows(output, len, len.saturating_mul(COST), &|first, output| {
+                Box::new(move |io, input, output, _| {
+                    io.pool().for_rows(output, len, len.saturating_mul(COST), &|first, output| {
                         softmax(isa, beta, log, len, &input[first * len..][..output.len()], output)
                     })
                 }),

@@ -19,7 +19,7 @@ impl Operator for StridedMatMul {
         let product = BatchProduct::new(cx.isa(), self.sizes, self.operands.clone())?;
         let (scratch, macs) = (product.scratch_bytes(cx.pool()), self.output.elements() as u64 * self.sizes[1] as u64);
         let prepared = Prepared::new(&self.output, move |io| {
-            product.run(io.input(0), io.input(1), io.output(0), io.scratch(), io.pool());
+            product.run(io.input(0), io.input(1), io.output(0), io.scratch(), io.pool(), io.host().stop());
             Ok(())
         });
         Ok(prepared.with_scratch(scratch).with_macs(macs))
@@ -37,7 +37,13 @@ impl Operator for Attention {
         let attention = gemm::Attention::new(cx.isa(), self.shape.clone())?;
         let (scratch, macs) = (attention.scratch_bytes(cx.pool()), attention.macs() as u64);
         let prepared = Prepared::new(&self.output, move |io| {
-            attention.run([0, 1, 2, 3].map(|index| io.input(index)), io.output(0), io.scratch(), io.pool());
+            attention.run(
+                [0, 1, 2, 3].map(|index| io.input(index)),
+                io.output(0),
+                io.scratch(),
+                io.pool(),
+                io.host().stop(),
+            );
             Ok(())
         });
         Ok(prepared.with_scratch(scratch).with_macs(macs))

@@ -1,14 +1,14 @@
 //! What the executors of one interpreter share: threads, state, the bodies of control flow, the cancel flag.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use super::{Executor, NodeProfile};
-use crate::error::{Result, ensure, err};
+use crate::error::{Result, err};
 use crate::graph::{Host, Setup, State, Subgraph};
 use crate::limits::Limit;
 use crate::tensor::Tensor;
-use crate::threads::FlushDenormals;
+use crate::threads::{FlushDenormals, Stop};
 
 pub(crate) struct Engine {
     pub setup: Setup,
@@ -44,14 +44,14 @@ impl Engine {
     pub fn invoke(&mut self, executor: &mut Executor, profile: Option<&mut Vec<NodeProfile>>) -> Result<()> {
         let _flush = FlushDenormals::new();
         let Self { setup, state, cancelled, bodies } = self;
-        executor.invoke(setup, &mut Invocation { setup, state, cancelled, bodies, depth: 0 }, profile)
+        executor.invoke(setup, &mut Invocation { setup, state, stop: Stop::new(cancelled), bodies, depth: 0 }, profile)
     }
 }
 
 struct Invocation<'a> {
     setup: &'a Setup,
     state: &'a mut State,
-    cancelled: &'a AtomicBool,
+    stop: Stop<'a>,
     bodies: &'a mut [Option<Body>],
     depth: usize,
 }
@@ -68,9 +68,8 @@ impl Host for Invocation<'_> {
         self.state
     }
 
-    fn check_cancelled(&self) -> Result<()> {
-        ensure!(!self.cancelled.load(Ordering::Relaxed), Cancelled, "the invoke was cancelled");
-        Ok(())
+    fn stop(&self) -> &Stop<'_> {
+        &self.stop
     }
 
     fn call(&mut self, subgraph: usize, inputs: &[Tensor], outputs: &mut Vec<Tensor>) -> Result<()> {

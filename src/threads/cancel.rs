@@ -30,3 +30,47 @@ impl CancelToken {
         self.0.load(Ordering::Relaxed)
     }
 }
+
+/// A cancel flag as one invoke sees it. A kernel that may run for long leaves its output unfinished once this is due.
+pub(crate) struct Stop<'a> {
+    flag: &'a AtomicBool,
+    /// The app may lower the flag again, but what a kernel left unfinished must never pass for a result.
+    was_seen: AtomicBool,
+}
+
+impl<'a> Stop<'a> {
+    pub const fn new(flag: &'a AtomicBool) -> Self {
+        Self { flag, was_seen: AtomicBool::new(false) }
+    }
+
+    /// For work whose result is kept, such as a constant or a recurrent state.
+    pub fn never() -> &'static Stop<'static> {
+        static LOWERED: AtomicBool = AtomicBool::new(false);
+        static NEVER: Stop<'_> = Stop::new(&LOWERED);
+        &NEVER
+    }
+
+    #[inline]
+    pub fn is_due(&self) -> bool {
+        if self.flag.load(Ordering::Relaxed) {
+            self.was_seen.store(true, Ordering::Relaxed);
+        }
+        self.was_seen.load(Ordering::Relaxed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stop_stays_due_once_it_is_seen() {
+        let token = CancelToken::new();
+        let stop = Stop::new(&token.0);
+        assert!(!stop.is_due());
+        token.cancel();
+        assert!(stop.is_due());
+        token.reset();
+        assert!(stop.is_due());
+    }
+}

@@ -8,6 +8,7 @@ mod pool;
 mod task;
 
 pub use cancel::CancelToken;
+pub(crate) use cancel::Stop;
 pub(crate) use cores::fast_cores;
 pub(crate) use denormals::FlushDenormals;
 pub(crate) use disjoint::Disjoint;

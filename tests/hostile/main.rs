@@ -6,6 +6,7 @@ mod nesting;
 #[allow(dead_code, reason = "the tests of graphs use the rest")]
 mod nodes;
 mod sizes;
+mod slow;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 use serin::{DType, ErrorKind};
 
-use crate::nodes::{int, node};
+use crate::nodes::{int, node, text};
 use crate::support::builder::{Field, Graph};
 use crate::{graph, run};
 
@@ -32,4 +32,41 @@ fn a_vast_range_counts_against_the_memory_limit() {
     let range = node("r RaggedRange from to by", json!({"T": {"type": "DT_INT32"}}));
     let error = run(graph(&[vec![int("from", 0), int("to", 1 << 30), int("by", 1), range]])).err().unwrap();
     assert_eq!(error.kind(), ErrorKind::LimitExceeded, "{error}");
+}
+
+#[test]
+fn weights_are_packed_anew_when_a_resize_changes_the_groups() {
+    // Whatever the vectors' width, some of these counts give as many panels in one group as in two.
+    for channels in (2..200).step_by(2) {
+        let mut graph = Graph::default();
+        let (x, y) = (graph.input("x", DType::F32, &[1; 4]), graph.output("y", DType::F32, &[1, 1, 1, channels]));
+        let weights: Vec<f32> = (0..channels).map(|channel| channel as f32).collect();
+        let constant = graph.constant("w", &[channels, 1, 1, 1], &weights);
+        graph.op("CONV_2D", &[x, constant], &[y]).options(vec![(1, Field::I32(1)), (2, Field::I32(1))]);
+        let mut interpreter = run(graph.build()).unwrap();
+        interpreter.resize_input(0, &[1, 1, 1, 2]).unwrap();
+        interpreter.set_input_values(0, &[1f32, 1.]).unwrap();
+        interpreter.invoke().unwrap();
+        assert_eq!(interpreter.output(0).unwrap().values::<f32>().unwrap(), weights);
+    }
+}
+
+#[test]
+fn strings_that_a_graph_makes_count_against_the_memory_limit() {
+    let constant = |name: &str, dtype: &str, size: i32, key: &str, values: serde_json::Value| {
+        let tensor = json!({"dtype": dtype, "tensorShape": {"dim": [{"size": size}]}, key: values});
+        node(&format!("{name} Const"), json!({"value": {"tensor": tensor}}))
+    };
+    let long = "x".repeat(30_000);
+    let words = |count| constant("words", "DT_STRING", count, "stringVal", json!([text(&long)["s"]]));
+    let splits = constant("splits", "DT_INT64", 2, "int64Val", json!([0, 1]));
+    let grams = |width: i32, pad: &str| {
+        let options = json!({"ngram_widths": {"list": {"i": [width]}}, "pad_width": {"i": -1}, "left_pad": text(pad)});
+        vec![words(1), splits.clone(), node("y StringNGrams words splits", options)]
+    };
+    let replace = node("y StaticRegexReplace words", json!({"pattern": text("x"), "rewrite": text(&long)}));
+    for nodes in [vec![words(8000)], grams(1000, &long), grams(40_000, ""), vec![words(1), replace]] {
+        let error = run(graph(&[nodes])).err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::LimitExceeded, "{error}");
+    }
 }

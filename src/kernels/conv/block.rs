@@ -12,7 +12,7 @@ use crate::kernels::epilogue::{Residual, Target};
 use crate::kernels::gemm::split_vectors;
 use crate::kernels::simd::{Simd, dispatch};
 use crate::kernels::walk::Walk;
-use crate::threads::{Disjoint, Pool, part};
+use crate::threads::{Disjoint, Pool, Stop, part};
 
 /// The output pixels in a band: enough to fill the matrix kernels' tiles, and to be worth fetching the weights for.
 const BAND_PIXELS: usize = 96;
@@ -58,6 +58,7 @@ struct Run<'a> {
     project: Option<(&'a Dense, Parameters<'a>)>,
     residual: Addend<'a>,
     output: Disjoint<'a, u8>,
+    stop: &'a Stop<'a>,
 }
 
 impl Block {
@@ -155,7 +156,7 @@ impl Block {
         let image_bytes =
             self.expand.as_ref().map_or(self.depthwise.geometry, |expand| expand.geometry).image_len() * element;
         let last = self.project.as_ref().map_or(self.depthwise.geometry, |project| project.geometry);
-        let Buffers { input, residual, scales, output, scratch } = buffers;
+        let Buffers { input, residual, scales, output, scratch, stop } = buffers;
         let [expand, Some(depthwise), project] = parameters else { unreachable!("a block has a depthwise layer") };
         let result_size = project.unwrap_or(depthwise).epilogue.element_size();
         assert!(input.len() == batch * image_bytes && output.len() == pixels * last.out_channels * result_size);
@@ -173,6 +174,7 @@ impl Block {
             project: self.project.as_ref().zip(project).filter(|_| later.is_none()),
             residual: Addend::new(residual, pixels),
             output: Disjoint::new(if later.is_some() { &mut *intermediate } else { &mut *output }),
+            stop,
         };
         pool.run_with(
             self.row_tasks * self.panel_tasks,
@@ -181,7 +183,7 @@ impl Block {
                 let panels = part(self.panels.len(), self.panel_tasks, task / self.row_tasks);
                 let Range { start: mut row, end } = part(batch * rows.output, self.row_tasks, task % self.row_tasks);
                 let mut workspace = self.workspace(scratch, scales.first().map_or(0, |scale| scale.zero_point));
-                while row < end {
+                while row < end && !stop.is_due() {
                     let (image, first) = (row / rows.output, row % rows.output);
                     let count = (end - row).min(rows.output - first);
                     let pixels = &input[image * image_bytes..][..image_bytes];
@@ -193,7 +195,7 @@ impl Block {
         if let Some((project, parameters)) = later {
             let input = &intermediate[..pixels * self.depthwise.geometry.out_channels * element];
             let scratch = &mut scratch[..project.scratch_bytes(pool)];
-            project.run(parameters, Buffers { input, residual, scales: &[], output, scratch }, pool);
+            project.run(parameters, Buffers { input, residual, scales: &[], output, scratch, stop }, pool);
         }
     }
 
@@ -245,7 +247,7 @@ impl Block {
         let on_input = |padded: usize| padded.saturating_sub(down.before).min(down.input);
         let origin = on_input(rows.start * down.stride);
         let mut filled = origin;
-        for first in rows.clone().step_by(self.band_rows) {
+        for first in rows.clone().step_by(self.band_rows).take_while(|_| !run.stop.is_due()) {
             let height = self.band_rows.min(rows.end - first);
             let window = first * down.stride..(first + height - 1) * down.stride + down.extent();
             let needed = on_input(window.start)..on_input(window.end);

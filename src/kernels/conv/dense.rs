@@ -17,6 +17,8 @@ const SMALL_WEIGHTS: usize = 24 << 10;
 const SMALL_BAND: usize = 24 << 10;
 /// The input and output of a band, when it is the second-level cache that holds them.
 const LARGE_BAND: usize = 256 << 10;
+/// The most pixels times depth in a band, so that a cancel need not wait long for one.
+const BAND_DEPTH: usize = 1 << 22;
 /// The fewest pixels that make it worth fetching a panel.
 const FEWEST_PIXELS: usize = 96;
 
@@ -89,7 +91,7 @@ impl Dense {
         let Geometry { batch, rows, columns, out_channels, .. } = self.geometry;
         let (pixels, element) = (self.geometry.out_pixels(), parameters.epilogue.element_size());
         let image_bytes = self.geometry.image_len() * self.layout.family.element_size();
-        let Buffers { input, residual, scales, output, scratch } = buffers;
+        let Buffers { input, residual, scales, output, scratch, stop } = buffers;
         assert!(input.len() == batch * image_bytes && output.len() == pixels * out_channels * element);
         if output.is_empty() {
             return;
@@ -100,7 +102,7 @@ impl Dense {
         pool.run_with(row_tasks * panel_tasks, scratch, &|task, scratch| {
             let panels = &self.layout.panels[part(self.layout.panels.len(), panel_tasks, task / row_tasks)];
             let Range { start: mut row, end } = self.task_rows(row_tasks, task % row_tasks);
-            while row < end {
+            while row < end && !stop.is_due() {
                 let (image, first) = (row / rows.output, row % rows.output);
                 let mut count = band_rows.min(end - row).min(rows.output - first);
                 if pixels_per_scale > 1 && !scales.is_empty() {
@@ -117,7 +119,7 @@ impl Dense {
                 let zero_point = scales.first().map_or(0, |scale| scale.zero_point);
                 let image = &input[image * image_bytes..][..image_bytes];
                 let band = self.band(parameters, image, first..first + count, zero_point, scratch);
-                for panel in panels {
+                for panel in panels.iter().take_while(|_| !stop.is_due()) {
                     let start = output.as_ptr().wrapping_add((pixel * out_channels + panel.first_channel) * element);
                     let target = Target {
                         pixels: Walk::flat(start, out_channels * element),
@@ -279,7 +281,7 @@ impl Dense {
         let input_row = self.row_bytes.saturating_mul(rows.stride);
         let row_bytes = input_row.saturating_add(width * out_channels * family.element_size()).max(1);
         let fitting = if weights <= SMALL_WEIGHTS { SMALL_BAND } else { LARGE_BAND } / row_bytes;
-        let most = fitting.max(FEWEST_PIXELS.div_ceil(width));
+        let most = fitting.min(BAND_DEPTH / self.layout.depth().max(1) / width).max(FEWEST_PIXELS.div_ceil(width));
 
         // Each thread should fetch its own share of whichever is larger, the weights or the input.
         let tasks =

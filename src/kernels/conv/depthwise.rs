@@ -165,11 +165,11 @@ impl Depthwise {
 }
 
 impl Packer for Depthwise {
-    fn key(&self) -> [usize; 7] {
+    fn key(&self) -> [usize; 8] {
         let Geometry { rows, columns, out_channels, .. } = self.geometry;
         // No dense layout has words of depth zero.
         let word = self.family.word().depth() + 2 * WORD * self.family.kernels.depthwise.order as usize;
-        [0, word, self.family.lanes(), rows.kernel, columns.kernel, out_channels, self.parts]
+        [0, word, self.family.lanes(), rows.kernel, columns.kernel, out_channels, self.parts, 0]
     }
 
     fn sizes(&self) -> (usize, usize) {

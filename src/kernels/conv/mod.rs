@@ -19,6 +19,7 @@ pub(crate) use winograd::Winograd;
 use super::Slide;
 use super::epilogue::{Epilogue, Residual, RowScale};
 use super::gemm::Packed;
+use crate::threads::Stop;
 
 /// The sizes of a convolution.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,6 +98,7 @@ pub(crate) struct Buffers<'a> {
     pub scales: &'a [RowScale],
     pub output: &'a mut [u8],
     pub scratch: &'a mut [u8],
+    pub stop: &'a Stop<'a>,
 }
 
 /// A residual that threads can share.

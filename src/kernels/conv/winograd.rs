@@ -68,7 +68,7 @@ impl Winograd {
     }
 
     pub fn run(&self, Parameters { weights, epilogue }: Parameters<'_>, buffers: Buffers<'_>, pool: &Pool) {
-        let Buffers { input, residual, output, scratch, .. } = buffers;
+        let Buffers { input, residual, output, scratch, stop, .. } = buffers;
         let (input, output): (&[f32], &mut [f32]) = (crate::tensor::cast(input), cast_mut(output));
         let (pixels, points, [before, after]) = (self.geometry.out_pixels(), self.size * self.size, self.point_steps());
         assert!(
@@ -79,6 +79,9 @@ impl Winograd {
         assert!(epilogue.suits(Word::Float, self.geometry.out_channels));
         let (output, residual, isa) = (Disjoint::new(output), Addend::new(residual, pixels), self.layout.family.isa());
         pool.run_with(self.batches, scratch, &|batch, scratch| {
+            if stop.is_due() {
+                return;
+            }
             let tiles = part(self.tile_count(), self.batches, batch);
             let (spread, products) =
                 cast_mut::<f32>(scratch)[..points * (before + after)].split_at_mut(points * before);
@@ -294,7 +297,7 @@ impl WeightSource for Tap<'_> {
 }
 
 impl Packer for Winograd {
-    fn key(&self) -> [usize; 7] {
+    fn key(&self) -> [usize; 8] {
         let mut key = self.layout.key();
         // A float layout has no zero point.
         key[6] = self.size;

@@ -6,7 +6,7 @@ use crate::kernels::Isa;
 use crate::kernels::simd::{MAX_LANES, Simd, dispatch};
 use crate::kernels::vector_math::exp_bounded;
 use crate::tensor;
-use crate::threads::{Disjoint, Pool, part};
+use crate::threads::{Disjoint, Pool, Stop, part};
 
 const BAND_ROWS: usize = Layout::WHOLE_TILES;
 
@@ -51,7 +51,7 @@ impl Attention {
     }
 
     /// `inputs` are the queries, keys, values and mask.
-    pub fn run(&self, inputs: [&[f32]; 4], output: &mut [f32], scratch: &mut [u8], pool: &Pool) {
+    pub fn run(&self, inputs: [&[f32]; 4], output: &mut [f32], scratch: &mut [u8], pool: &Pool, stop: &Stop<'_>) {
         let AttentionShape { queries: rows, keys: len, value_depth, scale, .. } = self.shape;
         let ([queries, keys, values, results], stride) = (&self.shape.operands, self.score_stride());
         results.assert_fit(rows, value_depth, output.len());
@@ -62,7 +62,7 @@ impl Attention {
             let (packed_keys, scratch) = tensor::cast_mut::<f32>(scratch).split_at_mut(self.scores.packed_len());
             let (packed_values, scores) = scratch.split_at_mut(self.blend.packed_len());
             let mut packed_for = None;
-            for unit in part(units, tasks, task) {
+            for unit in part(units, tasks, task).take_while(|_| !stop.is_due()) {
                 let (index, first) = (unit / bands, unit % bands * BAND_ROWS);
                 let count = BAND_ROWS.min(rows - first);
                 if packed_for.replace(index) != Some(index) {

@@ -6,7 +6,7 @@ use super::{Layout, Product};
 use crate::error::Result;
 use crate::kernels::Isa;
 use crate::tensor;
-use crate::threads::{Disjoint, Pool, part};
+use crate::threads::{Disjoint, Pool, Stop, part};
 
 /// The rows that are multiplied by one panel after another, while they stay in cache.
 const BAND_ROWS: usize = 4 * Layout::WHOLE_TILES;
@@ -69,7 +69,15 @@ impl BatchProduct {
         self.product.packed_len().saturating_mul(size_of::<f32>() * pool.threads())
     }
 
-    pub fn run(&self, left: &[f32], right: &[f32], output: &mut [f32], scratch: &mut [u8], pool: &Pool) {
+    pub fn run(
+        &self,
+        left: &[f32],
+        right: &[f32],
+        output: &mut [f32],
+        scratch: &mut [u8],
+        pool: &Pool,
+        stop: &Stop<'_>,
+    ) {
         if output.is_empty() {
             return;
         }
@@ -84,7 +92,7 @@ impl BatchProduct {
         let tasks = pool.tasks_for(self.cost).min(units);
         pool.run_with(tasks, scratch, &|task, scratch| {
             let (packed, mut packed_from) = (tensor::cast_mut(scratch), None);
-            for unit in part(units, tasks, task) {
+            for unit in part(units, tasks, task).take_while(|_| !stop.is_due()) {
                 let (index, first) = (unit / bands, unit % bands * BAND_ROWS);
                 let from = rights.offset(index);
                 if packed_from.replace(from) != Some(from) {

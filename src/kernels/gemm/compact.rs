@@ -72,7 +72,7 @@ impl Compact {
     /// The input is `i8`, with a scale for each row.
     pub fn run(&self, Parameters { weights, epilogue }: Parameters<'_>, buffers: Buffers<'_>, pool: &Pool) {
         let Self { family, bits, rows, depth, channels, run_len } = *self;
-        let Buffers { input, residual, scales, output, scratch } = buffers;
+        let Buffers { input, residual, scales, output, scratch, stop } = buffers;
         assert!(input.len() == rows * depth && output.len() == rows * channels * WORD && scales.len() == rows);
         assert!(weights.words.len() == self.sizes().0 && epilogue.suits(Word::Float, channels));
         let (words, flip) = (&mut scratch[..rows * self.row_bytes()], family.word().flip());
@@ -84,7 +84,7 @@ impl Compact {
         let (words, output, panels) = (&*words, Disjoint::new(output), channels.div_ceil(self.width()));
         let tasks = pool.tasks_for(family.cost((rows + 1).saturating_mul(depth * channels))).min(panels);
         pool.run(tasks, &|task, _| {
-            for (band, scales) in scales.chunks(BAND_ROWS).enumerate() {
+            for (band, scales) in scales.chunks(BAND_ROWS).enumerate().take_while(|_| !stop.is_due()) {
                 for panel in part(panels, tasks, task) {
                     let (row, first_channel) = (band * BAND_ROWS, panel * self.width());
                     let start = output.as_ptr().wrapping_add((row * channels + first_channel) * WORD);
@@ -162,11 +162,11 @@ impl Compact {
 }
 
 impl Packer for Compact {
-    fn key(&self) -> [usize; 7] {
+    fn key(&self) -> [usize; 8] {
         let (word, order) = (self.family.word(), self.family.kernels.depthwise.order as usize);
         let word = word.depth() + usize::from(word.flip());
         // No other layout has words this deep.
-        [usize::MAX - self.bits, word, order, self.width(), self.depth, self.channels, self.run_len]
+        [usize::MAX - self.bits, word, order, self.width(), self.depth, self.channels, self.run_len, 0]
     }
 
     fn sizes(&self) -> (usize, usize) {

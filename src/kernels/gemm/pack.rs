@@ -53,7 +53,7 @@ impl Packed {
 /// A kernel's way of packing weights.
 pub(crate) trait Packer {
     /// What the packed bytes depend on, beside the weights.
-    fn key(&self) -> [usize; 7];
+    fn key(&self) -> [usize; 8];
 
     /// The packed bytes, and the number of sums.
     fn sizes(&self) -> (usize, usize);
@@ -62,11 +62,12 @@ pub(crate) trait Packer {
 }
 
 impl Packer for Layout {
-    fn key(&self) -> [usize; 7] {
+    fn key(&self) -> [usize; 8] {
         let Kernels { word, order, lanes, .. } = *self.family.kernels;
         let word = word.depth() + 2 * WORD * order as usize;
         let panels = 2 * self.panels.len() + usize::from(self.panels.last().is_some_and(|panel| panel.is_paired));
-        [word, lanes, self.channels, panels, self.segments, self.segment_len, self.zero_point as usize]
+        let last_group = self.panels.last().map_or(0, |panel| panel.group);
+        [word, lanes, self.channels, panels, self.segments, self.segment_len, self.zero_point as usize, last_group]
     }
 
     fn sizes(&self) -> (usize, usize) {

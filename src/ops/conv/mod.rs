@@ -165,7 +165,7 @@ pub(super) fn prepare_layers(cx: &Prepare<'_>, mut layers: Layers, shape: Shape,
     let (scratch, macs) = (layers.scratch_bytes(), layers.macs());
     let prepared = Prepared::new(shape, move |io| {
         layers.refresh(io, 0);
-        layers.run(io.input(inputs::DATA), io.input(residual), io.output(0), io.scratch(), io.pool());
+        layers.run(io.input(inputs::DATA), io.input(residual), io.output(0), io.scratch(), io.pool(), io.host().stop());
         Ok(())
     });
     Ok(prepared.with_scratch(scratch).with_macs(macs))

@@ -140,7 +140,7 @@ impl Operator for TransposeConv {
             let (phases, scratch) = io.scratch::<u8>().split_at_mut(lines(phases_bytes));
             let (phases, row_bytes) = (&mut phases[..phases_bytes], axes[1].output * pixel_bytes);
             layers.refresh(io, 0);
-            layers.run(io.input(inputs::DATA), &[], phases, scratch, io.pool());
+            layers.run(io.input(inputs::DATA), &[], phases, scratch, io.pool(), io.host().stop());
             io.pool().for_rows(io.output::<u8>(0), row_bytes, row_bytes, &|first, rows| {
                 (first..)
                     .zip(rows.chunks_exact_mut(row_bytes))

@@ -15,7 +15,7 @@ use crate::kernels::epilogue::{Activation, RowScale};
 use crate::kernels::gemm::{Compact, Packer};
 use crate::kernels::{Clamp, Isa};
 use crate::tensor::{DType, cast, cast_mut};
-use crate::threads::Pool;
+use crate::threads::{Pool, Stop};
 use learnt::Learnt;
 use recipe::{Arithmetic, Recipe};
 
@@ -170,7 +170,15 @@ impl Layers {
     }
 
     /// `residual` is empty, or floats to add before the activation. `scratch` starts on a cache line.
-    pub fn run(&self, input: &[u8], residual: &[f32], output: &mut [u8], scratch: &mut [u8], pool: &Pool) {
+    pub fn run(
+        &self,
+        input: &[u8],
+        residual: &[f32],
+        output: &mut [u8],
+        scratch: &mut [u8],
+        pool: &Pool,
+        stop: &Stop<'_>,
+    ) {
         let Some(Learnt { recipe, scaling, .. }) = self.learnt[1].as_deref().filter(|_| !output.is_empty()) else {
             return;
         };
@@ -179,7 +187,7 @@ impl Layers {
         let (sums, scratch) = scratch.split_at_mut(self.parts[2]);
         let scratch = &mut scratch[..self.parts[3]];
         let mut run = |input: &[u8], scales: &[RowScale], output: &mut [u8]| {
-            let buffers = Buffers { input, residual, scales, output, scratch };
+            let buffers = Buffers { input, residual, scales, output, scratch, stop };
             let parameters = self.learnt.each_ref().map(|learnt| learnt.as_ref().map(|learnt| learnt.parameters()));
             match (&self.core, parameters) {
                 (Core::Dense(dense), [_, Some(parameters), _]) => dense.run(parameters, buffers, pool),

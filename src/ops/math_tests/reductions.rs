@@ -143,7 +143,7 @@ fn norms_follow_their_definitions() {
     };
     let expected: Vec<f64> = (0..210).map(|index| values[index] / squares(index, 70).sqrt()).collect();
     check(&L2Normalize, &inputs, output(DType::F32), &expected, 1e-6);
-    for (radius, bias, beta) in [(2, 1.0, 0.75), (100, 2.0, 0.5), (0, -20.0, 3.0)] {
+    for (radius, bias, beta) in [(2, 1.0, 0.75), (17, 1.0, 0.5), (30, 1.0, 0.5), (100, 2.0, 0.5), (0, -20.0, 3.0)] {
         let scaled = |index: usize| values[index] / (f64::from(bias) + 0.5 * squares(index, radius)).powf(beta.into());
         let op = LocalResponseNorm { radius, bias, alpha: 0.5, beta };
         check(&op, &inputs, output(DType::F32), &(0..210).map(scaled).collect::<Vec<_>>(), 2e-6);
