@@ -1,7 +1,8 @@
 """Finds the inner loop of each arm64 tile kernel, and prints how close llvm-mca puts it to the multiply peak.
 
 Usage: python benches/arm/loops.py LIBSERIN.A
-It needs llvm-objdump and llvm-mca. It fails if a widest tile is below 85% on neoverse-n1, or spills.
+It fails if a widest tile is below 85% on neoverse-n1, or spills. It needs llvm-objdump and llvm-mca from LLVM 22: old
+versions have no true model of that core.
 """
 
 from __future__ import annotations
