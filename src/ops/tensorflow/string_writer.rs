@@ -1,6 +1,6 @@
 //! Builds strings whose length a model decides.
 
-use crate::error::{Result, err};
+use crate::error::{Result, ensure, err};
 use crate::limits::Limit;
 use crate::tensor::{DType, MAX_ELEMENTS, Shape, Strings, Tensor, TensorType};
 
@@ -36,7 +36,7 @@ fn append<T: Copy>(values: &mut Vec<T>, more: &[T]) -> Result<()> {
     if more.len() > values.capacity() - values.len() {
         let bytes = size_of_val(&values[..]) as u64 + size_of_val(more) as u64;
         Limit::MemoryBytes.check(bytes)?;
-        Limit::Elements.check_against(bytes, MAX_ELEMENTS as u64)?;
+        ensure!(bytes <= MAX_ELEMENTS as u64, LimitExceeded, "the strings are past the limit of {MAX_ELEMENTS} bytes");
         values.try_reserve(more.len()).map_err(|_| err!(OutOfMemory, "cannot allocate {bytes} bytes for strings"))?;
     }
     values.extend_from_slice(more);
