@@ -129,6 +129,32 @@ fn a_failure_names_its_cause_and_spares_the_saved_file() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn scarce_memory_is_an_error_and_saving_needs_no_copy() {
+    // The tensor takes 256 MiB, and the process may have half as much again.
+    let (folder, mut graph) = (Folder::new(), Graph::default());
+    let [x, y] = [graph.input("x", serin::DType::F32, &[1 << 26]), graph.output("y", serin::DType::F32, &[1])];
+    let axis = graph.constant("axis", &[1], &[0]);
+    graph.op("SUM", &[x, axis], &[y]);
+    folder.write("reads", &graph.build());
+    let mut graph = Graph::default();
+    let (shape, value) = (graph.constant("shape", &[1], &[1 << 26]), graph.constant("value", &[], &[0f32]));
+    let y = graph.output("y", serin::DType::F32, &[1 << 26]);
+    graph.op("FILL", &[shape, value], &[y]);
+    folder.write("writes", &graph.build());
+
+    let serin = |arguments: &str| {
+        let script = format!("ulimit -d {} && exec \"$0\" {arguments}", 384 << 10);
+        let mut shell = Command::new("sh");
+        let output = shell.args(["-c", &script, env!("CARGO_BIN_EXE_serin")]).current_dir(&folder.0).output().unwrap();
+        (output.status.code(), String::from_utf8(output.stderr).unwrap())
+    };
+    let (code, message) = serin("bench reads");
+    assert!(code == Some(1) && message.contains("noise for input 0"), "{message}");
+    assert_eq!(serin("run writes --save /dev/null"), (Some(0), String::new()));
+}
+
+#[test]
 fn inspect_lists_what_a_model_has_and_lacks() {
     let folder = Folder::new();
     folder.prints("inspect arithmetic --tensors", 0, &["float32 [?,2]", "'serving_default'", "bias", "can run"]);

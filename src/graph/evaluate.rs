@@ -44,7 +44,7 @@ impl Recycler {
 struct Ready {
     prepared: Prepared,
     types: Vec<Option<TensorType>>,
-    consulted: Vec<(usize, Vec<u8>)>,
+    consulted: Vec<(usize, Bytes)>,
 }
 
 impl Ready {
@@ -52,16 +52,17 @@ impl Ready {
         let cx = Prepare::new(inputs.to_vec(), outputs.to_vec(), setup);
         let prepared = op.prepare(&cx)?;
         cx.check(&prepared)?;
+        let copy = |index: usize| Ok((index, Bytes::copy_of(bytes_of(&inputs[index]))?));
         Ok(Self {
             prepared,
             types: inputs.iter().map(|input| Some(input.as_ref()?.ty.clone())).collect(),
-            consulted: cx.consulted().into_iter().map(|index| (index, bytes_of(&inputs[index]).to_vec())).collect(),
+            consulted: cx.consulted().into_iter().map(copy).collect::<Result<_>>()?,
         })
     }
 
     fn suits(&self, inputs: &[Option<Operand<'_>>]) -> bool {
         self.types.iter().map(Option::as_ref).eq(inputs.iter().map(|input| Some(&input.as_ref()?.ty)))
-            && self.consulted.iter().all(|(index, bytes)| bytes_of(&inputs[*index]) == bytes)
+            && self.consulted.iter().all(|(index, bytes)| bytes_of(&inputs[*index]) == &bytes[..])
     }
 }
 

@@ -148,9 +148,9 @@ impl<'a> Prepare<'a> {
         }
     }
 
-    /// [`Self::value`] of an integer input.
+    /// [`Self::value`] of an input that lists sizes or axes.
     pub fn ints(&self, index: usize) -> Result<Vec<i64>> {
-        self.value(index)?.to_i64s().map_err(|error| error.within(&format_args!("input {index}")))
+        self.value(index)?.to_short_list().map_err(|error| error.within(&format_args!("input {index}")))
     }
 
     /// [`Self::value`] of an input that holds one integer.

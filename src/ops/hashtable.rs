@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::variable::{expect_handle, handle};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Io, Operator, Prepare, Prepared, State};
-use crate::tensor::{Block, DType, Shape, Strings, Tensor, TensorType};
+use crate::tensor::{Block, DType, Shape, Strings, Tensor, TensorType, make_room, refusal, with_room};
 
 /// The elements of an input, each as its bytes.
 #[derive(Clone, Copy)]
@@ -201,9 +201,11 @@ impl Operator for Unique {
         ensure!(is_index, TypeMismatch, "output 1 wants int32 or int64, got {place_type}");
         Ok(Prepared::dynamic(move |io| {
             let items = Items::of(io, 0, dtype)?;
-            let (mut seen, mut distinct, mut places) = (HashMap::new(), Vec::new(), Vec::new());
+            let (mut seen, mut distinct, mut places) = (HashMap::new(), Vec::new(), with_room(count)?);
             for item in (0..count).map(|index| items.get(index)) {
                 let key = if dtype.is_float() && super::movement::is_zero(dtype, item) { &[] } else { item };
+                seen.try_reserve(1).map_err(|_| refusal(size_of_val(&distinct[..])))?;
+                make_room(&mut distinct, 1)?;
                 places.push(*seen.entry(key).or_insert_with(|| {
                     distinct.push(item);
                     (distinct.len() as u64 - 1).to_le_bytes()

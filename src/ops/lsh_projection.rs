@@ -3,7 +3,7 @@
 use crate::error::{Result, ensure};
 use crate::graph::{Operator, Prepare, Prepared};
 use crate::kernels::farmhash::fingerprint64;
-use crate::tensor::DType;
+use crate::tensor::{DType, make_room};
 
 /// Each seed gives a bit: whether the weighted sum of the rows' seeded fingerprints is positive.
 ///
@@ -32,6 +32,8 @@ impl Operator for LshProjection {
             // Rows that are all empty and unweighted give equal terms, however many there are.
             let rows = if bytes.is_empty() && weights.is_empty() { 1 } else { rows };
             let row_len = bytes.len() / rows;
+            key.clear();
+            make_room(&mut key, size_of::<f32>() + row_len)?;
             let mut bit = |seed: &[u8; 4]| {
                 let terms = (0..rows).map(|row| {
                     key.clear();

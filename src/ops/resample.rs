@@ -4,7 +4,7 @@ use std::f32::consts::PI;
 
 use crate::error::{Result, ensure};
 use crate::graph::{Operator, Prepare, Prepared};
-use crate::tensor::{DType, Shape};
+use crate::tensor::{DType, Shape, try_collect, with_room};
 
 /// Past this many weights along one axis, a resize is refused.
 const MOST_TAPS: usize = 1 << 24;
@@ -80,14 +80,14 @@ impl Filter {
 }
 
 impl Resample {
-    fn span(&self, index: usize, input: usize, output: usize) -> Span {
+    fn span(&self, index: usize, input: usize, output: usize) -> Result<Span> {
         let (start, mut weights): (usize, Vec<f32>) = match self.filter {
             Filter::Area | Filter::CoveringMean | Filter::CoveringMax => {
                 // In units of 1 / output, so that the edges are exact.
                 let (unit, low, high) = (output as u64, index as u64 * input as u64, (index as u64 + 1) * input as u64);
                 let overlap = |at: u64| (high.min((at + 1) * unit) - low.max(at * unit)) as f32;
                 let weight = |at| if self.filter == Filter::Area { overlap(at) } else { 1.0 };
-                ((low / unit) as usize, (low / unit..high.div_ceil(unit)).map(weight).collect())
+                ((low / unit) as usize, try_collect((low / unit..high.div_ceil(unit)).map(weight))?)
             }
             filter => {
                 let scale = input as f32 / output as f32;
@@ -97,13 +97,13 @@ impl Resample {
                 }
                 let (reach, within) = (filter.radius() * width, |at: f32| (at as usize).min(input - 1));
                 let taps = within((centre - reach).ceil())..=within((centre + reach).floor());
-                (*taps.start(), taps.map(|at| filter.weight((at as f32 - centre) / width)).collect())
+                (*taps.start(), try_collect(taps.map(|at| filter.weight((at as f32 - centre) / width)))?)
             }
         };
         // What would fall outside the image is shared among the rest.
         let total: f32 = weights.iter().sum();
         weights.iter_mut().filter(|_| total != 0.0).for_each(|weight| *weight /= total);
-        Span { start, weights }
+        Ok(Span { start, weights })
     }
 
     fn width(&self, scale: f32) -> f32 {
@@ -131,7 +131,10 @@ impl Operator for Resample {
                 MOST_TAPS / 16
             );
             shape[axis] = output;
-            let spans = (0..output).map(|index| self.span(index, input, output)).collect();
+            let mut spans = with_room(output)?;
+            for index in 0..output {
+                spans.push(self.span(index, input, output)?);
+            }
             passes.push(Pass { input, inner, spans, output_elements: shape.checked_elements()? });
         }
         let half = passes[..passes.len() - 1].iter().map(|pass| pass.output_elements).max().unwrap_or(0);

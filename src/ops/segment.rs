@@ -24,7 +24,7 @@ impl Operator for SegmentReduce {
         let segments = if cx.optional_input(2).is_some() {
             cx.int(2)?
         } else {
-            let ids = cx.ints(1)?;
+            let ids = cx.value(1)?.to_i64s()?;
             let is_sorted = ids.is_sorted() && ids.first().is_none_or(|&first| first >= 0);
             ensure!(is_sorted, InvalidValue, "segment numbers must be sorted, and not negative");
             ids.last().map_or(0, |last| last.saturating_add(1))

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, ensure, err};
 use crate::graph::{Operator, Prepare, Prepared};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Tensor, make_room, try_collect, try_push};
 
 /// The most text in the grams of one string, prefixes included. Their number is exponential in the size.
 const MAX_BYTES: usize = 1 << 26;
@@ -19,7 +19,7 @@ pub(crate) struct SkipGram {
 
 impl SkipGram {
     /// Calls `visit(text, words)` for each gram, in the order of the words, with a gram after its extensions.
-    pub fn for_each(self, words: &[&[u8]], visit: &mut dyn FnMut(&[u8], usize)) -> Result<()> {
+    pub fn for_each(self, words: &[&[u8]], visit: &mut dyn FnMut(&[u8], usize) -> Result<()>) -> Result<()> {
         // The words of the gram so far, each with the length of the text before it.
         let mut path: Vec<(usize, usize)> = Vec::new();
         let (mut text, mut next, mut total) = (Vec::new(), 0, 0);
@@ -37,7 +37,7 @@ impl SkipGram {
             let size = path.len();
             let Some((last, before)) = path.pop() else { return Ok(()) };
             if self.include_shorter || size == self.size {
-                visit(&text, size);
+                visit(&text, size)?;
             }
             text.truncate(before);
             next = last + 1;
@@ -56,11 +56,12 @@ impl Operator for SkipGram {
             let (mut text, mut ends) = (Vec::new(), vec![0]);
             if words.len() >= options.size {
                 options.for_each(&words, &mut |gram, _| {
+                    make_room(&mut text, gram.len())?;
                     text.extend_from_slice(gram);
-                    ends.push(text.len());
+                    try_push(&mut ends, text.len())
                 })?;
             }
-            let grams: Vec<&[u8]> = ends.windows(2).map(|ends| &text[ends[0]..ends[1]]).collect();
+            let grams = try_collect(ends.windows(2).map(|ends| &text[ends[0]..ends[1]]))?;
             io.set_output(0, Tensor::from_strings([grams.len()], &grams)?)
         }))
     }

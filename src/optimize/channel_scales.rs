@@ -7,7 +7,7 @@ use crate::kernels::epilogue::Activation;
 use crate::ops::binary::{Binary, BinaryFunction};
 use crate::ops::conv::inputs;
 use crate::ops::movement::Reshape;
-use crate::tensor::{DType, Tensor, cast_mut};
+use crate::tensor::{DType, Tensor, cast_mut, try_collect, try_filled};
 
 pub(super) fn fold_channel_scales(editor: &mut Editor<'_>, index: usize) -> Option<()> {
     loop {
@@ -34,12 +34,12 @@ fn fold_next(editor: &mut Editor<'_>, index: usize) -> Option<()> {
     let (shape, values) = (editor.shape(operand)?, editor.floats(operand)?);
     let is_per_channel = values.len() == 1 || (values.len() == channels && shape.last() == Some(&channels));
     (is_per_channel && shape.rank() <= least_rank && values.iter().all(|value| value.is_finite())).then_some(())?;
-    let values: Vec<f32> = values.iter().copied().cycle().take(channels).collect();
+    let values = try_collect(values.iter().copied().cycle().take(channels)).ok()?;
 
-    let mut bias = match editor.input(index, inputs::BIAS) {
-        Some(bias) => editor.floats(bias).filter(|bias| bias.len() == channels)?.to_vec(),
-        None => vec![0.0; channels],
-    };
+    let mut bias = try_filled(channels, 0.0).ok()?;
+    if let Some(own) = editor.input(index, inputs::BIAS) {
+        bias.copy_from_slice(editor.floats(own).filter(|own| own.len() == channels)?);
+    }
     let pairs = bias.iter_mut().zip(&values);
     match function {
         BinaryFunction::Add => pairs.for_each(|(bias, value)| *bias += value),

@@ -124,7 +124,7 @@ impl<'a> Editor<'a> {
 
     /// The values of an integer constant.
     pub fn ints(&self, id: ValueId) -> Option<Vec<i64>> {
-        self[id].tensor()?.view().to_i64s().ok()
+        self[id].tensor()?.view().to_short_list().ok()
     }
 
     pub fn graph(&self) -> &Subgraph {

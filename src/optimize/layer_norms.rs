@@ -13,7 +13,7 @@ use crate::ops::binary::Binary;
 use crate::ops::layer_norm::LayerNorm;
 use crate::ops::reduce::{Reduce, ReduceFunction};
 use crate::ops::unary::{Unary, UnaryFunction};
-use crate::tensor::{Shape, Tensor};
+use crate::tensor::{Shape, Tensor, with_room};
 
 const ONE: Powers = [0; 4];
 const X: Powers = [1, 0, 0, 0];
@@ -41,8 +41,8 @@ pub(super) fn fuse_layer_norm(editor: &mut Editor<'_>, index: usize) -> Option<(
     })?;
     let ((centered, epsilon), polynomial) = (trace.root?, trace.get(result)?);
     let [scales, offsets] = [X_ROOT, ONE].map(|powers| {
-        let values: Vec<f32> =
-            polynomial.coefficient(powers).iter().cycle().take(len).map(|&value| value as f32).collect();
+        let mut values = with_room(len).ok()?;
+        values.extend(polynomial.coefficient(powers).iter().cycle().take(len).map(|&value| value as f32));
         Some(editor.add_constant(Tensor::from_slice([len], &values).ok()?))
     });
     let (op, inputs) =

@@ -10,7 +10,7 @@ use super::tensors::{self, Tensors};
 use crate::error::{Error, Result, ensure, err};
 use crate::interpreter::Interpreter;
 use crate::model::Key;
-use crate::tensor::{DType, Shape, Tensor};
+use crate::tensor::{DType, Shape, Tensor, try_push, try_resize, with_room};
 use crate::threads::CancelToken;
 use crate::view::TensorView;
 
@@ -94,7 +94,7 @@ impl Runner {
                 if let Some(cutter) = feature.windows() {
                     let seconds;
                     (values[0], seconds) = cutter.cut(&values[0], window)?;
-                    windows.resize(window + 1, seconds);
+                    try_resize(&mut windows, window + 1, seconds)?;
                 }
                 feature.slots.iter().zip(values).for_each(|(slot, tensor)| tensors.push(slot.name.clone(), tensor));
             }
@@ -111,7 +111,7 @@ impl Runner {
                 _ if plan.runs_model => self.infer(plan, &mut tensors)?,
                 _ => {}
             }
-            results.push(tensors);
+            try_push(&mut results, tensors)?;
         }
         let tensors = if window_count.is_some() { stack_windows(&results)? } else { results.swap_remove(0) };
         finish(plan, Outputs::Stage(&tensors), &Scene { geometry, windows: &windows }, &mut self.scratch, answer)
@@ -164,7 +164,11 @@ fn stack_windows(results: &[Tensors]) -> Result<Tensors> {
             let shape = tensor.ty.shape.strip_prefix(&[1]).filter(|rest| !rest.is_empty()).unwrap_or(&tensor.ty.shape);
             Ok(tensors::reshaped(tensor.clone(), shape.into()))
         };
-        stacked.push(name.clone(), tensors::stack(&results.iter().map(part).collect::<Result<Vec<_>>>()?)?);
+        let mut parts = with_room(results.len())?;
+        for result in results {
+            parts.push(part(result)?);
+        }
+        stacked.push(name.clone(), tensors::stack(&parts)?);
     }
     Ok(stacked)
 }

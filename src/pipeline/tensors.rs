@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::ports::TensorKey;
-use crate::error::{Result, ensure};
+use crate::error::{ErrorKind, Result, ensure};
 use crate::model::Key;
-use crate::tensor::{Block, DType, Quantization, Shape, Tensor, TensorType};
+use crate::tensor::{Block, DType, Quantization, Shape, Tensor, TensorType, try_collect};
 use crate::view::{Label, Scalar, TensorView, TensorViewMut};
 
 #[derive(Clone, Default)]
@@ -108,10 +108,11 @@ pub(super) fn convert(tensor: Tensor, dtype: DType, quantization: Option<&Arc<Qu
     if dtype.is_float() || from.is_float() && quantization.is_some() {
         TensorViewMut::new(&ty, &mut bytes, Label::NONE).write_floats(&view(&tensor).to_floats()?)?;
     } else {
-        let numbers: Vec<Scalar> = match tensor.view().to_i64s() {
-            Ok(integers) => integers.into_iter().map(Scalar::from).collect(),
-            Err(_) => view(&tensor).to_floats()?.into_iter().map(Scalar::from).collect(),
-        };
+        let numbers = match tensor.view().to_i64s() {
+            Ok(integers) => try_collect(integers.into_iter().map(Scalar::from)),
+            Err(error) if error.kind() != ErrorKind::TypeMismatch => Err(error),
+            Err(_) => try_collect(view(&tensor).to_floats()?.into_iter().map(Scalar::from)),
+        }?;
         let one = TensorType::new(dtype, Shape::scalar());
         for (element, number) in bytes.chunks_exact_mut(dtype.size()).zip(numbers) {
             TensorViewMut::new(&one, element, Label::NONE).write_scalar(number)?;
@@ -130,10 +131,7 @@ pub(super) fn stack(parts: &[Tensor]) -> Result<Tensor> {
     let shape: Shape = std::iter::once(parts.len()).chain(first.shape.iter().copied()).collect();
     if first.dtype == DType::String {
         let strings = parts.iter().map(|part| part.view().strings()).collect::<Result<Vec<_>>>()?;
-        return Tensor::from_strings(
-            shape,
-            &strings.into_iter().flat_map(|strings| strings.iter()).collect::<Vec<_>>(),
-        );
+        return Tensor::from_strings(shape, &try_collect(strings.into_iter().flat_map(|strings| strings.iter()))?);
     }
     ensure!(first.dtype.size() > 0, Unsupported, "tensors of {} cannot form a sequence", first.dtype);
     let ty = TensorType { shape, ..first.clone() };

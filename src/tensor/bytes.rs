@@ -17,22 +17,6 @@ use crate::limits::Charge;
 /// A cache line, and the widest vector.
 pub(super) const ALIGNMENT: usize = 64;
 
-/// An empty vector with room for `len` values, for lengths that a model decides.
-pub(crate) fn with_room<T>(len: usize) -> Result<Vec<T>> {
-    // Held to what the budget has left, though a vector cannot be counted for as long as it lives.
-    Charge::new(len.saturating_mul(size_of::<T>()))?;
-    let mut values = Vec::new();
-    values.try_reserve_exact(len).map_err(|_| err!(OutOfMemory, "cannot allocate {len} values"))?;
-    Ok(values)
-}
-
-/// The same, filled with copies of `value`.
-pub(crate) fn try_filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
-    let mut values = with_room(len)?;
-    values.resize(len, value);
-    Ok(values)
-}
-
 /// Owned bytes that start on a cache line.
 pub(crate) struct Block {
     start: *mut u8,
@@ -58,7 +42,7 @@ impl Block {
         let allocation = Self::layout(len)
             // SAFETY: the layout is never empty.
             .and_then(|layout| NonNull::new(unsafe { alloc::alloc_zeroed(layout) }))
-            .ok_or_else(|| err!(OutOfMemory, "cannot allocate {len} bytes"))?;
+            .ok_or_else(|| super::refusal(len))?;
         let start = allocation.as_ptr().wrapping_add(allocation.addr().get().wrapping_neg() % ALIGNMENT);
         Ok(Self { start, len, owner: Owner::Allocator(allocation), _charge: charge })
     }

@@ -7,21 +7,21 @@ mod pages;
 mod quantization;
 mod shape;
 mod strings;
+mod vectors;
 
 use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
-#[cfg(feature = "graphdef")]
-pub(crate) use bytes::with_room;
-pub(crate) use bytes::{Block, Bytes, BytesId, Source, try_filled};
+pub(crate) use bytes::{Block, Bytes, BytesId, Source};
 pub use dtype::{DType, Element};
 pub(crate) use mapping::Mapping;
 pub(crate) use pages::Pages;
 pub use quantization::Quantization;
 pub(crate) use shape::{Dims, MAX_ELEMENTS, MAX_RANK, Shape};
 pub(crate) use strings::Strings;
+pub(crate) use vectors::*;
 
 use crate::error::{Result, ensure};
 
@@ -65,8 +65,7 @@ impl Tensor {
         let size = ty.byte_size()?;
         if ty.dtype == DType::String {
             // Copied, because the offsets are structure and must not change once checked.
-            let strings: Vec<&[u8]> = Strings::parse(&bytes)?.iter().collect();
-            return Self::from_strings(ty.shape, &strings);
+            return Self::from_strings(ty.shape, &try_collect(Strings::parse(&bytes)?.iter())?);
         }
         let fits = bytes.len() == size || !ty.dtype.is_sized();
         ensure!(fits, SizeMismatch, "{ty} takes {size} bytes, got {}", bytes.len());
@@ -125,10 +124,12 @@ impl<'a> TensorRef<'a> {
 
     /// The values of an integer tensor of any width: axes, sizes and the like.
     pub fn to_i64s(self) -> Result<Vec<i64>> {
-        fn widen<T: Pod + Into<i64>>(bytes: &[u8]) -> Vec<i64> {
-            cast::<T>(bytes).iter().map(|&value| value.into()).collect()
+        fn widen<T: Pod + Into<i64>>(bytes: &[u8]) -> Result<Vec<i64>> {
+            let mut wide = with_room(bytes.len() / size_of::<T>())?;
+            wide.extend(cast::<T>(bytes).iter().map(|&value| value.into()));
+            Ok(wide)
         }
-        Ok(match self.ty.dtype {
+        match self.ty.dtype {
             DType::I8 => widen::<i8>(self.bytes),
             DType::U8 => widen::<u8>(self.bytes),
             DType::I16 => widen::<i16>(self.bytes),
@@ -136,7 +137,14 @@ impl<'a> TensorRef<'a> {
             DType::U32 => widen::<u32>(self.bytes),
             DType::I64 => widen::<i64>(self.bytes),
             _ => crate::error::bail!(TypeMismatch, "wants integers, got {}", self.ty),
-        })
+        }
+    }
+
+    /// The same for a list of sizes or axes. It is short, so it is safe to copy and to quote in a message.
+    pub fn to_short_list(self) -> Result<Vec<i64>> {
+        const LONGEST: usize = 256;
+        ensure!(self.ty.shape.elements() <= LONGEST, ShapeMismatch, "wants a few integers, got {}", self.ty);
+        self.to_i64s()
     }
 
     pub fn to_tensor(self) -> Result<Tensor> {

@@ -48,7 +48,15 @@ impl Shape {
     pub fn checked_elements(&self) -> Result<usize> {
         Limit::Rank.check(self.rank() as u64)?;
         let bound = self.0.iter().fold(1u64, |product, &size| product.saturating_mul(size.max(1) as u64));
-        Limit::Elements.check(bound).map_err(|error| error.within(&format_args!("shape {self}")))?;
+        self.elements_within(bound).map_err(|error| error.within(&format_args!("shape {self}")))
+    }
+
+    fn elements_within(&self, bound: u64) -> Result<usize> {
+        Limit::Elements.check(bound)?;
+        if self.elements() == 0 {
+            // It takes no memory, but a kernel may still loop over its other dimensions.
+            Limit::MemoryBytes.check(bound)?;
+        }
         Ok(self.elements())
     }
 

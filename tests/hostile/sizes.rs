@@ -28,6 +28,19 @@ fn a_vast_stride_is_refused_before_its_weights_are_laid_out() {
 }
 
 #[test]
+fn an_empty_tensor_may_be_no_longer_than_a_full_one() {
+    let scatter = |count| {
+        let mut graph = Graph::default();
+        let (places, shape) = (graph.input("places", DType::I32, &[count, 0]), graph.input("shape", DType::I32, &[0]));
+        let (value, rest) = (graph.constant("value", &[], &[7]), graph.constant("rest", &[], &[1]));
+        let y = graph.output("y", DType::I32, &[]);
+        graph.op("SPARSE_TO_DENSE", &[places, shape, value, rest], &[y]);
+        run(graph.build()).map(|run| run.output(0).unwrap().values::<i32>().unwrap()[0]).map_err(|error| error.kind())
+    };
+    assert_eq!([0, 1 << 20, i32::MAX].map(scatter), [Ok(1), Ok(7), Err(ErrorKind::LimitExceeded)]);
+}
+
+#[test]
 fn a_vast_range_counts_against_the_memory_limit() {
     let range = node("r RaggedRange from to by", json!({"T": {"type": "DT_INT32"}}));
     let error = run(graph(&[vec![int("from", 0), int("to", 1 << 30), int("by", 1), range]])).err().unwrap();

@@ -55,7 +55,9 @@ fn empty_rows_are_hashed_once() {
             (graph.constant("seeds", &[2, 2], &[1f32, 2., 3., 4.]), graph.input("x", DType::F32, &[rows, 0]));
         let y = graph.output("y", DType::I32, &[4]);
         graph.op("LSH_PROJECTION", &[seeds, x], &[y]).options(vec![(0, Field::I8(2))]);
-        run(graph.build()).unwrap().output(0).unwrap().values::<i32>().unwrap().to_vec()
+        let mut interpreter = Interpreter::new(&Model::from_bytes(&graph.build()).unwrap()).unwrap();
+        interpreter.invoke().unwrap();
+        interpreter.output(0).unwrap().values::<i32>().unwrap().to_vec()
     };
     assert_eq!(project(1 << 30), project(1));
 }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
 use serin::{DType, Interpreter, NodeProfile};
@@ -102,7 +102,9 @@ fn fill_with_noise(interpreter: &mut Interpreter) -> Result<()> {
             DType::U8 | DType::I8 => random.fill(interpreter.input_mut(index)?.into_bytes()),
             DType::I16 if input.quantization().is_some() => random.fill(interpreter.input_mut(index)?.into_bytes()),
             DType::F32 | DType::F16 | DType::BF16 | DType::F64 => {
-                let noise: Vec<f32> = (0..input.element_count()).map(|_| random.f32()).collect();
+                let (count, mut noise) = (input.element_count(), Vec::new());
+                noise.try_reserve_exact(count).with_context(|| format!("cannot make noise for input {index}"))?;
+                noise.extend((0..count).map(|_| random.f32()));
                 interpreter.set_input_floats(index, &noise)?;
             }
             _ => {}

@@ -1,7 +1,7 @@
 //! NumPy's `.npz` files: a zip of `.npy` arrays.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -132,50 +132,69 @@ fn utf8(utf32: &[u8]) -> Result<Vec<u8>> {
 
 /// Writes the arrays in order. The file is replaced whole or not at all.
 pub fn write(path: &Path, arrays: &[(String, TensorView<'_>)]) -> Result<()> {
-    let mut archive = ZipArchiveWriter::new(Vec::new());
-    for (name, array) in arrays {
-        let bytes = encode_array(array).with_context(|| format!("cannot save {name:?}"))?;
-        // The conformant form would take the `top:` of `top:1` for a drive, and drop it.
-        let file = format!("{name}.npy");
-        let file = if file.is_ascii() { EntryPath::verbatim(file.into_bytes()) } else { EntryPath::conformant(file) };
-        let (mut entry, config) = archive.new_file(file).start()?;
-        let mut writer = config.wrap(&mut entry);
-        writer.write_all(&bytes)?;
-        let (_, descriptor) = writer.finish()?;
-        entry.finish(descriptor)?;
-    }
-    replace_file(path, &archive.finish()?).with_context(|| format!("cannot write {path:?}"))
+    replace_file(path, |out| {
+        let mut archive = ZipArchiveWriter::new(BufWriter::new(out));
+        for (name, array) in arrays {
+            // The conformant form would take the `top:` of `top:1` for a drive, and drop it.
+            let file = format!("{name}.npy");
+            let file =
+                if file.is_ascii() { EntryPath::verbatim(file.into_bytes()) } else { EntryPath::conformant(file) };
+            let (mut entry, config) = archive.new_file(file).start()?;
+            let mut writer = config.wrap(&mut entry);
+            write_array(&mut writer, array).with_context(|| format!("cannot save {name:?}"))?;
+            let (_, descriptor) = writer.finish()?;
+            entry.finish(descriptor)?;
+        }
+        Ok(archive.finish()?.flush()?)
+    })
 }
 
-fn encode_array(array: &TensorView<'_>) -> Result<Vec<u8>> {
-    let (code, data) = match (array.dtype(), CODES.iter().find(|known| known.0 == array.dtype())) {
-        (_, Some((_, code))) => (format!("<{code}"), array.bytes().to_vec()),
+fn write_array(out: &mut dyn Write, array: &TensorView<'_>) -> Result<()> {
+    match (array.dtype(), CODES.iter().find(|known| known.0 == array.dtype())) {
+        (_, Some((_, code))) => {
+            write_header(out, &format!("<{code}"), array.shape())?;
+            out.write_all(array.bytes())?;
+        }
         (DType::String, _) => {
             let width = array.strings()?.map(<[u8]>::len).max().unwrap_or(0).max(1);
-            let padded = array.strings()?.flat_map(|text| text.iter().copied().chain(std::iter::repeat(0)).take(width));
-            (format!("|S{width}"), padded.collect())
+            write_header(out, &format!("|S{width}"), array.shape())?;
+            for text in array.strings()? {
+                io::copy(&mut text.chain(io::repeat(0)).take(width as u64), out)?;
+            }
         }
         // NumPy lacks this type, and float32 holds each of its values exactly.
-        (DType::BF16, _) => ("<f4".to_owned(), bytemuck::cast_slice(&array.to_floats()?).to_vec()),
+        (DType::BF16, _) => {
+            write_header(out, "<f4", array.shape())?;
+            out.write_all(bytemuck::cast_slice(&array.to_floats()?))?;
+        }
         (dtype, None) => bail!("NumPy has no {dtype}"),
-    };
-    let shape: String = array.shape().iter().map(|size| format!("{size},")).collect();
+    }
+    Ok(())
+}
+
+fn write_header(out: &mut dyn Write, code: &str, shape: &[usize]) -> Result<()> {
+    let shape: String = shape.iter().map(|size| format!("{size},")).collect();
     let header = format!("{{'descr': '{code}', 'fortran_order': False, 'shape': ({shape})}}");
     // With the ten bytes before it and its newline, the header fills a multiple of 64 bytes.
     let width = (header.len() + 11).next_multiple_of(64) - 11;
     let header = format!("{header:width$}\n");
-    Ok([b"\x93NUMPY\x01\x00", &u16::try_from(header.len())?.to_le_bytes()[..], header.as_bytes(), &data].concat())
+    Ok(out.write_all(
+        &[b"\x93NUMPY\x01\x00", &u16::try_from(header.len())?.to_le_bytes()[..], header.as_bytes()].concat(),
+    )?)
 }
 
-pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
-        return Ok(fs::write(path, bytes)?);
-    }
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let folder = path.parent().context("it has no folder")?;
-    // Made as any new file is, since a temporary file's own permissions are for its owner alone.
-    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    file.write_all(bytes)?;
-    file.persist(&path)?;
-    Ok(())
+pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let replace = || {
+        if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+            return write(&mut File::create(path)?);
+        }
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let folder = path.parent().context("it has no folder")?;
+        // Made as any new file is, since a temporary file's own permissions are for its owner alone.
+        let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+        write(&mut file)?;
+        file.persist(&path)?;
+        Ok(())
+    };
+    replace().with_context(|| format!("cannot write {path:?}"))
 }

@@ -7,7 +7,7 @@ use super::{File, sparse};
 use crate::error::{Error, Result, bail, ensure, err};
 use crate::graph::{DeclaredShape, Subgraph, Value, ValueId};
 use crate::import::flatbuffer::Table;
-use crate::tensor::{Bytes, DType, Quantization, Shape, Tensor};
+use crate::tensor::{Bytes, DType, Quantization, Shape, Tensor, try_collect, try_filled};
 
 /// The element type with this number in the schema, which is not its `TfLiteType` number.
 pub(super) fn dtype(code: i8) -> Result<DType> {
@@ -137,14 +137,14 @@ fn read_blocks(table: Table<'_>, graph: &Subgraph, of: ValueId) -> Result<Option
     table.charge(count)?;
     let scales = match constant(blockwise::SCALES)? {
         Some(scales) if scales.ty.dtype == DType::F16 => {
-            scales.values::<half::f16>().iter().map(|scale| scale.to_f32()).collect()
+            try_collect(scales.values::<half::f16>().iter().map(|scale| scale.to_f32()))?
         }
         Some(scales) if scales.ty.dtype == DType::BF16 => {
-            scales.values::<half::bf16>().iter().map(|scale| scale.to_f32()).collect()
+            try_collect(scales.values::<half::bf16>().iter().map(|scale| scale.to_f32()))?
         }
-        Some(scales) if scales.ty.dtype == DType::F32 => scales.values().to_vec(),
+        Some(scales) if scales.ty.dtype == DType::F32 => try_collect(scales.values().iter().copied())?,
         _ => bail!(InvalidModel, "its scales are not a constant of {count} floats"),
     };
     // As in LiteRT, blocks are symmetric: files leave the field for zero points at -1 or at its default.
-    Ok(Some(Quantization { scales, zero_points: vec![0; count], axis: 0, block_size }))
+    Ok(Some(Quantization { scales, zero_points: try_filled(count, 0)?, axis: 0, block_size }))
 }

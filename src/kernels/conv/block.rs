@@ -7,11 +7,13 @@
 use std::ops::Range;
 
 use super::{Addend, Buffers, Dense, Depthwise, Geometry, Parameters, lines};
+use crate::error::Result;
 use crate::kernels::dot::{Word, unroll};
 use crate::kernels::epilogue::{Residual, Target};
 use crate::kernels::gemm::split_vectors;
 use crate::kernels::simd::{Simd, dispatch};
 use crate::kernels::walk::Walk;
+use crate::tensor::try_collect;
 use crate::threads::{Disjoint, Pool, Stop, part};
 
 /// The output pixels in a band: enough to fill the matrix kernels' tiles, and to be worth fetching the weights for.
@@ -63,24 +65,22 @@ struct Run<'a> {
 
 impl Block {
     /// Each layer must take the images of the one before; `expand` has one group, and `project` is pointwise.
-    pub fn new(expand: Option<Dense>, depthwise: Depthwise, project: Option<Dense>, pool: &Pool) -> Self {
+    pub fn new(expand: Option<Dense>, depthwise: Depthwise, project: Option<Dense>, pool: &Pool) -> Result<Self> {
         let expand = expand.map(Dense::into_rings);
         let (family, geometry) = (depthwise.family, depthwise.geometry);
         let Geometry { batch, rows, columns, out_channels, .. } = geometry;
-        let panels: Vec<Range<usize>> = match &expand {
-            Some(expand) => expand
-                .layout
-                .panels
-                .iter()
-                .map(|panel| panel.first_channel..panel.first_channel + panel.channels)
-                .collect(),
-            None => split_vectors(out_channels.div_ceil(family.lanes()), WIDEST_PANEL)
-                .scan(0, |start, vectors| {
+        let panels = match &expand {
+            Some(expand) => try_collect(
+                expand.layout.panels.iter().map(|panel| panel.first_channel..panel.first_channel + panel.channels),
+            ),
+            None => try_collect(split_vectors(out_channels.div_ceil(family.lanes()), WIDEST_PANEL).scan(
+                0,
+                |start, vectors| {
                     let end = (*start + vectors * family.lanes()).min(out_channels);
                     Some(std::mem::replace(start, end)..end)
-                })
-                .collect(),
-        };
+                },
+            )),
+        }?;
         let pixel_bytes =
             panels.first().map_or(0, Range::len).next_multiple_of(depthwise.lanes()) * family.element_size();
 
@@ -117,7 +117,7 @@ impl Block {
             fused.map_or(0, |_| lines(band_rows * columns.output * out_channels * family.element_size())),
             fused.map_or(0, |project| project.band_scratch(band_rows)),
         ];
-        Self {
+        Ok(Self {
             expand,
             depthwise,
             project,
@@ -129,7 +129,7 @@ impl Block {
             row_tasks,
             panel_tasks,
             parts,
-        }
+        })
     }
 
     pub fn expand(&self) -> Option<&Dense> {

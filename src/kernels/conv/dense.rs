@@ -10,6 +10,7 @@ use crate::kernels::gemm::{Input, Layout, Panel};
 use crate::kernels::simd::dispatch;
 use crate::kernels::walk::Walk;
 use crate::tensor;
+use crate::tensor::try_collect;
 use crate::threads::{Disjoint, Pool, part};
 
 /// Weights up to this size stay in the first-level cache, and then so should a band's input.
@@ -66,8 +67,8 @@ impl Dense {
             let (row, column) = (segment / across * rows.dilation, segment % across * columns.dilation);
             row.wrapping_mul(row_bytes).wrapping_add(column.wrapping_mul(pixel_bytes))
         };
-        let segments: Vec<usize> = (0..rows.kernel * across).map(offset).collect();
-        let layout = Layout::new(family, out_channels, groups, segments.len(), segment_len)
+        let segments = try_collect((0..rows.kernel * across).map(offset))?;
+        let layout = Layout::new(family, out_channels, groups, segments.len(), segment_len)?
             .with_zero_point(weight_zero_point)
             .with_result_size(geometry.out_pixels().saturating_mul(out_channels * size_of::<f32>()));
         let plain_sums = (layout.zero_point() != 0).then(|| Epilogue::new(Finish::Sums, 1)).transpose()?;

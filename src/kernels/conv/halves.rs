@@ -3,8 +3,10 @@
 //! The sums are exact and are scaled as LiteRT scales them, because at 16 bits a step of difference grows from layer to
 //! layer.
 
+use crate::error::Result;
 use crate::kernels::Isa;
 use crate::kernels::simd::dispatch;
+use crate::tensor::with_room;
 
 /// The `i8` that stands for a low byte of zero.
 pub(crate) const LOW_ZERO_POINT: i32 = -128;
@@ -29,8 +31,9 @@ pub(crate) struct Scaling {
 
 impl Scaling {
     /// LiteRT keeps 31 bits of each factor for sums that it holds in 32 bits, and 15 for those that it holds in 64.
-    pub fn new(factors: impl Iterator<Item = f64>, has_narrow_sums: bool) -> Self {
-        let mut scaling = Self::default();
+    pub fn new(factors: impl ExactSizeIterator<Item = f64>, has_narrow_sums: bool) -> Result<Self> {
+        let list = || with_room(factors.len());
+        let mut scaling = Self { offsets: list()?, mantissas: list()?, shifts: list()?, nudges: list()? };
         for factor in factors {
             let (fraction, exponent) = libm::frexp(factor);
             let full = if exponent < -31 { 0 } else { libm::round(fraction * f64::from(1u32 << 31)) as i64 };
@@ -44,7 +47,7 @@ impl Scaling {
             scaling.shifts.push((bits - i64::from(exponent)).clamp(1, 62));
             scaling.nudges.push(if has_narrow_sums && exponent < 0 { 1 << 30 } else { 0 });
         }
-        scaling
+        Ok(scaling)
     }
 
     /// Joins rows of sums, one for each channel, into outputs within `bounds`.

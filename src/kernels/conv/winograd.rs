@@ -56,7 +56,7 @@ impl Winograd {
         let count = batch * tiles[0] * tiles[1];
         let batches = (count / fitting.max(Layout::WHOLE_TILES)).max(1).next_multiple_of(pool.threads()).min(count);
         let (layout, plain) = (
-            Layout::new(family, out_channels, 1, 1, in_channels),
+            Layout::new(family, out_channels, 1, 1, in_channels)?,
             Epilogue::new(Finish::Float(Activation::NONE), out_channels)?,
         );
         Ok(Some(Self { geometry, size, layout, plain, tiles, batches, widths }))

@@ -23,6 +23,8 @@ pub(super) use product::Product;
 use super::dot::{Family, Kernels, Order, WORD};
 use super::epilogue::{Epilogue, Residual, RowScale, Target};
 use super::walk::Walk;
+use crate::error::Result;
+use crate::tensor::with_room;
 use tile::Tiles;
 
 /// The most that a panel should take, so that it stays in the second-level cache beside its input.
@@ -82,7 +84,13 @@ impl Input<'_> {
 
 impl Layout {
     /// `channels` are split equally between `groups`. The weights of each are `segments` runs of `segment_len`.
-    pub(super) fn new(family: Family, channels: usize, groups: usize, segments: usize, segment_len: usize) -> Self {
+    pub(super) fn new(
+        family: Family,
+        channels: usize,
+        groups: usize,
+        segments: usize,
+        segment_len: usize,
+    ) -> Result<Self> {
         let segments = if segment_len == 0 { 0 } else { segments };
         let mut layout =
             Self { family, panels: Vec::new(), channels, segments, segment_len, zero_point: 0, has_cold_target: false };
@@ -96,6 +104,7 @@ impl Layout {
         let pairing_pays = |vectors: usize| {
             segments * (words * vectors).saturating_sub(words.div_ceil(2) * (2 * vectors - 1)) >= 2 * vectors
         };
+        layout.panels = with_room(groups * split_vectors(all_vectors, widest).len())?;
         let mut vectors_before = 0;
         for group in 0..groups {
             let mut done = 0;
@@ -114,7 +123,7 @@ impl Layout {
                 vectors_before += vectors;
             }
         }
-        layout
+        Ok(layout)
     }
 
     /// Allows for 8-bit weights that are stored with this zero point, counted as for `i8`. Not for several groups.
@@ -228,7 +237,7 @@ impl Layout {
 
 /// Splits vectors into the fewest panels of at most `most`, as equal as they can be, the larger first. Each starts on
 /// a whole depthwise tile.
-pub(super) fn split_vectors(total: usize, most: usize) -> impl Iterator<Item = usize> {
+pub(super) fn split_vectors(total: usize, most: usize) -> impl ExactSizeIterator<Item = usize> {
     const UNIT: usize = super::conv::depthwise_tile::VECTORS;
     let units = total.div_ceil(UNIT);
     let (panels, missing) = (units.div_ceil(most / UNIT), units * UNIT - total);

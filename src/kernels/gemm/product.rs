@@ -16,7 +16,7 @@ pub(crate) struct Product {
 
 impl Product {
     pub fn new(isa: Isa, depth: usize, columns: usize) -> Result<Self> {
-        let layout = Layout::new(Family::float(isa), columns, 1, 1, depth);
+        let layout = Layout::new(Family::float(isa), columns, 1, 1, depth)?;
         Ok(Self { layout, epilogue: Epilogue::new(Finish::Float(Activation::NONE), columns)?, depth })
     }
 

@@ -13,6 +13,8 @@ use taps::{Tap, Taps};
 
 use super::Isa;
 use super::simd::dispatch;
+use crate::error::Result;
+use crate::tensor::try_resize;
 
 /// Rows of samples. The caller has checked that the data covers every pixel.
 #[derive(Clone, Copy, Debug, Default)]
@@ -106,25 +108,25 @@ pub(crate) struct Scratch {
 /// Adding this leaves a small float's nearest integer in the low bits.
 const ROUNDING: f32 = 12_582_912.0;
 
-pub(crate) fn convert(isa: Isa, job: &Job<'_>, scratch: &mut Scratch, mut output: Output<'_>) {
+pub(crate) fn convert(isa: Isa, job: &Job<'_>, scratch: &mut Scratch, mut output: Output<'_>) -> Result<()> {
     let Scratch { row_taps, column_taps, blended, sampled, mixed } = scratch;
     let width = job.columns.count;
-    row_taps.build(&job.rows, job.antialias, &|row| row);
+    row_taps.build(&job.rows, job.antialias, &|row| row)?;
     let first_column = |plane: &Plane<'_>| job.columns.bounds.start >> u8::from(plane.halved);
     for (taps, plane) in column_taps.iter_mut().zip(job.planes) {
         let position = |column| ((column >> u8::from(plane.halved)) - first_column(plane)) * plane.pixel_stride;
-        taps.build(&job.columns, job.antialias, &position);
+        taps.build(&job.columns, job.antialias, &position)?;
     }
     sampled.clear();
-    sampled.resize(3 * width, 0.0);
-    mixed.resize(3 * width, 0.0);
+    try_resize(sampled, 3 * width, 0.0)?;
+    try_resize(mixed, 3 * width, 0.0)?;
 
     for (line, taps) in row_taps.groups().enumerate() {
         let mut channels = &mut sampled[..];
         for (plane, columns) in job.planes.iter().zip(&*column_taps) {
             let len = columns.last_position() + plane.channels;
             if blended.len() < len {
-                blended.resize(len, 0.0);
+                try_resize(blended, len, 0.0)?;
             }
             let start = first_column(plane) * plane.pixel_stride;
             dispatch!(isa, |_s| blend_rows(plane, start, taps, &mut blended[..len]));
@@ -146,6 +148,7 @@ pub(crate) fn convert(isa: Isa, job: &Job<'_>, scratch: &mut Scratch, mut output
             Output::Bytes(output, _) => store(mixed, width, line, job.placement, output, |value| value.to_bits() as u8),
         }
     }
+    Ok(())
 }
 
 /// The weighted sum of the rows that `taps` name, from byte `start` of each.

@@ -1,5 +1,7 @@
 //! Which source pixels make each pixel of a resized axis.
 
+use crate::error::Result;
+use crate::tensor::make_room;
 use std::ops::Range;
 use std::slice::ChunksExact;
 
@@ -29,12 +31,13 @@ pub(super) struct Taps {
 
 impl Taps {
     /// Samples a triangle filter at pixel centres. `position` turns a source pixel into a tap's `at`.
-    pub fn build(&mut self, span: &Span, antialias: bool, position: &dyn Fn(usize) -> usize) {
+    pub fn build(&mut self, span: &Span, antialias: bool, position: &dyn Fn(usize) -> usize) -> Result<()> {
         let step = (span.window.end - span.window.start) / span.count as f64;
         let radius = if antialias { step.max(1.0) } else { 1.0 };
         let (lowest, highest) = (span.bounds.start as f64, (span.bounds.end - 1) as f64);
         self.group = (2.0 * radius).ceil() as usize;
         self.taps.clear();
+        make_room(&mut self.taps, span.count.saturating_mul(self.group))?;
         for index in 0..span.count {
             let center = (span.window.start + (index as f64 + 0.5) * step - 0.5).clamp(lowest, highest);
             let first = (center - radius).floor() + 1.0;
@@ -48,6 +51,7 @@ impl Taps {
                 weight: (weight(pixel) * scale) as f32,
             }));
         }
+        Ok(())
     }
 
     pub fn groups(&self) -> ChunksExact<'_, Tap> {

@@ -67,8 +67,8 @@ fn every_instruction_set_gives_the_plain_result_and_the_same_bits() {
         let mut first = None;
         for &isa in Isa::supported() {
             let (mut floats, mut bytes) = (vec![f32::NAN; w * h * c], vec![0; w * h * c]);
-            convert(isa, &job, &mut scratch, Output::Floats(&mut floats));
-            convert(isa, &job, &mut scratch, Output::Bytes(&mut bytes, [-128.0, 127.0]));
+            convert(isa, &job, &mut scratch, Output::Floats(&mut floats)).unwrap();
+            convert(isa, &job, &mut scratch, Output::Bytes(&mut bytes, [-128.0, 127.0])).unwrap();
             for (x, y, channel) in (0..w * h * c).map(|index| (index % w, index / w % h, index / w / h)) {
                 let at = (placement.origin + channel * placement.channel_step)
                     .wrapping_add_signed(x as isize * placement.column_step + y as isize * placement.row_step);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Vocabulary;
 use crate::error::Result;
 use crate::graph::{Io, Operator, Prepare, Prepared};
-use crate::tensor::{DType, Tensor, TensorType, cast_mut};
+use crate::tensor::{DType, Tensor, TensorType, cast_mut, try_extend, try_push};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Splitting {
@@ -47,27 +47,24 @@ struct Work {
 }
 
 impl Tokenize {
-    fn split(&self, string: &[u8], work: &mut Work) {
+    fn split(&self, string: &[u8], work: &mut Work) -> Result<()> {
         let Work { standardized, spaced, tokens, .. } = work;
         let kept = string.iter().filter(|byte| !(self.strips && byte.is_ascii_punctuation()));
         standardized.clear();
-        standardized.extend(kept.map(|&byte| if self.lowers { byte.to_ascii_lowercase() } else { byte }));
+        try_extend(standardized, kept.map(|&byte| if self.lowers { byte.to_ascii_lowercase() } else { byte }))?;
         let mut push = |token: &[u8]| {
-            tokens.push(spaced.len()..spaced.len() + token.len());
-            spaced.extend_from_slice(token);
-            spaced.push(b' ');
+            try_push(tokens, spaced.len()..spaced.len() + token.len())?;
+            try_extend(spaced, token.iter().copied().chain([b' ']))
         };
         match self.splitting {
             Splitting::None => push(standardized),
             Splitting::Words => standardized
                 .split(|byte| matches!(byte, b' ' | b'\t'..=b'\r'))
                 .filter(|word| !word.is_empty())
-                .for_each(push),
-            Splitting::Characters => {
-                String::from_utf8_lossy(standardized)
-                    .chars()
-                    .for_each(|letter| push(letter.encode_utf8(&mut [0; 4]).as_bytes()));
-            }
+                .try_for_each(push),
+            Splitting::Characters => String::from_utf8_lossy(standardized)
+                .chars()
+                .try_for_each(|letter| push(letter.encode_utf8(&mut [0; 4]).as_bytes())),
         }
     }
 
@@ -78,13 +75,14 @@ impl Tokenize {
         for text in 0..texts {
             work.spaced.clear();
             work.tokens.clear();
-            (0..width).for_each(|at| self.split(strings.get(text * width + at), work));
+            (0..width).try_for_each(|at| self.split(strings.get(text * width + at), work))?;
             let start = work.numbers.len();
             let runs = self.ngrams.iter().flat_map(|&size| work.tokens.windows(size.max(1)));
             for run in runs.take(self.length.unwrap_or(usize::MAX)) {
-                work.numbers.push(self.vocabulary.number(&work.spaced[run[0].start..run[run.len() - 1].end])?);
+                let gram = &work.spaced[run[0].start..run[run.len() - 1].end];
+                try_push(&mut work.numbers, self.vocabulary.number(gram)?)?;
             }
-            work.rows.push(start..work.numbers.len());
+            try_push(&mut work.rows, start..work.numbers.len())?;
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ pub(crate) use post_process::DetectionPostProcess;
 pub(crate) use suppression::NonMaxSuppression;
 
 use crate::error::Result;
-use crate::tensor::try_filled;
+use crate::tensor::{try_extend, try_filled};
 
 /// Top, left, bottom, right.
 type Corners = [f32; 4];
@@ -65,8 +65,11 @@ impl Queue {
         Ok(Self(storage.into()))
     }
 
-    fn refill(&mut self, candidates: impl Iterator<Item = Candidate>) {
-        self.0.clear();
-        self.0.extend(candidates);
+    fn refill(&mut self, candidates: impl Iterator<Item = Candidate>) -> Result<()> {
+        let mut all = std::mem::take(&mut self.0).into_vec();
+        all.clear();
+        try_extend(&mut all, candidates)?;
+        self.0 = all.into();
+        Ok(())
     }
 }

@@ -96,7 +96,7 @@ impl Detector {
         scores.fill(0.0);
         self.find_best_scores(io.input(1));
         let passing = self.best_scores.iter().zip(0..).filter(|&(&score, _)| score >= least_score);
-        self.queue.refill(passing.map(|(&score, anchor)| Candidate { score, order: [0, anchor] }));
+        self.queue.refill(passing.map(|(&score, anchor)| Candidate { score, order: [0, anchor] }))?;
 
         let slots = if per_class.is_some() { 1 } else { self.options.classes_per_detection };
         let mut found = 0;

@@ -44,7 +44,7 @@ impl Operator for NonMaxSuppression {
             final_scores.fill(0.0);
             // A candidate's order is its index, and how many of the selected boxes its score already accounts for.
             let scores = io.input::<f32>(1).iter().zip(0..).filter(|&(&score, _)| score > least_score);
-            queue.refill(scores.map(|(&score, index)| Candidate { score, order: [index, 0] }));
+            queue.refill(scores.map(|(&score, index)| Candidate { score, order: [index, 0] }))?;
             let mut found = 0;
             while found < selected.len()
                 && let Some(Candidate { score, order: [index, seen] }) = queue.0.pop()

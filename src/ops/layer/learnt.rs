@@ -55,7 +55,7 @@ impl Learnt {
         let scaling = match recipe.arithmetic {
             Arithmetic::Halves { input, output } => {
                 let factors = (0..spec.geometry.out_channels).map(|channel| recipe.factor(channel, input, output));
-                Scaling::new(factors, bias_dtype == Some(DType::I32))
+                Scaling::new(factors, bias_dtype == Some(DType::I32))?
             }
             _ => Scaling::default(),
         };

@@ -14,7 +14,7 @@ use crate::kernels::dot::Family;
 use crate::kernels::epilogue::{Activation, RowScale};
 use crate::kernels::gemm::{Compact, Packer};
 use crate::kernels::{Clamp, Isa};
-use crate::tensor::{DType, cast, cast_mut};
+use crate::tensor::{DType, cast, cast_mut, try_collect};
 use crate::threads::{Pool, Stop};
 use learnt::Learnt;
 use recipe::{Arithmetic, Recipe};
@@ -82,7 +82,7 @@ impl Layers {
         expand.iter_mut().for_each(|expand| expand.feed(&mut middle));
         project.iter_mut().for_each(|project| middle.feed(project));
         let (first, last) = (expand.as_ref().map(dense).transpose()?, project.as_ref().map(dense).transpose()?);
-        let core = Core::Block(Box::new(Block::new(first, depthwise(&middle), last, cx.pool())));
+        let core = Core::Block(Box::new(Block::new(first, depthwise(&middle), last, cx.pool())?));
         Self::learn(cx, core, [expand, Some(middle), project], false)
     }
 
@@ -108,7 +108,7 @@ impl Layers {
                 Core::Compact(Compact::new(Family::integer(cx.isa()), sizes, bits, block_len))
             }
             (Order::Depthwise { .. }, ..) => {
-                Core::Block(Box::new(Block::new(None, depthwise(&recipe), None, cx.pool())))
+                Core::Block(Box::new(Block::new(None, depthwise(&recipe), None, cx.pool())?))
             }
             _ => Core::Dense(Box::new(dense(&recipe)?)),
         };
@@ -124,7 +124,7 @@ impl Layers {
             Arithmetic::Rounded => ([floats(inputs), 0, 0], Vec::new()),
             Arithmetic::Widened { input, output } => (
                 [floats(inputs), 0, floats(outputs)],
-                (0..out_channels).map(|channel| recipe.factor(channel, input, output) as f32).collect(),
+                try_collect((0..out_channels).map(|channel| recipe.factor(channel, input, output) as f32))?,
             ),
         };
         let mut layers = Self::learn(cx, core, [None, Some(recipe), None], one_of_many)?;

@@ -86,7 +86,7 @@ pub(super) fn position(index: i64, size: usize) -> Result<usize> {
 pub(super) fn exactly(cx: &Prepare<'_>, input: usize, len: usize) -> Result<Vec<i64>> {
     let ty = cx.input(input)?;
     ensure!(ty.shape.elements() == len, ShapeMismatch, "input {input} wants {len} integers, got {ty}");
-    cx.ints(input)
+    cx.value(input)?.to_i64s().map_err(|error| error.within(&format_args!("input {input}")))
 }
 
 /// Sizes, counts or paddings: each from zero to the limit on elements.

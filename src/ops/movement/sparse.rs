@@ -57,6 +57,8 @@ impl Operator for SparseToDense {
             _ => bail!(ShapeMismatch, "has {count} places and values {values}"),
         };
         carrier.check(&shape)?;
+        // Every place in a scalar is the same, so only the last value stays.
+        let first = if shape.rank() == 0 { count.saturating_sub(1) } else { 0 };
         let (places, fill, size) = (IndexInput::new(cx, 0)?, Region::filling(&shape).copy(cx, carrier), carrier.size);
         carrier.prepare(
             cx,
@@ -64,7 +66,7 @@ impl Operator for SparseToDense {
             Box::new(move |inputs, _, output| {
                 let (places, values) = (places.read(inputs.io), inputs.get(2));
                 fill.run(inputs.io.pool(), inputs.get(3), output);
-                for entry in 0..count {
+                for entry in first..count {
                     let place = places.flatten(entry * shape.rank(), &shape)?;
                     output[place * size..][..size].copy_from_slice(&values[entry * step..][..size]);
                 }

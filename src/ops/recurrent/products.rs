@@ -9,7 +9,7 @@ use crate::error::{Result, ensure};
 use crate::graph::{Io, Operand, Prepare};
 use crate::kernels::conv::convert::Symmetry;
 use crate::ops::linear::{Linear, Numbers, Operands};
-use crate::tensor::{Block, Bytes, DType, Quantization, Tensor, TensorType};
+use crate::tensor::{Block, Bytes, DType, Quantization, Tensor, TensorType, try_collect, try_filled, with_room};
 use crate::threads::Pool;
 
 enum Weights {
@@ -117,11 +117,15 @@ fn stack(cx: &Prepare<'_>, weights: &[usize], shape: [usize; 2]) -> Result<Optio
         return Ok(None);
     }
     let sources: Vec<&Bytes> = parts.iter().map(|part| &part.bytes).collect();
-    let join = || Bytes::copy_of(&sources.iter().map(|bytes| &bytes[..]).collect::<Vec<_>>().concat()).map(Stacked);
+    let join = || {
+        let mut all = with_room(sources.iter().map(|bytes| bytes.len()).sum())?;
+        sources.iter().for_each(|bytes| all.extend_from_slice(bytes));
+        Bytes::copy_of(&all).map(Stacked)
+    };
     let bytes = cx.setup().weights.get(&sources, &[], join)?.0.clone();
-    let scales: Vec<f32> = scales.into_iter().flat_map(|scale| std::iter::repeat_n(scale, shape[0])).collect();
+    let scales = try_collect((0..scales.len() * shape[0]).map(|row| scales[row / shape[0]]))?;
     let ty = TensorType::new(dtype, [scales.len(), shape[1]]);
-    let quantization = Quantization { zero_points: vec![0; scales.len()], scales, axis: 0, block_size: 0 };
+    let quantization = Quantization { zero_points: try_filled(scales.len(), 0)?, scales, axis: 0, block_size: 0 };
     Ok(Some(Tensor {
         ty: TensorType { quantization: (dtype == DType::I8).then(|| Arc::new(quantization)), ..ty },
         bytes,

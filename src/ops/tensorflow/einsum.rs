@@ -7,7 +7,7 @@ use crate::graph::{Operand, Operator, Origin, Prepare, Prepared, Setup, Subgraph
 use crate::ops::matmul::MatMul;
 use crate::ops::movement::{Gather, Reshape, Transpose};
 use crate::ops::reduce::{Reduce, ReduceFunction};
-use crate::tensor::{MAX_RANK, Shape, Tensor, TensorType};
+use crate::tensor::{MAX_RANK, Shape, Tensor, TensorType, try_collect};
 
 /// One or two inputs, and an equation with an explicit result, such as `...ij,jk->...ik`.
 pub(crate) struct Einsum {
@@ -142,7 +142,7 @@ impl Nodes<'_> {
     }
 
     fn with_ints(&mut self, op: impl Operator, input: ValueId, ints: &[usize]) -> Result<ValueId> {
-        let ints: Vec<i32> = ints.iter().map(|&int| int as i32).collect();
+        let ints = try_collect(ints.iter().map(|&int| int as i32))?;
         let ints = self.graph.add_value(Value::from_tensor("", Tensor::from_slice([ints.len()], &ints)?));
         Ok(self.add(op, [input, ints]))
     }
@@ -173,7 +173,7 @@ impl Nodes<'_> {
         order.extend([first, again]);
         let id = self.with_ints(Transpose, term.id, &order)?;
         let id = self.with_ints(Reshape, id, &shape)?;
-        let places: Vec<usize> = (0..size).map(|index| index * (size + 1)).collect();
+        let places = try_collect((0..size).map(|index| index * (size + 1)))?;
         let id = self.with_ints(Gather { axis: -1, batch_dims: 0 }, id, &places)?;
         self.diagonals(Term { id, axes })
     }

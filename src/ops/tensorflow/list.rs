@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{int, ints, of_tensors, position, vector, with_room};
+use super::{int, ints, of_tensors, position, vector};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Operator, Prepare, Prepared};
-use crate::tensor::{Bytes, DType, Shape, Source, Strings, Tensor, TensorType};
+use crate::tensor::{Bytes, DType, Shape, Source, Strings, Tensor, TensorType, try_collect, with_room, within_budget};
 
 /// The most items in a list.
 const MAX_LEN: usize = 1 << 24;
@@ -74,6 +74,7 @@ impl ListOp {
                 let rows = Rows::of(&inputs[0])?;
                 let count = rows.count;
                 list.resize(count as i64)?;
+                within_budget(count, size_of::<Slot>())?;
                 list.sizes = Some(inputs[0].ty.shape[1..].iter().map(|&size| size as i64).collect());
                 (0..count).try_for_each(|index| list.set(index as i64, rows.one(index)?))?;
             }
@@ -81,6 +82,7 @@ impl ListOp {
                 let (lengths, rows) = (ints(&inputs[1])?, Rows::of(&inputs[0])?);
                 let (count, mut start) = (rows.count, 0);
                 list.resize(lengths.len() as i64)?;
+                within_budget(lengths.len(), size_of::<Slot>())?;
                 for (index, &length) in (0..).zip(&lengths) {
                     let end = start + position(length, count - start + 1)?;
                     list.set(index, rows.some(start..end)?)?;
@@ -105,6 +107,7 @@ impl ListOp {
                     indices.len(),
                     rows.count
                 );
+                within_budget(rows.count, size_of::<Slot>())?;
                 indices.iter().enumerate().try_for_each(|(at, &index)| list.set(index, rows.one(at)?))?;
             }
             Self::Push => {
@@ -118,7 +121,7 @@ impl ListOp {
             }
             Self::Resize => list.resize(int(&inputs[1])?)?,
             Self::Length => return Ok(vec![Tensor::from_slice([], &[list.len as i32])?]),
-            Self::Stack => return Ok(vec![list.stack(&list.indices(), dtype, &inputs[1])?]),
+            Self::Stack => return Ok(vec![list.stack(&list.indices()?, dtype, &inputs[1])?]),
             Self::Gather => return Ok(vec![list.stack(&ints(&inputs[1])?, dtype, &inputs[2])?]),
             Self::Concat => return list.concat(dtype, &inputs[1]),
         }
@@ -163,8 +166,8 @@ impl List {
         Tensor { ty: TensorType::new(DType::Variant, []), bytes: Bytes::new(self) }
     }
 
-    fn indices(&self) -> Vec<i64> {
-        (0..self.len as i64).collect()
+    fn indices(&self) -> Result<Vec<i64>> {
+        try_collect(0..self.len as i64)
     }
 
     fn get(&self, mut index: usize) -> Option<&Tensor> {
@@ -243,8 +246,11 @@ impl List {
     }
 
     fn concat(&self, dtype: DType, shape: &Tensor) -> Result<Vec<Tensor>> {
-        let items = self.items(&self.indices(), dtype, shape)?;
-        let lengths = items.iter().map(|item| Ok(Rows::of(item)?.count as i64)).collect::<Result<Vec<_>>>()?;
+        let items = self.items(&self.indices()?, dtype, shape)?;
+        let mut lengths = with_room(items.len())?;
+        for item in &items {
+            lengths.push(Rows::of(item)?.count as i64);
+        }
         let mut sizes = match items.first() {
             Some(first) => first.ty.shape.iter().map(|&size| size as i64).collect(),
             None => known_sizes(shape)?.or(self.sizes.clone()).filter(|sizes| !sizes.is_empty()).unwrap_or(vec![0]),
@@ -259,7 +265,7 @@ impl List {
 }
 
 fn known_sizes(shape: &Tensor) -> Result<Option<Vec<i64>>> {
-    (shape.ty.shape.rank() > 0).then(|| ints(shape)).transpose()
+    (shape.ty.shape.rank() > 0).then(|| shape.view().to_short_list()).transpose()
 }
 
 /// A tensor, to be cut along its first axis.
@@ -283,7 +289,7 @@ impl<'a> Rows<'a> {
         let width: usize = ty.shape[1..].iter().product();
         ty.shape[0] = range.len();
         if let Some(strings) = self.strings {
-            let part: Vec<&[u8]> = (range.start * width..range.end * width).map(|at| strings.get(at)).collect();
+            let part = try_collect((range.start * width..range.end * width).map(|at| strings.get(at)))?;
             return Tensor::from_strings(ty.shape, &part);
         }
         let bytes = self.tensor.bytes.slice(range.start * width * ty.dtype.size(), ty.byte_size()?);

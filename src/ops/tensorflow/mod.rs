@@ -32,7 +32,7 @@ pub(crate) use wav::DecodeWav;
 
 use crate::error::{Result, ensure, err};
 use crate::graph::{Prepare, Prepared};
-use crate::tensor::{Shape, Tensor, TensorType, with_room};
+use crate::tensor::{Shape, Tensor, TensorType, try_collect};
 
 /// A kernel that makes its outputs, of any size, from `count` whole tensors.
 fn of_tensors(
@@ -84,5 +84,5 @@ fn row_bounds(splits: &Tensor, len: usize) -> Result<Vec<usize>> {
     let splits = ints(splits)?;
     let fits = splits.first().is_some_and(|&first| first >= 0) && splits[splits.len() - 1] <= len as i64;
     ensure!(fits && splits.is_sorted(), InvalidValue, "the row splits are not rising positions in {len} items");
-    Ok(splits.into_iter().map(|split| split as usize).collect())
+    try_collect(splits.into_iter().map(|split| split as usize))
 }

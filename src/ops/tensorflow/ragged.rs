@@ -2,10 +2,10 @@
 //!
 //! These operators work out which values go where, and leave the moving of them to a gather.
 
-use super::{count, int, ints, of_tensors, position, row_bounds, vector, with_room};
+use super::{count, int, ints, of_tensors, position, row_bounds, vector};
 use crate::error::{Result, ensure};
 use crate::graph::{Operator, Prepare, Prepared};
-use crate::tensor::{DType, MAX_ELEMENTS, Shape, Tensor, try_filled};
+use crate::tensor::{DType, MAX_ELEMENTS, Shape, Tensor, try_filled, with_room};
 
 /// Inputs: starts, limits and steps as float64, each a vector or one value for all. Outputs: row splits and values.
 pub(crate) struct RaggedRange;
@@ -16,7 +16,8 @@ impl Operator for RaggedRange {
         let [rows] = (0..3).try_fold(Shape::from([1]), widen)?.fixed()?;
         of_tensors(cx, 3, move |inputs| {
             let bounds = |row: usize| [0, 1, 2].map(|at| inputs[at].values::<f64>()).map(|all| all[row % all.len()]);
-            let mut splits = vec![0i64];
+            let mut splits = with_room(rows + 1)?;
+            splits.push(0i64);
             for [start, limit, step] in (0..rows).map(bounds) {
                 ensure!(step != 0.0, InvalidValue, "a step is zero");
                 let len = ((limit - start) / step).ceil().max(0.0) as i64;
@@ -49,7 +50,8 @@ impl Operator for RaggedGather {
             let (mut picked, values) = (ints(&inputs[0])?, count(ints(&inputs[1])?.first().copied().unwrap_or(0))?);
             for (level, splits) in inputs.iter().enumerate().skip(2) {
                 let below = inputs.get(level + 1).map_or(values, |next| next.ty.shape.elements().saturating_sub(1));
-                let (bounds, mut splits) = (row_bounds(splits, below)?, vec![0]);
+                let (bounds, mut splits) = (row_bounds(splits, below)?, with_room(picked.len() + 1)?);
+                splits.push(0);
                 for &row in &picked {
                     let row = position(row, bounds.len() - 1)?;
                     splits.push(count(splits[splits.len() - 1] + (bounds[row + 1] - bounds[row]) as i64)? as i64);
@@ -128,9 +130,10 @@ impl Operator for RaggedToDense {
 /// The bounds of `rows` rows.
 fn bounds_of(kind: Partition, partition: &Tensor, rows: usize) -> Result<Vec<usize>> {
     if kind == Partition::Splits {
-        let bounds = row_bounds(partition, MAX_ELEMENTS)?;
+        let mut bounds = row_bounds(partition, MAX_ELEMENTS)?;
         ensure!(bounds.len() > rows, InvalidValue, "{} splits are too few for {rows} rows", bounds.len());
-        return Ok(bounds[..=rows].to_vec());
+        bounds.truncate(rows + 1);
+        return Ok(bounds);
     }
     let (ids, mut bounds) = (ints(partition)?, try_filled(rows + 1, 0)?);
     ensure!(ids.is_sorted(), InvalidValue, "the row numbers are not in order");

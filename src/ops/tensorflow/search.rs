@@ -1,11 +1,9 @@
 //! Counting and finding values.
 
-use std::collections::HashSet;
-
 use super::{of_tensors, position, vector};
 use crate::error::{Result, ensure};
 use crate::graph::{Operator, Prepare, Prepared};
-use crate::tensor::{DType, Shape, Tensor};
+use crate::tensor::{DType, Shape, Tensor, try_collect};
 
 /// Inputs: int64 values, the number of bins, and float64 weights that are empty or one for each value.
 pub(crate) struct Bincount {
@@ -74,17 +72,18 @@ pub(crate) struct ListDiff;
 impl Operator for ListDiff {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         fn elements(tensor: &Tensor) -> Result<Vec<&[u8]>> {
-            Ok(match tensor.ty.dtype.size() {
-                0 => tensor.view().strings()?.iter().collect(),
-                size => tensor.bytes.chunks_exact(size).collect(),
-            })
+            match tensor.ty.dtype.size() {
+                0 => try_collect(tensor.view().strings()?.iter()),
+                size => try_collect(tensor.bytes.chunks_exact(size)),
+            }
         }
         cx.input(0)?.shape.fixed::<1>()?;
         cx.input_of(1, &[cx.input(0)?.dtype])?;
         of_tensors(cx, 2, |inputs| {
-            let unwanted: HashSet<&[u8]> = elements(&inputs[1])?.into_iter().collect();
-            let kept = (0..).zip(elements(&inputs[0])?).filter(|(_, element)| !unwanted.contains(element));
-            Ok(vec![vector(&kept.map(|(place, _)| place).collect::<Vec<_>>())?])
+            let mut unwanted = elements(&inputs[1])?;
+            unwanted.sort_unstable();
+            let kept = (0..).zip(elements(&inputs[0])?).filter(|(_, element)| unwanted.binary_search(element).is_err());
+            Ok(vec![vector(&try_collect(kept.map(|(place, _)| place))?)?])
         })
     }
 }

@@ -3,7 +3,7 @@
 use super::{count, ints, of_tensors, position, vector};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Operator, Prepare, Prepared};
-use crate::tensor::{Bytes, DType, Shape, Tensor, TensorType, try_filled};
+use crate::tensor::{Bytes, DType, Shape, Tensor, TensorType, try_collect, try_filled, with_room};
 
 /// Sorts the entries by row, and gives each empty row one entry in its first column.
 ///
@@ -22,14 +22,14 @@ impl Operator for FillEmptyRows {
             for entry in positions.chunks_exact(rank) {
                 starts[position(entry[0], rows)?] += 1;
             }
-            let empty: Vec<u8> = starts.iter().map(|&entries| u8::from(entries == 0)).collect();
+            let empty = try_collect(starts.iter().map(|&entries| u8::from(entries == 0)))?;
             let mut total = 0;
             for start in &mut starts {
                 (*start, total) = (total, total + usize::max(*start, 1));
             }
             let shape = Shape::from([total, rank]);
             let mut filled = try_filled(shape.checked_elements()?, 0)?;
-            let (mut sources, mut moves) = (try_filled(total, entries as i64)?, Vec::new());
+            let (mut sources, mut moves) = (try_filled(total, entries as i64)?, with_room(entries)?);
             starts.iter().zip(0..).for_each(|(start, row)| filled[start * rank] = row);
             for (entry, source) in positions.chunks_exact(rank).zip(0..) {
                 let next = &mut starts[entry[0] as usize];

@@ -1,8 +1,7 @@
 //! Builds strings whose length a model decides.
 
-use crate::error::{Result, ensure, err};
-use crate::limits::Limit;
-use crate::tensor::{DType, MAX_ELEMENTS, Shape, Strings, Tensor, TensorType};
+use crate::error::{Result, ensure};
+use crate::tensor::{DType, MAX_ELEMENTS, Shape, Strings, Tensor, TensorType, make_room};
 
 /// The strings of a tensor, written piece by piece. Growth past the limits, or past what the system gives, is an error.
 #[derive(Default)]
@@ -35,9 +34,8 @@ impl StringWriter {
 fn append<T: Copy>(values: &mut Vec<T>, more: &[T]) -> Result<()> {
     if more.len() > values.capacity() - values.len() {
         let bytes = size_of_val(&values[..]) as u64 + size_of_val(more) as u64;
-        Limit::MemoryBytes.check(bytes)?;
         ensure!(bytes <= MAX_ELEMENTS as u64, LimitExceeded, "the strings are past the limit of {MAX_ELEMENTS} bytes");
-        values.try_reserve(more.len()).map_err(|_| err!(OutOfMemory, "cannot allocate {bytes} bytes for strings"))?;
+        make_room(values, more.len())?;
     }
     values.extend_from_slice(more);
     Ok(())

@@ -7,7 +7,7 @@ use crate::error::{Result, ensure};
 use crate::graph::{Operator, Prepare, Prepared};
 use crate::kernels::farmhash::fingerprint64;
 use crate::limits::Limit;
-use crate::tensor::{DType, MAX_ELEMENTS, Tensor};
+use crate::tensor::{DType, MAX_ELEMENTS, Tensor, try_collect, try_extend, try_push};
 
 /// Inputs: a vector of strings, and the delimiter. Outputs: the pieces as a sparse tensor.
 #[derive(Clone, Copy)]
@@ -19,12 +19,12 @@ pub(crate) enum SplitStrings {
 }
 
 impl SplitStrings {
-    fn split<'a>(self, text: &'a [u8], delimiter: &[u8], pieces: &mut Vec<&'a [u8]>) {
+    fn split<'a>(self, text: &'a [u8], delimiter: &[u8], pieces: &mut Vec<&'a [u8]>) -> Result<()> {
         match self {
-            Self::AtAnyByte { .. } if delimiter.is_empty() || text.is_empty() => pieces.extend(text.chunks(1)),
+            Self::AtAnyByte { .. } if delimiter.is_empty() || text.is_empty() => try_extend(pieces, text.chunks(1)),
             Self::AtAnyByte { skip_empty } => {
                 let all = text.split(|byte| delimiter.contains(byte));
-                pieces.extend(all.filter(|piece| !(skip_empty && piece.is_empty())));
+                try_extend(pieces, all.filter(|piece| !(skip_empty && piece.is_empty())))
             }
             Self::AtSeparator { most } => {
                 let is_space = |byte: &u8| matches!(byte, b'\t'..=b'\r' | b' ');
@@ -37,10 +37,10 @@ impl SplitStrings {
                         rest.windows(delimiter.len()).position(|window| window == delimiter)
                     };
                     let Some(at) = found.filter(|_| cuts < most) else { break };
-                    pieces.push(&rest[..at]);
+                    try_push(pieces, &rest[..at])?;
                     rest = &rest[at + delimiter.len()..];
                 }
-                pieces.extend(Some(rest).filter(|rest| !(by_space && rest.is_empty())));
+                try_extend(pieces, Some(rest).filter(|rest| !(by_space && rest.is_empty())))
             }
         }
     }
@@ -55,9 +55,9 @@ impl Operator for SplitStrings {
             let (mut pieces, mut positions, mut widest) = (Vec::new(), Vec::new(), 0);
             for (row, text) in (0..).zip(inputs[0].view().strings()?.iter()) {
                 let before = pieces.len();
-                op.split(text, delimiter, &mut pieces);
+                op.split(text, delimiter, &mut pieces)?;
                 let count = (pieces.len() - before) as i64;
-                positions.extend((0..count).flat_map(|column| [row, column]));
+                try_extend(&mut positions, (0..count).flat_map(|column| [row, column]))?;
                 widest = count.max(widest);
             }
             let positions = Tensor::from_slice([pieces.len(), 2], &positions)?;
@@ -107,7 +107,7 @@ impl Operator for NGrams {
         ensure!(self.widths.iter().all(is_usable), InvalidModel, "the widths {:?} are out of range", self.widths);
         let op = self.clone();
         of_tensors(cx, 2, move |inputs| {
-            let tokens: Vec<&[u8]> = inputs[0].view().strings()?.iter().collect();
+            let tokens = try_collect(inputs[0].view().strings()?.iter())?;
             let (mut grams, mut splits) = (StringWriter::default(), vec![0]);
             for bounds in row_bounds(&inputs[1], tokens.len())?.windows(2) {
                 let (row, before) = (&tokens[bounds[0]..bounds[1]], grams.count());
@@ -119,7 +119,7 @@ impl Operator for NGrams {
                     let width = op.padding.unwrap_or(0).min(MAX_ELEMENTS / 4) * 2 + row.len();
                     op.of_row(row, width, &mut grams)?;
                 }
-                splits.push(grams.count() as i64);
+                try_push(&mut splits, grams.count() as i64)?;
             }
             Ok(vec![grams.to_tensor([grams.count()])?, vector(&splits)?])
         })

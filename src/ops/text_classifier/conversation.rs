@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::PieceModel;
 use crate::error::{Result, ensure, err};
 use crate::graph::{Io, Operator, Prepare, Prepared};
-use crate::tensor::{DType, Shape};
+use crate::tensor::{DType, Shape, try_collect, try_extend, try_push, with_room};
 
 /// How a message becomes tokens.
 #[derive(Clone)]
@@ -52,7 +52,7 @@ impl Operator for EncodeConversation {
             let exist = usize::try_from(count).is_ok_and(|count| count <= most);
             ensure!(exist, InvalidValue, "cannot take {count} messages from inputs that describe {most}");
             let (codes, lengths) = coding.encode(io, count as usize)?;
-            let tokens = newest_tokens(&lengths, capacity);
+            let tokens = newest_tokens(&lengths, capacity)?;
             // Padding looks like the end of a message, but at a position that no token has.
             let (pad_code, pad_position) = match &coding {
                 Coding::Pieces(model) => (model.end, capacity),
@@ -85,7 +85,7 @@ impl Operator for EncodeConversation {
 impl Coding {
     /// The codes of the first `count` messages, and how many each has.
     fn encode(&self, io: &Io<'_>, count: usize) -> Result<(Vec<i32>, Vec<usize>)> {
-        let (mut codes, mut lengths) = (Vec::new(), Vec::new());
+        let (mut codes, mut lengths) = (Vec::new(), with_room(count)?);
         if let Self::Counted = self {
             for &length in &io.input::<i32>(0)[..count] {
                 let length =
@@ -98,11 +98,11 @@ impl Coding {
             io.host().check_cancelled()?;
             let before = codes.len();
             if let Self::Pieces(model) = self {
-                codes.push(model.start);
-                model.encode(&model.normalize(message)?, &mut codes);
-                codes.push(model.end);
+                try_push(&mut codes, model.start)?;
+                model.encode(&model.normalize(message)?, &mut codes)?;
+                try_push(&mut codes, model.end)?;
             } else {
-                codes.extend(message.iter().copied().map(i32::from));
+                try_extend(&mut codes, message.iter().copied().map(i32::from))?;
             }
             lengths.push(codes.len() - before);
         }
@@ -115,9 +115,9 @@ struct Token {
     position: usize,
 }
 
-fn newest_tokens(lengths: &[usize], most: usize) -> Vec<Token> {
+fn newest_tokens(lengths: &[usize], most: usize) -> Result<Vec<Token>> {
     let of_message = |(message, &length)| (0..length).map(move |position| Token { message, position });
-    let mut tokens: Vec<Token> = lengths.iter().enumerate().flat_map(of_message).rev().take(most).collect();
+    let mut tokens = try_collect(lengths.iter().enumerate().flat_map(of_message).rev().take(most))?;
     tokens.reverse();
-    tokens
+    Ok(tokens)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::error::{Result, ensure};
 use crate::graph::{Operator, Prepare, Prepared};
 use crate::kernels::sentencepiece::{CharMap, DoubleArray, best_pieces};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Tensor, try_extend, try_push};
 
 /// The longest text, before and after it is normalised. Finding the best pieces takes many times its size.
 const MAX_TEXT_BYTES: usize = 4 << 20;
@@ -66,7 +66,7 @@ pub(crate) struct PieceModel {
 
 impl PieceModel {
     /// Appends the codes of normalised text. A run of unknown bytes gets one code.
-    pub(super) fn encode(&self, text: &[u8], codes: &mut Vec<i32>) {
+    pub(super) fn encode(&self, text: &[u8], codes: &mut Vec<i32>) -> Result<()> {
         const UNKNOWN: u32 = u32::MAX;
         let pieces = best_pieces(text.len(), &mut |start, offer| {
             self.unknown.into_iter().for_each(|(_, score)| offer(1, UNKNOWN, score));
@@ -76,10 +76,13 @@ impl PieceModel {
         });
         let mut pieces = pieces.unwrap_or_default();
         pieces.dedup_by(|next, last| next.id == UNKNOWN && last.id == UNKNOWN);
-        codes.extend(pieces.iter().map(|piece| match self.unknown {
-            Some((code, _)) if piece.id == UNKNOWN => code,
-            _ => self.offset.wrapping_add_unsigned(piece.id),
-        }));
+        try_extend(
+            codes,
+            pieces.iter().map(|piece| match self.unknown {
+                Some((code, _)) if piece.id == UNKNOWN => code,
+                _ => self.offset.wrapping_add_unsigned(piece.id),
+            }),
+        )
     }
 
     /// Normalises as SentencePiece itself does.
@@ -147,13 +150,13 @@ impl Operator for TokenizePieces {
             for text in io.strings(0)?.iter() {
                 io.host().check_cancelled()?;
                 let first = codes.len();
-                codes.extend(add_start.then_some(model.start));
-                model.encode(&model.normalize_lightly(text)?, &mut codes);
-                codes.extend(add_end.then_some(model.end));
+                try_extend(&mut codes, add_start.then_some(model.start))?;
+                model.encode(&model.normalize_lightly(text)?, &mut codes)?;
+                try_extend(&mut codes, add_end.then_some(model.end))?;
                 if reverse {
                     codes[first..].reverse();
                 }
-                splits.push(codes.len() as i32);
+                try_push(&mut splits, codes.len() as i32)?;
             }
             io.set_output(0, Tensor::from_slice([codes.len()], &codes)?)?;
             io.set_output(1, Tensor::from_slice([splits.len()], &splits)?)

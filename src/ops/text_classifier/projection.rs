@@ -39,6 +39,7 @@ impl StringProjection {
             if !matches!(gram, b"<S>" | b"<E>" | b"<S> <E>") {
                 weights.insert(fingerprint64(gram), size as f64);
             }
+            Ok(())
         })?;
         for (feature, seed) in features.iter_mut().zip(&self.seeds) {
             let hash = |gram: u64| fingerprint64(&(gram << 32 | u64::from(seed.to_bits())).to_le_bytes()) as i64;

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, bail, ensure, err};
 use crate::graph::{Io, Operator, Prepare, Prepared};
-use crate::tensor::{DType, MAX_ELEMENTS, Shape, Tensor, TensorRef, TensorType, cast_mut, try_filled};
+use crate::tensor::{DType, MAX_ELEMENTS, Shape, Tensor, TensorRef, TensorType, cast_mut, try_collect, try_filled};
 
 const INDICES: &[DType] = &[DType::I32, DType::I64];
 
@@ -30,9 +30,7 @@ impl Operator for RaggedRange {
             };
             io.set_output(1, values?)?;
             let splits = match splits_dtype {
-                DType::I32 => {
-                    Tensor::from_slice([splits.len()], &splits.iter().map(|&at| at as i32).collect::<Vec<_>>())
-                }
+                DType::I32 => Tensor::from_slice([splits.len()], &try_collect(splits.iter().map(|&at| at as i32))?),
                 _ => Tensor::from_slice([splits.len()], &splits),
             };
             io.set_output(0, splits?)
@@ -160,7 +158,11 @@ fn row_lengths(partition: Partition, numbers: &[i64], rows: usize) -> Result<Vec
     }
     if partition == Partition::Splits {
         let fits = numbers.len() == rows + 1 && numbers[0] == 0;
-        return fits.then(|| numbers.windows(2).map(|ends| (ends[1] - ends[0]) as usize).collect()).ok_or_else(invalid);
+        return if fits {
+            try_collect(numbers.windows(2).map(|ends| (ends[1] - ends[0]) as usize))
+        } else {
+            Err(invalid())
+        };
     }
     let mut lengths = try_filled(rows, 0)?;
     numbers.iter().for_each(|&row| lengths[row as usize] += 1);

@@ -90,7 +90,7 @@ pub(super) fn is_movable(value: &Value) -> bool {
 pub(super) fn order_of(node: &Node, graph: &Subgraph) -> Option<Vec<usize>> {
     node.op_as::<Transpose>()?;
     let shape = graph[*node.outputs.first()?].shape.as_ref()?;
-    graph[node.input(1)?].tensor()?.view().to_i64s().ok()?.into_iter().map(|axis| shape.axis(axis).ok()).collect()
+    graph[node.input(1)?].tensor()?.view().to_short_list().ok()?.into_iter().map(|axis| shape.axis(axis).ok()).collect()
 }
 
 pub(super) fn inverse(order: &[usize]) -> Vec<usize> {

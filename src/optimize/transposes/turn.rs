@@ -70,7 +70,7 @@ pub(super) fn role(node: &Node, graph: &Subgraph) -> Option<Role> {
 }
 
 fn constant(node: &Node, index: usize, graph: &Subgraph) -> Option<Vec<i64>> {
-    graph[node.input(index)?].tensor()?.view().to_i64s().ok()
+    graph[node.input(index)?].tensor()?.view().to_short_list().ok()
 }
 
 /// Gives each node that has one the order of its region, with transpositions at the region's edges.

@@ -281,7 +281,7 @@ impl ImageDecoder {
             let pad = [0, 1, 2].map(|channel| self.pad[channel] * mixes[channel].scale + mixes[channel].bias);
             output.fill(&pad[..channels], channel_step);
         }
-        image::convert(workspace.isa, &job, &mut workspace.scratch, output);
+        image::convert(workspace.isa, &job, &mut workspace.scratch, output)?;
         Ok(geometry)
     }
 

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::error::{Result, ensure};
 use crate::pipeline::description::{Fields, missing, to_numbers, wrong};
+use crate::tensor::make_room;
 
 /// Anchors are a centre's x and y, a width and a height, as fractions of the model's input.
 pub(super) enum Anchors {
@@ -47,6 +48,7 @@ impl Anchors {
         });
         ensure!(count == boxes, SizeMismatch, "there are {count} anchors, but the model gives {boxes} boxes");
         anchors.clear();
+        make_room(anchors, count)?;
         for part in all {
             match part {
                 Self::One(anchor) => anchors.push(*anchor),

@@ -5,7 +5,7 @@ use super::{Call, Postprocessor, Setup};
 use crate::error::{Result, ensure};
 use crate::pipeline::Finding;
 use crate::pipeline::ports::TensorKey;
-use crate::tensor::Shape;
+use crate::tensor::{Shape, make_room};
 
 struct Classes {
     tensor: TensorKey,
@@ -44,7 +44,7 @@ impl Postprocessor for Classes {
         for (group, scores) in scores.chunks_exact(rows * classes).enumerate() {
             let mean = |class: usize| scores[class..].iter().step_by(classes).sum::<f32>() / rows as f32;
             scratch.ranked.clear();
-            scratch.ranked.reserve(classes);
+            make_room(&mut scratch.ranked, classes)?;
             scratch.ranked.extend(
                 (0..classes)
                     .map(|class| (mean(class), class))
@@ -54,6 +54,7 @@ impl Postprocessor for Classes {
             let windows =
                 if self.average { scene.windows } else { scene.windows.get(group..=group).unwrap_or_default() };
             let seconds = windows.first().zip(windows.last()).map(|(first, last)| [first[0], last[1]]);
+            make_room(&mut answer.findings, scratch.ranked.len())?;
             for &(score, class) in &scratch.ranked {
                 answer.findings.push(Finding { seconds, ..self.scoring.finding(class, score)? });
             }

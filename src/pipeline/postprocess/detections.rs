@@ -10,7 +10,7 @@ use crate::pipeline::Finding;
 use crate::pipeline::decode::Geometry;
 use crate::pipeline::description::{Fields, to_numbers};
 use crate::pipeline::ports::TensorKey;
-use crate::tensor::Shape;
+use crate::tensor::{Shape, make_room, try_push};
 
 pub(super) const KEYS: &[&str] = &[
     "boxes",
@@ -182,6 +182,7 @@ impl Detections {
         match *shape {
             [.., len, count] if self.transposed && len * count == spare.len() => {
                 rows.clear();
+                make_room(rows, spare.len())?;
                 rows.extend((0..count).flat_map(|row| spare[row..].iter().step_by(count)));
                 Ok(len)
             }
@@ -244,7 +245,8 @@ impl Postprocessor for Detections {
             };
             if let Some((class, score)) = best.filter(|&(class, score)| self.scoring.admits(class, score * objectness))
             {
-                ranked.push((score * objectness, candidates.len()));
+                try_push(ranked, (score * objectness, candidates.len()))?;
+                make_room(candidates, 1)?;
                 candidates.push(Candidate {
                     row,
                     class,
@@ -269,7 +271,7 @@ impl Postprocessor for Detections {
             if !ranked[..kept].iter().any(suppresses) {
                 let keypoints = self.coding.points(&boxes[row * box_len..], anchor(*row), geometry);
                 let bounds = Some(geometry.box_to_source(*edges));
-                answer.findings.push(Finding { bounds, keypoints, ..self.scoring.finding(*class, score)? });
+                try_push(&mut answer.findings, Finding { bounds, keypoints, ..self.scoring.finding(*class, score)? })?;
                 ranked[kept] = ranked[next];
                 kept += 1;
             }

@@ -10,7 +10,7 @@ use crate::pipeline::Finding;
 use crate::pipeline::decode::Geometry;
 use crate::pipeline::description::Lines;
 use crate::pipeline::ports::TensorKey;
-use crate::tensor::{DType, Shape, TensorType};
+use crate::tensor::{DType, Shape, TensorType, try_resize};
 
 pub(super) const KEYS: &[&str] = &["labels", "activation", "threshold", "layout", "confidence"];
 
@@ -103,7 +103,7 @@ impl Postprocessor for Mask {
         }
         let [numbers, pixel, _] = &mut scratch.floats;
         outputs.read(&self.tensor, numbers)?;
-        pixel.resize(channels, 0.0);
+        try_resize(pixel, channels, 0.0)?;
         let (geometry, (name, region_name, confidence_name)) = (scene.geometry, &self.names);
         let (columns, rows) = (visible_cells(geometry, 0, width), visible_cells(geometry, 1, height));
         let cells = || rows.clone().flat_map(|y| columns.clone().map(move |x| (x, y)));

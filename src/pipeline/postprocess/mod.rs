@@ -14,10 +14,10 @@ use super::decode::Geometry;
 use super::description::{Fields, Files, Object};
 use super::ports::{Port, TensorKey};
 use super::tensors::Tensors;
-use crate::error::{Result, err};
+use crate::error::Result;
 use crate::interpreter::Interpreter;
 use crate::model::Key;
-use crate::tensor::{DType, TensorType};
+use crate::tensor::{DType, TensorType, try_resize};
 use crate::view::TensorView;
 
 /// The tensors that postprocessors read.
@@ -49,11 +49,7 @@ impl<'a> Outputs<'a> {
     /// Reads a tensor's real values into `floats`, and gives its shape.
     fn read(self, key: &TensorKey, floats: &mut Vec<f32>) -> Result<&'a [usize]> {
         let (_, tensor) = self.get(key)?;
-        let count = tensor.element_count();
-        floats
-            .try_reserve(count.saturating_sub(floats.len()))
-            .map_err(|_| err!(OutOfMemory, "cannot allocate {count} values"))?;
-        floats.resize(count, 0.0);
+        try_resize(floats, tensor.element_count(), 0.0)?;
         tensor.read_floats(floats)?;
         Ok(tensor.shape())
     }

@@ -62,7 +62,7 @@ pub fn write(model: &Model, photo: &[u8], answer: &Answer, path: &Path) -> Resul
     encoder.set_color(png::ColorType::Rgb);
     encoder.set_compression(png::Compression::Fast);
     encoder.write_header()?.write_image_data(canvas.pixels.as_flattened())?;
-    crate::npz::replace_file(path, &file).with_context(|| format!("cannot write {path:?}"))
+    crate::npz::replace_file(path, |out| Ok(out.write_all(&file)?))
 }
 
 impl Canvas {

@@ -21,7 +21,7 @@ use super::weights::{Slot, Slots};
 use crate::error::{Result, ensure, err};
 use crate::graph::{DeclaredShape, Node, Operator, Origin, Subgraph, Value, ValueId};
 use crate::limits::Limit;
-use crate::tensor::{DType, Element, MAX_RANK, Tensor};
+use crate::tensor::{DType, Element, MAX_RANK, Tensor, try_collect, with_room};
 
 /// The size of a dimension, or `None` if it is free.
 pub(crate) type Dim = Option<usize>;
@@ -145,11 +145,15 @@ impl Builder {
     }
 
     pub fn ints(self: &Rc<Self>, values: &[i64]) -> Result<Symbol> {
-        self.array(&[values.len()], &values.iter().map(|&value| narrow(value)).collect::<Result<Vec<_>>>()?)
+        let mut narrowed = with_room(values.len())?;
+        for &value in values {
+            narrowed.push(narrow(value)?);
+        }
+        self.array(&[values.len()], &narrowed)
     }
 
     pub fn indices(self: &Rc<Self>, values: &[usize]) -> Result<Symbol> {
-        self.ints(&values.iter().map(|&value| value as i64).collect::<Vec<_>>())
+        self.ints(&try_collect(values.iter().map(|&value| value as i64))?)
     }
 
     /// The weight that `wanted` describes. A layer that is called again gets the same one.

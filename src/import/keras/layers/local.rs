@@ -8,7 +8,7 @@ use crate::import::keras::builder::{Symbol, fixed};
 use crate::import::keras::lower::{Call, Outputs};
 use crate::kernels::Slide;
 use crate::ops::window::{Padding, Stepping};
-use crate::tensor::Shape;
+use crate::tensor::{Shape, try_collect, try_filled, with_room};
 
 /// The most weights that a layer may have, which bounds its tables of indices.
 const MOST_WEIGHTS: usize = 1 << 24;
@@ -35,7 +35,7 @@ pub(crate) fn locally_connected(call: &Call<'_>) -> Result<Outputs> {
     ensure!(count <= MOST_WEIGHTS, LimitExceeded, "it is past the limit of {MOST_WEIGHTS} weights");
 
     let elements = Shape::from(&sizes[..]).checked_elements()?;
-    let layout = Layout { patches: patches(slides, channels, is_first), elements, filters, is_first };
+    let layout = Layout { patches: patches(slides, channels, is_first)?, elements, filters, is_first };
     let output_sizes = if is_first { [&[filters], &grid[..]].concat() } else { [&grid[..], &[filters]].concat() };
     let (positions, patch) = (layout.patches.len(), layout.patches[0].len());
     let kernel = match config.int("implementation", 1)? {
@@ -49,25 +49,25 @@ pub(crate) fn locally_connected(call: &Call<'_>) -> Result<Outputs> {
         }
         3 => {
             // Only the connections are stored, in the order of their outputs and then of their inputs.
-            let mut starts = vec![0; positions * filters + 1];
+            let mut starts = try_filled(positions * filters + 1, 0)?;
             for (position, taps) in layout.patches.iter().enumerate() {
                 (0..filters)
                     .for_each(|filter| starts[layout.unit(position, filter) + 1] = taps.iter().flatten().count());
             }
             (1..starts.len()).for_each(|unit| starts[unit] += starts[unit - 1]);
-            let rank_among = |taps: &Vec<Option<usize>>| {
-                taps.iter().scan(0, |seen, tap| Some(tap.map_or(0, |_| std::mem::replace(seen, *seen + 1)))).collect()
-            };
-            let ranks: Vec<Vec<usize>> = layout.patches.iter().map(rank_among).collect();
+            let ranks = try_collect(layout.patches.iter().flat_map(|taps| {
+                taps.iter().scan(0, |seen, tap| Some(tap.map_or(0, |_| std::mem::replace(seen, *seen + 1))))
+            }))?;
             let kernel = call.weight("kernel", &[starts.last().copied()])?;
-            layout
-                .pick(&kernel, &|position, tap, filter| starts[layout.unit(position, filter)] + ranks[position][tap])?
+            layout.pick(&kernel, &|position, tap, filter| {
+                starts[layout.unit(position, filter)] + ranks[position * patch + tap]
+            })?
         }
         _ => return Err(config.unsupported("implementation")),
     };
 
     // A zero after the input's last element stands for the padding.
-    let sources: Vec<usize> = layout.patches.iter().flatten().map(|source| source.unwrap_or(layout.elements)).collect();
+    let sources = try_collect(layout.patches.iter().flatten().map(|source| source.unwrap_or(layout.elements)))?;
     let sources = call.builder.indices(&sources)?.reshape(&[positions as i64, -1])?;
     let patches = input.merge(1..rank + 2)?.pad(&[[0, 0], [0, 1]])?.gather(&sources, 1)?;
     let products = patches.move_axis(0, 1)?.matmul(&kernel, false, false)?;
@@ -83,9 +83,10 @@ pub(crate) fn locally_connected(call: &Call<'_>) -> Result<Outputs> {
 }
 
 /// For each position, the flat index of each element of its patch in the input's own order; `None` in the padding.
-fn patches([rows, columns]: [Slide; 2], channels: usize, is_first: bool) -> Vec<Vec<Option<usize>>> {
+fn patches([rows, columns]: [Slide; 2], channels: usize, is_first: bool) -> Result<Vec<Vec<Option<usize>>>> {
     let (taps, pixels) = (rows.kernel * columns.kernel, rows.input * columns.input);
-    let patch = |position: usize| {
+    let mut patches = with_room(rows.output * columns.output)?;
+    for position in 0..rows.output * columns.output {
         let source = |element: usize| {
             let (tap, channel) =
                 if is_first { (element % taps, element / taps) } else { (element / channels, element % channels) };
@@ -93,9 +94,9 @@ fn patches([rows, columns]: [Slide; 2], channels: usize, is_first: bool) -> Vec<
             let pixel = row * columns.input + columns.source(position % columns.output, tap % columns.kernel)?;
             Some(if is_first { channel * pixels + pixel } else { pixel * channels + channel })
         };
-        (0..taps * channels).map(source).collect()
-    };
-    (0..rows.output * columns.output).map(patch).collect()
+        patches.push(try_collect((0..taps * channels).map(source))?);
+    }
+    Ok(patches)
 }
 
 struct Layout {
@@ -119,6 +120,6 @@ impl Layout {
             .map(|at| index(at / self.filters / taps, at / self.filters % taps, at % self.filters) as i32);
         kernel
             .reshape(&[-1])?
-            .gather(&kernel.builder().array(&[positions, taps, self.filters], &indices.collect::<Vec<_>>())?, 0)
+            .gather(&kernel.builder().array(&[positions, taps, self.filters], &try_collect(indices)?)?, 0)
     }
 }

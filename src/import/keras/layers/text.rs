@@ -10,7 +10,7 @@ use crate::import::keras::custom;
 use crate::import::keras::lower::{Call, Outputs};
 use crate::ops::categories::{Hasher, Lookup, Splitting, Tokenize, Vocabulary};
 use crate::ops::compare::Comparison;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Tensor, try_collect, try_extend, try_resize, within_budget};
 
 /// A layer's tokens in the order of their numbers: the mask if it has a number, the unknown ones, then the rest.
 struct Tokens {
@@ -44,11 +44,12 @@ fn tokens(call: &Call<'_>) -> Result<Tokens> {
     let listed = listed.ok_or_else(|| config.invalid("vocabulary", "strings or integers"))?;
     let mut all: Vec<Vec<u8>> = mask.iter().filter(|_| is_numbered(call).unwrap_or(false)).cloned().collect();
     let first_unknown = all.len();
-    all.resize(first_unknown + unknown_count, unknown_token.clone());
+    within_budget(unknown_count, unknown_token.len())?;
+    try_resize(&mut all, first_unknown + unknown_count, unknown_token.clone())?;
     let (special, omitted) = (all.len(), if listed.starts_with(&all) { 0 } else { all.len() });
-    all.extend(listed.into_iter().skip(special - omitted));
+    try_extend(&mut all, listed.into_iter().skip(special - omitted))?;
 
-    let mut numbers: std::collections::HashMap<_, _> = all.iter().cloned().zip(0..).skip(special).collect();
+    let mut numbers: std::collections::HashMap<_, _> = all[special..].iter().cloned().zip(special as i64..).collect();
     numbers.extend(mask.map(|mask| (mask, if first_unknown == 1 { 0 } else { -1 })));
     let is_hashed = !is_integer || config.text("oov_method", "floormod")? == "farmhash";
     let spread = Some(hasher(config)?).filter(|_| is_hashed).unwrap_or(Hasher::Value);
@@ -78,7 +79,7 @@ fn encoded(call: &Call<'_>, numbers: &Symbol, tokens: &Tokens) -> Result<Symbol>
     ensure!(fits, ShapeMismatch, "it has {} tokens and {} idf weights", tokens.all.len() - tokens.omitted, given.len());
     // Unknown tokens get the mean weight, unless the lists include them.
     let mean = given.iter().sum::<f32>() / given.len() as f32;
-    let weights = [vec![mean; tokens.omitted], given].concat();
+    let weights = try_collect(std::iter::repeat_n(mean, tokens.omitted).chain(given))?;
     output.mul(&call.builder.array(&[weights.len()], &weights)?.pad(&[[0, depth - weights.len()]])?)
 }
 
