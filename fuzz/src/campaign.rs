@@ -11,7 +11,7 @@ use crate::exercise::Trial;
 use crate::mutate::Mutator;
 use crate::targets::Target;
 use crate::watch::{self, Fault};
-use crate::{Options, coverage};
+use crate::{Options, coverage, scarcity};
 
 const MOST_INPUT_BYTES: usize = 256 << 10;
 const MOST_EDGES: usize = 8 << 20;
@@ -37,6 +37,8 @@ struct Campaign<'a> {
     /// Gets `ran` and `refused`, the inputs that are worth changing; `faults`; and `operators`.
     work: PathBuf,
     shared: &'a mut Shared,
+    /// The workers that ended at a refused allocation, in code that need not survive one.
+    excused: usize,
 }
 
 fn name_of(value: impl Hash) -> String {
@@ -80,7 +82,8 @@ fn save(folder: &Path, fault: &Fault, input: &[u8]) {
 
 pub fn replay(target: &Target, input: &[u8]) {
     watch::start(Box::new(|fault| eprintln!("{}\n{}", fault.title, fault.details)));
-    watch::time(|| (target.run)(input, &mut Trial::new(input, &mut BTreeSet::new()).verbose()));
+    let run = || (target.run)(input, &mut Trial::new(input, &mut BTreeSet::new()).verbose());
+    scarcity::until_served(input, || watch::time(run));
 }
 
 /// Prints a report, and says whether all was well.
@@ -96,14 +99,9 @@ pub fn run(target: &Target, options: &Options) -> io::Result<bool> {
     first.extend(earlier.into_iter().map(|input| (input, false)));
     first.retain(|(input, _)| input.len() <= MOST_INPUT_BYTES);
 
-    let (access, sharing) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
     // SAFETY: a new mapping holds zeros, which are a valid `Shared`. This process waits while a worker uses it.
-    let shared = unsafe {
-        let start = libc::mmap(std::ptr::null_mut(), size_of::<Shared>(), access, sharing, -1, 0);
-        assert_ne!(start, libc::MAP_FAILED);
-        &mut *start.cast::<Shared>()
-    };
-    let mut campaign = Campaign { target, options, first, work: work.path().into(), shared };
+    let shared = unsafe { &mut *watch::shared_zeros(size_of::<Shared>()).cast::<Shared>() };
+    let mut campaign = Campaign { target, options, first, work: work.path().into(), shared, excused: 0 };
     let (spent, stops) = campaign.supervise();
     let is_clean = campaign.report(spent, stops, &faults)?;
 
@@ -121,11 +119,12 @@ pub fn run(target: &Target, options: &Options) -> io::Result<bool> {
 }
 
 impl Campaign<'_> {
-    /// Starts workers until one ends with no fault. Gives their CPU time, and how many did not.
+    /// Starts workers until one ends with no fault. Gives their CPU time, and how many found one.
     fn supervise(&mut self) -> (Duration, usize) {
         let before = cpu_time(libc::RUSAGE_CHILDREN);
         let spent = || cpu_time(libc::RUSAGE_CHILDREN) - before;
-        for stops in 0..MOST_STOPS {
+        let mut stops = 0;
+        while stops < MOST_STOPS {
             let (used, mut status) = (spent(), 0);
             // SAFETY: this process has one thread, and the worker never returns from here.
             unsafe {
@@ -138,16 +137,22 @@ impl Campaign<'_> {
                     worker => assert_eq!(libc::waitpid(worker, &mut status, 0), worker),
                 }
             }
-            if status == 0 {
-                return (spent(), stops);
+            match libc::WIFEXITED(status).then(|| libc::WEXITSTATUS(status)) {
+                Some(0) => break,
+                Some(watch::EXCUSED) => {
+                    self.excused += 1;
+                    continue;
+                }
+                Some(watch::REPORTED) => {}
+                _ => {
+                    let input = &self.shared.current[..self.shared.current_len];
+                    let title = format!("crash with wait status {status} on input {}", name_of(input));
+                    save(&self.work.join("faults"), &Fault { title, details: String::new() }, input);
+                }
             }
-            if !(libc::WIFEXITED(status) && libc::WEXITSTATUS(status) == watch::REPORTED) {
-                let input = &self.shared.current[..self.shared.current_len];
-                let title = format!("crash with wait status {status} on input {}", name_of(input));
-                save(&self.work.join("faults"), &Fault { title, details: String::new() }, input);
-            }
+            stops += 1;
         }
-        (spent(), MOST_STOPS)
+        (spent(), stops)
     }
 
     fn work(&mut self, used: Duration) -> io::Result<()> {
@@ -207,10 +212,11 @@ impl Campaign<'_> {
     ) -> io::Result<(bool, bool)> {
         self.shared.current[..input.len()].copy_from_slice(&input);
         self.shared.current_len = input.len();
-        let mut trial = Trial::new(&input, operators);
-        coverage::clear();
-        let is_quick = watch::time(|| (self.target.run)(&input, &mut trial));
-        let (reached, succeeded) = (trial.reached, trial.succeeded);
+        let (is_quick, reached, succeeded) = scarcity::until_served(&input, || {
+            let mut trial = Trial::new(&input, operators);
+            coverage::clear();
+            (watch::time(|| (self.target.run)(&input, &mut trial)), trial.reached, trial.succeeded)
+        });
         // An unoptimised build keeps every seed, so that what it runs does not depend on the clock.
         let is_new = is_quick && coverage::merge_into(&mut self.shared.seen);
         if is_new || (is_seed && (is_quick || coverage::edges() == 0)) {
@@ -231,9 +237,10 @@ impl Campaign<'_> {
         let edges = self.shared.seen[..coverage::edges()].iter().filter(|&&seen| seen != 0).count();
         println!(
             "{}: {runs} changed inputs in {:.0} s of CPU; {reached:.1}% reached an invoke, {succeeded:.1}% finished \
-             one; {edges} edges; {stops} stopped by a fault",
+             one; {edges} edges; {stops} stopped by a fault, and {} by an exempt allocation",
             self.target.name,
             spent.as_secs_f64(),
+            self.excused,
         );
         let (wanted, ran) = ((self.target.operators)(), self.operators());
         let missed: Vec<&str> = wanted.iter().copied().filter(|&name| !ran.contains(name)).collect();

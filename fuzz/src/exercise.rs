@@ -12,7 +12,7 @@ use serin::{
 
 use crate::mutate::values::{self, pick};
 use crate::targets::samples;
-use crate::watch;
+use crate::{scarcity, watch};
 
 #[cfg(target_arch = "x86_64")]
 const ISAS: &[&str] = &["scalar", "avx2", "avx512bw"];
@@ -52,11 +52,16 @@ impl<'a> Trial<'a> {
         result.ok()
     }
 
+    /// The same for a call whose large allocations may fail.
+    fn call<T>(&self, call: impl FnOnce() -> serin::Result<T>) -> Option<T> {
+        self.accept(scarcity::within(call))
+    }
+
     /// A model that is loaded from bytes, with no other options, opens no file and no URL.
     pub fn load(&mut self, file: &[u8]) -> Option<Model> {
         let mut options = ModelOptions::new();
         options.limit(Limit::MemoryBytes, watch::MODEL_BYTES).limit(Limit::ImagePixels, 1 << 20);
-        let model = self.accept(options.load_bytes(file))?;
+        let model = self.call(|| options.load_bytes(file))?;
         if self.is_verbose {
             for node in model.nodes() {
                 println!(
@@ -97,7 +102,7 @@ impl<'a> Trial<'a> {
                 );
             }
         }
-        let mut interpreter = self.accept(options.create(&model))?;
+        let mut interpreter = self.call(|| options.create(&model))?;
         watch::cancel_in_time(interpreter.cancel_token());
         for round in 0..1 + self.random.u8(..8).saturating_sub(5) {
             if round > 0 && !model.signatures().is_empty() {
@@ -124,11 +129,15 @@ impl<'a> Trial<'a> {
                 *size = pick(&mut self.random, &[0, 1, 2, 2, 3, 3, 4, 5, 8, 17]);
             }
         }
-        self.accept(interpreter.resize_input(index, &shape))?;
+        if varies && !shape.is_empty() && self.random.u8(..8) == 0 {
+            let axis = self.random.usize(..shape.len());
+            shape[axis] = pick(&mut self.random, &[1000, 30_000]);
+        }
+        self.call(|| interpreter.resize_input(index, &shape))?;
         if info.dtype() == DType::String {
             let count = shape.iter().product();
             let strings: Vec<_> = (0..count).map(|_| pick(&mut self.random, values::TEXTS)).collect();
-            return self.accept(interpreter.set_input_strings(index, &strings));
+            return self.call(|| interpreter.set_input_strings(index, &strings));
         }
         let bytes = self.accept(interpreter.input_mut(index))?.into_bytes();
         values::fill(&mut self.random, info.dtype(), bytes);
@@ -136,9 +145,9 @@ impl<'a> Trial<'a> {
     }
 
     fn invoke(&mut self, interpreter: &mut Interpreter) -> Option<()> {
-        self.accept(interpreter.prepare())?;
+        self.call(|| interpreter.prepare())?;
         self.reached = true;
-        self.accept(interpreter.invoke())?;
+        self.call(|| interpreter.invoke())?;
         self.succeeded = true;
         for index in 0..interpreter.outputs().len() {
             self.accept(interpreter.output(index)).into_iter().for_each(|output| self.read(output));
@@ -172,7 +181,7 @@ impl<'a> Trial<'a> {
     /// Runs a signature of the model's pipeline on `given`, or else on samples that suit it.
     pub fn pipeline(&mut self, model: &Model, mut options: PipelineOptions, given: Option<&[u8]>) -> Option<()> {
         options.interpreter(&self.options()).stage("own", |stage| stage.run_default());
-        let mut pipeline = self.accept(options.create(model))?;
+        let mut pipeline = self.call(|| options.create(model))?;
         let name = &pipeline.signatures()[self.random.usize(..pipeline.signatures().len())];
         if name != "default" {
             pipeline = self.accept(options.signature(name).create(model))?;
@@ -218,11 +227,13 @@ impl<'a> Trial<'a> {
         if description["example"] == true {
             inputs = vec![("", Input::Bytes(given.unwrap_or(&example)))];
         }
-        let answers = if random.u8(..8) == 0 {
-            pipeline.run_batch(&[&inputs, &[], &inputs])
-        } else {
-            vec![pipeline.run_named(&inputs)]
-        };
+        let answers = scarcity::within(|| {
+            if random.u8(..8) == 0 {
+                pipeline.run_batch(&[&inputs, &[], &inputs])
+            } else {
+                vec![pipeline.run_named(&inputs)]
+            }
+        });
         for answer in answers {
             let Some(answer) = self.accept(answer) else { continue };
             answer.tensors().for_each(|(_, tensor)| self.read(tensor));

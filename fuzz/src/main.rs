@@ -7,6 +7,7 @@ mod campaign;
 mod coverage;
 mod exercise;
 mod mutate;
+mod scarcity;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod targets;
@@ -58,6 +59,7 @@ fn main() -> std::io::Result<ExitCode> {
     // A pipeline file names files in the working directory.
     let empty = tempfile::tempdir()?;
     std::env::set_current_dir(&empty)?;
+    scarcity::start();
     let mut is_clean = true;
     for target in targets::ALL {
         if options.targets.is_empty() || options.targets.iter().any(|name| name == target.name) {

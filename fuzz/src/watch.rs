@@ -1,4 +1,4 @@
-//! Notices faults: panics, even if caught; memory that `MemoryBytes` does not count; and work that ignores a cancel.
+//! Notices faults: panics, even if caught; aborts; memory that `MemoryBytes` does not count; work that ignores a cancel.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::backtrace::Backtrace;
@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
 use serin::CancelToken;
+
+use crate::scarcity;
 
 /// The `MemoryBytes` limit of every model.
 pub const MODEL_BYTES: u64 = 4 << 20;
@@ -19,6 +21,8 @@ const TICKS_TO_HANG: usize = 200;
 
 /// The exit status of a process that has reported its fault.
 pub const REPORTED: i32 = 77;
+/// That of one that ended for want of memory, where it may.
+pub const EXCUSED: i32 = 78;
 
 type Reporter = Box<dyn Fn(Fault) + Send + Sync>;
 
@@ -43,8 +47,9 @@ pub fn start(reporter: Reporter) {
         stop("panic", place, &panic.to_string())
     }));
     let tick = libc::timeval { tv_sec: 0, tv_usec: TICK_MICROSECONDS };
-    // SAFETY: the handler takes no lock that it could wait for, until it ends the process.
+    // SAFETY: a handler takes no lock that it could wait for, until it ends the process.
     unsafe {
+        libc::signal(libc::SIGABRT, on_abort as extern "C" fn(i32) as libc::sighandler_t);
         libc::signal(libc::SIGPROF, on_tick as extern "C" fn(i32) as libc::sighandler_t);
         libc::setitimer(
             libc::ITIMER_PROF,
@@ -72,6 +77,7 @@ pub fn cancel_in_time(token: CancelToken) {
 
 /// Reports a fault at `place`, or else in the innermost of Serin's functions, and ends the process.
 pub fn stop(kind: &str, place: Option<String>, details: &str) -> ! {
+    scarcity::end();
     MOST_HELD.store(usize::MAX, Relaxed);
     // SAFETY: no memory is involved. The alarm is for a hang that was stopped while it held the allocator's lock.
     unsafe {
@@ -82,10 +88,27 @@ pub fn stop(kind: &str, place: Option<String>, details: &str) -> ! {
     let frames = trace.lines().filter_map(|line| Some(line.split_once(": ")?.1));
     let own: Vec<&str> = frames.filter(|name| name.contains("serin::") || name.contains("serin_c::")).take(8).collect();
     let place = place.unwrap_or_else(|| own.first().copied().unwrap_or("no known place").to_owned());
+    if kind == "abort" && scarcity::excuses(&place) {
+        // SAFETY: it ends the process.
+        unsafe { libc::_exit(EXCUSED) }
+    }
     let fault = Fault { title: format!("{kind} in {place}"), details: format!("{details}\n{}", own.join("\n")) };
     REPORTER.get().into_iter().zip([fault]).for_each(|(report, fault)| report(fault));
     // SAFETY: it ends the process.
     unsafe { libc::_exit(REPORTED) }
+}
+
+/// A new mapping of zeros, which forked workers share.
+pub fn shared_zeros(len: usize) -> *mut libc::c_void {
+    let (access, sharing) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+    // SAFETY: it replaces no other mapping.
+    let start = unsafe { libc::mmap(std::ptr::null_mut(), len, access, sharing, -1, 0) };
+    assert_ne!(start, libc::MAP_FAILED);
+    start
+}
+
+extern "C" fn on_abort(_: i32) {
+    stop("abort", None, "as when a refused allocation is not handled");
 }
 
 extern "C" fn on_tick(_: i32) {
@@ -105,25 +128,28 @@ struct Capped;
 #[global_allocator]
 static ALLOCATOR: Capped = Capped;
 
-fn hold(bytes: usize) {
+/// Counts an allocation, unless it is to fail.
+fn hold(bytes: usize) -> bool {
+    if scarcity::refuses(bytes) {
+        return false;
+    }
     if HELD.fetch_add(bytes, Relaxed).saturating_add(bytes) > MOST_HELD.load(Relaxed) {
         MOST_HELD.store(usize::MAX, Relaxed);
         stop("uncounted memory", None, &format!("the last allocation was of {bytes} bytes"));
     }
+    true
 }
 
-// SAFETY: each call is passed on to the system's allocator.
+// SAFETY: each call that is not refused is passed on to the system's allocator.
 unsafe impl GlobalAlloc for Capped {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        hold(layout.size());
         // SAFETY: the same contract.
-        unsafe { System.alloc(layout) }
+        if hold(layout.size()) { unsafe { System.alloc(layout) } } else { std::ptr::null_mut() }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        hold(layout.size());
         // SAFETY: the same contract.
-        unsafe { System.alloc_zeroed(layout) }
+        if hold(layout.size()) { unsafe { System.alloc_zeroed(layout) } } else { std::ptr::null_mut() }
     }
 
     unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
