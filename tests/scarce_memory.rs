@@ -100,3 +100,13 @@ fn a_long_list_of_sizes_is_neither_copied_nor_quoted() {
         survives(graph, Err(ErrorKind::ShapeMismatch));
     }
 }
+
+#[test]
+fn the_vectors_of_a_recurrent_layer() {
+    let mut graph = Graph::default();
+    let (x, weights) = (graph.input("x", DType::F32, &[1, 1]), graph.input("w", DType::F32, &[MANY, 1]));
+    let [diagonal, bias] = ["r", "b"].map(|name| graph.input(name, DType::F32, &[MANY]));
+    let (state, y) = (graph.variable("state", &[1, MANY]), graph.output("y", DType::F32, &[1, MANY]));
+    graph.op("RNN", &[x, weights, diagonal, bias, state], &[y]);
+    survives(graph, Ok(()));
+}

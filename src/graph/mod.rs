@@ -13,7 +13,7 @@ use std::fmt;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-pub(crate) use evaluate::{Eager, Recycler, evaluate};
+pub(crate) use evaluate::{Eager, Recycler, evaluate, evaluate_within};
 pub(crate) use io::{Host, Io, Place};
 pub(crate) use operator::{Action, Kernel, Operator, Prepared};
 pub(crate) use prepare::{Operand, Prepare, Setup};

@@ -104,8 +104,8 @@ impl Stored {
             block => (count.checked_mul(block) == Some(elements)).then_some(block),
         };
         let run = run.ok_or_else(|| err!(ShapeMismatch, "{count} scales do not fit {ty}"))?.max(1);
-        if let Some(scale) = scales.iter().find(|&&scale| is_written && !(scale > 0.0 && scale.is_finite())) {
-            return Err(err!(InvalidModel, "the scale {scale} is not a positive number"));
+        if is_written {
+            scales.iter().copied().try_for_each(super::quantized::check_scale)?;
         }
         Ok(Self { dtype: ty.dtype, quantization: Some(quantization), run })
     }

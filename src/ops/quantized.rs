@@ -28,7 +28,7 @@ impl Affine {
         let (scale, zero_point) = quantization
             .and_then(Quantization::uniform)
             .ok_or_else(|| err!(InvalidModel, "wants one scale and zero point for its {dtype} tensor"))?;
-        ensure!(scale > 0.0 && scale.is_finite(), InvalidModel, "the scale {scale} is not a positive number");
+        check_scale(scale)?;
         let fits = (range.0..=range.1).contains(&zero_point);
         ensure!(fits, InvalidModel, "the zero point {zero_point} does not fit in {dtype}");
         Ok(Self { scale, zero_point, range })
@@ -47,6 +47,13 @@ impl Affine {
     pub fn stored(self, real: f32) -> i32 {
         (libm::roundf(real / self.scale) as i32).saturating_add(self.zero_point).clamp(self.range.0, self.range.1)
     }
+}
+
+/// A scale must be fit to divide by, and during an invoke a denormal counts as zero.
+pub(crate) fn check_scale(scale: f32) -> Result<()> {
+    let is_usable = (f32::MIN_POSITIVE..=f32::MAX).contains(&scale);
+    ensure!(is_usable, InvalidModel, "the scale {scale} is not a positive number, or is denormal");
+    Ok(())
 }
 
 /// The lowest and the highest value of an integer type that can be quantised.

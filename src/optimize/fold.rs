@@ -1,12 +1,15 @@
 //! Computes what can be known before a run: constants, and shapes.
 
 use crate::error::Result;
-use crate::graph::{Node, Operand, Prepare, Setup, Subgraph, Value, evaluate};
+use crate::graph::{Node, Operand, Prepare, Setup, Subgraph, Value, evaluate_within};
 use crate::tensor::{Shape, Tensor};
 
 /// A result may be this large, or [`MOST_GROWTH`] times its inputs. A larger one is computed in each run instead.
 const ALWAYS_FOLDED_BYTES: usize = 4 << 20;
 const MOST_GROWTH: usize = 64;
+/// Likewise for its multiply-adds, since nothing can cancel a fold.
+const ALWAYS_FOLDED_MACS: u64 = 1 << 27;
+const MOST_MACS_PER_BYTE: u64 = 1 << 10;
 
 /// Replaces each node whose inputs are all constants with its results.
 pub(super) fn fold_constants(graph: &mut Subgraph, setup: &Setup) {
@@ -60,11 +63,14 @@ fn is_foldable(node: &Node, graph: &Subgraph) -> bool {
 fn fold(node: &Node, shapes: Option<&[Shape]>, graph: &mut Subgraph, setup: &Setup) -> bool {
     let outputs: Vec<&Value> = node.outputs.iter().map(|&id| &graph[id]).collect();
     let constants = || node.present_inputs().filter_map(|id| graph[id].constant.as_ref());
-    let allowed = constants().fold(0usize, |sum, bytes| sum.saturating_add(bytes.len())).saturating_mul(MOST_GROWTH);
-    let too_large =
-        shapes.into_iter().flatten().zip(&outputs).any(|(shape, output)| {
-            shape.elements().saturating_mul(output.dtype.size()) > allowed.max(ALWAYS_FOLDED_BYTES)
-        });
+    let input_bytes = constants().fold(0usize, |sum, bytes| sum.saturating_add(bytes.len()));
+    let most_bytes = input_bytes.saturating_mul(MOST_GROWTH).max(ALWAYS_FOLDED_BYTES);
+    let most_macs = (input_bytes as u64).saturating_mul(MOST_MACS_PER_BYTE).max(ALWAYS_FOLDED_MACS);
+    let too_large = shapes
+        .into_iter()
+        .flatten()
+        .zip(&outputs)
+        .any(|(shape, output)| shape.elements().saturating_mul(output.dtype.size()) > most_bytes);
     if too_large {
         return false;
     }
@@ -73,7 +79,7 @@ fn fold(node: &Node, shapes: Option<&[Shape]>, graph: &mut Subgraph, setup: &Set
         Some(Operand { ty: value.ty()?, constant: value.constant.as_ref(), current: None })
     };
     let inputs: Vec<_> = node.inputs.iter().map(|id| operand(&graph[(*id)?])).collect();
-    let Ok(results) = evaluate(&*node.op, &inputs, &outputs, setup) else { return false };
+    let Ok(results) = evaluate_within(most_macs, &*node.op, &inputs, &outputs, setup) else { return false };
     constants().for_each(|bytes| bytes.release());
     for (&id, Tensor { ty, bytes }) in node.outputs.iter().zip(results) {
         (graph[id].shape, graph[id].constant) = (Some(ty.shape), Some(bytes));

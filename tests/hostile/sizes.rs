@@ -83,3 +83,14 @@ fn strings_that_a_graph_makes_count_against_the_memory_limit() {
         assert_eq!(error.kind(), ErrorKind::LimitExceeded, "{error}");
     }
 }
+
+#[test]
+fn a_denormal_scale_is_refused() {
+    let mut graph = Graph::default();
+    let (x, y) = (graph.input("x", DType::I16, &[1; 4]), graph.output("y", DType::I16, &[1; 4]));
+    let weights = graph.constant("w", &[1; 4], &[3i8]);
+    [(x, 1.0), (weights, 1.0), (y, 1e-40)].into_iter().for_each(|(id, scale)| graph.quantize(id, &[scale], &[0], 0));
+    graph.op("CONV_2D", &[x, weights], &[y]).options(vec![(1, Field::I32(1)), (2, Field::I32(1))]);
+    let error = run(graph.build()).err().unwrap();
+    assert!(error.kind() == ErrorKind::InvalidModel && error.message().contains("denormal"), "{error}");
+}

@@ -61,3 +61,14 @@ fn empty_rows_are_hashed_once() {
     };
     assert_eq!(project(1 << 30), project(1));
 }
+
+#[test]
+fn a_vast_layer_on_constants_is_left_to_an_invoke_which_can_be_cancelled() {
+    const ROWS: i32 = 1 << 14;
+    let mut graph = Graph::default();
+    let [x, w] = ["x", "w"].map(|name| graph.constant(name, &[1, ROWS, 1, 1], &vec![1f32; ROWS as usize]));
+    let y = graph.output("y", DType::F32, &[1, ROWS, 1, 1]);
+    graph.op("CONV_2D", &[x, w], &[y]).options(vec![(1, Field::I32(1)), (2, Field::I32(1))]);
+    let mut interpreter = Interpreter::new(&Model::from_bytes(&graph.build()).unwrap()).unwrap();
+    assert_eq!(interpreter.profile(1).unwrap().len(), 1);
+}

@@ -21,12 +21,12 @@ use bytemuck::Pod;
 
 use crate::error::{Result, ensure, err};
 use crate::graph::Prepare;
-use crate::tensor::{DType, Element, Shape, TensorType, try_filled};
+use crate::tensor::{DType, Element, Shape, TensorType, try_collect, try_filled};
 
 /// The values of input `index`, which must be `len` of type `T`.
 fn vector<T: Element>(cx: &Prepare<'_>, index: usize, len: usize) -> Result<Vec<T>> {
     expect_len(cx, index, T::DTYPE, len)?;
-    Ok(cx.value(index)?.values().to_vec())
+    try_collect(cx.value(index)?.values().iter().copied())
 }
 
 /// As [`vector`], of floats or of the symmetric bytes that stand for them. Empty if there is no such input.
@@ -39,7 +39,7 @@ fn floats(cx: &Prepare<'_>, index: Option<usize>, len: usize) -> Result<Vec<f32>
     expect_len(cx, index, input.dtype, len)?;
     let scale = scale(input)?;
     // Old converters mark signed bytes as `uint8`.
-    Ok(cx.value(index)?.values::<i8>().iter().map(|&stored| scale * f32::from(stored)).collect())
+    try_collect(cx.value(index)?.values::<i8>().iter().map(|&stored| scale * f32::from(stored)))
 }
 
 fn expect_len(cx: &Prepare<'_>, index: usize, dtype: DType, len: usize) -> Result<()> {

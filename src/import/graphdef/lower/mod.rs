@@ -15,6 +15,7 @@ use crate::graph::{Graph, Origin, Subgraph, Value, ValueId};
 use crate::limits::Limit;
 use crate::ops::control::CallOnce;
 use crate::ops::movement::Identity;
+use crate::tensor::refusal;
 
 /// How deep functions, loops and branches may nest.
 const MAX_DEPTH: usize = 32;
@@ -179,6 +180,7 @@ impl<'a> Lowerer<'a> {
         for (port, &output) in outputs.iter().enumerate().filter(|(_, output)| output.0 >= value_count) {
             scope.graph[output].name = flow.body.name(Edge { node, port }).into();
         }
+        scope.values.try_reserve(outputs.len()).map_err(|_| refusal(outputs.len() * size_of::<(Edge, ValueId)>()))?;
         scope.define(node, &outputs);
         Ok(())
     }

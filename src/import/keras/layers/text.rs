@@ -10,7 +10,7 @@ use crate::import::keras::custom;
 use crate::import::keras::lower::{Call, Outputs};
 use crate::ops::categories::{Hasher, Lookup, Splitting, Tokenize, Vocabulary};
 use crate::ops::compare::Comparison;
-use crate::tensor::{DType, Tensor, try_collect, try_extend, try_resize, within_budget};
+use crate::tensor::{DType, Tensor, try_collect, try_extend, try_push, try_resize, within_budget};
 
 /// A layer's tokens in the order of their numbers: the mask if it has a number, the unknown ones, then the rest.
 struct Tokens {
@@ -94,12 +94,16 @@ pub(crate) fn lookup(call: &Call<'_>) -> Result<Outputs> {
     }
     call.config.ignore("max_tokens output_mode sparse pad_to_max_tokens");
     // One more entry stands for every number that is out of range.
-    let (count, entries) = (tokens.all.len(), [tokens.all, vec![tokens.unknown_token]].concat());
+    let (count, mut entries) = (tokens.all.len(), tokens.all);
+    try_push(&mut entries, tokens.unknown_token)?;
     let table = match is_integer {
         true => {
-            let integers =
-                entries.iter().map(|digits| str::from_utf8(digits).ok()?.parse().ok()).collect::<Option<Vec<i64>>>();
-            Tensor::from_slice([count + 1], &integers.ok_or_else(|| call.config.invalid("vocabulary", "integers"))?)?
+            let integers: Vec<i64> =
+                try_collect(entries.iter().map_while(|digits| str::from_utf8(digits).ok()?.parse().ok()))?;
+            if integers.len() < entries.len() {
+                return Err(call.config.invalid("vocabulary", "integers"));
+            }
+            Tensor::from_slice([count + 1], &integers)?
         }
         false => Tensor::from_strings([count + 1], &entries)?,
     };
