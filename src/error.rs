@@ -69,14 +69,31 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub(crate) fn format(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
-        Self::new(kind, message.to_string())
+        let mut text = Bounded(String::new());
+        if fmt::write(&mut text, message).is_err() {
+            text.0.push_str("...");
+        }
+        Self::new(kind, text.0)
     }
 
     /// Puts the place where the error arose before its message.
     #[cold]
     #[inline(never)]
     pub(crate) fn within(self, place: &dyn fmt::Display) -> Self {
-        Self::new(self.kind(), format!("{place}: {}", self.message()))
+        Self::format(self.kind(), format_args!("{place}: {}", self.message()))
+    }
+}
+
+/// A message that stops growing, since it may quote a name or a tensor of any length.
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        const MOST_BYTES: usize = 12 << 10;
+        let room = text.len().min(MOST_BYTES - self.0.len());
+        let kept = (0..=room).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
+        self.0.push_str(&text[..kept]);
+        if kept < text.len() { Err(fmt::Error) } else { Ok(()) }
     }
 }
 
@@ -113,3 +130,11 @@ macro_rules! ensure {
 }
 
 pub(crate) use {bail, ensure, err};
+
+#[cfg(test)]
+#[test]
+fn a_long_message_is_cut_between_characters() {
+    let error = err!(InvalidModel, "a{}", "é".repeat(1 << 20)).within(&"node");
+    assert!(error.message().starts_with("node: aé") && error.message().ends_with("é..."));
+    assert!(error.message().len() <= (12 << 10) + 3);
+}

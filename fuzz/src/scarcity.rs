@@ -11,6 +11,7 @@ const CHAINS: usize = 1 << 22;
 const EXEMPT: &[&str] = &[
     "serin::graph::Subgraph",
     "serin::import::graphdef::body",
+    "serin::import::graphdef::builder::Builder::push",
     "serin::import::graphdef::flow",
     "serin::model::variants",
     "serin::ops::movement::moves",

@@ -163,16 +163,16 @@ pub(crate) fn evaluate(
     evaluate_within(u64::MAX, op, inputs, outputs, setup)
 }
 
-/// The same, unless it takes more than `most_macs` multiply-adds.
+/// The same, unless its [`Prepared::steps`] are more than `most_steps`.
 pub(crate) fn evaluate_within(
-    most_macs: u64,
+    most_steps: u64,
     op: &dyn Operator,
     inputs: &[Option<Operand<'_>>],
     outputs: &[&Value],
     setup: &Setup,
 ) -> Result<Vec<Tensor>> {
     let ready = Ready::new(op, inputs, outputs, setup)?;
-    ensure!(ready.prepared.macs <= most_macs, LimitExceeded, "it is too much work");
+    ensure!(ready.prepared.steps <= most_steps, LimitExceeded, "it is too much work");
     let mut eager = Eager { ready: Some(ready), ..Eager::default() };
     let owners: Vec<_> = inputs.iter().map(|input| input.as_ref()?.constant).collect();
     Ok(eager.run(op, inputs, &owners, outputs, setup, &mut Detached::default(), &mut Recycler::default())?.collect())

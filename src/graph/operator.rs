@@ -64,6 +64,8 @@ pub(crate) struct Prepared {
     pub scratch_bytes: usize,
     /// The multiply-accumulates in one run, for profiles.
     pub macs: u64,
+    /// The innermost steps in one run, for a kernel that can have far more of them than its tensors have elements.
+    pub steps: u64,
 }
 
 impl Prepared {
@@ -98,10 +100,15 @@ impl Prepared {
     }
 
     pub fn with_macs(self, macs: u64) -> Self {
-        Self { macs, ..self }
+        Self { macs, steps: macs, ..self }
+    }
+
+    /// Sets the steps to the product of `factors`.
+    pub fn with_steps(self, factors: &[usize]) -> Self {
+        Self { steps: factors.iter().fold(1, |steps, &factor| steps.saturating_mul(factor as u64)), ..self }
     }
 
     fn of(shapes: Option<Vec<Shape>>, action: Action) -> Self {
-        Self { shapes, action, scratch_bytes: 0, macs: 0 }
+        Self { shapes, action, scratch_bytes: 0, macs: 0, steps: 0 }
     }
 }

@@ -50,6 +50,11 @@ impl Slide {
         steps(self.before.saturating_sub(start)).min(end)..end
     }
 
+    /// No fewer than the taps that lie on the input, over all the windows.
+    pub fn visits(&self) -> usize {
+        self.output.saturating_mul(self.kernel.min(self.input))
+    }
+
     /// The outputs whose windows lie wholly on the input.
     pub fn interior(&self) -> Range<usize> {
         let room = (self.input + self.before).checked_sub(self.extent());

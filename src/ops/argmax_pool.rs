@@ -9,6 +9,7 @@ use crate::kernels::lanes::for_vectors;
 use crate::kernels::simd::{Simd, dispatch};
 use crate::kernels::{Clamp, Slide};
 use crate::tensor::{DType, Shape};
+use crate::threads::Stop;
 
 /// Outputs the maxima and their places. Attributes are for the height, then the width.
 pub(crate) struct MaxPoolWithArgmax {
@@ -26,11 +27,14 @@ impl Operator for MaxPoolWithArgmax {
         let slides = [self.stepping[0].slide(height, self.window[0])?, self.stepping[1].slide(width, self.window[1])?];
         let (windows, clamp, isa) = (Windows { slides, channels }, self.clamp, cx.isa());
         let shape = Shape::from([batch, slides[0].output, slides[1].output, channels]);
-        Ok(Prepared::multiple(vec![shape; 2], move |io| {
+        let prepared = Prepared::multiple(vec![shape; 2], move |io| {
             let (input, maxima, places) = (io.input(0), io.output(0), io.output(1));
-            dispatch!(isa, |s| windows.pool(s, input, clamp, maxima, places));
+            let host = io.host();
+            let stop = host.stop();
+            dispatch!(isa, |s| windows.pool(s, input, clamp, maxima, places, stop));
             Ok(())
-        }))
+        });
+        Ok(prepared.with_steps(&[batch, slides[0].visits(), slides[1].visits(), channels]))
     }
 }
 
@@ -105,9 +109,17 @@ impl Windows {
     }
 
     #[inline(always)]
-    fn pool<S: Simd>(&self, s: S, input: &[f32], clamp: Clamp, maxima: &mut [f32], places: &mut [f32]) {
+    fn pool<S: Simd>(
+        &self,
+        s: S,
+        input: &[f32],
+        clamp: Clamp,
+        maxima: &mut [f32],
+        places: &mut [f32],
+        stop: &Stop<'_>,
+    ) {
         let pixels = maxima.chunks_exact_mut(self.channels.max(1)).zip(places.chunks_exact_mut(self.channels.max(1)));
-        for ((maxima, places), position) in pixels.zip(self.positions()) {
+        for ((maxima, places), position) in pixels.zip(self.positions()).take_while(|_| !stop.is_due()) {
             for channel in (0..self.channels).step_by(S::LANES) {
                 let (mut greatest, mut place) = (s.splat(f32::MIN), s.splat(0.0));
                 self.for_taps(

@@ -27,7 +27,8 @@ impl Operator for LshProjection {
             ensure!(weights.shape[..] == [rows], ShapeMismatch, "wants {rows} weights, got {weights}");
         }
         let (sparse, mut key) = (self.sparse, Vec::new());
-        Ok(Prepared::new([if sparse { functions } else { functions * bits }], move |io| {
+        let steps = [functions, bits, input.shape.elements()];
+        let prepared = Prepared::new([if sparse { functions } else { functions * bits }], move |io| {
             let (seeds, bytes, weights) = (io.input::<[u8; 4]>(0), io.input::<u8>(1), io.input::<f32>(2));
             // Rows that are all empty and unweighted give equal terms, however many there are.
             let rows = if bytes.is_empty() && weights.is_empty() { 1 } else { rows };
@@ -53,7 +54,8 @@ impl Operator for LshProjection {
                 };
             }
             Ok(())
-        }))
+        });
+        Ok(prepared.with_steps(&steps))
     }
 }
 

@@ -56,21 +56,23 @@ impl Operator for Pooling {
             return as_reduction(isa, &kernel, shape);
         }
         let scratch = kernel.most_rows().saturating_mul(size_of::<usize>() * cx.pool().threads());
+        let steps = [shape[0], slides[0].visits(), slides[1].visits(), slides[2].visits(), kernel.channels];
         if dtype != input.dtype {
-            return through_floats(
+            let prepared = through_floats(
                 cx,
                 shape,
                 scratch,
                 Box::new(move |io, from, to, scratch| {
                     run(isa, &kernel, io, bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to), scratch)
                 }),
-            );
+            )?;
+            return Ok(prepared.with_steps(&steps));
         }
         let prepared = Prepared::new(shape, move |io| {
             run(isa, &kernel, io, io.input(0), io.output(0), io.scratch());
             Ok(())
         });
-        Ok(prepared.with_scratch(scratch))
+        Ok(prepared.with_scratch(scratch).with_steps(&steps))
     }
 }
 

@@ -7,9 +7,9 @@ use crate::tensor::{Shape, Tensor};
 /// A result may be this large, or [`MOST_GROWTH`] times its inputs. A larger one is computed in each run instead.
 const ALWAYS_FOLDED_BYTES: usize = 4 << 20;
 const MOST_GROWTH: usize = 64;
-/// Likewise for its multiply-adds, since nothing can cancel a fold.
-const ALWAYS_FOLDED_MACS: u64 = 1 << 27;
-const MOST_MACS_PER_BYTE: u64 = 1 << 10;
+/// Likewise for the steps that it takes, since nothing can cancel a fold.
+const ALWAYS_FOLDED_STEPS: u64 = 1 << 27;
+const MOST_STEPS_PER_BYTE: u64 = 1 << 10;
 
 /// Replaces each node whose inputs are all constants with its results.
 pub(super) fn fold_constants(graph: &mut Subgraph, setup: &Setup) {
@@ -65,7 +65,7 @@ fn fold(node: &Node, shapes: Option<&[Shape]>, graph: &mut Subgraph, setup: &Set
     let constants = || node.present_inputs().filter_map(|id| graph[id].constant.as_ref());
     let input_bytes = constants().fold(0usize, |sum, bytes| sum.saturating_add(bytes.len()));
     let most_bytes = input_bytes.saturating_mul(MOST_GROWTH).max(ALWAYS_FOLDED_BYTES);
-    let most_macs = (input_bytes as u64).saturating_mul(MOST_MACS_PER_BYTE).max(ALWAYS_FOLDED_MACS);
+    let most_steps = (input_bytes as u64).saturating_mul(MOST_STEPS_PER_BYTE).max(ALWAYS_FOLDED_STEPS);
     let too_large = shapes
         .into_iter()
         .flatten()
@@ -79,7 +79,7 @@ fn fold(node: &Node, shapes: Option<&[Shape]>, graph: &mut Subgraph, setup: &Set
         Some(Operand { ty: value.ty()?, constant: value.constant.as_ref(), current: None })
     };
     let inputs: Vec<_> = node.inputs.iter().map(|id| operand(&graph[(*id)?])).collect();
-    let Ok(results) = evaluate_within(most_macs, &*node.op, &inputs, &outputs, setup) else { return false };
+    let Ok(results) = evaluate_within(most_steps, &*node.op, &inputs, &outputs, setup) else { return false };
     constants().for_each(|bytes| bytes.release());
     for (&id, Tensor { ty, bytes }) in node.outputs.iter().zip(results) {
         (graph[id].shape, graph[id].constant) = (Some(ty.shape), Some(bytes));

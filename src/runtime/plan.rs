@@ -123,7 +123,7 @@ impl<'a> Planner<'a> {
                 }
                 return Ok(());
             }
-            Some(Prepared { action: Action::Run(kernel), shapes, scratch_bytes, macs }) => {
+            Some(Prepared { action: Action::Run(kernel), shapes, scratch_bytes, macs, .. }) => {
                 for (&id, shape) in node.outputs.iter().zip(shapes.into_iter().flatten()) {
                     let buffer = self.request(self.graph[id].with_shape(shape).byte_size()?)?;
                     self.homes[id.0] = Home::Arena { buffer, offset: 0 };

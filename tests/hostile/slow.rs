@@ -13,7 +13,7 @@ use crate::support::builder::{Field, Graph};
 fn a_cancel_stops_a_layer_that_has_begun() {
     const ROWS: i32 = 1 << 24;
     const TAPS: i32 = 1 << 14;
-    for operator in ["CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D"] {
+    for operator in ["CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D", "MaxPoolingWithArgmax2D"] {
         let mut graph = Graph::default();
         let (x, y) = (graph.input("x", DType::F32, &[1, ROWS, 1, 1]), graph.output("y", DType::F32, &[1, ROWS, 1, 1]));
         let (mut inputs, mut options) = (vec![x], vec![(1, Field::I32(1)), (2, Field::I32(1))]);
@@ -22,7 +22,12 @@ fn a_cancel_stops_a_layer_that_has_begun() {
         } else {
             inputs.push(graph.constant("w", &[1, TAPS, 1, 1], &[1f32; TAPS as usize]));
         }
-        graph.op(operator, &inputs, &[y]).options(options);
+        if operator == "MaxPoolingWithArgmax2D" {
+            let places = graph.output("places", DType::F32, &[1, ROWS, 1, 1]);
+            graph.op(operator, &[x], &[y, places]).custom_options(bytemuck::cast_slice(&[1, 1, 1, 1, TAPS, 0]));
+        } else {
+            graph.op(operator, &inputs, &[y]).options(options);
+        }
         let mut interpreter = Interpreter::new(&Model::from_bytes(&graph.build()).unwrap()).unwrap();
         interpreter.prepare().unwrap();
         let (token, (running, ended)) = (interpreter.cancel_token(), channel::<()>());

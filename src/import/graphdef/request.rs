@@ -7,19 +7,21 @@ use super::lower::lower;
 use super::program::{End, Program};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Graph, Signature, Value, ValueId};
-use crate::tensor::DType;
+use crate::tensor::{DType, try_collect};
 
 impl Program {
     /// The graph from the model's inputs to its outputs, with every weight as a named constant.
     pub fn whole(&self) -> Result<Graph> {
         let mut graph = self.cut(&[], &[])?;
         let main = &mut graph.subgraphs[0];
-        let named: HashSet<_> = main.values.iter().map(|value| value.name.clone()).collect();
+        let mut named = try_collect(main.values.iter().map(|value| value.name.clone()))?;
+        named.sort_unstable();
+        let is_named = |name: &str| named.binary_search_by(|other| other[..].cmp(name)).is_ok();
         let mut functions: Vec<_> = self.functions.iter().collect();
         functions.sort_by_key(|function| function.0);
         let bodies =
             [&self.main, &self.initializer].into_iter().chain(functions.into_iter().map(|function| function.1));
-        for vertex in bodies.flat_map(|body| &body.vertices).filter(|vertex| !named.contains(&vertex.def.name[..])) {
+        for vertex in bodies.flat_map(|body| &body.vertices).filter(|vertex| !is_named(&vertex.def.name)) {
             if let Some(Ok(tensor)) = &vertex.constant {
                 main.add_value(Value::from_tensor(&vertex.def.name[..], tensor.clone()));
             }

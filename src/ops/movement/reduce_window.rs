@@ -37,6 +37,7 @@ impl Operator for ReduceWindow {
         let (sample, taps) = (Region::between(&shape, &scaled(&steps), &shape.strides()), scaled(&dilations));
         let (sample, fill) = (sample.copy(cx, carrier), Region::filling(&shape).copy(cx, carrier));
         let bytes = carrier.check(&shape)?;
+        let work = [&window[..], &[bytes]].concat();
         let prepared = Prepared::new(shape, move |io| {
             let (input, output, samples) = (io.input::<u8>(0), io.output::<u8>(0), &mut io.scratch::<u8>()[..bytes]);
             fill.run(io.pool(), io.input(1), output);
@@ -50,6 +51,6 @@ impl Operator for ReduceWindow {
             }
             Ok(())
         });
-        Ok(prepared.with_scratch(bytes))
+        Ok(prepared.with_scratch(bytes).with_steps(&work))
     }
 }

@@ -39,7 +39,7 @@ impl Operator for Mfcc {
         let mut filters = Filters { rate: None, used: 0..0, shares: try_filled(bins, (0, 0.0))? };
         // With a spare band at each end, for the outer slopes of the first and the last filter.
         let mut energies = try_filled(bands + 2, 0.0)?;
-        Ok(Prepared::new([channels, frames, coefficients], move |io| {
+        let prepared = Prepared::new([channels, frames, coefficients], move |io| {
             filters.tune(&options, io.input(1)[0])?;
             let (input, output) = (io.input::<f32>(0), io.output::<f32>(0));
             if filters.used.end > bins {
@@ -47,6 +47,7 @@ impl Operator for Mfcc {
                 return Ok(());
             }
             for (powers, output) in input.chunks_exact(bins).zip(output.chunks_exact_mut(coefficients)) {
+                io.host().check_cancelled()?;
                 filters.apply(powers, &mut energies);
                 let logs = &mut energies[1..=bands];
                 logs.iter_mut().for_each(|energy| *energy = libm::log(energy.clamp(ENERGY_FLOOR, f64::INFINITY)));
@@ -55,7 +56,8 @@ impl Operator for Mfcc {
                 }
             }
             Ok(())
-        }))
+        });
+        Ok(prepared.with_steps(&[channels, frames, coefficients, bands]))
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::error::{Result, ensure, err};
 use crate::graph::{Operator, Prepare, Prepared};
 use crate::kernels::fft::Fft;
-use crate::tensor::{DType, try_filled};
+use crate::tensor::{DType, try_filled, with_room};
 
 const MAX_LEN: usize = 1 << 22;
 
@@ -76,7 +76,7 @@ impl Transform {
         let (matrix, mut work) = (try_filled(size * fft.batch(), [0.0; 2])?, try_filled(fft.work_bytes(), 0.0)?);
         let (mut chirp, mut filter) = (Vec::new(), Vec::new());
         if size != len {
-            filter = try_filled(size, [0.0; 2])?;
+            (chirp, filter) = (with_room(len)?, try_filled(size, [0.0; 2])?);
             for at in 0..len {
                 let angle = std::f64::consts::PI * ((at as u64).pow(2) % (2 * len as u64)) as f64 / len as f64;
                 let (cos, sin) = (libm::cos(angle) as f32, libm::sin(angle) as f32);

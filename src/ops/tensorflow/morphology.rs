@@ -1,7 +1,7 @@
 //! Maxima over windows of float images, `[batch, height, width, channels]`, that a plain pool cannot give.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Io, Operator, Prepare, Prepared};
 use crate::kernels::Slide;
 use crate::ops::window::Stepping;
 use crate::tensor::{DType, Shape};
@@ -29,10 +29,15 @@ impl Windows {
         Shape::from([self.batch, self.slides[0].output, self.slides[1].output, self.channels])
     }
 
+    fn steps(self) -> [usize; 4] {
+        [self.batch, self.slides[0].visits(), self.slides[1].visits(), self.channels]
+    }
+
     /// Calls `visit` with the first element of an output pixel, of a tap, and of the input pixel under that tap.
-    fn for_each(self, visit: &mut dyn FnMut(usize, usize, usize)) {
+    fn for_each(self, io: &Io<'_>, visit: &mut dyn FnMut(usize, usize, usize)) -> Result<()> {
         let Self { slides: [down, across], channels, .. } = self;
         for pixel in 0..self.shape().elements().checked_div(channels).unwrap_or(0) {
+            io.host().check_cancelled()?;
             let (image, y, x) =
                 (pixel / across.output / down.output, pixel / across.output % down.output, pixel % across.output);
             for (row, column) in down.taps(y).flat_map(|row| across.taps(x).map(move |column| (row, column))) {
@@ -42,6 +47,7 @@ impl Windows {
                 }
             }
         }
+        Ok(())
     }
 }
 
@@ -56,15 +62,15 @@ impl Operator for Dilation {
         let [rows, columns, channels] = cx.input_of(1, &[DType::F32])?.shape.fixed()?;
         let windows = Windows::new(cx, [rows, columns], self.stepping)?;
         ensure!(channels == windows.channels, ShapeMismatch, "wants {channels} channels, got {}", cx.input(0)?);
-        Ok(Prepared::new(windows.shape(), move |io| {
+        let prepared = Prepared::new(windows.shape(), move |io| {
             let (input, weights, output) = (io.input::<f32>(0), io.input::<f32>(1), io.output::<f32>(0));
             output.fill(f32::MIN);
-            windows.for_each(&mut |pixel, tap, source| {
+            windows.for_each(io, &mut |pixel, tap, source| {
                 let sums = input[source..].iter().zip(&weights[tap..]).map(|(value, weight)| value + weight);
                 output[pixel..][..channels].iter_mut().zip(sums).for_each(|(best, sum)| *best = best.max(sum));
-            });
-            Ok(())
-        }))
+            })
+        });
+        Ok(prepared.with_steps(&windows.steps()))
     }
 }
 
@@ -81,18 +87,18 @@ impl Operator for ArgMaxPool {
         cx.expect_output(1, DType::I64)?;
         let windows = Windows::new(cx, self.window, self.stepping)?;
         let span: usize = cx.input(0)?.shape[usize::from(!self.in_batch)..].iter().product();
-        Ok(Prepared::multiple(vec![windows.shape(); 2], move |io| {
+        let prepared = Prepared::multiple(vec![windows.shape(); 2], move |io| {
             let (input, maxima, places) = (io.input::<f32>(0), io.output::<f32>(0), io.output::<i64>(1));
             maxima.fill(f32::MIN);
             places.fill(-1);
-            windows.for_each(&mut |pixel, _, source| {
+            windows.for_each(io, &mut |pixel, _, source| {
                 for (to, from) in (pixel..pixel + windows.channels).zip(source..) {
                     if input[from] > maxima[to] || places[to] < 0 {
                         (maxima[to], places[to]) = (input[from], (from % span) as i64);
                     }
                 }
-            });
-            Ok(())
-        }))
+            })
+        });
+        Ok(prepared.with_steps(&windows.steps()))
     }
 }

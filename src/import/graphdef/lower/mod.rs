@@ -15,7 +15,7 @@ use crate::graph::{Graph, Origin, Subgraph, Value, ValueId};
 use crate::limits::Limit;
 use crate::ops::control::CallOnce;
 use crate::ops::movement::Identity;
-use crate::tensor::refusal;
+use crate::tensor::{refusal, try_filled};
 
 /// How deep functions, loops and branches may nest.
 const MAX_DEPTH: usize = 32;
@@ -189,7 +189,7 @@ impl<'a> Lowerer<'a> {
         let vertex = &flow.body.vertices[node];
         let def = &vertex.def;
         Ok(match (&flow.positions[node].role, flow.body.op(node)) {
-            (Role::Switch { .. }, _) => vec![builder.input(0)?; vertex.ports_read.max(2)],
+            (Role::Switch { .. }, _) => try_filled(vertex.ports_read.max(2), builder.input(0)?)?,
             (&Role::Passes(index), _) => vec![builder.input(0)?, builder.int(index as i32)?],
             (_, "Merge") => bail!(Unsupported, "its inputs are not the branches of one predicate"),
             (_, "Enter" | "NextIteration" | "LoopCond") => vec![builder.input(0)?],

@@ -12,7 +12,7 @@ use crate::ops::compare::Comparison;
 use crate::ops::hashtable::Unique;
 use crate::ops::movement::*;
 use crate::ops::tensorflow::{AxisFromInput, EnsureShape, ListDiff};
-use crate::tensor::DType;
+use crate::tensor::{DType, try_filled};
 
 pub(super) const ROWS: &[Row] = &[
     ("BatchToSpaceND", |n| n.same(BatchToSpace)),
@@ -143,7 +143,7 @@ fn with_axis<T: Operator>(
 }
 
 fn split(n: &mut Builder<'_>, op: impl Operator, inputs: &[ValueId], count: &str) -> Outputs {
-    Ok(n.emit_many(op, inputs, &vec![n.dtype(inputs[0]); output_count(n, count)?]))
+    Ok(n.emit_many(op, inputs, &try_filled(output_count(n, count)?, n.dtype(inputs[0]))?))
 }
 
 pub(super) fn filled(n: &mut Builder<'_>, shape: ValueId, value: i32, dtype: DType) -> Outputs {

@@ -5,6 +5,7 @@ use super::{Row, output_count};
 use crate::error::{Result, bail, ensure};
 use crate::graph::ValueId;
 use crate::import::graphdef::builder::{Builder, Outputs};
+use crate::limits::Limit;
 use crate::ops::binary::BinaryFunction as B;
 use crate::ops::movement::{BroadcastTo, Concat, Gather, Slice, SparseToDense};
 use crate::ops::reduce::ReduceFunction as R;
@@ -76,6 +77,9 @@ fn pick_or_default(n: &mut Builder<'_>, values: ValueId, default: ValueId, place
 fn ragged_gather(n: &mut Builder<'_>) -> Outputs {
     let &[ref splits @ .., values, indices] = n.inputs else { bail!(InvalidModel, "it lacks inputs") };
     let (rank, shape) = (output_count(n, "OUTPUT_RAGGED_RANK")?, n.shape(values));
+    // Each comes from the splits, or from an axis of the indices.
+    let fits = rank.saturating_sub(splits.len()) as u64 <= Limit::Rank.current();
+    ensure!(fits, InvalidModel, "{} ragged dimensions cannot give {rank}", splits.len());
     let outputs = n.emit_many(RaggedGather, &[&[indices, shape], splits].concat(), &vec![DType::I64; rank + 1]);
     let mut results: Vec<_> =
         outputs[..rank].iter().map(|&id| n.cast(id, n.def.dtype_or("Tsplits", DType::I64))).collect();

@@ -10,7 +10,7 @@ use crate::ops::movement::{
     self, BroadcastTo, Concat, ExpandDims, Gather, Identity, Measure, Pack, Pad, Reshape, Reverse, Split, Squeeze,
     Tile, Transpose,
 };
-use crate::tensor::{DType, MAX_RANK};
+use crate::tensor::{DType, MAX_RANK, try_filled};
 
 fn product(sizes: &[Dim]) -> Dim {
     sizes.iter().try_fold(1usize, |product, &size| product.checked_mul(size?))
@@ -203,7 +203,7 @@ impl Symbol {
         self.builder().node(
             Arc::new(Split),
             &[self, &self.builder().int(axis as i64)?],
-            vec![(self.dtype, shape); count],
+            try_filled(count, (self.dtype, shape))?,
         )
     }
 
