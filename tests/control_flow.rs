@@ -58,6 +58,21 @@ fn composites_are_inlined_and_keep_static_shapes() {
 }
 
 #[test]
+fn a_tensor_that_a_body_takes_twice_gets_the_last_argument() {
+    let (mut main, mut body) = (Graph::default(), Graph::default());
+    let (first, last) = (main.input("first", F32, &[3]), main.input("last", F32, &[2]));
+    let y = main.output("y", F32, &[2]);
+    main.op("STABLEHLO_COMPOSITE", &[first, last], &[y]).options(vec![(1, Field::I32(1))]);
+    let x = body.input("x", F32, &[2]);
+    body.quantize(x, &[0.5], &[0], 0);
+    body.add_input(x);
+    body.add_output(x);
+    let mut interpreter = start(File::new([main, body]).build());
+    interpreter.set_input(1, serin::TensorView::new(&[2], &[4f32, 5.0])).unwrap();
+    assert_eq!(run(&mut interpreter, &[1.0, 2.0, 3.0]), [4.0, 5.0]);
+}
+
+#[test]
 fn a_subgraph_that_calls_itself_is_stopped() {
     fails(start(composite(0).build()).invoke(), ErrorKind::LimitExceeded, &["Nesting limit"]);
 }

@@ -29,7 +29,10 @@ pub(crate) fn inline_calls(graph: &mut Subgraph, bodies: &[Subgraph], reserved: 
 
 fn matches(call: &Node, graph: &Subgraph, body: &Subgraph) -> bool {
     let inputs = call.inputs.iter().map(|id| id.map(|id| graph[id].dtype));
-    inputs.eq(body.inputs.iter().map(|&id| Some(body[id].dtype)))
+    // Two arguments for one value would both write it.
+    let mut is_input = vec![false; body.values.len()];
+    body.inputs.iter().all(|id| !std::mem::replace(&mut is_input[id.0], true))
+        && inputs.eq(body.inputs.iter().map(|&id| Some(body[id].dtype)))
         && call.outputs.iter().map(|&id| graph[id].dtype).eq(body.outputs.iter().map(|&id| body[id].dtype))
 }
 

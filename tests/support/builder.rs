@@ -105,6 +105,10 @@ impl Graph {
         self.outputs.push(tensor);
     }
 
+    pub fn add_input(&mut self, tensor: i32) {
+        self.inputs.push(tensor);
+    }
+
     pub fn constant<T: Element>(&mut self, name: &str, shape: &[i32], values: &[T]) -> i32 {
         let tensor = self.tensor(name, T::DTYPE, shape);
         self.tensors[tensor as usize].1 = Some(bytemuck::cast_slice(values).to_vec());
