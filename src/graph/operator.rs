@@ -14,7 +14,7 @@ pub(crate) trait Operator: Any + Send + Sync {
 
     /// The output shapes, or `None` if only a run can tell. Worth overriding where `prepare` is costly.
     fn infer(&self, cx: &Prepare<'_>) -> Result<Option<Vec<Shape>>> {
-        Ok(self.prepare(cx)?.shapes)
+        shapes_of(self.prepare(cx))
     }
 
     /// Whether a run reads or changes state. Such a node is neither folded nor dropped.
@@ -34,9 +34,19 @@ pub(crate) trait Operator: Any + Send + Sync {
 
     /// The type's name, for profiles.
     fn name(&self) -> &'static str {
-        let path = std::any::type_name::<Self>();
-        path.rsplit("::").next().unwrap_or(path)
+        last_segment(std::any::type_name::<Self>())
     }
+}
+
+// These two are out of line, since every operator has its own copy of a default method.
+#[inline(never)]
+fn shapes_of(prepared: Result<Prepared>) -> Result<Option<Vec<Shape>>> {
+    Ok(prepared?.shapes)
+}
+
+#[inline(never)]
+fn last_segment(path: &str) -> &str {
+    path.rsplit("::").next().unwrap_or(path)
 }
 
 impl fmt::Debug for dyn Operator {
