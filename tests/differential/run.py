@@ -55,6 +55,7 @@ def judge(family: Family, seed: int, serin: Serin, save: Path | None) -> Iterato
     family.build(Builder(file), family.operator, family.kind)
     model, invokes = file.serialize(), [[draw() for draw in file.draws] for _ in range(INVOKES)]
     if save:
+        save.mkdir(parents=True, exist_ok=True)
         stem = save / f"{family.name.replace('/', '_')}_{seed}"
         stem.with_suffix(".tflite").write_bytes(model)
         np.savez(stem, **{str(index): array for index, array in enumerate(invokes[0])}, allow_pickle=False)
