@@ -1,15 +1,14 @@
 //! The `serin` command.
 #![cfg(feature = "cli")]
 
-mod support;
-
 use std::fs;
 use std::io::Write;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use support::builder::Graph;
-use support::models;
+
+use crate::support::builder::Graph;
+use crate::support::models;
 use tempfile::TempDir;
 
 /// A folder with the shared models in it.
@@ -182,7 +181,7 @@ fn names_from_a_model_stay_text() {
 #[test]
 fn bench_reports_times_and_a_profile() {
     let folder = Folder::new();
-    folder.write("digits", support::DIGITS);
+    folder.write("digits", crate::support::DIGITS);
     folder.prints("bench digits --runs 2 --profile", 0, &["median", "Start-up", "GMAC/s", "CONV_2D"]);
     let report = folder.json("bench digits --runs 3 --profile --json");
     assert_eq!([&report["runs"], &report["nodes"][0]["macs"]], [3, 8 * 8 * 9 * 16]);

@@ -1,11 +1,10 @@
 //! Subgraphs, and the state that they share.
 
-mod support;
-
 use serin::DType::*;
 use serin::{ErrorKind, Interpreter};
-use support::builder::{Field, File, Graph, text};
-use support::{fails, run, start};
+
+use crate::support::builder::{Field, File, Graph, text};
+use crate::support::{fails, run, start};
 
 /// A subgraph that applies `op` to its input and a constant vector.
 fn with_constant(op: &str, constant: &[i32]) -> Graph {

@@ -1,8 +1,6 @@
 //! Loading by URL, against servers that each test starts on loopback.
 #![cfg(all(feature = "graphdef", feature = "http"))]
 
-mod support;
-
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::pin::pin;
@@ -13,7 +11,8 @@ use std::time::Duration;
 
 use serin::ErrorKind::*;
 use serin::{Interpreter, Limit, LoadHandler, Model, ModelOptions, Request};
-use support::{fails, graphs};
+
+use crate::support::{fails, graphs};
 
 struct Server {
     url: String,
@@ -74,7 +73,7 @@ fn stall(stream: &mut TcpStream) {
 
 #[track_caller]
 fn assert_computes(model: serin::Result<Model>) {
-    assert_eq!(support::run(&mut Interpreter::new(&model.unwrap()).unwrap(), &[1.0, 2.0]), [7.0, 6.0]);
+    assert_eq!(crate::support::run(&mut Interpreter::new(&model.unwrap()).unwrap(), &[1.0, 2.0]), [7.0, 6.0]);
 }
 
 #[test]

@@ -1,10 +1,9 @@
 //! Fully quantised models give the same bits on every instruction set of every architecture.
 
-mod support;
-
 use fastrand::Rng;
 use serin::{DType, InterpreterOptions, Model, TensorView};
-use support::builder::{Field, Graph};
+
+use crate::support::builder::{Field, Graph};
 
 /// The FNV-1a hash of every tensor of [`Network::build`]. It changes only if the integer arithmetic is changed on purpose.
 const HASHES: [(DType, u64); 3] =

@@ -1,11 +1,10 @@
 //! Constants that a file stores sparsely.
 
-mod support;
-
 use serin::{DType, ErrorKind, Model};
-use support::builder::Field::*;
-use support::builder::Graph;
-use support::{fails, start};
+
+use crate::support::builder::Field::*;
+use crate::support::builder::Graph;
+use crate::support::{fails, start};
 
 /// A `[2, 4]` matrix in blocks of two columns, as compressed rows.
 fn matrix(starts: &[i32], columns: &[i32], values: &[f32]) -> Vec<u8> {

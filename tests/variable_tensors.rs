@@ -1,10 +1,9 @@
 //! Variable tensors, which recurrent layers keep their state in.
 
-mod support;
-
 use serin::{DType, ErrorKind, Interpreter, InterpreterOptions, TensorView};
-use support::builder::Graph;
-use support::{fails, load, models, run, start};
+
+use crate::support::builder::Graph;
+use crate::support::{fails, load, models, run, start};
 
 #[test]
 fn state_carries_between_nodes_and_invokes_until_a_reset() {

@@ -4,7 +4,7 @@ use serde_json::json;
 use serin::ErrorKind::*;
 use serin::{Interpreter, Model};
 
-use crate::nodes::*;
+use super::nodes::*;
 use crate::support::fails;
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use serin::ErrorKind::*;
 use serin::{Interpreter, Limit, Model, ModelOptions};
 
-use crate::nodes::*;
+use super::nodes::*;
 use crate::support::fails;
 
 fn enter(spec: &str) -> Value {

@@ -7,7 +7,7 @@ use serde_json::json;
 use serin::ErrorKind::*;
 use serin::{DType, Interpreter, Model, ModelOptions, TensorInfo, TensorView};
 
-use crate::nodes::*;
+use super::nodes::*;
 use crate::support::builder::Graph;
 use crate::support::{self, fails, graphs};
 

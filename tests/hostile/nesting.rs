@@ -6,9 +6,9 @@ use serin::keras::{Layer, Version};
 use serin::pipeline::PipelineOptions;
 use serin::{DType, ErrorKind, Resolver, Result};
 
-use crate::nodes::{input, node, plain, text};
+use super::{graph, load, run};
+use crate::graphdef::nodes::{input, node, plain, text};
 use crate::support::builder::{Field, File, Graph};
-use crate::{graph, load, run};
 
 const LONG: usize = 2000;
 

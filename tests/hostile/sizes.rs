@@ -3,9 +3,9 @@
 use serde_json::json;
 use serin::{DType, ErrorKind};
 
-use crate::nodes::{int, node, text};
+use super::{graph, run};
+use crate::graphdef::nodes::{int, node, text};
 use crate::support::builder::{Field, Graph};
-use crate::{graph, run};
 
 #[test]
 fn a_dynamic_range_layer_with_no_input_gives_its_biases() {

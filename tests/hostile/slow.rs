@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serin::{DType, ErrorKind, Interpreter, Model};
 
-use crate::run;
+use super::run;
 use crate::support::builder::{Field, Graph};
 
 #[test]

@@ -8,7 +8,7 @@ use serde_json::Value;
 use serin::keras::{Layer, Version};
 use serin::{DType, ErrorKind, Interpreter, Model, TensorBuf, TensorView};
 
-use crate::{custom, mutate};
+use super::{custom, mutate};
 
 struct Case {
     name: String,

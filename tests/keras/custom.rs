@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use serin::keras::Layer;
 use serin::{CustomOperator, ErrorKind, Evaluation, Model, ModelOptions, Resolver, Result};
 
+use super::{layer, predict, sequential, views};
 use crate::support::fails;
-use crate::{layer, predict, sequential, views};
 
 /// Makes each row of the output from a row of the input, and the weights.
 struct ByRows<F> {

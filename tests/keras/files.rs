@@ -7,8 +7,8 @@ use hdf5_pure::{AttrValue, FileBuilder};
 use serde_json::{Value, json};
 use serin::{ErrorKind, Interpreter, Model, ModelOptions, TensorBuf};
 
+use super::{Floats, layer, predict, sequential};
 use crate::support::fails;
-use crate::{Floats, layer, predict, sequential};
 
 /// The name of each layer, the name of its group in an archive, and its kernel.
 const KERNELS: [(&str, &str, Floats<'_>); 2] =

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use serin::{DType, ErrorKind, Interpreter, InterpreterOptions, TensorBuf};
 
+use super::{Floats, layer, predict, sequential, with_weights};
 use crate::support::{fails, run};
-use crate::{Floats, layer, predict, sequential, with_weights};
 
 /// A recurrent layer that keeps a running sum, and its weights.
 fn adder(mut options: Value) -> Value {

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use serin::keras::{Layer, Version, builtin_layer, builtin_layers};
 use serin::{DType, ErrorKind, Resolver};
 
+use super::{Floats, layer, mutate, predict, sequential, views, with_weights};
 use crate::support::fails;
-use crate::{Floats, layer, mutate, predict, sequential, views, with_weights};
 
 #[test]
 fn every_listed_name_is_found_from_any_thread() {

@@ -6,8 +6,8 @@ use serin::DType::{F32, I16};
 use serin::ErrorKind::{InvalidValue, SizeMismatch};
 use serin::pipeline::Audio;
 
+use super::{assert_near, decode, echo, labels, pipeline};
 use crate::support::fails;
-use crate::{assert_near, decode, echo, labels, pipeline};
 
 fn wav(channels: u16, bits: u16, sample_format: SampleFormat, samples: &[f32]) -> Vec<u8> {
     let mut file = std::io::Cursor::new(Vec::new());

@@ -5,9 +5,9 @@ use serin::ErrorKind::{InvalidArgument, InvalidModel, Io, NotFound, Unsupported}
 use serin::pipeline::{Audio, Frame, Pipeline, PipelineOptions, PixelFormat};
 use serin::{Interpreter, Model, TensorView};
 
-use crate::metadata::{COLOURS, append, classifier};
+use super::metadata::{COLOURS, append, classifier};
+use super::{DIGITS_PIPELINE, SEVEN_PNG, assert_near, example, floats, labels, options};
 use crate::support::{DIGITS, SEVEN, fails, load, models};
-use crate::{DIGITS_PIPELINE, SEVEN_PNG, assert_near, example, floats, labels, options};
 
 /// Written by the first release from `samples/bundle-1.json`. It must open in every later one, so it never changes.
 const VERSION_1: &[u8] = include_bytes!("samples/bundle-1.tflite");
@@ -61,7 +61,7 @@ fn a_bundle_keeps_the_metadata_and_the_files_of_the_model() {
     assert_eq!(bundle.metadata("TFLITE_METADATA"), model.metadata("TFLITE_METADATA"));
     assert_eq!(labels(&Pipeline::new(&bundle).unwrap().run(&blue).unwrap()), ["blue"]);
     assert_eq!(
-        labels(&crate::pipeline(&bundle, json!({"outputs": {"labels": "fr.txt"}})).run(&blue).unwrap()),
+        labels(&super::pipeline(&bundle, json!({"outputs": {"labels": "fr.txt"}})).run(&blue).unwrap()),
         ["bleu"]
     );
 }

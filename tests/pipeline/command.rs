@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 use serin::DType::{F32, U8};
 use tempfile::TempDir;
 
+use super::{DIGITS_PIPELINE, SEVEN_PNG, echo_graph};
 use crate::support::DIGITS;
-use crate::{DIGITS_PIPELINE, SEVEN_PNG, echo_graph};
 
 fn folder() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
-    let white = crate::images::png([100, 100], png::ColorType::Grayscale, png::BitDepth::Eight, &[255; 10000], None);
+    let white = super::images::png([100, 100], png::ColorType::Grayscale, png::BitDepth::Eight, &[255; 10000], None);
     let files: [(_, &[u8]); 6] = [
         ("digits", DIGITS),
         ("bundle", include_bytes!("samples/bundle-1.tflite")),
@@ -67,7 +67,7 @@ fn draw_tints_a_mask_and_outlines_a_box() {
         let file = json!({"inputs": {"type": "image", "std": 255}, "outputs": output});
         fs::write(folder.path().join("p.json"), file.to_string()).unwrap();
         serin(&folder, "run echo white.png --pipeline p.json --draw out.png", 0);
-        crate::decode(U8, &[1, 100, 100, 3], json!({}), &fs::read(folder.path().join("out.png")).unwrap())
+        super::decode(U8, &[1, 100, 100, 3], json!({}), &fs::read(folder.path().join("out.png")).unwrap())
     };
     assert!(!is_white(&drawn(json!({"type": "mask"})), 50, 50));
     assert!(is_white(&drawn(json!({"type": "mask", "threshold": 2})), 50, 50), "the background is left alone");

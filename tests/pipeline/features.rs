@@ -4,8 +4,8 @@ use serin::ErrorKind::*;
 use serin::pipeline::{Frame, Input, PixelFormat};
 use serin::{CancelToken, InterpreterOptions, TensorView};
 
+use super::{SEVEN_PNG, decode, echo, example, floats, options, pipeline};
 use crate::support::{fails, load, models};
-use crate::{SEVEN_PNG, decode, echo, example, floats, options, pipeline};
 
 #[test]
 fn each_call_is_held_to_the_input_signature() {
@@ -88,7 +88,7 @@ fn features_are_picked_from_an_example() {
     let words = json!({"type": "label", "labels": ["a", "b"], "sequence": true});
     let mut pipeline =
         pipeline(&model, json!({"example": true, "inputs": [{"key": "image/encoded"}, {}, {"default": 0.5}, words]}));
-    let picture = crate::images::png([1, 1], png::ColorType::Rgb, png::BitDepth::Eight, &[1, 2, 3], None);
+    let picture = super::images::png([1, 1], png::ColorType::Rgb, png::BitDepth::Eight, &[1, 2, 3], None);
     let features: [(_, _, &[&[u8]]); 4] = [
         ("image/encoded", 1, &[&picture]),
         ("ids", 3, &[&[4, 5, 6]]),

@@ -5,8 +5,8 @@ use serin::ErrorKind::{InvalidArgument, InvalidValue, LimitExceeded, SizeMismatc
 use serin::pipeline::{Frame, PixelFormat, Plane, YuvColor};
 use serin::{Limit, ModelOptions, TensorView};
 
+use super::{assert_near, decode, echo, echo_graph, floats, pipeline};
 use crate::support::{fails, load};
-use crate::{assert_near, decode, echo, echo_graph, floats, pipeline};
 
 /// Red, green, blue and white quarters of a 32x16 picture, which Pillow saved in two ways.
 const JPEGS: [&[u8]; 2] = [include_bytes!("samples/quarters.jpg"), include_bytes!("samples/quarters-progressive.jpg")];
@@ -158,7 +158,7 @@ fn a_bad_picture_is_named_and_the_pipeline_goes_on() {
     for file in JPEGS {
         fails(pipeline.run(&file[..file.len() - 12]), InvalidValue, &["input 'x'", "JPEG", "truncated"]);
     }
-    fails(pipeline.run(&crate::SEVEN_PNG[..500]), InvalidValue, &["PNG", "truncated"]);
+    fails(pipeline.run(&super::SEVEN_PNG[..500]), InvalidValue, &["PNG", "truncated"]);
     fails(pipeline.run("no picture"), InvalidValue, &["neither a JPEG nor a PNG"]);
     fails(pipeline.run("GIF89a"), Unsupported, &["GIF"]);
     fails(pipeline.run(TensorView::new(&[1], &[1f32])), TypeMismatch, &["float32 [1]"]);
@@ -182,7 +182,7 @@ fn the_limit_on_pixels_holds_on_every_thread() {
     let threads = serin::InterpreterOptions::new().threads(2).clone();
     let mut pipeline = serin::pipeline::PipelineOptions::new().interpreter(&threads).create(&model.unwrap()).unwrap();
     fails(pipeline.run(JPEGS[0]), LimitExceeded, &["32x16", "ImagePixels"]);
-    let item = [("", crate::SEVEN_PNG.into())];
+    let item = [("", super::SEVEN_PNG.into())];
     pipeline.run_batch(&[&item[..]; 16]).into_iter().for_each(|answer| fails(answer, LimitExceeded, &["64x64"]));
 }
 
@@ -190,7 +190,7 @@ fn the_limit_on_pixels_holds_on_every_thread() {
 fn no_damage_to_a_file_is_a_panic() {
     let mut pipeline = pipeline(&echo(&[("x", U8, &[1, 2, 2, 3])]), json!({}));
     let mut random = fastrand::Rng::with_seed(1);
-    for file in [JPEGS[0], JPEGS[1], crate::SEVEN_PNG] {
+    for file in [JPEGS[0], JPEGS[1], super::SEVEN_PNG] {
         let refused = (0..100).filter(|_| {
             let mut damaged = file.to_vec();
             damaged[random.usize(..file.len())] ^= 1 << random.u8(..4);

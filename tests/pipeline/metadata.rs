@@ -5,9 +5,9 @@ use serin::DType::{self, F32, I32, U8};
 use serin::ErrorKind::{NotFound, SizeMismatch};
 use serin::pipeline::{Frame, Pipeline, PixelFormat};
 
+use super::{assert_near, echo_graph, labels, pipeline};
 use crate::support::builder::{Field, File, Table, serialize, text};
 use crate::support::{fails, load};
-use crate::{assert_near, echo_graph, labels, pipeline};
 
 /// The file followed by a zip archive.
 pub fn append(mut file: Vec<u8>, files: &[(&str, &str)]) -> Vec<u8> {
@@ -81,7 +81,7 @@ fn a_model_names_only_files_that_it_holds() {
         SizeMismatch,
         &["'en.txt'", "2 entries", "3 classes"],
     );
-    let output = tensor("scores", vec![], vec![], vec![file(crate::DIGITS_PIPELINE, 2)]);
+    let output = tensor("scores", vec![], vec![], vec![file(super::DIGITS_PIPELINE, 2)]);
     let file = model(&[("x", F32, &[1, 4])], subgraph(vec![], vec![output]), &[]);
     fails(Pipeline::new(&load(file)), NotFound, &["does not hold it"]);
 }

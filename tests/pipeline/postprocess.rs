@@ -4,8 +4,8 @@ use serin::ErrorKind::{InvalidValue, SizeMismatch};
 use serin::TensorView;
 use serin::pipeline::{Answer, Frame, PixelFormat};
 
+use super::{assert_near, echo, echo_graph, floats, labels, options, pipeline};
 use crate::support::{fails, load};
-use crate::{assert_near, echo, echo_graph, floats, labels, options, pipeline};
 
 fn scores(answer: &Answer) -> Vec<f32> {
     answer.findings().iter().map(|finding| finding.score()).collect()

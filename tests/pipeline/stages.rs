@@ -4,8 +4,8 @@ use serin::ErrorKind::{Callback, NotFound, TypeMismatch};
 use serin::pipeline::{Frame, PixelFormat, Stage};
 use serin::{Error, TensorBuf, TensorView};
 
+use super::{SEVEN_PNG, echo, floats, labels, options};
 use crate::support::{fails, load, models};
-use crate::{SEVEN_PNG, echo, floats, labels, options};
 
 /// Adds its argument and the pipeline's parameter to the first tensor, and then does the default.
 fn add(stage: &mut Stage<'_>) -> serin::Result<()> {
@@ -65,7 +65,7 @@ fn a_decoder_knows_its_feature_and_may_call_the_default() {
         .create(&model)
         .unwrap();
     let scrambled: Vec<u8> = SEVEN_PNG.iter().map(|byte| !byte).collect();
-    assert_eq!(floats(&pipeline.run(&scrambled).unwrap(), "x"), crate::decode(U8, &[1, 1, 1, 3], json!({}), SEVEN_PNG));
+    assert_eq!(floats(&pipeline.run(&scrambled).unwrap(), "x"), super::decode(U8, &[1, 1, 1, 3], json!({}), SEVEN_PNG));
 }
 
 #[test]

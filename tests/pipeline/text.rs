@@ -2,8 +2,8 @@ use serde_json::{Value, json};
 use serin::DType::{I32, I64};
 use serin::ErrorKind::{InvalidArgument, InvalidValue};
 
+use super::{decode, echo, floats, options, pipeline, proto};
 use crate::support::fails;
-use crate::{decode, echo, floats, options, pipeline, proto};
 
 fn ids(len: i32, feature: Value, text: &str) -> Vec<i32> {
     decode(I32, &[1, len], feature, text).into_iter().map(|id| id as i32).collect()

@@ -10,14 +10,13 @@ mod images;
 mod metadata;
 mod postprocess;
 mod stages;
-#[path = "../support/mod.rs"]
-mod support;
 mod text;
 
 use serde_json::{Value, json};
 use serin::pipeline::{Answer, Input, Pipeline, PipelineOptions};
 use serin::{DType, Model};
-use support::builder::Graph;
+
+use crate::support::builder::Graph;
 
 const SEVEN_PNG: &[u8] = include_bytes!("../../examples/digits/seven.png");
 const DIGITS_PIPELINE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/digits/pipeline.json");
@@ -33,7 +32,7 @@ fn echo_graph(tensors: &[(&str, DType, &[i32])]) -> Graph {
 }
 
 fn echo(tensors: &[(&str, DType, &[i32])]) -> Model {
-    support::load(echo_graph(tensors).build())
+    crate::support::load(echo_graph(tensors).build())
 }
 
 fn options(file: Value) -> PipelineOptions {

@@ -7,6 +7,4 @@ mod inputs;
 mod limits;
 mod loading;
 mod running;
-#[path = "../support/mod.rs"]
-mod support;
 mod views;

@@ -7,8 +7,6 @@ mod custom;
 mod files;
 mod layers;
 mod registry;
-#[path = "../support/mod.rs"]
-mod support;
 
 use serde_json::{Value, json};
 use serin::keras::Layer;

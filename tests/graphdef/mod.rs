@@ -3,7 +3,5 @@
 
 mod bad_files;
 mod control_flow;
-mod nodes;
+pub mod nodes;
 mod requests;
-#[path = "../support/mod.rs"]
-mod support;

@@ -2,13 +2,8 @@
 #![cfg(all(feature = "graphdef", feature = "keras", feature = "text"))]
 
 mod nesting;
-#[path = "../graphdef/nodes.rs"]
-#[allow(dead_code, reason = "the tests of graphs use the rest")]
-mod nodes;
 mod sizes;
 mod slow;
-#[path = "../support/mod.rs"]
-mod support;
 
 use serin::{Interpreter, Limit, Model, ModelOptions, Result};
 
