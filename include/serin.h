@@ -11,7 +11,7 @@
  *   another call on them.
  * - A `const` handle may be used from several threads at once. Any handle may move between threads. A second thread
  *   that enters a busy interpreter gets SERIN_BUSY.
- * - NULL options mean the defaults. An array of no elements may be NULL.
+ * - NULL options mean the defaults. An array is as long as the size or count beside it, and may be NULL if that is zero.
  * - Text is UTF-8 and ends in a zero byte. Serin keeps no pointer that it is given, unless the call says so.
  * - A callback must return: it may not throw or jump out.
  */

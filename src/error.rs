@@ -43,6 +43,8 @@ pub enum ErrorKind {
     Callback,
     /// A fault in Serin itself.
     Internal,
+    /// Another call is using the [`Guarded`](crate::Guarded) value.
+    Busy,
 }
 
 /// A failure, with a message that names its cause.

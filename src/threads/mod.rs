@@ -4,6 +4,7 @@ mod cancel;
 mod cores;
 mod denormals;
 mod disjoint;
+mod guarded;
 mod pool;
 mod task;
 
@@ -12,6 +13,7 @@ pub(crate) use cancel::Stop;
 pub(crate) use cores::fast_cores;
 pub(crate) use denormals::FlushDenormals;
 pub(crate) use disjoint::Disjoint;
+pub use guarded::Guarded;
 pub(crate) use pool::Pool;
 pub use task::Task;
 

@@ -11,15 +11,16 @@ pub type SerinRelease = Option<unsafe extern "C" fn(user_data: *mut c_void)>;
 /// The app's pointer, which is released on drop.
 pub(crate) struct UserData(pub *mut c_void, pub SerinRelease);
 
-// SAFETY: the header tells the app that its data is used from any thread.
+// SAFETY: `serin.h` tells the app that its data is used and released on any thread.
 unsafe impl Send for UserData {}
-// SAFETY: as above.
+// SAFETY: `serin.h` tells the app that its data is used from several threads, and Serin never follows the pointer.
 unsafe impl Sync for UserData {}
 
 impl Drop for UserData {
     fn drop(&mut self) {
         if let Some(release) = self.1 {
-            // SAFETY: the app gave this function for this pointer.
+            // SAFETY: the app gave this function with this `user_data`, and `serin.h` has it keep both valid until
+            // Serin is done with them.
             unsafe { release(self.0) }
         }
     }
@@ -73,7 +74,8 @@ pub(crate) unsafe fn array<'a, T>(data: *const T, count: usize, name: &str) -> R
     if count == 0 {
         return Ok(&[]);
     }
-    // SAFETY: by the check and the caller's word.
+    // SAFETY: `check_array` rules out NULL, misalignment and overflow, and this function's caller promises the
+    // elements.
     check_array(data, count, name).map(|()| unsafe { std::slice::from_raw_parts(data, count) })
 }
 
@@ -83,21 +85,22 @@ pub(crate) unsafe fn array_mut<'a, T>(data: *mut T, count: usize, name: &str) ->
     if count == 0 {
         return Ok(&mut []);
     }
-    // SAFETY: by the check and the caller's word.
+    // SAFETY: `check_array` rules out NULL, misalignment and overflow, and this function's caller promises the
+    // elements.
     check_array(data, count, name).map(|()| unsafe { std::slice::from_raw_parts_mut(data, count) })
 }
 
 /// # Safety
 /// `text` is NULL, or ends in a zero byte and lives for `'a`. So for the functions below.
 unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
-    // SAFETY: by the caller's word.
+    // SAFETY: it is not NULL, so this function's caller promises a zero byte at its end, and its lifetime.
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
 }
 
 /// # Safety
 /// As for [`c_str`].
 pub(crate) unsafe fn optional_text<'a>(text: *const c_char, name: &str) -> Result<Option<&'a str>> {
-    // SAFETY: the same contract.
+    // SAFETY: this function's caller promises NULL, or text that ends in a zero byte and lives long enough.
     let text = unsafe { c_str(text) }.map(CStr::to_str).transpose();
     text.map_err(|_| Failure(SERIN_INVALID_ARGUMENT, format!("`{name}` is not UTF-8")))
 }
@@ -105,14 +108,14 @@ pub(crate) unsafe fn optional_text<'a>(text: *const c_char, name: &str) -> Resul
 /// # Safety
 /// As for [`c_str`].
 pub(crate) unsafe fn text<'a>(text: *const c_char, name: &str) -> Result<&'a str> {
-    // SAFETY: the same contract.
+    // SAFETY: this function's caller promises NULL, or text that ends in a zero byte and lives long enough.
     required(unsafe { optional_text(text, name) }?, name)
 }
 
 /// # Safety
 /// As for [`c_str`].
 pub(crate) unsafe fn lossy_text(text: *const c_char) -> String {
-    // SAFETY: the same contract.
+    // SAFETY: this function's caller promises NULL, or text that ends in a zero byte and lives long enough.
     unsafe { c_str(text) }.unwrap_or_default().to_string_lossy().into_owned()
 }
 
@@ -122,11 +125,11 @@ pub(crate) unsafe fn lossy_text(text: *const c_char) -> String {
 /// As for [`c_str`].
 pub(crate) unsafe fn path<'a>(path: *const c_char, name: &str) -> Result<&'a Path> {
     #[cfg(unix)]
-    // SAFETY: the same contract.
+    // SAFETY: this function's caller promises NULL, or text that ends in a zero byte and lives long enough.
     let path: &std::ffi::OsStr =
         std::os::unix::ffi::OsStrExt::from_bytes(required(unsafe { c_str(path) }, name)?.to_bytes());
     #[cfg(not(unix))]
-    // SAFETY: the same contract.
+    // SAFETY: this function's caller promises NULL, or text that ends in a zero byte and lives long enough.
     let path = unsafe { text(path, name) }?;
     Ok(Path::new(path))
 }

@@ -37,17 +37,22 @@ pub unsafe extern "C" fn serin_model_create_async(
     user_data: *mut c_void,
 ) -> SerinStatus {
     guard(|| {
-        // SAFETY: the caller passes a string or NULL.
-        let (url, completion) = (unsafe { text(url, "url") }?.to_owned(), required(completion, "completion")?);
-        let ((options, token), user_data) = (owned(options, token), UserData(user_data, None));
+        // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
+        let url = unsafe { text(url, "url") }?.to_owned();
+        let completion = required(completion, "completion")?;
+        let (options, token) = owned(options, token);
+        let user_data = UserData(user_data, None);
         spawn(move || {
-            let (user_data, mut model) = (user_data, ptr::null_mut());
+            // The closure must take the whole, since its pointer alone is not `Send`.
+            let user_data = user_data;
+            let mut model = ptr::null_mut();
             let status = guard(|| {
                 model = Box::into_raw(Box::new(SerinModel::new(options.load_url_with(&url, &token)?)));
                 drop(options);
                 Ok(())
             });
-            // SAFETY: the app gave this function for this pointer.
+            // SAFETY: the app gave this function with this `user_data`, and `serin.h` has it keep both valid until
+            // Serin is done with them.
             unsafe { completion(user_data.0, status, model) }
         })
     })
@@ -65,13 +70,18 @@ pub unsafe extern "C" fn serin_interpreter_invoke_async(
 ) -> SerinStatus {
     guard(|| {
         let handle = UserData(required(NonNull::new(interpreter), "interpreter")?.as_ptr().cast(), None);
-        let (completion, user_data) = (required(completion, "completion")?, UserData(user_data, None));
-        let (token, (started, has_started)) = (owned(None, token).1, mpsc::channel());
+        let completion = required(completion, "completion")?;
+        let user_data = UserData(user_data, None);
+        let token = token.map(|token| token.0.clone()).unwrap_or_default();
+        let (started, has_started) = mpsc::channel();
         spawn(move || {
-            let (handle, user_data) = (handle, user_data);
-            // SAFETY: the handle lives until it has been told of the start, and then until the invoke ends.
+            // The closure must take each whole, since a pointer alone is not `Send`.
+            let handle = handle;
+            let user_data = user_data;
+            // SAFETY: `serin.h` has the app keep the handle during its call, which waits below to be told of the start.
             if let Some(status) = unsafe { SerinInterpreter::invoke_once_started(handle.0.cast(), &token, &started) } {
-                // SAFETY: the app gave this function for this pointer.
+                // SAFETY: the app gave this function with this `user_data`, and `serin.h` has it keep both valid until
+                // Serin is done with them.
                 unsafe { completion(user_data.0, status) }
             }
         })?;

@@ -55,9 +55,9 @@ pub(crate) struct Infos {
     _owners: Vec<(TensorInfo, [CString; 2], Vec<i64>)>,
 }
 
-// SAFETY: the pointers lead to what the value owns and never changes.
+// SAFETY: `new` points the descriptions only into what this value owns.
 unsafe impl Send for Infos {}
-// SAFETY: as above.
+// SAFETY: nothing changes the descriptions, or what they point into, after `new`.
 unsafe impl Sync for Infos {}
 
 impl Infos {

@@ -27,7 +27,7 @@ pub unsafe extern "C" fn serin_interpreter_input_index(
     name: *const c_char,
     out: Option<&mut usize>,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a string or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
     reading(interpreter, |session| give(out, || Ok(session.interpreter.input_index(unsafe { text(name, "name") }?)?)))
 }
 
@@ -53,7 +53,7 @@ pub unsafe extern "C" fn serin_interpreter_set_input(
     index: usize,
     tensor: Option<&SerinTensorView>,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a live handle and a true view, or NULL for either.
+    // SAFETY: `serin.h` has the app pass a live handle, and a view whose pointers lead to as much as it says, or NULL.
     unsafe {
         writing(interpreter, |Session { interpreter, .. }| match Given::read(required(tensor, "tensor")?) {
             Ok(given) => Ok(interpreter.set_input(index, given.view())?),
@@ -72,7 +72,7 @@ pub unsafe extern "C" fn serin_interpreter_set_input_values(
     data: *const c_void,
     byte_size: usize,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a live handle and an array that is true to its size, or NULL for either.
+    // SAFETY: `serin.h` has the app pass a live handle, and an array as long as the size beside it, or NULL.
     unsafe {
         writing(interpreter, |Session { interpreter, .. }| {
             let dtype = dtypes::dtype(dtype).map_err(|failure| about(interpreter, index, failure))?;
@@ -94,7 +94,7 @@ pub unsafe extern "C" fn serin_interpreter_set_input_strings(
     strings: *const SerinString,
     count: usize,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a live handle and strings that are true to their sizes, or NULL for either.
+    // SAFETY: `serin.h` has the app pass a live handle, and `count` strings as long as they say, or NULL.
     unsafe {
         writing(interpreter, |s| Ok(s.interpreter.set_input_strings(index, &tensor::read_strings(strings, count)?)?))
     }
@@ -109,7 +109,7 @@ pub unsafe extern "C" fn serin_interpreter_set_input_floats(
     floats: *const f32,
     count: usize,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a live handle and an array that is true to its size, or NULL for either.
+    // SAFETY: `serin.h` has the app pass a live handle, and an array as long as the size beside it, or NULL.
     unsafe { writing(interpreter, |s| Ok(s.interpreter.set_input_floats(index, array(floats, count, "floats")?)?)) }
 }
 
@@ -121,7 +121,7 @@ pub unsafe extern "C" fn serin_interpreter_set_input_scalar_int(
     index: usize,
     value: i64,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a live handle or NULL.
+    // SAFETY: `serin.h` has the app pass a live handle or NULL.
     unsafe { writing(interpreter, |session| Ok(session.interpreter.set_input_scalar(index, value)?)) }
 }
 
@@ -132,7 +132,7 @@ pub unsafe extern "C" fn serin_interpreter_set_input_scalar_float(
     index: usize,
     value: f64,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a live handle or NULL.
+    // SAFETY: `serin.h` has the app pass a live handle or NULL.
     unsafe { writing(interpreter, |session| Ok(session.interpreter.set_input_scalar(index, value)?)) }
 }
 
@@ -144,7 +144,7 @@ pub unsafe extern "C" fn serin_interpreter_resize_input(
     shape: *const i64,
     rank: usize,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a live handle and an array that is true to its size, or NULL for either.
+    // SAFETY: `serin.h` has the app pass a live handle, and an array as long as the size beside it, or NULL.
     unsafe {
         writing(interpreter, |Session { interpreter, .. }| match Sizes::read(shape, rank) {
             Ok(sizes) => Ok(interpreter.resize_input(index, sizes.get())?),
@@ -174,7 +174,7 @@ pub unsafe extern "C" fn serin_interpreter_input_mutable_view(
     index: usize,
     out: Option<&mut SerinMutableTensorView>,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a live handle or NULL.
+    // SAFETY: `serin.h` has the app pass a live handle or NULL.
     unsafe {
         writing(interpreter, |session| {
             let (interpreter, entry) = session.split();

@@ -1,11 +1,11 @@
-//! The interpreter's handle: its lock, its life, and the calls that run it.
+//! The interpreter's handle: its life, and the calls that run it.
 
 use std::ffi::c_char;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, RwLock, TryLockError, TryLockResult};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use engine::{CancelToken, Interpreter, TensorInfo};
+use engine::{CancelToken, Guarded, Interpreter, TensorInfo};
 
 use crate::arguments::{array, create, optional_text, required, text};
 use crate::cancel::SerinCancelToken;
@@ -18,16 +18,25 @@ use crate::tensor::{Given, SerinTensorView, ViewParts};
 /// Runs a model, which it keeps alive. It holds the inputs, the outputs, the model's state and the workers.
 /// Calls apply to the selected entry point, which at first is the primary graph. Inputs start as zeros.
 pub struct SerinInterpreter {
-    session: RwLock<Session>,
-    /// Outside the lock, like the token, because the calls that read them cannot fail.
-    counts: [AtomicUsize; 2],
-    /// The token that the invoke in progress obeys.
-    token: Mutex<CancelToken>,
+    session: Guarded<Session>,
+    /// The two counts are outside the guard, because the calls that read them cannot fail.
+    input_count: AtomicUsize,
+    output_count: AtomicUsize,
     /// Closes when the last invoke in the background has let go of the handle.
     background: Mutex<Option<Receiver<()>>>,
 }
 
 impl SerinInterpreter {
+    fn new(interpreter: Interpreter) -> Self {
+        let input_count = AtomicUsize::new(interpreter.inputs().len());
+        let output_count = AtomicUsize::new(interpreter.outputs().len());
+        let token = interpreter.cancel_token();
+        let mut session = Session { interpreter, entries: Vec::new(), selected: 0 };
+        session.follow_selection();
+        let session = Guarded::new("interpreter", session, token);
+        Self { session, input_count, output_count, background: Mutex::default() }
+    }
+
     /// Enters the interpreter, tells `started` whether that worked, and if so invokes and gives the status.
     ///
     /// # Safety
@@ -39,15 +48,15 @@ impl SerinInterpreter {
     ) -> Option<SerinStatus> {
         // Declared first, so dropped last.
         let (_running, ended) = mpsc::channel();
-        // SAFETY: by the caller's word, and after that because freeing waits for `ended`.
+        // SAFETY: this function's caller keeps the handle until `started` is told, and from then on
+        // `serin_interpreter_free` waits for `ended`.
         let handle = unsafe { &*handle };
-        let mut session = entered(handle.session.try_write()).map_err(|busy| started.send(Err(busy))).ok()?;
-        *lock(&handle.token) = token.clone();
-        *lock(&handle.background) = Some(ended);
-        started.send(Ok(())).ok()?;
-        let status = guard(|| Ok(session.interpreter.invoke_with(token)?));
-        *lock(&handle.token) = session.interpreter.cancel_token();
-        Some(status)
+        let outcome = handle.session.run(Some(token), |session, token| {
+            *lock(&handle.background) = Some(ended);
+            started.send(Ok(())).ok()?;
+            Some(guard(|| Ok(session.interpreter.invoke_with(token)?)))
+        });
+        outcome.map_err(|busy| started.send(Err(busy.into()))).ok()?
     }
 }
 
@@ -57,6 +66,10 @@ pub(crate) struct Session {
     entries: Vec<Entry>,
     selected: usize,
 }
+
+// SAFETY: threads share a session only in `reading`, whose callers look at the interpreter's tensors and their
+// descriptions. The parts that are not `Sync` (the kernels, the state and the pool) are reached only through `&mut`.
+unsafe impl Sync for Session {}
 
 pub(crate) struct Entry {
     signature: Option<String>,
@@ -97,33 +110,24 @@ impl Session {
         (&mut self.interpreter, &self.entries[self.selected])
     }
 
-    /// Catches up with the interpreter's selection, and returns its numbers of inputs and outputs.
-    fn follow_selection(&mut self) -> [usize; 2] {
+    /// Catches up with the interpreter's selection.
+    fn follow_selection(&mut self) {
         let Self { interpreter, entries, selected } = self;
-        let (signature, counts) = (interpreter.signature(), [interpreter.inputs().len(), interpreter.outputs().len()]);
+        let signature = interpreter.signature();
         *selected = entries.iter().position(|entry| entry.signature.as_deref() == signature).unwrap_or(entries.len());
         if *selected == entries.len() {
-            let [inputs, outputs] = counts.map(Ports::new);
-            entries.push(Entry { signature: signature.map(str::to_owned), inputs, outputs });
-        }
-        counts
-    }
-}
-
-/// A fault in one call does not lock the app out.
-pub(crate) fn entered<T>(attempt: TryLockResult<T>) -> Result<T> {
-    match attempt {
-        Ok(guard) => Ok(guard),
-        Err(TryLockError::Poisoned(poisoned)) => Ok(poisoned.into_inner()),
-        Err(TryLockError::WouldBlock) => {
-            Err(Failure(SERIN_BUSY, "the handle is in another call; give each thread its own".to_owned()))
+            entries.push(Entry {
+                signature: signature.map(str::to_owned),
+                inputs: Ports::new(interpreter.inputs().len()),
+                outputs: Ports::new(interpreter.outputs().len()),
+            });
         }
     }
 }
 
 /// Runs a call that only reads the interpreter.
 pub(crate) fn reading(handle: Option<&SerinInterpreter>, call: impl FnOnce(&Session) -> Result<()>) -> SerinStatus {
-    guard(|| call(&*entered(required(handle, "interpreter")?.session.try_read())?))
+    guard(|| call(&*required(handle, "interpreter")?.session.read()?))
 }
 
 /// Runs a call that changes the interpreter.
@@ -134,8 +138,9 @@ pub(crate) unsafe fn writing(
     handle: *mut SerinInterpreter,
     call: impl FnOnce(&mut Session) -> Result<()>,
 ) -> SerinStatus {
-    // SAFETY: by the caller's word.
-    guard(|| call(&mut *entered(required(unsafe { handle.as_ref() }, "interpreter")?.session.try_write())?))
+    // SAFETY: this function's caller promises a live handle or NULL.
+    let handle = unsafe { handle.as_ref() };
+    guard(|| call(&mut *required(handle, "interpreter")?.session.enter()?))
 }
 
 /// Creates an interpreter. If the part of the model that it would run needs operators that are missing, the status is
@@ -150,10 +155,7 @@ pub extern "C" fn serin_interpreter_create(
         create(out, || {
             let model = &required(model, "model")?.model;
             let interpreter = options.unwrap_or(&SerinInterpreterOptions::default()).0.create(model)?;
-            let token = Mutex::new(interpreter.cancel_token());
-            let mut session = Session { interpreter, entries: Vec::new(), selected: 0 };
-            let counts = session.follow_selection().map(AtomicUsize::new);
-            Ok(SerinInterpreter { session: RwLock::new(session), counts, token, background: Mutex::default() })
+            Ok(SerinInterpreter::new(interpreter))
         })
     })
 }
@@ -161,13 +163,14 @@ pub extern "C" fn serin_interpreter_create(
 /// Frees the interpreter and stops its workers. It cancels an invoke in the background, and waits for it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn serin_interpreter_free(interpreter: *mut SerinInterpreter) {
-    // SAFETY: the caller passes a live handle or NULL.
+    // SAFETY: `serin.h` has the app pass a live handle or NULL.
     let Some(handle) = (unsafe { interpreter.as_ref() }) else { return };
     if let Some(ended) = lock(&handle.background).take() {
-        lock(&handle.token).cancel();
+        handle.session.close();
         ended.into_iter().for_each(drop);
     }
-    // SAFETY: the handle came from a box, and nothing else uses it now.
+    // SAFETY: `create` boxed the handle, `serin.h` forbids the app another call on it now, and the background has let
+    // go.
     free(Some(unsafe { Box::from_raw(interpreter) }));
 }
 
@@ -178,30 +181,30 @@ pub unsafe extern "C" fn serin_interpreter_select_signature(
     interpreter: *mut SerinInterpreter,
     name: *const c_char,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a live handle and a string, or NULL for either; `writing` refuses a NULL handle.
-    unsafe {
-        writing(interpreter, |session| {
-            session.interpreter.select_signature(optional_text(name, "name")?)?;
-            (*interpreter)
-                .counts
-                .iter()
-                .zip(session.follow_selection())
-                .for_each(|(to, count)| to.store(count, Relaxed));
-            Ok(())
-        })
-    }
+    // SAFETY: `serin.h` has the app pass a live handle or NULL.
+    let handle = unsafe { interpreter.as_ref() };
+    guard(|| {
+        let handle = required(handle, "interpreter")?;
+        let mut session = handle.session.enter()?;
+        // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
+        session.interpreter.select_signature(unsafe { optional_text(name, "name") }?)?;
+        session.follow_selection();
+        handle.input_count.store(session.interpreter.inputs().len(), Relaxed);
+        handle.output_count.store(session.interpreter.outputs().len(), Relaxed);
+        Ok(())
+    })
 }
 
 /// The number of inputs.
 #[unsafe(no_mangle)]
 pub extern "C" fn serin_interpreter_input_count(interpreter: Option<&SerinInterpreter>) -> usize {
-    interpreter.map_or(0, |handle| handle.counts[0].load(Relaxed))
+    interpreter.map_or(0, |handle| handle.input_count.load(Relaxed))
 }
 
 /// The number of outputs.
 #[unsafe(no_mangle)]
 pub extern "C" fn serin_interpreter_output_count(interpreter: Option<&SerinInterpreter>) -> usize {
-    interpreter.map_or(0, |handle| handle.counts[1].load(Relaxed))
+    interpreter.map_or(0, |handle| handle.output_count.load(Relaxed))
 }
 
 /// Plans for the present input shapes and packs the weights, which the first invoke otherwise does.
@@ -209,14 +212,14 @@ pub extern "C" fn serin_interpreter_output_count(interpreter: Option<&SerinInter
 /// resized, and its values mean nothing until an invoke.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn serin_interpreter_prepare(interpreter: *mut SerinInterpreter) -> SerinStatus {
-    // SAFETY: the caller passes a live handle or NULL.
+    // SAFETY: `serin.h` has the app pass a live handle or NULL.
     unsafe { writing(interpreter, |session| Ok(session.interpreter.prepare()?)) }
 }
 
 /// Computes the outputs from the inputs.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn serin_interpreter_invoke(interpreter: *mut SerinInterpreter) -> SerinStatus {
-    // SAFETY: the caller passes a live handle or NULL.
+    // SAFETY: `serin.h` has the app pass a live handle or NULL.
     unsafe { writing(interpreter, |session| Ok(session.interpreter.invoke()?)) }
 }
 
@@ -227,16 +230,13 @@ pub unsafe extern "C" fn serin_interpreter_invoke_with(
     interpreter: *mut SerinInterpreter,
     token: Option<&SerinCancelToken>,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a live handle or NULL, which `writing` refuses.
-    unsafe {
-        writing(interpreter, |session| {
-            let (token, obeyed) = (&required(token, "token")?.0, &(*interpreter).token);
-            *lock(obeyed) = token.clone();
-            let result = session.interpreter.invoke_with(token);
-            *lock(obeyed) = session.interpreter.cancel_token();
-            Ok(result?)
-        })
-    }
+    // SAFETY: `serin.h` has the app pass a live handle or NULL.
+    let handle = unsafe { interpreter.as_ref() };
+    guard(|| {
+        let session = &required(handle, "interpreter")?.session;
+        let token = &required(token, "token")?.0;
+        Ok(session.run(Some(token), |session, token| session.interpreter.invoke_with(token))??)
+    })
 }
 
 /// Sets exactly the inputs that the model wants, and invokes. A missing, surplus or repeated input is an error.
@@ -248,7 +248,8 @@ pub unsafe extern "C" fn serin_interpreter_predict(
     inputs: *const SerinTensorView,
     count: usize,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a live handle, and arrays and views that are true to their sizes, or NULL for any.
+    // SAFETY: `serin.h` has the app pass a live handle, `count` zero-terminated names, and `count` views whose pointers
+    // lead to as much as they say, or NULL.
     unsafe {
         writing(interpreter, |Session { interpreter, .. }| {
             // Copied, since one may view an input that is replaced before its turn.
@@ -271,13 +272,13 @@ pub unsafe extern "C" fn serin_interpreter_predict(
 /// The interpreter works afterwards. The model's state is as the cancelled invoke left it.
 #[unsafe(no_mangle)]
 pub extern "C" fn serin_interpreter_cancel(interpreter: Option<&SerinInterpreter>) -> SerinStatus {
-    guard(|| required(interpreter, "interpreter").map(|handle| lock(&handle.token).cancel()))
+    guard(|| required(interpreter, "interpreter").map(|handle| handle.session.cancel()))
 }
 
 /// Puts variables, hash tables and recurrent state back as they were at the start. The inputs stay.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn serin_interpreter_reset_state(interpreter: *mut SerinInterpreter) -> SerinStatus {
-    // SAFETY: the caller passes a live handle or NULL.
+    // SAFETY: `serin.h` has the app pass a live handle or NULL.
     unsafe {
         writing(interpreter, |session| {
             session.interpreter.reset_state();

@@ -20,7 +20,7 @@ unsafe fn set_name(
     set: for<'a> fn(&'a mut InterpreterOptions, &str) -> &'a mut InterpreterOptions,
 ) -> SerinStatus {
     guard(|| {
-        // SAFETY: by the caller's word.
+        // SAFETY: this function's caller promises zero-terminated text or NULL.
         set(&mut required(options, "options")?.0, unsafe { text(name, "name") }?);
         Ok(())
     })
@@ -51,7 +51,7 @@ pub unsafe extern "C" fn serin_interpreter_options_set_isa(
     options: Option<&mut SerinInterpreterOptions>,
     name: *const c_char,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a string or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
     unsafe { set_name(options, name, InterpreterOptions::isa) }
 }
 
@@ -74,7 +74,7 @@ pub unsafe extern "C" fn serin_interpreter_options_set_signature(
     options: Option<&mut SerinInterpreterOptions>,
     name: *const c_char,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a string or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
     unsafe { set_name(options, name, InterpreterOptions::signature) }
 }
 
@@ -85,7 +85,7 @@ pub unsafe extern "C" fn serin_interpreter_options_add_feed(
     options: Option<&mut SerinInterpreterOptions>,
     name: *const c_char,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a string or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
     unsafe { set_name(options, name, InterpreterOptions::feed) }
 }
 
@@ -95,7 +95,7 @@ pub unsafe extern "C" fn serin_interpreter_options_add_fetch(
     options: Option<&mut SerinInterpreterOptions>,
     name: *const c_char,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a string or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
     unsafe { set_name(options, name, InterpreterOptions::fetch) }
 }
 

@@ -77,7 +77,7 @@ pub extern "C" fn serin_model_options_set_custom_objects(
 /// The class of the built-in Keras layer with this name or alias, or NULL if there is none. The text lives for ever.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn serin_keras_builtin_layer(name: *const c_char) -> *const c_char {
-    // SAFETY: the caller passes a string or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
     let class = keras::builtin_layer(&unsafe { arguments::lossy_text(name) }).map(str::as_bytes);
     builtin_names().iter().find(|name| Some(name.as_bytes()) == class).map_or(std::ptr::null(), |name| name.as_ptr())
 }
@@ -101,7 +101,7 @@ pub unsafe extern "C" fn serin_keras_layer_create_from_json(
     custom_objects: Option<&SerinResolver>,
     out: Option<&mut *mut SerinKerasLayer>,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a string or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
     deserialize(custom_objects, out, &|objects| Ok(Layer::from_json(unsafe { text(json, "json") }?, objects)?))
 }
 
@@ -113,7 +113,7 @@ pub unsafe extern "C" fn serin_keras_layer_create_from_file(
     out: Option<&mut *mut SerinKerasLayer>,
 ) -> SerinStatus {
     deserialize(custom_objects, out, &|objects| {
-        // SAFETY: the caller passes a string or NULL.
+        // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
         Ok(Layer::from_file(unsafe { arguments::path(path, "path") }?, objects)?)
     })
 }
@@ -143,7 +143,8 @@ pub unsafe extern "C" fn serin_keras_layer_set_weights(
 ) -> SerinStatus {
     guard(|| {
         let layer = &mut required(layer, "layer")?.layer;
-        // SAFETY: the caller passes a string or NULL, and `count` views that are true.
+        // SAFETY: `serin.h` has the app pass zero-terminated text or NULL, and `count` views whose pointers lead to as
+        // much as they say.
         let (name, given) = unsafe {
             let given = array(weights, count, "weights")?.iter().map(|view| Given::read(view));
             (optional_text(name, "name")?, given.collect::<Result<Vec<_>>>()?)
@@ -162,7 +163,7 @@ pub unsafe extern "C" fn serin_keras_layer_load_weights(
     layer: Option<&mut SerinKerasLayer>,
     path: *const c_char,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a string or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
     guard(|| Ok(required(layer, "layer")?.layer.load_weights(unsafe { arguments::path(path, "path") }?)?))
 }
 
@@ -176,9 +177,10 @@ pub unsafe extern "C" fn serin_keras_layer_weights(
     count: Option<&mut usize>,
 ) -> SerinStatus {
     guard(|| {
-        let (SerinKerasLayer { layer, weights, .. }, count) = (required(layer, "layer")?, required(count, "count")?);
+        let SerinKerasLayer { layer, weights, .. } = required(layer, "layer")?;
+        let count = required(count, "count")?;
         give(out, || {
-            // SAFETY: the caller passes a string or NULL.
+            // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
             let found = unsafe { optional_text(name, "name") }?
                 .map_or_else(|| layer.weights(), |name| layer.layer_weights(name))?;
             weights.0 = found.into_iter().map(SerinTensor::new).collect::<Result<_>>()?;
@@ -215,10 +217,11 @@ pub unsafe extern "C" fn serin_keras_layer_build(
     out: Option<&mut *mut SerinModel>,
 ) -> SerinStatus {
     guard(|| {
-        let (layer, mut types) = (&required(layer, "layer")?.layer, Vec::new());
-        // SAFETY: the caller passes `count` inputs.
+        let layer = &required(layer, "layer")?.layer;
+        let mut types = Vec::new();
+        // SAFETY: `serin.h` has the app pass `count` inputs.
         for input in unsafe { array(inputs, count, "inputs") }? {
-            // SAFETY: each shape has `rank` sizes.
+            // SAFETY: `serin.h` has the app pass `rank` sizes in each input's shape.
             let sizes = unsafe { array(input.shape, input.rank, "shape") }?;
             let size = |&size: &i64| (size >= 0).then(|| usize::try_from(size).unwrap_or(usize::MAX));
             types.push((dtype(input.dtype)?, sizes.iter().map(size).collect::<Vec<_>>()));

@@ -40,9 +40,9 @@ struct Handler {
     _owner: UserData,
 }
 
-// SAFETY: the header tells the app that its functions and data are used from any thread.
+// SAFETY: `serin.h` tells the app that its functions and data are used from any thread.
 unsafe impl Send for Handler {}
-// SAFETY: as above.
+// SAFETY: the handler never changes, and `serin.h` tells the app that any thread may call its functions.
 unsafe impl Sync for Handler {}
 
 impl Handler {
@@ -55,7 +55,8 @@ impl Handler {
 
 impl LoadHandler for Handler {
     fn matches(&self, url: &str) -> bool {
-        // SAFETY: the app gave this function for this pointer.
+        // SAFETY: the app gave this function with this `user_data`, and `serin.h` has it keep both valid until Serin is
+        // done with them.
         self.functions
             .matches
             .is_none_or(|matches| unsafe { matches(self.functions.user_data, c_string(url).as_ptr()) })
@@ -65,7 +66,8 @@ impl LoadHandler for Handler {
         let headers = request.headers().iter().map(|(name, value)| [c_string(name), c_string(value)]).collect();
         let mut request = SerinRequest { url: c_string(request.url()), headers, request };
         let SerinLoadHandler { user_data, fetch, .. } = self.functions;
-        // SAFETY: the app gave this function for this pointer.
+        // SAFETY: the app gave this function with this `user_data`, and `serin.h` has it keep both valid until Serin is
+        // done with them.
         let result = call_back(|| fetch.map_or(SERIN_OK, |fetch| unsafe { fetch(user_data, &mut request) }));
         // To whoever loads, a file that the handler cannot get is like any other that cannot be read.
         result.map_err(|error| match error.kind() {
@@ -88,7 +90,7 @@ pub unsafe extern "C" fn serin_model_options_set_weight_prefix(
     options: Option<&mut SerinModelOptions>,
     folder: *const c_char,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a string or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
     change(options, |options| Ok(options.weight_prefix(unsafe { text(folder, "folder") }?)))
 }
 
@@ -100,7 +102,7 @@ pub unsafe extern "C" fn serin_model_options_add_handler(
     handler: Option<&SerinLoadHandler>,
 ) -> SerinStatus {
     let handler = Handler::new(handler);
-    // SAFETY: the caller passes a string or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
     change(options, |options| Ok(options.handler(unsafe { text(name, "name") }?, handler?)))
 }
 
@@ -121,7 +123,7 @@ pub unsafe extern "C" fn serin_model_options_set_header(
     name: *const c_char,
     value: *const c_char,
 ) -> SerinStatus {
-    // SAFETY: the caller passes strings or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL for both.
     change(options, |options| unsafe { Ok(options.header(text(name, "name")?, text(value, "value")?)) })
 }
 
@@ -132,7 +134,7 @@ pub unsafe extern "C" fn serin_model_options_set_credentials(
     user: *const c_char,
     password: *const c_char,
 ) -> SerinStatus {
-    // SAFETY: the caller passes strings or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL for both.
     change(options, |options| unsafe { Ok(options.credentials(text(user, "user")?, text(password, "password")?)) })
 }
 
@@ -166,7 +168,8 @@ pub extern "C" fn serin_model_options_set_progress(
     change(options, |options| {
         Ok(options.progress(move |progress| {
             let owner = &owner;
-            // SAFETY: the app gave this function for this pointer.
+            // SAFETY: the app gave this function with this `user_data`, and `serin.h` has it keep both valid until
+            // Serin is done with them.
             callback.into_iter().for_each(|callback| unsafe { callback(owner.0, progress.fraction, progress.bytes) });
         }))
     })
@@ -181,8 +184,9 @@ pub unsafe extern "C" fn serin_model_create_from_url(
     out: Option<&mut *mut SerinModel>,
 ) -> SerinStatus {
     guard(|| {
-        // SAFETY: the caller passes a string or NULL.
-        let (url, (options, token)) = (unsafe { text(url, "url") }?, owned(options, token));
+        // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
+        let url = unsafe { text(url, "url") }?;
+        let (options, token) = owned(options, token);
         create(out, || Ok(SerinModel::new(options.load_url_with(url, &token)?)))
     })
 }
@@ -220,8 +224,10 @@ pub extern "C" fn serin_request_header(
 ) -> SerinStatus {
     guard(|| {
         let [name, value] = at(&required(request, "request")?.headers, index, "header")?;
-        let (out_name, out_value) = (required(out_name, "out_name")?, required(out_value, "out_value")?);
-        (*out_name, *out_value) = (name.as_ptr(), value.as_ptr());
+        let out_name = required(out_name, "out_name")?;
+        let out_value = required(out_value, "out_value")?;
+        *out_name = name.as_ptr();
+        *out_value = value.as_ptr();
         Ok(())
     })
 }
@@ -251,7 +257,7 @@ pub unsafe extern "C" fn serin_request_write(
     data: *const c_void,
     size: usize,
 ) -> SerinStatus {
-    // SAFETY: the caller's buffer is true to its size.
+    // SAFETY: `serin.h` has the app pass `size` bytes at `data`.
     guard(|| Ok(required(request, "request")?.request.write(unsafe { array(data.cast(), size, "data") }?)?))
 }
 
@@ -263,7 +269,7 @@ pub unsafe extern "C" fn serin_request_redirect(
     location: *const c_char,
 ) -> SerinStatus {
     guard(|| {
-        // SAFETY: the caller passes a string or NULL.
+        // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
         required(request, "request")?.request.redirect(unsafe { text(location, "location") }?);
         Ok(())
     })

@@ -66,7 +66,7 @@ pub unsafe extern "C" fn serin_model_options_set_weights(
     path: *const c_char,
 ) -> SerinStatus {
     guard(|| {
-        // SAFETY: the caller passes a string or NULL.
+        // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
         required(options, "options")?.0.weights(unsafe { arguments::path(path, "path") }?);
         Ok(())
     })
@@ -99,7 +99,7 @@ pub unsafe extern "C" fn serin_model_create_from_file(
     options: Option<&SerinModelOptions>,
     out: Option<&mut *mut SerinModel>,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a string or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
     load(options, out, |options| Ok(options.load_file(unsafe { arguments::path(path, "path") }?)?))
 }
 
@@ -118,7 +118,7 @@ pub unsafe extern "C" fn serin_model_create_from_fd(
         if fd < 0 {
             return Err(Failure(SERIN_INVALID_ARGUMENT, format!("{fd} is not a file descriptor")));
         }
-        // SAFETY: the descriptor is the caller's for this call, and is never closed here.
+        // SAFETY: `serin.h` has the app keep the descriptor open during this call, and `ManuallyDrop` never closes it.
         let file = std::mem::ManuallyDrop::new(unsafe { std::os::fd::FromRawFd::from_raw_fd(fd) });
         Ok(options.load_file_range(&file, offset, size)?)
     })
@@ -132,7 +132,7 @@ pub unsafe extern "C" fn serin_model_create_from_bytes(
     options: Option<&SerinModelOptions>,
     out: Option<&mut *mut SerinModel>,
 ) -> SerinStatus {
-    // SAFETY: the caller's buffer is true to its size.
+    // SAFETY: `serin.h` has the app pass `size` bytes at `data`.
     load(options, out, |options| Ok(options.load_bytes(unsafe { array(data.cast(), size, "data") }?)?))
 }
 
@@ -150,7 +150,7 @@ pub unsafe extern "C" fn serin_model_create_from_buffer(
 ) -> SerinStatus {
     let owner = UserData(user_data, release);
     load(options, out, |options| {
-        // SAFETY: the caller keeps the buffer until its owner is dropped.
+        // SAFETY: `serin.h` has the app keep `size` bytes at `data` until the release, which `owner` calls as it drops.
         Ok(options.load_buffer(Borrowed { bytes: unsafe { array(data.cast(), size, "data") }?, _owner: owner })?)
     })
 }
@@ -240,8 +240,9 @@ pub unsafe extern "C" fn serin_model_metadata(
     out: Option<&mut SerinString>,
 ) -> SerinStatus {
     guard(|| {
-        // SAFETY: the caller passes a string or NULL.
-        let (model, name) = (&required(model, "model")?.model, unsafe { text(name, "name") }?);
+        let model = &required(model, "model")?.model;
+        // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
+        let name = unsafe { text(name, "name") }?;
         let absent = || Failure(SERIN_NOT_FOUND, format!("the model has no metadata '{}'", name.escape_debug()));
         give(out, || model.metadata(name).map(SerinString::of).ok_or_else(absent))
     })
@@ -255,8 +256,9 @@ pub unsafe extern "C" fn serin_model_constant_view(
     out: Option<&mut SerinTensorView>,
 ) -> SerinStatus {
     guard(|| {
-        // SAFETY: the caller passes a string or NULL.
-        let (SerinModel { model, constants, .. }, name) = (required(model, "model")?, unsafe { text(name, "name") }?);
+        let SerinModel { model, constants, .. } = required(model, "model")?;
+        // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
+        let name = unsafe { text(name, "name") }?;
         let mut constants = constants.lock().unwrap_or_else(PoisonError::into_inner);
         if !constants.contains_key(name) {
             constants.insert(name.to_owned(), SerinTensor::new(model.constant(name)?)?);

@@ -67,7 +67,7 @@ pub unsafe extern "C" fn serin_node_builtin_option(
             8 => node.builtin_option::<u64>(field),
             _ => return Err(Failure(SERIN_INVALID_ARGUMENT, format!("no option has {size} bytes"))),
         };
-        // SAFETY: the caller's value is true to its size.
+        // SAFETY: `serin.h` has the app pass room for `size` bytes at `value`.
         let value = unsafe { array_mut(value.cast(), size, "value") }?;
         if let Some(number) = number {
             value.copy_from_slice(&number.to_le_bytes()[..size]);

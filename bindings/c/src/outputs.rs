@@ -19,7 +19,7 @@ pub unsafe extern "C" fn serin_interpreter_output_index(
     out: Option<&mut usize>,
 ) -> SerinStatus {
     reading(interpreter, |session| {
-        // SAFETY: the caller passes a string or NULL.
+        // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
         give(out, || Ok(session.interpreter.output_index(unsafe { text(name, "name") }?)?))
     })
 }
@@ -60,8 +60,10 @@ pub unsafe extern "C" fn serin_interpreter_output_values(
     byte_size: usize,
 ) -> SerinStatus {
     reading(interpreter, |Session { interpreter, .. }| {
-        let (output, dtype) = (interpreter.output(index)?, dtypes::dtype(dtype)?);
-        let (name, bytes) = (interpreter.outputs()[index].name().escape_debug(), output.bytes());
+        let output = interpreter.output(index)?;
+        let dtype = dtypes::dtype(dtype)?;
+        let name = interpreter.outputs()[index].name().escape_debug();
+        let bytes = output.bytes();
         if dtype != output.dtype() || dtype == DType::String {
             return Err(Failure(
                 SERIN_TYPE_MISMATCH,
@@ -72,7 +74,7 @@ pub unsafe extern "C" fn serin_interpreter_output_values(
             let message = format!("output '{name}' is {output}, which takes {} bytes, got {byte_size}", bytes.len());
             return Err(Failure(SERIN_SIZE_MISMATCH, message));
         }
-        // SAFETY: the caller's buffer is true to its size, and is not an output.
+        // SAFETY: `serin.h` has the app pass a buffer as long as the size beside it, and lets it write to no output.
         unsafe { array_mut(data.cast(), byte_size, "data") }?.copy_from_slice(bytes);
         Ok(())
     })
@@ -88,7 +90,7 @@ pub unsafe extern "C" fn serin_interpreter_output_floats(
     count: usize,
 ) -> SerinStatus {
     reading(interpreter, |session| {
-        // SAFETY: the caller's buffer is true to its size, and is not an output.
+        // SAFETY: `serin.h` has the app pass a buffer as long as the size beside it, and lets it write to no output.
         Ok(session.interpreter.output(index)?.read_floats(unsafe { array_mut(floats, count, "floats") }?)?)
     })
 }

@@ -48,7 +48,7 @@ pub unsafe extern "C" fn serin_interpreter_profile(
         macs: node.macs,
         nanoseconds: node.times.iter().map(|time| time.as_nanos() as u64).collect(),
     };
-    // SAFETY: the caller passes a live handle or NULL.
+    // SAFETY: `serin.h` has the app pass a live handle or NULL.
     unsafe {
         writing(interpreter, |session| {
             create(out, || Ok(SerinProfile(session.interpreter.profile(runs)?.iter().map(measured).collect())))
@@ -72,7 +72,9 @@ pub extern "C" fn serin_profile_node(
     guard(|| {
         let Measured { texts, macs, nanoseconds } = at(&required(profile, "profile")?.0, index, "node")?;
         let [node, operator_name, kernel, tensors] = texts.each_ref().map(|text| text.as_ptr());
-        let (macs, runs, nanoseconds) = (*macs, nanoseconds.len(), nanoseconds.as_ptr());
+        let macs = *macs;
+        let runs = nanoseconds.len();
+        let nanoseconds = nanoseconds.as_ptr();
         give(out, || Ok(SerinNodeProfile { node, operator_name, kernel, tensors, macs, nanoseconds, runs }))
     })
 }

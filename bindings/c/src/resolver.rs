@@ -55,9 +55,9 @@ struct Registered {
     _owner: UserData,
 }
 
-// SAFETY: the header tells the app that its functions and data are used from any thread.
+// SAFETY: `serin.h` tells the app that its functions and data are used from any thread.
 unsafe impl Send for Registered {}
-// SAFETY: as above.
+// SAFETY: the functions never change, and `serin.h` tells the app that any thread may call them.
 unsafe impl Sync for Registered {}
 
 /// The app's operator for one node.
@@ -71,10 +71,12 @@ struct Instance {
 
 impl Instance {
     fn new(registered: &Arc<Registered>, node: &NodeInfo<'_>) -> engine::Result<Self> {
-        let (SerinOperator { user_data, create, .. }, mut state) = (registered.functions, ptr::null_mut());
+        let SerinOperator { user_data, create, .. } = registered.functions;
+        let mut state = ptr::null_mut();
         if let Some(create) = create {
             let node = SerinNode::new(node).map_err(|failure| Error::new(ErrorKind::OutOfMemory, failure.1))?;
-            // SAFETY: the app gave this function for this pointer.
+            // SAFETY: the app gave this function with this `user_data`, and `serin.h` has it keep both valid until
+            // Serin is done with them.
             call_back(|| unsafe { create(user_data, &node, &mut state) })?;
         }
         let output_count = node.outputs().len();
@@ -89,7 +91,8 @@ impl CustomOperator for Instance {
             return Ok(None);
         };
         let mut shapes = SerinShapes::new(inputs, self.output_count);
-        // SAFETY: the app gave this function for these pointers.
+        // SAFETY: the app registered this function with this `user_data`, and the state came from its own `create`,
+        // which `drop` alone undoes.
         call_back(|| unsafe { infer(user_data, self.state.0, &mut shapes) })?;
         shapes.into_outputs()
     }
@@ -99,7 +102,8 @@ impl CustomOperator for Instance {
             return Ok(());
         };
         let mut evaluation = SerinEvaluation { evaluation, parts: &mut self.parts };
-        // SAFETY: the app gave this function for these pointers.
+        // SAFETY: the app registered this function with this `user_data`, and the state came from its own `create`,
+        // which `drop` alone undoes.
         call_back(|| unsafe { evaluate(user_data, self.state.0, &mut evaluation) })
     }
 }
@@ -107,7 +111,8 @@ impl CustomOperator for Instance {
 impl Drop for Instance {
     fn drop(&mut self) {
         if let SerinOperator { user_data, destroy: Some(destroy), .. } = self.registered.functions {
-            // SAFETY: the app gave this function for these pointers.
+            // SAFETY: the app registered this function with this `user_data`, and the state came from its own `create`,
+            // which `drop` alone undoes.
             unsafe { destroy(user_data, self.state.0) }
         }
     }
@@ -130,7 +135,7 @@ pub unsafe extern "C" fn serin_resolver_add(
         let &functions = required(functions, "functions")?;
         let registered = Arc::new(Registered { functions, _owner: UserData(functions.user_data, functions.release) });
         required(functions.evaluate, "evaluate")?;
-        // SAFETY: the caller passes a string or NULL.
+        // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
         let name = unsafe { text(name, "name") }?;
         required(resolver, "resolver")?.0.add(name, move |node| Instance::new(&registered, node));
         Ok(())

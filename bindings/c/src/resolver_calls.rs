@@ -46,8 +46,10 @@ pub extern "C" fn serin_shapes_input(
 ) -> SerinStatus {
     guard(|| {
         let shape = at(&required(shapes, "shapes")?.inputs, index, "input")?.as_ref().ok_or_else(|| absent(index))?;
-        let (out_shape, out_rank) = (required(out_shape, "out_shape")?, required(out_rank, "out_rank")?);
-        (*out_shape, *out_rank) = (shape.as_ptr(), shape.len());
+        let out_shape = required(out_shape, "out_shape")?;
+        let out_rank = required(out_rank, "out_rank")?;
+        *out_shape = shape.as_ptr();
+        *out_rank = shape.len();
         Ok(())
     })
 }
@@ -63,7 +65,7 @@ pub unsafe extern "C" fn serin_shapes_set_output(
     guard(|| {
         let outputs = &mut required(shapes, "shapes")?.outputs;
         at(outputs, index, "output")?;
-        // SAFETY: the caller's array is true to its size.
+        // SAFETY: `serin.h` has the app pass `rank` sizes at `shape`.
         outputs[index] = Some(unsafe { Sizes::read(shape, rank) }?.get().to_vec());
         Ok(())
     })
@@ -92,7 +94,8 @@ pub extern "C" fn serin_evaluation_output_mutable_view(
 ) -> SerinStatus {
     guard(|| {
         let SerinEvaluation { evaluation, parts } = required(evaluation, "evaluation")?;
-        let (first, output) = (evaluation.input_count(), evaluation.output_mut(index)?);
+        let first = evaluation.input_count();
+        let output = evaluation.output_mut(index)?;
         give(out, || Ok(parts[first + index].view_mut(output)))
     })
 }
@@ -106,7 +109,7 @@ pub unsafe extern "C" fn serin_evaluation_set_output(
 ) -> SerinStatus {
     guard(|| {
         let evaluation = &mut required(evaluation, "evaluation")?.evaluation;
-        // SAFETY: the caller's view is true.
+        // SAFETY: `serin.h` has the app pass a view whose pointers lead to as much as it says.
         Ok(evaluation.set_output(index, unsafe { Given::read(required(tensor, "tensor")?) }?.view())?)
     })
 }

@@ -77,6 +77,7 @@ impl From<Error> for Failure {
             ErrorKind::OutOfMemory => SERIN_OUT_OF_MEMORY,
             ErrorKind::Cancelled => SERIN_CANCELLED,
             ErrorKind::Callback => SERIN_CALLBACK,
+            ErrorKind::Busy => SERIN_BUSY,
             _ => SERIN_INTERNAL,
         };
         Self(status, error.message().to_owned())
@@ -160,6 +161,6 @@ pub extern "C" fn serin_last_error() -> *const c_char {
 /// `SERIN_CALLBACK`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn serin_set_error(message: *const c_char) -> SerinStatus {
-    // SAFETY: the caller passes a string or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
     Failure(SERIN_CALLBACK, unsafe { lossy_text(message) }).record()
 }

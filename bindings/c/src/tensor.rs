@@ -70,8 +70,9 @@ impl Sizes {
         if rank > SERIN_MAX_RANK {
             return Err(Failure(SERIN_LIMIT_EXCEEDED, format!("rank {rank} is past the limit of {SERIN_MAX_RANK}")));
         }
-        // SAFETY: by the caller's word.
-        let (shape, mut sizes) = (unsafe { array(shape, rank, "shape") }?, [0; SERIN_MAX_RANK]);
+        // SAFETY: this function's caller promises `rank` elements at `shape`.
+        let shape = unsafe { array(shape, rank, "shape") }?;
+        let mut sizes = [0; SERIN_MAX_RANK];
         for (size, &given) in sizes.iter_mut().zip(shape) {
             if given < 0 {
                 return Err(Failure(SERIN_SHAPE_MISMATCH, format!("shape {shape:?} has a negative size")));
@@ -89,7 +90,7 @@ impl Sizes {
 /// # Safety
 /// `strings` is NULL or has `count` elements, each of which is true to its size for `'a`.
 pub(crate) unsafe fn read_strings<'a>(strings: *const SerinString, count: usize) -> Result<Vec<&'a [u8]>> {
-    // SAFETY: by the caller's word.
+    // SAFETY: this function's caller promises `count` strings, each as long as it says.
     unsafe { array(strings, count, "strings")?.iter().map(|text| array(text.data.cast(), text.size, "data")).collect() }
 }
 
@@ -103,18 +104,21 @@ impl Given<'_> {
     /// # Safety
     /// The view's pointers are NULL, or true to its sizes for as long as the result lives.
     pub(crate) unsafe fn read(view: &SerinTensorView) -> Result<Self> {
-        // SAFETY: by the caller's word.
-        let (dtype, sizes) = (dtype(view.dtype)?, unsafe { Sizes::read(view.shape, view.rank) }?);
+        let dtype = dtype(view.dtype)?;
+        // SAFETY: this function's caller promises that the view's shape has `rank` sizes.
+        let sizes = unsafe { Sizes::read(view.shape, view.rank) }?;
         if dtype != DType::String {
-            // SAFETY: as above.
+            // SAFETY: this function's caller promises `byte_size` bytes of data.
             return Ok(Self::Plain(dtype, sizes, unsafe { array(view.data.cast(), view.byte_size, "data") }?));
         }
-        let (count, got) = (TensorView::from_bytes(dtype, sizes.get(), &[]).element_count(), view.byte_size);
+        let count = TensorView::from_bytes(dtype, sizes.get(), &[]).element_count();
+        let got = view.byte_size;
         let wanted = count.saturating_mul(size_of::<SerinString>());
         if wanted != got {
             return Err(Failure(SERIN_SIZE_MISMATCH, format!("{count} SerinStrings take {wanted} bytes, got {got}")));
         }
-        // SAFETY: as above.
+        // SAFETY: this function's caller promises `byte_size` bytes of true strings, and the check above makes that
+        // `count`.
         Ok(Self::Strings(TensorBuf::from_strings(sizes.get(), &unsafe { read_strings(view.data.cast(), count) }?)?))
     }
 
@@ -146,7 +150,8 @@ impl ViewParts {
     }
 
     pub(crate) fn view(&mut self, tensor: TensorView<'_>) -> Result<SerinTensorView> {
-        let (mut data, mut byte_size) = (tensor.bytes().as_ptr().cast(), tensor.bytes().len());
+        let mut data = tensor.bytes().as_ptr().cast();
+        let mut byte_size = tensor.bytes().len();
         if tensor.dtype() == DType::String {
             if !tensor.strings()?.map(SerinString::of).eq(self.strings.iter().copied()) {
                 let strings = tensor.strings()?;
@@ -154,14 +159,18 @@ impl ViewParts {
                 self.strings.try_reserve(strings.len()).map_err(|e| Failure(SERIN_OUT_OF_MEMORY, e.to_string()))?;
                 self.strings.extend(strings.map(SerinString::of));
             }
-            (data, byte_size) = (self.strings.as_ptr().cast(), size_of_val(&self.strings[..]));
+            data = self.strings.as_ptr().cast();
+            byte_size = size_of_val(&self.strings[..]);
         }
-        let (shape, rank) = (self.shape(tensor.shape()), tensor.shape().len());
+        let shape = self.shape(tensor.shape());
+        let rank = tensor.shape().len();
         Ok(SerinTensorView { data, byte_size, shape, rank, dtype: tensor.dtype() as SerinDType })
     }
 
     pub(crate) fn view_mut(&mut self, tensor: TensorViewMut<'_>) -> SerinMutableTensorView {
-        let (shape, rank, dtype) = (self.shape(tensor.shape()), tensor.shape().len(), tensor.dtype() as SerinDType);
+        let shape = self.shape(tensor.shape());
+        let rank = tensor.shape().len();
+        let dtype = tensor.dtype() as SerinDType;
         let bytes = tensor.into_bytes();
         SerinMutableTensorView { data: bytes.as_mut_ptr().cast(), byte_size: bytes.len(), shape, rank, dtype }
     }
@@ -184,7 +193,7 @@ pub unsafe extern "C" fn serin_tensor_create(
     view: Option<&SerinTensorView>,
     out: Option<&mut *mut SerinTensor>,
 ) -> SerinStatus {
-    // SAFETY: the caller's view is true.
+    // SAFETY: `serin.h` has the app pass a view whose pointers lead to as much as it says.
     guard(|| create(out, || SerinTensor::new(unsafe { Given::read(required(view, "view")?) }?.view().to_buf()?)))
 }
 

@@ -50,7 +50,8 @@ public final class Interpreter: @unchecked Sendable {
     }
   }
 
-  /// What a call needs of the others. A view of an output lasts through any call but those that run alone.
+  /// What a call needs of the others. The library guards each C call, but Swift holds views across several.
+  /// A view of an output lasts through any call but those that run alone.
   enum Access {
     case shared, alone
   }

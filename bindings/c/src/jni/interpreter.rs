@@ -2,11 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use engine::{Error, ErrorKind, Interpreter, InterpreterOptions, Key, Model, Resolver};
+use engine::{CancelToken, Error, ErrorKind, Guarded, Interpreter, InterpreterOptions, Key, Model, Resolver};
 use jni::objects::{JByteArray, JObject};
 use jni::sys::{jboolean, jbyteArray, jint, jlong};
 
-use super::exclusive::Exclusive;
 use super::handles::{self, Object, lock};
 use super::message::{Reader, Writer};
 use super::{Java, Result, natives, unsigned};
@@ -14,38 +13,30 @@ use super::{Java, Result, natives, unsigned};
 /// What Java passes in place of a signature's position for the primary graph.
 const PRIMARY: jint = -1;
 
-/// An interpreter, and the position of the signature that it has selected.
-pub struct Session {
-    interpreter: Interpreter,
-    selected: jint,
+/// Selects a signature by its position, which is how Java names it.
+fn select(interpreter: &mut Interpreter, signature: jint) -> engine::Result<()> {
+    let position = usize::try_from(signature).ok();
+    let name = position.map(|position| interpreter.model().signatures()[position].name());
+    if name == interpreter.signature() {
+        return Ok(());
+    }
+    let name = name.map(str::to_owned);
+    interpreter.select_signature(name.as_deref())
 }
 
-impl Session {
-    fn select(&mut self, signature: jint) -> Result<&mut Interpreter> {
-        if signature != self.selected {
-            let model = self.interpreter.model().clone();
-            let name = usize::try_from(signature).ok().map(|index| model.signatures()[index].name());
-            self.interpreter.select_signature(name)?;
-            self.selected = signature;
-        }
-        Ok(&mut self.interpreter)
-    }
-
-    /// Records what the interpreter has selected by name.
-    fn note_selection(&mut self) {
-        let (signatures, name) = (self.interpreter.model().signatures(), self.interpreter.signature());
-        let index = signatures.iter().position(|signature| Some(signature.name()) == name);
-        self.selected = index.map_or(PRIMARY, |index| index as jint);
-    }
+fn selected(interpreter: &Interpreter) -> jint {
+    let signatures = interpreter.model().signatures();
+    let position = signatures.iter().position(|signature| Some(signature.name()) == interpreter.signature());
+    position.map_or(PRIMARY, |position| position as jint)
 }
 
-impl Object for Exclusive<Session> {
+impl Object for Guarded<Interpreter> {
     fn name() -> &'static str {
         "interpreter"
     }
 
     fn close(&self) {
-        self.cancel_for_good();
+        Guarded::close(self);
     }
 }
 
@@ -62,14 +53,26 @@ pub fn with_interpreter<T>(
     signature: jint,
     call: impl FnOnce(&mut Java<'_, '_>, &mut Interpreter) -> engine::Result<T>,
 ) -> Result<T> {
-    let session = handles::get::<Exclusive<Session>>(java, handle)?;
-    Ok(call(java, session.enter()?.select(signature)?)?)
+    let guarded = handles::get::<Guarded<Interpreter>>(java, handle)?;
+    let mut interpreter = guarded.enter()?;
+    select(&mut interpreter, signature)?;
+    Ok(call(java, &mut interpreter)?)
+}
+
+fn invoke(java: &mut Java<'_, '_>, handle: &JObject<'_>, signature: jint, token: Option<&CancelToken>) -> Result<()> {
+    let guarded = handles::get::<Guarded<Interpreter>>(java, handle)?;
+    let invoked = guarded.run(token, |interpreter, token| {
+        select(interpreter, signature)?;
+        interpreter.invoke_with(token)
+    })?;
+    Ok(invoked?)
 }
 
 natives! { "InterpreterOptions":
     fn nativeCreate(java, settings: JByteArray<'_>, resolver: JObject<'_>) -> jlong {
         let settings = java.bytes(&settings)?;
-        let (mut settings, mut options) = (Reader(&settings), InterpreterOptions::new());
+        let mut settings = Reader(&settings);
+        let mut options = InterpreterOptions::new();
         options.threads(unsigned(settings.int()?, "the number of threads")?);
         options.half_precision(settings.int()? != 0);
         options.resolver(&lock(&*handles::get::<Mutex<Resolver>>(java, &resolver)?));
@@ -90,34 +93,32 @@ natives! { "Interpreter":
     fn nativeCreate(java, model: JObject<'_>, options: JObject<'_>) -> jlong {
         let model = handles::get::<Model>(java, &model)?;
         let interpreter = handles::get::<InterpreterOptions>(java, &options)?.create(&model)?;
-        let mut session = Session { interpreter, selected: PRIMARY };
-        session.note_selection();
-        Ok(handles::insert(Arc::new(Exclusive::new(session))))
+        let token = interpreter.cancel_token();
+        Ok(handles::insert(Arc::new(Guarded::new("interpreter", interpreter, token))))
     }
 
     fn nativeCancel(java, handle: JObject<'_>) {
         // A cancel often races with a close, after which there is nothing left to stop.
-        handles::get::<Exclusive<Session>>(java, &handle).iter().for_each(|session| session.cancel());
+        handles::get::<Guarded<Interpreter>>(java, &handle).iter().for_each(|guarded| guarded.cancel());
         Ok(())
     }
 
     fn nativeResetState(java, handle: JObject<'_>) {
-        handles::get::<Exclusive<Session>>(java, &handle)?.enter()?.interpreter.reset_state();
+        handles::get::<Guarded<Interpreter>>(java, &handle)?.enter()?.reset_state();
         Ok(())
     }
 }
 
 natives! { "Runner":
     fn nativeDescribe(java, handle: JObject<'_>, name: JByteArray<'_>) -> jbyteArray {
-        let session = handles::get::<Exclusive<Session>>(java, &handle)?;
-        let mut session = session.enter()?;
+        let guarded = handles::get::<Guarded<Interpreter>>(java, &handle)?;
+        let mut interpreter = guarded.enter()?;
         if !name.is_null() {
-            session.interpreter.select_signature(Some(&java.text(&name)?))?;
-            session.note_selection();
+            interpreter.select_signature(Some(&java.text(&name)?))?;
         }
         let mut description = Writer::default();
-        description.int(session.selected);
-        for infos in [session.interpreter.inputs(), session.interpreter.outputs()] {
+        description.int(selected(&interpreter));
+        for infos in [interpreter.inputs(), interpreter.outputs()] {
             description.int(infos.len() as i32);
             infos.iter().for_each(|info| description.info(info));
         }
@@ -138,7 +139,8 @@ natives! { "Runner":
     fn nativeCheckInputs(java, handle: JObject<'_>, signature: jint, count: jint, names: JByteArray<'_>) {
         with_interpreter(java, &handle, signature, |java, interpreter| {
             let names = (!names.is_null()).then(|| java.bytes(&names)).transpose()?;
-            let (mut names, mut keys) = (names.as_deref().map(Reader), Vec::new());
+            let mut names = names.as_deref().map(Reader);
+            let mut keys = Vec::new();
             for index in 0..count as usize {
                 keys.push(names.as_mut().map_or(Ok(Key::Index(index)), |names| names.text().map(Key::Name))?);
             }
@@ -151,13 +153,11 @@ natives! { "Runner":
     }
 
     fn nativeInvokeUntil(java, handle: JObject<'_>, signature: jint, token: JObject<'_>) {
-        let token = handles::get::<engine::CancelToken>(java, &token)?;
-        let session = handles::get::<Exclusive<Session>>(java, &handle)?;
-        Ok(session.enter()?.select(signature)?.invoke_with(session.obey(&token))?)
+        let token = handles::get::<CancelToken>(java, &token)?;
+        invoke(java, &handle, signature, Some(&token))
     }
 
     fn nativeInvoke(java, handle: JObject<'_>, signature: jint) {
-        let session = handles::get::<Exclusive<Session>>(java, &handle)?;
-        Ok(session.enter()?.select(signature)?.invoke_with(session.fresh_token())?)
+        invoke(java, &handle, signature, None)
     }
 }

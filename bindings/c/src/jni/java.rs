@@ -49,14 +49,16 @@ impl Deref for Kept {
 
 impl Drop for Kept {
     fn drop(&mut self) {
-        // SAFETY: this owns the reference, which may be deleted while an exception is pending.
+        // SAFETY: `promote` made this global reference for this value alone. JNI lets it be deleted while an exception
+        // is pending.
         with_env(&mut |env| unsafe { call!(env, v1_1.DeleteGlobalRef(self.0.as_raw())) });
     }
 }
 
 /// Runs `body` on this thread, attached to the virtual machine for the time if it is not already.
 fn with_env(body: &mut dyn FnMut(*mut JNIEnv)) {
-    let (machine, mut env) = (MACHINE.load(Ordering::Acquire), ptr::null_mut());
+    let machine = MACHINE.load(Ordering::Acquire);
+    let mut env = ptr::null_mut();
     // SAFETY: the machine outlives the library, and only a thread that was attached here is detached.
     unsafe {
         if call!(machine, v1_2.GetEnv(&mut env, JNI_VERSION_1_6)) == JNI_OK {
@@ -86,12 +88,12 @@ pub struct KeptBuffer {
 
 // SAFETY: a direct buffer's memory does not move, and any thread may read it.
 unsafe impl Send for KeptBuffer {}
-// SAFETY: as above.
+// SAFETY: the value never changes, and gives only shared access to the bytes.
 unsafe impl Sync for KeptBuffer {}
 
 impl AsRef<[u8]> for KeptBuffer {
     fn as_ref(&self) -> &[u8] {
-        // SAFETY: the memory lives as long as the buffer.
+        // SAFETY: `keep_buffer` took the bytes from `_buffer`, whose global reference keeps them alive.
         unsafe { &*self.bytes }
     }
 }
@@ -121,7 +123,8 @@ impl Java<'_, '_> {
 
     /// Runs `body` from inside the engine, on any thread. Its local references go with it.
     pub fn attach<T>(body: impl FnOnce(&mut Java<'_, '_>) -> Result<T>) -> Result<T> {
-        let (mut body, mut result) = (Some(body), None);
+        let mut body = Some(body);
+        let mut result = None;
         // SAFETY: the frame that is pushed is popped, and no local reference outlives `body`.
         with_env(&mut |env| unsafe {
             if !call!(env, v1_2.ExceptionCheck()) && call!(env, v1_2.PushLocalFrame(16)) == JNI_OK {
@@ -133,7 +136,8 @@ impl Java<'_, '_> {
     }
 
     fn check(&mut self) -> Result<()> {
-        // SAFETY: the environment is this thread's, as in every call below.
+        // SAFETY: `enter` and `attach` make a `Java` from this thread's environment, and it is not `Send`. Every call
+        // below relies on that too.
         if unsafe { call!(self.0, v1_2.ExceptionCheck()) } { Err(refused()) } else { Ok(()) }
     }
 
@@ -142,10 +146,9 @@ impl Java<'_, '_> {
         let (kind, message) = match failure {
             Failure::Engine(error) => (format!("{:?}", error.kind()), error.message().to_owned()),
             Failure::Closed(what) => ("Closed".to_owned(), format!("the {what} is closed")),
-            Failure::Busy(what) => ("Busy".to_owned(), format!("the {what} is in use by another call")),
         };
         let arguments = [self.new_bytes(kind.as_bytes())?, self.new_bytes(message.as_bytes())?].map(|l| jvalue { l });
-        // SAFETY: the arguments match the method's signature.
+        // SAFETY: the two byte arrays made above match the signature that is looked up here.
         unsafe {
             let class = present(call!(self.0, v1_1.FindClass(c"dev/serin/SerinException".as_ptr())))?;
             let raise = call!(self.0, v1_1.GetStaticMethodID(class, c"raise".as_ptr(), c"([B[B)V".as_ptr()));
@@ -157,7 +160,8 @@ impl Java<'_, '_> {
     /// The number in a `Handle`.
     pub fn handle_id(&mut self, handle: &JObject<'_>) -> Result<jlong> {
         static FIELD: AtomicPtr<jni::sys::_jfieldID> = AtomicPtr::new(ptr::null_mut());
-        let (handle, mut field) = (present(handle.as_raw())?, FIELD.load(Ordering::Acquire));
+        let handle = present(handle.as_raw())?;
+        let mut field = FIELD.load(Ordering::Acquire);
         // SAFETY: the native methods declare `handle` as a `Handle`, whose field this is.
         unsafe {
             if field.is_null() {
@@ -173,7 +177,7 @@ impl Java<'_, '_> {
         let too_long =
             |_| Error::new(ErrorKind::LimitExceeded, format!("{} bytes do not fit in an array", bytes.len()));
         let len = bytes.len().try_into().map_err(too_long)?;
-        // SAFETY: the new array is as long as the bytes.
+        // SAFETY: the array is made here with `len`, which is the length of the bytes.
         unsafe {
             let array = present(call!(self.0, v1_1.NewByteArray(len)))?;
             call!(self.0, v1_1.SetByteArrayRegion(array, 0, len, bytes.as_ptr().cast()));
@@ -196,7 +200,7 @@ impl Java<'_, '_> {
 
     /// The bytes of a primitive array whose elements have this size.
     fn elements(&mut self, array: &JObject<'_>, element_size: usize) -> Result<Vec<u8>> {
-        // SAFETY: the object is an array.
+        // SAFETY: each caller passes what a native method or a callback declares in Java as an array.
         let len = unsafe { call!(self.0, v1_1.GetArrayLength(present(array.as_raw())?)) };
         self.copy(Region { base: array, is_direct: false, size: jlong::from(len) * element_size as jlong })
     }
@@ -204,7 +208,7 @@ impl Java<'_, '_> {
     /// Keeps an element of an array.
     #[cfg(feature = "pipeline")]
     pub fn element(&mut self, array: &jni::objects::JObjectArray<'_>, index: usize) -> Result<Kept> {
-        // SAFETY: Java checks the index.
+        // SAFETY: the wrapper's type makes it an array of objects, and the virtual machine throws on a bad index.
         let local = unsafe { call!(self.0, v1_1.GetObjectArrayElement(present(array.as_raw())?, index as jint)) };
         self.check()?;
         self.promote(local)
@@ -223,7 +227,7 @@ impl Java<'_, '_> {
     /// Lends the region's bytes to `visit`, which must be brief, because garbage collection may wait for it.
     pub fn read(&mut self, region: Region<'_>, visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
         self.pin(region, JNI_ABORT, &mut |start, size| {
-            // SAFETY: the bytes are pinned and stay so during the call.
+            // SAFETY: `pin` holds the region in place during the call, and `Region.java` measured its size.
             visit(unsafe { slice::from_raw_parts(start, size) })
         })
     }
@@ -231,7 +235,8 @@ impl Java<'_, '_> {
     /// As [`Self::read`], to fill the region.
     pub fn write(&mut self, region: Region<'_>, visit: &mut dyn FnMut(&mut [u8]) -> Result<()>) -> Result<()> {
         self.pin(region, COPY_BACK, &mut |start, size| {
-            // SAFETY: as above, and Java never passes a read-only buffer to be written.
+            // SAFETY: `pin` holds the region in place during the call, and `Region.java` measured its size and passes
+            // no read-only buffer to be written.
             visit(unsafe { slice::from_raw_parts_mut(start, size) })
         })
     }
@@ -247,12 +252,13 @@ impl Java<'_, '_> {
 
         impl Drop for Pinned {
             fn drop(&mut self) {
-                // SAFETY: these are the array and the address that were pinned.
+                // SAFETY: `pin` made this from the array and the address that it had just pinned, on this thread.
                 unsafe { call!(self.0, v1_2.ReleasePrimitiveArrayCritical(self.1, self.2.cast(), self.3)) }
             }
         }
 
-        let (size, base) = (unsigned(region.size, "the number of bytes")?, present(region.base.as_raw())?);
+        let size = unsigned(region.size, "the number of bytes")?;
+        let base = present(region.base.as_raw())?;
         if size == 0 {
             return visit(ptr::dangling_mut::<u64>().cast(), 0);
         }
@@ -266,19 +272,20 @@ impl Java<'_, '_> {
     }
 
     fn address(&mut self, buffer: &JObject<'_>) -> Result<*mut u8> {
-        // SAFETY: the object is a direct buffer.
+        // SAFETY: `Region.java` marks only direct buffers as direct, and for any other object JNI gives NULL.
         present(unsafe { call!(self.0, v1_4.GetDirectBufferAddress(buffer.as_raw())) }.cast())
     }
 
     pub fn keep(&mut self, object: &JObject<'_>) -> Result<Kept> {
-        // SAFETY: any reference may be copied.
+        // SAFETY: a `JObject` holds NULL or a live reference, and JNI copies either.
         let copy = unsafe { call!(self.0, v1_2.NewLocalRef(object.as_raw())) };
         self.promote(copy)
     }
 
     /// Turns a local reference into a global one.
     fn promote(&mut self, local: jobject) -> Result<Kept> {
-        // SAFETY: the caller gives the local reference up. A `JObject` is a transparent wrapper of a reference.
+        // SAFETY: each caller has just made the local reference, and gives it up. The `jni` crate declares `JObject` a
+        // transparent wrapper of a reference.
         unsafe {
             let global = call!(self.0, v1_1.NewGlobalRef(present(local)?));
             call!(self.0, v1_1.DeleteLocalRef(local));
@@ -294,7 +301,7 @@ impl Java<'_, '_> {
 
     /// Calls a method that returns an object, and takes `argument` if its signature has one.
     fn call(&mut self, object: &Kept, method: &JNIStr, signature: &CStr, argument: jobject) -> Result<Kept> {
-        // SAFETY: the two callers give an argument that matches the signature.
+        // SAFETY: `call_for_object` and `call_back` each give an argument that matches their signature.
         let result = unsafe {
             let class = call!(self.0, v1_1.GetObjectClass(object.as_raw()));
             let method = present(call!(self.0, v1_1.GetMethodID(class, method.as_ptr(), signature.as_ptr())))?;

@@ -44,19 +44,22 @@ natives! { "KerasLayer":
     }
 
     fn nativeCreate(java, source: JByteArray<'_>, is_path: jboolean, resolver: JObject<'_>) -> jlong {
-        let (source, objects) = (java.text(&source)?, objects(java, &resolver)?);
+        let source = java.text(&source)?;
+        let objects = objects(java, &resolver)?;
         let layer = if is_path { Layer::from_file(source, &objects) } else { Layer::from_json(&source, &objects) };
         Ok(handles::insert(Arc::new(Mutex::new(layer?))))
     }
 
     fn nativeInfo(java, layer: JObject<'_>) -> jbyteArray {
-        let (layer, mut info) = (snapshot(java, &layer)?, Writer::default());
+        let layer = snapshot(java, &layer)?;
+        let mut info = Writer::default();
         info.bytes(layer.class_name().as_bytes()).bytes(layer.name().as_bytes()).int(layer.version().number());
         Ok(java.new_bytes(&info.0)?)
     }
 
     fn nativeSetWeights(java, layer: JObject<'_>, name: JByteArray<'_>, message: JByteArray<'_>) {
-        let (layer, message) = (handles::get::<Mutex<Layer>>(java, &layer)?, java.bytes(&message)?);
+        let layer = handles::get::<Mutex<Layer>>(java, &layer)?;
+        let message = java.bytes(&message)?;
         let mut reader = Reader(&message);
         let mut shapes = vec![Vec::new(); reader.size()?];
         let weights = shapes.iter_mut().map(|shape| reader.tensor(shape)).collect::<engine::Result<Vec<_>>>()?;
@@ -71,7 +74,8 @@ natives! { "KerasLayer":
     }
 
     fn nativeWeights(java, layer: JObject<'_>, name: JByteArray<'_>) -> jbyteArray {
-        let (layer, mut message) = (snapshot(java, &layer)?, Writer::default());
+        let layer = snapshot(java, &layer)?;
+        let mut message = Writer::default();
         let weights = if name.is_null() { layer.weights()? } else { layer.layer_weights(&java.text(&name)?)? };
         weights.iter().try_for_each(|weight| message.tensor(weight.view()))?;
         Ok(java.new_bytes(&message.0)?)
@@ -83,7 +87,8 @@ natives! { "KerasLayer":
     }
 
     fn nativeBuild(java, layer: JObject<'_>, message: JByteArray<'_>) -> jlong {
-        let (message, mut types) = (java.bytes(&message)?, Vec::new());
+        let message = java.bytes(&message)?;
+        let mut types = Vec::new();
         let mut reader = Reader(&message);
         while !reader.0.is_empty() {
             let dtype = dtype(reader.int()?)?;

@@ -53,7 +53,8 @@ impl JavaHandler {
         let call = |method, message: &[u8]| Java::attach(|java| java.call_back(&file, method, message));
         let answer = call(jni_str!("open"), &message.0)?;
         let mut answer = Reader(&answer);
-        let (is_here, detail) = (answer.int()? != 0, answer.text()?);
+        let is_here = answer.int()? != 0;
+        let detail = answer.text()?;
         if !is_here {
             request.redirect(detail);
             return Ok(());
@@ -77,7 +78,8 @@ fn settings(java: &mut Java<'_, '_>, handle: &JObject<'_>) -> super::Result<Arc<
 
 natives! { "ModelOptions":
     fn nativeSetRemote(java, handle: JObject<'_>, client: JObject<'_>, milliseconds: jlong, is_hub: jboolean) {
-        let (client, timeout) = (JavaHandler(java.keep(&client)?), Duration::from_millis(unsigned(milliseconds, "a timeout")?));
+        let client = JavaHandler(java.keep(&client)?);
+        let timeout = Duration::from_millis(unsigned(milliseconds, "a timeout")?);
         lock(&*settings(java, &handle)?).http_client(client).timeout(timeout).tf_hub(is_hub);
         Ok(())
     }

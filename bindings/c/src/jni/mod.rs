@@ -3,7 +3,6 @@
 //! Objects cross as numbers in a table (`handles`), text as UTF-8 bytes, and anything with structure as a `message`.
 //! Java never sees native memory.
 
-mod exclusive;
 mod handles;
 mod interpreter;
 mod java;
@@ -27,9 +26,8 @@ use jni::sys::{jbyteArray, jint};
 /// Why a native method throws.
 enum Failure {
     Engine(Error),
-    /// This and `Busy` name the object.
+    /// Names the object.
     Closed(&'static str),
-    Busy(&'static str),
 }
 
 type Result<T, E = Failure> = std::result::Result<T, E>;

@@ -36,7 +36,7 @@ fn duplicate(descriptor: jint) -> engine::Result<File> {
     // SAFETY: the call takes no pointer, and fails on a descriptor that is not open.
     match unsafe { libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 0) } {
         ..0 => Err(Error::new(ErrorKind::Io, format!("descriptor {descriptor}: {}", io::Error::last_os_error()))),
-        // SAFETY: nothing else owns the new descriptor.
+        // SAFETY: `fcntl` has just made this descriptor, so nothing else owns it.
         copy => Ok(unsafe { File::from_raw_fd(copy) }),
     }
 }
@@ -52,7 +52,8 @@ natives! { "ModelOptions":
     }
 
     fn nativeSetLimit(java, options: JObject<'_>, code: jint, value: jlong) {
-        let (limit, value) = (Limit::from_code(code).ok_or_else(mismatched)?, unsigned(value, "a limit")?);
+        let limit = Limit::from_code(code).ok_or_else(mismatched)?;
+        let value = unsigned(value, "a limit")?;
         lock(&*handles::get::<Mutex<ModelOptions>>(java, &options)?).limit(limit, value);
         Ok(())
     }
@@ -64,7 +65,8 @@ natives! { "Model":
     }
 
     fn nativeFromMemory(java, settings: JObject<'_>, base: JObject<'_>, is_direct: jboolean, size: jlong) -> jlong {
-        let (options, region) = (options(java, &settings)?, Region { base: &base, is_direct, size });
+        let options = options(java, &settings)?;
+        let region = Region { base: &base, is_direct, size };
         let model = match is_direct {
             true => options.load_buffer(java.keep_buffer(region)?),
             false => options.load_buffer(java.copy(region)?),
@@ -73,7 +75,8 @@ natives! { "Model":
     }
 
     fn nativeFromDescriptor(java, settings: JObject<'_>, descriptor: jint, offset: jlong, length: jlong) -> jlong {
-        let (offset, length) = (unsigned(offset, "the offset")?, unsigned(length, "the length")?);
+        let offset = unsigned(offset, "the offset")?;
+        let length = unsigned(length, "the length")?;
         Ok(handles::insert(Arc::new(options(java, &settings)?.load_file_range(&duplicate(descriptor)?, offset, length)?)))
     }
 

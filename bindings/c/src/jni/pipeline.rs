@@ -6,25 +6,24 @@ use std::ptr;
 use std::sync::{Arc, Mutex};
 
 use engine::pipeline::{Answer, Audio, Frame, Input, Pipeline, PipelineOptions, Plane, Stage};
-use engine::{DType, Error, ErrorKind, InterpreterOptions, Model, Result, TensorBuf, TensorView};
+use engine::{CancelToken, DType, Error, ErrorKind, Guarded, InterpreterOptions, Model, Result, TensorBuf, TensorView};
 use jni::jni_str;
 use jni::objects::{JByteArray, JObject, JObjectArray};
 use jni::sys::{jboolean, jbyteArray, jlong};
 
-use super::exclusive::Exclusive;
 use super::handles::{self, Object, lock};
 use super::java::{Kept, Region};
 use super::message::{Reader, Writer, dtype};
 use super::{Failure, Java, natives};
 use crate::pipeline::codes::{SERIN_INPUT_AUDIO, SERIN_INPUT_BYTES, SERIN_INPUT_FRAME, pixel_format, yuv_color};
 
-impl Object for Exclusive<Pipeline> {
+impl Object for Guarded<Pipeline> {
     fn name() -> &'static str {
         "pipeline"
     }
 
     fn close(&self) {
-        self.cancel_for_good();
+        Guarded::close(self);
     }
 }
 
@@ -53,8 +52,9 @@ impl<'a> Value<'a> {
         Ok(match message.int()? {
             SERIN_INPUT_BYTES => Self::Bytes(region()),
             SERIN_INPUT_FRAME => {
-                let (format, width, height) =
-                    (pixel_format(message.int()?).map_err(invalid)?, message.size()?, message.size()?);
+                let format = pixel_format(message.int()?).map_err(invalid)?;
+                let width = message.size()?;
+                let height = message.size()?;
                 let planes = (0..message.size()?).map(|_| Ok(Plane::new(region(), message.size()?, message.size()?)));
                 let frame = Frame::from_planes(format, width, height, &planes.collect::<Result<Vec<_>>>()?);
                 let frame = frame
@@ -89,7 +89,8 @@ impl<'a> Value<'a> {
 fn read_regions(java: &mut Java<'_, '_>, message: &mut Reader<'_>, bases: &JObjectArray<'_>) -> Result<Vec<Memory>> {
     let mut regions: Vec<Memory> = Vec::new();
     while !message.0.is_empty() {
-        let (is_direct, size) = (message.int()? != 0, message.size()? as jlong);
+        let is_direct = message.int()? != 0;
+        let size = message.size()? as jlong;
         let base = java.element(bases, regions.len())?;
         let region = Region { base: &base, is_direct, size };
         regions.push(if is_direct { Box::new(java.keep_buffer(region)?) } else { Box::new(java.copy(region)?) });
@@ -113,7 +114,8 @@ fn write_answer(writer: &mut Writer, answer: &Answer) -> Result<()> {
     for finding in answer.findings() {
         writer.bytes(finding.output().as_bytes()).bytes(finding.label().as_bytes());
         writer.int(finding.index() as i32).int(finding.score().to_bits() as i32);
-        let (bounds, seconds) = (finding.bounds(), finding.seconds());
+        let bounds = finding.bounds();
+        let seconds = finding.seconds();
         for floats in
             [bounds.as_slice().as_flattened(), finding.keypoints().as_flattened(), seconds.as_slice().as_flattened()]
         {
@@ -152,10 +154,41 @@ fn with_stage<T>(call: impl FnOnce(&mut Stage<'_>) -> Result<T>) -> Result<T, Fa
     Ok(call(unsafe { taken.0.cast::<Stage<'_>>().as_mut() }.ok_or(Failure::Closed("stage"))?)?)
 }
 
+/// Runs the items that Java wrote, and gives their answers as one message.
+fn run(
+    java: &mut Java<'_, '_>,
+    pipeline: &mut Pipeline,
+    is_batch: bool,
+    items: &JByteArray<'_>,
+    sizes: &JByteArray<'_>,
+    bases: &JObjectArray<'_>,
+) -> Result<Writer> {
+    let message = java.bytes(items)?;
+    let sizes = java.bytes(sizes)?;
+    let memory = read_regions(java, &mut Reader(&sizes), bases)?;
+    let mut message = Reader(&message);
+    let mut regions = memory.iter().map(|memory| (**memory).as_ref());
+    let mut items = Vec::new();
+    while !message.0.is_empty() {
+        let values = (0..message.size()?).map(|_| Ok((message.text()?, Value::read(&mut message, &mut regions)?)));
+        items.push(values.collect::<Result<Vec<_>>>()?);
+    }
+    let items: Vec<Vec<_>> =
+        items.iter().map(|item| item.iter().map(|(name, value)| (*name, value.get())).collect()).collect();
+    let answers = match &items[..] {
+        [item] if !is_batch => vec![pipeline.run_named(item)],
+        _ => pipeline.run_batch(&items.iter().map(Vec::as_slice).collect::<Vec<_>>()),
+    };
+    let mut writer = Writer::default();
+    answers.into_iter().try_for_each(|answer| write_answer(&mut writer, &answer?))?;
+    Ok(writer)
+}
+
 natives! { "PipelineOptions":
     fn nativeCreate(java, settings: JByteArray<'_>, interpreter: JObject<'_>) -> jlong {
         let settings = java.bytes(&settings)?;
-        let (mut settings, mut options) = (Reader(&settings), PipelineOptions::new());
+        let mut settings = Reader(&settings);
+        let mut options = PipelineOptions::new();
         options.interpreter(&*handles::get::<InterpreterOptions>(java, &interpreter)?);
         while !settings.0.is_empty() {
             match (settings.text()?, settings.text()?) {
@@ -168,7 +201,8 @@ natives! { "PipelineOptions":
     }
 
     fn nativeAddStage(java, options: JObject<'_>, name: JByteArray<'_>, bridge: JObject<'_>) {
-        let (options, bridge) = (handles::get::<Mutex<PipelineOptions>>(java, &options)?, java.keep(&bridge)?);
+        let options = handles::get::<Mutex<PipelineOptions>>(java, &options)?;
+        let bridge = java.keep(&bridge)?;
         lock(&options).stage(&java.text(&name)?, move |stage| call_stage(&bridge, stage));
         Ok(())
     }
@@ -178,7 +212,8 @@ natives! { "Pipeline":
     fn nativeCreate(java, model: JObject<'_>, options: JObject<'_>) -> jlong {
         let model = handles::get::<Model>(java, &model)?;
         let options = handles::get::<Mutex<PipelineOptions>>(java, &options)?;
-        Ok(handles::insert(Arc::new(Exclusive::new(lock(&options).create(&model)?))))
+        let pipeline = lock(&options).create(&model)?;
+        Ok(handles::insert(Arc::new(Guarded::new("pipeline", pipeline, CancelToken::new()))))
     }
 
     fn nativeExport(java, model: JObject<'_>, options: JObject<'_>, path: JByteArray<'_>) {
@@ -188,7 +223,8 @@ natives! { "Pipeline":
     }
 
     fn nativeDescribe(java, pipeline: JObject<'_>) -> jbyteArray {
-        let (handle, mut writer) = (handles::get::<Exclusive<Pipeline>>(java, &pipeline)?, Writer::default());
+        let handle = handles::get::<Guarded<Pipeline>>(java, &pipeline)?;
+        let mut writer = Writer::default();
         let pipeline = handle.enter()?;
         for text in std::iter::once(pipeline.description()).chain(pipeline.signatures().iter().map(String::as_str)) {
             writer.bytes(text.as_bytes());
@@ -200,34 +236,21 @@ natives! { "Pipeline":
         java, pipeline: JObject<'_>, is_batch: jboolean, items: JByteArray<'_>, sizes: JByteArray<'_>,
         bases: JObjectArray<'_>,
     ) -> jbyteArray {
-        let handle = handles::get::<Exclusive<Pipeline>>(java, &pipeline)?;
-        let mut pipeline = handle.enter()?;
-        pipeline.set_cancel_token(Some(handle.fresh_token()));
-        let (message, sizes) = (java.bytes(&items)?, java.bytes(&sizes)?);
-        let memory = read_regions(java, &mut Reader(&sizes), &bases)?;
-        let (mut message, mut regions) = (Reader(&message), memory.iter().map(|memory| (**memory).as_ref()));
-        let mut items = Vec::new();
-        while !message.0.is_empty() {
-            let values = (0..message.size()?).map(|_| Ok((message.text()?, Value::read(&mut message, &mut regions)?)));
-            items.push(values.collect::<Result<Vec<_>>>()?);
-        }
-        let items: Vec<Vec<_>> =
-            items.iter().map(|item| item.iter().map(|(name, value)| (*name, value.get())).collect()).collect();
-        let answers = match &items[..] {
-            [item] if !is_batch => vec![pipeline.run_named(item)],
-            _ => pipeline.run_batch(&items.iter().map(Vec::as_slice).collect::<Vec<_>>()),
-        };
-        let mut writer = Writer::default();
-        answers.into_iter().try_for_each(|answer| write_answer(&mut writer, &answer?))?;
-        Ok(java.new_bytes(&writer.0)?)
+        let handle = handles::get::<Guarded<Pipeline>>(java, &pipeline)?;
+        let answers = handle.run(None, |pipeline, token| {
+            pipeline.set_cancel_token(Some(token));
+            run(java, pipeline, is_batch, &items, &sizes, &bases)
+        })??;
+        Ok(java.new_bytes(&answers.0)?)
     }
 
     fn nativeCancel(java, pipeline: JObject<'_>) {
-        handles::get::<Exclusive<Pipeline>>(java, &pipeline).map(|pipeline| pipeline.cancel())
+        handles::get::<Guarded<Pipeline>>(java, &pipeline).map(|pipeline| pipeline.cancel())
     }
 
     fn nativeResetState(java, pipeline: JObject<'_>) {
-        handles::get::<Exclusive<Pipeline>>(java, &pipeline)?.enter().map(|mut pipeline| pipeline.reset_state())
+        handles::get::<Guarded<Pipeline>>(java, &pipeline)?.enter()?.reset_state();
+        Ok(())
     }
 }
 

@@ -42,8 +42,10 @@ impl CustomOperator for JavaOperator {
             }
         }
         let answer = Java::attach(|java| java.call_back(&self.bridge, jni_str!("evaluate"), &inputs.0))?;
-        let (mut answer, mut shape) = (Reader(&answer), Vec::new());
-        let (wanted, got) = (self.output_types.len(), answer.size()?);
+        let mut answer = Reader(&answer);
+        let mut shape = Vec::new();
+        let wanted = self.output_types.len();
+        let got = answer.size()?;
         if wanted != got {
             return Err(Error::new(ErrorKind::Callback, format!("has {wanted} outputs, and its operator gave {got}")));
         }
@@ -73,7 +75,8 @@ natives! { "Resolver":
     }
 
     fn nativeAdd(java, resolver: JObject<'_>, name: JByteArray<'_>, bridge: JObject<'_>) {
-        let (resolver, factory) = (handles::get::<Mutex<Resolver>>(java, &resolver)?, java.keep(&bridge)?);
+        let resolver = handles::get::<Mutex<Resolver>>(java, &resolver)?;
+        let factory = java.keep(&bridge)?;
         lock(&resolver).add(&java.text(&name)?, move |node| JavaOperator::new(&factory, node));
         Ok(())
     }

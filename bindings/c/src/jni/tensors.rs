@@ -82,7 +82,8 @@ natives! { "Input":
 natives! { "Output":
     fn nativeDequantize(java, handle: JObject<'_>, signature: jint, index: jint, floats: JObject<'_>, size: jlong) {
         with_interpreter(java, &handle, signature, |java, interpreter| {
-            let (output, floats) = (view(interpreter, true, index)?, Region { base: &floats, is_direct: false, size });
+            let output = view(interpreter, true, index)?;
+            let floats = Region { base: &floats, is_direct: false, size };
             java.write(floats, &mut |bytes| output.read_floats(bytemuck::cast_slice_mut(bytes)))
         })
     }

@@ -126,8 +126,9 @@ pub unsafe extern "C" fn serin_answer_tensor(
     out: Option<&mut SerinTensorView>,
 ) -> SerinStatus {
     guard(|| {
-        // SAFETY: the caller passes a string or NULL.
-        let (SerinAnswer { answer, views, .. }, name) = (required(answer, "answer")?, unsafe { text(name, "name") }?);
+        let SerinAnswer { answer, views, .. } = required(answer, "answer")?;
+        // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
+        let name = unsafe { text(name, "name") }?;
         answer.tensor(name)?;
         give(out, || Ok(views[answer.tensors().take_while(|entry| entry.0 != name).count()]))
     })

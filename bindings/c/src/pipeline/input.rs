@@ -79,7 +79,8 @@ impl<'a> Held<'a> {
     /// The input's pointers are NULL, or true to its kind and its sizes for `'a`.
     pub(super) unsafe fn read(input: &'a SerinInput) -> Result<Self> {
         let SerinInput { name, kind, value, size } = *input;
-        // SAFETY: by the caller's word.
+        // SAFETY: this function's caller promises a zero-terminated name, and a value of the type and size that `kind`
+        // and `size` say.
         unsafe {
             let value = match kind {
                 SERIN_INPUT_BYTES => Value::Plain(Input::Bytes(array(value.cast(), size, "value")?)),
@@ -110,7 +111,7 @@ unsafe fn read_frame(frame: &SerinFrame) -> Result<Frame<'_>> {
     let count = frame.planes.iter().rposition(|plane| !plane.data.is_null()).unwrap_or(0) + 1;
     let mut planes = [Plane::default(); 3];
     for (plane, given) in planes.iter_mut().zip(&frame.planes[..count]) {
-        // SAFETY: by the caller's word.
+        // SAFETY: this function's caller promises that each plane's data is as long as its size.
         *plane =
             Plane::new(unsafe { array(given.data.cast(), given.size, "data") }?, given.row_stride, given.pixel_stride);
     }
@@ -123,7 +124,7 @@ unsafe fn read_frame(frame: &SerinFrame) -> Result<Frame<'_>> {
 /// The samples are true to their count for as long as the result lives.
 unsafe fn read_audio(audio: &SerinAudio) -> Result<Audio<'_>> {
     let SerinAudio { dtype, samples, count, sample_rate, channels } = *audio;
-    // SAFETY: by the caller's word.
+    // SAFETY: this function's caller promises `count` samples of the type that `dtype` names.
     unsafe {
         match dtype {
             SERIN_FLOAT32 => {

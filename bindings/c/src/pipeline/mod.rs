@@ -7,23 +7,22 @@ mod options;
 mod stage;
 
 use std::ffi::{CString, c_char};
-use std::sync::Mutex;
 
 use answer::SerinAnswer;
 use engine::pipeline::{Answer, Pipeline};
+use engine::{CancelToken, Guarded};
 use input::{Held, SerinInput};
 use options::SerinPipelineOptions;
 
 use crate::arguments::{array, array_mut, at, c_string, create, give, required};
 use crate::cancel::SerinCancelToken;
-use crate::interpreter::entered;
 use crate::model::SerinModel;
 use crate::status::*;
 
 /// Decoders, a model and postprocessors behind one call. It keeps its model alive, and serves one call at a time.
 /// The pipeline calls are in builds that have the `pipeline` feature.
 pub struct SerinPipeline {
-    pipeline: Mutex<Pipeline>,
+    pipeline: Guarded<Pipeline>,
     description: CString,
     signatures: Vec<CString>,
 }
@@ -36,8 +35,8 @@ unsafe fn enter(
     call: impl FnOnce(&mut Pipeline) -> Result<()>,
 ) -> SerinStatus {
     guard(|| {
-        // SAFETY: by the caller's word.
-        let mut pipeline = entered(required(unsafe { handle.as_ref() }, "pipeline")?.pipeline.try_lock())?;
+        // SAFETY: this function's caller promises a live handle or NULL.
+        let mut pipeline = required(unsafe { handle.as_ref() }, "pipeline")?.pipeline.enter()?;
         pipeline.set_cancel_token(token.map(|token| &token.0));
         call(&mut pipeline)
     })
@@ -58,7 +57,7 @@ pub extern "C" fn serin_pipeline_create(
             Ok(SerinPipeline {
                 description: c_string(pipeline.description()),
                 signatures,
-                pipeline: Mutex::new(pipeline),
+                pipeline: Guarded::new("pipeline", pipeline, CancelToken::new()),
             })
         })
     })
@@ -106,7 +105,8 @@ pub unsafe extern "C" fn serin_pipeline_run(
     token: Option<&SerinCancelToken>,
     answer: Option<&mut SerinAnswer>,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a live handle and inputs that are true to their sizes, or NULL for any.
+    // SAFETY: `serin.h` has the app pass a live handle, and `count` inputs whose pointers lead to as much as they say,
+    // or NULL.
     unsafe {
         enter(pipeline, token, |pipeline| {
             required(answer, "answer")?.fill(|answer| match array(inputs, count, "inputs")? {
@@ -133,7 +133,7 @@ pub unsafe extern "C" fn serin_pipeline_run_batch(
     answers: *const *mut SerinAnswer,
     statuses: *mut SerinStatus,
 ) -> SerinStatus {
-    // SAFETY: the caller passes live handles, and arrays that are true to their sizes, or NULL for any.
+    // SAFETY: `serin.h` has the app pass live handles, and arrays as long as `items` and `counts` say, or NULL.
     unsafe {
         enter(pipeline, token, |pipeline| {
             let answers = array(answers, items, "answers")?;
@@ -168,7 +168,7 @@ pub unsafe extern "C" fn serin_pipeline_run_batch(
 /// Puts the model's variables and recurrent state back as they were at the start.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn serin_pipeline_reset_state(pipeline: *mut SerinPipeline) -> SerinStatus {
-    // SAFETY: the caller passes a live handle or NULL.
+    // SAFETY: `serin.h` has the app pass a live handle or NULL.
     unsafe {
         enter(pipeline, None, |pipeline| {
             pipeline.reset_state();

@@ -33,7 +33,7 @@ pub unsafe extern "C" fn serin_pipeline_options_add_file(
     options: Option<&mut SerinPipelineOptions>,
     path: *const c_char,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a string or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
     change(options, |options| Ok(options.file(unsafe { arguments::path(path, "path") }?)))
 }
 
@@ -43,7 +43,7 @@ pub unsafe extern "C" fn serin_pipeline_options_add_json(
     options: Option<&mut SerinPipelineOptions>,
     json: *const c_char,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a string or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
     change(options, |options| Ok(options.json(unsafe { text(json, "json") }?)))
 }
 
@@ -53,7 +53,7 @@ pub unsafe extern "C" fn serin_pipeline_options_set_signature(
     options: Option<&mut SerinPipelineOptions>,
     name: *const c_char,
 ) -> SerinStatus {
-    // SAFETY: the caller passes a string or NULL.
+    // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
     change(options, |options| Ok(options.signature(unsafe { text(name, "name") }?)))
 }
 
@@ -78,11 +78,13 @@ pub unsafe extern "C" fn serin_pipeline_options_add_stage(
 ) -> SerinStatus {
     let user_data = UserData(user_data, release);
     change(options, |options| {
-        // SAFETY: the caller passes a string or NULL.
-        let (name, function) = (unsafe { text(name, "name") }?, required(function, "function")?);
+        // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
+        let name = unsafe { text(name, "name") }?;
+        let function = required(function, "function")?;
         Ok(options.stage(name, move |stage| {
             let user_data = &user_data;
-            // SAFETY: the app gave this function for this pointer.
+            // SAFETY: the app gave this function with this `user_data`, and `serin.h` has it keep both valid until
+            // Serin is done with them.
             call_back(|| unsafe { function(user_data.0, &mut SerinStage::new(stage)) })
         }))
     })
@@ -103,8 +105,9 @@ pub unsafe extern "C" fn serin_pipeline_export(
     path: *const c_char,
 ) -> SerinStatus {
     guard(|| {
-        // SAFETY: the caller passes a string or NULL.
-        let (model, path) = (&required(model, "model")?.model, unsafe { arguments::path(path, "path") }?);
+        let model = &required(model, "model")?.model;
+        // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
+        let path = unsafe { arguments::path(path, "path") }?;
         Ok(options.unwrap_or(&SerinPipelineOptions::default()).0.export(model, path)?)
     })
 }

@@ -40,7 +40,7 @@ fn give_json(
 /// # Safety
 /// `name` is a string or NULL.
 unsafe fn key<'a>(name: *const c_char) -> Result<Key<'a>> {
-    // SAFETY: by the caller's word.
+    // SAFETY: this function's caller promises zero-terminated text or NULL.
     Ok(unsafe { optional_text(name, "name") }?.map_or(Key::Index(0), Key::Name))
 }
 
@@ -98,7 +98,7 @@ pub unsafe extern "C" fn serin_stage_tensor(
     guard(|| {
         give(out, || {
             let SerinStage { stage, viewed } = required(stage, "stage")?;
-            // SAFETY: the caller passes a string or NULL.
+            // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
             let tensor = SerinTensor::new(stage.tensor(unsafe { key(name) }?)?.to_buf()?)?;
             let view = tensor.view();
             viewed.push(tensor);
@@ -115,7 +115,8 @@ pub unsafe extern "C" fn serin_stage_set_tensor(
     tensor: Option<&SerinTensorView>,
 ) -> SerinStatus {
     guard(|| {
-        // SAFETY: the caller passes a string or NULL, and a view that is true.
+        // SAFETY: `serin.h` has the app pass zero-terminated text or NULL, and a view whose pointers lead to as much as
+        // it says.
         let (key, tensor) = unsafe { (key(name)?, Given::read(required(tensor, "tensor")?)?) };
         Ok(required(stage, "stage")?.stage.set_tensor(key, tensor.view())?)
     })
