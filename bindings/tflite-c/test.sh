@@ -17,7 +17,9 @@ client() {
   cc -std=gnu11 -g -Wall -Wextra -Werror -pthread -I"$HERE/include" "$HERE"/tests/*.c "$LIBRARY" -o "$OUT/client"
   (cd "$SERIN_TEST_MODELS" && valgrind -q --fair-sched=yes --error-exitcode=1 --leak-check=full \
     --show-leak-kinds=definite --errors-for-leak-kinds=definite "$OUT/client")
-  ! nm -D --defined-only "$LIBRARY" | grep -v ' TfLite' || fail "the drop-in exports more than its API"
+  local symbols
+  symbols=$(nm -D --defined-only "$LIBRARY")
+  ! grep -v ' TfLite' <<<"$symbols" || fail "the drop-in exports more than its API"
 }
 
 install_wakeword() {

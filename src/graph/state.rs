@@ -21,6 +21,11 @@ impl State {
         self.entries.clear();
     }
 
+    /// Forgets the entries of one type.
+    pub fn reset_only<T: Any>(&mut self) {
+        self.entries.retain(|(type_id, _), _| *type_id != TypeId::of::<T>());
+    }
+
     fn erased(&mut self, key: (TypeId, i64), default: fn() -> Box<dyn Any + Send>) -> &mut (dyn Any + Send) {
         &mut **self.entries.entry(key).or_insert_with(default)
     }

@@ -205,6 +205,12 @@ impl Interpreter {
         self.engine.state.reset();
     }
 
+    /// For the drop-in: resets the state of a `.tflite` model's recurrent layers, and keeps its variables and tables.
+    #[doc(hidden)]
+    pub fn reset_variable_tensors(&mut self) {
+        crate::ops::recurrent::LoadState::reset_all(&mut self.engine.state);
+    }
+
     /// Invokes `runs` times, and returns the time that each node of the optimised graph took in each.
     pub fn profile(&mut self, runs: usize) -> Result<Vec<NodeProfile>> {
         self.token.reset();

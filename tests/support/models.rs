@@ -13,6 +13,7 @@ pub fn all() -> Vec<(&'static str, Vec<u8>)> {
         ("endless", endless()),
         ("fixed", fixed()),
         ("leaky", leaky()),
+        ("leaky_sum", leaky_sum()),
         ("missing", missing()),
         ("quantized", quantized()),
         ("scalars", scalars()),

@@ -23,6 +23,12 @@ pub struct Registration {
     invoke: Option<Step>,
 }
 
+impl Registration {
+    pub fn computes_as(&self, other: &Self) -> bool {
+        self.invoke.map(|step| step as usize) == other.invoke.map(|step| step as usize)
+    }
+}
+
 /// A function of the context that is not offered. It ignores the arguments after the first.
 type Refusal = extern "C" fn(&Context) -> Status;
 
@@ -60,7 +66,7 @@ extern "C" fn resize_tensor(_: *mut Context, tensor: Option<&mut Tensor>, dims: 
 
 /// The real one is variadic, which Rust cannot define. So the message is the format, without its arguments.
 unsafe extern "C" fn report_error(context: &Context, format: *const c_char) {
-    // SAFETY: the API's contract.
+    // SAFETY: the API has an operator pass a C string as the format.
     context.reporter.report(&unsafe { c_str(format, "") }.unwrap_or_default().to_string_lossy());
 }
 
@@ -102,11 +108,14 @@ unsafe impl Send for ForeignOperator {}
 impl ForeignOperator {
     pub fn new(registration: Registration, node: &NodeInfo<'_>, reporter: Reporter) -> Result<Self> {
         registration.invoke.ok_or_else(|| invalid("its registration has no invoke function"))?;
-        let (mut tensors, mut inputs, mut input_indices) = (Vec::new(), Vec::new(), Vec::new());
+        let mut tensors = Vec::new();
+        let mut inputs = Vec::new();
+        let mut input_indices = Vec::new();
         for (position, info) in node.inputs().iter().enumerate() {
             input_indices.push(if info.is_some() { tensors.len() as c_int } else { -1 });
             let Some(info) = info else { continue };
-            let (mut tensor, constant) = (Tensor::new(info, reporter)?, info.constant());
+            let mut tensor = Tensor::new(info, reporter)?;
+            let constant = info.constant();
             if let Some(constant) = &constant {
                 tensor.allocation_type = allocation::CONSTANT;
                 tensor.point_at(constant.view())?;
@@ -152,7 +161,7 @@ impl ForeignOperator {
         let mut operator = Self(Box::new(UnsafeCell::new(instance)));
         let Instance { context, node, options, .. } = operator.0.get_mut();
         if let Some(init) = registration.init {
-            // SAFETY: the app gave this function for such a context.
+            // SAFETY: the app registered `init` to take a context and options, and the box keeps both in place.
             node.user_data = unsafe { init(context, node.options, options.len()) };
         }
         Ok(operator)
@@ -161,7 +170,7 @@ impl ForeignOperator {
 
 impl Instance {
     fn run(&mut self, step: Option<Step>, name: &str) -> Result<()> {
-        // SAFETY: the app gave this function for such a context and node.
+        // SAFETY: the app registered `step` to take a context and a node, which `ForeignOperator::new` filled in.
         match step.map_or(OK, |step| unsafe { step(&mut self.context, &mut self.node) }) {
             OK => Ok(()),
             status => Err(Error::new(ErrorKind::Callback, format!("its {name} function returned {status}"))),
@@ -229,7 +238,7 @@ impl Drop for ForeignOperator {
     fn drop(&mut self) {
         let Instance { registration, context, node, .. } = self.0.get_mut();
         if let Some(free) = registration.free.filter(|_| !node.user_data.is_null()) {
-            // SAFETY: the data came from the matching `init`.
+            // SAFETY: `new` got the data from this registration's `init`, and nothing uses it after this.
             unsafe { free(context, node.user_data) }
         }
     }

@@ -21,7 +21,8 @@ impl Delegate {
     /// # Safety
     /// `delegate` is NULL or a `TfLiteDelegate`.
     pub unsafe fn threads(delegate: *const Self) -> Option<i32> {
-        // SAFETY: every delegate starts with a pointer, and the count is read only from one of ours.
+        // SAFETY: this function's caller promises a `TfLiteDelegate`, which starts with a pointer. The count is read
+        // only once that pointer has shown it to be one of ours.
         unsafe { (!delegate.is_null() && ptr::eq((*delegate).marker, &XNNPACK)).then(|| (*delegate).threads) }
     }
 }

@@ -16,7 +16,7 @@ impl<T: Copy> Array<T> {
     fn zeros(len: c_int) -> Option<Self> {
         const { assert!(size_of::<T>() == size_of::<c_int>()) };
         let words = usize::try_from(len).ok()? + 1;
-        // SAFETY: the allocation has room for the length and the values.
+        // SAFETY: `calloc` gave at least one word, for the length, unless it gave NULL.
         unsafe {
             let start = NonNull::new(libc::calloc(words, size_of::<c_int>()))?;
             start.cast().write(len);
@@ -27,20 +27,20 @@ impl<T: Copy> Array<T> {
     pub fn new(values: &[T]) -> Result<Self> {
         let array = values.len().try_into().ok().and_then(Self::zeros);
         let array = array.ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "there is no memory for an array"))?;
-        // SAFETY: the new array has room for as many values, after its length.
+        // SAFETY: `zeros` made room for as many values, after the length.
         unsafe { array.0.add(1).as_ptr().copy_from_nonoverlapping(values.as_ptr(), values.len()) };
         Ok(array)
     }
 
     pub fn values(&self) -> &[T] {
-        // SAFETY: the length comes first, and counts the values after it.
+        // SAFETY: the length comes first and counts the values after it, as `zeros` or the API's layout has it.
         unsafe { slice::from_raw_parts(self.0.add(1).as_ptr(), self.0.cast::<c_int>().read() as usize) }
     }
 }
 
 impl<T> Drop for Array<T> {
     fn drop(&mut self) {
-        // SAFETY: the array owns its allocation.
+        // SAFETY: the array owns its allocation, which `zeros` or, as the API demands, the app took from `malloc`.
         unsafe { libc::free(self.0.as_ptr().cast()) }
     }
 }

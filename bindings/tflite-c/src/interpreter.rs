@@ -1,65 +1,81 @@
 //! `TfLiteInterpreter`.
 
-use std::cell::UnsafeCell;
 use std::ffi::{c_char, c_int};
 use std::ptr;
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::sync::Arc;
 
-use serin::{CancelToken, Model, Result};
+use serin::{Guarded, Model, Result};
 
-use crate::entry::Entry;
+use crate::entry::{Addresses, Entry};
 use crate::options::Options;
 use crate::report::{Reporter, Reports, Status, status, with};
 use crate::signature::Signature;
 use crate::tensor::Tensor;
 use crate::{c_slice, invalid};
 
+/// The position of the primary graph's entry.
+pub const PRIMARY: usize = 0;
+
+/// All that a call may change.
+struct Session {
+    engine: serin::Interpreter,
+    entries: Vec<Entry>,
+}
+
 /// Shared with the signature runners, so that handles may be deleted in any order.
 pub struct Interpreter {
-    engine: Mutex<serin::Interpreter>,
-    /// `None` unless the options enabled cancellation.
-    token: Option<CancelToken>,
+    session: Guarded<Session>,
+    is_cancellable: bool,
     reporter: Reporter,
-    /// The primary graph comes first.
-    pub entries: Vec<Entry>,
+    /// For each entry.
+    pub addresses: Vec<Addresses>,
     pub signatures: Vec<Signature>,
 }
 
-// SAFETY: the entries change only while the engine is locked, and own their memory or point into the engine.
+// SAFETY: only the pointers in `addresses` are in question, and the library hands them out without following them.
 unsafe impl Send for Interpreter {}
-// SAFETY: as above.
+// SAFETY: `addresses` never changes after `new`, and the library does not follow its pointers.
 unsafe impl Sync for Interpreter {}
 
 impl Interpreter {
     fn new(model: &Model, options: &Options) -> Result<Self> {
-        let (engine, reporter) = (options.to_engine()?.create(model)?, options.reporter);
+        let engine = options.to_engine()?.create(model)?;
+        let reporter = options.reporter;
         let mut entries = vec![Entry::new(None, model.inputs(), model.outputs(), reporter)?];
         let signatures = model.signatures().iter().map(|it| Signature::new(model, it, &mut entries, reporter));
         let signatures = signatures.collect::<Result<_>>()?;
-        let token = options.is_cancellable.then(|| engine.cancel_token());
-        Ok(Self { engine: Mutex::new(engine), token, reporter, entries, signatures })
-    }
-
-    pub fn engine(&self) -> Result<MutexGuard<'_, serin::Interpreter>> {
-        match self.engine.try_lock() {
-            Ok(engine) => Ok(engine),
-            Err(TryLockError::Poisoned(poisoned)) => Ok(poisoned.into_inner()),
-            Err(TryLockError::WouldBlock) => Err(invalid("the interpreter is in use by another call")),
-        }
+        let addresses = entries.iter().map(Entry::addresses).collect();
+        let token = engine.cancel_token();
+        let session = Guarded::new("interpreter", Session { engine, entries }, token);
+        Ok(Self { session, is_cancellable: options.is_cancellable, reporter, addresses, signatures })
     }
 
     /// # Safety
     /// `dims` is NULL or points to `rank` numbers.
     pub unsafe fn resize(&self, entry: usize, index: usize, dims: *const c_int, rank: i32) -> Result<()> {
         let rank = usize::try_from(rank).map_err(|_| invalid(format!("a rank cannot be {rank}")))?;
-        // SAFETY: the caller's contract. Copied, because the app may pass the tensor's own.
+        // SAFETY: this function's caller promises `rank` numbers at `dims`. They are copied at once, because they may
+        // be the tensor's own.
         let dims = unsafe { c_slice(dims, rank, "the shape")? }.to_vec();
-        self.entries[entry].resize(&mut *self.engine()?, index, &dims)
+        self.session.enter()?.entries[entry].resize(index, &dims)
+    }
+
+    pub fn allocate(&self, entry: usize) -> Result<()> {
+        let Session { engine, entries } = &mut *self.session.enter()?;
+        entries[entry].allocate(engine)
+    }
+
+    pub fn invoke(&self, entry: usize) -> Result<()> {
+        let Session { engine, entries } = &mut *self.session.enter()?;
+        entries[entry].invoke(engine)
     }
 
     pub fn cancel(&self) -> Result<()> {
-        let disabled = || invalid("call TfLiteInterpreterOptionsEnableCancellation before creating the interpreter");
-        self.token.as_ref().map(CancelToken::cancel).ok_or_else(disabled)
+        if !self.is_cancellable {
+            return Err(invalid("call TfLiteInterpreterOptionsEnableCancellation before creating the interpreter"));
+        }
+        self.session.cancel();
+        Ok(())
     }
 }
 
@@ -69,9 +85,9 @@ impl Reports for Interpreter {
     }
 }
 
-fn tensor_at(tensors: &[UnsafeCell<Tensor>], index: i32, role: &str) -> Result<*mut Tensor> {
+fn tensor_at(tensors: &[*mut Tensor], index: i32, role: &str) -> Result<*mut Tensor> {
     let absent = || invalid(format!("there is no {role} {index}: the model has {}", tensors.len()));
-    Ok(tensors.get(index as usize).ok_or_else(absent)?.get())
+    tensors.get(index as usize).copied().ok_or_else(absent)
 }
 
 #[unsafe(no_mangle)]
@@ -91,22 +107,22 @@ unsafe extern "C" fn TfLiteInterpreterDelete(interpreter: *const Interpreter) {
 
 #[unsafe(no_mangle)]
 extern "C" fn TfLiteInterpreterGetInputTensorCount(interpreter: Option<&Interpreter>) -> i32 {
-    interpreter.map_or(0, |interpreter| interpreter.entries[0].inputs.len() as i32)
+    interpreter.map_or(0, |interpreter| interpreter.addresses[PRIMARY].inputs.len() as i32)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn TfLiteInterpreterGetOutputTensorCount(interpreter: Option<&Interpreter>) -> i32 {
-    interpreter.map_or(0, |interpreter| interpreter.entries[0].outputs.len() as i32)
+    interpreter.map_or(0, |interpreter| interpreter.addresses[PRIMARY].outputs.len() as i32)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn TfLiteInterpreterGetInputTensor(interpreter: Option<&Interpreter>, index: i32) -> *mut Tensor {
-    with(interpreter, |it| tensor_at(&it.entries[0].inputs, index, "input")).unwrap_or_default()
+    with(interpreter, |it| tensor_at(&it.addresses[PRIMARY].inputs, index, "input")).unwrap_or_default()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn TfLiteInterpreterGetOutputTensor(interpreter: Option<&Interpreter>, index: i32) -> *mut Tensor {
-    with(interpreter, |it| tensor_at(&it.entries[0].outputs, index, "output")).unwrap_or_default()
+    with(interpreter, |it| tensor_at(&it.addresses[PRIMARY].outputs, index, "output")).unwrap_or_default()
 }
 
 #[unsafe(no_mangle)]
@@ -116,18 +132,18 @@ unsafe extern "C" fn TfLiteInterpreterResizeInputTensor(
     dims: *const c_int,
     rank: i32,
 ) -> Status {
-    // SAFETY: the API's contract.
-    status(interpreter, |it| unsafe { it.resize(0, index as usize, dims, rank) })
+    // SAFETY: the API has the app pass `rank` numbers at `dims`.
+    status(interpreter, |it| unsafe { it.resize(PRIMARY, index as usize, dims, rank) })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn TfLiteInterpreterAllocateTensors(interpreter: Option<&Interpreter>) -> Status {
-    status(interpreter, |it| it.entries[0].allocate(&mut *it.engine()?))
+    status(interpreter, |it| it.allocate(PRIMARY))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn TfLiteInterpreterInvoke(interpreter: Option<&Interpreter>) -> Status {
-    status(interpreter, |it| it.entries[0].invoke(&mut *it.engine()?))
+    status(interpreter, |it| it.invoke(PRIMARY))
 }
 
 #[unsafe(no_mangle)]
@@ -137,7 +153,7 @@ extern "C" fn TfLiteInterpreterCancel(interpreter: Option<&Interpreter>) -> Stat
 
 #[unsafe(no_mangle)]
 extern "C" fn TfLiteInterpreterResetVariableTensors(interpreter: Option<&Interpreter>) -> Status {
-    status(interpreter, |it| it.engine().map(|mut engine| engine.reset_state()))
+    status(interpreter, |it| it.session.enter().map(|mut session| session.engine.reset_variable_tensors()))
 }
 
 #[unsafe(no_mangle)]

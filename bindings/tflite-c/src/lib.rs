@@ -50,7 +50,7 @@ fn c_string(text: &str) -> CString {
 /// # Safety
 /// `text` is NULL or a C string that outlives `'a`.
 unsafe fn c_str<'a>(text: *const c_char, what: &str) -> Result<&'a CStr> {
-    // SAFETY: the caller's contract.
+    // SAFETY: it is not NULL, so this function's caller promises a C string that outlives `'a`.
     if text.is_null() { Err(invalid(format!("{what} is NULL"))) } else { Ok(unsafe { CStr::from_ptr(text) }) }
 }
 
@@ -61,7 +61,7 @@ unsafe fn c_slice<'a, T>(data: *const T, len: usize, what: &str) -> Result<&'a [
         0 => Ok(&[]),
         _ if data.is_null() => Err(invalid(format!("{what} is NULL"))),
         _ if len > isize::MAX as usize / size_of::<T>() => Err(invalid(format!("{what} cannot have {len} elements"))),
-        // SAFETY: the caller's contract.
+        // SAFETY: the arms above rule out NULL and an overflow, and this function's caller promises the values.
         _ => Ok(unsafe { slice::from_raw_parts(data, len) }),
     }
 }

@@ -11,7 +11,7 @@ use crate::{c_slice, c_str};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn TfLiteModelCreate(data: *const u8, size: usize) -> Option<Box<Model>> {
-    // SAFETY: the same contract.
+    // SAFETY: the API has the app keep `size` bytes at `data` for as long as the model and its interpreters live.
     unsafe { TfLiteModelCreateWithErrorReporter(data, size, None, ptr::null_mut()) }
 }
 
@@ -22,14 +22,14 @@ unsafe extern "C" fn TfLiteModelCreateWithErrorReporter(
     callback: Option<Callback>,
     user_data: *mut c_void,
 ) -> Option<Box<Model>> {
-    // SAFETY: the app keeps the bytes unchanged for as long as the model and its interpreters live.
+    // SAFETY: the API has the app keep `size` bytes at `data` unchanged for as long as the model and its interpreters live.
     let load = || Model::from_buffer(unsafe { c_slice(data, size, "the model's data")? });
     Reporter { callback, user_data }.attempt(load).ok().map(Box::new)
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn TfLiteModelCreateFromFile(path: *const c_char) -> Option<Box<Model>> {
-    // SAFETY: the same contract.
+    // SAFETY: the API has the app pass a C string as the path.
     unsafe { TfLiteModelCreateFromFileWithErrorReporter(path, None, ptr::null_mut()) }
 }
 
@@ -39,7 +39,7 @@ unsafe extern "C" fn TfLiteModelCreateFromFileWithErrorReporter(
     callback: Option<Callback>,
     user_data: *mut c_void,
 ) -> Option<Box<Model>> {
-    // SAFETY: the API's contract.
+    // SAFETY: the API has the app pass a C string as the path.
     let load = || Model::from_file(OsStr::from_bytes(unsafe { c_str(path, "the path")? }.to_bytes()));
     Reporter { callback, user_data }.attempt(load).ok().map(Box::new)
 }

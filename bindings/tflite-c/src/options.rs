@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 use std::num::NonZero;
+use std::ops::RangeInclusive;
 use std::thread::available_parallelism;
 
 use serin::{Error, InterpreterOptions, Resolver, Result};
@@ -11,6 +12,22 @@ use crate::delegate::Delegate;
 use crate::report::{Callback, ERROR, OK, Reporter, Status};
 use crate::{c_str, invalid};
 
+#[derive(Clone)]
+struct Operator {
+    name: String,
+    registration: Registration,
+    versions: RangeInclusive<i32>,
+}
+
+impl Operator {
+    /// Whether only a node's version could choose between the two. Serin keeps no versions.
+    fn rivals(&self, other: &Self) -> bool {
+        self.name == other.name
+            && self.versions != other.versions
+            && !self.registration.computes_as(&other.registration)
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Options {
     pub reporter: Reporter,
@@ -18,7 +35,7 @@ pub struct Options {
     threads: i32,
     delegate_threads: i32,
     wants_nnapi: bool,
-    operators: Vec<(String, Registration)>,
+    operators: Vec<Operator>,
     refusal: Option<Error>,
 }
 
@@ -30,9 +47,16 @@ impl Options {
             self.reporter.report("NNAPI is not used: Serin runs the model on the CPU");
         }
         let mut resolver = Resolver::new();
-        for (name, registration) in self.operators.iter().cloned() {
+        for operator in &self.operators {
+            let registration = operator.registration;
             let reporter = self.reporter;
-            resolver.add(&name, move |node| ForeignOperator::new(registration, node, reporter));
+            let is_ambiguous = self.operators.iter().any(|other| other.rivals(operator));
+            resolver.add(&operator.name, move |node| {
+                if is_ambiguous {
+                    return Err(invalid("it is registered with other code for other versions: register one"));
+                }
+                ForeignOperator::new(registration, node, reporter)
+            });
         }
         // TensorFlow Lite takes any count, and threads beyond the cores gain nothing.
         let wanted = if self.delegate_threads > 0 { self.delegate_threads } else { self.threads };
@@ -86,7 +110,7 @@ extern "C" fn TfLiteInterpreterOptionsSetUseNNAPI(options: Option<&mut Options>,
 #[unsafe(no_mangle)]
 unsafe extern "C" fn TfLiteInterpreterOptionsAddDelegate(options: Option<&mut Options>, delegate: *const Delegate) {
     let Some(options) = options else { return };
-    // SAFETY: the API's contract.
+    // SAFETY: the API has the app pass a `TfLiteDelegate`.
     match unsafe { Delegate::threads(delegate) } {
         Some(threads) => options.delegate_threads = threads,
         None => options.refusal = Some(invalid("Serin takes no delegate but XNNPACK's: leave the others out")),
@@ -98,13 +122,16 @@ unsafe extern "C" fn TfLiteInterpreterOptionsAddCustomOp(
     options: Option<&mut Options>,
     name: *const c_char,
     registration: Option<&Registration>,
-    _min_version: i32,
-    _max_version: i32,
+    min_version: i32,
+    max_version: i32,
 ) {
     let Some(options) = options else { return };
-    // SAFETY: the API's contract.
+    // SAFETY: the API has the app pass a C string as the name.
     match (unsafe { c_str(name, "the operator's name") }, registration) {
-        (Ok(name), Some(&registration)) => options.operators.push((name.to_string_lossy().into(), registration)),
+        (Ok(name), Some(&registration)) => {
+            let name = name.to_string_lossy().into();
+            options.operators.push(Operator { name, registration, versions: min_version..=max_version });
+        }
         (Ok(name), None) => options.refusal = Some(invalid(format!("the registration of {name:?} is NULL"))),
         (Err(error), _) => options.refusal = Some(error),
     }

@@ -25,9 +25,9 @@ pub struct Reporter {
     pub user_data: *mut c_void,
 }
 
-// SAFETY: the API calls a reporter on whichever thread fails.
+// SAFETY: the API tells the app that its reporter is called, with its data, on whichever thread fails.
 unsafe impl Send for Reporter {}
-// SAFETY: as above.
+// SAFETY: a reporter never changes, and the API lets interpreters on several threads share one.
 unsafe impl Sync for Reporter {}
 
 impl Default for Reporter {
@@ -40,8 +40,9 @@ impl Reporter {
     pub fn report(self, message: &str) {
         let Some(callback) = self.callback else { return log(message) };
         // Rust cannot build a `va_list`. So the format takes no arguments, and the list is zeros that may be copied.
-        let (format, mut arguments) = (c_string(&message.replace('%', "%%")), [0_u64; 4]);
-        // SAFETY: the app gave this callback for its user data.
+        let format = c_string(&message.replace('%', "%%"));
+        let mut arguments = [0_u64; 4];
+        // SAFETY: the app registered this callback with this data, and the format, as escaped above, reads no argument.
         unsafe { callback(self.user_data, format.as_ptr(), arguments.as_mut_ptr().cast()) }
     }
 
@@ -86,7 +87,7 @@ fn log(message: &str) {
     unsafe extern "C" {
         fn __android_log_write(priority: c_int, tag: *const c_char, text: *const c_char) -> c_int;
     }
-    // SAFETY: both are C strings.
+    // SAFETY: the tag is a C literal, and `c_string` ends the text with a zero.
     unsafe { __android_log_write(ANDROID_LOG_ERROR, c"serin".as_ptr(), c_string(message).as_ptr()) };
 }
 

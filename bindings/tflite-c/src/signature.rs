@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serin::{Error, ErrorKind, Model, Result, TensorInfo};
 
-use crate::entry::Entry;
-use crate::interpreter::Interpreter;
+use crate::entry::{Addresses, Entry};
+use crate::interpreter::{Interpreter, PRIMARY};
 use crate::report::{Reporter, Reports, Status, status, with};
 use crate::tensor::Tensor;
 use crate::{c_str, c_string};
@@ -29,7 +29,7 @@ impl Names {
     /// # Safety
     /// `name` is NULL or a C string.
     unsafe fn position(&self, name: *const c_char, role: &str) -> Result<usize> {
-        // SAFETY: the caller's contract.
+        // SAFETY: this function's caller promises NULL or a C string.
         let name = unsafe { c_str(name, "the name")? };
         let found = self.0.iter().find(|(own, _)| **own == *name).map(|&(_, position)| position);
         found.ok_or_else(|| absent(role, name, &mut self.0.iter().map(|(name, _)| name)))
@@ -56,16 +56,21 @@ impl Signature {
         entries: &mut Vec<Entry>,
         reporter: Reporter,
     ) -> Result<Self> {
-        let (name, inputs, outputs) = (signature.name(), signature.inputs(), signature.outputs());
+        let inputs = signature.inputs();
+        let outputs = signature.outputs();
         let (entry, (input_positions, output_positions)) = match model.positions_in_primary(signature) {
-            Some(positions) => (0, positions),
+            Some(positions) => (PRIMARY, positions),
             None => {
-                entries.push(Entry::new(Some(name), inputs, outputs, reporter)?);
+                entries.push(Entry::new(Some(signature.name()), inputs, outputs, reporter)?);
                 (entries.len() - 1, ((0..inputs.len()).collect(), (0..outputs.len()).collect()))
             }
         };
-        let (inputs, outputs) = (Names::new(inputs, input_positions), Names::new(outputs, output_positions));
-        Ok(Self { key: c_string(name), entry, inputs, outputs })
+        Ok(Self {
+            key: c_string(signature.name()),
+            entry,
+            inputs: Names::new(inputs, input_positions),
+            outputs: Names::new(outputs, output_positions),
+        })
     }
 }
 
@@ -79,8 +84,8 @@ impl Runner {
         &self.interpreter.signatures[self.index]
     }
 
-    fn entry(&self) -> &Entry {
-        &self.interpreter.entries[self.signature().entry]
+    fn addresses(&self) -> &Addresses {
+        &self.interpreter.addresses[self.signature().entry]
     }
 }
 
@@ -95,17 +100,21 @@ unsafe extern "C" fn TfLiteInterpreterGetSignatureRunner(
     interpreter: *const Interpreter,
     key: *const c_char,
 ) -> Option<Box<Runner>> {
-    // SAFETY: the API's contract, by which the interpreter came from `Arc::into_raw`.
-    unsafe {
-        let runner = with(interpreter.as_ref(), |Interpreter { signatures, .. }| {
-            let key = c_str(key, "the signature's key")?;
-            let index = signatures.iter().position(|signature| *signature.key == *key);
-            let index = index.ok_or_else(|| absent("signature", key, &mut signatures.iter().map(|it| &it.key)))?;
+    // SAFETY: the API has the app pass NULL or an interpreter that it has not deleted.
+    let handle = unsafe { interpreter.as_ref() };
+    let runner = with(handle, |Interpreter { signatures, .. }| {
+        // SAFETY: the API has the app pass a C string as the key.
+        let key = unsafe { c_str(key, "the signature's key")? };
+        let index = signatures.iter().position(|signature| *signature.key == *key);
+        let index = index.ok_or_else(|| absent("signature", key, &mut signatures.iter().map(|it| &it.key)))?;
+        // SAFETY: `TfLiteInterpreterCreate` made the pointer with `Arc::into_raw`, and the app still holds that count.
+        let interpreter = unsafe {
             Arc::increment_strong_count(interpreter);
-            Ok(Runner { interpreter: Arc::from_raw(interpreter), index })
-        });
-        runner.ok().map(Box::new)
-    }
+            Arc::from_raw(interpreter)
+        };
+        Ok(Runner { interpreter, index })
+    });
+    runner.ok().map(Box::new)
 }
 
 #[unsafe(no_mangle)]
@@ -133,15 +142,15 @@ extern "C" fn TfLiteSignatureRunnerGetOutputName(runner: Option<&Runner>, index:
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn TfLiteSignatureRunnerGetInputTensor(runner: Option<&Runner>, name: *const c_char) -> *mut Tensor {
-    // SAFETY: the API's contract.
-    let find = |it: &Runner| Ok(it.entry().inputs[unsafe { it.signature().inputs.position(name, "input")? }].get());
+    // SAFETY: the API has the app pass a C string as the name.
+    let find = |it: &Runner| Ok(it.addresses().inputs[unsafe { it.signature().inputs.position(name, "input")? }]);
     with(runner, find).unwrap_or_default()
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn TfLiteSignatureRunnerGetOutputTensor(runner: Option<&Runner>, name: *const c_char) -> *mut Tensor {
-    // SAFETY: the API's contract.
-    let find = |it: &Runner| Ok(it.entry().outputs[unsafe { it.signature().outputs.position(name, "output")? }].get());
+    // SAFETY: the API has the app pass a C string as the name.
+    let find = |it: &Runner| Ok(it.addresses().outputs[unsafe { it.signature().outputs.position(name, "output")? }]);
     with(runner, find).unwrap_or_default()
 }
 
@@ -152,7 +161,7 @@ unsafe extern "C" fn TfLiteSignatureRunnerResizeInputTensor(
     dims: *const c_int,
     rank: i32,
 ) -> Status {
-    // SAFETY: the API's contract.
+    // SAFETY: the API has the app pass a C string as the name, and `rank` numbers at `dims`.
     status(runner, |it| unsafe {
         it.interpreter.resize(it.signature().entry, it.signature().inputs.position(name, "input")?, dims, rank)
     })
@@ -160,12 +169,12 @@ unsafe extern "C" fn TfLiteSignatureRunnerResizeInputTensor(
 
 #[unsafe(no_mangle)]
 extern "C" fn TfLiteSignatureRunnerAllocateTensors(runner: Option<&Runner>) -> Status {
-    status(runner, |it| it.entry().allocate(&mut *it.interpreter.engine()?))
+    status(runner, |it| it.interpreter.allocate(it.signature().entry))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn TfLiteSignatureRunnerInvoke(runner: Option<&Runner>) -> Status {
-    status(runner, |it| it.entry().invoke(&mut *it.interpreter.engine()?))
+    status(runner, |it| it.interpreter.invoke(it.signature().entry))
 }
 
 #[unsafe(no_mangle)]

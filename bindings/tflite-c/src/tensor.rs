@@ -63,7 +63,8 @@ impl Tensor {
         let shape = info.shape().unwrap_or_default();
         let free = (0..shape.len()).map(|axis| if info.is_free(axis) { -1 } else { shape[axis] as c_int });
         let affine = |quantization: &Quantization| -> Result<_> {
-            let (scales, zero_points) = (Array::new(quantization.scales())?, Array::new(quantization.zero_points())?);
+            let scales = Array::new(quantization.scales())?;
+            let zero_points = Array::new(quantization.zero_points())?;
             Ok(Box::new(AffineQuantization { scales, zero_points, axis: quantization.axis() as i32 }))
         };
         let affine = info.quantization().map(affine).transpose()?;
@@ -116,7 +117,8 @@ impl Tensor {
         let bits =
             bits.ok_or_else(|| invalid(format!("{:?} cannot have the shape {:?}", self.name(), dims.values())))?;
         if self.allocation_type != allocation::DYNAMIC {
-            (self.data, self.bytes) = (ptr::null_mut(), bits.div_ceil(8));
+            self.data = ptr::null_mut();
+            self.bytes = bits.div_ceil(8);
         } else if self.dtype != DType::String {
             self.reallocate(bits.div_ceil(8))?;
         }
@@ -129,7 +131,8 @@ impl Tensor {
         if !self.has_shape(view.shape()) {
             self.set_shape(view.shape())?;
         }
-        (self.data, self.bytes) = (view.bytes().as_ptr().cast_mut().cast(), view.bytes().len());
+        self.data = view.bytes().as_ptr().cast_mut().cast();
+        self.bytes = view.bytes().len();
         Ok(())
     }
 
@@ -138,22 +141,36 @@ impl Tensor {
             let message = format!("{:?} has no data: allocate tensors, and invoke before reading", self.name());
             return Err(Error::new(ErrorKind::NotReady, message));
         }
-        // SAFETY: the data is the tensor's own, or the engine's, which is replaced only where this is updated.
+        // SAFETY: whoever sets `data` sets `bytes` to match: `reallocate`, `Entry` after each call that may move the
+        // engine's memory, or an app that brings its own.
         unsafe { c_slice(self.data.cast(), self.bytes, "the data") }
     }
 
+    /// Copies in as many bytes as the tensor has. They may overlap its data.
+    ///
+    /// # Safety
+    /// `source` points to `size` bytes.
+    pub unsafe fn fill_from(&mut self, source: *const u8, size: usize) -> Result<()> {
+        self.check_size(size)?;
+        // SAFETY: `check_size` found `size` bytes in the tensor, and this function's caller promises the source's.
+        unsafe { ptr::copy(source, self.data.cast(), size) };
+        Ok(())
+    }
+
     fn reallocate(&mut self, size: usize) -> Result<()> {
-        // SAFETY: only called on a dynamic tensor, whose data is NULL or from `malloc`.
+        // SAFETY: each caller has checked that the tensor is dynamic, and the API has such a tensor's data be NULL or
+        // from `malloc`.
         let data = unsafe { libc::realloc(self.data, size.max(1)) };
         if data.is_null() {
             return Err(Error::new(ErrorKind::OutOfMemory, format!("{:?} cannot have {size} bytes", self.name())));
         }
-        (self.data, self.bytes) = (data, size);
+        self.data = data;
+        self.bytes = size;
         Ok(())
     }
 
-    fn name(&self) -> &CStr {
-        // SAFETY: the tensor owns this C string.
+    pub fn name(&self) -> &CStr {
+        // SAFETY: `new` made this C string, and only `drop` frees it.
         unsafe { CStr::from_ptr(self.name) }
     }
 
@@ -169,7 +186,7 @@ impl Tensor {
 
 impl Drop for Tensor {
     fn drop(&mut self) {
-        // SAFETY: the tensor owns its name, and if it is dynamic its data.
+        // SAFETY: `new` made the name with `into_raw`, and the API has a dynamic tensor own its data, from `malloc`.
         unsafe {
             drop(CString::from_raw(self.name));
             if self.allocation_type == allocation::DYNAMIC {
@@ -231,25 +248,23 @@ extern "C" fn TfLiteTensorRealloc(size: usize, tensor: Option<&mut Tensor>) -> S
 unsafe extern "C" fn TfLiteTensorCopyFromBuffer(tensor: Option<&mut Tensor>, data: *const u8, size: usize) -> Status {
     let Some(tensor) = tensor else { return status::<Tensor>(None, |_| Ok(())) };
     tensor.reporter().status(|| {
-        // SAFETY: the API's contract.
+        // SAFETY: the API has the app pass `size` bytes at `data`.
         unsafe { c_slice(data, size, "the buffer")? };
         if tensor.dtype == DType::String && tensor.allocation_type == allocation::DYNAMIC && size != tensor.bytes {
             tensor.reallocate(size)?;
         }
-        tensor.check_size(size)?;
-        // SAFETY: both sides have `size` bytes. They may overlap.
-        unsafe { ptr::copy(data, tensor.data.cast(), size) };
-        Ok(())
+        // SAFETY: the API has the app pass `size` bytes at `data`, which `c_slice` found not to be NULL.
+        unsafe { tensor.fill_from(data, size) }
     })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn TfLiteTensorCopyToBuffer(tensor: Option<&Tensor>, data: *mut u8, size: usize) -> Status {
     status(tensor, |tensor| {
-        // SAFETY: the API's contract.
+        // SAFETY: the API has the app pass room for `size` bytes at `data`.
         unsafe { c_slice(data, size, "the buffer")? };
         tensor.check_size(size)?;
-        // SAFETY: both sides have `size` bytes. They may overlap.
+        // SAFETY: `check_size` found `size` bytes in the tensor, and the app passed room for them. They may overlap.
         unsafe { ptr::copy(tensor.data.cast(), data, size) };
         Ok(())
     })

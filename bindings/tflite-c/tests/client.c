@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tensorflow/lite/c/c_api.h"
+#include "layout.h"
 
 #define EXPECT(...) expect(__VA_ARGS__, __LINE__)
 #define OK(call) expect((call) == kTfLiteOk, __LINE__)
@@ -16,6 +16,7 @@
 
 // In scale_operator.c.
 const TfLiteRegistration* scale_registration(void);
+const TfLiteRegistration* idle_registration(void);
 
 static char message[1024];
 
@@ -129,9 +130,9 @@ static void signatures_share_state_and_outlive_the_interpreter(void) {
   OK(TfLiteSignatureRunnerAllocateTensors(read));
   OK(TfLiteTensorCopyFromBuffer(amount, &(float){2}, sizeof(float)));
   OK(TfLiteSignatureRunnerInvoke(add));
+  // It leaves resource variables alone.
   OK(TfLiteInterpreterResetVariableTensors(it));
   TfLiteInterpreterDelete(it);
-  OK(TfLiteSignatureRunnerInvoke(add));
   OK(TfLiteSignatureRunnerInvoke(add));
   OK(TfLiteSignatureRunnerInvoke(read));
   EXPECT(float_at(TfLiteSignatureRunnerGetOutputTensor(read, "total"), 0) == 4);
@@ -148,6 +149,93 @@ static void strings_have_tensorflow_lites_layout(void) {
   const TfLiteTensor* picked = TfLiteInterpreterGetOutputTensor(it, 0);
   EXPECT(TfLiteTensorByteSize(picked) == sizeof bird && !memcmp(TfLiteTensorData(picked), &bird, sizeof bird));
   TfLiteInterpreterDelete(it);
+}
+
+// Has a tensor of strings borrow the app's memory, with a new length, in the steps that go-tflite takes.
+static void lend_strings(TfLiteTensor* tensor, void* strings, size_t bytes, int count) {
+  if (tensor->allocation_type == kTfLiteDynamic) free(tensor->data);
+  free(tensor->dims);
+  tensor->dims = malloc(sizeof(TfLiteIntArray) + sizeof(int));
+  tensor->dims->size = 1;
+  tensor->dims->data[0] = count;
+  tensor->data = strings;
+  tensor->bytes = bytes;
+  tensor->allocation_type = kTfLiteMmapRo;
+}
+
+static bool holds_one_string(const TfLiteTensor* tensor, const char* text) {
+  const size_t header = 3 * sizeof(int32_t);
+  return tensor->bytes == header + strlen(text) && !memcmp((char*)tensor->data + header, text, strlen(text));
+}
+
+static void reads_strings_that_the_app_owns(void) {
+  struct { int32_t words[4]; char text[8]; } two = {{2, 16, 20, 24}, {'w', 'r', 'e', 'n', 'l', 'a', 'r', 'k'}};
+  TfLiteInterpreter* it = open_with("strings.tflite", new_options());
+  TfLiteTensor* words = TfLiteInterpreterGetInputTensor(it, 0);
+  TfLiteTensor* indices = TfLiteInterpreterGetInputTensor(it, 1);
+  const TfLiteTensor* picked = TfLiteInterpreterGetOutputTensor(it, 0);
+  OK(TfLiteInterpreterAllocateTensors(it));
+  lend_strings(words, &two, sizeof two, 2);
+  *(int32_t*)indices->data = 1;
+  OK(TfLiteInterpreterInvoke(it));
+  EXPECT(holds_one_string(picked, "lark"));
+
+  // The tensor keeps the app's memory through an invoke and a new allocation.
+  two.text[0] = 'b';
+  OK(TfLiteInterpreterResizeInputTensor(it, 1, (int[]){2}, 1));
+  OK(TfLiteInterpreterResizeInputTensor(it, 1, (int[]){1}, 1));
+  OK(TfLiteInterpreterAllocateTensors(it));
+  *(int32_t*)indices->data = 0;
+  OK(TfLiteInterpreterInvoke(it));
+  EXPECT(words->data == &two && holds_one_string(picked, "bren"));
+
+  FAILS(TfLiteInterpreterResizeInputTensor(it, 0, (int[]){3}, 1), "app's own memory");
+  lend_strings(words, &two, sizeof two, 3);
+  FAILS(TfLiteInterpreterInvoke(it), "words");
+  TfLiteInterpreterDelete(it);
+}
+
+static void uses_numbers_that_the_app_owns(void) {
+  TfLiteInterpreter* it = open_with("arithmetic.tflite", new_options());
+  OK(TfLiteInterpreterAllocateTensors(it));
+  float in[2] = {0};
+  float out[2] = {0};
+  TfLiteInterpreterGetInputTensor(it, 0)->data = in;
+  ((TfLiteTensor*)TfLiteInterpreterGetOutputTensor(it, 0))->data = out;
+  for (int run = 1; run < 3; run++) {
+    in[0] = run;
+    OK(TfLiteInterpreterInvoke(it));
+    EXPECT(out[0] == 10 * (run + 1) && out[1] == 20);
+  }
+  TfLiteInterpreterDelete(it);
+}
+
+static float step(TfLiteInterpreter* it, float x) {
+  OK(TfLiteTensorCopyFromBuffer(TfLiteInterpreterGetInputTensor(it, 0), &x, sizeof x));
+  OK(TfLiteInterpreterInvoke(it));
+  return float_at(TfLiteInterpreterGetOutputTensor(it, 0), 0);
+}
+
+static void recurrent_state_lasts_until_a_reset_or_a_new_allocation(void) {
+  TfLiteInterpreter* it = open_with("leaky_sum.tflite", new_options());
+  OK(TfLiteInterpreterAllocateTensors(it));
+  EXPECT(step(it, 8) == 8);
+  OK(TfLiteInterpreterAllocateTensors(it));
+  EXPECT(step(it, 1) == 7);
+  OK(TfLiteInterpreterResetVariableTensors(it));
+  EXPECT(step(it, 1) == 1);
+  OK(TfLiteInterpreterResizeInputTensor(it, 0, (int[]){2, 1}, 2));
+  OK(TfLiteInterpreterResizeInputTensor(it, 0, (int[]){1, 1}, 2));
+  OK(TfLiteInterpreterAllocateTensors(it));
+  EXPECT(step(it, 1) == 1);
+  TfLiteInterpreterDelete(it);
+}
+
+static void does_not_guess_between_versions_of_an_operator(void) {
+  TfLiteInterpreterOptions* options = new_options();
+  TfLiteInterpreterOptionsAddCustomOp(options, "Scale", scale_registration(), 1, 1);
+  TfLiteInterpreterOptionsAddCustomOp(options, "Scale", idle_registration(), 2, 2);
+  REFUSED(open_with("custom.tflite", options), "other versions");
 }
 
 static void runs_a_registered_operator(void) {
@@ -196,7 +284,9 @@ int main(void) {
       tensors_keep_their_addresses,         failures_have_messages,
       only_the_xnnpack_delegate_is_taken,   signatures_share_state_and_outlive_the_interpreter,
       strings_have_tensorflow_lites_layout, runs_a_registered_operator,
-      cancel_stops_an_endless_loop,
+      cancel_stops_an_endless_loop,         reads_strings_that_the_app_owns,
+      uses_numbers_that_the_app_owns,       recurrent_state_lasts_until_a_reset_or_a_new_allocation,
+      does_not_guess_between_versions_of_an_operator,
   };
   const size_t count = sizeof tests / sizeof *tests;
   for (size_t i = 0; i < count; i++) tests[i]();

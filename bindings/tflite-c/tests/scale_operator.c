@@ -3,34 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tensorflow/lite/c/c_api.h"
-
-typedef struct {
-  int size;
-  int data[];
-} TfLiteIntArray;
-
-TfLiteIntArray* TfLiteIntArrayCopy(const TfLiteIntArray*);
-
-struct TfLiteTensor {
-  TfLiteType type;
-  float* data;
-  TfLiteIntArray* dims;
-  TfLiteQuantizationParams params;
-  int allocation_type;
-  size_t bytes;
-  const void* allocation;
-  const char* name;
-  TfLiteDelegate* delegate;
-  int buffer_handle;
-  bool data_is_stale, is_variable;
-  struct {
-    int type;
-    void* params;
-  } quantization;
-  void* sparsity;
-  const TfLiteIntArray* dims_signature;
-};
+#include "layout.h"
 
 typedef struct {
   TfLiteIntArray *inputs, *outputs, *intermediates, *temporaries;
@@ -74,11 +47,23 @@ static TfLiteStatus prepare(TfLiteContext* context, TfLiteNode* node) {
 
 static TfLiteStatus invoke(TfLiteContext* context, TfLiteNode* node) {
   const TfLiteTensor *x = &context->tensors[node->inputs->data[0]], *y = &context->tensors[node->outputs->data[0]];
-  for (size_t i = 0; i < y->bytes / sizeof(float); i++) y->data[i] = x->data[i] * *(float*)node->user_data;
+  const float factor = *(float*)node->user_data;
+  for (size_t i = 0; i < y->bytes / sizeof(float); i++) ((float*)y->data)[i] = ((float*)x->data)[i] * factor;
   return kTfLiteOk;
 }
 
 const TfLiteRegistration* scale_registration(void) {
   static const TfLiteRegistration registration = {init, release, prepare, invoke};
+  return &registration;
+}
+
+static TfLiteStatus do_nothing(TfLiteContext* context, TfLiteNode* node) {
+  (void)context;
+  (void)node;
+  return kTfLiteOk;
+}
+
+const TfLiteRegistration* idle_registration(void) {
+  static const TfLiteRegistration registration = {NULL, NULL, prepare, do_nothing};
   return &registration;
 }

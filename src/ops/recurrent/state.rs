@@ -1,7 +1,7 @@
 //! Tensors that keep their values from one invoke to the next.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Operator, Prepare, Prepared, State};
 use crate::tensor::{DType, Shape, try_filled};
 
 /// Empty until it is first stored, and after a reset.
@@ -12,6 +12,13 @@ struct Stored(Vec<u8>);
 pub(crate) struct LoadState {
     pub id: i64,
     pub shape: Shape,
+}
+
+impl LoadState {
+    /// Has every such node give zeros again.
+    pub fn reset_all(state: &mut State) {
+        state.reset_only::<Stored>();
+    }
 }
 
 impl Operator for LoadState {
