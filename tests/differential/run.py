@@ -25,7 +25,7 @@ import numpy as np
 from builder import Builder, File
 from cases import FAMILIES, Family
 from compare import mismatch
-from runtimes import KERNELS, Refused, Serin, run_litert
+from runtimes import KERNELS, Faulted, Refused, Serin, run_litert
 
 INVOKES = 3
 SECONDS = 60
@@ -64,11 +64,11 @@ def judge(family: Family, seed: int, serin: Serin, save: Path | None) -> Iterato
     fill_allocations(0xB2)
     try:
         actual = serin.run(model, invokes, threads=1 + seed % 2)
+    except Faulted as error:
+        yield Verdict(True, str(error))
+        return
     except Refused as error:
         refusal = f"refused: {error}"
-        if "panic" in refusal:
-            yield Verdict(True, refusal)
-            return
     # LiteRT's integer LSTM reads memory that it has not written, and is right only where that holds zeros.
     fill_allocations(0)
     verdict = Verdict(False, note="LiteRT crashed")

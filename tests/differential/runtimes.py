@@ -18,6 +18,8 @@ KERNELS = {
     "optimised": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
     "XNNPACK": OpResolverType.AUTO,
 }
+SERIN_OK = 0
+SERIN_INTERNAL = 17
 # By `TfLiteType` number.
 DTYPES = [
     *("", "float32", "int32", "uint8", "int64", "S", "bool", "int16", "complex64", "int8", "float16", "float64"),
@@ -27,6 +29,10 @@ DTYPES = [
 
 class Refused(Exception):
     """A runtime reported an error."""
+
+
+class Faulted(Exception):
+    """Serin owned up to a fault of its own, such as a panic, which no model excuses."""
 
 
 def run_litert(model: bytes, invokes: list[list[Array]], kernels: str) -> list[Array]:
@@ -91,8 +97,10 @@ class Serin:
         return outputs
 
     def _call(self, function: str, *arguments: object) -> None:
-        if getattr(self._library, f"serin_{function}")(*arguments) != 0:
-            raise Refused(self._library.serin_last_error().decode(errors="replace"))
+        status = getattr(self._library, f"serin_{function}")(*arguments)
+        if status != SERIN_OK:
+            message = self._library.serin_last_error().decode(errors="replace")
+            raise Faulted(message) if status == SERIN_INTERNAL else Refused(message)
 
     def _set_input(self, interpreter: c_void_p, index: int, array: Array) -> None:
         dense = data = array.copy(order="C")
@@ -104,6 +112,7 @@ class Serin:
         view = _View(
             data.ctypes.data, data.nbytes, shape, array.ndim, DTYPES.index("S" if is_text else array.dtype.name)
         )
+        self._call("interpreter_resize_input", interpreter, c_size_t(index), shape, c_size_t(array.ndim))
         self._call("interpreter_set_input", interpreter, c_size_t(index), byref(view))
 
     def _output(self, interpreter: c_void_p, index: int) -> Array:

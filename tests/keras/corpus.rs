@@ -87,8 +87,9 @@ impl Case {
 
 /// Runs `check` on every case, and then names those on which it panicked.
 fn for_each_case(check: impl Fn(&Case)) {
-    let failed =
-        cases().into_iter().filter(|case| panic::catch_unwind(panic::AssertUnwindSafe(|| check(case))).is_err());
+    let cases = cases();
+    assert!(!cases.is_empty());
+    let failed = cases.into_iter().filter(|case| panic::catch_unwind(panic::AssertUnwindSafe(|| check(case))).is_err());
     assert_eq!(failed.map(|case| case.name).collect::<Vec<_>>(), [""; 0]);
 }
 
@@ -130,11 +131,12 @@ fn damaged_configs_never_panic() {
         for _ in 0..20 {
             let mut config = config.clone();
             mutate(&mut config, &mut random);
-            drop(Layer::from_value(config, &custom::objects()).and_then(|mut layer| {
+            let outcome = Layer::from_value(config, &custom::objects()).and_then(|mut layer| {
                 layer.set_weights(&weights.iter().map(TensorBuf::view).collect::<Vec<_>>())?;
                 drop([Version::Keras2, Version::Keras3].map(|form| layer.to_value(form)));
                 layer.build(&[])
-            }));
+            });
+            assert_ne!(outcome.err().map(|error| error.kind()), Some(ErrorKind::Internal));
         }
     });
 }

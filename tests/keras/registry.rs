@@ -139,7 +139,9 @@ fn damaged_configs_never_panic() {
             layer.set_weights(&views(SIAMESE_WEIGHTS))?;
             layer.to_json(Version::Keras2).and(layer.to_json(Version::Keras3)).and(layer.build(&[]))
         });
-        refused += usize::from(outcome.is_err());
+        let refusal = outcome.err();
+        assert!(refusal.as_ref().is_none_or(|error| error.kind() != serin::ErrorKind::Internal), "{refusal:?}");
+        refused += usize::from(refusal.is_some());
     }
     assert!(refused > 50, "{refused}");
 }

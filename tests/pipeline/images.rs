@@ -194,7 +194,7 @@ fn no_damage_to_a_file_is_a_panic() {
         let refused = (0..100).filter(|_| {
             let mut damaged = file.to_vec();
             damaged[random.usize(..file.len())] ^= 1 << random.u8(..4);
-            pipeline.run(&damaged).is_err()
+            pipeline.run(&damaged).inspect_err(|error| assert_ne!(error.kind(), serin::ErrorKind::Internal)).is_err()
         });
         assert!(refused.count() > 0);
     }

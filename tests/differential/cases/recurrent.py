@@ -39,9 +39,6 @@ def rnn(b: Builder, op: str, kind: Type) -> None:
     if op == "RNN":
         b.apply(op, [b.data(F32, [batch, depth], -1, 1), *cell(b.size(40))], F32, "RNN", **options)
         return
-    if op.startswith("BI") and kind != F32 and time_major:
-        # LiteRT then runs the whole sequence once for each of its steps.
-        steps = 1
     x = sequence(b, batch, steps, depth, time_major)
     if op.startswith("UNI"):
         b.apply(op, [x, *cell(b.size(40))], F32, "SequenceRNN", timeMajor=time_major, **options)
