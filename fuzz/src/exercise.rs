@@ -1,17 +1,14 @@
 //! Uses a model as an app would. Every choice follows from the input's bytes, so a saved input repeats its fault.
 
-use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::hint::black_box;
 
 use fastrand::Rng;
 use serin::pipeline::{Audio, Frame, Input, PipelineOptions, PixelFormat, Plane};
-use serin::{
-    CancelToken, DType, ErrorKind, Interpreter, InterpreterOptions, Limit, Model, ModelOptions, TensorInfo, TensorView,
-};
+use serin::{CancelToken, DType, ErrorKind, Interpreter, InterpreterOptions, Limit, Model, ModelOptions, TensorView};
 
 use crate::mutate::values::{self, pick};
-use crate::targets::samples;
+use crate::targets::{Target, samples};
 use crate::{scarcity, watch};
 
 #[cfg(target_arch = "x86_64")]
@@ -20,32 +17,33 @@ const ISAS: &[&str] = &["scalar", "avx2", "avx512bw"];
 const ISAS: &[&str] = &["scalar"];
 
 /// The run of one input.
-pub struct Trial<'a> {
+pub struct Trial {
     pub random: Rng,
     /// Whether the model passed every check of loading and planning, so that an invoke began to call kernels.
     pub reached: bool,
     pub succeeded: bool,
-    operators: &'a mut BTreeSet<String>,
+    pub was_cancelled: bool,
+    /// Whether to print the model's nodes, and each error.
     is_verbose: bool,
 }
 
-impl<'a> Trial<'a> {
-    /// Adds to `operators` those that run.
-    pub fn new(input: &[u8], operators: &'a mut BTreeSet<String>) -> Self {
+impl Trial {
+    /// Runs an input under watch. A fault ends the process.
+    pub fn run(target: &Target, input: &[u8], is_verbose: bool) -> Self {
         let mut hasher = DefaultHasher::new();
         input.hash(&mut hasher);
-        let random = Rng::with_seed(hasher.finish());
-        Self { random, reached: false, succeeded: false, operators, is_verbose: false }
-    }
-
-    pub fn verbose(self) -> Self {
-        Self { is_verbose: true, ..self }
+        scarcity::until_served(input, || {
+            let random = Rng::with_seed(hasher.finish());
+            let mut trial = Self { random, reached: false, succeeded: false, was_cancelled: false, is_verbose };
+            trial.was_cancelled = watch::time(|| (target.run)(input, &mut trial));
+            trial
+        })
     }
 
     /// Any refusal will do, but for one that owns up to a fault.
     pub fn accept<T>(&self, result: serin::Result<T>) -> Option<T> {
         match &result {
-            Err(error) if error.kind() == ErrorKind::Internal => internal(error.message()),
+            Err(error) if error.kind() == ErrorKind::Internal => watch::fault(error.message()),
             Err(error) if self.is_verbose => println!("{:?}: {error}", error.kind()),
             _ => {}
         }
@@ -110,8 +108,8 @@ impl<'a> Trial<'a> {
                 self.accept(interpreter.select_signature(Some(name)));
             }
             (0..interpreter.inputs().len()).for_each(|index| _ = self.fill(&mut interpreter, index, round > 0));
-            if self.invoke(&mut interpreter).is_some() && round == 0 && !is_cut {
-                self.note_operators(&model, &mut interpreter);
+            if self.invoke(&mut interpreter).is_some() && self.random.u8(..16) == 0 {
+                self.accept(interpreter.profile(1));
             }
         }
         Some(model)
@@ -165,19 +163,6 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// A node has run if it is in the profile, or if it gives an output or a handle, as one may that is folded or a view.
-    fn note_operators(&mut self, model: &Model, interpreter: &mut Interpreter) {
-        if model.nodes().all(|node| self.operators.contains(node.operator())) {
-            return;
-        }
-        let profile = self.accept(interpreter.profile(1)).unwrap_or_default();
-        self.operators.extend(profile.into_iter().map(|node| node.operator));
-        let is_output = |name: &str| !name.is_empty() && model.outputs().iter().any(|end| end.tensor_name() == name);
-        let is_used = |output: &TensorInfo| is_output(output.tensor_name()) || output.dtype() == DType::Resource;
-        let last = model.nodes().filter(|node| node.outputs().iter().any(is_used));
-        self.operators.extend(last.map(|node| node.operator().to_owned()));
-    }
-
     /// Runs a signature of the model's pipeline on `given`, or else on samples that suit it.
     pub fn pipeline(&mut self, model: &Model, mut options: PipelineOptions, given: Option<&[u8]>) -> Option<()> {
         options.interpreter(&self.options()).stage("own", |stage| stage.run_default());
@@ -194,7 +179,8 @@ impl<'a> Trial<'a> {
         let random = &mut self.random;
         let mut noise = [0f32; 1024];
         values::fill(random, DType::F32, bytemuck::cast_slice_mut(&mut noise));
-        let (bytes, [width, height]) = (bytemuck::cast_slice(&noise), [(); 2].map(|()| random.usize(1..20)));
+        let bytes = bytemuck::cast_slice(&noise);
+        let [width, height] = [(); 2].map(|()| random.usize(1..20));
         let planes = [Plane::new(bytes, 24, 1), Plane::new(bytes, 24, 2), Plane::new(bytes, 24, 2)];
         let frame = match pick(random, &[PixelFormat::Rgba, PixelFormat::Gray, PixelFormat::Nv21, PixelFormat::Yuv420])
         {
@@ -209,7 +195,8 @@ impl<'a> Trial<'a> {
             let sizes = feature["decoded"]["shape"].as_array().into_iter().flatten();
             sizes.map(|size| size.as_u64().unwrap_or(2) as usize).collect()
         };
-        let (shapes, example): (Vec<_>, _) = (features.iter().map(shape).collect(), samples::example());
+        let shapes: Vec<_> = features.iter().map(shape).collect();
+        let example = samples::example();
         let mut inputs = Vec::new();
         for (feature, shape) in features.iter().zip(&shapes) {
             let count = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size)).min(noise.len());
@@ -245,11 +232,4 @@ impl<'a> Trial<'a> {
 
 fn describe(tensors: impl IntoIterator<Item = Option<serin::TensorInfo>>) -> Vec<String> {
     tensors.into_iter().map(|info| info.map(|info| info.to_string()).unwrap_or_default()).collect()
-}
-
-/// Reports an error of the kind `Internal`.
-pub fn internal(message: &str) -> ! {
-    let cause = message.rsplit(": ").next().unwrap_or_default().replace(|c: char| c.is_ascii_digit(), "");
-    let operator = message.split(['(', ')']).nth(1).unwrap_or_default();
-    watch::stop("internal error", Some(format!("{operator} ({cause})")), message)
 }

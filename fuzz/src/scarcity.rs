@@ -1,11 +1,17 @@
 //! Has large allocations fail, once for each chain of calls that asks for one. Serin must then give an error, not abort.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::OnceLock;
+use std::backtrace::Backtrace;
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+use crate::watch;
+
+/// How many return addresses tell one chain of calls from another.
 const FRAMES: usize = 24;
-const CHAINS: usize = 1 << 22;
+/// An allocation is large from this size, plus a multiple of the file's. What is parsed from a file stays below that.
+const SMALL_BYTES: usize = 64 << 10;
+const PARSED_BYTES_PER_BYTE: usize = 8;
 
 /// The code that aborts when refused, as `docs/limits.md` says: for a graph's structure, or within another crate.
 const EXEMPT: &[&str] = &[
@@ -27,21 +33,11 @@ const EXEMPT: &[&str] = &[
 static LARGE_BYTES: AtomicUsize = AtomicUsize::new(usize::MAX);
 static IS_IN_SERIN: AtomicBool = AtomicBool::new(false);
 static HAS_REFUSED: AtomicBool = AtomicBool::new(false);
-/// Whether each chain has been refused, by its hash.
-static TRIED: OnceLock<&[AtomicBool]> = OnceLock::new();
-
-/// Call this before forking, so that a worker skips the chains that ended the ones before it.
-pub fn start() {
-    TRIED.get_or_init(|| {
-        // SAFETY: the mapping holds that many zeros, which are valid flags, and is never unmapped.
-        unsafe { std::slice::from_raw_parts(crate::watch::shared_zeros(CHAINS).cast(), CHAINS) }
-    });
-}
+static SEEN_CHAINS: Mutex<BTreeSet<[usize; FRAMES]>> = Mutex::new(BTreeSet::new());
 
 /// Repeats the run of a file until no allocation is refused, and gives the last result.
 pub fn until_served<T>(file: &[u8], mut run: impl FnMut() -> T) -> T {
-    // What is parsed from the file stays below this.
-    LARGE_BYTES.store((64 << 10) + 8 * file.len(), Relaxed);
+    LARGE_BYTES.store(SMALL_BYTES + PARSED_BYTES_PER_BYTE * file.len(), Relaxed);
     loop {
         let result = run();
         if !HAS_REFUSED.swap(false, Relaxed) {
@@ -62,23 +58,29 @@ pub fn end() {
     IS_IN_SERIN.store(false, Relaxed);
 }
 
-/// Whether an abort in this function follows a refusal that it need not survive.
-pub fn excuses(function: &str) -> bool {
-    HAS_REFUSED.load(Relaxed) && EXEMPT.iter().any(|code| function.contains(code))
+pub fn refuses(bytes: usize) -> bool {
+    // The flag stays down while this allocates and, after a refusal, while an abort is reported.
+    if bytes < LARGE_BYTES.load(Relaxed) || !IS_IN_SERIN.swap(false, Relaxed) {
+        return false;
+    }
+    let is_new = SEEN_CHAINS.lock().unwrap().insert(chain_of_calls());
+    let is_refused = is_new && !watch::untimed(is_exempt);
+    HAS_REFUSED.fetch_or(is_refused, Relaxed);
+    IS_IN_SERIN.store(!is_refused, Relaxed);
+    is_refused
 }
 
-pub fn refuses(bytes: usize) -> bool {
-    let is_large = IS_IN_SERIN.load(Relaxed) && bytes >= LARGE_BYTES.load(Relaxed);
-    let Some(tried) = TRIED.get().filter(|_| is_large) else { return false };
-    let (mut chain, mut hasher) = ([std::ptr::null_mut(); FRAMES], DefaultHasher::new());
-    // SAFETY: it writes at most that many addresses, and does not use Rust's allocator.
+/// Far quicker than a `Backtrace`, which also looks up the names.
+fn chain_of_calls() -> [usize; FRAMES] {
+    let mut chain = [std::ptr::null_mut(); FRAMES];
+    // SAFETY: glibc writes at most as many addresses as it is told, which is the array's length.
     unsafe { libc::backtrace(chain.as_mut_ptr(), FRAMES as i32) };
-    chain.hash(&mut hasher);
-    let is_new = !tried[hasher.finish() as usize % CHAINS].swap(true, Relaxed);
-    if is_new {
-        HAS_REFUSED.store(true, Relaxed);
-        // The report of an abort allocates too.
-        end();
-    }
-    is_new
+    chain.map(<*mut libc::c_void>::addr)
+}
+
+/// Judges by the innermost of Serin's functions.
+fn is_exempt() -> bool {
+    let trace = Backtrace::force_capture().to_string();
+    let innermost = trace.lines().find(|frame| frame.contains("serin::") || frame.contains("serin_c::"));
+    innermost.is_some_and(|frame| EXEMPT.iter().any(|code| frame.contains(code)))
 }

@@ -103,7 +103,8 @@ impl Reader<'_> {
         self.allowance = self.allowance.checked_sub(4)?;
         let layout = usize::try_from(at as i64 - word(self.file.get(at..)?, 4)).ok()?;
         let slots = (4..self.number(layout, 2)?.min(64)).step_by(2).map(|slot| self.number(layout + slot, 2));
-        let (offsets, size) = (slots.collect::<Option<Vec<_>>>()?, self.number(layout + 2, 2)?);
+        let offsets = slots.collect::<Option<Vec<_>>>()?;
+        let size = self.number(layout + 2, 2)?;
         let mut table = Table::default();
         for (number, &offset) in offsets.iter().enumerate() {
             let start = || self.follow(at + offset);
@@ -113,7 +114,8 @@ impl Reader<'_> {
                 Some(Kind::Table(schema)) => Field::Table(self.table(start()?, schema)?),
                 Some(Union(schema)) => Field::Table(self.table(start()?, schema(table.number(number - 1) & 0xff))?),
                 Some(Tables(schema)) => {
-                    let (start, len) = (start()?, self.number(start()?, 4)?);
+                    let start = start()?;
+                    let len = self.number(start, 4)?;
                     let items = (1..=len).map(|index| self.table(self.follow(start + 4 * index)?, schema));
                     Field::Tables(items.collect::<Option<_>>()?)
                 }

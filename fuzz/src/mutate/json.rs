@@ -14,7 +14,8 @@ const UNREAD: [&str; 6] =
 type Place<'a> = (&'a str, Vec<usize>, &'a Value);
 
 fn places(root: &Value) -> Vec<Place<'_>> {
-    let (mut found, mut done) = (vec![("", Vec::new(), root)], 0);
+    let mut found = vec![("", Vec::new(), root)];
+    let mut done = 0;
     while let Some((key, path, value)) = found.get(done).cloned() {
         let items = value.as_array().into_iter().flatten().map(|item| (key, item));
         let entries = value.as_object().into_iter().flatten().map(|(key, item)| (key.as_str(), item));
@@ -77,7 +78,8 @@ impl Mutator<'_> {
 
     fn change_json(&mut self, root: &mut Value, donor: &Value) {
         let mut random = self.random.fork();
-        let (own, other) = (places(root), places(donor));
+        let own = places(root);
+        let other = places(donor);
         // Numbers and flags are where the arithmetic is.
         let numbers: Vec<_> = own
             .iter()
@@ -90,7 +92,8 @@ impl Mutator<'_> {
         let is_alike = |place: &&Place<'_>| place.0 == *key && place.2.is_array() == old.is_array() && place.2 != *old;
         let alike: Vec<&Value> = own.iter().chain(&other).filter(is_alike).map(|place| place.2).collect();
         let borrowed = if alike.is_empty() { other[random.usize(..other.len())].2 } else { pick(&mut random, &alike) };
-        let (mut new, mut paths) = ((*old).clone(), vec![path.clone()]);
+        let mut new = (*old).clone();
+        let mut paths = vec![path.clone()];
         match (random.u8(..10), &mut new) {
             (0, _) => new = stray(&mut random),
             (1 | 2, _) => new = borrowed.clone(),

@@ -100,7 +100,8 @@ impl Mutator<'_> {
                 _ => graph.graft(Table::read_model(self.donor)?),
             }
         });
-        (*model.tables(CODES), *model.tables(BUFFERS)) = (codes, buffers);
+        *model.tables(CODES) = codes;
+        *model.tables(BUFFERS) = buffers;
         changed
     }
 }
@@ -120,7 +121,8 @@ fn change_anything(random: &mut Rng, table: &mut Table) -> Option<()> {
         Field::Tables(tables) if random.u8(..8) == 0 => change_list(random, tables, Table::default()),
         Field::Tables(tables) => one_of(random, tables).and_then(|table| change_anything(random, table))?,
         &mut Field::Vector(width, _) => {
-            let (mut items, spare) = (table.ints(number), values::int(random, 1));
+            let mut items = table.ints(number);
+            let spare = values::int(random, 1);
             match one_of(random, &mut items) {
                 Some(item) if random.u8(..4) > 0 => *item = values::int(random, *item),
                 _ => change_list(random, &mut items, spare),
@@ -148,7 +150,8 @@ impl Graph<'_> {
         let old = self.data(at).cloned().unwrap_or_default();
         let tensor = &mut self.own.tables(TENSORS)[at];
         let count = tensor.ints(SHAPE).iter().fold(1usize, |count, &size| count.saturating_mul(size.max(0) as usize));
-        let (dtype, buffer) = (dtype(tensor), self.buffers.len().max(1));
+        let dtype = dtype(tensor);
+        let buffer = self.buffers.len().max(1);
         let len = count.saturating_mul(if dtype == String { 64 } else { dtype.bits() }).div_ceil(8);
         if len > MOST_CONSTANT_BYTES {
             *tensor.field(BUFFER) = Field::Absent;
@@ -165,7 +168,8 @@ impl Graph<'_> {
         } else {
             values::repeat(&mut data, old.len());
         }
-        (*tensor.field(BUFFER), *tensor.field(SPARSITY)) = (Field::Number(buffer as i64), Field::Absent);
+        *tensor.field(BUFFER) = Field::Number(buffer as i64);
+        *tensor.field(SPARSITY) = Field::Absent;
         self.buffers.resize(buffer + 1, Table::default());
         *self.buffers[buffer].bytes(0) = data;
     }
@@ -187,11 +191,13 @@ impl Graph<'_> {
         let chosen = self.operand()?;
         let old = self.own.tables(TENSORS)[chosen].ints(SHAPE);
         let axis = self.random.usize(..old.len().max(1));
-        let (size, kind) = (old.get(axis).copied().unwrap_or(1), self.random.u8(..10));
-        let (new_size, mut new) = (values::size(self.random, size), old.clone());
+        let size = old.get(axis).copied().unwrap_or(1);
+        let kind = self.random.u8(..10);
+        let new_size = values::size(self.random, size);
+        let mut new = old.clone();
         match new.get_mut(axis) {
             Some(size) if self.random.u8(..4) > 0 => *size = new_size,
-            _ => change_list(self.random, &mut new, if kind % 2 == 0 { 1 } else { new_size }),
+            _ => change_list(self.random, &mut new, if kind.is_multiple_of(2) { 1 } else { new_size }),
         }
         for at in 0..self.own.tables(TENSORS).len() {
             let tensor = &mut self.own.tables(TENSORS)[at];
@@ -251,11 +257,14 @@ impl Graph<'_> {
     }
 
     fn change_quantization(&mut self) -> Option<()> {
-        let (random, tensors) = (&mut *self.random, self.own.tables(TENSORS));
+        let random = &mut *self.random;
+        let tensors = self.own.tables(TENSORS);
         let tensor = one_of(random, tensors).filter(|tensor| dtype(tensor) != F32 || random.u8(..8) == 0)?;
-        let (shape, old) = (tensor.ints(SHAPE), tensor.table(QUANTIZATION).ints(SCALES));
+        let shape = tensor.ints(SHAPE);
+        let old = tensor.table(QUANTIZATION).ints(SCALES);
         let quantization = tensor.table(QUANTIZATION);
-        let (mut scales, mut zeros) = (old.clone(), quantization.ints(ZERO_POINTS));
+        let mut scales = old.clone();
+        let mut zeros = quantization.ints(ZERO_POINTS);
         scales.resize(scales.len().max(1), 0.05f32.to_bits().into());
         zeros.resize(scales.len(), 0);
         let at = self::pick(random, &[0, scales.len() - 1]);
@@ -264,7 +273,8 @@ impl Graph<'_> {
             1 | 2 => {
                 let axis = random.usize(..=shape.len());
                 let count = shape.get(axis).map_or(random.usize(1..5), |&size| size.clamp(1, 999) as usize);
-                (scales, zeros) = (vec![scales[0]; count], vec![zeros[0]; count]);
+                scales = vec![scales[0]; count];
+                zeros = vec![zeros[0]; count];
                 *quantization.field(AXIS) = Field::Number(axis as i64);
             }
             3 => zeros[at] = values::int(random, zeros[at]),
@@ -274,7 +284,8 @@ impl Graph<'_> {
         quantization.set_ints(SCALES, 4, &scales);
         quantization.set_ints(ZERO_POINTS, 8, &zeros);
         // Many operators want their tensors quantised alike.
-        let (changed, is_general) = (quantization.clone(), !old.is_empty() && random.u8(..3) == 0);
+        let changed = quantization.clone();
+        let is_general = !old.is_empty() && random.u8(..3) == 0;
         let others = tensors.iter_mut().filter(|_| is_general).map(|tensor| tensor.table(QUANTIZATION));
         others.filter(|other| other.ints(SCALES) == old).for_each(|other| *other = changed.clone());
         Some(())
@@ -299,7 +310,8 @@ impl Graph<'_> {
 
     /// Makes a constant an input that gets the same values, or the reverse.
     fn toggle_input(&mut self) -> Option<()> {
-        let (at, mut inputs) = (self.operand()?, self.own.ints(INPUTS));
+        let at = self.operand()?;
+        let mut inputs = self.own.ints(INPUTS);
         match inputs.iter().position(|&input| input == at as i64) {
             Some(position) => _ = inputs.remove(position),
             None => self.data(at).map(|_| inputs.push(at as i64))?,
@@ -312,7 +324,8 @@ impl Graph<'_> {
     }
 
     fn rewire(&mut self) -> Option<()> {
-        let (field, tensors) = (pick(self.random, &[INPUTS, INPUTS, OUTPUTS]), self.own.tables(TENSORS));
+        let field = pick(self.random, &[INPUTS, INPUTS, OUTPUTS]);
+        let tensors = self.own.tables(TENSORS);
         let mut spare = self.random.i64(-1..tensors.len() as i64);
         if field == OUTPUTS && self.random.bool() {
             let unwritten = Table(vec![Field::Absent, Field::Number(one_of(self.random, tensors)?.number(TYPE))]);
@@ -337,8 +350,10 @@ impl Graph<'_> {
     /// Appends the first subgraph of another model, with its first input joined to an output of this one.
     fn graft(&mut self, mut donor: Table) -> Option<()> {
         let mut other = donor.tables(SUBGRAPHS).first()?.clone();
-        let (mut outputs, first) = (self.own.ints(OUTPUTS), self.own.tables(TENSORS).len() as i64);
-        let (joint, joined) = (*one_of(self.random, &mut outputs)?, *other.ints(INPUTS).first()?);
+        let mut outputs = self.own.ints(OUTPUTS);
+        let first = self.own.tables(TENSORS).len() as i64;
+        let joint = *one_of(self.random, &mut outputs)?;
+        let joined = *other.ints(INPUTS).first()?;
         let fits =
             dtype(self.own.tables(TENSORS).get(joint as usize)?) == dtype(other.tables(TENSORS).get(joined as usize)?);
         if !fits || first > 60 {

@@ -100,7 +100,8 @@ pub fn change_element(random: &mut Rng, dtype: DType, bytes: &mut [u8]) {
 
 /// Fills a tensor with small numbers, one extreme, a mixture, or noise.
 pub fn fill(random: &mut Rng, dtype: DType, bytes: &mut [u8]) {
-    let (width, kind) = (width(dtype), random.u8(..8));
+    let width = width(dtype);
+    let kind = random.u8(..8);
     let period = bytes.len().min(width * if kind == 0 { 1 } else { 61 });
     for element in bytes[..period].chunks_mut(width) {
         match kind {

@@ -13,7 +13,9 @@ pub type Files = Vec<(String, Vec<u8>)>;
 /// The stored bytes of each file, after the [`PREFIX`].
 pub fn unpack(file: &[u8]) -> Option<Files> {
     let archive = rawzip::ZipArchive::from_slice(file).ok()?;
-    let (mut files, mut start, mut entries) = (Files::new(), archive.directory_offset(), archive.entries());
+    let mut files = Files::new();
+    let mut start = archive.directory_offset();
+    let mut entries = archive.entries();
     while let Some(entry) = entries.next_entry().ok()? {
         start = start.min(entry.local_header_offset());
         let name = String::from_utf8_lossy(entry.file_path().as_ref()).into_owned();
@@ -53,7 +55,8 @@ impl Mutator<'_> {
         weight: fn(&str) -> usize,
         change: fn(&mut Mutator<'_>, &str, &[u8]) -> Option<Vec<u8>>,
     ) -> Option<Vec<u8>> {
-        let (mut files, others) = (unpack(file)?, unpack(self.donor).unwrap_or_default());
+        let mut files = unpack(file)?;
+        let others = unpack(self.donor).unwrap_or_default();
         let chances = files.iter().enumerate().filter(|(_, file)| !file.1.is_empty());
         let chances: Vec<_> = chances.flat_map(|(at, file)| std::iter::repeat_n(at, weight(&file.0))).collect();
         let (name, bytes) = &mut files[self.random.choice(chances)?];

@@ -2,7 +2,6 @@
 //!
 //! The calls break every rule that the library can check: NULL, wrong sizes, types, indices, names and order. They keep
 //! those that it cannot, so each pointer is to as many bytes as it claims. Nothing is loaded by path or URL.
-#![allow(clippy::undocumented_unsafe_blocks, reason = "each block is calls that keep the rules above")]
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_void};
@@ -14,7 +13,7 @@ use fastrand::Rng;
 use serin_c as _;
 
 use super::samples;
-use crate::exercise::{self, Trial};
+use crate::exercise::Trial;
 use crate::mutate::values::pick;
 use crate::support::models;
 use crate::watch;
@@ -32,6 +31,8 @@ macro_rules! call {
         unsafe extern "C" {
             fn $name($(_: $type),*) -> $result;
         }
+        // SAFETY: each use gives the types of `serin.h`. `Session` passes only live handles or NULL, and `Choices` only
+        // pointers to as many bytes as it claims.
         unsafe { $name($($argument),*) }
     }};
     ($name:ident($($argument:expr => $type:ty),*)) => {
@@ -40,9 +41,10 @@ macro_rules! call {
 }
 
 fn succeeded(status: Status) -> bool {
+    // SAFETY: `serin.h` promises zero-terminated text, which lasts until this thread's next failure.
     let message = unsafe { CStr::from_ptr(call_last_error()) }.to_string_lossy();
     if status == INTERNAL {
-        exercise::internal(&message);
+        watch::fault(&message);
     }
     status == 0
 }
@@ -177,7 +179,8 @@ impl Choices {
     }
 
     fn view(&mut self) -> View {
-        let (shape, dtype) = (pick(&mut self.0, SHAPES), self.dtype());
+        let shape = pick(&mut self.0, SHAPES);
+        let dtype = self.dtype();
         let bits = serin::DType::from_code(dtype).map_or(8, |dtype| dtype.bits());
         let size = shape.iter().fold(bits, |bits, &size| bits.saturating_mul(size as usize)).div_ceil(8);
         let byte_size = self.number(size).min(DATA_BYTES);
@@ -185,12 +188,14 @@ impl Choices {
     }
 
     fn frame(&mut self) -> Frame {
-        let (format, [width, height]) = (self.0.i32(0..9), [(); 2].map(|()| self.0.usize(1..12)));
+        let format = self.0.i32(0..9);
+        let [width, height] = [(); 2].map(|()| self.0.usize(1..12));
         let pixel = [1, 4, 4, 3].get(format as usize).copied().unwrap_or(1);
         let mut plane =
             |pixel| Plane(self.data(), self.number(DATA_BYTES).min(DATA_BYTES), self.number(48), self.number(pixel));
         let planes = [plane(pixel), plane(2), plane(2)];
-        let (crop, turns) = ([0; 4].map(|edge| self.number(edge)), self.0.usize(..4));
+        let crop = [0; 4].map(|edge| self.number(edge));
+        let turns = self.0.usize(..4);
         let [rotation, mirrored, color] = [90 * turns, turns % 2, turns].map(|usual| self.number(usual) as i32);
         Frame(format, self.number(width), self.number(height), planes, rotation, mirrored, crop, color)
     }
@@ -198,15 +203,21 @@ impl Choices {
 
 /// Reads all that a view points to, for a sanitizer to check.
 fn read(out: &[usize; 32]) {
+    // SAFETY: each caller has just had a successful call write a view there.
     let view = unsafe { out.as_ptr().cast::<View>().read() };
-    let touch =
-        |start: *const u8, len: usize| (0..len.min(4096)).for_each(|at| _ = black_box(unsafe { start.add(at).read() }));
+    let touch = |start: *const u8, len: usize| {
+        for at in 0..len.min(4096) {
+            // SAFETY: `serin.h` promises that a fresh view's pointers lead to as much as it says.
+            black_box(unsafe { start.add(at).read() });
+        }
+    };
     touch(view.data, view.byte_size);
     touch(view.shape.cast(), view.rank * 8);
 }
 
 extern "C" fn create(_: Handle, node: Handle, _: Handle) -> Status {
-    let (mut c, mut out) = (Choices::in_callback(), [0; 32]);
+    let mut c = Choices::in_callback();
+    let mut out = [0; 32];
     call!(serin_node_input_info(node => Handle, c.index() => usize, &mut out => Out));
     call!(serin_node_output_info(node => Handle, c.index() => usize, &mut out => Out));
     call!(serin_node_options(node => Handle, &mut out => Out));
@@ -216,7 +227,8 @@ extern "C" fn create(_: Handle, node: Handle, _: Handle) -> Status {
 }
 
 extern "C" fn output_shapes(_: Handle, _: Handle, shapes: Handle) -> Status {
-    let (mut c, mut out) = (Choices::in_callback(), [0; 32]);
+    let mut c = Choices::in_callback();
+    let mut out = [0; 32];
     let View { shape, rank, .. } = c.view();
     call!(serin_shapes_input(shapes => Handle, c.index() => usize, &mut out => Out, &mut [0; 32] => Out));
     call!(serin_shapes_set_output(shapes => Handle, c.index() => usize, shape => *const i64, rank => usize));
@@ -224,7 +236,8 @@ extern "C" fn output_shapes(_: Handle, _: Handle, shapes: Handle) -> Status {
 }
 
 extern "C" fn evaluate(_: Handle, _: Handle, run: Handle) -> Status {
-    let (mut c, mut out) = (Choices::in_callback(), [0; 32]);
+    let mut c = Choices::in_callback();
+    let mut out = [0; 32];
     for _ in 0..c.0.u8(..5) {
         let gave_view = match c.0.u8(..3) {
             0 => call!(serin_evaluation_input_view(run => Handle, c.index() => usize, &mut out => Out)),
@@ -240,7 +253,8 @@ extern "C" fn evaluate(_: Handle, _: Handle, run: Handle) -> Status {
 }
 
 extern "C" fn stage(_: Handle, stage: Handle) -> Status {
-    let (mut c, mut out) = (Choices::in_callback(), [0; 32]);
+    let mut c = Choices::in_callback();
+    let mut out = [0; 32];
     for _ in 0..c.0.u8(..4) {
         match c.0.u8(..8) {
             0 => _ = call!(serin_stage_tensor(stage => Handle, c.name() => Text, &mut out => Out)).then(|| read(&out)),
@@ -309,8 +323,10 @@ impl Session {
             ModelOptions => call!(serin_model_options_create(out => New)),
             Model => {
                 // With no options there would be no limit on memory.
-                let (options, file) = (self.handles[ModelOptions as usize], &MODELS[self.c.0.usize(..MODELS.len())]);
-                let (data, size) = (self.c.or_null(file.as_ptr()), self.c.number(file.len()).min(file.len()));
+                let options = self.handles[ModelOptions as usize];
+                let file = &MODELS[self.c.0.usize(..MODELS.len())];
+                let data = self.c.or_null(file.as_ptr());
+                let size = self.c.number(file.len()).min(file.len());
                 limit(options, MEMORY_BYTES, watch::MODEL_BYTES)
                     && call!(serin_model_create_from_bytes(data => *const u8, size => usize, options => Handle, out => New))
             }
@@ -338,7 +354,8 @@ impl Session {
     fn configure(&mut self) {
         let [options, resolver, pipeline, token] =
             [Options, Resolver, PipelineOptions, Token].map(|kind| self.get(kind));
-        let (loading, c) = (self.get(ModelOptions), &mut self.c);
+        let loading = self.get(ModelOptions);
+        let c = &mut self.c;
         match c.0.u8(..14) {
             0 => {
                 call!(serin_interpreter_options_set_threads(options => Handle, pick(&mut c.0, &[-1, 0, 2, 257]) => i32))
@@ -369,8 +386,11 @@ impl Session {
     }
 
     fn set_input(&mut self) {
-        let (it, c) = (self.get(Interpreter), &mut self.c);
-        let (at, view, mut out) = (c.index(), c.view(), [0; 32]);
+        let it = self.get(Interpreter);
+        let c = &mut self.c;
+        let at = c.index();
+        let view = c.view();
+        let mut out = [0; 32];
         match c.0.u8(..11) {
             0 | 1 => call!(serin_interpreter_set_input(it => Handle, at => usize, c.or_null(&view) => *const View)),
             2 => {
@@ -403,8 +423,10 @@ impl Session {
     }
 
     fn invoke(&mut self) -> bool {
-        let ([it, token], c) = ([Interpreter, Token].map(|kind| self.get(kind)), &mut self.c);
-        let (names, views) = ([(); 2].map(|()| c.name()), [(); 2].map(|()| c.view()));
+        let [it, token] = [Interpreter, Token].map(|kind| self.get(kind));
+        let c = &mut self.c;
+        let names = [(); 2].map(|()| c.name());
+        let views = [(); 2].map(|()| c.view());
         match c.0.u8(..6) {
             0 => {
                 call!(serin_interpreter_prepare(it => Handle))
@@ -422,8 +444,10 @@ impl Session {
     }
 
     fn run_pipeline(&mut self) -> bool {
-        let ([pipeline, token, answer], c) = ([Pipeline, Token, Answer].map(|kind| self.get(kind)), &mut self.c);
-        let (frame, view) = (c.frame(), c.view());
+        let [pipeline, token, answer] = [Pipeline, Token, Answer].map(|kind| self.get(kind));
+        let c = &mut self.c;
+        let frame = c.frame();
+        let view = c.view();
         let audio = Audio(c.dtype(), c.data(), c.count(), c.number(16000) as u32, c.number(1) as u32);
         let values: [*const c_void; 4] = [
             samples::PNG.as_ptr().cast(),
@@ -432,15 +456,19 @@ impl Session {
             (&raw const view).cast(),
         ];
         let inputs = [(); 2].map(|()| {
-            let (kind, name) = (pick(&mut c.0, &[0, 1, 1, 1, 2, 3, 4]), if c.is_wrong() { c.name() } else { null() });
+            let kind = pick(&mut c.0, &[0, 1, 1, 1, 2, 3, 4]);
+            let name = if c.is_wrong() { c.name() } else { null() };
             Input(name, kind as i32, c.or_null(values[kind % 4]), c.number(samples::PNG.len()).min(samples::PNG.len()))
         });
-        let (inputs, count) = (c.or_null(inputs.as_ptr()), pick(&mut c.0, &[0, 1, 1, 1, 1, 2]));
+        let inputs = c.or_null(inputs.as_ptr());
+        let count = pick(&mut c.0, &[0, 1, 1, 1, 1, 2]);
         let token = if c.is_wrong() { token } else { null_mut() };
         if c.0.bool() {
             return call!(serin_pipeline_run(pipeline => Handle, inputs => *const Input, count => usize, token => Handle, answer => Handle));
         }
-        let (counts, answers, mut out) = ([count.min(1), 1], [answer; 2], [0; 32]);
+        let counts = [count.min(1), 1];
+        let answers = [answer; 2];
+        let mut out = [0; 32];
         call!(serin_pipeline_run_batch(pipeline => Handle, inputs => *const Input, c.or_null(counts.as_ptr()) => *const usize,
             count => usize, token => Handle, c.or_null(answers.as_ptr()) => *const Handle, c.or_null(&raw mut out) => Out))
     }
@@ -448,8 +476,12 @@ impl Session {
     fn query(&mut self) {
         let [it, model, profile, tensor, answer, pipeline] =
             [Interpreter, Model, Profile, Tensor, Answer, Pipeline].map(|kind| self.get(kind));
-        let (c, mut result) = (&mut self.c, [0; 32]);
-        let (at, name, out, count) = (c.index(), c.name(), c.or_null(&raw mut result), c.count().min(64));
+        let c = &mut self.c;
+        let mut result = [0; 32];
+        let at = c.index();
+        let name = c.name();
+        let out = c.or_null(&raw mut result);
+        let count = c.count().min(64);
         let kind = c.0.u8(..21);
         let is_given = match kind {
             0 => call!(serin_interpreter_input_view(it => Handle, at => usize, out => Out)),
@@ -491,12 +523,13 @@ pub fn seeds() -> Vec<Vec<u8>> {
 }
 
 /// Each four bytes seed one step, so that a change to one leaves the others as they were.
-pub fn run(program: &[u8], trial: &mut Trial<'_>) {
+pub fn run(program: &[u8], trial: &mut Trial) {
     let mut session = Session { handles: [null_mut(); KINDS.len()], c: Choices(Rng::with_seed(0)) };
     for (index, step) in program.chunks(4).take(100).enumerate() {
         session.c.0.seed(crate::mutate::values::word(step, 4) as u64);
         IN_CALLBACK.set(session.c.0.fork());
-        let (choice, kind) = (session.c.0.u8(..32), pick(&mut session.c.0, &KINDS));
+        let choice = session.c.0.u8(..32);
+        let kind = pick(&mut session.c.0, &KINDS);
         match choice {
             _ if index == 0 => KINDS.into_iter().for_each(|kind| session.create(kind)),
             0 => session.replace(kind, null_mut()),

@@ -18,9 +18,7 @@ pub struct Target {
     pub seed_folder: &'static str,
     pub seeds: fn() -> Vec<Vec<u8>>,
     pub mutate: fn(&mut Mutator<'_>, &[u8]) -> Vec<u8>,
-    pub run: fn(&[u8], &mut Trial<'_>),
-    /// Those that it should reach.
-    pub operators: fn() -> Vec<&'static str>,
+    pub run: fn(&[u8], &mut Trial),
 }
 
 const fn target(name: &'static str, seeds: fn() -> Vec<Vec<u8>>) -> Target {
@@ -31,7 +29,6 @@ const fn target(name: &'static str, seeds: fn() -> Vec<Vec<u8>>) -> Target {
         seeds,
         mutate: |mutator, file| mutator.any(file),
         run: |file, trial| drop(trial.interpret(file)),
-        operators: Vec::new,
     }
 }
 
@@ -39,7 +36,6 @@ pub const ALL: &[Target] = &[
     Target {
         weight: 6,
         mutate: |mutator, file| mutator.operators(file).unwrap_or_else(|| mutator.bytes(file)),
-        operators: tflite_operators,
         ..target("operators", samples::tflite)
     },
     Target {
@@ -96,18 +92,12 @@ pub const ALL: &[Target] = &[
     Target { mutate: |mutator, file| mutator.bytes(file), run: c_api::run, ..target("c-api", c_api::seeds) },
 ];
 
-fn tflite_operators() -> Vec<&'static str> {
-    let (_, lists) = include_str!("../../../docs/operators.md").split_once("## Builtin operators (").unwrap();
-    let (present, _) = lists.split_once("## Builtin operators that Serin lacks").unwrap();
-    present.split('`').skip(1).step_by(2).collect()
-}
-
-fn described(file: &[u8], trial: &mut Trial<'_>) {
+fn described(file: &[u8], trial: &mut Trial) {
     trial.load(file).and_then(|model| trial.pipeline(&model, PipelineOptions::new(), None));
 }
 
 /// Also writes the config in both forms.
-fn keras(file: &[u8], trial: &mut Trial<'_>) {
+fn keras(file: &[u8], trial: &mut Trial) {
     trial.interpret(file);
     let files = zip::unpack(file).unwrap_or_default();
     if let Ok(config) = str::from_utf8(zip::find(&files, "config.json").unwrap_or(file))
@@ -119,7 +109,7 @@ fn keras(file: &[u8], trial: &mut Trial<'_>) {
 }
 
 /// The input is an archive of a `model`, a `pipeline.json`, and perhaps an `input` to decode.
-fn pipeline_file(file: &[u8], trial: &mut Trial<'_>) -> Option<()> {
+fn pipeline_file(file: &[u8], trial: &mut Trial) -> Option<()> {
     let files = zip::unpack(file)?;
     // No name may lead out of the working directory, which is empty. JSON can also spell a character as `\u`.
     let text = String::from_utf8_lossy(zip::find(&files, "pipeline.json")?).replace("\\u", "_").replace('/', "_");

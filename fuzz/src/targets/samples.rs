@@ -34,7 +34,8 @@ fn stub(inputs: Ports<'_>, outputs: Ports<'_>, metadata: Option<Table>) -> Vec<u
         }
     }
     for (index, &(dtype, shape)) in outputs.iter().enumerate() {
-        let (name, levels) = (format!("y{index}"), (0..shape.iter().product()).map(|at: i32| (at * 7 + 2) % 3));
+        let name = format!("y{index}");
+        let levels = (0..shape.iter().product()).map(|at: i32| (at * 7 + 2) % 3);
         let output = match dtype {
             F32 => graph.constant(&name, shape, &levels.map(|level| level as f32).collect::<Vec<_>>()),
             U8 => graph.constant(&name, shape, &levels.map(|level| level as u8).collect::<Vec<_>>()),
@@ -69,7 +70,8 @@ fn sentencepiece(algorithm: u8) -> Vec<u8> {
     };
     // A trie that replaces a tab with a space.
     let mut trie = [0u32; 10];
-    (trie[9], trie[8]) = (9 | 1 << 8 | 1 << 10, 1 << 31);
+    trie[9] = 9 | 1 << 8 | 1 << 10;
+    trie[8] = 1 << 31;
     let rules = [&40u32.to_le_bytes(), bytemuck::cast_slice(&trie), b" \0"].concat();
     let training = message(&[(0x18, &[algorithm]), (35 << 3, &[algorithm - 1])]);
     [pieces.map(piece).concat(), message(&[(0x12, &training), (0x1a, &message(&[(0x12, &rules)]))])].concat()
@@ -85,7 +87,8 @@ pub fn example() -> Vec<u8> {
 }
 
 fn wav(format: u16, bits: u16) -> Vec<u8> {
-    let (bytes, data): (_, Vec<u8>) = (bits / 4, (0..240).collect());
+    let bytes = bits / 4;
+    let data: Vec<u8> = (0..240).collect();
     let layout = [format, 2, 8000, 0, 8000 * bytes, 0, bytes, bits].map(u16::to_le_bytes).concat();
     [&b"RIFF\x14\x01\0\0WAVEfmt \x10\0\0\0"[..], &layout, b"data\xf0\0\0\0", &data].concat()
 }
@@ -217,7 +220,8 @@ pub fn pipelines() -> Vec<Vec<u8>> {
 
 pub fn bundles() -> Vec<Vec<u8>> {
     let exported = |(model, file, _): (Vec<u8>, Value, _)| {
-        let (folder, model) = (tempfile::tempdir().unwrap(), serin::Model::from_buffer(model).unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let model = serin::Model::from_buffer(model).unwrap();
         let path = folder.path().join("bundle");
         let result = serin::pipeline::PipelineOptions::new().json(&file.to_string()).export(&model, &path);
         result.unwrap_or_else(|error| panic!("{file}: {error}"));
