@@ -98,11 +98,13 @@ link_library() {
 
 # check_library FILE: fails on what would otherwise show only on a phone.
 check_library() {
-  local unknown
+  local imports unknown
   llvm-readelf -lW "$1" | awk '$1 == "LOAD" && $NF != "0x4000" { exit 1 }' || fail "$1 is not aligned to 16 KB pages"
   # The NDK's linker checks imports against the real system libraries.
   [[ $(ndk_bin) ]] && return
-  unknown=$(llvm-nm -Du "$1" | awk '$1 == "U" { print $2 }' | grep -vxFf "$ROOT/android/system-symbols.txt" || true)
+  imports=$(llvm-nm -Du "$1" | awk '$1 == "U" { print $2 }')
+  [[ $imports ]] || fail "found no import in $1"
+  unknown=$(grep -vxFf "$ROOT/android/system-symbols.txt" <<<"$imports" || true)
   [[ -z $unknown ]] || fail "$1 imports ${unknown//$'\n'/ }." \
     "Add each to android/system-symbols.txt once you have checked that Android API $MIN_SDK has it."
 }

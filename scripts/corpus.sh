@@ -1,11 +1,8 @@
 # shellcheck shell=bash
 # Runs the corpus of models and recorded outputs, which may lie beside the checkout. Source this after python.sh.
 
-has_corpus() {
-  [[ -d $ROOT/../shared/corpus ]] && return
-  echo "skipped: there is no ../shared/corpus"
-  return 1
-}
+# shellcheck source=scripts/checks.sh
+source "$ROOT/scripts/checks.sh"
 
 # conform_tflite PATTERN OPTION...: runs the .tflite cases whose whole names match the pattern.
 conform_tflite() {

@@ -2,6 +2,8 @@
 # Rewrites the files that are made from the source. The tests that write them here otherwise fail when they drift.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+source scripts/testing.sh
+source scripts/checks.sh
 export SERIN_GENERATE=1
-cargo test --quiet -p serin-c --test header
-cargo test --quiet --lib -p serin the_page_of_operators
+run_some_tests "${TEST_PACKAGES[@]}" --test header
+run_some_tests "${TEST_PACKAGES[@]}" --lib the_page_of_operators

@@ -2,9 +2,8 @@
 # Builds the C client against the debug library and runs it, under the command in the arguments if there is one.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-debug=${CARGO_TARGET_DIR:-$PWD/target}/debug
-cargo build --quiet --lib --example test_models
-"$debug/examples/test_models" "$debug/test-models"
+source scripts/testing.sh
+build_test_inputs
 "${CC:-cc}" -std=c99 -g -Wall -Wextra -Wpedantic -Werror -pthread -Iinclude bindings/c/tests/client/*.c \
-  -L"$debug" -Wl,-rpath,"$debug" -lserin -o "$debug/c-client"
-"$@" "$debug/c-client" "$debug/test-models"
+  -L"$LIBRARIES" -Wl,-rpath,"$LIBRARIES" -lserin -o "$LIBRARIES/c-client"
+"$@" "$LIBRARIES/c-client" "$SERIN_TEST_MODELS"

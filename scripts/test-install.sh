@@ -23,8 +23,9 @@ check_prefix() {
   SERIN_PROFILE=$SERIN_PROFILE "$ROOT/scripts/install.sh" first "${TEST_BUILD[@]}"
   mv first prefix
   [[ $(readelf -d prefix/lib/libserin.so) == *"[libserin.so.0]"* ]] || fail "the library has no versioned soname"
-  ! { nm -D --defined-only prefix/lib/libserin.so && nm -Ag --defined-only prefix/lib/libserin.a; } | grep -v ' serin_' ||
-    fail "the libraries export more than the C API"
+  local symbols
+  symbols=$(nm -D --defined-only prefix/lib/libserin.so && nm -Ag --defined-only prefix/lib/libserin.a)
+  ! grep -v ' serin_' <<<"$symbols" || fail "the libraries export more than the C API"
 
   cp -R "$ROOT/bindings/cpp/tests/installed" app
   cp "$ROOT/examples/digits/digits.c" app

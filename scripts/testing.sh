@@ -1,13 +1,14 @@
 # shellcheck shell=bash
-# What the test scripts of the Java, Swift, C++ and drop-in APIs share. They test an unoptimised build unless
-# SERIN_PROFILE names another.
+# What the test scripts of every language share. They test an unoptimised build unless SERIN_PROFILE names another.
 
 SERIN_PROFILE=${SERIN_PROFILE:-dev}
 # shellcheck source=scripts/toolchains.sh
 source "$(dirname "${BASH_SOURCE[0]}")/toolchains.sh"
 
-# All the scripts ask Cargo for the same build, so only the first one waits for it.
-TEST_BUILD=(--workspace --exclude serin-fuzz --features serin-c/jni --lib --example test_models)
+# Other packages or features would give the dependencies other features, and Cargo would compile the engine again.
+TEST_PACKAGES=(--workspace --features serin-c/jni)
+# With an example in it, a build has the features of `cargo test`.
+TEST_BUILD=("${TEST_PACKAGES[@]}" --lib --example test_models)
 
 # Builds every library for the host into $LIBRARIES, and writes the test models into $SERIN_TEST_MODELS.
 build_test_inputs() {

@@ -50,8 +50,17 @@ build_archive() {
     --package "$1" --target "$2" "${@:3}"
 }
 
+# alone LOCK COMMAND...: CI's lanes run side by side, and must not install into one place at once.
+alone() {
+  mkdir -p "$TOOLS/locks"
+  {
+    ! has flock || flock 9
+    "${@:2}"
+  } 9>"$TOOLS/locks/$1"
+}
+
 apt_update() {
-  [[ ${apt_updated:-} ]] || as_root apt-get -qq update
+  [[ ${apt_updated:-} ]] || alone apt as_root apt-get -qq update
   apt_updated=1
 }
 
@@ -65,8 +74,8 @@ need_packages() {
   ((${#missing[@]})) || return 0
   echo "Installing ${missing[*]}" >&2
   apt_update
-  as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 install --no-install-recommends \
-    "${missing[@]}" >/dev/null
+  alone apt as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 install \
+    --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 # need_command COMMAND [PACKAGE]
@@ -79,12 +88,13 @@ debian_mirror() {
 }
 
 # once FOLDER COMMAND...: runs the command to fill $TOOLS/FOLDER, unless an earlier run got to its end.
-once() {
+once() { alone "$1" fill_once "$@"; }
+
+fill_once() {
   local folder=$TOOLS/$1
   shift
   [[ -e $folder/.complete ]] && return
   echo "Installing into $folder" >&2
-  mkdir -p "$TOOLS"
   rm -rf "$folder"
   "$@"
   touch "$folder/.complete"
