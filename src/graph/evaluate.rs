@@ -1,7 +1,7 @@
 //! Runs one node on the spot, outside any arena: to fold constants, and where shapes depend on data.
 #![allow(unsafe_code)]
 
-use super::{Action, Host, Io, Operand, Operator, Place, Prepare, Prepared, Setup, State, Value};
+use super::{Action, Host, Inferred, Io, Operand, Operands, Operator, Place, Prepare, Prepared, Setup, State, Value};
 use crate::error::{Result, ensure, err};
 use crate::tensor::{Block, Bytes, Tensor, TensorType};
 use crate::threads::Stop;
@@ -42,6 +42,7 @@ impl Recycler {
 
 /// A kernel, and the inputs that it was prepared for.
 struct Ready {
+    inferred: Inferred,
     prepared: Prepared,
     types: Vec<Option<TensorType>>,
     consulted: Vec<(usize, Bytes)>,
@@ -49,11 +50,14 @@ struct Ready {
 
 impl Ready {
     fn new(op: &dyn Operator, inputs: &[Option<Operand<'_>>], outputs: &[&Value], setup: &Setup) -> Result<Self> {
-        let cx = Prepare::new(inputs.to_vec(), outputs.to_vec(), setup);
-        let prepared = op.prepare(&cx)?;
-        cx.check(&prepared)?;
+        let operands = Operands::new(inputs, outputs);
+        let inferred = operands.infer(op)?;
+        ensure!(!operands.is_waiting(), NotReady, "an input is known only at run time");
+        let cx = Prepare::new(operands, inferred.clone(), setup);
+        let prepared = cx.prepare(op)?;
         let copy = |index: usize| Ok((index, Bytes::copy_of(bytes_of(&inputs[index]))?));
         Ok(Self {
+            inferred,
             prepared,
             types: inputs.iter().map(|input| Some(input.as_ref()?.ty.clone())).collect(),
             consulted: cx.consulted().into_iter().map(copy).collect::<Result<_>>()?,
@@ -95,8 +99,10 @@ impl Eager {
             Some(ready) => ready,
             None => Ready::new(op, inputs, outputs, setup)?,
         };
-        let Prepared { shapes, action, scratch_bytes, .. } = &mut self.ready.insert(ready).prepared;
-        let types = shapes.iter().flatten().zip(outputs).map(|(shape, output)| output.with_shape(shape.clone()));
+        let Ready { inferred, prepared: Prepared { action, scratch_bytes, .. }, .. } = self.ready.insert(ready);
+        let shapes = inferred.shapes().unwrap_or_default();
+        let is_dynamic = matches!(action, Action::Dynamic(_));
+        let types = shapes.iter().zip(outputs).map(|(shape, output)| output.with_shape(shape.clone()));
         self.results.clear();
         match action {
             Action::View(offsets) => {
@@ -107,11 +113,11 @@ impl Eager {
                     self.results.push(Some(Tensor { bytes: shared.map_or_else(|| recycler.copy_of(part), Ok)?, ty }));
                 }
             }
-            Action::Run(kernel) => {
+            Action::Run(kernel) | Action::Dynamic(kernel) => {
                 let writable = |bytes: &mut Bytes| bytes.make_mut().map(|to| Place::new(to.as_mut_ptr(), to.len()));
                 self.places.clear();
                 self.places.extend(inputs.iter().map(|input| Place::of(bytes_of(input))));
-                for ty in types {
+                for ty in types.filter(|_| !is_dynamic) {
                     let mut bytes = recycler.take(ty.byte_size()?)?;
                     self.places.push(writable(&mut bytes)?);
                     self.results.push(Some(Tensor { ty, bytes }));
@@ -119,7 +125,7 @@ impl Eager {
                 let mut scratch = (*scratch_bytes > 0).then(|| recycler.take(*scratch_bytes)).transpose()?;
                 self.places.push(scratch.as_mut().map_or(Ok(Place::empty()), writable)?);
                 self.results.resize(outputs.len(), None);
-                let set_by_kernel = if shapes.is_none() { &mut self.results[..] } else { &mut [] };
+                let set_by_kernel = if is_dynamic { &mut self.results[..] } else { &mut [] };
                 // SAFETY: the inputs are borrowed for this call; the outputs and the scratch are unshared buffers.
                 let io = unsafe { Io::new(&self.places, inputs.len(), set_by_kernel, &setup.pool, host) };
                 kernel(&io.with_owners(owners))?;
@@ -129,6 +135,9 @@ impl Eager {
         for (index, (result, output)) in self.results.iter_mut().zip(outputs).enumerate() {
             let ty = &mut result.as_mut().ok_or_else(|| err!(InvalidModel, "output {index} is never written"))?.ty;
             ensure!(ty.dtype == output.dtype, TypeMismatch, "output {index} wants {}, got {ty}", output.dtype);
+            // The nodes that follow may have been fused for the shape that the rule gave.
+            let is_as_inferred = shapes.get(index).is_none_or(|shape| *shape == ty.shape);
+            ensure!(is_as_inferred, Internal, "the kernel's shapes are not those that were inferred");
             ty.quantization.clone_from(&output.quantization);
         }
         Ok(self.results.drain(..).flatten())

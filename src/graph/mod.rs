@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod io;
+mod operands;
 mod operator;
 mod prepare;
 mod state;
@@ -15,8 +16,9 @@ use std::sync::Arc;
 
 pub(crate) use evaluate::{Eager, Recycler, evaluate, evaluate_within};
 pub(crate) use io::{Host, Io, Place};
-pub(crate) use operator::{Action, Kernel, Operator, Prepared};
-pub(crate) use prepare::{Operand, Prepare, Setup};
+pub(crate) use operands::{Ints, Operand, Operands};
+pub(crate) use operator::{Action, Inferred, Kernel, Operator, Prepared, Shapes};
+pub(crate) use prepare::{Prepare, Setup};
 pub(crate) use state::State;
 pub(crate) use weight_cache::WeightCache;
 

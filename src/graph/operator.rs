@@ -1,21 +1,26 @@
-//! What an operator is: a rule that turns the types of its inputs into output shapes and a kernel.
+//! What an operator is: a rule that gives its outputs' shapes on any machine, and a choice of kernel for this one.
 
 use std::any::Any;
 use std::fmt;
 
-use super::{Io, Prepare};
+use smallvec::SmallVec;
+
+use super::{Io, Operands, Prepare};
 use crate::error::Result;
 use crate::tensor::Shape;
 
 /// An operation and its attributes, free of any file format.
 pub(crate) trait Operator: Any + Send + Sync {
-    /// Checks the types, shapes and attributes, and chooses a kernel that may then trust them.
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared>;
+    /// The rule: checks the arity, types, shapes and attributes, and gives the shapes of the outputs.
+    ///
+    /// It is asked for every node and every new input shape, so it packs nothing and builds no table. Callers go
+    /// through [`Operands::infer`], which holds the shapes to the limits.
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred>;
 
-    /// The output shapes, or `None` if only a run can tell. Worth overriding where `prepare` is costly.
-    fn infer(&self, cx: &Prepare<'_>) -> Result<Option<Vec<Shape>>> {
-        shapes_of(self.prepare(cx))
-    }
+    /// Chooses and builds a kernel, or a view, for operands that [`Self::infer`] has accepted.
+    ///
+    /// Callers go through [`Prepare::prepare`], which checks the answer.
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared>;
 
     /// Whether a run reads or changes state. Such a node is neither folded nor dropped.
     fn has_effects(&self) -> bool {
@@ -38,12 +43,7 @@ pub(crate) trait Operator: Any + Send + Sync {
     }
 }
 
-// These two are out of line, since every operator has its own copy of a default method.
-#[inline(never)]
-fn shapes_of(prepared: Result<Prepared>) -> Result<Option<Vec<Shape>>> {
-    Ok(prepared?.shapes)
-}
-
+// Out of line, since every operator has its own copy of a default method.
 #[inline(never)]
 fn last_segment(path: &str) -> &str {
     path.rsplit("::").next().unwrap_or(path)
@@ -55,21 +55,56 @@ impl fmt::Debug for dyn Operator {
     }
 }
 
+/// A shape for each output of a node; on the stack for the usual numbers of them.
+pub(crate) type Shapes = SmallVec<[Shape; 2]>;
+
+/// What an operator's rule says of the outputs.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Inferred {
+    Shapes(Shapes),
+    /// The shapes depend on data, and the kernel is [`Prepared::dynamic`].
+    AtRunTime,
+}
+
+impl Inferred {
+    /// For a node with one output.
+    pub fn one(shape: impl Into<Shape>) -> Self {
+        Self::each(&[shape.into()])
+    }
+
+    /// For a node with any number of outputs, or none.
+    // Out of line, since every rule ends here.
+    #[inline(never)]
+    pub fn each(shapes: &[Shape]) -> Self {
+        let mut all = Shapes::new();
+        shapes.iter().for_each(|shape| all.push(shape.into()));
+        Self::Shapes(all)
+    }
+
+    pub fn shapes(&self) -> Option<&[Shape]> {
+        match self {
+            Self::Shapes(shapes) => Some(shapes),
+            Self::AtRunTime => None,
+        }
+    }
+}
+
 /// The code that computes a node's outputs. With static shapes it must not allocate, and it writes every output
 /// byte, because the buffers hold leftovers.
 pub(crate) type Kernel = Box<dyn FnMut(&Io<'_>) -> Result<()> + Send>;
 
 /// How a node's outputs come about.
 pub(crate) enum Action {
+    /// The kernel fills buffers of the shapes that the rule gave.
     Run(Kernel),
+    /// The kernel makes its outputs, and sets them with [`Io::set_output`].
+    Dynamic(Kernel),
     /// Each output is a run of the first input's bytes, starting at these offsets.
     View(Vec<usize>),
 }
 
 /// A node made ready for inputs of certain shapes.
 pub(crate) struct Prepared {
-    /// `None` if the kernel decides them, and sets its outputs with [`Io::set_output`].
-    pub shapes: Option<Vec<Shape>>,
     pub action: Action,
     pub scratch_bytes: usize,
     /// The multiply-accumulates in one run, for profiles.
@@ -79,29 +114,29 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
-    /// A kernel with one output.
-    pub fn new(shape: impl Into<Shape>, kernel: impl FnMut(&Io<'_>) -> Result<()> + Send + 'static) -> Self {
-        Self::of(Some(vec![shape.into()]), Action::Run(Box::new(kernel)))
+    /// A kernel that fills outputs of the shapes that the rule gave.
+    pub fn new(kernel: impl FnMut(&Io<'_>) -> Result<()> + Send + 'static) -> Self {
+        Self::of(Action::Run(Box::new(kernel)))
     }
 
-    /// A kernel with any number of outputs.
-    pub fn multiple(shapes: Vec<Shape>, kernel: impl FnMut(&Io<'_>) -> Result<()> + Send + 'static) -> Self {
-        Self::of(Some(shapes), Action::Run(Box::new(kernel)))
+    /// A kernel for outputs that have no elements.
+    pub fn idle() -> Self {
+        Self::new(|_| Ok(()))
     }
 
-    /// A kernel whose output sizes depend on data, as those of strings always do.
+    /// A kernel whose outputs' sizes in bytes depend on data, as those of strings do even where their shapes do not.
     pub fn dynamic(kernel: impl FnMut(&Io<'_>) -> Result<()> + Send + 'static) -> Self {
-        Self::of(None, Action::Run(Box::new(kernel)))
+        Self::of(Action::Dynamic(Box::new(kernel)))
     }
 
     /// An output that is the first input's bytes from `byte_offset` on, at no cost. Strings can be viewed whole only.
-    pub fn view(shape: impl Into<Shape>, byte_offset: usize) -> Self {
-        Self::views(vec![shape.into()], vec![byte_offset])
+    pub fn view(byte_offset: usize) -> Self {
+        Self::views(vec![byte_offset])
     }
 
     /// Several outputs that are each a [`Self::view`].
-    pub fn views(shapes: Vec<Shape>, byte_offsets: Vec<usize>) -> Self {
-        Self::of(Some(shapes), Action::View(byte_offsets))
+    pub fn views(byte_offsets: Vec<usize>) -> Self {
+        Self::of(Action::View(byte_offsets))
     }
 
     /// Asks for working memory, which [`Io::scratch`] then gives.
@@ -118,7 +153,7 @@ impl Prepared {
         Self { steps: factors.iter().fold(1, |steps, &factor| steps.saturating_mul(factor as u64)), ..self }
     }
 
-    fn of(shapes: Option<Vec<Shape>>, action: Action) -> Self {
-        Self { shapes, action, scratch_bytes: 0, macs: 0, steps: 0 }
+    fn of(action: Action) -> Self {
+        Self { action, scratch_bytes: 0, macs: 0, steps: 0 }
     }
 }

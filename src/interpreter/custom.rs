@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use smallvec::SmallVec;
 
 use crate::error::{Result, ensure, err};
-use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{Shape, Tensor, TensorRef, TensorType};
 use crate::view::{Label, TensorView, TensorViewMut};
 
@@ -136,26 +136,29 @@ impl Custom {
 }
 
 impl Operator for Custom {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        let input_shapes = (0..cx.input_count()).map(|at| Some(cx.optional_input(at)?.shape.clone())).collect();
+        let count = cx.output_count();
+        let are_sized = (0..count).all(|at| cx.output(at).is_ok_and(|output| output.dtype.is_sized()));
+        let Some(shapes) = self.output_shapes(input_shapes)?.filter(|_| are_sized) else {
+            return Ok(Inferred::AtRunTime);
+        };
+        ensure!(shapes.len() == count, Callback, "has {count} outputs, and its operator gave {} shapes", shapes.len());
+        Ok(Inferred::each(&shapes))
+    }
+
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let inputs: Vec<Option<TensorType>> = (0..cx.input_count()).map(|at| cx.optional_input(at).cloned()).collect();
-        let mut outputs: Vec<TensorType> =
-            (0..cx.output_count()).map(|at| Ok(cx.output(at)?.with_shape(Shape::scalar()))).collect::<Result<_>>()?;
-        let input_shapes = inputs.iter().map(|input| Some(input.as_ref()?.shape.clone())).collect();
-        let shapes = self.output_shapes(input_shapes)?.filter(|_| outputs.iter().all(|ty| ty.dtype.is_sized()));
-        if let Some(shapes) = &shapes {
-            let (wanted, got) = (outputs.len(), shapes.len());
-            ensure!(wanted == got, Callback, "has {wanted} outputs, and its operator gave {got} shapes");
-            outputs.iter_mut().zip(shapes).for_each(|(ty, shape)| ty.shape = shape.clone());
-        }
-        let (custom, is_fixed) = (self.clone(), shapes.is_some());
+        let shape = |at: usize| cx.output_shapes().get(at).cloned().unwrap_or_default();
+        let outputs: Vec<TensorType> =
+            (0..cx.output_count()).map(|at| Ok(cx.output(at)?.with_shape(shape(at)))).collect::<Result<_>>()?;
+        let is_fixed = cx.has_output_shapes();
+        let custom = self.clone();
         let kernel = move |io: &Io<'_>| {
             let fixed = is_fixed.then(|| (0..outputs.len()).map(|index| io.output(index)).collect());
             custom.lock().operator.evaluate(&mut Evaluation { io, inputs: &inputs, outputs: &outputs, fixed })
         };
-        Ok(match shapes {
-            Some(shapes) => Prepared::multiple(shapes, kernel),
-            None => Prepared::dynamic(kernel),
-        })
+        Ok(if is_fixed { Prepared::new(kernel) } else { Prepared::dynamic(kernel) })
     }
 
     // The app's code may have state, so it is never folded.

@@ -1,7 +1,7 @@
 //! The position of the largest or smallest element along an axis.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::arg_extreme::{LONGEST, Search};
 use crate::kernels::broadcast::BLOCK;
 use crate::kernels::wide::{Wide, is_integer};
@@ -13,9 +13,10 @@ pub(crate) struct ArgExtreme {
 }
 
 impl Operator for ArgExtreme {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
-        let (input, index_type, isa) = (cx.input(0)?, cx.output(0)?.dtype, cx.isa());
+        let input = cx.input(0)?;
+        let index_type = cx.output(0)?.dtype;
         let dtype = input.dtype;
         ensure!(dtype.is_float() || (is_integer(dtype) && dtype != DType::U64), Unsupported, "cannot order {input}");
         let is_index = matches!(index_type, DType::I32 | DType::I64);
@@ -25,6 +26,15 @@ impl Operator for ArgExtreme {
         ensure!(count > 0 || outer * inner == 0, ShapeMismatch, "axis {axis} of {input} is empty");
         let mut shape = input.shape.clone();
         shape.remove(axis);
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let input = cx.input(0)?;
+        let dtype = input.dtype;
+        let index_type = cx.output(0)?.dtype;
+        let isa = cx.isa();
+        let (outer, count, inner) = input.shape.split_at_axis(input.shape.axis(cx.int(1)?)?);
         let search = Search { count, inner, largest: self.largest };
         let has_lanes = matches!(dtype, DType::F32 | DType::I8 | DType::U8 | DType::I16) && count <= LONGEST;
         // Whole slabs are searched a batch at a time, into 32-bit positions.
@@ -33,7 +43,7 @@ impl Operator for ArgExtreme {
         let positions = DType::I32.byte_size((batch * inner).next_multiple_of(16))?;
         let widened = if has_lanes { 0 } else { DType::F64.byte_size(batch * count * inner)? };
         let (slab_bytes, row_bytes) = (count * inner * dtype.size(), index_type.byte_size(inner)?);
-        let prepared = Prepared::new(shape, move |io| {
+        let prepared = Prepared::new(move |io| {
             let input = io.input::<u8>(0);
             io.pool().for_rows_with(
                 io.output::<u8>(0),

@@ -4,7 +4,7 @@
 
 use super::window::Stepping;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::lanes::for_vectors;
 use crate::kernels::simd::{Simd, dispatch};
 use crate::kernels::{Clamp, Slide};
@@ -18,16 +18,30 @@ pub(crate) struct MaxPoolWithArgmax {
     pub clamp: Clamp,
 }
 
+impl MaxPoolWithArgmax {
+    fn slides(&self, height: usize, width: usize) -> Result<[Slide; 2]> {
+        Ok([self.stepping[0].slide(height, self.window[0])?, self.stepping[1].slide(width, self.window[1])?])
+    }
+}
+
 impl Operator for MaxPoolWithArgmax {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 2)?;
-        (0..2).try_for_each(|index| cx.expect_output(index, DType::F32).map(drop))?;
+        cx.expect_outputs(DType::F32)?;
         let [batch, height, width, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
         Shape::from(self.window).checked_elements()?;
-        let slides = [self.stepping[0].slide(height, self.window[0])?, self.stepping[1].slide(width, self.window[1])?];
-        let (windows, clamp, isa) = (Windows { slides, channels }, self.clamp, cx.isa());
-        let shape = Shape::from([batch, slides[0].output, slides[1].output, channels]);
-        let prepared = Prepared::multiple(vec![shape; 2], move |io| {
+        let [rows, columns] = self.slides(height, width)?;
+        let shape = Shape::from([batch, rows.output, columns.output, channels]);
+        Ok(Inferred::each(&[shape.clone(), shape]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let [batch, height, width, channels] = cx.input(0)?.shape.fixed()?;
+        let slides = self.slides(height, width)?;
+        let windows = Windows { slides, channels };
+        let clamp = self.clamp;
+        let isa = cx.isa();
+        let prepared = Prepared::new(move |io| {
             let (input, maxima, places) = (io.input(0), io.output(0), io.output(1));
             let host = io.host();
             let stop = host.stop();
@@ -44,23 +58,36 @@ pub(crate) struct MaxUnpool {
     pub strides: [usize; 2],
 }
 
+impl MaxUnpool {
+    /// The path of the pool that this operator undoes, which gave `size` values along `axis`.
+    fn slide(&self, axis: usize, size: usize) -> Result<Slide> {
+        let kernel = self.window[axis];
+        let stride = self.strides[axis];
+        ensure!(kernel > 0 && stride > 0, InvalidModel, "window {kernel} and stride {stride} must be positive");
+        Shape::from([size, kernel.max(stride)]).checked_elements()?;
+        let before = size.saturating_sub(1) * stride.saturating_sub(kernel) / 2;
+        Ok(Slide { input: size * kernel, output: size, kernel, stride, dilation: 1, before })
+    }
+}
+
 impl Operator for MaxUnpool {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
         cx.expect_output(0, DType::F32)?;
         let (input, places) = (&cx.input_of(0, &[DType::F32])?.shape, &cx.input_of(1, &[DType::F32])?.shape);
         ensure!(input == places, ShapeMismatch, "the values {input} and their places {places} differ in shape");
         let [batch, height, width, channels] = input.fixed()?;
-        let slide = |size: usize, kernel: usize, stride: usize| {
-            ensure!(kernel > 0 && stride > 0, InvalidModel, "window {kernel} and stride {stride} must be positive");
-            Shape::from([size, kernel.max(stride)]).checked_elements()?;
-            let before = size.saturating_sub(1) * stride.saturating_sub(kernel) / 2;
-            Ok(Slide { input: size * kernel, output: size, kernel, stride, dilation: 1, before })
-        };
-        let slides = [slide(height, self.window[0], self.strides[0])?, slide(width, self.window[1], self.strides[1])?];
-        let (windows, isa) = (Windows { slides, channels }, cx.isa());
-        let taps = Shape::from(self.window).checked_elements()?;
-        Ok(Prepared::new([batch, slides[0].input, slides[1].input, channels], move |io| {
+        let shape = [batch, self.slide(0, height)?.input, self.slide(1, width)?.input, channels];
+        Shape::from(self.window).checked_elements()?;
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let [_, height, width, channels] = cx.input(0)?.shape.fixed()?;
+        let windows = Windows { slides: [self.slide(0, height)?, self.slide(1, width)?], channels };
+        let taps = self.window[0] * self.window[1];
+        let isa = cx.isa();
+        Ok(Prepared::new(move |io| {
             let (input, places, output) = (io.input(0), io.input::<f32>(1), io.output(0));
             dispatch!(isa, |s| {
                 let inside = places.iter().fold(true, |all, &place| all & (place >= 0.0) & (place < taps as f32));

@@ -1,10 +1,10 @@
 //! Applies a function to the elements of two tensors, which are broadcast together, and sums many tensors.
 
-use super::elementwise::{Elementwise, GRAIN, buffers};
+use super::elementwise::{Elementwise, GRAIN, broadcast_shape, buffers};
 use super::real::{input_encoding, is_real, output_encoding};
 use super::unary::{self, UnaryFunction};
 use crate::error::{Result, bail, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
 pub(crate) use crate::kernels::binary::BinaryFunction;
 use crate::kernels::broadcast::BLOCK;
@@ -12,11 +12,23 @@ use crate::kernels::byte_arithmetic::ByteArithmetic;
 use crate::kernels::encoding::Encoding;
 use crate::kernels::rows::RowLayout;
 use crate::kernels::wide::{Wide, is_integer};
-use crate::tensor::{DType, cast, cast_mut};
+use crate::tensor::{DType, TensorType, cast, cast_mut};
 
 pub(crate) struct Binary {
     pub function: BinaryFunction,
     pub clamp: Clamp,
+}
+
+/// The kind of number that a function is computed on.
+enum Domain {
+    /// Anything that has an [`Encoding`].
+    Reals,
+    Doubles,
+    Complex {
+        part: DType,
+    },
+    Truths,
+    Integers,
 }
 
 impl Binary {
@@ -24,23 +36,45 @@ impl Binary {
         Self { function, clamp: Clamp::NONE }
     }
 
+    fn domain(&self, input: &TensorType) -> Result<Domain> {
+        use BinaryFunction::*;
+        let function = self.function;
+        // These see stored integers, whatever they stand for.
+        let is_raw = !function.takes_floats() || (matches!(function, FloorDiv | FloorMod) && !input.dtype.is_float());
+        Ok(match (input.dtype, function) {
+            _ if is_real(input) && !is_raw => Domain::Reals,
+            (DType::F64, _) if !is_raw => Domain::Doubles,
+            (DType::Complex64, Add | Sub | Mul | Div) => Domain::Complex { part: DType::F32 },
+            (DType::Complex128, Add | Sub | Mul | Div) => Domain::Complex { part: DType::F64 },
+            (DType::Bool, And | Or | Xor) => Domain::Truths,
+            // The others would read the top bit as a sign.
+            (DType::U64, Add | Sub | Mul | Min | Max | And | Or | Xor | ShiftLeft) => Domain::Integers,
+            (dtype, _) if is_integer(dtype) && dtype != DType::U64 && function != Atan2 => Domain::Integers,
+            _ => bail!(Unsupported, "{function:?} does not take {input}"),
+        })
+    }
+
+    /// The encodings of the two inputs and of the output, for [`Domain::Reals`].
+    fn encodings(&self, cx: &Operands<'_>) -> Result<[Encoding; 3]> {
+        Ok([input_encoding(cx.input(0)?)?, input_encoding(cx.input(1)?)?, output_encoding(cx.output(0)?, self.clamp)?])
+    }
+
     fn on_reals(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let (&Self { function, clamp }, isa) = (self, cx.isa());
-        let (a, b) = (input_encoding(cx.input(0)?)?, input_encoding(cx.input(1)?)?);
-        let to = output_encoding(cx.output(0)?, clamp)?;
+        let [a, b, to] = self.encodings(cx)?;
         let pass = Elementwise::new(cx, 2)?.costing(function.cost());
         if to == Encoding::F32 {
             if let Some(function) = self.as_unary(cx) {
                 return unary::on_reals(cx, function);
             }
             let shapes = [&cx.input(0)?.shape, &cx.input(1)?.shape];
-            let shape = shapes[0].broadcast(shapes[1])?;
-            let Some(layout) = RowLayout::new(shapes, &shape).filter(|_| function.is_vectorized()) else {
+
+            let Some(layout) = RowLayout::new(shapes, cx.output_shape(0)).filter(|_| function.is_vectorized()) else {
                 return Ok(
                     pass.run(move |from, to, _| function.apply(isa, clamp, cast(from[0]), cast(from[1]), cast_mut(to)))
                 );
             };
-            return Ok(Prepared::new(shape, move |io| {
+            return Ok(Prepared::new(move |io| {
                 let from = [io.input(0), io.input(1)];
                 io.pool().for_rows(io.output(0), GRAIN, GRAIN, &|first, to| {
                     layout.for_runs(from, first * GRAIN, to, |from, len, to| {
@@ -53,8 +87,6 @@ impl Binary {
         if let Some(kernel) = ByteArithmetic::new(function, [a, b, to]) {
             return Ok(pass.run(move |from, to, _| kernel.apply(isa, from[0], from[1], to)));
         }
-        let is_exact = function.is_reproducible() || !matches!(to, Encoding::Affine { .. });
-        ensure!(is_exact, Unsupported, "{function:?} does not take quantised tensors");
         Ok(pass.with_work(12).run(move |from, result, work| {
             let [left, right, computed] = buffers(work);
             let (left, right) = (a.floats(isa, from[0], left), b.floats(isa, from[1], right));
@@ -106,6 +138,20 @@ impl Binary {
         }))
     }
 
+    fn on_truths(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let if_one = u8::from(self.function != BinaryFunction::And);
+        let if_both = u8::from(self.function != BinaryFunction::Xor);
+        Ok(Elementwise::new(cx, 2)?.run(move |from, to, _| {
+            for ((to, &a), &b) in to.iter_mut().zip(from[0]).zip(from[1]) {
+                *to = match (a != 0, b != 0) {
+                    (true, true) => if_both,
+                    (false, false) => 0,
+                    _ => if_one,
+                };
+            }
+        }))
+    }
+
     fn on_complex(&self, cx: &Prepare<'_>, part: DType) -> Result<Prepared> {
         let function = self.function;
         Ok(Elementwise::new(cx, 2)?.costing(8).with_work(48).run(move |from, to, work| {
@@ -127,36 +173,28 @@ impl Binary {
 }
 
 impl Operator for Binary {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        use BinaryFunction::*;
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
         let (a, b, function) = (cx.input(0)?, cx.input(1)?, self.function);
-        let has_narrow_slopes = (function, a.dtype, b.dtype) == (Prelu, DType::I16, DType::I8);
+        let has_narrow_slopes = (function, a.dtype, b.dtype) == (BinaryFunction::Prelu, DType::I16, DType::I8);
         ensure!(a.dtype == b.dtype || has_narrow_slopes, TypeMismatch, "wants inputs of one type, got {a} and {b}");
         cx.expect_output(0, a.dtype)?;
-        // These see stored integers, whatever they stand for.
-        let is_raw = !function.takes_floats() || (matches!(function, FloorDiv | FloorMod) && !a.dtype.is_float());
-        match (a.dtype, function) {
-            _ if is_real(a) && !is_raw => self.on_reals(cx),
-            (DType::F64, _) if !is_raw => self.on_doubles(cx),
-            (DType::Complex64, Add | Sub | Mul | Div) => self.on_complex(cx, DType::F32),
-            (DType::Complex128, Add | Sub | Mul | Div) => self.on_complex(cx, DType::F64),
-            (DType::Bool, And | Or | Xor) => Ok(Elementwise::new(cx, 2)?.run(move |from, to, _| {
-                let [neither, one, both] = [0, u8::from(function != And), u8::from(function != Xor)];
-                for ((to, &a), &b) in to.iter_mut().zip(from[0]).zip(from[1]) {
-                    *to = if (a != 0) != (b != 0) {
-                        one
-                    } else if a != 0 {
-                        both
-                    } else {
-                        neither
-                    };
-                }
-            })),
-            // The others would read the top bit as a sign.
-            (DType::U64, Add | Sub | Mul | Min | Max | And | Or | Xor | ShiftLeft) => self.on_integers(cx, DType::U64),
-            (dtype, _) if is_integer(dtype) && dtype != DType::U64 && function != Atan2 => self.on_integers(cx, dtype),
-            _ => bail!(Unsupported, "{function:?} does not take {a}"),
+        if let Domain::Reals = self.domain(a)? {
+            let [.., to] = self.encodings(cx)?;
+            let is_exact = function.is_reproducible() || !matches!(to, Encoding::Affine { .. });
+            ensure!(is_exact, Unsupported, "{function:?} does not take quantised tensors");
+        }
+        Ok(Inferred::one(broadcast_shape(cx, 2)?))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let input = cx.input(0)?;
+        match self.domain(input)? {
+            Domain::Reals => self.on_reals(cx),
+            Domain::Doubles => self.on_doubles(cx),
+            Domain::Complex { part } => self.on_complex(cx, part),
+            Domain::Truths => self.on_truths(cx),
+            Domain::Integers => self.on_integers(cx, input.dtype),
         }
     }
 }
@@ -165,15 +203,21 @@ impl Operator for Binary {
 pub(crate) struct AddN;
 
 impl Operator for AddN {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=usize::MAX, 1)?;
         let (first, count) = (cx.input_of(0, &[DType::F32, DType::F64, DType::I32, DType::I64])?, cx.input_count());
         for index in 1..count {
             let other = cx.input_of(index, &[first.dtype])?;
             ensure!(other.shape == first.shape, ShapeMismatch, "input {index} wants {first}, got {other}");
         }
-        let dtype = cx.expect_output(0, first.dtype)?.dtype;
-        Ok(Prepared::new(&first.shape, move |io| {
+        cx.expect_output(0, first.dtype)?;
+        Ok(Inferred::one(&first.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let dtype = cx.input(0)?.dtype;
+        let count = cx.input_count();
+        Ok(Prepared::new(move |io| {
             const GROUP: usize = 8;
             let (sums, block) = (io.output::<u8>(0), BLOCK * dtype.size());
             for group in (0..count).step_by(GROUP) {

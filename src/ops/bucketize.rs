@@ -2,7 +2,7 @@
 
 use super::elementwise::{Elementwise, buffers};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::number::NUMBERS;
 use crate::kernels::wide::Wide;
 use crate::tensor::{DType, cast_mut};
@@ -13,11 +13,17 @@ pub(crate) struct Bucketize {
 }
 
 impl Operator for Bucketize {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
-        let (dtype, boundaries) = (cx.input_of(0, NUMBERS)?.dtype, self.boundaries.clone());
+        let input = cx.input_of(0, NUMBERS)?;
         cx.expect_output(0, DType::I32)?;
-        ensure!(boundaries.is_sorted(), InvalidModel, "the boundaries are not sorted");
+        ensure!(self.boundaries.is_sorted(), InvalidModel, "the boundaries are not sorted");
+        Ok(Inferred::one(&input.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let dtype = cx.input(0)?.dtype;
+        let boundaries = self.boundaries.clone();
         Ok(Elementwise::new(cx, 1)?.costing(32).with_work(8).run(move |from, to, work| {
             // NaN goes in the last bucket.
             let bucket = |value: f64| boundaries.partition_point(|&at| f64::from(at) <= value || value.is_nan()) as i32;

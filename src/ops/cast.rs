@@ -3,7 +3,7 @@
 use super::elementwise::{Elementwise, buffers};
 use super::quantized::stored_range;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Isa;
 use crate::kernels::broadcast::BLOCK;
 use crate::kernels::encoding::Encoding;
@@ -19,21 +19,30 @@ pub(crate) struct Cast;
 const WORK: usize = 24;
 
 impl Operator for Cast {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
-        let (input, to, isa) = (cx.input(0)?, cx.output(0)?.dtype, cx.isa());
+        let input = cx.input(0)?;
         let from = input.dtype;
-        if from == to {
-            return Ok(Prepared::view(&input.shape, 0));
-        }
+        let to = cx.output(0)?.dtype;
         let is_number = |dtype: DType| dtype.is_sized() && dtype != DType::Resource;
-        ensure!(is_number(from) && is_number(to), Unsupported, "cannot cast {from} to {to}");
+        ensure!(from == to || (is_number(from) && is_number(to)), Unsupported, "cannot cast {from} to {to}");
+        Ok(Inferred::one(&input.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let input = cx.input(0)?;
+        let from = input.dtype;
+        let to = cx.output(0)?.dtype;
+        let isa = cx.isa();
+        if from == to {
+            return Ok(Prepared::view(0));
+        }
         if from.size() > 0 && to.size() > 0 {
             let pass = Elementwise::new(cx, 1)?.with_work(WORK);
             return Ok(pass.run(move |input, output, work| cast_block(isa, from, to, input[0], output, work)));
         }
         let elements = input.shape.elements();
-        let prepared = Prepared::new(&input.shape, move |io| {
+        let prepared = Prepared::new(move |io| {
             let (bytes, work) = io.scratch::<u8>().split_at_mut(2 * BLOCK);
             let [unpacked, unpacked_result] = buffers::<u8, 2>(bytes);
             for (block, output) in io.output::<u8>(0).chunks_mut(BLOCK * to.bits() / 8).enumerate() {

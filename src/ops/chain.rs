@@ -1,9 +1,9 @@
 //! Several elementwise operators as one pass, so that what lies between them never leaves the first-level cache.
 
-use super::elementwise::{Elementwise, MAX_OPERANDS, buffers};
+use super::elementwise::{Elementwise, MAX_OPERANDS, broadcast_shape, buffers};
 use super::real::output_encoding;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::binary::BinaryFunction;
 use crate::kernels::encoding::Encoding;
 use crate::kernels::unary::UnaryFunction;
@@ -49,15 +49,24 @@ impl Step {
         }
     }
 
-    /// The work for one element, after checking the step against the node.
-    fn checked_cost(self, cx: &Prepare<'_>, target: usize) -> Result<usize> {
-        let (sources, cost) = match self {
+    /// The work for one element, in additions.
+    fn cost(self) -> usize {
+        match self {
+            Self::Decode(..) => 1,
+            Self::Unary(function, _) => function.cost(),
+            Self::Binary(function, ..) => function.cost(),
+        }
+    }
+
+    /// Checks what the step reads against the node, and against the register that it writes.
+    fn check(self, cx: &Operands<'_>, target: usize) -> Result<()> {
+        let sources = match self {
             Self::Decode(index, encoding) => {
                 ensure!(cx.input(index)?.dtype.size() == encoding.size(), Internal, "a chain misreads input {index}");
-                return Ok(1);
+                return Ok(());
             }
-            Self::Unary(function, x) => ([x, x], function.cost()),
-            Self::Binary(function, _, sources) => (sources, function.cost()),
+            Self::Unary(_, x) => [x, x],
+            Self::Binary(_, _, sources) => sources,
         };
         for source in sources {
             match source {
@@ -67,17 +76,24 @@ impl Step {
                 }
             }
         }
-        Ok(cost)
+        Ok(())
     }
 }
 
 impl Operator for Chain {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=MAX_OPERANDS, 1)?;
-        let (steps, to, isa) = (self.steps.clone(), output_encoding(cx.output(0)?, Clamp::NONE)?, cx.isa());
-        let is_sound = !steps.is_empty() && steps.iter().all(|&(_, target)| target < REGISTERS);
+        let is_sound = !self.steps.is_empty() && self.steps.iter().all(|&(_, target)| target < REGISTERS);
         ensure!(is_sound, Internal, "a chain has no result");
-        let cost = steps.iter().map(|&(step, target)| step.checked_cost(cx, target)).sum::<Result<usize>>()?;
+        self.steps.iter().try_for_each(|&(step, target)| step.check(cx, target))?;
+        Ok(Inferred::one(broadcast_shape(cx, cx.input_count())?))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let steps = self.steps.clone();
+        let to = output_encoding(cx.output(0)?, Clamp::NONE)?;
+        let isa = cx.isa();
+        let cost = steps.iter().map(|(step, _)| step.cost()).sum();
         let pass = Elementwise::new(cx, cx.input_count())?.costing(cost).with_work(4 * REGISTERS);
         Ok(pass.run(move |inputs, output, work| {
             let (mut registers, len) = (buffers::<f32, REGISTERS>(work), output.len() / to.size());

@@ -1,10 +1,10 @@
 //! Compares the elements of two tensors, which are broadcast together.
 
-use super::elementwise::{Elementwise, buffers};
+use super::elementwise::{Elementwise, broadcast_shape, buffers};
 use super::quantized::Affine;
 use super::real::{input_encoding, is_quantized, is_real};
 use crate::error::{Result, bail, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::broadcast::Spread;
 use crate::kernels::encoding::Encoding;
 use crate::kernels::recurrent::fixed_point::Multiplier;
@@ -39,12 +39,21 @@ impl Comparison {
 pub(crate) struct Compare(pub Comparison);
 
 impl Operator for Compare {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
-        let (a, b, comparison, isa) = (cx.input(0)?, cx.input(1)?, self.0, cx.isa());
-        let dtype = a.dtype;
-        ensure!(dtype == b.dtype, TypeMismatch, "wants inputs of one type, got {a} and {b}");
+        let a = cx.input(0)?;
+        let b = cx.input(1)?;
+        ensure!(a.dtype == b.dtype, TypeMismatch, "wants inputs of one type, got {a} and {b}");
         cx.expect_output(0, DType::Bool)?;
+        Ok(Inferred::one(broadcast_shape(cx, 2)?))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let a = cx.input(0)?;
+        let b = cx.input(1)?;
+        let dtype = a.dtype;
+        let comparison = self.0;
+        let isa = cx.isa();
         if dtype == DType::String {
             return compare_strings(cx, comparison);
         }
@@ -89,10 +98,8 @@ fn in_256ths(ty: &TensorType) -> Result<Option<(i32, Multiplier)>> {
 }
 
 fn compare_strings(cx: &Prepare<'_>, comparison: Comparison) -> Result<Prepared> {
-    let (a, b) = (&cx.input(0)?.shape, &cx.input(1)?.shape);
-    let shape = a.broadcast(b)?;
-    let spreads = [a, b].map(|own| Spread::new(own, &shape, 1));
-    Ok(Prepared::new(shape, move |io| {
+    let spreads = [cx.input(0)?, cx.input(1)?].map(|input| Spread::new(&input.shape, cx.output_shape(0), 1));
+    Ok(Prepared::new(move |io| {
         let (a, b) = (io.strings(0)?, io.strings(1)?);
         for (index, to) in io.output::<u8>(0).chunks_mut(1).enumerate() {
             comparison.apply(&[a.get(spreads[0].index(index))], &[b.get(spreads[1].index(index))], to);

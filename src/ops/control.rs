@@ -1,7 +1,7 @@
 //! Operators that run other subgraphs.
 
 use crate::error::{Result, ensure, err};
-use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{DType, Tensor, TensorType};
 
 /// The inputs that a node hands to a subgraph.
@@ -36,7 +36,13 @@ fn call(cx: &Prepare<'_>, first: usize, choose: Box<dyn Fn(&Io<'_>) -> usize + S
     }))
 }
 
-fn expect_selector(cx: &Prepare<'_>, dtype: DType) -> Result<()> {
+/// The rule of a node that hands a subgraph its inputs from `first` on, all of which must be present.
+fn infer_call(cx: &Operands<'_>, first: usize) -> Result<Inferred> {
+    (first..cx.input_count()).try_for_each(|index| cx.input(index).map(drop))?;
+    Ok(Inferred::AtRunTime)
+}
+
+fn expect_selector(cx: &Operands<'_>, dtype: DType) -> Result<()> {
     let selector = cx.input_of(0, &[dtype])?;
     ensure!(selector.shape.elements() == 1, ShapeMismatch, "input 0 wants one value, got {selector}");
     Ok(())
@@ -61,6 +67,10 @@ pub(crate) struct Call {
 }
 
 impl Operator for Call {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        infer_call(cx, 0)
+    }
+
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let body = self.body;
         call(cx, 0, Box::new(move |_| body))
@@ -76,8 +86,12 @@ pub(crate) struct If {
 }
 
 impl Operator for If {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         expect_selector(cx, DType::Bool)?;
+        infer_call(cx, 1)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let Self { then_branch, else_branch } = *self;
         call(cx, 1, Box::new(move |io| if io.input::<u8>(0)[0] != 0 { then_branch } else { else_branch }))
     }
@@ -91,11 +105,16 @@ pub(crate) struct Case {
 }
 
 impl Operator for Case {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         expect_selector(cx, DType::I32)?;
+        ensure!(!self.branches.is_empty(), InvalidModel, "has no branch");
+        infer_call(cx, 1)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let branches = self.branches.clone();
-        let last = *branches.last().ok_or_else(|| err!(InvalidModel, "has no branch"))?;
-        call(cx, 1, Box::new(move |io| branches.get(io.input::<u32>(0)[0] as usize).copied().unwrap_or(last)))
+        let last = branches.len() - 1;
+        call(cx, 1, Box::new(move |io| branches[last.min(io.input::<u32>(0)[0] as usize)]))
     }
 
     calls!(|self| self.branches.clone());
@@ -108,8 +127,12 @@ pub(crate) struct While {
 }
 
 impl Operator for While {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(0..=usize::MAX, cx.input_count())?;
+        infer_call(cx, 0)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let (arguments, &Self { condition, body }) = (Arguments::from(cx, 0)?, self);
         // Kept between runs, so that the subgraphs can reuse the buffers in them.
         let (mut verdict, mut next) = (Vec::new(), Vec::new());
@@ -143,10 +166,14 @@ pub(crate) struct CallOnce {
 struct HasRun(bool);
 
 impl Operator for CallOnce {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(0..=0, 0)?;
+        Ok(Inferred::each(&[]))
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
         let body = self.body;
-        Ok(Prepared::multiple(Vec::new(), move |io| {
+        Ok(Prepared::new(move |io| {
             let mut host = io.host();
             if !host.state().entry::<HasRun>(body as i64).0 {
                 host.call(body, &[], &mut Vec::new())?;

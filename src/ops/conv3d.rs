@@ -2,10 +2,10 @@
 //!
 //! Tensors are `[batch, depth, height, width, channels]`.
 
-use super::linear::{Linear, Numbers, Operands};
+use super::linear::{Linear, LinearInputs, Numbers};
 use super::window::Stepping;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::conv::convert::Symmetry;
 use crate::kernels::{Clamp, Slide};
 use crate::tensor::{DType, Shape, cast_mut};
@@ -20,16 +20,22 @@ pub(crate) struct Conv3d {
 }
 
 impl Operator for Conv3d {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=3, 1)?;
         let input = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
-        let (patches, channels) = Patches::new(cx, self.stepping, input, 2)?;
-        let [depth, height, width] = patches.slides.map(|slide| slide.output);
-        let shape = Shape::from([input[0], depth, height, width, channels]);
-        let (pixels, clamp) = (shape.checked_elements()? / channels, self.clamp);
+        let patches = Patches::new(cx, self.stepping, input)?;
+        check_bias(cx, 2, patches.filters)?;
+        Ok(Inferred::one(patches.smaller_shape(input[0])))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let patches = Patches::new(cx, self.stepping, cx.input(0)?.shape.fixed()?)?;
+        let channels = patches.filters;
+        let pixels = cx.output_shape(0).elements() / channels;
+        let clamp = self.clamp;
         let (mut linear, rows) = patches.product(cx, pixels, true)?;
         let scratch = linear.scratch_bytes();
-        let prepared = Prepared::new(shape, move |io| {
+        let prepared = Prepared::new(move |io| {
             let (scratch, buffer) = io.scratch::<u8>().split_at_mut(scratch);
             let (input, output, buffer) = (io.input::<f32>(0), io.output::<f32>(0), cast_mut::<f32>(buffer));
             linear.refresh(io);
@@ -62,17 +68,24 @@ pub(crate) struct TransposeConv3d {
 }
 
 impl Operator for TransposeConv3d {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=4, 1)?;
         let (shape, input) = (Shape::from_signed(&cx.ints(0)?)?, cx.input_of(2, &[DType::F32])?);
-        let (patches, channels) = Patches::new(cx, self.stepping, shape.fixed()?, 3)?;
-        let [depth, height, width] = patches.slides.map(|slide| slide.output);
-        let fits = input.shape[..] == [shape[0], depth, height, width, channels];
+        let patches = Patches::new(cx, self.stepping, shape.fixed()?)?;
+        check_bias(cx, 3, patches.channels)?;
+        let fits = input.shape == patches.smaller_shape(shape[0]);
         ensure!(fits, ShapeMismatch, "the weights and strides do not take {input} to {shape}");
-        let (pixels, clamp) = (input.shape.elements() / channels, self.clamp);
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let patches = Patches::new(cx, self.stepping, cx.output_shape(0).fixed()?)?;
+        let channels = patches.filters;
+        let pixels = cx.input(2)?.shape.elements() / channels;
+        let clamp = self.clamp;
         let (mut linear, rows) = patches.product(cx, pixels, false)?;
         let scratch = linear.scratch_bytes();
-        let prepared = Prepared::new(shape, move |io| {
+        let prepared = Prepared::new(move |io| {
             let (scratch, buffer) = io.scratch::<u8>().split_at_mut(scratch);
             let (input, output, buffer) = (io.input::<f32>(2), io.output::<f32>(0), cast_mut::<f32>(buffer));
             linear.refresh(io);
@@ -94,32 +107,42 @@ impl Operator for TransposeConv3d {
     }
 }
 
+/// Checks that input `index` is absent, or a bias of `count` values.
+fn check_bias(cx: &Operands<'_>, index: usize, count: usize) -> Result<()> {
+    if cx.optional_input(index).is_some() {
+        let bias = cx.input_of(index, &[DType::F32])?;
+        ensure!(bias.shape.elements() == count, ShapeMismatch, "wants a bias of {count} values, got {bias}");
+    }
+    Ok(())
+}
+
 /// The windows on the larger side of a convolution.
 #[derive(Clone, Copy)]
 struct Patches {
     slides: [Slide; 3],
     channels: usize,
+    /// The channels on the smaller side.
+    filters: usize,
     /// The values in a window.
     len: usize,
 }
 
 impl Patches {
-    /// Checks the weights and the bias, which is input `bias`. Also gives the channels on the smaller side.
-    fn new(cx: &Prepare<'_>, stepping: [Stepping; 3], shape: [usize; 5], bias: usize) -> Result<(Self, usize)> {
+    /// Checks the weights against `shape`, which is that of the larger side.
+    fn new(cx: &Operands<'_>, stepping: [Stepping; 3], shape: [usize; 5]) -> Result<Self> {
         cx.expect_output(0, DType::F32)?;
         let weights = cx.input_of(1, &[DType::F32])?;
-        let sizes @ [.., channels, others] = weights.shape.fixed::<5>()?;
+        let sizes @ [.., channels, filters] = weights.shape.fixed::<5>()?;
         let fits = channels == shape[4] && !sizes.contains(&0);
         ensure!(fits, ShapeMismatch, "the weights {weights} do not suit {} channels", shape[4]);
-        if cx.optional_input(bias).is_some() {
-            let (count, bias) = (if bias == 2 { others } else { channels }, cx.input_of(bias, &[DType::F32])?);
-            ensure!(bias.shape.elements() == count, ShapeMismatch, "wants a bias of {count} values, got {bias}");
-        }
         let slide = |axis: usize| stepping[axis].slide(shape[axis + 1], sizes[axis]);
-        Ok((
-            Self { slides: [slide(0)?, slide(1)?, slide(2)?], channels, len: weights.shape.elements() / others },
-            others,
-        ))
+        let slides = [slide(0)?, slide(1)?, slide(2)?];
+        Ok(Self { slides, channels, filters, len: weights.shape.elements() / filters })
+    }
+
+    fn smaller_shape(&self, batch: usize) -> Shape {
+        let [depth, height, width] = self.slides.map(|slide| slide.output);
+        Shape::from([batch, depth, height, width, self.filters])
     }
 
     /// The product of patches with the weights, if `forwards`, or else to patches; and how many it takes at once.
@@ -128,12 +151,9 @@ impl Patches {
         const LEAST_ROWS: usize = 48;
         let parts = pixels.div_ceil((PATCH_BYTES / size_of::<f32>() / self.len).max(LEAST_ROWS));
         let rows = pixels.div_ceil(parts.max(1));
-        let operands = Operands { weights: 1, transposed: true, bias: None };
+        let inputs = LinearInputs { weights: 1, transposed: true, bias: None };
         let numbers = Numbers::Float(Symmetry::Symmetric);
-        Ok((
-            if forwards { Linear::new(cx, operands, rows, numbers) } else { Linear::over_last_axis(cx, 1, rows) }?,
-            rows,
-        ))
+        Ok((if forwards { Linear::new(cx, inputs, rows, numbers) } else { Linear::over_last_axis(cx, 1, rows) }?, rows))
     }
 
     fn measured(&self, prepared: Prepared, scratch: usize, rows: usize, smaller_side: usize) -> Prepared {

@@ -2,7 +2,7 @@
 
 use super::reduce::ReduceFunction;
 use crate::error::Result;
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::number::{NUMBERS, Number, combine_into, with_number};
 use crate::tensor::{cast, cast_mut};
 
@@ -40,13 +40,24 @@ impl Cumulative {
 }
 
 impl Operator for Cumulative {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
-        let (input, this) = (cx.input_of(0, NUMBERS)?, *self);
-        let dtype = cx.expect_output(0, input.dtype)?.dtype;
+        let input = cx.input_of(0, NUMBERS)?;
+        cx.expect_output(0, input.dtype)?;
+        // An axis that is computed at run time has no say in the shape, and is checked when it is known.
+        if cx.is_constant(1) {
+            input.shape.axis(cx.int(1)?)?;
+        }
+        Ok(Inferred::one(&input.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let input = cx.input(0)?;
+        let dtype = input.dtype;
+        let this = *self;
         let (_, count, inner) = input.shape.split_at_axis(input.shape.axis(cx.int(1)?)?);
         let slab = dtype.byte_size(count * inner)?;
-        Ok(Prepared::new(&input.shape, move |io| {
+        Ok(Prepared::new(move |io| {
             let input = io.input::<u8>(0);
             io.pool().for_rows(io.output::<u8>(0), slab, (count * inner).saturating_mul(8), &|first, output| {
                 for (from, to) in input[first * slab..].chunks(slab).zip(output.chunks_mut(slab)) {

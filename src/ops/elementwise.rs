@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use smallvec::SmallVec;
 
 use crate::error::{Result, ensure};
-use crate::graph::{Io, Prepare, Prepared};
+use crate::graph::{Io, Operands, Prepare, Prepared};
 use crate::kernels::Isa;
 use crate::kernels::broadcast::{BLOCK, Spread, Staging};
 use crate::tensor::Shape;
@@ -19,7 +19,12 @@ pub(super) const GRAIN: usize = 64;
 /// `kernel(operands, result, work)`, where the operands have as many elements as the result.
 type BlockKernel = dyn Fn(&[&[u8]], &mut [u8], &mut [u8]) -> Result<()> + Send + Sync;
 
-/// A pass over a node's first inputs, broadcast together.
+/// The shape that a node's first `count` inputs broadcast to.
+pub(crate) fn broadcast_shape(cx: &Operands<'_>, count: usize) -> Result<Shape> {
+    (1..count).try_fold(cx.input(0)?.shape.clone(), |shape, index| shape.broadcast(&cx.input(index)?.shape))
+}
+
+/// A pass over a node's first inputs, broadcast to the shape of its output.
 pub(crate) struct Elementwise {
     isa: Isa,
     threads: usize,
@@ -40,7 +45,7 @@ impl Elementwise {
     /// Sees the inputs as having these shapes, which hold as many elements as their own.
     pub fn with_shapes(cx: &Prepare<'_>, shapes: &[&Shape]) -> Result<Self> {
         ensure!(shapes.len() <= MAX_OPERANDS, Internal, "an elementwise kernel has {} operands", shapes.len());
-        let shape = shapes.iter().try_fold(Shape::scalar(), |shape, other| shape.broadcast(other))?;
+        let shape = cx.output_shape(0).clone();
         let mut operands = Vec::new();
         for (index, own) in shapes.iter().enumerate() {
             let input = cx.input(index)?;
@@ -80,8 +85,8 @@ impl Elementwise {
         let scratch = self.work + self.operands.iter().map(Spread::staging_bytes).sum::<usize>();
         let is_small = self.shape.elements().saturating_mul(self.cost) <= BLOCK;
         let threads = if is_small { 1 } else { self.threads };
-        let shape = self.shape.clone();
-        Prepared::new(shape, move |io| self.invoke(io, &*kernel, threads)).with_scratch(scratch * threads)
+
+        Prepared::new(move |io| self.invoke(io, &*kernel, threads)).with_scratch(scratch * threads)
     }
 
     fn invoke(&self, io: &Io<'_>, kernel: &BlockKernel, threads: usize) -> Result<()> {

@@ -1,25 +1,31 @@
 //! Looks up rows of a table, and turns them into floats or sums them.
 
+use std::sync::Arc;
+
 use half::f16;
 
 use super::movement::IndexInput;
 use crate::error::{Result, ensure, err};
-use crate::graph::{Io, Operator, Prepare, Prepared};
-use crate::tensor::{DType, Shape, cast, cast_mut};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
+use crate::tensor::{DType, Quantization, Shape, TensorType, cast, cast_mut};
 
 /// Dequantises the rows that it picks. Inputs: a table with a scale for all of it, for each row or for each block
 /// of a row, and the numbers of the rows.
 pub(crate) struct QuantizedEmbedding;
 
-impl Operator for QuantizedEmbedding {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        use DType::*;
-        cx.expect_arity(2..=2, 1)?;
-        let (table, ids, output) = (cx.input_of(0, &[I8, U8, I4, I2])?, IndexInput::new(cx, 1)?, cx.output(0)?.dtype);
-        ensure!(matches!(output, F32 | F16), Unsupported, "cannot dequantise rows to {output}");
+/// How the scales of a table lie along its rows.
+struct Scales {
+    quantization: Arc<Quantization>,
+    /// How many elements share a scale.
+    block: usize,
+    /// How many scales a row moves on by.
+    per_row: usize,
+}
+
+impl Scales {
+    fn of(table: &TensorType) -> Result<Self> {
         let (_, rows, width) = table.shape.split_at_axis(table.shape.axis(0)?);
         let quantization = table.quantization.clone().ok_or_else(|| err!(InvalidModel, "the table has no scales"))?;
-        // How many elements share a scale, and how many scales a row moves on by.
         let (block, per_row) = match (quantization.scales.len(), quantization.block_size) {
             (1, _) => (width, 0),
             (_, 0) => (width, 1),
@@ -27,12 +33,34 @@ impl Operator for QuantizedEmbedding {
         };
         let fits = quantization.axis == 0 && quantization.scales.len() == rows * per_row && block * per_row == width;
         ensure!(per_row == 0 || fits, Unsupported, "the scales of {table} do not run along its rows");
+        Ok(Self { quantization, block, per_row })
+    }
+}
+
+impl Operator for QuantizedEmbedding {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        use DType::*;
+        cx.expect_arity(2..=2, 1)?;
+        let table = cx.input_of(0, &[I8, U8, I4, I2])?;
+        IndexInput::new(cx, 1)?;
+        let output = cx.output(0)?.dtype;
+        ensure!(matches!(output, F32 | F16), Unsupported, "cannot dequantise rows to {output}");
+        Scales::of(table)?;
+        Ok(Inferred::one(Shape::joined(&[&cx.input(1)?.shape, &table.shape[1..]])))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        use DType::*;
+        let table = cx.input(0)?;
+        let ids = IndexInput::new(cx, 1)?;
+        let output = cx.output(0)?.dtype;
+        let (_, rows, width) = table.shape.split_at_axis(0);
+        let Scales { quantization, block, per_row } = Scales::of(table)?;
         // Old converters stored symmetric int8 weights under the name uint8.
         let is_symmetric = quantization.zero_points.iter().all(|&zero| zero == 0);
         let dtype = if table.dtype == U8 && is_symmetric { I8 } else { table.dtype };
-        let shape: Shape = cx.input(1)?.shape.iter().chain(&table.shape[1..]).copied().collect();
         let count = cx.input(1)?.shape.elements();
-        Ok(Prepared::new(shape, move |io| {
+        Ok(Prepared::new(move |io| {
             let (table, ids) = (io.input::<u8>(0), ids.read(io));
             (0..count).try_for_each(|index| ids.below(index, rows).map(drop))?;
             io.pool().for_rows(io.output::<u8>(0), width * output.size(), width, &|first, to| {
@@ -98,17 +126,28 @@ pub(crate) enum SparseEmbedding {
 /// Inputs: the numbers of rows, their `[n, rank]` places in a sparse tensor whose last dimension runs along a bag,
 /// that tensor's shape, a weight for each row, and the table.
 impl Operator for SparseEmbedding {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(5..=5, 1)?;
         cx.expect_output(0, DType::F32)?;
         let (table, [count, rank]) = (&cx.input_of(4, &[DType::F32])?.shape, cx.input(1)?.shape.fixed()?);
-        let (_, rows, width) = table.split_at_axis(table.axis(0)?);
-        let (ids, places, dense) = (IndexInput::with_len(cx, 0, count)?, IndexInput::new(cx, 1)?, cx.ints(2)?);
+        table.axis(0)?;
+        IndexInput::with_len(cx, 0, count)?;
+        IndexInput::new(cx, 1)?;
+        let dense = cx.ints(2)?;
         let fits = cx.input_of(3, &[DType::F32])?.shape.elements() == count && dense.len() == rank && rank > 0;
         ensure!(fits, ShapeMismatch, "the weights or the shape {dense:?} do not fit {count} places of rank {rank}");
-        let (bags, divisor) = (Shape::from_signed(&dense[..rank - 1])?, *self);
-        let shape: Shape = bags.iter().chain(&table[1..]).copied().collect();
-        Ok(Prepared::new(shape, move |io: &Io<'_>| {
+        let bags = Shape::from_signed(&dense[..rank - 1])?;
+        Ok(Inferred::one(Shape::joined(&[&bags, &table[1..]])))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let [count, rank] = cx.input(1)?.shape.fixed()?;
+        let (_, rows, width) = cx.input(4)?.shape.split_at_axis(0);
+        let ids = IndexInput::new(cx, 0)?;
+        let places = IndexInput::new(cx, 1)?;
+        let bags = Shape::from(&cx.output_shape(0)[..rank - 1]);
+        let divisor = *self;
+        Ok(Prepared::new(move |io: &Io<'_>| {
             let (ids, places, weights, table) = (ids.read(io), places.read(io), io.input::<f32>(3), io.input::<f32>(4));
             let output = io.output::<f32>(0);
             output.fill(0.0);

@@ -3,7 +3,7 @@
 use super::conv::{inputs, prepare_layers};
 use super::layer::{Layers, Order, Spec};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
 use crate::kernels::conv::Geometry;
 use crate::kernels::conv::convert::Symmetry;
@@ -42,7 +42,7 @@ impl FullyConnected {
         }
     }
 
-    fn spec(&self, cx: &Prepare<'_>) -> Result<Spec> {
+    fn spec(&self, cx: &Operands<'_>) -> Result<Spec> {
         cx.expect_arity(2..=inputs::COUNT, 1)?;
         let (input, weights) = (cx.input(inputs::DATA)?, &cx.input(inputs::WEIGHTS)?.shape);
         let [first, second] = weights.fixed()?;
@@ -83,13 +83,11 @@ impl FullyConnected {
 }
 
 impl Operator for FullyConnected {
-    fn infer(&self, cx: &Prepare<'_>) -> Result<Option<Vec<Shape>>> {
-        Ok(Some(vec![self.spec(cx)?.output.shape]))
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        Ok(Inferred::one(self.spec(cx)?.output.shape))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let spec = self.spec(cx)?;
-        let shape = spec.output.shape.clone();
-        prepare_layers(cx, Layers::single(cx, spec)?, shape, inputs::RESIDUAL)
+        prepare_layers(cx, Layers::single(cx, self.spec(cx)?)?, inputs::RESIDUAL)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::variable::{expect_handle, handle};
 use crate::error::{Result, ensure, err};
-use crate::graph::{Io, Operator, Prepare, Prepared, State};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared, State};
 use crate::tensor::{Block, DType, Shape, Strings, Tensor, TensorType, make_room, refusal, with_room};
 
 /// The elements of an input, each as its bytes.
@@ -16,10 +16,10 @@ enum Items<'a> {
 
 impl<'a> Items<'a> {
     /// The type of an input that can be read as items.
-    fn check(cx: &Prepare<'_>, index: usize) -> Result<TensorType> {
+    fn check<'cx>(cx: &'cx Operands<'_>, index: usize) -> Result<&'cx TensorType> {
         let input = cx.input(index)?;
         ensure!(input.dtype == DType::String || input.dtype.size() > 0, Unsupported, "input {index} is {input}");
-        Ok(input.clone())
+        Ok(input)
     }
 
     fn of(io: &Io<'a>, index: usize, dtype: DType) -> Result<Self> {
@@ -78,13 +78,18 @@ impl Table {
 pub(crate) struct HashtableImport;
 
 impl Operator for HashtableImport {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 0)?;
         expect_handle(cx)?;
         let (keys, values) = (Items::check(cx, 1)?, Items::check(cx, 2)?);
         ensure!(keys.shape == values.shape, ShapeMismatch, "has keys {keys} and values {values}");
-        let (types, count) = ([keys.dtype, values.dtype], keys.shape.elements());
-        Ok(Prepared::multiple(Vec::new(), move |io| {
+        Ok(Inferred::each(&[]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let types = [cx.input(1)?.dtype, cx.input(2)?.dtype];
+        let count = cx.input(1)?.shape.elements();
+        Ok(Prepared::new(move |io| {
             let mut host = io.host();
             let table = host.state().entry::<Table>(handle(io));
             if table.types.is_none() {
@@ -109,12 +114,18 @@ impl Operator for HashtableImport {
 pub(crate) struct HashtableFind;
 
 impl Operator for HashtableFind {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 1)?;
         expect_handle(cx)?;
         let (keys, default) = (Items::check(cx, 1)?, Items::check(cx, 2)?);
         ensure!(default.shape.elements() > 0, ShapeMismatch, "input 2 wants a default value, got {default}");
-        let (types, shape) = ([keys.dtype, cx.expect_output(0, default.dtype)?.dtype], keys.shape.clone());
+        cx.expect_output(0, default.dtype)?;
+        Ok(Inferred::one(&keys.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let types = [cx.input(1)?.dtype, cx.input(2)?.dtype];
+        let shape = cx.output_shape(0).clone();
         let kernel = move |io: &Io<'_>| {
             let mut host = io.host();
             let table = Table::filled(host.state(), handle(io), types)?;
@@ -126,7 +137,7 @@ impl Operator for HashtableFind {
             write(io.output(0), types[1].size(), &value);
             Ok(())
         };
-        Ok(if types[1] == DType::String { Prepared::dynamic(kernel) } else { Prepared::new(keys.shape, kernel) })
+        Ok(if types[1] == DType::String { Prepared::dynamic(kernel) } else { Prepared::new(kernel) })
     }
 
     fn has_effects(&self) -> bool {
@@ -138,11 +149,15 @@ impl Operator for HashtableFind {
 pub(crate) struct HashtableSize;
 
 impl Operator for HashtableSize {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         expect_handle(cx)?;
         cx.expect_output(0, DType::I64)?;
-        Ok(Prepared::new([1], |io| {
+        Ok(Inferred::one([1]))
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
+        Ok(Prepared::new(|io| {
             io.output(0)[0] = io.host().state().entry::<Table>(handle(io)).entries.len() as i64;
             Ok(())
         }))
@@ -158,17 +173,21 @@ impl Operator for HashtableSize {
 pub(crate) struct SortedLookup;
 
 impl Operator for SortedLookup {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 2)?;
         let [count] = cx.input_of(0, &[DType::I32])?.shape.fixed()?;
         let [keys] = cx.input_of(1, &[DType::I32])?.shape.fixed()?;
         let rows = Items::check(cx, 2)?;
         ensure!(rows.shape.first() == Some(&keys), ShapeMismatch, "has {keys} keys and values {rows}");
-        let (dtype, width, mut shape) = (rows.dtype, rows.shape.split_at_axis(0).2, rows.shape);
-        shape[0] = count;
-        cx.expect_output(0, dtype)?;
+        cx.expect_output(0, rows.dtype)?;
         cx.expect_output(1, DType::U8)?;
-        let shapes = vec![shape.clone(), [count].into()];
+        Ok(Inferred::each(&[Shape::joined(&[&[count], &rows.shape[1..]]), [count].into()]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let dtype = cx.input(2)?.dtype;
+        let shape = cx.output_shape(0).clone();
+        let (_, count, width) = shape.split_at_axis(0);
         let kernel = move |io: &Io<'_>| {
             let (wanted, keys, rows) = (io.input::<i32>(0), io.input::<i32>(1), Items::of(io, 2, dtype)?);
             let find = |index: usize| keys.binary_search(&wanted[index]).ok();
@@ -184,7 +203,7 @@ impl Operator for SortedLookup {
             io.set_output(0, collect(dtype, &shape, &string)?)?;
             io.set_output(1, collect(DType::U8, &[count].into(), &hit)?)
         };
-        Ok(if dtype == DType::String { Prepared::dynamic(kernel) } else { Prepared::multiple(shapes, kernel) })
+        Ok(if dtype == DType::String { Prepared::dynamic(kernel) } else { Prepared::new(kernel) })
     }
 }
 
@@ -192,13 +211,21 @@ impl Operator for SortedLookup {
 pub(crate) struct Unique;
 
 impl Operator for Unique {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 2)?;
-        let TensorType { dtype, shape, .. } = Items::check(cx, 0)?;
-        let ([count], place_type) = (shape.fixed()?, cx.output(1)?.dtype);
-        cx.expect_output(0, dtype)?;
+        let input = Items::check(cx, 0)?;
+        input.shape.fixed::<1>()?;
+        cx.expect_output(0, input.dtype)?;
+        let place_type = cx.output(1)?.dtype;
         let is_index = matches!(place_type, DType::I32 | DType::I64);
         ensure!(is_index, TypeMismatch, "output 1 wants int32 or int64, got {place_type}");
+        Ok(Inferred::AtRunTime)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let TensorType { dtype, shape, .. } = cx.input(0)?.clone();
+        let count = shape.elements();
+        let place_type = cx.output(1)?.dtype;
         Ok(Prepared::dynamic(move |io| {
             let items = Items::of(io, 0, dtype)?;
             let (mut seen, mut distinct, mut places) = (HashMap::new(), Vec::new(), with_room(count)?);

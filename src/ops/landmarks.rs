@@ -3,7 +3,7 @@
 //! They pass a 4 by 4 matrix that takes `(x, y, 0, 1)` in the crop to the image. Only its first two rows matter.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::simd::dispatch;
 use crate::tensor::DType;
 
@@ -21,7 +21,7 @@ pub(crate) struct LandmarksToMatrix {
 }
 
 impl Operator for LandmarksToMatrix {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         cx.expect_output(0, DType::F32)?;
         let input = cx.input_of(0, &[DType::F32])?;
@@ -30,8 +30,12 @@ impl Operator for LandmarksToMatrix {
         ensure!(exist && input.shape.elements() == 3 * count, InvalidModel, "the chosen landmarks are not in {input}");
         let positive = self.scale.iter().chain(&self.size).all(|&factor| factor > 0.0);
         ensure!(positive, InvalidModel, "the crop's scale and size must be positive");
+        Ok(Inferred::one([1, 4, 4]))
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
         let Self { subset, axis, angle, scale, size } = self.clone();
-        Ok(Prepared::new([1, 4, 4], move |io| {
+        Ok(Prepared::new(move |io| {
             let landmarks = io.input::<[f32; 3]>(0);
             let [from, to] = axis.map(|index| landmarks[index]);
             let (sine, cosine) = libm::sincosf(angle - libm::atan2f(to[1] - from[1], to[0] - from[0]));
@@ -56,12 +60,17 @@ impl Operator for LandmarksToMatrix {
 pub(crate) struct TransformLandmarks;
 
 impl Operator for TransformLandmarks {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         expect_matrix(cx)?;
         let shape = &cx.input_of(0, &[DType::F32])?.shape;
         let [_, _, dimensions] = shape.fixed()?;
         ensure!(matches!(dimensions, 2 | 3), ShapeMismatch, "a landmark has 2 or 3 coordinates, got {dimensions}");
-        Ok(Prepared::new(shape, move |io| {
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let [_, _, dimensions] = cx.output_shape(0).fixed()?;
+        Ok(Prepared::new(move |io| {
             let output = io.output::<f32>(0);
             output.copy_from_slice(io.input(0));
             for point in output.chunks_exact_mut(dimensions) {
@@ -79,12 +88,17 @@ pub(crate) struct TransformBilinear {
 }
 
 impl Operator for TransformBilinear {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         expect_matrix(cx)?;
-        let [batch, height, width, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
+        let [batch, _, _, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
         ensure!(batch == 1, ShapeMismatch, "wants one image, got {batch}");
+        Ok(Inferred::one([1, self.height, self.width, channels]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let [_, height, width, channels] = cx.input(0)?.shape.fixed()?;
         let (crop_width, isa) = (self.width, cx.isa());
-        Ok(Prepared::new([1, self.height, crop_width, channels], move |io| {
+        Ok(Prepared::new(move |io| {
             let (input, matrix) = (io.input::<f32>(0), io.input(1));
             // The pixels before and after a coordinate, and the weight of the latter.
             let neighbours = |centre: f32, size: usize| {
@@ -112,7 +126,7 @@ impl Operator for TransformBilinear {
     }
 }
 
-fn expect_matrix(cx: &Prepare<'_>) -> Result<()> {
+fn expect_matrix(cx: &Operands<'_>) -> Result<()> {
     cx.expect_arity(2..=2, 1)?;
     cx.expect_output(0, DType::F32)?;
     let matrix = cx.input_of(1, &[DType::F32])?;

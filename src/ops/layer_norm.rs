@@ -1,7 +1,7 @@
 //! Layer norm and RMS norm, which the optimiser finds in their decomposed forms.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::normalize::RowNorm;
 use crate::tensor::{DType, Shape};
 
@@ -15,14 +15,22 @@ pub(crate) struct LayerNorm {
 }
 
 impl Operator for LayerNorm {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 1)?;
         cx.expect_output(0, DType::F32)?;
         let count = |index| cx.input_of(index, &[DType::F32]).map(|input| input.shape.elements());
-        let (elements, len, &Self { centered, epsilon, .. }, isa) = (count(0)?, count(1)?, self, cx.isa());
+        let elements = count(0)?;
+        let len = count(1)?;
         let fits = elements.is_multiple_of(len) && count(2)? == len && self.shape.checked_elements()? == elements;
         ensure!(fits, ShapeMismatch, "cannot normalise {} in rows of {len}", cx.input(0)?);
-        Ok(Prepared::new(&self.shape, move |io| {
+        Ok(Inferred::one(&self.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let Self { centered, epsilon, .. } = *self;
+        let len = cx.input(1)?.shape.elements();
+        let isa = cx.isa();
+        Ok(Prepared::new(move |io| {
             let (input, norm) =
                 (io.input::<f32>(0), RowNorm { centered, epsilon, scales: io.input(1), offsets: io.input(2) });
             io.pool().for_rows(io.output(0), len, 2 * len, &|first, to| norm.run(isa, &input[first * len..], to));

@@ -24,7 +24,7 @@ pub(crate) enum Numbers {
 
 /// Which of a node's inputs a [`Linear`] learns from.
 #[derive(Clone, Copy)]
-pub(crate) struct Operands {
+pub(crate) struct LinearInputs {
     /// `[outputs, ...]`, or `[..., outputs]` if `transposed`. The other dimensions together are the inputs.
     pub weights: usize,
     pub transposed: bool,
@@ -35,25 +35,25 @@ pub(crate) struct Operands {
 pub(crate) struct Linear(Layers);
 
 impl Linear {
-    pub fn new(cx: &Prepare<'_>, operands: Operands, rows: usize, numbers: Numbers) -> Result<Self> {
-        let shape = &cx.input(operands.weights)?.shape;
-        ensure!(shape.rank() >= 2, ShapeMismatch, "input {} wants a matrix, got shape {shape}", operands.weights);
-        Self::split(cx, operands, if operands.transposed { shape.rank() - 1 } else { 1 }, rows, numbers)
+    pub fn new(cx: &Prepare<'_>, inputs: LinearInputs, rows: usize, numbers: Numbers) -> Result<Self> {
+        let shape = &cx.input(inputs.weights)?.shape;
+        ensure!(shape.rank() >= 2, ShapeMismatch, "input {} wants a matrix, got shape {shape}", inputs.weights);
+        Self::split(cx, inputs, if inputs.transposed { shape.rank() - 1 } else { 1 }, rows, numbers)
     }
 
     /// For float weights `[..., inputs]`, whose other dimensions together are the outputs.
     pub fn over_last_axis(cx: &Prepare<'_>, weights: usize, rows: usize) -> Result<Self> {
         let last = cx.input_of(weights, &[DType::F32])?.shape.rank().saturating_sub(1);
-        let operands = Operands { weights, transposed: false, bias: None };
-        Self::split(cx, operands, last, rows, Numbers::Float(Symmetry::Symmetric))
+        let inputs = LinearInputs { weights, transposed: false, bias: None };
+        Self::split(cx, inputs, last, rows, Numbers::Float(Symmetry::Symmetric))
     }
 
     /// The weights' dimensions before `axis` are one side of the matrix, and the rest the other.
-    fn split(cx: &Prepare<'_>, operands: Operands, axis: usize, rows: usize, numbers: Numbers) -> Result<Self> {
-        let (before, after) = cx.input(operands.weights)?.shape.split_at(axis);
+    fn split(cx: &Prepare<'_>, inputs: LinearInputs, axis: usize, rows: usize, numbers: Numbers) -> Result<Self> {
+        let (before, after) = cx.input(inputs.weights)?.shape.split_at(axis);
         let (before, after): (usize, usize) = (before.iter().product(), after.iter().product());
         let (channel_axis, channels, depth) =
-            if operands.transposed { (axis, after, before) } else { (0, before, after) };
+            if inputs.transposed { (axis, after, before) } else { (0, before, after) };
         Shape::from([rows, depth.max(channels)]).checked_elements()?;
         let of = |dtype| TensorType::new(dtype, Shape::scalar());
         let (input, output, symmetry) = match numbers {
@@ -67,10 +67,10 @@ impl Linear {
             geometry: Geometry::matrix(rows, depth, channels),
             input,
             output,
-            weights: operands.weights,
-            bias: operands.bias.unwrap_or(ABSENT),
+            weights: inputs.weights,
+            bias: inputs.bias.unwrap_or(ABSENT),
             slopes: ABSENT,
-            order: if operands.transposed { Order::Transposed { channels } } else { Order::Channels { depth } },
+            order: if inputs.transposed { Order::Transposed { channels } } else { Order::Channels { depth } },
             channel_axis,
             activation: Activation::NONE,
             dynamic: (symmetry, depth),

@@ -3,7 +3,7 @@
 use super::elementwise::Elementwise;
 use super::quantized::Affine;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Isa;
 use crate::kernels::byte_table::ByteTable;
 use crate::kernels::encoding::Encoding;
@@ -16,10 +16,14 @@ use crate::tensor::DType;
 pub(crate) struct Lookup(pub [u8; 256]);
 
 impl Operator for Lookup {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
-        cx.input_of(0, &[DType::I8, DType::U8])?;
+        let input = cx.input_of(0, &[DType::I8, DType::U8])?;
         ensure!(cx.output(0)?.dtype.size() == 1, TypeMismatch, "a table gives bytes");
+        Ok(Inferred::one(&input.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         of_bytes(cx, self.0)
     }
 }
@@ -36,7 +40,7 @@ pub(super) fn tabulate_bytes(from: Encoding, to: Encoding, function: UnaryFuncti
 pub(super) fn of_bytes(cx: &Prepare<'_>, entries: [u8; 256]) -> Result<Prepared> {
     let (table, isa) = (ByteTable::new(entries), cx.isa());
     if table.is_identity() {
-        return Ok(Prepared::view(&cx.input(0)?.shape, 0));
+        return Ok(Prepared::view(0));
     }
     Ok(Elementwise::new(cx, 1)?.run(move |from, to, _| table.apply(isa, from[0], to)))
 }

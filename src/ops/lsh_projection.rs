@@ -1,7 +1,7 @@
 //! Locality-sensitive hashing of a tensor's rows.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::farmhash::fingerprint64;
 use crate::tensor::{DType, make_room};
 
@@ -14,7 +14,7 @@ pub(crate) struct LshProjection {
 }
 
 impl Operator for LshProjection {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=3, 1)?;
         cx.expect_output(0, DType::I32)?;
         let [functions, bits] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
@@ -26,9 +26,16 @@ impl Operator for LshProjection {
             let weights = cx.input_of(2, &[DType::F32])?;
             ensure!(weights.shape[..] == [rows], ShapeMismatch, "wants {rows} weights, got {weights}");
         }
+        Ok(Inferred::one([if self.sparse { functions } else { functions * bits }]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let [functions, bits] = cx.input(0)?.shape.fixed()?;
+        let input = cx.input(1)?;
+        let rows = input.shape[0];
         let (sparse, mut key) = (self.sparse, Vec::new());
         let steps = [functions, bits, input.shape.elements()];
-        let prepared = Prepared::new([if sparse { functions } else { functions * bits }], move |io| {
+        let prepared = Prepared::new(move |io| {
             let (seeds, bytes, weights) = (io.input::<[u8; 4]>(0), io.input::<u8>(1), io.input::<f32>(2));
             // Rows that are all empty and unweighted give equal terms, however many there are.
             let rows = if bytes.is_empty() && weights.is_empty() { 1 } else { rows };

@@ -2,7 +2,7 @@
 
 use super::layer::{ABSENT, Layers, Order, Spec};
 use crate::error::{Result, ensure};
-use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::kernels::conv::convert::Symmetry;
 use crate::kernels::conv::{Geometry, lines};
 use crate::kernels::copy::{Axis, StridedCopy};
@@ -46,7 +46,7 @@ impl MatMul {
         Self { transpose_a, transpose_b, symmetry: Symmetry::Symmetric }
     }
 
-    fn sizes(&self, cx: &Prepare<'_>) -> Result<Sizes> {
+    fn sizes(&self, cx: &Operands<'_>) -> Result<Sizes> {
         cx.expect_arity(2..=2, 1)?;
         let (a, b) = (&cx.input(0)?.shape, &cx.input(1)?.shape);
         ensure!(a.rank() >= 2 && b.rank() >= 2, ShapeMismatch, "wants matrices, got shapes {a} and {b}");
@@ -97,14 +97,14 @@ impl MatMul {
 }
 
 impl Operator for MatMul {
-    fn infer(&self, cx: &Prepare<'_>) -> Result<Option<Vec<Shape>>> {
-        Ok(Some(vec![self.sizes(cx)?.output()]))
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        Ok(Inferred::one(self.sizes(cx)?.output()))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let sizes = self.sizes(cx)?;
         let (a, b) = (cx.input_of(0, &[DType::F32, DType::I8, DType::U8, DType::I16])?, cx.input(1)?);
-        let (shape, count, &Sizes { rows, depth, columns, .. }) = (sizes.output(), sizes.batch.elements(), &sizes);
+        let (shape, count, &Sizes { rows, depth, columns, .. }) = (cx.output_shape(0), sizes.batch.elements(), &sizes);
         let lefts = Matrices { stride: depth, ..sizes.matrices(&a.shape, false) };
         let rights = sizes.matrices(&b.shape, self.transpose_b);
         let is_one_matrix = b.shape.elements() == depth * columns;
@@ -114,7 +114,7 @@ impl Operator for MatMul {
             if b.dtype == DType::F32 && !(is_one_matrix && cx.constant(1).is_some()) {
                 cx.input_of(0, &[DType::F32])?;
                 cx.expect_output(0, DType::F32)?;
-                let operands = [lefts, rights, sizes.matrices(&shape, false)];
+                let operands = [lefts, rights, sizes.matrices(shape, false)];
                 let product = BatchProduct::new(cx.isa(), [rows, depth, columns], operands)?;
                 let scratch = product.scratch_bytes(cx.pool());
                 (
@@ -148,7 +148,7 @@ impl Operator for MatMul {
         let transposer = self.transposer(cx, &sizes)?;
         let copy_bytes = if transposer.is_some() { a.byte_size()? } else { 0 };
         let macs = shape.elements() as u64 * depth as u64;
-        let prepared = Prepared::new(shape, move |io| {
+        let prepared = Prepared::new(move |io| {
             let (copy, scratch) = io.scratch::<u8>().split_at_mut(lines(copy_bytes));
             let mut a = io.input(0);
             if let Some(transposer) = &transposer {

@@ -1,8 +1,8 @@
 //! Scales each element by a norm of its row, or of its neighbours in the row.
 
-use super::real::{is_quantized, through_floats};
+use super::real::{expect_encodings, is_quantized, through_floats};
 use crate::error::Result;
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 pub(crate) use crate::kernels::normalize::LocalResponseNorm;
 use crate::kernels::normalize::{l2_normalize, l2_normalize_plainly};
 use crate::tensor::{DType, cast_mut};
@@ -11,13 +11,17 @@ use crate::tensor::{DType, cast_mut};
 pub(crate) struct L2Normalize;
 
 impl Operator for L2Normalize {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
+        expect_encodings(cx)?;
+        Ok(Inferred::one(&cx.input(0)?.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let (input, isa) = (cx.input(0)?, cx.isa());
         let (len, is_quantized) = (input.shape.last().copied().unwrap_or(1), is_quantized(input));
         through_floats(
             cx,
-            input.shape.clone(),
             0,
             Box::new(move |io, input, output, _| {
                 io.pool().for_rows(output, len, 2 * len, &|first, to| {
@@ -34,14 +38,22 @@ impl Operator for L2Normalize {
 }
 
 impl Operator for LocalResponseNorm {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
-        let (input, this, isa) = (cx.input_of(0, &[DType::F32, DType::F16, DType::BF16])?, *self, cx.isa());
-        let len = input.shape[input.shape.axis(-1)?];
+        let input = cx.input_of(0, &[DType::F32, DType::F16, DType::BF16])?;
+        input.shape.axis(-1)?;
+        expect_encodings(cx)?;
+        Ok(Inferred::one(&input.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let shape = cx.output_shape(0);
+        let len = shape[shape.rank() - 1];
+        let this = *self;
+        let isa = cx.isa();
         let scratch = DType::F32.byte_size(len)?.saturating_mul(cx.pool().threads());
         through_floats(
             cx,
-            input.shape.clone(),
             scratch,
             Box::new(move |io, input, output, scratch| {
                 io.pool().for_rows_with(output, len, len.saturating_mul(16), scratch, &|first, to, sums| {

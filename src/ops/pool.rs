@@ -5,7 +5,7 @@ use super::real::through_floats;
 use super::reduce::{Finish, in_lanes, sums_exactly};
 use super::window::Stepping;
 use crate::error::{Result, ensure};
-use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared, Value};
 use crate::kernels::encoding::Encoding;
 pub(crate) use crate::kernels::pool::PoolFunction;
 use crate::kernels::pool::{PoolKernel, share};
@@ -23,44 +23,66 @@ pub(crate) struct Pooling {
     pub clamp: Clamp,
 }
 
+/// The kernel always pools over this many axes, of which the first may be idle.
+const MOST_AXES: usize = 3;
+
+impl Pooling {
+    fn slides(&self, input: &Shape) -> Result<[Slide; MOST_AXES]> {
+        let mut slides = [Stepping::UNIT.slide(1, 1)?; MOST_AXES];
+        for (axis, slide) in slides[MOST_AXES - self.window.len()..].iter_mut().enumerate() {
+            *slide = self.stepping[axis].slide(input[axis + 1], self.window[axis])?;
+        }
+        Ok(slides)
+    }
+
+    /// The bounds on the output's values as they are stored.
+    fn stored_clamp(&self, output: &Value) -> Result<Clamp> {
+        let Some(range) = stored_range(output.dtype) else { return Ok(self.clamp) };
+        let (min, max) = if self.clamp == Clamp::NONE { range } else { Affine::of_output(output)?.bounds(self.clamp) };
+        Ok(Clamp { min: min as f32, max: max as f32 })
+    }
+}
+
 impl Operator for Pooling {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         use DType::*;
         cx.expect_arity(1..=1, 1)?;
-        let (function, axes, isa) = (self.function, self.window.len(), cx.isa());
-        let input = cx.input_of(
-            0,
-            if function == PoolFunction::L2 { &[F32, F16, BF16] } else { &[F32, F16, BF16, I8, U8, I16] },
-        )?;
-        let output = cx.expect_output(0, input.dtype)?;
-        ensure!((1..=3).contains(&axes) && self.stepping.len() == axes, Unsupported, "cannot pool over {axes} axes");
+        let dtypes: &[DType] =
+            if self.function == PoolFunction::L2 { &[F32, F16, BF16] } else { &[F32, F16, BF16, I8, U8, I16] };
+        let input = cx.input_of(0, dtypes)?;
+        cx.expect_output(0, input.dtype)?;
+        let axes = self.window.len();
+        ensure!(
+            (1..=MOST_AXES).contains(&axes) && self.stepping.len() == axes,
+            Unsupported,
+            "cannot pool over {axes} axes"
+        );
         ensure!(input.shape.rank() == axes + 2, ShapeMismatch, "wants a tensor of rank {}, got {input}", axes + 2);
-        let (mut slides, mut shape) = ([Stepping::UNIT.slide(1, 1)?; 3], input.shape.clone());
-        for (axis, slide) in slides[3 - axes..].iter_mut().enumerate() {
-            *slide = self.stepping[axis].slide(input.shape[axis + 1], self.window[axis])?;
-            shape[axis + 1] = slide.output;
-        }
-        let (dtype, clamp) = match stored_range(input.dtype) {
-            None => (F32, self.clamp),
-            Some(range) => {
-                let (min, max) =
-                    if self.clamp == Clamp::NONE { range } else { Affine::of_output(output)?.bounds(self.clamp) };
-                (input.dtype, Clamp { min: min as f32, max: max as f32 })
-            }
-        };
-        let kernel = PoolKernel { function, dtype, slides, channels: shape[axes + 1], clamp };
-        if shape.checked_elements()? == 0 {
-            return Ok(Prepared::new(shape, |_| Ok(())));
+        let sizes = self.slides(&input.shape)?.map(|slide| slide.output);
+        let mut shape = input.shape.clone();
+        shape[1..=axes].copy_from_slice(&sizes[MOST_AXES - axes..]);
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let input = cx.input(0)?;
+        let shape = cx.output_shape(0);
+        let isa = cx.isa();
+        let slides = self.slides(&input.shape)?;
+        let dtype = if input.dtype.is_float() { DType::F32 } else { input.dtype };
+        let clamp = self.stored_clamp(cx.output(0)?)?;
+        let kernel = PoolKernel { function: self.function, dtype, slides, channels: shape[shape.rank() - 1], clamp };
+        if shape.elements() == 0 {
+            return Ok(Prepared::idle());
         }
         if dtype == input.dtype && is_global(&kernel) {
-            return as_reduction(isa, &kernel, shape);
+            return as_reduction(isa, &kernel, shape[0]);
         }
         let scratch = kernel.most_rows().saturating_mul(size_of::<usize>() * cx.pool().threads());
         let steps = [shape[0], slides[0].visits(), slides[1].visits(), slides[2].visits(), kernel.channels];
         if dtype != input.dtype {
             let prepared = through_floats(
                 cx,
-                shape,
                 scratch,
                 Box::new(move |io, from, to, scratch| {
                     run(isa, &kernel, io, bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to), scratch)
@@ -68,7 +90,7 @@ impl Operator for Pooling {
             )?;
             return Ok(prepared.with_steps(&steps));
         }
-        let prepared = Prepared::new(shape, move |io| {
+        let prepared = Prepared::new(move |io| {
             run(isa, &kernel, io, io.input(0), io.output(0), io.scratch());
             Ok(())
         });
@@ -104,10 +126,10 @@ fn is_global(kernel: &PoolKernel) -> bool {
         && sums_exactly(kernel.dtype, pixels(kernel))
 }
 
-fn as_reduction(isa: Isa, kernel: &PoolKernel, shape: Shape) -> Result<Prepared> {
+fn as_reduction(isa: Isa, kernel: &PoolKernel, batch: usize) -> Result<Prepared> {
     let &PoolKernel { function, dtype, channels, clamp, .. } = kernel;
     let (to, count) = (Encoding::of_plain(dtype).unwrap_or(Encoding::F32), pixels(kernel));
     let (fold, factor) =
         if function == PoolFunction::Max { (Fold::Max, 1.0) } else { (Fold::Sum, share(dtype, count)) };
-    in_lanes(isa, fold, dtype, &[[shape[0], count, channels]], Finish { offset: 0.0, factor, clamp, to }, shape)
+    in_lanes(isa, fold, dtype, &[[batch, count, channels]], Finish { offset: 0.0, factor, clamp, to })
 }

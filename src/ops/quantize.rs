@@ -7,7 +7,7 @@ use super::lookup;
 use super::quantized::stored_range;
 use super::real::{input_encoding, output_encoding};
 use crate::error::{Result, ensure, err};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
 use crate::kernels::encoding::Encoding;
 use crate::kernels::unary::UnaryFunction;
@@ -24,31 +24,38 @@ pub(crate) struct Dequantize;
 const CHUNK: usize = 256;
 
 impl Operator for Quantize {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
-        let input = cx.input(0)?;
-        let output = cx.output(0)?.with_shape(input.shape.clone());
-        ensure!(stored_range(output.dtype).is_some(), Unsupported, "cannot quantise to {}", output.dtype);
-        convert(cx, input, &output)
+        let dtype = cx.output(0)?.dtype;
+        ensure!(stored_range(dtype).is_some(), Unsupported, "cannot quantise to {dtype}");
+        Ok(Inferred::one(&cx.input(0)?.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        convert(cx)
     }
 }
 
 impl Operator for Dequantize {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
-        let input = cx.input(0)?;
-        let output = cx.output(0)?.with_shape(input.shape.clone());
-        ensure!(output.dtype.is_float(), TypeMismatch, "output 0 wants float32, got {}", output.dtype);
-        convert(cx, input, &output)
+        let dtype = cx.output(0)?.dtype;
+        ensure!(dtype.is_float(), TypeMismatch, "output 0 wants float32, got {dtype}");
+        Ok(Inferred::one(&cx.input(0)?.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        convert(cx)
     }
 }
 
-fn convert(cx: &Prepare<'_>, input: &TensorType, output: &TensorType) -> Result<Prepared> {
+fn convert(cx: &Prepare<'_>) -> Result<Prepared> {
+    let input = cx.input(0)?;
     let (Ok(from), Ok(to)) = (input_encoding(input), output_encoding(cx.output(0)?, Clamp::NONE)) else {
-        return convert_generally(input, output);
+        return convert_generally(input, &cx.output(0)?.with_shape(input.shape.clone()));
     };
     if from == to {
-        return Ok(Prepared::view(&input.shape, 0));
+        return Ok(Prepared::view(0));
     }
     if from.size() == 1 && to.size() == 1 {
         return lookup::of_bytes(cx, lookup::tabulate_bytes(from, to, UnaryFunction::Clamp(Clamp::NONE)));
@@ -67,7 +74,7 @@ fn convert(cx: &Prepare<'_>, input: &TensorType, output: &TensorType) -> Result<
 /// Takes packed and 32-bit integers, and scales for each channel or block.
 fn convert_generally(input: &TensorType, output: &TensorType) -> Result<Prepared> {
     let (from, to, elements) = (Stored::new(input, false)?, Stored::new(output, true)?, input.shape.elements());
-    Ok(Prepared::new(&input.shape, move |io| {
+    Ok(Prepared::new(move |io| {
         let (input, chunk_bytes) = (io.input::<u8>(0), CHUNK * to.dtype.bits() / 8);
         io.pool().for_rows(io.output::<u8>(0), chunk_bytes, 8 * CHUNK, &|first, output| {
             let mut reals = [0.0; CHUNK];

@@ -1,7 +1,7 @@
 //! Random tensors, with the values that TensorFlow gives for the same seeds.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::kernels::random::{Philox, normal_pair, philox, threefry, unit_f32, unit_f64};
 use crate::tensor::{DType, Shape};
 
@@ -33,11 +33,15 @@ pub(crate) struct Random {
 }
 
 impl Operator for Random {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         cx.expect_output(0, DType::F32)?;
+        Ok(Inferred::one(Shape::from_signed(&cx.ints(0)?)?))
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
         let Self { stream, normal } = *self;
-        Ok(Prepared::new(Shape::from_signed(&cx.ints(0)?)?, move |io| {
+        Ok(Prepared::new(move |io| {
             let output = io.output::<f32>(0);
             let mut generator = stream.take(io, output.len().div_ceil(4) as u64);
             for to in output.chunks_mut(4) {
@@ -61,13 +65,20 @@ pub(crate) struct Multinomial {
 }
 
 impl Operator for Multinomial {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
         let [batch, classes] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
         ensure!(classes > 0, ShapeMismatch, "has no class to draw");
         let (shape, dtype) = (Shape::from_signed(&[batch as i64, cx.int(1)?])?, cx.output(0)?.dtype);
         ensure!(matches!(dtype, DType::I32 | DType::I64), TypeMismatch, "output 0 wants int32 or int64, got {dtype}");
-        let (stream, draws) = (self.stream, shape[1]);
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let [batch, classes] = cx.input(0)?.shape.fixed()?;
+        let draws = cx.output_shape(0)[1];
+        let dtype = cx.output(0)?.dtype;
+        let stream = self.stream;
         let kernel = move |io: &Io<'_>| {
             // TensorFlow reserves far more blocks than it uses.
             let mut generator = stream.take(io, batch as u64 * draws.next_multiple_of(4) as u64 * 512);
@@ -88,7 +99,7 @@ impl Operator for Multinomial {
             }
             Ok(())
         };
-        Ok(Prepared::new(shape, kernel).with_scratch(classes.saturating_mul(size_of::<f64>())))
+        Ok(Prepared::new(kernel).with_scratch(classes.saturating_mul(size_of::<f64>())))
     }
 
     fn has_effects(&self) -> bool {
@@ -104,7 +115,7 @@ pub(crate) struct RandomBits {
 }
 
 impl Operator for RandomBits {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         use DType::*;
         cx.expect_arity(1..=1, 2)?;
         let ([words], is_threefry) = (cx.input_of(0, &[U64])?.shape.fixed()?, self.threefry);
@@ -112,7 +123,13 @@ impl Operator for RandomBits {
         cx.expect_output(0, U64)?;
         let dtype = cx.output(1)?.dtype;
         ensure!(matches!(dtype, I32 | U32 | I64 | U64), Unsupported, "cannot generate {dtype}");
-        Ok(Prepared::multiple(vec![[words].into(), self.shape.clone()], move |io| {
+        Ok(Inferred::each(&[[words].into(), self.shape.clone()]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let words = cx.input(0)?.shape.elements();
+        let is_threefry = self.threefry;
+        Ok(Prepared::new(move |io| {
             let state = io.output::<u64>(0);
             state.copy_from_slice(io.input(0));
             // Without a third word, the key is also the upper half of the counter.

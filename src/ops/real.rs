@@ -2,7 +2,7 @@
 
 use super::quantized::Affine;
 use crate::error::{Result, err};
-use crate::graph::{Io, Prepare, Prepared, Value};
+use crate::graph::{Io, Operands, Prepare, Prepared, Value};
 use crate::kernels::Clamp;
 use crate::kernels::encoding::Encoding;
 use crate::tensor::{DType, Shape, TensorType, cast_mut};
@@ -41,19 +41,26 @@ pub(crate) fn output_encoding(output: &Value, clamp: Clamp) -> Result<Encoding> 
     Ok(encoding)
 }
 
+/// Checks that the first input has an [`Encoding`], and that the output has the same element type and one too.
+pub(crate) fn expect_encodings(cx: &Operands<'_>) -> Result<()> {
+    let input = cx.input(0)?;
+    input_encoding(input)?;
+    output_encoding(cx.expect_output(0, input.dtype)?, Clamp::NONE).map(drop)
+}
+
 /// `kernel(io, input, output, scratch)`.
 pub(crate) type FloatKernel = Box<dyn Fn(&Io<'_>, &[f32], &mut [f32], &mut [u8]) + Send>;
 
 /// Runs `kernel` from the first input to the output, converting each whole if it is not float32.
-pub(crate) fn through_floats(cx: &Prepare<'_>, shape: Shape, scratch: usize, kernel: FloatKernel) -> Result<Prepared> {
+pub(crate) fn through_floats(cx: &Prepare<'_>, scratch: usize, kernel: FloatKernel) -> Result<Prepared> {
     let (input, isa) = (cx.input(0)?, cx.isa());
-    let (from, to) = (input_encoding(input)?, output_encoding(cx.expect_output(0, input.dtype)?, Clamp::NONE)?);
+    let (from, to) = (input_encoding(input)?, output_encoding(cx.output(0)?, Clamp::NONE)?);
     let room = |elements: usize| match from {
         Encoding::F32 => Ok(0),
         _ => DType::F32.byte_size(elements.next_multiple_of(16)),
     };
-    let (decoded, computed) = (room(input.shape.elements())?, room(shape.checked_elements()?)?);
-    let prepared = Prepared::new(shape, move |io| {
+    let (decoded, computed) = (room(input.shape.elements())?, room(cx.output_shape(0).elements())?);
+    let prepared = Prepared::new(move |io| {
         let (input, rest) = io.scratch::<u8>().split_at_mut(decoded);
         let (output, scratch) = rest.split_at_mut(computed);
         let input = from.floats(isa, io.input(0), cast_mut(input));

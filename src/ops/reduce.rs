@@ -1,16 +1,16 @@
 //! Folds a tensor along some of its axes.
 
 use super::quantized::stored_range;
-use super::real::{input_encoding, is_real, output_encoding};
+use super::real::{expect_encodings, input_encoding, is_real, output_encoding};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::encoding::Encoding;
 pub(crate) use crate::kernels::number::ReduceFunction;
 use crate::kernels::number::{Number, fold_in_place};
 use crate::kernels::reduce::{Fold, Pass};
 use crate::kernels::wide::{Wide, is_integer};
 use crate::kernels::{Clamp, Isa};
-use crate::tensor::{DType, Shape, cast_mut};
+use crate::tensor::{DType, MAX_RANK, Shape, cast_mut};
 
 /// The inputs are the tensor and the axes, which may repeat and count from the end.
 pub(crate) struct Reduce {
@@ -18,26 +18,43 @@ pub(crate) struct Reduce {
     pub keep_dims: bool,
 }
 
+/// Whether each axis of input 0 is among those that input 1 lists.
+fn reduced_axes(cx: &Operands<'_>) -> Result<[bool; MAX_RANK]> {
+    let shape = &cx.input(0)?.shape;
+    let mut reduced = [false; MAX_RANK];
+    // A scalar has nothing to reduce, and converters still give it an axis.
+    for &axis in cx.ints(1)?.iter().filter(|_| shape.rank() > 0) {
+        reduced[shape.axis(axis)?] = true;
+    }
+    Ok(reduced)
+}
+
 impl Operator for Reduce {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
         let (input, function) = (cx.input(0)?, self.function);
         let dtype = cx.expect_output(0, input.dtype)?.dtype;
         let is_logical = matches!(function, ReduceFunction::Any | ReduceFunction::All);
         let takes = if is_logical { dtype == DType::Bool } else { dtype.is_float() || is_integer(dtype) };
         ensure!(takes && dtype != DType::U64, Unsupported, "{function:?} does not take {input}");
-        let mut reduced = vec![false; input.shape.rank()];
-        // A scalar has nothing to reduce, and converters still give it an axis.
-        for axis in cx.ints(1)?.into_iter().filter(|_| input.shape.rank() > 0) {
-            reduced[input.shape.axis(axis)?] = true;
+        let reduced = reduced_axes(cx)?;
+        if is_real(input) {
+            expect_encodings(cx)?;
         }
         let size = |(&size, &reduced)| if reduced { self.keep_dims.then_some(1) } else { Some(size) };
-        let shape: Shape = input.shape.iter().zip(&reduced).filter_map(size).collect();
-        let layout = Layout::new(&input.shape, &reduced);
+        Ok(Inferred::one(input.shape.iter().zip(&reduced).filter_map(size).collect::<Shape>()))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let input = cx.input(0)?;
+        let dtype = input.dtype;
+        let function = self.function;
+        let layout = Layout::new(&input.shape, &reduced_axes(cx)?);
+        let results = cx.output_shape(0).elements();
         if !is_real(input) {
             return match dtype {
-                DType::F64 => on_wide_numbers::<f64>(function, dtype, layout, shape),
-                _ => on_wide_numbers::<i64>(function, dtype, layout, shape),
+                DType::F64 => on_wide_numbers::<f64>(function, dtype, layout, results),
+                _ => on_wide_numbers::<i64>(function, dtype, layout, results),
             };
         }
         let (from, to) = (input_encoding(input)?, output_encoding(cx.output(0)?, Clamp::NONE)?);
@@ -48,7 +65,7 @@ impl Operator for Reduce {
         };
         let has_lanes = function != ReduceFunction::Product && !matches!(dtype, DType::F16 | DType::BF16);
         if !has_lanes || layout.elements == 0 || (fold == Fold::Sum && !sums_exactly(dtype, layout.count)) {
-            return on_reals_widely(cx.isa(), function, [from, to], layout, shape);
+            return on_reals_widely(cx.isa(), function, [from, to], layout, results);
         }
         let (scale, zero_point) = match from {
             Encoding::Affine { scale, zero_point, .. } => (scale, zero_point as f32),
@@ -61,7 +78,7 @@ impl Operator for Reduce {
             clamp: Clamp::NONE,
             to,
         };
-        in_lanes(cx.isa(), fold, dtype, &layout.groups, finish, shape)
+        in_lanes(cx.isa(), fold, dtype, &layout.groups, finish)
     }
 }
 
@@ -124,21 +141,14 @@ pub(super) struct Finish {
 }
 
 /// The vector kernel, for an input that is not empty.
-pub(super) fn in_lanes(
-    isa: Isa,
-    fold: Fold,
-    dtype: DType,
-    groups: &[[usize; 3]],
-    finish: Finish,
-    shape: Shape,
-) -> Result<Prepared> {
+pub(super) fn in_lanes(isa: Isa, fold: Fold, dtype: DType, groups: &[[usize; 3]], finish: Finish) -> Result<Prepared> {
     let passes: Vec<Pass> = groups.iter().flat_map(|&[outer, count, inner]| Pass::plan(outer, count, inner)).collect();
     let Finish { offset, factor, clamp, to } = finish;
     // Results only shrink, so the passes take turns with two buffers.
     let buffered = &passes[..passes.len() - usize::from(to == Encoding::F32)];
     let room = |turn: usize| buffered.get(turn).map_or(0, |pass| pass.outputs().next_multiple_of(16));
     let (first_room, scratch) = (room(0), DType::F32.byte_size(room(0) + room(1))?);
-    let prepared = Prepared::new(shape, move |io| {
+    let prepared = Prepared::new(move |io| {
         let (mut next, mut previous) = io.scratch::<f32>().split_at_mut(first_room);
         let (output, mut len) = (io.output::<u8>(0), 0);
         for (index, pass) in passes.iter().enumerate() {
@@ -164,16 +174,15 @@ fn on_wide_numbers<T: Wide + Number>(
     function: ReduceFunction,
     dtype: DType,
     layout: Layout,
-    shape: Shape,
+    results: usize,
 ) -> Result<Prepared> {
-    let (results, identity) = (shape.elements(), T::identity(function));
     let identity = match (function, if dtype == DType::U32 { Some((0, -1)) } else { stored_range(dtype) }) {
         (ReduceFunction::Max, Some((lowest, _))) => bytemuck::cast(i64::from(lowest)),
         (ReduceFunction::Min, Some((_, highest))) => bytemuck::cast(i64::from(highest)),
-        _ => identity,
+        _ => T::identity(function),
     };
     let scratch = DType::F64.byte_size(layout.elements.max(results))?;
-    let prepared = Prepared::new(shape, move |io| {
+    let prepared = Prepared::new(move |io| {
         let values = io.scratch::<T>();
         T::widen(dtype, io.input(0), &mut values[..layout.elements]);
         layout.fold(function, identity, values, results);
@@ -188,10 +197,10 @@ fn on_reals_widely(
     function: ReduceFunction,
     [from, to]: [Encoding; 2],
     layout: Layout,
-    shape: Shape,
+    results: usize,
 ) -> Result<Prepared> {
-    let (results, room) = (shape.elements(), layout.elements.max(shape.elements()));
-    let prepared = Prepared::new(shape, move |io| {
+    let room = layout.elements.max(results);
+    let prepared = Prepared::new(move |io| {
         let (doubles, floats) = io.scratch::<u8>().split_at_mut(8 * room);
         let (doubles, floats) = (cast_mut::<f64>(doubles), cast_mut::<f32>(floats));
         let input = from.floats(isa, io.input(0), floats);

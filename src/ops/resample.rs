@@ -3,11 +3,11 @@
 use std::f32::consts::PI;
 
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{DType, Shape, try_collect, with_room};
 
-/// Past this many weights along one axis, a resize is refused.
-const MOST_TAPS: usize = 1 << 24;
+/// Each element of a side has several weights, so the limit on elements alone would not bound their memory.
+const LONGEST_SIDE: usize = 1 << 20;
 
 /// How an output element draws on the inputs around it. Pixel centres lie at halves.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -112,7 +112,7 @@ impl Resample {
 }
 
 impl Operator for Resample {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
         cx.expect_output(0, DType::F32)?;
         let (mut shape, sizes) = (cx.input_of(0, &[DType::F32])?.shape.clone(), Shape::from_signed(&cx.ints(1)?)?);
@@ -121,15 +121,20 @@ impl Operator for Resample {
             && !sizes.contains(&0)
             && !shape[1..=sizes.rank()].contains(&0);
         ensure!(fits, ShapeMismatch, "cannot resize shape {shape} to {sizes}");
+        for (size, &wanted) in shape[1..].iter_mut().zip(sizes.iter()) {
+            ensure!(wanted.max(*size) <= LONGEST_SIDE, LimitExceeded, "a side is past the limit of {LONGEST_SIDE}");
+            *size = wanted;
+        }
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        // The shape after the passes so far.
+        let mut shape = cx.input(0)?.shape.clone();
         let mut passes = Vec::new();
-        for (axis, &output) in (1..).zip(sizes.iter()) {
+        for axis in 1..shape.rank() - 1 {
             let (_, input, inner) = shape.split_at_axis(axis);
-            ensure!(
-                input.max(output) <= MOST_TAPS / 16,
-                LimitExceeded,
-                "a side is past the limit of {}",
-                MOST_TAPS / 16
-            );
+            let output = cx.output_shape(0)[axis];
             shape[axis] = output;
             let mut spans = with_room(output)?;
             for index in 0..output {
@@ -139,7 +144,7 @@ impl Operator for Resample {
         }
         let half = passes[..passes.len() - 1].iter().map(|pass| pass.output_elements).max().unwrap_or(0);
         let is_max = self.filter == Filter::CoveringMax;
-        let prepared = Prepared::new(shape, move |io| {
+        let prepared = Prepared::new(move |io| {
             let (mut from, mut to) = io.scratch::<f32>().split_at_mut(half);
             for (index, pass) in passes.iter().enumerate() {
                 let target = if index + 1 == passes.len() { io.output(0) } else { &mut to[..pass.output_elements] };

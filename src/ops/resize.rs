@@ -1,8 +1,8 @@
 //! Changes the height and width of channels-last images.
 
 use super::real::through_floats;
-use crate::error::{Result, ensure, err};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::error::{Result, bail, ensure};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Isa;
 use crate::kernels::resize::{Resampling, Tap};
 use crate::tensor::{DType, Shape, cast_mut, try_filled};
@@ -25,17 +25,9 @@ pub(crate) struct Resize {
 }
 
 impl Resize {
-    fn shape(&self, cx: &Prepare<'_>) -> Result<Shape> {
-        cx.expect_arity(2..=2, 1)?;
-        let input = cx.input(0)?;
-        cx.expect_output(0, input.dtype)?;
-        let [batch, old_height, old_width, channels] = input.shape.fixed()?;
-        let size = cx.ints(1)?;
-        let [height @ 1..=i64::MAX, width @ 1..=i64::MAX] = size[..] else {
-            return Err(err!(InvalidValue, "wants a positive height and width, got {size:?}"));
-        };
-        ensure!(old_height > 0 && old_width > 0, ShapeMismatch, "cannot resize {input}, which has no pixels");
-        Shape::from_signed(&[batch as i64, height, width, channels as i64])
+    /// Whether pixels move even if the size stays.
+    fn is_shifted(&self) -> bool {
+        self.align_corners && self.half_pixel_centers
     }
 
     fn taps(&self, input: usize, output: usize, dtype: DType) -> Result<Vec<Tap>> {
@@ -65,30 +57,35 @@ impl Resize {
 }
 
 impl Operator for Resize {
-    fn infer(&self, cx: &Prepare<'_>) -> Result<Option<Vec<Shape>>> {
-        Ok(Some(vec![self.shape(cx)?]))
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        use DType::*;
+        cx.expect_arity(2..=2, 1)?;
+        let input = cx.input(0)?;
+        cx.expect_output(0, input.dtype)?;
+        let [batch, old_height, old_width, channels] = input.shape.fixed()?;
+        let size = cx.ints(1)?;
+        let [height @ 1..=i64::MAX, width @ 1..=i64::MAX] = size[..] else {
+            bail!(InvalidValue, "wants a positive height and width, got {size:?}");
+        };
+        ensure!(old_height > 0 && old_width > 0, ShapeMismatch, "cannot resize {input}, which has no pixels");
+        if self.method == ResizeMethod::Bilinear {
+            cx.input_of(0, &[F32, F16, BF16, I8, U8, I16])?;
+            ensure!(!self.is_shifted(), InvalidModel, "cannot both align corners and use half-pixel centres");
+        }
+        ensure!(input.dtype.size() > 0, Unsupported, "cannot resize {input}");
+        Ok(Inferred::one(Shape::from_signed(&[batch as i64, height, width, channels as i64])?))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        use DType::*;
-        let (shape, isa, method) = (self.shape(cx)?, cx.isa(), self.method);
-        let input = if method == ResizeMethod::Bilinear {
-            cx.input_of(0, &[F32, F16, BF16, I8, U8, I16])?
-        } else {
-            cx.input(0)?
-        };
-        ensure!(input.dtype.size() > 0, Unsupported, "cannot resize {input}");
-        let is_shifted = self.align_corners && self.half_pixel_centers;
-        ensure!(
-            !is_shifted || method == ResizeMethod::Nearest,
-            InvalidModel,
-            "cannot both align corners and use half-pixel centres"
-        );
-        if shape.elements() == 0 || (shape == input.shape && !is_shifted) {
-            return Ok(Prepared::view(shape, 0));
+        let input = cx.input(0)?;
+        let shape = cx.output_shape(0);
+        let method = self.method;
+        let isa = cx.isa();
+        if shape.elements() == 0 || (*shape == input.shape && !self.is_shifted()) {
+            return Ok(Prepared::view(0));
         }
         let [_, height, width, channels] = input.shape.fixed()?;
-        let dtype = if method == ResizeMethod::Bilinear && input.dtype.is_float() { F32 } else { input.dtype };
+        let dtype = if method == ResizeMethod::Bilinear && input.dtype.is_float() { DType::F32 } else { input.dtype };
         let (rows, columns) = (self.taps(height, shape[1], dtype)?, self.taps(width, shape[2], dtype)?);
         let resampling = Resampling { dtype, input: [height, width, channels], rows, columns };
         let scratch = match method {
@@ -98,7 +95,6 @@ impl Operator for Resize {
         if dtype != input.dtype {
             return through_floats(
                 cx,
-                shape,
                 scratch,
                 Box::new(move |io, from, to, scratch| {
                     run(
@@ -113,7 +109,7 @@ impl Operator for Resize {
                 }),
             );
         }
-        let prepared = Prepared::new(shape, move |io| {
+        let prepared = Prepared::new(move |io| {
             run(isa, method, &resampling, io.pool(), io.input(0), io.output(0), io.scratch());
             Ok(())
         });

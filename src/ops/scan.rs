@@ -1,7 +1,7 @@
 //! Runs a subgraph once for each step of some sequences, carrying states from step to step.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared, Shapes};
 use crate::tensor::{Shape, Tensor, TensorType};
 
 /// Inputs: `sequences` tensors of shape `[batch, time, ...]`, then the states. The body takes one step of each
@@ -24,13 +24,12 @@ pub(crate) struct Scan {
 struct Remembered(Vec<Tensor>);
 
 impl Operator for Scan {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         let count = cx.output_count();
         cx.expect_arity(self.sequences + count..=self.sequences + count, count)?;
         let (first, output) = (&cx.input(0)?.shape, &cx.input(self.sequences)?.shape);
         ensure!(self.sequences > 0 && first.rank() >= 2, ShapeMismatch, "wants a sequence, got shape {first}");
         let (batch, steps) = (first[0], first[1]);
-        let mut types = Vec::new();
         for index in 0..cx.input_count() {
             let TensorType { dtype, shape, .. } = cx.input(index)?;
             let leading = &first[..if index < self.sequences { 2 } else { 1 }];
@@ -40,21 +39,33 @@ impl Operator for Scan {
                 ShapeMismatch,
                 "input {index} has shape {shape}, and the sequence has {batch} of {steps} steps"
             );
-            types.push(TensorType::new(
-                *dtype,
-                [batch].iter().chain(&shape[leading.len()..]).copied().collect::<Shape>(),
-            ));
         }
-        let mut shapes = Vec::new();
-        for (index, ty) in types[self.sequences..].iter().enumerate() {
-            cx.expect_output(index, ty.dtype)?;
-            shapes.push(ty.shape.clone());
+        let mut shapes = Shapes::new();
+        for index in 0..count {
+            let state = cx.input(self.sequences + index)?;
+            cx.expect_output(index, state.dtype)?;
+            shapes.push(state.shape.clone());
         }
         if self.collects {
-            shapes[0] = [batch, steps].iter().chain(&output[1..]).copied().collect();
+            shapes[0] = Shape::joined(&[&[batch, steps], &output[1..]]);
         }
-        let mut run = Run { scan: *self, batch, steps, types, arguments: Vec::new(), results: Vec::new() };
-        Ok(Prepared::multiple(shapes, move |io| run.all_steps(io)))
+        Ok(Inferred::Shapes(shapes))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let mut types = Vec::new();
+        for index in 0..cx.input_count() {
+            let input = cx.input(index)?;
+            let mut ty = TensorType::new(input.dtype, &input.shape);
+            if index < self.sequences {
+                ty.shape.remove(1);
+            }
+            types.push(ty);
+        }
+        let first = &cx.input(0)?.shape;
+        let mut run =
+            Run { scan: *self, batch: first[0], steps: first[1], types, arguments: Vec::new(), results: Vec::new() };
+        Ok(Prepared::new(move |io| run.all_steps(io)))
     }
 
     fn has_effects(&self) -> bool {

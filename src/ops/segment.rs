@@ -2,7 +2,7 @@
 
 use super::reduce::ReduceFunction;
 use crate::error::{Result, ensure};
-use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Ints, Io, Operands, Operator, Prepare, Prepared};
 use crate::kernels::number::{NUMBERS, Number, combine_into, with_number};
 use crate::tensor::{DType, Shape};
 
@@ -14,11 +14,11 @@ pub(crate) struct SegmentReduce {
 }
 
 impl Operator for SegmentReduce {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=3, 1)?;
         let (data, ids, function) =
             (cx.input_of(0, NUMBERS)?, cx.input_of(1, &[DType::I32, DType::I64])?, self.function);
-        let (dtype, id_type) = (cx.expect_output(0, data.dtype)?.dtype, ids.dtype);
+        cx.expect_output(0, data.dtype)?;
         ensure!(function != ReduceFunction::Mean, Unsupported, "cannot take the mean of segments");
         ensure!(data.shape.starts_with(&ids.shape), ShapeMismatch, "segments {ids} do not number the rows of {data}");
         let segments = if cx.optional_input(2).is_some() {
@@ -30,12 +30,20 @@ impl Operator for SegmentReduce {
             ids.last().map_or(0, |last| last.saturating_add(1))
         };
         let row = &data.shape[ids.shape.rank()..];
-        let sizes: Vec<i64> = std::iter::once(segments).chain(row.iter().map(|&size| size as i64)).collect();
-        let (shape, len, rows) = (Shape::from_signed(&sizes)?, row.iter().product(), ids.shape.elements());
-        Ok(Prepared::new(shape, move |io| {
+        let sizes: Ints = std::iter::once(segments).chain(row.iter().map(|&size| size as i64)).collect();
+        Ok(Inferred::one(Shape::from_signed(&sizes)?))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let dtype = cx.input(0)?.dtype;
+        let id_type = cx.input(1)?.dtype;
+        let rows = cx.input(1)?.shape.elements();
+        let (_, segments, len) = cx.output_shape(0).split_at_axis(0);
+        let function = self.function;
+        Ok(Prepared::new(move |io| {
             let segment = |row: usize| {
                 let id = if id_type == DType::I32 { io.input::<i32>(1)[row].into() } else { io.input::<i64>(1)[row] };
-                ensure!(id < segments, InvalidValue, "segment {id} is out of range for {segments} segments");
+                ensure!(id < segments as i64, InvalidValue, "segment {id} is out of range for {segments} segments");
                 Ok(usize::try_from(id).ok())
             };
             with_number!(dtype, |T| fold::<T>(io, function, rows, len, &segment))

@@ -4,7 +4,7 @@ use bytemuck::Pod;
 
 use super::elementwise::Elementwise;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::broadcast::Spread;
 use crate::kernels::simd::dispatch;
 use crate::tensor::{DType, Shape, Strings, Tensor, TensorType, cast, cast_mut};
@@ -15,19 +15,36 @@ pub(crate) struct Select {
     pub by_rows: bool,
 }
 
+impl Select {
+    /// The shape in which the condition is broadcast.
+    fn condition_shape(&self, cx: &Operands<'_>) -> Result<Shape> {
+        let mut shape = cx.input_of(0, &[DType::Bool])?.shape.clone();
+        if self.by_rows && shape.rank() == 1 {
+            shape.resize(cx.input(1)?.shape.rank().max(1), 1);
+        }
+        Ok(shape)
+    }
+}
+
 impl Operator for Select {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 1)?;
-        let (mut condition, a, b) = (cx.input_of(0, &[DType::Bool])?.shape.clone(), cx.input(1)?, cx.input(2)?);
+        let condition = self.condition_shape(cx)?;
+        let a = cx.input(1)?;
+        let b = cx.input(2)?;
         ensure!(a.dtype == b.dtype, TypeMismatch, "wants values of one type, got {a} and {b}");
-        let (size, isa) = (cx.expect_output(0, a.dtype)?.dtype.size(), cx.isa());
-        if self.by_rows && condition.rank() == 1 {
-            condition.resize(a.shape.rank().max(1), 1);
+        cx.expect_output(0, a.dtype)?;
+        Ok(Inferred::one(condition.broadcast(&a.shape)?.broadcast(&b.shape)?))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let shapes = [&self.condition_shape(cx)?, &cx.input(1)?.shape, &cx.input(2)?.shape];
+        let dtype = cx.output(0)?.dtype;
+        if dtype == DType::String {
+            return select_strings(shapes, cx.output_shape(0));
         }
-        let shapes = [&condition, &a.shape, &b.shape];
-        if a.dtype == DType::String {
-            return select_strings(shapes);
-        }
+        let size = dtype.size();
+        let isa = cx.isa();
         Ok(Elementwise::with_shapes(cx, &shapes)?.run(move |from, to, _| match size {
             1 => select::<u8>(from, to),
             2 => select::<u16>(from, to),
@@ -45,8 +62,8 @@ fn select<T: Pod>(from: &[&[u8]], to: &mut [u8]) {
     }
 }
 
-fn select_strings(shapes: [&Shape; 3]) -> Result<Prepared> {
-    let ty = TensorType::new(DType::String, shapes[0].broadcast(shapes[1])?.broadcast(shapes[2])?);
+fn select_strings(shapes: [&Shape; 3], output: &Shape) -> Result<Prepared> {
+    let ty = TensorType::new(DType::String, output);
     let spreads = shapes.map(|own| Spread::new(own, &ty.shape, 1));
     Ok(Prepared::dynamic(move |io| {
         let (condition, values) = (io.input::<u8>(0), [io.strings(1)?, io.strings(2)?]);

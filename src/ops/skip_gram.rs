@@ -1,7 +1,7 @@
 //! Runs of words with gaps.
 
 use crate::error::{Result, ensure, err};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{DType, Tensor, make_room, try_collect, try_push};
 
 /// The most text in the grams of one string, prefixes included. Their number is exponential in the size.
@@ -46,10 +46,14 @@ impl SkipGram {
 }
 
 impl Operator for SkipGram {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         cx.input_of(0, &[DType::String])?;
         cx.expect_output(0, DType::String)?;
+        Ok(Inferred::AtRunTime)
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
         let options = *self;
         Ok(Prepared::dynamic(move |io| {
             let words = words(io.strings(0)?.iter().next().ok_or_else(|| err!(ShapeMismatch, "wants a string"))?);

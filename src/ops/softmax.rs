@@ -1,8 +1,8 @@
 //! Softmax along the last axis.
 
-use super::real::{input_encoding, output_encoding, through_floats};
+use super::real::{expect_encodings, input_encoding, output_encoding, through_floats};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
 use crate::kernels::encoding::Encoding;
 use crate::kernels::softmax::{ByteSoftmax, softmax};
@@ -20,15 +20,32 @@ pub(crate) struct Softmax {
 const COST: usize = 4;
 
 impl Operator for Softmax {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
-        let (input, &Self { beta, log }, isa) = (cx.input(0)?, self, cx.isa());
+        let input = cx.input(0)?;
+        let beta = self.beta;
         ensure!(beta >= 0.0 && beta.is_finite(), Unsupported, "beta must be finite and not negative, got {beta}");
-        let len = input.shape[input.shape.axis(-1)?];
+        input.shape.axis(-1)?;
+        if let Encoding::Affine { dtype, .. } = input_encoding(input)? {
+            output_encoding(cx.output(0)?, Clamp::NONE)?;
+            if dtype == DType::I16 {
+                ensure!(!self.log, Unsupported, "the logarithm of a softmax does not take int16");
+                cx.expect_output(0, DType::I16)?;
+            }
+        } else {
+            expect_encodings(cx)?;
+        }
+        Ok(Inferred::one(&input.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let Self { beta, log } = *self;
+        let input = cx.input(0)?;
+        let len = input.shape[input.shape.rank() - 1];
+        let isa = cx.isa();
         let Encoding::Affine { dtype, scale, .. } = input_encoding(input)? else {
             return through_floats(
                 cx,
-                input.shape.clone(),
                 0,
                 Box::new(move |io, input, output, _| {
                     io.pool().for_rows(output, len, len.saturating_mul(COST), &|first, output| {
@@ -39,13 +56,12 @@ impl Operator for Softmax {
         };
         let to = output_encoding(cx.output(0)?, Clamp::NONE)?;
         if dtype == DType::I16 {
-            ensure!(!log, Unsupported, "the logarithm of a softmax does not take int16");
-            return of_words(cx, scale * beta, len);
+            return Ok(of_words(scale * beta, len));
         }
         let kernel = ByteSoftmax::new(scale * beta, dtype == DType::I8);
         let (from_bytes, to_bytes) = (dtype.byte_size(len)?, cx.output(0)?.dtype.byte_size(len)?);
         let batch = (1024 / len.max(1)).clamp(1, input.shape.elements().max(1));
-        let prepared = Prepared::new(&input.shape, move |io| {
+        let prepared = Prepared::new(move |io| {
             let input = io.input::<u8>(0);
             io.pool().for_rows_with(
                 io.output::<u8>(0),
@@ -70,14 +86,13 @@ impl Operator for Softmax {
     }
 }
 
-fn of_words(cx: &Prepare<'_>, step: f32, len: usize) -> Result<Prepared> {
-    cx.expect_output(0, DType::I16)?;
+fn of_words(step: f32, len: usize) -> Prepared {
     let kernel = WordSoftmax::new(step);
-    Ok(Prepared::new(&cx.input(0)?.shape, move |io| {
+    Prepared::new(move |io| {
         let input = io.input::<i16>(0);
         io.pool().for_rows(io.output::<i16>(0), len, len.saturating_mul(8 * COST), &|first, output| {
             input[first * len..].chunks(len).zip(output.chunks_mut(len)).for_each(|(from, to)| kernel.row(from, to))
         });
         Ok(())
-    }))
+    })
 }

@@ -2,7 +2,7 @@
 //! for inputs of known shapes.
 
 use crate::error::Result;
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::gemm::{self, AttentionShape, BatchProduct, Matrices};
 use crate::tensor::Shape;
 
@@ -15,10 +15,14 @@ pub(crate) struct StridedMatMul {
 }
 
 impl Operator for StridedMatMul {
+    fn infer(&self, _: &Operands<'_>) -> Result<Inferred> {
+        Ok(Inferred::one(&self.output))
+    }
+
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let product = BatchProduct::new(cx.isa(), self.sizes, self.operands.clone())?;
         let (scratch, macs) = (product.scratch_bytes(cx.pool()), self.output.elements() as u64 * self.sizes[1] as u64);
-        let prepared = Prepared::new(&self.output, move |io| {
+        let prepared = Prepared::new(move |io| {
             product.run(io.input(0), io.input(1), io.output(0), io.scratch(), io.pool(), io.host().stop());
             Ok(())
         });
@@ -33,10 +37,14 @@ pub(crate) struct Attention {
 }
 
 impl Operator for Attention {
+    fn infer(&self, _: &Operands<'_>) -> Result<Inferred> {
+        Ok(Inferred::one(&self.output))
+    }
+
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let attention = gemm::Attention::new(cx.isa(), self.shape.clone())?;
         let (scratch, macs) = (attention.scratch_bytes(cx.pool()), attention.macs() as u64);
-        let prepared = Prepared::new(&self.output, move |io| {
+        let prepared = Prepared::new(move |io| {
             attention.run(
                 [0, 1, 2, 3].map(|index| io.input(index)),
                 io.output(0),

@@ -1,7 +1,7 @@
 //! The largest elements of each row, and their positions.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::wide::{Wide, is_integer};
 use crate::tensor::DType;
 
@@ -16,7 +16,7 @@ const CHUNK: usize = 256;
 type Candidate = [i64; 2];
 
 impl Operator for TopK {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 2)?;
         let (input, index_type) = (cx.input(0)?, cx.output(1)?.dtype);
         let dtype = cx.expect_output(0, input.dtype)?.dtype;
@@ -27,10 +27,21 @@ impl Operator for TopK {
         let len = input.shape[axis];
         ensure!((0..=len as i64).contains(&k), InvalidValue, "cannot take the top {k} of rows of {len}");
         ensure!(index_type != DType::I16 || len <= 1 << 15, InvalidModel, "positions in rows of {len} overflow int16");
-        let (k, size, mut shape) = (k as usize, dtype.size(), input.shape.clone());
-        shape[axis] = k;
+        let mut shape = input.shape.clone();
+        shape[axis] = k as usize;
+        Ok(Inferred::each(&[shape.clone(), shape]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let input = cx.input(0)?;
+        let dtype = input.dtype;
+        let size = dtype.size();
+        let index_type = cx.output(1)?.dtype;
+        let last = input.shape.rank() - 1;
+        let len = input.shape[last];
+        let k = cx.output_shape(0)[last];
         let room = (2 * k).max(32).min(len + 1);
-        let prepared = Prepared::multiple(vec![shape.clone(), shape], move |io| {
+        let prepared = Prepared::new(move |io| {
             let (candidates, values, positions) = (io.scratch::<Candidate>(), io.output::<u8>(0), io.output::<u8>(1));
             if values.is_empty() {
                 return Ok(());

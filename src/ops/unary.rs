@@ -2,41 +2,79 @@
 
 use super::elementwise::{Elementwise, buffers};
 use super::lookup;
-use super::real::{input_encoding, is_quantized, output_encoding};
-use crate::error::{Result, bail, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use super::real::{expect_encodings, input_encoding, is_real, output_encoding};
+use crate::error::{Result, ensure, err};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
 use crate::kernels::encoding::Encoding;
 pub(crate) use crate::kernels::unary::UnaryFunction;
 use crate::kernels::wide::{Wide, convert, is_integer};
-use crate::tensor::DType;
+use crate::tensor::{DType, TensorType};
 
 pub(crate) struct Unary(pub UnaryFunction);
 
-impl Operator for Unary {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+/// The kind of number that a function is computed on.
+#[derive(Clone, Copy)]
+enum Domain {
+    /// Anything that has an [`Encoding`].
+    Reals,
+    Doubles,
+    Integers(fn(i64, UnaryFunction) -> i64),
+    Truths,
+    /// From floats to truths.
+    Classes,
+    /// From complex numbers to floats.
+    ComplexParts,
+}
+
+impl Unary {
+    fn domain(&self, input: &TensorType) -> Result<Domain> {
         use UnaryFunction::*;
+        let function = self.0;
+        let domain = match (input.dtype, function) {
+            (DType::Complex64 | DType::Complex128, Real | Imag | Abs) => Some(Domain::ComplexParts),
+            (dtype, IsNan | IsInf | IsFinite) => dtype.is_float().then_some(Domain::Classes),
+            (DType::Bool, _) => (function == Not).then_some(Domain::Truths),
+            (DType::F64, _) if function != Not => Some(Domain::Doubles),
+            _ if function != Not && is_real(input) => Some(Domain::Reals),
+            (DType::U64, _) if function != Not => None,
+            (dtype, _) => function.on_integers().filter(|_| is_integer(dtype)).map(Domain::Integers),
+        };
+        domain.ok_or_else(|| err!(Unsupported, "{function:?} does not take {input}"))
+    }
+}
+
+impl Operator for Unary {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
-        let (input, function) = (cx.input(0)?, self.0);
-        if let FakeQuant { min, max, bits, .. } = function {
+        let input = cx.input(0)?;
+        if let UnaryFunction::FakeQuant { min, max, bits, .. } = self.0 {
             ensure!(min < max, InvalidModel, "the range {min} to {max} is empty");
             ensure!((2..=16).contains(&bits), InvalidModel, "wants 2 to 16 bits, got {bits}");
         }
-        match (input.dtype, function) {
-            (DType::Complex64 | DType::Complex128, Real | Imag | Abs) => complex_part(cx, function),
-            (DType::Bool, Not) => {
-                cx.expect_output(0, DType::Bool)?;
-                Ok(Elementwise::new(cx, 1)?.run(|from, to, _| convert(from[0], to, |truth: u8| u8::from(truth == 0))))
-            }
-            (dtype, IsNan | IsInf | IsFinite) if dtype.is_float() => classify(cx, function),
-            (DType::Bool, _) | (_, IsNan | IsInf | IsFinite) => {
-                bail!(Unsupported, "{function:?} does not take {input}")
-            }
-            (dtype, _) if function != Not && (dtype.is_float() || is_quantized(input)) => {
-                cx.expect_output(0, dtype)?;
-                if dtype == DType::F64 { on_doubles(cx, function) } else { on_reals(cx, function) }
-            }
-            _ => on_integers(cx, function),
+        let domain = self.domain(input)?;
+        let result = match domain {
+            Domain::Classes => DType::Bool,
+            Domain::ComplexParts if input.dtype == DType::Complex64 => DType::F32,
+            Domain::ComplexParts => DType::F64,
+            _ => input.dtype,
+        };
+        cx.expect_output(0, result)?;
+        if let Domain::Reals = domain {
+            expect_encodings(cx)?;
+        }
+        Ok(Inferred::one(&input.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let function = self.0;
+        match self.domain(cx.input(0)?)? {
+            Domain::Reals => on_reals(cx, function),
+            Domain::Doubles => on_doubles(cx, function),
+            Domain::Integers(apply) => on_integers(cx, function, apply),
+            Domain::Truths => negate(cx),
+            Domain::Classes => classify(cx, function),
+            Domain::ComplexParts => complex_part(cx, function),
         }
     }
 }
@@ -64,14 +102,12 @@ fn on_doubles(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
     Ok(Elementwise::new(cx, 1)?.costing(32).run(move |from, to, _| convert(from[0], to, |x| function.evaluate(x))))
 }
 
-fn on_integers(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
-    let input = cx.input(0)?;
-    let dtype = input.dtype;
-    let takes = is_integer(dtype) && (dtype != DType::U64 || function == UnaryFunction::Not);
-    let Some(apply) = function.on_integers().filter(|_| takes) else {
-        bail!(Unsupported, "{function:?} does not take {input}");
-    };
-    cx.expect_output(0, dtype)?;
+fn negate(cx: &Prepare<'_>) -> Result<Prepared> {
+    Ok(Elementwise::new(cx, 1)?.run(|from, to, _| convert(from[0], to, |truth: u8| u8::from(truth == 0))))
+}
+
+fn on_integers(cx: &Prepare<'_>, function: UnaryFunction, apply: fn(i64, UnaryFunction) -> i64) -> Result<Prepared> {
+    let dtype = cx.input(0)?.dtype;
     Ok(Elementwise::new(cx, 1)?.costing(8).with_work(8).run(move |from, to, work| {
         let [values] = buffers::<i64, 1>(work);
         let values = &mut values[..to.len() / dtype.size()];
@@ -82,7 +118,6 @@ fn on_integers(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
 }
 
 fn classify(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
-    cx.expect_output(0, DType::Bool)?;
     let dtype = cx.input(0)?.dtype;
     Ok(Elementwise::new(cx, 1)?.costing(8).with_work(8).run(move |from, to, work| {
         let [buffer] = buffers(work);
@@ -92,7 +127,6 @@ fn classify(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
 
 fn complex_part(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
     let is_single = cx.input(0)?.dtype == DType::Complex64;
-    cx.expect_output(0, if is_single { DType::F32 } else { DType::F64 })?;
     let part = usize::from(function == UnaryFunction::Imag);
     Ok(Elementwise::new(cx, 1)?.costing(4).run(move |from, to, _| match (function, is_single) {
         // Squares of floats cannot overflow a double.

@@ -1,7 +1,7 @@
 //! Tensors that keep their values from one invoke to the next.
 
 use crate::error::{Result, ensure, err};
-use crate::graph::{Io, Operator, Prepare, Prepared, State};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared, State};
 use crate::tensor::{Bytes, DType, Shape, Tensor};
 
 /// The handle of a variable or a hash table: its number, in a `shape` of one element.
@@ -11,11 +11,16 @@ pub(crate) struct Handle {
 }
 
 impl Operator for Handle {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(0..=0, 1)?;
-        let (id, dtype) = (self.id, cx.output(0)?.dtype);
+        let dtype = cx.output(0)?.dtype;
         ensure!(matches!(dtype, DType::Resource | DType::I32), TypeMismatch, "output 0 wants resource, got {dtype}");
-        Ok(Prepared::new(&self.shape, move |io| {
+        Ok(Inferred::one(&self.shape))
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
+        let id = self.id;
+        Ok(Prepared::new(move |io| {
             io.output(0).fill(id);
             Ok(())
         }))
@@ -23,7 +28,7 @@ impl Operator for Handle {
 }
 
 /// Checks that input 0 is a handle.
-pub(super) fn expect_handle(cx: &Prepare<'_>) -> Result<()> {
+pub(super) fn expect_handle(cx: &Operands<'_>) -> Result<()> {
     let handle = cx.input_of(0, &[DType::Resource, DType::I32])?;
     ensure!(handle.shape.elements() == 1, ShapeMismatch, "input 0 wants one handle, got {handle}");
     Ok(())
@@ -48,15 +53,21 @@ pub(crate) struct ReadVariable {
 }
 
 impl Operator for ReadVariable {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         expect_handle(cx)?;
-        let output = cx.output(0)?;
-        let Some(shape) = self.shape.as_ref().filter(|_| output.dtype.is_sized()) else {
+        Ok(match &self.shape {
+            Some(shape) if cx.output(0)?.dtype.is_sized() => Inferred::one(shape),
+            _ => Inferred::AtRunTime,
+        })
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        if !cx.has_output_shapes() {
             return Ok(Prepared::dynamic(|io| io.set_output(0, value_of(io.host().state(), handle(io))?.clone())));
-        };
-        let wanted = output.with_shape(shape.clone());
-        Ok(Prepared::new(shape, move |io| {
+        }
+        let wanted = cx.output(0)?.with_shape(cx.output_shape(0).clone());
+        Ok(Prepared::new(move |io| {
             let (mut host, output) = (io.host(), io.output::<u8>(0));
             let Tensor { ty, bytes } = value_of(host.state(), handle(io))?;
             ensure!(ty.dtype == wanted.dtype, TypeMismatch, "wants {wanted}, and the variable holds {ty}");
@@ -75,9 +86,14 @@ impl Operator for ReadVariable {
 pub(crate) struct AssignVariable;
 
 impl Operator for AssignVariable {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 0)?;
         expect_handle(cx)?;
+        cx.input(1)?;
+        Ok(Inferred::each(&[]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let ty = cx.input(1)?.clone();
         if !ty.dtype.is_sized() {
             return Ok(Prepared::dynamic(move |io| {
@@ -86,7 +102,7 @@ impl Operator for AssignVariable {
                 Ok(())
             }));
         }
-        Ok(Prepared::multiple(Vec::new(), move |io| {
+        Ok(Prepared::new(move |io| {
             let (mut host, value) = (io.host(), io.input::<u8>(1));
             let Variable(variable) = host.state().entry(handle(io));
             let same = variable.as_mut().filter(|held| held.ty.dtype == ty.dtype && held.ty.shape == ty.shape);

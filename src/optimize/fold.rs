@@ -1,7 +1,7 @@
 //! Computes what can be known before a run: constants, and shapes.
 
 use crate::error::Result;
-use crate::graph::{Node, Operand, Prepare, Setup, Subgraph, Value, evaluate_within};
+use crate::graph::{Inferred, Node, Operand, Operands, Setup, Subgraph, Value, evaluate_within};
 use crate::tensor::{Shape, Tensor};
 
 /// A result may be this large, or [`MOST_GROWTH`] times its inputs. A larger one is computed in each run instead.
@@ -17,7 +17,7 @@ pub(super) fn fold_constants(graph: &mut Subgraph, setup: &Setup) {
     // A node that fails here stays, and fails in its turn if it is ever reached.
     nodes.retain(|node| {
         !(is_foldable(node, graph)
-            && infer(node, graph, setup).is_ok_and(|shapes| fold(node, shapes.as_deref(), graph, setup)))
+            && infer(node, graph).is_ok_and(|inferred| fold(node, inferred.shapes(), graph, setup)))
     });
     graph.nodes = nodes;
 }
@@ -26,7 +26,8 @@ pub(super) fn fold_constants(graph: &mut Subgraph, setup: &Setup) {
 pub(super) fn infer_shapes(graph: &mut Subgraph, setup: &Setup) -> Result<()> {
     let mut pending: Vec<Node> = graph.nodes.drain(..).rev().collect();
     while let Some(node) = pending.pop() {
-        let shapes = infer(&node, graph, setup).map_err(|error| error.within(&node.origin))?;
+        let inferred = infer(&node, graph).map_err(|error| error.within(&node.origin))?;
+        let shapes = inferred.shapes();
         #[cfg(feature = "graphdef")]
         if let Some(einsum) = node.op_as::<crate::ops::tensorflow::Einsum>().filter(|_| shapes.is_some()) {
             let done = graph.nodes.len();
@@ -34,24 +35,19 @@ pub(super) fn infer_shapes(graph: &mut Subgraph, setup: &Setup) -> Result<()> {
             pending.extend(graph.nodes.drain(done..).rev());
             continue;
         }
-        if is_foldable(&node, graph) && fold(&node, shapes.as_deref(), graph, setup) {
+        if is_foldable(&node, graph) && fold(&node, shapes, graph, setup) {
             continue;
         }
         for (&id, shape) in node.outputs.iter().zip(shapes.into_iter().flatten()) {
-            graph[id].shape = Some(shape);
+            graph[id].shape = Some(shape.clone());
         }
         graph.nodes.push(node);
     }
     Ok(())
 }
 
-fn infer(node: &Node, graph: &Subgraph, setup: &Setup) -> Result<Option<Vec<Shape>>> {
-    let Some(cx) = Prepare::of_node(node, graph, setup) else { return Ok(None) };
-    match node.op.infer(&cx) {
-        Ok(Some(shapes)) => cx.check_shapes(&shapes).map(|()| Some(shapes)),
-        Err(_) if cx.is_waiting() => Ok(None),
-        unknown_or_failed => unknown_or_failed,
-    }
+fn infer(node: &Node, graph: &Subgraph) -> Result<Inferred> {
+    Operands::of_node(node, graph).map_or(Ok(Inferred::AtRunTime), |operands| operands.infer(&*node.op))
 }
 
 fn is_foldable(node: &Node, graph: &Subgraph) -> bool {
@@ -74,11 +70,7 @@ fn fold(node: &Node, shapes: Option<&[Shape]>, graph: &mut Subgraph, setup: &Set
     if too_large {
         return false;
     }
-    let operand = |value| {
-        let value: &Value = value;
-        Some(Operand { ty: value.ty()?, constant: value.constant.as_ref(), current: None })
-    };
-    let inputs: Vec<_> = node.inputs.iter().map(|id| operand(&graph[(*id)?])).collect();
+    let inputs: Vec<_> = node.inputs.iter().map(|id| Operand::of(&graph[(*id)?])).collect();
     let Ok(results) = evaluate_within(most_steps, &*node.op, &inputs, &outputs, setup) else { return false };
     constants().for_each(|bytes| bytes.release());
     for (&id, Tensor { ty, bytes }) in node.outputs.iter().zip(results) {

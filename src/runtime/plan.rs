@@ -2,7 +2,7 @@
 
 use super::arena::{self, Request};
 use crate::error::{Result, err};
-use crate::graph::{Action, Eager, Kernel, Place, Prepare, Prepared, Setup, Subgraph, ValueId};
+use crate::graph::{Action, Eager, Kernel, Operands, Place, Prepare, Prepared, Setup, Subgraph, ValueId};
 use crate::kernels::dot::{Family, Word};
 use crate::optimize;
 use crate::tensor::{DType, Shape, TensorType};
@@ -123,14 +123,17 @@ impl<'a> Planner<'a> {
                 }
                 return Ok(());
             }
-            Some(Prepared { action: Action::Run(kernel), shapes, scratch_bytes, macs, .. }) => {
-                for (&id, shape) in node.outputs.iter().zip(shapes.into_iter().flatten()) {
-                    let buffer = self.request(self.graph[id].with_shape(shape).byte_size()?)?;
+            Some(Prepared { action: Action::Run(kernel), scratch_bytes, macs, .. }) => {
+                for &id in &node.outputs {
+                    let ty = self.graph[id].ty().ok_or_else(|| err!(Internal, "an output has no shape"))?;
+                    let buffer = self.request(ty.byte_size()?)?;
                     self.homes[id.0] = Home::Arena { buffer, offset: 0 };
                 }
                 (Work::Static { kernel, scratch: self.request(scratch_bytes)?, places: Vec::new() }, macs)
             }
-            None => (Work::Late { eager: Eager::default(), dying: Vec::new() }, 0),
+            Some(Prepared { action: Action::Dynamic(_), .. }) | None => {
+                (Work::Late { eager: Eager::default(), dying: Vec::new() }, 0)
+            }
         };
         for id in node.present_inputs().chain(node.outputs.iter().copied()) {
             self.keep(id, self.steps.len());
@@ -139,17 +142,24 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    /// The node's kernel, if the sizes of all its buffers are known before the run.
+    /// The node's kernel, if the shapes of all its tensors are known before the run.
     fn prepare(&self, index: usize, setup: &Setup) -> Result<Option<Prepared>> {
         let node = &self.graph.nodes[index];
-        let inferred: Option<Vec<Shape>> = node.outputs.iter().map(|&id| self.graph[id].shape.clone()).collect();
+        let planned = || node.outputs.iter().map(|&id| self.graph[id].shape.as_ref());
         let reads_late = node.present_inputs().any(|id| matches!(self.homes[id.0], Home::Late));
-        let cx = Prepare::of_node(node, self.graph, setup).filter(|_| inferred.is_some() && !reads_late);
-        let Some(cx) = cx else { return Ok(None) };
-        match node.op.prepare(&cx) {
-            Ok(prepared) if prepared.shapes.is_none() => Ok(None),
-            Ok(prepared) if prepared.shapes == inferred => cx.check(&prepared).map(|()| Some(prepared)),
-            Ok(_) => Err(err!(Internal, "the kernel's shapes are not those that were inferred")),
+        if reads_late || planned().any(|shape| shape.is_none()) {
+            return Ok(None);
+        }
+        let Some(operands) = Operands::of_node(node, self.graph) else { return Ok(None) };
+        // The rule is asked again, because fusion has made nodes that it has not seen.
+        let inferred = operands.infer(&*node.op)?;
+        let Some(shapes) = inferred.shapes() else { return Ok(None) };
+        if !shapes.iter().eq(planned().flatten()) {
+            return Err(err!(Internal, "the kernel's shapes are not those that were inferred"));
+        }
+        let cx = Prepare::new(operands, inferred, setup);
+        match cx.prepare(&*node.op) {
+            Ok(prepared) => Ok(Some(prepared)),
             Err(_) if cx.is_waiting() => Ok(None),
             Err(error) => Err(error),
         }

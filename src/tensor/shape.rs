@@ -36,6 +36,13 @@ impl Shape {
         Ok(shape)
     }
 
+    /// The sizes in `parts`, end to end.
+    pub fn joined(parts: &[&[usize]]) -> Self {
+        let mut shape = Self::scalar();
+        parts.iter().for_each(|part| shape.0.extend_from_slice(part));
+        shape
+    }
+
     pub fn rank(&self) -> usize {
         self.0.len()
     }

@@ -1,7 +1,7 @@
 //! Counts category numbers.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::tensor::DType;
 
 /// Replaces the last axis with one that has the count of each category. Inputs: the numbers, and optionally what each
@@ -16,17 +16,24 @@ pub(crate) struct Count {
 }
 
 impl Operator for Count {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=2, 1)?;
         cx.expect_output(0, DType::F32)?;
-        let (Self { depth, is_binary, is_strict }, mut shape) = (*self, cx.input_of(0, &[DType::I64])?.shape.clone());
+        let mut shape = cx.input_of(0, &[DType::I64])?.shape.clone();
         if cx.input_count() == 2 {
             let weights = cx.input_of(1, &[DType::F32])?;
             ensure!(weights.shape == shape, ShapeMismatch, "the weights want shape {shape}, got {weights}");
         }
         let last = shape.axis(-1)?;
-        let width = std::mem::replace(&mut shape[last], depth);
-        Ok(Prepared::new(shape, move |io| {
+        shape[last] = self.depth;
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let Self { depth, is_binary, is_strict } = *self;
+        let input = &cx.input(0)?.shape;
+        let width = input[input.rank() - 1];
+        Ok(Prepared::new(move |io| {
             let (counts, weights) = (io.output::<f32>(0), io.input::<f32>(1));
             counts.fill(0.0);
             for (at, &number) in io.input::<i64>(0).iter().enumerate() {

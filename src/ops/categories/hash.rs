@@ -2,9 +2,9 @@
 
 use siphasher::sip::SipHasher24;
 
-use super::{KEY_TYPES, number_each};
+use super::{KEY_TYPES, infer_numbers, number_each};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::farmhash::fingerprint64;
 use crate::tensor::DType;
 
@@ -41,6 +41,10 @@ pub(crate) struct Hash {
 }
 
 impl Operator for Hash {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        infer_numbers(cx)
+    }
+
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let Self { hasher, bins, mask } = self.clone();
         number_each(cx, move |key| {
@@ -72,17 +76,23 @@ fn chain(hash: u64, next: u64) -> u64 {
 }
 
 impl Operator for Cross {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=usize::MAX, 1)?;
         cx.expect_output(0, DType::I64)?;
-        let (shape, bins, seed) = (&cx.input(0)?.shape, self.bins.max(1) as u64, self.seed);
-        let mut are_text = Vec::new();
+        let shape = &cx.input(0)?.shape;
         for index in 0..cx.input_count() {
             let input = cx.input_of(index, KEY_TYPES)?;
             ensure!(input.shape == *shape, ShapeMismatch, "input {index} wants shape {shape}, got {input}");
-            are_text.push(input.dtype == DType::String);
         }
-        Ok(Prepared::new(shape, move |io| {
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let bins = self.bins.max(1) as u64;
+        let seed = self.seed;
+        let is_text = |index| cx.input(index).is_ok_and(|input| input.dtype == DType::String);
+        let are_text: Vec<bool> = (0..cx.input_count()).map(is_text).collect();
+        Ok(Prepared::new(move |io| {
             let hashes = io.output::<u64>(0);
             hashes.fill(seed);
             for (index, &is_text) in are_text.iter().enumerate() {

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Hasher, number_each};
+use super::{Hasher, infer_numbers, number_each};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 
 pub(crate) struct Vocabulary {
     pub numbers: HashMap<Vec<u8>, i64>,
@@ -28,6 +28,10 @@ impl Vocabulary {
 pub(crate) struct Lookup(pub Arc<Vocabulary>);
 
 impl Operator for Lookup {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        infer_numbers(cx)
+    }
+
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let vocabulary = self.0.clone();
         number_each(cx, move |key| vocabulary.number(key))

@@ -13,18 +13,22 @@ pub(crate) use lookup::{Lookup, Vocabulary};
 pub(crate) use tokenize::{Splitting, Tokenize};
 
 use crate::error::Result;
-use crate::graph::{Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Prepare, Prepared};
 use crate::tensor::DType;
 
 const KEY_TYPES: &[DType] = &[DType::String, DType::I64];
 
-/// A kernel that gives a number for each key of its one input. The key of an integer is its decimal digits.
-fn number_each(cx: &Prepare<'_>, number: impl Fn(&[u8]) -> Result<i64> + Send + 'static) -> Result<Prepared> {
+/// The rule of an operator whose kernel is [`number_each`].
+fn infer_numbers(cx: &Operands<'_>) -> Result<Inferred> {
     cx.expect_arity(1..=1, 1)?;
     cx.expect_output(0, DType::I64)?;
-    let input = cx.input_of(0, KEY_TYPES)?;
-    let is_text = input.dtype == DType::String;
-    Ok(Prepared::new(&input.shape, move |io| {
+    Ok(Inferred::one(&cx.input_of(0, KEY_TYPES)?.shape))
+}
+
+/// A kernel that gives a number for each key of its one input. The key of an integer is its decimal digits.
+fn number_each(cx: &Prepare<'_>, number: impl Fn(&[u8]) -> Result<i64> + Send + 'static) -> Result<Prepared> {
+    let is_text = cx.input(0)?.dtype == DType::String;
+    Ok(Prepared::new(move |io| {
         let output = io.output::<i64>(0).iter_mut();
         if is_text {
             return output

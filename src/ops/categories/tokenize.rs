@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Vocabulary;
 use crate::error::Result;
-use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{DType, Tensor, TensorType, cast_mut, try_extend, try_push};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -96,16 +96,24 @@ impl Tokenize {
 }
 
 impl Operator for Tokenize {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         cx.expect_output(0, DType::I64)?;
-        let (op, mut shape, mut work) =
-            (self.clone(), cx.input_of(0, &[DType::String])?.shape.clone(), Work::default());
+        let mut shape = cx.input_of(0, &[DType::String])?.shape.clone();
         let last = shape.axis(-1)?;
+        let Some(length) = self.length else { return Ok(Inferred::AtRunTime) };
+        shape[last] = length;
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let op = self.clone();
+        let mut work = Work::default();
+        let mut shape = cx.input(0)?.shape.clone();
+        let last = shape.rank() - 1;
         let (texts, width, _) = shape.split_at_axis(last);
         if let Some(length) = self.length {
-            shape[last] = length;
-            return Ok(Prepared::new(shape, move |io| {
+            return Ok(Prepared::new(move |io| {
                 op.number_all(io, [texts, width], &mut work).map(|()| op.write(&work, length, io.output(0)))
             }));
         }

@@ -2,7 +2,7 @@
 
 use super::{Conv, inputs, prepare_layers};
 use crate::error::Result;
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::ops::layer::{Layers, Spec};
 use crate::tensor::{Shape, TensorType};
 
@@ -12,8 +12,9 @@ pub(crate) struct ConvBlock {
     pub layers: [Option<(Conv, TensorType)>; 3],
 }
 
-impl Operator for ConvBlock {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+impl ConvBlock {
+    /// The three layers, and the shape of the last one's output.
+    fn specs(&self, cx: &Operands<'_>) -> Result<([Option<Spec>; 3], Shape)> {
         let mut input = cx.input(inputs::DATA)?.clone();
         let mut specs: [Option<Spec>; 3] = [None, None, None];
         for (place, layer) in self.layers.iter().enumerate() {
@@ -23,7 +24,18 @@ impl Operator for ConvBlock {
                 specs[place] = Some(spec);
             }
         }
-        let shape: Shape = input.shape;
-        prepare_layers(cx, Layers::block(cx, specs)?, shape, 2 * inputs::COUNT + inputs::RESIDUAL)
+        Ok((specs, input.shape))
+    }
+}
+
+impl Operator for ConvBlock {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        let (_, shape) = self.specs(cx)?;
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let (specs, _) = self.specs(cx)?;
+        prepare_layers(cx, Layers::block(cx, specs)?, 2 * inputs::COUNT + inputs::RESIDUAL)
     }
 }

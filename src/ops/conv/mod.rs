@@ -11,7 +11,7 @@ pub(crate) use transposed::{TransposeConv, TransposedSize};
 use super::layer::{Layers, Order, Spec};
 use super::window::Stepping;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
 use crate::kernels::conv::Geometry;
 use crate::kernels::conv::convert::Symmetry;
@@ -74,7 +74,7 @@ impl Conv {
     }
 
     /// The layer whose inputs are numbered from `base`.
-    fn spec(&self, cx: &Prepare<'_>, base: usize, input: TensorType, output: TensorType) -> Result<Spec> {
+    fn spec(&self, cx: &Operands<'_>, base: usize, input: TensorType, output: TensorType) -> Result<Spec> {
         let weights = cx.input(base + inputs::WEIGHTS)?;
         let geometry = self.geometry(&input.shape, &weights.shape)?;
         let (order, channel_axis) = match self.is_depthwise {
@@ -101,7 +101,7 @@ impl Conv {
         })
     }
 
-    fn own_spec(&self, cx: &Prepare<'_>) -> Result<Spec> {
+    fn own_spec(&self, cx: &Operands<'_>) -> Result<Spec> {
         cx.expect_arity(2..=inputs::COUNT, 1)?;
         self.spec(cx, 0, cx.input(inputs::DATA)?.clone(), cx.output(0)?.with_shape(Shape::scalar()))
     }
@@ -112,15 +112,15 @@ fn output_shape(geometry: &Geometry) -> Shape {
 }
 
 impl Operator for Conv {
-    fn infer(&self, cx: &Prepare<'_>) -> Result<Option<Vec<Shape>>> {
-        Ok(Some(vec![self.own_spec(cx)?.output.shape]))
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        Ok(Inferred::one(self.own_spec(cx)?.output.shape))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let mut spec = self.own_spec(cx)?;
         if spec.output.shape.elements() == 0 {
             // The other sizes are then bounded by no data, and must not size a kernel's tables.
-            return Ok(Prepared::new(spec.output.shape, |_| Ok(())));
+            return Ok(Prepared::idle());
         }
         let Geometry { rows, columns, in_channels, out_channels, groups, .. } = spec.geometry;
         ensure!(
@@ -142,8 +142,8 @@ impl Operator for Conv {
         } else if rows.is_identity() && rows.input == 1 {
             spec.geometry = spec.geometry.transposed();
         }
-        let shape = spec.output.shape.clone();
-        prepare_layers(cx, Layers::single(cx, spec)?, shape, inputs::RESIDUAL)
+
+        prepare_layers(cx, Layers::single(cx, spec)?, inputs::RESIDUAL)
     }
 
     fn name(&self) -> &'static str {
@@ -152,7 +152,8 @@ impl Operator for Conv {
 }
 
 /// The kernel that runs `layers` on the node's first input, and on input number `residual` if it is there.
-pub(super) fn prepare_layers(cx: &Prepare<'_>, mut layers: Layers, shape: Shape, residual: usize) -> Result<Prepared> {
+pub(super) fn prepare_layers(cx: &Prepare<'_>, mut layers: Layers, residual: usize) -> Result<Prepared> {
+    let shape = cx.output_shape(0);
     if let Some(added) = cx.optional_input(residual) {
         let pixels = shape[..shape.rank().saturating_sub(1)].iter().product::<usize>().max(1);
         let fits = added.shape.elements() <= shape.elements() && added.shape.elements().is_multiple_of(pixels);
@@ -163,7 +164,7 @@ pub(super) fn prepare_layers(cx: &Prepare<'_>, mut layers: Layers, shape: Shape,
         );
     }
     let (scratch, macs) = (layers.scratch_bytes(), layers.macs());
-    let prepared = Prepared::new(shape, move |io| {
+    let prepared = Prepared::new(move |io| {
         layers.refresh(io, 0);
         layers.run(io.input(inputs::DATA), io.input(residual), io.output(0), io.scratch(), io.pool(), io.host().stop());
         Ok(())

@@ -3,7 +3,7 @@
 
 use super::inputs;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::conv::convert::Symmetry;
 use crate::kernels::conv::{Geometry, lines};
 use crate::kernels::epilogue::Activation;
@@ -48,7 +48,7 @@ impl TransposeConv {
         Self { stepping, size, activation: Activation::Clamp(clamp) }
     }
 
-    fn axis(&self, cx: &Prepare<'_>, index: usize, input: usize, kernel: usize) -> Result<(Axis, PhaseAxis)> {
+    fn axis(&self, cx: &Operands<'_>, index: usize, input: usize, kernel: usize) -> Result<(Axis, PhaseAxis)> {
         let stepping = self.stepping[index];
         let (stride, extent) = (stepping.stride, stepping.slide(input, kernel)?.extent());
         let covered = input.checked_sub(1).map_or(0, |last| last.saturating_mul(stride).saturating_add(extent));
@@ -75,7 +75,7 @@ impl TransposeConv {
         Ok((Axis { output, stride, skipped: before - first * stride, slide }, phases))
     }
 
-    fn plan(&self, cx: &Prepare<'_>) -> Result<(Spec, [Axis; 2], Shape)> {
+    fn plan(&self, cx: &Operands<'_>) -> Result<(Spec, [Axis; 2], Shape)> {
         cx.expect_arity(2..=4, 1)?;
         let (input, weights) = (cx.input(inputs::DATA)?, &cx.input(inputs::WEIGHTS)?.shape);
         let ([batch, height, width, in_channels], [channels, kernel_height, kernel_width, depth]) =
@@ -125,8 +125,8 @@ impl TransposeConv {
 }
 
 impl Operator for TransposeConv {
-    fn infer(&self, cx: &Prepare<'_>) -> Result<Option<Vec<Shape>>> {
-        Ok(Some(vec![self.plan(cx)?.2]))
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        Ok(Inferred::one(self.plan(cx)?.2))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
@@ -136,7 +136,7 @@ impl Operator for TransposeConv {
             TensorType::new(spec.output.dtype, [spec.geometry.out_pixels(), spec.geometry.out_channels]).byte_size()?;
         let mut layers = Layers::single(cx, spec)?;
         let (scratch, macs) = (layers.scratch_bytes().saturating_add(lines(phases_bytes)), layers.macs());
-        let prepared = Prepared::new(shape, move |io| {
+        let prepared = Prepared::new(move |io| {
             let (phases, scratch) = io.scratch::<u8>().split_at_mut(lines(phases_bytes));
             let (phases, row_bytes) = (&mut phases[..phases_bytes], axes[1].output * pixel_bytes);
             layers.refresh(io, 0);

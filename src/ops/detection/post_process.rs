@@ -5,11 +5,11 @@
 
 use super::{Candidate, Corners, Queue, overlap};
 use crate::error::{Result, ensure};
-use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Isa;
 use crate::kernels::simd::{Simd, dispatch};
 use crate::ops::quantized::Affine;
-use crate::tensor::{DType, Shape, cast, try_filled};
+use crate::tensor::{DType, cast, try_filled};
 
 /// Inputs: box encodings `[1, anchors, 4 or more]`, scores `[1, anchors, columns]` and anchors `[anchors, 4]`.
 ///
@@ -28,11 +28,17 @@ pub(crate) struct DetectionPostProcess {
     pub scales: [f32; 4],
 }
 
+impl DetectionPostProcess {
+    fn layouts(&self, cx: &Operands<'_>) -> Result<[Layout; 3]> {
+        Ok([Layout::of(cx, 0, 4)?, Layout::of(cx, 1, self.classes)?, Layout::of(cx, 2, 4)?])
+    }
+}
+
 impl Operator for DetectionPostProcess {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 4)?;
-        (0..4).try_for_each(|index| cx.expect_output(index, DType::F32).map(drop))?;
-        let layouts = [Layout::of(cx, 0, 4)?, Layout::of(cx, 1, self.classes)?, Layout::of(cx, 2, 4)?];
+        cx.expect_outputs(DType::F32)?;
+        self.layouts(cx)?;
         let (boxes, scores, anchors) = (&cx.input(0)?.shape, &cx.input(1)?.shape, &cx.input(2)?.shape);
         let [count, _] = anchors.fixed()?;
         let agree = [boxes, scores].iter().all(|shape| matches!(shape[..], [1, rows, _] if rows == count));
@@ -43,16 +49,19 @@ impl Operator for DetectionPostProcess {
         ensure!(overlap > 0.0 && overlap <= 1.0, InvalidModel, "the overlap threshold {overlap} is not in (0, 1]");
 
         let slots = self.max_detections.saturating_mul(self.classes_per_detection);
-        let shapes = vec![Shape::from([1, slots, 4]), [1, slots].into(), [1, slots].into(), [1].into()];
-        cx.check_shapes(&shapes)?;
+        Ok(Inferred::each(&[[1, slots, 4].into(), [1, slots].into(), [1, slots].into(), [1].into()]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let [count, _] = cx.input(2)?.shape.fixed()?;
         let mut detector = Detector {
             options: *self,
             isa: cx.isa(),
-            layouts,
+            layouts: self.layouts(cx)?,
             best_scores: try_filled(count, 0.0)?,
             queue: Queue::new(count)?,
         };
-        Ok(Prepared::multiple(shapes, move |io| detector.run(io)))
+        Ok(Prepared::new(move |io| detector.run(io)))
     }
 }
 
@@ -65,7 +74,7 @@ struct Layout {
 }
 
 impl Layout {
-    fn of(cx: &Prepare<'_>, index: usize, least_columns: usize) -> Result<Self> {
+    fn of(cx: &Operands<'_>, index: usize, least_columns: usize) -> Result<Self> {
         let input = cx.input_of(index, &[DType::F32, DType::U8])?;
         let columns = input.shape.last().copied().unwrap_or(0);
         ensure!(columns >= least_columns, ShapeMismatch, "input {index} wants {least_columns} columns, got {input}");

@@ -2,7 +2,7 @@
 
 use super::{Candidate, Corners, Queue, overlap};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared, Shapes};
 use crate::tensor::{DType, Shape};
 
 /// Inputs: boxes, scores, the most to select, the overlap that suppresses, the score to exceed and, if `soft`, the
@@ -14,7 +14,7 @@ pub(crate) struct NonMaxSuppression {
 }
 
 impl Operator for NonMaxSuppression {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         let soft = self.soft;
         let (inputs, count_output) = (5 + usize::from(soft), 1 + usize::from(soft));
         cx.expect_arity(inputs..=inputs, count_output + 1)?;
@@ -28,11 +28,17 @@ impl Operator for NonMaxSuppression {
         for index in 0..=count_output {
             cx.expect_output(index, if soft && index == 1 { DType::F32 } else { DType::I32 })?;
         }
-        let mut shapes = vec![Shape::from_signed(&[cx.int(2)?])?; count_output];
+        let mut shapes = Shapes::from_elem(Shape::from_signed(&[cx.int(2)?])?, count_output);
         shapes.push(Shape::scalar());
+        Ok(Inferred::Shapes(shapes))
+    }
 
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let soft = self.soft;
+        let count_output = cx.output_count() - 1;
+        let [count] = cx.input(1)?.shape.fixed()?;
         let mut queue = Queue::new(count)?;
-        Ok(Prepared::multiple(shapes, move |io| {
+        Ok(Prepared::new(move |io| {
             let [most_overlap, least_score, sigma] = [3, 4, 5].map(|at| io.input(at).first().copied().unwrap_or(0f32));
             ensure!(sigma >= 0.0, InvalidValue, "sigma is {sigma}, and may not be negative");
             let corners = |index: usize| -> Corners {

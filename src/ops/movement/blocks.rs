@@ -1,11 +1,11 @@
 //! Trades blocks of the spatial dimensions for depth or for batch.
 
 use super::indices;
-use super::moves::{Moves, Region, Source};
-use super::pad::margins;
+use super::moves::{Moves, Region, Source, infer_moved};
+use super::pad::{Margins, margins};
 use super::reorder::permuted;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::copy::Axis;
 use crate::tensor::Shape;
 
@@ -15,14 +15,20 @@ pub(crate) struct DepthToSpace {
 }
 
 impl Operator for DepthToSpace {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         let (input, block) = (&cx.input(0)?.shape, self.block);
         let ([batch, height, width, depth], area) = (input.fixed()?, block.saturating_mul(block));
         let divides = block > 0 && depth.is_multiple_of(area);
         ensure!(divides, ShapeMismatch, "the depth of shape {input} does not divide into blocks of {block} by {block}");
         let shape = [batch, height.saturating_mul(block), width.saturating_mul(block), depth / area].into();
-        Moves::single(cx, &shape, &|| permuted(&[batch * height, width, block, depth / block].into(), &[0, 2, 1, 3]))
+        infer_moved(cx, shape)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let [batch, height, width, depth] = cx.input(0)?.shape.fixed()?;
+        let block = self.block;
+        Moves::single(cx, &|| permuted(&[batch * height, width, block, depth / block].into(), &[0, 2, 1, 3]))
     }
 }
 
@@ -32,7 +38,7 @@ pub(crate) struct SpaceToDepth {
 }
 
 impl Operator for SpaceToDepth {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         let (input, block) = (&cx.input(0)?.shape, self.block);
         let [batch, height, width, depth] = input.fixed()?;
@@ -40,7 +46,14 @@ impl Operator for SpaceToDepth {
         ensure!(divides, ShapeMismatch, "shape {input} does not divide into blocks of {block} by {block}");
         let (rows, columns) = (height / block, width / block);
         let shape = [batch, rows, columns, depth.saturating_mul(block).saturating_mul(block)].into();
-        Moves::single(cx, &shape, &|| permuted(&[batch * rows, block, columns, block * depth].into(), &[0, 2, 1, 3]))
+        infer_moved(cx, shape)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let [batch, rows, columns, _] = cx.output_shape(0).fixed()?;
+        let depth = cx.input(0)?.shape[3];
+        let block = self.block;
+        Moves::single(cx, &|| permuted(&[batch * rows, block, columns, block * depth].into(), &[0, 2, 1, 3]))
     }
 }
 
@@ -49,8 +62,9 @@ impl Operator for SpaceToDepth {
 pub(crate) struct SpaceToBatch;
 
 impl Operator for SpaceToBatch {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let (blocks, space, mut moves) = (Blocks::read(cx)?, &cx.input(0)?.shape, Moves::new(cx, 0)?);
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        let blocks = Blocks::read(cx)?;
+        let space = &cx.input(0)?.shape;
         let mut batched = space.clone();
         batched[0] = space[0].saturating_mul(blocks.sizes.elements());
         for (index, (&block, [before, after])) in blocks.sizes.iter().zip(&blocks.margins).enumerate() {
@@ -58,11 +72,17 @@ impl Operator for SpaceToBatch {
             ensure!(padded.is_multiple_of(block), ShapeMismatch, "{padded} does not divide into blocks of {block}");
             batched[index + 1] = padded / block;
         }
-        moves.output(&batched)?;
+        infer_moved(cx, batched)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let space = &cx.input(0)?.shape;
+        let batched = cx.output_shape(0);
+        let mut moves = Moves::new(cx, 0)?;
         if batched.elements() > space.elements() {
             moves.fill(Source::zero(cx)?);
         }
-        blocks.regions(space, &batched)?.iter().for_each(|region| moves.add(Source::Input(0), region));
+        Blocks::read(cx)?.regions(space, batched)?.iter().for_each(|region| moves.add(Source::Input(0), region));
         moves.finish()
     }
 }
@@ -71,8 +91,9 @@ impl Operator for SpaceToBatch {
 pub(crate) struct BatchToSpace;
 
 impl Operator for BatchToSpace {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let (blocks, batched, mut moves) = (Blocks::read(cx)?, &cx.input(0)?.shape, Moves::new(cx, 0)?);
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        let blocks = Blocks::read(cx)?;
+        let batched = &cx.input(0)?.shape;
         let (mut space, area) = (batched.clone(), blocks.sizes.elements());
         let divides = batched[0].is_multiple_of(area);
         ensure!(divides, ShapeMismatch, "the batch of shape {batched} does not divide into blocks of {area}");
@@ -82,19 +103,24 @@ impl Operator for BatchToSpace {
             ensure!(before + after <= whole, InvalidValue, "cannot crop {before} and {after} elements from {whole}");
             space[index + 1] = whole - before - after;
         }
-        moves.output(&space)?;
-        blocks.regions(&space, batched)?.iter().for_each(|region| moves.add(Source::Input(0), &region.reversed()));
+        infer_moved(cx, space)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let regions = Blocks::read(cx)?.regions(cx.output_shape(0), &cx.input(0)?.shape)?;
+        let mut moves = Moves::new(cx, 0)?;
+        regions.iter().for_each(|region| moves.add(Source::Input(0), &region.reversed()));
         moves.finish()
     }
 }
 
 struct Blocks {
     sizes: Shape,
-    margins: Vec<[usize; 2]>,
+    margins: Margins,
 }
 
 impl Blocks {
-    fn read(cx: &Prepare<'_>) -> Result<Self> {
+    fn read(cx: &Operands<'_>) -> Result<Self> {
         cx.expect_arity(3..=3, 1)?;
         let (input, sizes) = (&cx.input(0)?.shape, Shape::from(&indices::sizes(&cx.ints(1)?)?[..]));
         let fits = sizes.rank() < input.rank() && sizes.checked_elements()? > 0;

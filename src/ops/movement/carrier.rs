@@ -4,7 +4,7 @@
 //! position in a list, where zero is the empty string.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Io, Prepare, Prepared};
+use crate::graph::{Io, Operands, Prepare, Prepared};
 use crate::tensor::{Block, Bytes, DType, Shape, Strings, Tensor, TensorType};
 
 /// The element type that an operator moves: that of its outputs, and of every input that it takes elements from.
@@ -32,22 +32,22 @@ pub(super) type Writer = Box<dyn FnMut(&Inputs<'_, '_>, usize, &mut [u8]) -> Res
 
 impl Carrier {
     /// For the type of input `index`.
-    pub fn of(cx: &Prepare<'_>, index: usize) -> Result<Self> {
+    pub fn of(cx: &Operands<'_>, index: usize) -> Result<Self> {
         let dtype = cx.input(index)?.dtype;
         ensure!(dtype != DType::Variant, Unsupported, "cannot move the elements of a variant");
-        (0..cx.output_count()).try_for_each(|index| cx.expect_output(index, dtype).map(drop))?;
+        cx.expect_outputs(dtype)?;
         Ok(Self { dtype, size: if dtype == DType::String { size_of::<u32>() } else { dtype.size().max(1) } })
     }
 
     /// Another input that elements come from.
-    pub fn input<'a>(self, cx: &'a Prepare<'_>, index: usize) -> Result<&'a TensorType> {
+    pub fn input<'a>(self, cx: &'a Operands<'_>, index: usize) -> Result<&'a TensorType> {
         let input = cx.input(index)?;
         ensure!(input.dtype == self.dtype, TypeMismatch, "input {index} wants {}, got {input}", self.dtype);
         Ok(input)
     }
 
     /// As [`Self::input`], for a single element.
-    pub fn scalar(self, cx: &Prepare<'_>, index: usize) -> Result<()> {
+    pub fn scalar(self, cx: &Operands<'_>, index: usize) -> Result<()> {
         let input = self.input(cx, index)?;
         ensure!(input.shape.elements() == 1, ShapeMismatch, "input {index} wants one value, got {input}");
         Ok(())
@@ -63,21 +63,23 @@ impl Carrier {
         DType::U8.byte_size(shape.checked_elements()?.saturating_mul(self.size))
     }
 
-    pub fn prepare(self, cx: &Prepare<'_>, shapes: Vec<Shape>, mut writer: Writer) -> Result<Prepared> {
-        let sizes = shapes.iter().map(|shape| self.check(shape)).collect::<Result<Vec<_>>>()?;
+    /// The kernel that writes each of the node's outputs with `writer`.
+    pub fn prepare(self, cx: &Prepare<'_>, mut writer: Writer) -> Result<Prepared> {
+        cx.output_shapes().iter().try_for_each(|shape| self.check(shape).map(drop))?;
         if self.is_direct() {
-            return Ok(Prepared::multiple(shapes, move |io| {
-                (0..sizes.len()).try_for_each(|index| writer(&Inputs { io, converted: &[] }, index, io.output(index)))
+            let outputs = cx.output_count();
+            return Ok(Prepared::new(move |io| {
+                (0..outputs).try_for_each(|index| writer(&Inputs { io, converted: &[] }, index, io.output(index)))
             }));
         }
         let carried =
             |index| Some(cx.optional_input(index).filter(|input| input.dtype == self.dtype)?.shape.elements());
         let counts = (0..cx.input_count()).map(carried).collect();
         Ok(match self.dtype {
-            DType::String => carry_strings(counts, shapes, writer),
+            DType::String => carry_strings(counts, cx.output_shapes().to_vec(), writer),
             _ => {
-                let fixed = (0..cx.input_count()).map(|index| cx.constant(index).is_some()).collect();
-                carry_packed(self.dtype.bits(), counts, fixed, shapes, writer)
+                let fixed = (0..cx.input_count()).map(|index| cx.is_constant(index)).collect();
+                carry_packed(self.dtype.bits(), counts, fixed, cx.output_shapes(), writer)
             }
         })
     }
@@ -114,14 +116,14 @@ fn carry_packed(
     bits: usize,
     counts: Vec<Option<usize>>,
     fixed: Vec<bool>,
-    shapes: Vec<Shape>,
+    shapes: &[Shape],
     mut writer: Writer,
 ) -> Prepared {
     let (per_byte, mask) = (8 / bits, (1u8 << bits) - 1);
     let lens: Vec<usize> = shapes.iter().map(Shape::elements).collect();
     let mut converted: Vec<Option<Block>> = counts.iter().map(|_| None).collect();
     let mut result = None;
-    Prepared::multiple(shapes, move |io| {
+    Prepared::new(move |io| {
         for (index, slot) in converted.iter_mut().enumerate() {
             let Some(count) = counts[index].filter(|_| slot.is_none() || !fixed[index]) else { continue };
             for (values, byte) in kept(slot, count)?.chunks_mut(per_byte).zip(io.input::<u8>(index)) {

@@ -1,8 +1,9 @@
 //! The main diagonals of a batch of matrices.
 
-use super::moves::{Moves, Region, Source};
+use super::carrier::Carrier;
+use super::moves::{Moves, Region, Source, infer_moved};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::copy::Axis;
 
 fn diagonals(count: usize, rows: usize, columns: usize) -> Region {
@@ -14,12 +15,18 @@ fn diagonals(count: usize, rows: usize, columns: usize) -> Region {
 pub(crate) struct MatrixDiag;
 
 impl Operator for MatrixDiag {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
-        let (mut shape, mut moves) = (cx.input(0)?.shape.clone(), Moves::new(cx, 0)?);
-        let (count, len, _) = shape.split_at_axis(shape.axis(-1)?);
+        let mut shape = cx.input(0)?.shape.clone();
+        let len = shape[shape.axis(-1)?];
         shape.push(len);
-        moves.output(&shape)?;
+        infer_moved(cx, shape)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let input = &cx.input(0)?.shape;
+        let (count, len, _) = input.split_at_axis(input.rank() - 1);
+        let mut moves = Moves::new(cx, 0)?;
         moves.fill(Source::Value(0));
         moves.add(Source::Input(0), &diagonals(count, len, len));
         moves.finish()
@@ -30,13 +37,20 @@ impl Operator for MatrixDiag {
 pub(crate) struct MatrixSetDiag;
 
 impl Operator for MatrixSetDiag {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
-        let (shape, mut moves) = (&cx.input(0)?.shape, Moves::new(cx, 0)?);
-        let ((count, rows, columns), given) = (shape.split_at_axis(shape.axis(-2)?), moves.carrier.input(cx, 1)?);
+        let shape = &cx.input(0)?.shape;
+        let (count, rows, columns) = shape.split_at_axis(shape.axis(-2)?);
+        let given = Carrier::of(cx, 0)?.input(cx, 1)?;
         let fits = given.shape.elements() == count * rows.min(columns);
         ensure!(fits, ShapeMismatch, "{given} is not the diagonals of shape {shape}");
-        moves.output(shape)?;
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let shape = cx.output_shape(0);
+        let (count, rows, columns) = shape.split_at_axis(shape.rank() - 2);
+        let mut moves = Moves::new(cx, 0)?;
         moves.add(Source::Input(0), &Region::whole(shape));
         moves.add(Source::Input(1), &diagonals(count, rows, columns));
         moves.finish()

@@ -3,18 +3,21 @@
 use super::carrier::Carrier;
 use super::moves::{Moves, Source};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{DType, Shape, Tensor};
 
 /// Inputs: a shape, and the value of every element.
 pub(crate) struct Fill;
 
 impl Operator for Fill {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
+        Carrier::of(cx, 1)?.scalar(cx, 1)?;
+        Ok(Inferred::one(Shape::from_signed(&cx.ints(0)?)?))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let mut moves = Moves::new(cx, 1)?;
-        moves.carrier.scalar(cx, 1)?;
-        moves.output(&Shape::from_signed(&cx.ints(0)?)?)?;
         moves.fill(Source::Input(1));
         moves.finish()
     }
@@ -24,15 +27,19 @@ impl Operator for Fill {
 pub(crate) struct ZerosLike;
 
 impl Operator for ZerosLike {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         let input = cx.input(0)?;
         cx.expect_output(0, input.dtype)?;
-        let ty = input.clone();
+        Ok(Inferred::one(&input.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let ty = cx.input(0)?.clone();
         if !ty.dtype.is_sized() {
             return Ok(Prepared::dynamic(move |io| io.set_output(0, Tensor::zeros(ty.clone())?)));
         }
-        Ok(Prepared::new(ty.shape, |io| {
+        Ok(Prepared::new(|io| {
             io.output::<u8>(0).fill(0);
             Ok(())
         }))
@@ -47,22 +54,26 @@ impl Operator for ZerosLike {
 pub(crate) struct Range;
 
 impl Operator for Range {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         use DType::*;
         cx.expect_arity(3..=3, 1)?;
-        let (dtype, carrier) = (cx.input_of(0, &[I32, I64, F32, F64])?.dtype, Carrier::of(cx, 0)?);
+        let dtype = cx.input_of(0, &[I32, I64, F32, F64])?.dtype;
+        let carrier = Carrier::of(cx, 0)?;
         (0..3).try_for_each(|index| carrier.scalar(cx, index))?;
+        Ok(Inferred::one([if dtype.is_float() { float_len(cx)? } else { integer_len(cx)? }]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let dtype = cx.input(0)?.dtype;
         if dtype.is_float() {
             return float_range(cx, dtype);
         }
-        let (start, limit, step) = (cx.int(0)?, cx.int(1)?, cx.int(2)?);
-        let reaches = if step > 0 { start <= limit } else { step < 0 && start >= limit };
-        ensure!(reaches, InvalidValue, "steps of {step} do not lead from {start} to {limit}");
-        let len = usize::try_from(start.abs_diff(limit).div_ceil(step.unsigned_abs())).unwrap_or(usize::MAX);
-        Ok(Prepared::new([len], move |io| {
+        let start = cx.int(0)?;
+        let step = cx.int(2)?;
+        Ok(Prepared::new(move |io| {
             let value = |index: usize| start.wrapping_add(step.wrapping_mul(index as i64));
             match dtype {
-                I32 => io.output(0).iter_mut().enumerate().for_each(|(index, to)| *to = value(index) as i32),
+                DType::I32 => io.output(0).iter_mut().enumerate().for_each(|(index, to)| *to = value(index) as i32),
                 _ => io.output(0).iter_mut().enumerate().for_each(|(index, to)| *to = value(index)),
             }
             Ok(())
@@ -70,22 +81,41 @@ impl Operator for Range {
     }
 }
 
-fn float_range(cx: &Prepare<'_>, dtype: DType) -> Result<Prepared> {
-    let is_single = dtype == DType::F32;
-    let round = move |value: f64| if is_single { f64::from(value as f32) } else { value };
-    let read = |index| {
-        cx.value(index).map(|value| if is_single { value.values::<f32>()[0].into() } else { value.values()[0] })
-    };
-    let (start, limit, step): (f64, f64, f64) = (read(0)?, read(1)?, read(2)?);
+fn integer_len(cx: &Operands<'_>) -> Result<usize> {
+    let [start, limit, step] = [cx.int(0)?, cx.int(1)?, cx.int(2)?];
+    let reaches = if step > 0 { start <= limit } else { step < 0 && start >= limit };
+    ensure!(reaches, InvalidValue, "steps of {step} do not lead from {start} to {limit}");
+    Ok(usize::try_from(start.abs_diff(limit).div_ceil(step.unsigned_abs())).unwrap_or(usize::MAX))
+}
+
+fn float_len(cx: &Operands<'_>) -> Result<usize> {
+    let dtype = cx.input(0)?.dtype;
+    let [start, limit, step] = [float(cx, 0)?, float(cx, 1)?, float(cx, 2)?];
     let reaches = if step > 0.0 { start <= limit } else { step < 0.0 && start >= limit };
     ensure!(reaches, InvalidValue, "steps of {step} do not lead from {start} to {limit}");
-    let len = libm::ceil(round(round(limit - start) / step)) as usize;
-    Ok(Prepared::new([len], move |io| {
+    Ok(libm::ceil(rounded(dtype, rounded(dtype, limit - start) / step)) as usize)
+}
+
+/// The one value of a `float32` or `float64` input.
+fn float(cx: &Operands<'_>, index: usize) -> Result<f64> {
+    let value = cx.value(index)?;
+    Ok(if value.ty.dtype == DType::F32 { value.values::<f32>()[0].into() } else { value.values()[0] })
+}
+
+/// The nearest value that `dtype` has.
+fn rounded(dtype: DType, value: f64) -> f64 {
+    if dtype == DType::F32 { f64::from(value as f32) } else { value }
+}
+
+fn float_range(cx: &Prepare<'_>, dtype: DType) -> Result<Prepared> {
+    let start = float(cx, 0)?;
+    let step = float(cx, 2)?;
+    Ok(Prepared::new(move |io| {
         // Added up step by step, with the rounding that this gives in LiteRT.
-        let values = std::iter::successors(Some(start), |value| Some(round(value + step)));
-        match is_single {
-            true => io.output(0).iter_mut().zip(values).for_each(|(to, value)| *to = value as f32),
-            false => io.output(0).iter_mut().zip(values).for_each(|(to, value)| *to = value),
+        let values = std::iter::successors(Some(start), |value| Some(rounded(dtype, value + step)));
+        match dtype {
+            DType::F32 => io.output(0).iter_mut().zip(values).for_each(|(to, value)| *to = value as f32),
+            _ => io.output(0).iter_mut().zip(values).for_each(|(to, value)| *to = value),
         }
         Ok(())
     }))

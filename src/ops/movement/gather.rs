@@ -2,8 +2,9 @@
 
 use super::carrier::Carrier;
 use super::indices::IndexInput;
+use super::moves::infer_moved;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::copy::gather_runs;
 use crate::tensor::{DType, Shape};
 
@@ -13,18 +14,33 @@ pub(crate) struct Gather {
     pub batch_dims: i64,
 }
 
-impl Operator for Gather {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        cx.expect_arity(2..=2, 1)?;
-        let (data, indices) = (&cx.input(0)?.shape, &cx.input(1)?.shape);
+impl Gather {
+    /// The axis that is indexed, and how many dimensions the data and the indices share.
+    fn axes(&self, data: &Shape, indices: &Shape) -> Result<(usize, usize)> {
         let axis = data.axis(self.axis)?;
         let shared = self.batch_dims + if self.batch_dims < 0 { indices.rank() as i64 } else { 0 };
-        let fits =
-            (0..=axis.min(indices.rank()) as i64).contains(&shared) && data.starts_with(&indices[..shared as usize]);
+        let exist = (0..=axis.min(indices.rank()) as i64).contains(&shared);
+        let fits = exist && data.starts_with(&indices[..shared as usize]);
         ensure!(fits, ShapeMismatch, "shapes {data} and {indices} do not share {shared} dimensions before axis {axis}");
-        let (batch, picks) = indices.split_at(shared as usize);
-        let shape = data[..axis].iter().chain(picks).chain(&data[axis + 1..]).copied().collect();
-        gather(cx, shape, batch.iter().product(), picks.iter().product(), axis..axis + 1)
+        Ok((axis, shared as usize))
+    }
+}
+
+impl Operator for Gather {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        cx.expect_arity(2..=2, 1)?;
+        let data = &cx.input(0)?.shape;
+        let indices = &cx.input(1)?.shape;
+        let (axis, shared) = self.axes(data, indices)?;
+        IndexInput::new(cx, 1)?;
+        infer_moved(cx, Shape::joined(&[&data[..axis], &indices[shared..], &data[axis + 1..]]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let indices = &cx.input(1)?.shape;
+        let (axis, shared) = self.axes(&cx.input(0)?.shape, indices)?;
+        let (batch, picks) = indices.split_at(shared);
+        gather(cx, batch.iter().product(), picks.iter().product(), axis..axis + 1)
     }
 }
 
@@ -32,11 +48,17 @@ impl Operator for Gather {
 pub(crate) struct GatherNd;
 
 impl Operator for GatherNd {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
         let (data, indices) = (&cx.input(0)?.shape, &cx.input(1)?.shape);
         let (picks, depth) = tuples(indices, data)?;
-        gather(cx, picks.iter().chain(&data[depth..]).copied().collect(), 1, picks.iter().product(), 0..depth)
+        IndexInput::new(cx, 1)?;
+        infer_moved(cx, Shape::joined(&[picks, &data[depth..]]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let (picks, depth) = tuples(&cx.input(1)?.shape, &cx.input(0)?.shape)?;
+        gather(cx, 1, picks.iter().product(), 0..depth)
     }
 }
 
@@ -48,13 +70,7 @@ pub(super) fn tuples<'a>(indices: &'a Shape, data: &Shape) -> Result<(&'a [usize
 }
 
 /// Each of `batches` has `count` tuples of positions along the `indexed` dimensions.
-fn gather(
-    cx: &Prepare<'_>,
-    shape: Shape,
-    batches: usize,
-    count: usize,
-    indexed: std::ops::Range<usize>,
-) -> Result<Prepared> {
+fn gather(cx: &Prepare<'_>, batches: usize, count: usize, indexed: std::ops::Range<usize>) -> Result<Prepared> {
     let (mut carrier, data, indices) = (Carrier::of(cx, 0)?, &cx.input(0)?.shape, IndexInput::new(cx, 1)?);
     let inner: usize = data[indexed.end..].iter().product();
     let mut run = inner * carrier.size;
@@ -65,7 +81,6 @@ fn gather(
     let sizes = Shape::from(&data[indexed]);
     let prepared = carrier.prepare(
         cx,
-        vec![shape],
         Box::new(move |inputs, _, output| {
             if output.is_empty() {
                 return Ok(());

@@ -1,8 +1,8 @@
 //! Integers that say where elements are: read in any width, and checked where they are used.
 
 use crate::error::{Result, ensure, err};
-use crate::graph::{Io, Prepare};
-use crate::tensor::{DType, cast};
+use crate::graph::{Ints, Io, Operands};
+use crate::tensor::{DType, Dims, MAX_RANK, cast};
 
 /// An input that holds indices.
 #[derive(Clone, Copy)]
@@ -12,13 +12,13 @@ pub(crate) struct IndexInput {
 }
 
 impl IndexInput {
-    pub fn new(cx: &Prepare<'_>, input: usize) -> Result<Self> {
+    pub fn new(cx: &Operands<'_>, input: usize) -> Result<Self> {
         use DType::*;
         Ok(Self { input, dtype: cx.input_of(input, &[I32, I64, I16, I8, U8, U32])?.dtype })
     }
 
     /// For an input that must hold `len` indices.
-    pub fn with_len(cx: &Prepare<'_>, input: usize, len: usize) -> Result<Self> {
+    pub fn with_len(cx: &Operands<'_>, input: usize, len: usize) -> Result<Self> {
         let ty = cx.input(input)?;
         ensure!(ty.shape.elements() == len, ShapeMismatch, "input {input} wants {len} integers, got {ty}");
         Self::new(cx, input)
@@ -82,15 +82,20 @@ pub(super) fn position(index: i64, size: usize) -> Result<usize> {
     position.ok_or_else(|| err!(InvalidValue, "index {index} is out of range for a dimension of size {size}"))
 }
 
-/// [`Prepare::ints`] of an input that must hold `len` of them.
-pub(super) fn exactly(cx: &Prepare<'_>, input: usize, len: usize) -> Result<Vec<i64>> {
+/// [`Operands::ints`] of an input that must hold `len` of them.
+pub(super) fn exactly(cx: &Operands<'_>, input: usize, len: usize) -> Result<Ints> {
     let ty = cx.input(input)?;
     ensure!(ty.shape.elements() == len, ShapeMismatch, "input {input} wants {len} integers, got {ty}");
-    cx.value(input)?.to_i64s().map_err(|error| error.within(&format_args!("input {input}")))
+    if len <= 2 * MAX_RANK {
+        return cx.ints(input);
+    }
+    // A split may have any number of parts, and `ints` takes only short lists.
+    let ints = cx.value(input)?.to_i64s().map_err(|error| error.within(&format_args!("input {input}")))?;
+    Ok(ints.into())
 }
 
 /// Sizes, counts or paddings: each from zero to the limit on elements.
-pub(super) fn sizes(values: &[i64]) -> Result<Vec<usize>> {
+pub(super) fn sizes(values: &[i64]) -> Result<Dims> {
     let size = |&value: &i64| {
         ensure!(value >= 0, InvalidValue, "a size in {values:?} is negative");
         ensure!(value <= i32::MAX.into(), LimitExceeded, "a size in {values:?} is past the limit of {}", i32::MAX);

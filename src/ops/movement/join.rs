@@ -4,10 +4,10 @@ use super::carrier::Carrier;
 use super::moves::{Moves, Region, Source};
 use super::reshape::with_new_axis;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::copy::Axis;
 use crate::ops::quantized::Affine;
-use crate::tensor::{DType, Shape};
+use crate::tensor::DType;
 
 /// Joins its inputs along a dimension that they have. Scalars join as vectors of one.
 pub(crate) struct Concat {
@@ -15,20 +15,25 @@ pub(crate) struct Concat {
 }
 
 impl Operator for Concat {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=usize::MAX, 1)?;
         let (carrier, first) = (Carrier::of(cx, 0)?, &cx.input(0)?.shape);
         let mut shape = first.padded_to(1);
         let axis = shape.axis(self.axis)?;
-        let mut sizes = Vec::new();
+        shape[axis] = 0;
         for index in 0..cx.input_count() {
             let other = carrier.input(cx, index)?.shape.padded_to(1);
             let fits = other.rank() == shape.rank() && (0..shape.rank()).all(|at| at == axis || other[at] == shape[at]);
             ensure!(fits, ShapeMismatch, "cannot join {first} and input {index}, {other}, along axis {axis}");
-            sizes.push(other[axis]);
+            shape[axis] = shape[axis].saturating_add(other[axis]);
         }
-        shape[axis] = sizes.iter().fold(0, |sum: usize, &size| sum.saturating_add(size));
-        join(cx, &shape, axis, &sizes)
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let axis = cx.output_shape(0).axis(self.axis)?;
+        let size = |index| Ok(cx.input(index)?.shape.get(axis).copied().unwrap_or(1));
+        join(cx, axis, &(0..cx.input_count()).map(size).collect::<Result<Vec<_>>>()?)
     }
 }
 
@@ -38,25 +43,27 @@ pub(crate) struct Pack {
 }
 
 impl Operator for Pack {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=usize::MAX, 1)?;
         let (carrier, first) = (Carrier::of(cx, 0)?, &cx.input(0)?.shape);
         for index in 1..cx.input_count() {
             let other = &carrier.input(cx, index)?.shape;
             ensure!(other == first, ShapeMismatch, "cannot stack {first} and input {index}, {other}");
         }
-        let (shape, axis) = with_new_axis(first, self.axis, cx.input_count())?;
-        join(cx, &shape, axis, &vec![1; cx.input_count()])
+        Ok(Inferred::one(with_new_axis(first, self.axis, cx.input_count())?))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        join(cx, cx.output_shape(0).axis(self.axis)?, &vec![1; cx.input_count()])
     }
 }
 
-fn join(cx: &Prepare<'_>, shape: &Shape, axis: usize, sizes: &[usize]) -> Result<Prepared> {
+fn join(cx: &Prepare<'_>, axis: usize, sizes: &[usize]) -> Result<Prepared> {
     let mut moves = Moves::new(cx, 0)?;
-    moves.output(shape)?;
-    let (outer, total, inner) = shape.split_at_axis(axis);
+    let (outer, total, inner) = cx.output_shape(0).split_at_axis(axis);
     let tables = (0..sizes.len()).map(|index| rescaling(cx, index)).collect::<Result<Vec<_>>>()?;
     if tables.iter().any(Option::is_some) {
-        return Ok(join_rescaled(shape, total * inner, sizes.iter().map(|size| size * inner).collect(), tables));
+        return Ok(join_rescaled(total * inner, sizes.iter().map(|size| size * inner).collect(), tables));
     }
     let mut start = 0;
     for (index, size) in sizes.iter().enumerate() {
@@ -87,8 +94,8 @@ fn rescaling(cx: &Prepare<'_>, index: usize) -> Result<Option<Table>> {
     }))))
 }
 
-fn join_rescaled(shape: &Shape, row: usize, runs: Vec<usize>, tables: Vec<Option<Table>>) -> Prepared {
-    Prepared::new(shape, move |io| {
+fn join_rescaled(row: usize, runs: Vec<usize>, tables: Vec<Option<Table>>) -> Prepared {
+    Prepared::new(move |io| {
         let (output, mut start) = (io.output::<u8>(0), 0);
         for (index, (&run, table)) in runs.iter().zip(&tables).enumerate().filter(|(_, (run, _))| **run > 0) {
             let input = io.input::<u8>(index);

@@ -2,7 +2,7 @@
 
 use super::carrier::Carrier;
 use crate::error::{Result, ensure};
-use crate::graph::{Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Prepare, Prepared};
 use crate::kernels::copy::{Axes, Axis, StridedCopy};
 use crate::tensor::{DType, Shape};
 
@@ -90,64 +90,68 @@ impl Region {
     }
 }
 
+/// The rule of an operator whose one output has `shape`, and elements from input 0.
+pub(super) fn infer_moved(cx: &Operands<'_>, shape: Shape) -> Result<Inferred> {
+    Carrier::of(cx, 0)?;
+    Ok(Inferred::one(shape))
+}
+
 /// The copies that make an operator's outputs. They run in order.
-pub(super) struct Moves<'a> {
-    cx: &'a Prepare<'a>,
-    pub carrier: Carrier,
-    shapes: Vec<Shape>,
+pub(super) struct Moves<'cx, 'a> {
+    cx: &'cx Prepare<'a>,
+    carrier: Carrier,
+    /// For each output.
     copies: Vec<Vec<(Source, StridedCopy)>>,
 }
 
-impl<'a> Moves<'a> {
+impl<'cx, 'a> Moves<'cx, 'a> {
     /// The elements have the type of input `data`.
-    pub fn new(cx: &'a Prepare<'a>, data: usize) -> Result<Self> {
-        Ok(Self { cx, carrier: Carrier::of(cx, data)?, shapes: Vec::new(), copies: Vec::new() })
+    pub fn new(cx: &'cx Prepare<'a>, data: usize) -> Result<Self> {
+        let carrier = Carrier::of(cx, data)?;
+        let mut copies = Vec::new();
+        for shape in cx.output_shapes() {
+            carrier.check(shape)?;
+            copies.push(Vec::new());
+        }
+        Ok(Self { cx, carrier, copies })
     }
 
-    /// One output that is one region of input 0. `region` is called once the shape has been checked.
-    pub fn single(cx: &'a Prepare<'a>, shape: &Shape, region: &dyn Fn() -> Region) -> Result<Prepared> {
+    /// One output that is one region of input 0. `region` is called only if the output has elements.
+    pub fn single(cx: &'cx Prepare<'a>, region: &dyn Fn() -> Region) -> Result<Prepared> {
         let mut moves = Self::new(cx, 0)?;
-        moves.output(shape)?;
-        if shape.elements() > 0 {
+        if cx.output_shape(0).elements() > 0 {
             moves.add(Source::Input(0), &region());
         }
         moves.finish()
     }
 
-    /// Starts the next output.
-    pub fn output(&mut self, shape: &Shape) -> Result<()> {
-        self.carrier.check(shape)?;
-        self.shapes.push(shape.clone());
-        self.copies.push(Vec::new());
-        Ok(())
-    }
-
-    /// Adds a copy to the latest output.
+    /// Adds a copy to the first output.
     pub fn add(&mut self, source: Source, region: &Region) {
-        if let Some(copies) = self.copies.last_mut().filter(|_| region.axes.iter().all(|axis| axis.len > 0)) {
-            copies.push((source, region.copy(self.cx, self.carrier)));
+        self.add_to(0, source, region);
+    }
+
+    pub fn add_to(&mut self, output: usize, source: Source, region: &Region) {
+        if region.axes.iter().all(|axis| axis.len > 0) {
+            self.copies[output].push((source, region.copy(self.cx, self.carrier)));
         }
     }
 
-    /// Sets all of the latest output to one element.
+    /// Sets all of the first output to one element.
     pub fn fill(&mut self, source: Source) {
-        if let Some(region) = self.shapes.last().map(Region::filling) {
-            self.add(source, &region);
-        }
+        self.add(source, &Region::filling(self.cx.output_shape(0)));
     }
 
     pub fn finish(self) -> Result<Prepared> {
-        let Self { cx, carrier, shapes, copies } = self;
+        let Self { cx, carrier, copies } = self;
         let view = |(shape, copies): (&Shape, &Vec<(Source, StridedCopy)>)| match &copies[..] {
             [(Source::Input(0), copy)] if carrier.is_direct() => copy.as_view(shape.elements() * carrier.size),
             _ => None,
         };
-        if let Some(offsets) = shapes.iter().zip(&copies).map(view).collect() {
-            return Ok(Prepared::views(shapes, offsets));
+        if let Some(offsets) = cx.output_shapes().iter().zip(&copies).map(view).collect() {
+            return Ok(Prepared::views(offsets));
         }
         carrier.prepare(
             cx,
-            shapes,
             Box::new(move |inputs, index, output| {
                 for (source, copy) in &copies[index] {
                     match *source {

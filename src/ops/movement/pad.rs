@@ -1,15 +1,21 @@
 //! Surrounds or spreads out a tensor's elements.
 
+use smallvec::SmallVec;
+
+use super::carrier::Carrier;
 use super::indices;
-use super::moves::{Moves, Region, Source};
+use super::moves::{Moves, Region, Source, infer_moved};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::copy::Axis;
 use crate::tensor::Shape;
 
-/// The amounts before and after each of `rank` dimensions, from an input of shape `[rank, 2]`.
-pub(super) fn margins(cx: &Prepare<'_>, input: usize, rank: usize) -> Result<Vec<[usize; 2]>> {
-    Ok(indices::sizes(&indices::exactly(cx, input, 2 * rank)?)?.as_chunks().0.to_vec())
+/// The amounts before and after each dimension.
+pub(super) type Margins = SmallVec<[[usize; 2]; 6]>;
+
+/// The margins of `rank` dimensions, from an input of shape `[rank, 2]`.
+pub(super) fn margins(cx: &Operands<'_>, input: usize, rank: usize) -> Result<Margins> {
+    Ok(Margins::from_slice(indices::sizes(&indices::exactly(cx, input, 2 * rank)?)?.as_chunks().0))
 }
 
 fn grown(input: &Shape, margins: &[[usize; 2]]) -> Shape {
@@ -20,19 +26,25 @@ fn grown(input: &Shape, margins: &[[usize; 2]]) -> Shape {
 pub(crate) struct Pad;
 
 impl Operator for Pad {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=3, 1)?;
-        let (input, mut moves) = (&cx.input(0)?.shape, Moves::new(cx, 0)?);
-        let value = match cx.optional_input(2) {
-            Some(_) => moves.carrier.scalar(cx, 2).map(|()| Source::Input(2))?,
-            None => Source::zero(cx)?,
-        };
+        let input = &cx.input(0)?.shape;
+        let carrier = Carrier::of(cx, 0)?;
+        if cx.optional_input(2).is_some() {
+            carrier.scalar(cx, 2)?;
+        }
+        Ok(Inferred::one(grown(input, &margins(cx, 1, input.rank())?)))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let input = &cx.input(0)?.shape;
+        let shape = cx.output_shape(0);
         let margins = margins(cx, 1, input.rank())?;
-        let shape = grown(input, &margins);
-        moves.output(&shape)?;
+        let value = if cx.optional_input(2).is_some() { Source::Input(2) } else { Source::zero(cx)? };
+        let mut moves = Moves::new(cx, 0)?;
         // Each dimension in turn fills its two margins, and leaves the box between them to the next.
         let strides = shape.strides();
-        let mut left = Region::between(&shape, &vec![0; shape.rank()], &strides);
+        let mut left = Region::between(shape, &vec![0; shape.rank()], &strides);
         for (axis, &[before, after]) in margins.iter().enumerate() {
             for (len, source) in [(before, Some(value)), (input[axis], None), (after, Some(value))] {
                 left.axes[axis].len = len;
@@ -53,18 +65,34 @@ pub(crate) struct MirrorPad {
     pub symmetric: bool,
 }
 
+impl MirrorPad {
+    /// How many elements at an edge are left out of its image.
+    fn skipped(&self) -> usize {
+        usize::from(!self.symmetric)
+    }
+}
+
 impl Operator for MirrorPad {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
-        let (input, mut moves) = (&cx.input(0)?.shape, Moves::new(cx, 0)?);
+        let input = &cx.input(0)?.shape;
         let margins = margins(cx, 1, input.rank())?;
-        let (shape, skip) = (grown(input, &margins), usize::from(!self.symmetric));
-        moves.output(&shape)?;
+        for (axis, &[before, after]) in margins.iter().enumerate() {
+            let fits = before.max(after) <= input[axis].saturating_sub(self.skipped());
+            ensure!(fits, InvalidValue, "cannot mirror {before} and {after} elements of axis {axis} of shape {input}");
+        }
+        infer_moved(cx, grown(input, &margins))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let input = &cx.input(0)?.shape;
+        let shape = cx.output_shape(0);
+        let margins = margins(cx, 1, input.rank())?;
+        let skip = self.skipped();
+        let mut moves = Moves::new(cx, 0)?;
         let mut lists = Vec::new();
         for (axis, (from, to)) in input.strides().into_iter().zip(shape.strides()).enumerate() {
             let (size, [before, after]) = (input[axis], margins[axis]);
-            let fits = before.max(after) <= size.saturating_sub(skip);
-            ensure!(fits, InvalidValue, "cannot mirror {before} and {after} elements of axis {axis} of shape {input}");
             let image = |len: usize, past: usize, at: usize| {
                 Region::new(past.saturating_sub(1) * from, at * to, &[Axis { len, from: -(from as isize), to }])
             };
@@ -104,8 +132,12 @@ pub(crate) struct Spread {
 }
 
 impl Operator for Spread {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
+        infer_spread(cx, &self.axes, 1)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         spread(cx, &self.axes, 1)
     }
 }
@@ -113,19 +145,36 @@ impl Operator for Spread {
 /// Inputs: the data, the distance between the elements of each dimension, and the value for the gaps.
 pub(crate) struct Dilate;
 
-impl Operator for Dilate {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        cx.expect_arity(3..=3, 1)?;
-        spread(cx, &cx.ints(1)?.into_iter().map(|step| Spacing { before: 0, after: 0, step }).collect::<Vec<_>>(), 2)
+impl Dilate {
+    fn spacings(cx: &Operands<'_>) -> Result<Vec<Spacing>> {
+        Ok(cx.ints(1)?.iter().map(|&step| Spacing { before: 0, after: 0, step }).collect())
     }
 }
 
-fn spread(cx: &Prepare<'_>, axes: &[Spacing], value: usize) -> Result<Prepared> {
-    let (input, mut moves) = (&cx.input(0)?.shape, Moves::new(cx, 0)?);
-    moves.carrier.scalar(cx, value)?;
+impl Operator for Dilate {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        cx.expect_arity(3..=3, 1)?;
+        infer_spread(cx, &Self::spacings(cx)?, 2)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        spread(cx, &Self::spacings(cx)?, 2)
+    }
+}
+
+/// Input number `value` holds what fills the margins and the gaps.
+fn infer_spread(cx: &Operands<'_>, axes: &[Spacing], value: usize) -> Result<Inferred> {
+    let input = &cx.input(0)?.shape;
+    Carrier::of(cx, 0)?.scalar(cx, value)?;
     ensure!(axes.len() == input.rank(), ShapeMismatch, "pads {} dimensions of shape {input}", axes.len());
-    let shape = axes.iter().zip(input.iter()).map(|(spacing, &size)| spacing.size(size)).collect::<Result<Shape>>()?;
-    moves.output(&shape)?;
+    let sizes = axes.iter().zip(input.iter()).map(|(spacing, &size)| spacing.size(size));
+    Ok(Inferred::one(sizes.collect::<Result<Shape>>()?))
+}
+
+fn spread(cx: &Prepare<'_>, axes: &[Spacing], value: usize) -> Result<Prepared> {
+    let input = &cx.input(0)?.shape;
+    let shape = cx.output_shape(0);
+    let mut moves = Moves::new(cx, 0)?;
     moves.fill(Source::Input(value));
     let mut region = Region::between(input, &input.strides(), &shape.strides());
     for (index, (axis, &Spacing { before, step, .. })) in region.axes.iter_mut().zip(axes).enumerate() {

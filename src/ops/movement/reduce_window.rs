@@ -1,10 +1,11 @@
 //! Reduces a sliding window over any number of dimensions.
 
+use super::carrier::Carrier;
 use super::indices::{self, advance, offset};
 use super::moves::Region;
 use super::scatter::combining;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::combine::Combine;
 use crate::tensor::{Dims, Shape};
 
@@ -13,32 +14,55 @@ pub(crate) struct ReduceWindow {
     pub combine: Combine,
 }
 
-impl Operator for ReduceWindow {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        cx.expect_arity(5..=5, 1)?;
-        let (carrier, input, combine) = (combining(cx, self.combine)?, &cx.input(0)?.shape, self.combine);
-        carrier.scalar(cx, 1)?;
+/// For each dimension of the data, how the window lies and moves along it.
+struct Window {
+    sizes: Dims,
+    steps: Dims,
+    dilations: Dims,
+}
+
+impl Window {
+    fn read(cx: &Operands<'_>) -> Result<Self> {
+        let rank = cx.input(0)?.shape.rank();
         let positive = |index: usize| {
-            let values = indices::sizes(&indices::exactly(cx, index, input.rank())?)?;
+            let values = indices::sizes(&indices::exactly(cx, index, rank)?)?;
             ensure!(!values.contains(&0), InvalidValue, "a window's sizes, strides and dilations cannot be {values:?}");
             Ok(values)
         };
-        let (window, steps, dilations, strides) = (positive(2)?, positive(3)?, positive(4)?, input.strides());
+        Ok(Self { sizes: positive(2)?, steps: positive(3)?, dilations: positive(4)? })
+    }
+}
+
+impl Operator for ReduceWindow {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        cx.expect_arity(5..=5, 1)?;
+        combining(cx, self.combine)?.scalar(cx, 1)?;
+        let input = &cx.input(0)?.shape;
+        let Window { sizes, steps, dilations } = Window::read(cx)?;
         let places = |axis: usize| {
-            let reach = (window[axis] - 1).saturating_mul(dilations[axis]).saturating_add(1);
+            let reach = (sizes[axis] - 1).saturating_mul(dilations[axis]).saturating_add(1);
             input[axis].checked_sub(reach).map_or(0, |room| room / steps[axis] + 1)
         };
-        let shape: Shape = (0..input.rank()).map(places).collect();
+        Ok(Inferred::one((0..input.rank()).map(places).collect::<Shape>()))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let carrier = Carrier::of(cx, 0)?;
+        let input = &cx.input(0)?.shape;
+        let strides = input.strides();
+        let shape = cx.output_shape(0);
+        let Window { sizes: window, steps, dilations } = Window::read(cx)?;
+        let combine = self.combine;
         // A factor that is larger than its dimension is never used.
         let scaled = |factors: &[usize]| -> Shape {
             (0..input.rank()).map(|axis| strides[axis] * factors[axis].min(input[axis])).collect()
         };
         // One position of the window, for every place of the window at once.
-        let (sample, taps) = (Region::between(&shape, &scaled(&steps), &shape.strides()), scaled(&dilations));
-        let (sample, fill) = (sample.copy(cx, carrier), Region::filling(&shape).copy(cx, carrier));
-        let bytes = carrier.check(&shape)?;
+        let (sample, taps) = (Region::between(shape, &scaled(&steps), &shape.strides()), scaled(&dilations));
+        let (sample, fill) = (sample.copy(cx, carrier), Region::filling(shape).copy(cx, carrier));
+        let bytes = carrier.check(shape)?;
         let work = [&window[..], &[bytes]].concat();
-        let prepared = Prepared::new(shape, move |io| {
+        let prepared = Prepared::new(move |io| {
             let (input, output, samples) = (io.input::<u8>(0), io.output::<u8>(0), &mut io.scratch::<u8>()[..bytes]);
             fill.run(io.pool(), io.input(1), output);
             let mut tap = Dims::from_elem(0, window.len());

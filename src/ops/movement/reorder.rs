@@ -2,23 +2,36 @@
 
 use super::carrier::Carrier;
 use super::indices::{self, IndexInput};
-use super::moves::{Moves, Region};
+use super::moves::{Moves, Region, infer_moved};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
-use crate::tensor::Shape;
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
+use crate::tensor::{Dims, MAX_RANK, Shape};
 
 /// Inputs: the data, and for each dimension of the output the dimension of the input that it is.
 pub(crate) struct Transpose;
 
-impl Operator for Transpose {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        cx.expect_arity(2..=2, 1)?;
+impl Transpose {
+    fn order(cx: &Operands<'_>) -> Result<Dims> {
         let input = &cx.input(0)?.shape;
         let wanted = indices::exactly(cx, 1, input.rank())?;
-        let order = wanted.iter().map(|&axis| input.axis(axis)).collect::<Result<Vec<_>>>()?;
+        let order = wanted.iter().map(|&axis| input.axis(axis)).collect::<Result<Dims>>()?;
         let is_whole = (0..input.rank()).all(|axis| order.contains(&axis));
         ensure!(is_whole, InvalidValue, "{wanted:?} is not a permutation");
-        Moves::single(cx, &order.iter().map(|&axis| input[axis]).collect(), &|| permuted(input, &order))
+        Ok(order)
+    }
+}
+
+impl Operator for Transpose {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        cx.expect_arity(2..=2, 1)?;
+        let input = &cx.input(0)?.shape;
+        infer_moved(cx, Self::order(cx)?.iter().map(|&axis| input[axis]).collect())
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let input = &cx.input(0)?.shape;
+        let order = Self::order(cx)?;
+        Moves::single(cx, &|| permuted(input, &order))
     }
 }
 
@@ -30,9 +43,13 @@ pub(crate) struct Permute {
 }
 
 impl Operator for Permute {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        infer_moved(cx, self.shape.clone())
+    }
+
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let loops: Vec<_> = self.loops.iter().map(|&(size, stride)| (size, stride as isize)).collect();
-        Moves::single(cx, &self.shape, &|| Region::read(0, &loops))
+        Moves::single(cx, &|| Region::read(0, &loops))
     }
 }
 
@@ -45,18 +62,39 @@ pub(super) fn permuted(input: &Shape, order: &[usize]) -> Region {
 /// Inputs: the data, and the axes to reverse.
 pub(crate) struct Reverse;
 
+impl Reverse {
+    /// Whether each axis of the data is reversed.
+    fn axes(cx: &Operands<'_>) -> Result<[bool; MAX_RANK]> {
+        let input = &cx.input(0)?.shape;
+        let mut reversed = [false; MAX_RANK];
+        for &axis in &cx.ints(1)? {
+            let is_repeated = std::mem::replace(&mut reversed[input.axis(axis)?], true);
+            ensure!(!is_repeated, InvalidValue, "axis {axis} is given twice");
+        }
+        Ok(reversed)
+    }
+}
+
 impl Operator for Reverse {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
+        // Axes that are computed at run time have no say in the shape, and are checked when they are known.
+        if cx.is_constant(1) {
+            Self::axes(cx)?;
+        }
+        infer_moved(cx, cx.input(0)?.shape.clone())
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let input = &cx.input(0)?.shape;
         let mut region = Region::between(input, &input.strides(), &input.strides());
-        for axis in cx.ints(1)? {
-            let reversed = &mut region.axes[input.axis(axis)?];
-            ensure!(reversed.from >= 0, InvalidValue, "axis {axis} is given twice");
-            region.from += reversed.len.saturating_sub(1) * reversed.to;
-            reversed.from = -reversed.from;
+        for (axis, is_reversed) in region.axes.iter_mut().zip(Self::axes(cx)?) {
+            if is_reversed {
+                region.from += axis.len.saturating_sub(1) * axis.to;
+                axis.from = -axis.from;
+            }
         }
-        Moves::single(cx, input, &|| region.clone())
+        Moves::single(cx, &|| region.clone())
     }
 }
 
@@ -67,17 +105,25 @@ pub(crate) struct ReverseSequence {
 }
 
 impl Operator for ReverseSequence {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
-        let (carrier, shape) = (Carrier::of(cx, 0)?, &cx.input(0)?.shape);
+        let shape = &cx.input(0)?.shape;
         let (time, batch) = (shape.axis(self.sequence_axis)?, shape.axis(self.batch_axis)?);
         ensure!(time != batch, InvalidModel, "the sequence and the batch share axis {time}");
-        let (steps, entries, lengths) = (shape[time], shape[batch], IndexInput::with_len(cx, 1, shape[batch])?);
+        IndexInput::with_len(cx, 1, shape[batch])?;
+        infer_moved(cx, shape.clone())
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let carrier = Carrier::of(cx, 0)?;
+        let shape = cx.output_shape(0);
+        let time = shape.axis(self.sequence_axis)?;
+        let batch = shape.axis(self.batch_axis)?;
+        let (steps, entries, lengths) = (shape[time], shape[batch], IndexInput::new(cx, 1)?);
         let (strides, inner) = (shape.strides(), shape.split_at_axis(time.max(batch)).2.max(1));
         let (time_stride, batch_stride, run) = (strides[time] / inner, strides[batch] / inner, inner * carrier.size);
         carrier.prepare(
             cx,
-            vec![shape.clone()],
             Box::new(move |inputs, _, output| {
                 let (input, lengths) = (inputs.get(0), lengths.read(inputs.io));
                 for length in (0..entries).map(|entry| lengths.get(entry)) {
@@ -100,14 +146,20 @@ impl Operator for ReverseSequence {
 pub(crate) struct Tile;
 
 impl Operator for Tile {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
         let input = &cx.input(0)?.shape;
         let times = indices::sizes(&indices::exactly(cx, 1, input.rank())?)?;
-        let shape = input.iter().zip(&times).map(|(size, &times)| size.saturating_mul(times)).collect();
-        Moves::single(cx, &shape, &|| {
+        infer_moved(cx, input.iter().zip(&times).map(|(size, &times)| size.saturating_mul(times)).collect())
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let input = &cx.input(0)?.shape;
+        let shape = cx.output_shape(0);
+        Moves::single(cx, &|| {
+            let times = |axis: usize| shape[axis] / input[axis];
             let strides = input.strides();
-            let loops = (0..input.rank()).flat_map(|axis| [(times[axis], 0), (input[axis], strides[axis] as isize)]);
+            let loops = (0..input.rank()).flat_map(|axis| [(times(axis), 0), (input[axis], strides[axis] as isize)]);
             Region::read(0, &loops.collect::<Vec<_>>())
         })
     }
@@ -117,13 +169,18 @@ impl Operator for Tile {
 pub(crate) struct BroadcastTo;
 
 impl Operator for BroadcastTo {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
         let (input, shape) = (&cx.input(0)?.shape, Shape::from_signed(&cx.ints(1)?)?);
         ensure!(input.broadcast(&shape)? == shape, ShapeMismatch, "cannot broadcast {input} to {shape}");
-        let input = input.padded_to(shape.rank());
+        infer_moved(cx, shape)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let shape = cx.output_shape(0);
+        let input = cx.input(0)?.shape.padded_to(shape.rank());
         let steps: Shape =
             input.strides().iter().zip(input.iter()).map(|(&by, &size)| by * usize::from(size != 1)).collect();
-        Moves::single(cx, &shape, &|| Region::between(&shape, &steps, &shape.strides()))
+        Moves::single(cx, &|| Region::between(shape, &steps, &shape.strides()))
     }
 }

@@ -1,21 +1,26 @@
 //! Operators that give the same bytes another shape or type.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
-use crate::tensor::Shape;
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
+use crate::tensor::{MAX_RANK, Shape};
 
-fn view(cx: &Prepare<'_>, shape: Shape) -> Result<Prepared> {
+/// The rule of an operator whose output is its first input in `shape`.
+fn infer_view(cx: &Operands<'_>, shape: Shape) -> Result<Inferred> {
     cx.expect_output(0, cx.input(0)?.dtype)?;
-    Ok(Prepared::view(shape, 0))
+    Ok(Inferred::one(shape))
 }
 
 /// The output is the input.
 pub(crate) struct Identity;
 
 impl Operator for Identity {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
-        view(cx, cx.input(0)?.shape.clone())
+        infer_view(cx, cx.input(0)?.shape.clone())
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
+        Ok(Prepared::view(0))
     }
 }
 
@@ -23,7 +28,7 @@ impl Operator for Identity {
 pub(crate) struct Reshape;
 
 impl Operator for Reshape {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
         let (input, wanted) = (&cx.input(0)?.shape, cx.ints(1)?);
         let mut sizes = wanted.clone();
@@ -37,7 +42,11 @@ impl Operator for Reshape {
         }
         let shape = Shape::from_signed(&sizes)?;
         ensure!(shape.elements() == input.elements(), ShapeMismatch, "cannot reshape {input} to {wanted:?}");
-        view(cx, shape)
+        infer_view(cx, shape)
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
+        Ok(Prepared::view(0))
     }
 }
 
@@ -47,16 +56,21 @@ pub(crate) struct Squeeze {
 }
 
 impl Operator for Squeeze {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         let input = &cx.input(0)?.shape;
-        let mut dropped: Vec<bool> = input.iter().map(|&size| size == 1 && self.axes.is_empty()).collect();
+        let mut dropped = [self.axes.is_empty(); MAX_RANK];
         for &axis in &self.axes {
             let axis = input.axis(axis)?;
             ensure!(input[axis] == 1, ShapeMismatch, "cannot squeeze axis {axis} of shape {input}");
             dropped[axis] = true;
         }
-        view(cx, input.iter().zip(dropped).filter(|(_, dropped)| !dropped).map(|(&size, _)| size).collect())
+        let kept = (0..input.rank()).filter(|&axis| !(dropped[axis] && input[axis] == 1));
+        infer_view(cx, kept.map(|axis| input[axis]).collect())
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
+        Ok(Prepared::view(0))
     }
 }
 
@@ -64,37 +78,48 @@ impl Operator for Squeeze {
 pub(crate) struct ExpandDims;
 
 impl Operator for ExpandDims {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
-        view(cx, with_new_axis(&cx.input(0)?.shape, cx.int(1)?, 1)?.0)
+        infer_view(cx, with_new_axis(&cx.input(0)?.shape, cx.int(1)?, 1)?)
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
+        Ok(Prepared::view(0))
     }
 }
 
-/// `shape` with a dimension of `size` at an axis that may count from the result's end, and that axis.
-pub(super) fn with_new_axis(shape: &Shape, axis: i64, size: usize) -> Result<(Shape, usize)> {
+/// `shape` with a dimension of `size` at an axis that may count from the result's end.
+pub(super) fn with_new_axis(shape: &Shape, axis: i64, size: usize) -> Result<Shape> {
     let (rank, mut shape) = (shape.rank() as i64, shape.clone());
     ensure!((-rank - 1..=rank).contains(&axis), InvalidValue, "cannot insert axis {axis} in shape {shape}");
     let axis = axis.rem_euclid(rank + 1) as usize;
     shape.insert(axis, size);
-    Ok((shape, axis))
+    Ok(shape)
 }
 
 /// Sees the bytes as the declared output type. A narrower type adds a last dimension, and a wider one takes it.
 pub(crate) struct Bitcast;
 
 impl Operator for Bitcast {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         let (input, dtype) = (cx.input(0)?, cx.output(0)?.dtype);
         let (from, to, mut shape) = (input.dtype.size(), dtype.size(), input.shape.clone());
         ensure!(from > 0 && to > 0, Unsupported, "cannot see {input} as {dtype}");
-        if to <= from {
-            shape.extend((to < from).then_some(from / to));
-            return Ok(Prepared::view(shape, 0));
+        if to < from {
+            shape.push(from / to);
+        } else if to > from {
+            ensure!(shape.pop() == Some(to / from), ShapeMismatch, "cannot see {input} as {dtype}");
         }
-        ensure!(shape.pop() == Some(to / from), ShapeMismatch, "cannot see {input} as {dtype}");
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        if cx.output(0)?.dtype.size() <= cx.input(0)?.dtype.size() {
+            return Ok(Prepared::view(0));
+        }
         // A copy, because the input may not be aligned for the wider type.
-        Ok(Prepared::new(shape, |io| {
+        Ok(Prepared::new(|io| {
             io.output::<u8>(0).copy_from_slice(io.input(0));
             Ok(())
         }))

@@ -5,7 +5,7 @@ use super::gather::tuples;
 use super::indices::IndexInput;
 use super::moves::Region;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::combine::Combine;
 use crate::tensor::Shape;
 
@@ -15,16 +15,27 @@ pub(crate) struct ScatterNd {
 }
 
 impl Operator for ScatterNd {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 1)?;
-        let (carrier, shape, combine) = (combining(cx, self.combine)?, &cx.input(0)?.shape, self.combine);
-        let (places, updates) = (IndexInput::new(cx, 1)?, &carrier.input(cx, 2)?.shape);
+        let carrier = combining(cx, self.combine)?;
+        let shape = &cx.input(0)?.shape;
+        IndexInput::new(cx, 1)?;
+        let updates = &carrier.input(cx, 2)?.shape;
         let (list, depth) = tuples(&cx.input(1)?.shape, shape)?;
         let fits = updates.iter().eq(list.iter().chain(&shape[depth..]));
         ensure!(fits, ShapeMismatch, "updates of shape {updates} are not {list:?} slices of shape {shape}");
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let carrier = Carrier::of(cx, 0)?;
+        let shape = cx.output_shape(0);
+        let places = IndexInput::new(cx, 1)?;
+        let (_, depth) = tuples(&cx.input(1)?.shape, shape)?;
+        let combine = self.combine;
         let (sizes, run) = (Shape::from(&shape[..depth]), shape[depth..].iter().product::<usize>() * carrier.size);
         let keep = Region::whole(shape).copy(cx, carrier);
-        Ok(Prepared::new(shape, move |io| {
+        Ok(Prepared::new(move |io| {
             let (places, output) = (places.read(io), io.output::<u8>(0));
             keep.run(io.pool(), io.input(0), output);
             for (entry, update) in io.input::<u8>(2).chunks_exact(run.max(1)).enumerate() {
@@ -37,7 +48,7 @@ impl Operator for ScatterNd {
 }
 
 /// The type of input 0, which `combine` must take.
-pub(super) fn combining(cx: &Prepare<'_>, combine: Combine) -> Result<Carrier> {
+pub(super) fn combining(cx: &Operands<'_>, combine: Combine) -> Result<Carrier> {
     let carrier = Carrier::of(cx, 0)?;
     ensure!(combine.supports(carrier.dtype), Unsupported, "cannot combine elements of {}", carrier.dtype);
     Ok(carrier)

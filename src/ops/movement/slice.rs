@@ -2,35 +2,58 @@
 //!
 //! Where only the box's place is computed at run time, as in a loop over a sequence, its shape stays static.
 
+use smallvec::SmallVec;
+
 use super::carrier::Carrier;
 use super::indices::{self, IndexInput, position};
-use super::moves::{Moves, Region};
+use super::moves::{Moves, Region, infer_moved};
 use crate::error::{Result, ensure, err};
-use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Ints, Io, Operands, Operator, Prepare, Prepared};
 use crate::tensor::Shape;
 
 /// Inputs: the data, the box's first corner, and its sizes, where -1 reaches to the end.
 pub(crate) struct Slice;
 
-impl Operator for Slice {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        cx.expect_arity(3..=3, 1)?;
-        let input = cx.input(0)?.shape.clone();
-        let (sizes, strides) = (indices::exactly(cx, 2, input.rank())?, input.strides());
-        let is_moving = cx.constant(1).is_none() && !sizes.contains(&-1);
-        let begin = if is_moving { vec![0; input.rank()] } else { indices::exactly(cx, 1, input.rank())? };
-        let size = |axis: usize| match sizes[axis] {
-            -1 => (input[axis] as i64).saturating_sub(begin[axis]),
-            size => size,
-        };
-        let shape = Shape::from_signed(&(0..input.rank()).map(size).collect::<Vec<_>>())?;
-        let from = corner(&input, &shape, &|axis| begin[axis])?;
-        let region = Region { from, ..Region::between(&shape, &strides, &shape.strides()) };
-        if !is_moving {
-            return Moves::single(cx, &shape, &|| region.clone());
+impl Slice {
+    /// The box's first corner, or `None` if each run gives its own and the box's sizes do not depend on it.
+    fn fixed_begin(cx: &Operands<'_>) -> Result<Option<Ints>> {
+        let rank = cx.input(0)?.shape.rank();
+        if !cx.is_constant(1) && !indices::exactly(cx, 2, rank)?.contains(&-1) {
+            return Ok(None);
         }
-        let (begin, sizes) = (IndexInput::with_len(cx, 1, input.rank())?, shape.clone());
-        read_moving(cx, shape, &region, move |io| corner(&input, &sizes, &|axis| begin.read(io).get(axis)))
+        indices::exactly(cx, 1, rank).map(Some)
+    }
+}
+
+impl Operator for Slice {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        cx.expect_arity(3..=3, 1)?;
+        let input = &cx.input(0)?.shape;
+        let mut sizes = indices::exactly(cx, 2, input.rank())?;
+        let fixed_begin = Self::fixed_begin(cx)?;
+        // A box that does not fit at the origin fits nowhere.
+        let begin = |axis: usize| fixed_begin.as_ref().map_or(0, |begin| begin[axis]);
+        for (axis, size) in sizes.iter_mut().enumerate().filter(|(_, size)| **size == -1) {
+            *size = (input[axis] as i64).saturating_sub(begin(axis));
+        }
+        let shape = Shape::from_signed(&sizes)?;
+        corner(input, &shape, &begin)?;
+        if fixed_begin.is_none() {
+            IndexInput::with_len(cx, 1, input.rank())?;
+        }
+        infer_moved(cx, shape)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let input = cx.input(0)?.shape.clone();
+        let shape = cx.output_shape(0).clone();
+        let region = Region::between(&shape, &input.strides(), &shape.strides());
+        if let Some(begin) = Self::fixed_begin(cx)? {
+            let from = corner(&input, &shape, &|axis| begin[axis])?;
+            return Moves::single(cx, &|| Region { from, ..region.clone() });
+        }
+        let begin = IndexInput::new(cx, 1)?;
+        read_moving(cx, &region, move |io| corner(&input, &shape, &|axis| begin.read(io).get(axis)))
     }
 }
 
@@ -47,7 +70,6 @@ fn corner(input: &Shape, sizes: &Shape, begin: &dyn Fn(usize) -> i64) -> Result<
 /// Reads a region of input 0 that each run shifts by `offset` elements.
 fn read_moving(
     cx: &Prepare<'_>,
-    shape: Shape,
     region: &Region,
     offset: impl Fn(&Io<'_>) -> Result<usize> + Send + 'static,
 ) -> Result<Prepared> {
@@ -55,7 +77,6 @@ fn read_moving(
     let copy = region.copy(cx, carrier);
     carrier.prepare(
         cx,
-        vec![shape],
         Box::new(move |inputs, _, output| {
             let offset = offset(inputs.io)?;
             if !output.is_empty() {
@@ -81,9 +102,45 @@ pub(crate) struct StridedSlice {
     pub offset: bool,
 }
 
+/// What a [`StridedSlice`] takes from its input.
+struct Selection {
+    shape: Shape,
+    /// The first element, if every index in `picked` is zero.
+    from: usize,
+    /// As [`Region::read`] takes them.
+    loops: SmallVec<[(usize, isize); 6]>,
+    picked: Vec<Pick>,
+}
+
+/// A dimension of which each run picks one element.
+struct Pick {
+    /// Where in `begin` the element's position is.
+    index: usize,
+    size: usize,
+    stride: usize,
+}
+
 impl Operator for StridedSlice {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(4..=4, 1)?;
+        infer_moved(cx, self.select(cx)?.shape)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let Selection { from, loops, picked, .. } = self.select(cx)?;
+        let region = Region::read(from, &loops);
+        if picked.is_empty() {
+            return Moves::single(cx, &|| region.clone());
+        }
+        let begin = IndexInput::new(cx, 1)?;
+        read_moving(cx, &region, move |io| {
+            picked.iter().map(|pick| Ok(wrapped(begin.read(io).get(pick.index), pick.size)? * pick.stride)).sum()
+        })
+    }
+}
+
+impl StridedSlice {
+    fn select(&self, cx: &Operands<'_>) -> Result<Selection> {
         let (input, steps) = (&cx.input(0)?.shape, cx.ints(3)?);
         let (count, strides) = (steps.len(), input.strides());
         ensure!(count < 32, LimitExceeded, "{count} indices are past the limit of 31");
@@ -96,12 +153,11 @@ impl Operator for StridedSlice {
         let spare = spare.ok_or_else(|| err!(ShapeMismatch, "has too many indices for shape {input}"))?;
 
         let whole = self.begin_mask & self.end_mask;
-        let is_moving = cx.constant(1).is_none() && indexing & !self.shrink_axis_mask & !whole == 0;
-        let bounds = |input| if is_moving { Ok(vec![0; count]) } else { indices::exactly(cx, input, count) };
+        let is_moving = !cx.is_constant(1) && indexing & !self.shrink_axis_mask & !whole == 0;
+        let bounds = |input| if is_moving { Ok(Ints::from_elem(0, count)) } else { indices::exactly(cx, input, count) };
         let (begin, end) = (bounds(1)?, bounds(2)?);
 
-        let (mut shape, mut loops, mut from, mut axis) = (Shape::scalar(), Vec::new(), 0, 0);
-        // The index, the size and the stride of each dimension that a run picks one element of.
+        let (mut shape, mut loops, mut from, mut axis) = (Shape::scalar(), SmallVec::new(), 0, 0);
         let mut picked = Vec::new();
         // Indices that stop short end in an ellipsis.
         for index in 0..count + usize::from(ellipsis == 0) {
@@ -123,25 +179,19 @@ impl Operator for StridedSlice {
                 } else if has(self.begin_mask) {
                     from += wrapped(if step > 0 { 0 } else { -1 }, size)? * stride;
                 } else if is_moving {
-                    picked.push((index, size, stride));
+                    picked.push(Pick { index, size, stride });
                 } else {
                     from += wrapped(begin[index], size)? * stride;
                 }
                 axis += 1;
             }
         }
-        let region = Region::read(from, &loops);
-        if picked.is_empty() {
-            return Moves::single(cx, &shape, &|| region.clone());
+        if !picked.is_empty() {
+            IndexInput::with_len(cx, 1, count)?;
         }
-        let begin = IndexInput::with_len(cx, 1, count)?;
-        read_moving(cx, shape, &region, move |io| {
-            picked.iter().map(|&(index, size, stride)| Ok(wrapped(begin.read(io).get(index), size)? * stride)).sum()
-        })
+        Ok(Selection { shape, from, loops, picked })
     }
-}
 
-impl StridedSlice {
     /// The first position and the number of positions that an index takes from a dimension.
     fn range(&self, index: usize, size: usize, begin: i64, end: i64, step: i64) -> (usize, usize) {
         let size = size as i64;
@@ -168,18 +218,26 @@ fn wrapped(index: i64, size: usize) -> Result<usize> {
 pub(crate) struct DynamicUpdateSlice;
 
 impl Operator for DynamicUpdateSlice {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 1)?;
-        let (carrier, shape) = (Carrier::of(cx, 0)?, cx.input(0)?.shape.clone());
-        let (update, strides) = (carrier.input(cx, 1)?.shape.clone(), shape.strides());
+        let shape = &cx.input(0)?.shape;
+        let update = &Carrier::of(cx, 0)?.input(cx, 1)?.shape;
         let fits = update.rank() == shape.rank() && update.iter().zip(shape.iter()).all(|(part, whole)| part <= whole);
         ensure!(fits, ShapeMismatch, "the update {update} does not fit in {shape}");
-        let begin = IndexInput::with_len(cx, 2, shape.rank())?;
+        IndexInput::with_len(cx, 2, shape.rank())?;
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let carrier = Carrier::of(cx, 0)?;
+        let shape = cx.output_shape(0).clone();
+        let strides = shape.strides();
+        let update = cx.input(1)?.shape.clone();
+        let begin = IndexInput::new(cx, 2)?;
         let keep = Region::whole(&shape).copy(cx, carrier);
         let replace = Region::between(&update, &update.strides(), &strides).copy(cx, carrier);
         carrier.prepare(
             cx,
-            vec![shape.clone()],
             Box::new(move |inputs, _, output| {
                 let (begin, pool) = (begin.read(inputs.io), inputs.io.pool());
                 keep.run(pool, inputs.get(0), output);

@@ -4,8 +4,8 @@ use super::carrier::Carrier;
 use super::indices::{self, IndexInput};
 use super::moves::Region;
 use super::reshape::with_new_axis;
-use crate::error::{Result, bail, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::error::{Result, ensure};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{DType, Shape, Tensor, TensorType, cast_mut};
 
 /// Inputs: indices, the size of the new dimension, the value at an index, and the value elsewhere. An index out of
@@ -15,17 +15,25 @@ pub(crate) struct OneHot {
 }
 
 impl Operator for OneHot {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(4..=4, 1)?;
-        let (carrier, hot) = (Carrier::of(cx, 2)?, IndexInput::new(cx, 0)?);
+        let carrier = Carrier::of(cx, 2)?;
+        IndexInput::new(cx, 0)?;
         carrier.scalar(cx, 2)?;
         carrier.scalar(cx, 3)?;
-        let (shape, axis) = with_new_axis(&cx.input(0)?.shape, self.axis, indices::sizes(&[cx.int(1)?])?[0])?;
-        carrier.check(&shape)?;
-        let ((outer, depth, inner), fill) = (shape.split_at_axis(axis), Region::filling(&shape).copy(cx, carrier));
+        let depth = indices::sizes(&[cx.int(1)?])?[0];
+        Ok(Inferred::one(with_new_axis(&cx.input(0)?.shape, self.axis, depth)?))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let carrier = Carrier::of(cx, 2)?;
+        let hot = IndexInput::new(cx, 0)?;
+        let shape = cx.output_shape(0);
+        carrier.check(shape)?;
+        let (outer, depth, inner) = shape.split_at_axis(shape.axis(self.axis)?);
+        let fill = Region::filling(shape).copy(cx, carrier);
         carrier.prepare(
             cx,
-            vec![shape],
             Box::new(move |inputs, _, output| {
                 let (hot, on) = (hot.read(inputs.io), inputs.get(2));
                 fill.run(inputs.io.pool(), inputs.get(3), output);
@@ -44,25 +52,31 @@ impl Operator for OneHot {
 pub(crate) struct SparseToDense;
 
 impl Operator for SparseToDense {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(4..=4, 1)?;
         let (carrier, given, values) = (Carrier::of(cx, 2)?, &cx.input(0)?.shape, cx.input(2)?);
         carrier.scalar(cx, 3)?;
         let (shape, count) = (Shape::from_signed(&cx.ints(1)?)?, given.first().copied().unwrap_or(1));
         let fits = given.rank() <= 2 && given.get(1).copied().unwrap_or(1) == shape.rank();
         ensure!(fits, ShapeMismatch, "indices of shape {given} cannot index shape {shape}");
-        let step = match values.shape.elements() {
-            1 => 0,
-            len if len == count => carrier.size,
-            _ => bail!(ShapeMismatch, "has {count} places and values {values}"),
-        };
+        let has_values = [1, count].contains(&values.shape.elements());
+        ensure!(has_values, ShapeMismatch, "has {count} places and values {values}");
+        IndexInput::new(cx, 0)?;
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let carrier = Carrier::of(cx, 2)?;
+        let shape = cx.output_shape(0).clone();
+        let count = cx.input(0)?.shape.first().copied().unwrap_or(1);
+        let has_one_value = cx.input(2)?.shape.elements() == 1;
+        let step = if has_one_value { 0 } else { carrier.size };
         carrier.check(&shape)?;
         // Every place in a scalar is the same, so only the last value stays.
         let first = if shape.rank() == 0 { count.saturating_sub(1) } else { 0 };
         let (places, fill, size) = (IndexInput::new(cx, 0)?, Region::filling(&shape).copy(cx, carrier), carrier.size);
         carrier.prepare(
             cx,
-            vec![shape.clone()],
             Box::new(move |inputs, _, output| {
                 let (places, values) = (places.read(inputs.io), inputs.get(2));
                 fill.run(inputs.io.pool(), inputs.get(3), output);
@@ -80,12 +94,17 @@ impl Operator for SparseToDense {
 pub(crate) struct Where;
 
 impl Operator for Where {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         cx.expect_output(0, DType::I64)?;
-        let TensorType { dtype, shape, .. } = cx.input(0)?.clone();
+        let dtype = cx.input(0)?.dtype;
         let is_real = dtype.size() > 0 && !matches!(dtype, DType::Complex64 | DType::Complex128);
         ensure!(is_real, Unsupported, "input 0 wants real numbers or bool, got {dtype}");
+        Ok(Inferred::AtRunTime)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let TensorType { dtype, shape, .. } = cx.input(0)?.clone();
         Ok(Prepared::dynamic(move |io| {
             let elements = io.input::<u8>(0).chunks_exact(dtype.size()).enumerate();
             let found = elements.filter(|(_, element)| !is_zero(dtype, element)).map(|(at, _)| at);

@@ -1,22 +1,28 @@
 //! Cuts a tensor along an axis, into as many parts as the node has outputs.
 
+use super::carrier::Carrier;
 use super::indices;
 use super::moves::{Moves, Region, Source};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared, Shapes};
+use crate::tensor::Dims;
 
 /// Cuts into equal parts. Inputs: the data, then the axis; file formats have them the other way round.
 pub(crate) struct Split;
 
 impl Operator for Split {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         let parts = cx.output_count().max(1);
         cx.expect_arity(2..=2, parts)?;
         let input = &cx.input(0)?.shape;
         let axis = input.axis(cx.int(1)?)?;
         let divides = input[axis].is_multiple_of(parts);
         ensure!(divides, ShapeMismatch, "axis {axis} of shape {input} does not split into {parts} equal parts");
-        cut(cx, axis, &vec![input[axis] / parts; parts], true)
+        infer_parts(cx, axis, &Dims::from_elem(input[axis] / parts, parts))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cut(cx, cx.int(1)?)
     }
 }
 
@@ -24,7 +30,7 @@ impl Operator for Split {
 pub(crate) struct SplitV;
 
 impl Operator for SplitV {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, cx.output_count().max(1))?;
         let input = &cx.input(0)?.shape;
         let (wanted, axis) = (indices::exactly(cx, 1, cx.output_count())?, input.axis(cx.int(2)?)?);
@@ -35,7 +41,11 @@ impl Operator for SplitV {
         }
         let fits = sum(&sizes) == input[axis] as i64;
         ensure!(fits, ShapeMismatch, "axis {axis} of shape {input} does not split into {wanted:?}");
-        cut(cx, axis, &indices::sizes(&sizes)?, true)
+        infer_parts(cx, axis, &indices::sizes(&sizes)?)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cut(cx, cx.int(2)?)
     }
 }
 
@@ -45,27 +55,40 @@ pub(crate) struct Unpack {
 }
 
 impl Operator for Unpack {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         let input = &cx.input(0)?.shape;
         let axis = input.axis(self.axis)?;
         cx.expect_arity(1..=1, input[axis])?;
-        cut(cx, axis, &vec![1; input[axis]], false)
+        Carrier::of(cx, 0)?;
+        let mut part = input.clone();
+        part.remove(axis);
+        Ok(Inferred::Shapes(Shapes::from_elem(part, input[axis])))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        cut(cx, self.axis)
     }
 }
 
-fn cut(cx: &Prepare<'_>, axis: usize, sizes: &[usize], keep_axis: bool) -> Result<Prepared> {
-    let (input, mut moves) = (&cx.input(0)?.shape, Moves::new(cx, 0)?);
+/// The shapes of parts that have these `sizes` along `axis`.
+fn infer_parts(cx: &Operands<'_>, axis: usize, sizes: &[usize]) -> Result<Inferred> {
+    Carrier::of(cx, 0)?;
+    let mut shapes = Shapes::from_elem(cx.input(0)?.shape.clone(), sizes.len());
+    shapes.iter_mut().zip(sizes).for_each(|(shape, &size)| shape[axis] = size);
+    Ok(Inferred::Shapes(shapes))
+}
+
+/// Gives each output in turn as much of the input along `axis` as it has room for.
+fn cut(cx: &Prepare<'_>, axis: i64) -> Result<Prepared> {
+    let input = &cx.input(0)?.shape;
+    let axis = input.axis(axis)?;
     let (outer, total, inner) = input.split_at_axis(axis);
+    let mut moves = Moves::new(cx, 0)?;
     let mut start = 0;
-    for &size in sizes {
-        let mut shape = input.clone();
-        shape[axis] = size;
-        if !keep_axis {
-            shape.remove(axis);
-        }
-        moves.output(&shape)?;
-        moves.add(Source::Input(0), &Region::read(start, &[(outer, (total * inner) as isize), (size * inner, 1)]));
-        start += size * inner;
+    for (output, shape) in cx.output_shapes().iter().enumerate() {
+        let run: usize = shape[axis..].iter().product();
+        moves.add_to(output, Source::Input(0), &Region::read(start, &[(outer, (total * inner) as isize), (run, 1)]));
+        start += run;
     }
     moves.finish()
 }

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::indices::advance;
 use super::*;
 use crate::error::{ErrorKind, Result};
-use crate::graph::{Action, Operand, Operator, Prepare, Setup};
+use crate::graph::{Action, Inferred, Operand, Operands, Operator, Prepare, Setup};
 use crate::kernels::Isa;
 use crate::kernels::combine::Combine;
 use crate::ops::testing::{output, quantized, quantized_output, run, run_with, tensor};
@@ -294,21 +294,19 @@ fn plan(op: &dyn Operator, inputs: &[Tensor], computed: usize, outputs: usize) -
         Some(Operand { ty: ty.clone(), constant: (index >= computed).then_some(bytes), current: None })
     });
     let (declared, setup) = (output(inputs[0].ty.dtype), Setup::standalone(Isa::best()));
-    Ok(op.prepare(&Prepare::new(operands.collect(), vec![&declared; outputs], &setup))?.action)
+    let operands = Operands::new(&operands.collect::<Vec<_>>(), &vec![&declared; outputs]);
+    let inferred = op.infer(&operands)?;
+    Ok(Prepare::new(operands, inferred, &setup).prepare(op)?.action)
 }
 
 #[test]
 fn contiguous_results_are_views() {
-    let offsets = |op: &dyn Operator, operands: &[Tensor], outputs: usize| match plan(
-        op,
-        &[&[floats(&[1, 4, 3])], operands].concat(),
-        1,
-        outputs,
-    )
-    .unwrap()
-    {
-        Action::View(offsets) => offsets,
-        Action::Run(_) => Vec::new(),
+    let offsets = |op: &dyn Operator, operands: &[Tensor], outputs: usize| {
+        let inputs = [&[floats(&[1, 4, 3])], operands].concat();
+        match plan(op, &inputs, 1, outputs).unwrap() {
+            Action::View(offsets) => offsets,
+            Action::Run(_) | Action::Dynamic(_) => Vec::new(),
+        }
     };
     assert_eq!(offsets(&Slice, &[ints(&[0, 1, 0]), ints(&[1, 2, -1])], 1), [12]);
     assert_eq!(offsets(&Split, &[scalar(1)], 2), [0, 24]);
@@ -422,17 +420,14 @@ fn no_operand_or_attribute_causes_a_panic() {
     assert!(accepted > 5000, "only {accepted} cases reached a kernel");
 }
 
-/// Prepares `op`, and runs it unless its output may be huge.
+/// Runs `op`, unless its rule says that the output is huge.
 fn runs_if_small(op: &dyn Operator, inputs: &[Tensor], dtype: DType, computed: usize) -> bool {
-    let operands = inputs.iter().map(|Tensor { ty, bytes }| {
-        // Strings have no shape until they are computed, so bytes stand in for them.
-        let dtype = if ty.dtype == DType::String { DType::U8 } else { ty.dtype };
-        Some(Operand { ty: TensorType::new(dtype, &ty.shape), constant: Some(bytes), current: None })
-    });
-    let (sized, setup) =
-        (output(if dtype == DType::String { DType::U8 } else { dtype }), Setup::standalone(Isa::best()));
-    let shapes = op.infer(&Prepare::new(operands.collect(), vec![&sized], &setup));
-    let is_huge =
-        shapes.into_iter().flatten().flatten().any(|shape| shape.checked_elements().is_ok_and(|len| len > 1 << 16));
-    !is_huge && run_with(&setup, op, inputs, computed, &[output(dtype)]).is_ok()
+    let operand = |index: usize| {
+        Some(Operand { ty: inputs[index].ty.clone(), constant: Some(&inputs[index].bytes), current: None })
+    };
+    let operands: Vec<_> = (0..inputs.len()).map(operand).collect();
+    let declared = output(dtype);
+    let inferred = Operands::new(&operands, &[&declared]).infer(op);
+    let is_huge = matches!(inferred, Ok(Inferred::Shapes(shapes)) if shapes[0].elements() > 1 << 16);
+    !is_huge && run_with(&Setup::standalone(Isa::best()), op, inputs, computed, &[declared]).is_ok()
 }

@@ -2,10 +2,10 @@
 
 use super::carrier::Carrier;
 use super::indices::{self, IndexInput, advance, axis_set, offset};
-use super::moves::Region;
+use super::moves::{Region, infer_moved};
 use super::scatter::combining;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::combine::Combine;
 use crate::tensor::{Dims, MAX_RANK, Shape};
 
@@ -36,7 +36,7 @@ struct Layout {
 }
 
 impl WindowIndexing {
-    fn layout(&self, cx: &Prepare<'_>) -> Result<Layout> {
+    fn layout(&self, cx: &Operands<'_>) -> Result<Layout> {
         let (data, mut list) = (&cx.input(0)?.shape, cx.input(1)?.shape.clone());
         if self.vector_axis == list.rank() as i64 {
             list.push(1);
@@ -67,11 +67,11 @@ pub(crate) struct GatherWindows {
 }
 
 impl Operator for GatherWindows {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
-        let (carrier, data, sizes) =
-            (Carrier::of(cx, 0)?, cx.input(0)?.shape.clone(), Shape::from_signed(&self.sizes)?);
-        let Layout { corners, list, list_strides, numbers, list_axes, window } = self.indexing.layout(cx)?;
+        let data = &cx.input(0)?.shape;
+        let sizes = Shape::from_signed(&self.sizes)?;
+        let Layout { list, list_axes, window, .. } = self.indexing.layout(cx)?;
         let fits = sizes.rank() == data.rank()
             && sizes.iter().zip(data.iter()).all(|(part, whole)| part <= whole)
             && self.indexing.collapsed_axes.iter().all(|&axis| sizes[axis as usize] == 1);
@@ -79,17 +79,25 @@ impl Operator for GatherWindows {
         let mut shape: Shape = std::iter::repeat_n(0, list_axes.len() + window.len()).collect();
         list_axes.iter().zip(list.iter()).for_each(|(&axis, &size)| shape[axis] = size);
         window.iter().for_each(|&(axis, along)| shape[axis] = sizes[along]);
-        carrier.check(&shape)?;
+        infer_moved(cx, shape)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let carrier = Carrier::of(cx, 0)?;
+        let data = cx.input(0)?.shape.clone();
+        let sizes = Shape::from_signed(&self.sizes)?;
+        let Layout { corners, list, list_strides, numbers, list_axes, window } = self.indexing.layout(cx)?;
+        let shape = cx.output_shape(0);
+        carrier.check(shape)?;
         let (from, to) = (data.strides(), shape.strides());
         let mut region = Region::between(&sizes, &from, &vec![0; sizes.rank()]);
         window.iter().for_each(|&(axis, along)| region.axes[along].to = to[axis]);
         if shape.elements() == 0 {
-            region = Region::whole(&shape);
+            region = Region::whole(shape);
         }
         let (copy, to): (_, Shape) = (region.copy(cx, carrier), list_axes.iter().map(|&axis| to[axis]).collect());
         carrier.prepare(
             cx,
-            vec![shape],
             Box::new(move |inputs, _, output| {
                 let (corners, mut entry) = (corners.read(inputs.io), Dims::from_elem(0, list.rank()));
                 let mut has_next = !output.is_empty();
@@ -115,14 +123,24 @@ pub(crate) struct ScatterWindows {
 }
 
 impl Operator for ScatterWindows {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 1)?;
-        let (carrier, data, combine) = (combining(cx, self.combine)?, cx.input(0)?.shape.clone(), self.combine);
-        let Layout { corners, list, list_strides, numbers, list_axes, window } = self.indexing.layout(cx)?;
-        let mut rows = carrier.input(cx, 2)?.shape.clone();
+        let carrier = combining(cx, self.combine)?;
+        let data = &cx.input(0)?.shape;
+        let Layout { list, list_axes, window, .. } = self.indexing.layout(cx)?;
+        let rows = &carrier.input(cx, 2)?.shape;
         let fits = rows.rank() == list_axes.len() + window.len()
             && list_axes.iter().zip(list.iter()).all(|(&axis, &size)| rows[axis] == size);
         ensure!(fits, ShapeMismatch, "updates of shape {rows} are not {list} slices of shape {data}");
+        Ok(Inferred::one(data))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let carrier = Carrier::of(cx, 0)?;
+        let data = cx.output_shape(0).clone();
+        let Layout { corners, list_strides, numbers, list_axes, window, .. } = self.indexing.layout(cx)?;
+        let mut rows = cx.input(2)?.shape.clone();
+        let combine = self.combine;
         // Where both tensors end in the same dimension of a box, its elements go as one run.
         let run = match window.last() {
             Some(&(axis, along)) if axis + 1 == rows.rank() && along + 1 == data.rank() => {
@@ -131,7 +149,7 @@ impl Operator for ScatterWindows {
             _ => 1,
         };
         let (keep, size) = (Region::whole(&data).copy(cx, carrier), carrier.size);
-        Ok(Prepared::new(data.clone(), move |io| {
+        Ok(Prepared::new(move |io| {
             let (corners, output) = (corners.read(io), io.output::<u8>(0));
             keep.run(io.pool(), io.input(0), output);
             let (mut index, sizes) = (Dims::from_elem(0, rows.rank()), data.padded_to(1));

@@ -3,13 +3,13 @@
 use super::products::{Products, float_numbers};
 use super::{buffer, expect_state, floats, scale, vector};
 use crate::error::{Result, ensure};
-use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
 use crate::kernels::recurrent::fixed_point::{Multiplier, saturate};
 use crate::kernels::recurrent::float::{Activation, Cell, Gate};
 use crate::kernels::recurrent::integer::basic_step;
 use crate::ops::linear::Numbers;
-use crate::tensor::{DType, Shape, cast_mut};
+use crate::tensor::{DType, cast_mut};
 
 /// Inputs: `[batch, features]`, the last output, weights, bias and the cell state. The weights' rows are the input,
 /// candidate, forget and output gates.
@@ -18,7 +18,7 @@ use crate::tensor::{DType, Shape, cast_mut};
 pub(crate) struct BasicLstm;
 
 impl Operator for BasicLstm {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(5..=5, 4)?;
         let input = cx.input_of(0, &[DType::F32, DType::U8])?;
         let ([batch, features], [_, units]) = (input.shape.fixed()?, cx.input(1)?.shape.fixed()?);
@@ -28,10 +28,15 @@ impl Operator for BasicLstm {
         expect_state(cx, 4, 1, wide, [batch, units])?;
         cx.expect_output(2, narrow)?;
         cx.expect_output(3, wide)?;
-        let sizes = [batch, features + units, units.saturating_mul(4)];
-        let shapes: Vec<Shape> = [units, units, sizes[1], sizes[2]].map(|len| [batch, len].into()).into();
-        cx.check_shapes(&shapes)?;
-        if narrow == DType::U8 { quantized(cx, shapes, sizes) } else { float(cx, shapes, sizes) }
+        let lengths = [units, units, features + units, units.saturating_mul(4)];
+        Ok(Inferred::each(&lengths.map(|len| [batch, len].into())))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let [batch, joined] = cx.output_shape(2).fixed()?;
+        let [_, gates] = cx.output_shape(3).fixed()?;
+        let sizes = [batch, joined, gates];
+        if cx.input(0)?.dtype == DType::U8 { quantized(cx, sizes) } else { float(cx, sizes) }
     }
 }
 
@@ -48,14 +53,14 @@ fn begin<'a>(io: &Io<'a>, batch: usize) -> (&'a [u8], &'a mut [u8]) {
     (joined, cells)
 }
 
-fn float(cx: &Prepare<'_>, shapes: Vec<Shape>, sizes @ [batch, _, all]: [usize; 3]) -> Result<Prepared> {
+fn float(cx: &Prepare<'_>, sizes @ [batch, _, all]: [usize; 3]) -> Result<Prepared> {
     let units = all / 4;
     let mut products = Products::new(cx, &[2], float_numbers(false), sizes)?;
     let (bias, mut work) = (floats(cx, Some(3), all)?, buffer::<f32>(&[all])?);
     let unbiased = |_| Ok(Gate { bias: buffer(&[units])?, peephole: Vec::new(), norm: Vec::new() });
     let gates = (0..4).map(unbiased).collect::<Result<_>>()?;
     let cell = Cell { isa: cx.isa(), gates, activation: Activation::Tanh, cell_clamp: Clamp::NONE };
-    Ok(Prepared::multiple(shapes, move |io| {
+    Ok(Prepared::new(move |io| {
         let ((joined, cells), sums) = (begin(io, batch), io.output::<f32>(3));
         products.refresh(io).run(io.pool(), joined, sums);
         let states = cast_mut(cells).chunks_exact_mut(units).zip(io.output(0).chunks_exact_mut(units));
@@ -70,7 +75,7 @@ fn float(cx: &Prepare<'_>, shapes: Vec<Shape>, sizes @ [batch, _, all]: [usize; 
     }))
 }
 
-fn quantized(cx: &Prepare<'_>, shapes: Vec<Shape>, sizes @ [batch, _, all]: [usize; 3]) -> Result<Prepared> {
+fn quantized(cx: &Prepare<'_>, sizes @ [batch, _, all]: [usize; 3]) -> Result<Prepared> {
     let (units, state_scale) = (all / 4, scale(cx.input(4)?)?);
     let has_four_bits = (libm::log2f(state_scale) + 11.0).abs() < 1e-3;
     ensure!(has_four_bits, Unsupported, "the cell's scale is {state_scale}, and must be 2^-11");
@@ -78,7 +83,7 @@ fn quantized(cx: &Prepare<'_>, shapes: Vec<Shape>, sizes @ [batch, _, all]: [usi
     let (bias, multiplier) = (vector::<i32>(cx, 3, all)?, Multiplier::new(4096.0 * scale(cx.input(3)?)?));
     let mut signed = buffer::<u8>(&sizes[..2])?;
     let (mut raw, mut work) = (buffer::<i32>(&[batch, all])?, buffer::<i16>(&[all])?);
-    Ok(Prepared::multiple(shapes, move |io| {
+    Ok(Prepared::new(move |io| {
         let (joined, cells) = begin(io, batch);
         signed.iter_mut().zip(joined).for_each(|(to, from)| *to = from ^ 0x80);
         products.refresh(io).run(io.pool(), &signed, &mut raw);

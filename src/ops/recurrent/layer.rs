@@ -2,7 +2,7 @@
 
 use super::{expect_state, float_pass, integer_pass};
 use crate::error::{Result, bail, ensure};
-use crate::graph::{Io, Operator, Prepare, Prepared, Value};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared, Shapes, Value};
 use crate::kernels::recurrent::Gates;
 use crate::kernels::recurrent::float::Activation;
 use crate::tensor::{DType, Shape};
@@ -105,7 +105,7 @@ impl Geometry {
 pub(super) type PassKernel = Box<dyn FnMut(&Io<'_>, &mut [u8], &mut [u8]) -> Result<()> + Send>;
 
 impl Recurrent {
-    fn measure(&self, cx: &Prepare<'_>) -> Result<(Vec<Geometry>, Vec<Shape>)> {
+    fn measure(&self, cx: &Operands<'_>) -> Result<(Vec<Geometry>, Shapes)> {
         let sequences = if self.join_outputs { 1 } else { self.passes.len() };
         let first = cx.input_of(0, &[DType::F32, DType::I8])?;
         let (steps, batch) = match first.shape[..] {
@@ -115,7 +115,7 @@ impl Recurrent {
             _ => bail!(ShapeMismatch, "wants an input of rank 2 or 3, got {first}"),
         };
         let last = first.shape.rank() - 1;
-        let mut shapes: Vec<Shape> = vec![first.shape[..last].iter().copied().chain([0]).collect(); sequences];
+        let mut shapes = Shapes::from_elem(Shape::joined(&[&first.shape[..last], &[0]]), sequences);
         let mut geometries = Vec::new();
         for (index, pass) in self.passes.iter().enumerate() {
             for input in pass.extra_input.into_iter().chain([pass.input]) {
@@ -157,19 +157,20 @@ impl Recurrent {
             });
         }
         geometries.iter_mut().for_each(|geometry| geometry.row_len = shapes[geometry.sequence_output][last]);
-        cx.check_shapes(&shapes)?;
+
         Ok((geometries, shapes))
     }
 }
 
 impl Operator for Recurrent {
-    fn infer(&self, cx: &Prepare<'_>) -> Result<Option<Vec<Shape>>> {
-        Ok(Some(self.measure(cx)?.1))
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        let (_, shapes) = self.measure(cx)?;
+        ensure!(self.cell_clip >= 0.0 && self.projection_clip >= 0.0, InvalidModel, "a clip is negative");
+        Ok(Inferred::Shapes(shapes))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let (geometries, shapes) = self.measure(cx)?;
-        ensure!(self.cell_clip >= 0.0 && self.projection_clip >= 0.0, InvalidModel, "a clip is negative");
+        let (geometries, _) = self.measure(cx)?;
         let prepare = if cx.input(0)?.dtype == DType::I8 { integer_pass::prepare } else { float_pass::prepare };
         let (mut kernels, mut scratch, mut macs) = (Vec::new(), 0, 0u64);
         for (pass, geometry) in self.passes.iter().zip(geometries) {
@@ -182,7 +183,7 @@ impl Operator for Recurrent {
                 macs = macs.saturating_add(cx.input(index)?.shape.elements() as u64 * geometry.rows() as u64);
             }
         }
-        let prepared = Prepared::multiple(shapes, move |io| {
+        let prepared = Prepared::new(move |io| {
             let (scratch, mut output): (&mut [u8], &mut [u8]) = (io.scratch(), &mut []);
             for (kernel, geometry) in &mut kernels {
                 if geometry.column == 0 {

@@ -20,17 +20,17 @@ pub(crate) use svdf::Svdf;
 use bytemuck::Pod;
 
 use crate::error::{Result, ensure, err};
-use crate::graph::Prepare;
+use crate::graph::Operands;
 use crate::tensor::{DType, Element, Shape, TensorType, try_collect, try_filled};
 
 /// The values of input `index`, which must be `len` of type `T`.
-fn vector<T: Element>(cx: &Prepare<'_>, index: usize, len: usize) -> Result<Vec<T>> {
+fn vector<T: Element>(cx: &Operands<'_>, index: usize, len: usize) -> Result<Vec<T>> {
     expect_len(cx, index, T::DTYPE, len)?;
     try_collect(cx.value(index)?.values().iter().copied())
 }
 
 /// As [`vector`], of floats or of the symmetric bytes that stand for them. Empty if there is no such input.
-fn floats(cx: &Prepare<'_>, index: Option<usize>, len: usize) -> Result<Vec<f32>> {
+fn floats(cx: &Operands<'_>, index: Option<usize>, len: usize) -> Result<Vec<f32>> {
     let Some(index) = index else { return Ok(Vec::new()) };
     let input = cx.input_of(index, &[DType::F32, DType::I8, DType::U8])?;
     if input.dtype == DType::F32 {
@@ -42,14 +42,14 @@ fn floats(cx: &Prepare<'_>, index: Option<usize>, len: usize) -> Result<Vec<f32>
     try_collect(cx.value(index)?.values::<i8>().iter().map(|&stored| scale * f32::from(stored)))
 }
 
-fn expect_len(cx: &Prepare<'_>, index: usize, dtype: DType, len: usize) -> Result<()> {
+fn expect_len(cx: &Operands<'_>, index: usize, dtype: DType, len: usize) -> Result<()> {
     let input = cx.input_of(index, &[dtype])?;
     ensure!(input.shape.elements() == len, ShapeMismatch, "input {index} wants {len} values, got {input}");
     Ok(())
 }
 
 /// Checks a state's type and size, and its output.
-fn expect_state(cx: &Prepare<'_>, input: usize, output: usize, dtype: DType, [batch, len]: [usize; 2]) -> Result<()> {
+fn expect_state(cx: &Operands<'_>, input: usize, output: usize, dtype: DType, [batch, len]: [usize; 2]) -> Result<()> {
     let state = cx.input_of(input, &[dtype])?;
     let fits = batch.checked_mul(len) == Some(state.shape.elements());
     ensure!(fits, ShapeMismatch, "a batch of {batch} wants a state of [{batch},{len}], and the model has {state}");

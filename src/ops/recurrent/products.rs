@@ -6,9 +6,9 @@ use bytemuck::Pod;
 
 use super::vector;
 use crate::error::{Result, ensure};
-use crate::graph::{Io, Operand, Prepare};
+use crate::graph::{Inferred, Io, Operand, Operands, Prepare};
 use crate::kernels::conv::convert::Symmetry;
-use crate::ops::linear::{Linear, Numbers, Operands};
+use crate::ops::linear::{Linear, LinearInputs, Numbers};
 use crate::tensor::{Block, Bytes, DType, Quantization, Tensor, TensorType, try_collect, try_filled, with_room};
 use crate::threads::Pool;
 
@@ -35,14 +35,14 @@ impl Products {
         numbers: Numbers,
         [rows, depth, units]: [usize; 3],
     ) -> Result<Self> {
-        let operands = |weights| Operands { weights, transposed: false, bias: None };
+        let operands = |weights| LinearInputs { weights, transposed: false, bias: None };
         // With one row, the gates' planes are the row of one product.
         if rows == 1
             && let Some(Tensor { ty, bytes }) = stack(cx, weights, [units, depth])?
         {
             let stacked = Operand { ty, constant: Some(&bytes), current: None };
-            let linear =
-                Linear::new(&Prepare::new(vec![Some(stacked)], Vec::new(), cx.setup()), operands(0), 1, numbers)?;
+            let alone = Prepare::new(Operands::new(&[Some(stacked)], &[]), Inferred::each(&[]), cx.setup());
+            let linear = Linear::new(&alone, operands(0), 1, numbers)?;
             return Ok(Self {
                 scratch: Block::zeroed(linear.scratch_bytes())?,
                 gates: vec![Weights::Matrix(linear.into())],

@@ -1,7 +1,7 @@
 //! Tensors that keep their values from one invoke to the next.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared, State};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared, State};
 use crate::tensor::{DType, Shape, try_filled};
 
 /// Empty until it is first stored, and after a reset.
@@ -22,12 +22,16 @@ impl LoadState {
 }
 
 impl Operator for LoadState {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(0..=0, 1)?;
+        Ok(Inferred::one(&self.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let (id, output) = (self.id, cx.output(0)?);
         let zero_point = output.quantization.as_ref().filter(|_| output.dtype == DType::I8);
         let zero = zero_point.map_or(0, |quantization| quantization.zero_points[0] as u8);
-        Ok(Prepared::new(&self.shape, move |io| {
+        Ok(Prepared::new(move |io| {
             let (output, mut host) = (io.output::<u8>(0), io.host());
             match &host.state().entry::<Stored>(id).0[..] {
                 [] => output.fill(zero),
@@ -52,10 +56,14 @@ pub(crate) struct StoreState {
 }
 
 impl Operator for StoreState {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 0)?;
+        Ok(Inferred::each(&[]))
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
         let id = self.id;
-        Ok(Prepared::multiple(Vec::new(), move |io| {
+        Ok(Prepared::new(move |io| {
             let (input, mut host) = (io.input::<u8>(0), io.host());
             let Stored(stored) = host.state().entry(id);
             if stored.len() != input.len() {

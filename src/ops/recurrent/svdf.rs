@@ -5,14 +5,14 @@ use bytemuck::Pod;
 use super::products::{Products, float_numbers};
 use super::{buffer, expect_state, floats, scale, vector};
 use crate::error::{Result, ensure};
-use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::kernels::recurrent::fixed_point::{Multiplier, saturate};
 use crate::kernels::recurrent::float::{Activation, dot};
 use crate::kernels::recurrent::integer::to_byte;
 use crate::kernels::simd::dispatch;
 use crate::ops::linear::Numbers;
 use crate::ops::quantized::Affine;
-use crate::tensor::{DType, Shape};
+use crate::tensor::DType;
 
 /// Each filter turns the input into one number and remembers the last few. A unit sums `rank` filters over time.
 ///
@@ -34,19 +34,19 @@ struct Sizes {
 }
 
 impl Operator for Svdf {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(5..=5, 2)?;
         let input = cx.input_of(0, &[DType::F32, DType::I8])?;
-        let ([batch, features], [filters, memory], rank) =
-            (input.shape.fixed()?, cx.input(2)?.shape.fixed()?, self.rank);
-        let divides = filters > 0 && memory > 0 && filters.is_multiple_of(rank);
-        ensure!(divides, ShapeMismatch, "{filters} filters that remember {memory} do not make units of rank {rank}");
+        let Sizes { batch, filters, memory, units, .. } = self.sizes(cx)?;
         cx.expect_output(0, input.dtype)?;
-        let is_float = input.dtype == DType::F32;
-        expect_state(cx, 4, 1, if is_float { DType::F32 } else { DType::I16 }, [batch, filters * memory])?;
-        let sizes = Sizes { batch, features, filters, memory, units: filters / rank };
-        let shapes = vec![Shape::from([batch, sizes.units]), cx.input(4)?.shape.clone()];
-        let prepared = if is_float { self.float(cx, sizes, shapes) } else { integer(cx, sizes, shapes) };
+        let state_dtype = if input.dtype == DType::F32 { DType::F32 } else { DType::I16 };
+        expect_state(cx, 4, 1, state_dtype, [batch, filters * memory])?;
+        Ok(Inferred::each(&[[batch, units].into(), cx.input(4)?.shape.clone()]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let sizes @ Sizes { batch, features, filters, memory, .. } = self.sizes(cx)?;
+        let prepared = if cx.input(0)?.dtype == DType::F32 { self.float(cx, sizes) } else { integer(cx, sizes) };
         Ok(prepared?.with_macs(batch as u64 * filters as u64 * (features + memory) as u64))
     }
 }
@@ -61,13 +61,22 @@ fn advance<'a, T: Pod>(io: &Io<'a>, memory: usize, newest: impl Iterator<Item = 
 }
 
 impl Svdf {
-    fn float(&self, cx: &Prepare<'_>, sizes: Sizes, shapes: Vec<Shape>) -> Result<Prepared> {
+    fn sizes(&self, cx: &Operands<'_>) -> Result<Sizes> {
+        let [batch, features] = cx.input(0)?.shape.fixed()?;
+        let [filters, memory] = cx.input(2)?.shape.fixed()?;
+        let rank = self.rank;
+        let divides = filters > 0 && memory > 0 && filters.is_multiple_of(rank);
+        ensure!(divides, ShapeMismatch, "{filters} filters that remember {memory} do not make units of rank {rank}");
+        Ok(Sizes { batch, features, filters, memory, units: filters / rank })
+    }
+
+    fn float(&self, cx: &Prepare<'_>, sizes: Sizes) -> Result<Prepared> {
         let Sizes { batch, features, filters, memory, units } = sizes;
         let mut products = Products::new(cx, &[1], float_numbers(self.asymmetric), [batch, features, filters])?;
         let (weights, mut newest) = (floats(cx, Some(2), filters * memory)?, buffer::<f32>(&[batch, filters])?);
         let bias = if cx.optional_input(3).is_some() { vector(cx, 3, units)? } else { buffer::<f32>(&[units])? };
         let (activation, isa, span) = (self.activation, cx.isa(), self.rank * memory);
-        Ok(Prepared::multiple(shapes, move |io| {
+        Ok(Prepared::new(move |io| {
             products.refresh(io).run(io.pool(), io.input::<f32>(0), &mut newest);
             let (state, output) = (advance(io, memory, newest.iter().copied()), io.output::<f32>(0));
             let of_units = weights.chunks_exact(span).zip(&bias).cycle();
@@ -82,7 +91,7 @@ impl Svdf {
     }
 }
 
-fn integer(cx: &Prepare<'_>, sizes: Sizes, shapes: Vec<Shape>) -> Result<Prepared> {
+fn integer(cx: &Prepare<'_>, sizes: Sizes) -> Result<Prepared> {
     let Sizes { batch, features, filters, memory, units } = sizes;
     let (input, state, output) =
         (Affine::of_input(cx.input(0)?)?, Affine::of_input(cx.input(4)?)?, Affine::of_output(cx.output(0)?)?);
@@ -93,7 +102,7 @@ fn integer(cx: &Prepare<'_>, sizes: Sizes, shapes: Vec<Shape>) -> Result<Prepare
     let to_state = Multiplier::new(input.scale * scale(cx.input(1)?)? / state.scale);
     let to_output = Multiplier::new(state.scale * scale(cx.input(2)?)? / output.scale);
     let (isa, span) = (cx.isa(), filters / units * memory);
-    Ok(Prepared::multiple(shapes, move |io| {
+    Ok(Prepared::new(move |io| {
         products.refresh(io).run(io.pool(), io.input::<i8>(0), &mut sums);
         dispatch!(isa, |_s| {
             sums.iter_mut().for_each(|sum| *sum = saturate(to_state.apply(*sum)).into());

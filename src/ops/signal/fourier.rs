@@ -1,7 +1,7 @@
 //! The operators that take Fourier transforms.
 
 use crate::error::{Result, bail, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::fft::{Fft, Spectrum};
 use crate::tensor::{DType, Shape, cast_mut, try_filled};
 use crate::threads::Pool;
@@ -12,8 +12,8 @@ const MAX_LEN: usize = 1 << 24;
 /// The transform of real values over the last two axes. Inputs: the values, and the two lengths to cut or pad them to.
 pub(crate) struct Rfft2d;
 
-impl Rfft2d {
-    fn lengths(cx: &Prepare<'_>) -> Result<([usize; 2], Shape)> {
+impl Operator for Rfft2d {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
         cx.expect_output(0, DType::Complex64)?;
         let mut shape = cx.input_of(0, &[DType::F32])?.shape.clone();
@@ -24,22 +24,18 @@ impl Rfft2d {
         let usable = height.is_power_of_two() && width.is_power_of_two();
         ensure!(usable, InvalidValue, "the lengths {lengths} are not powers of two");
         ensure!(height.max(width) <= MAX_LEN, LimitExceeded, "the lengths {lengths} are past the limit of {MAX_LEN}");
-        (*rows, *bins) = (height, width / 2 + 1);
-        Ok(([height, width], shape))
-    }
-}
-
-impl Operator for Rfft2d {
-    fn infer(&self, cx: &Prepare<'_>) -> Result<Option<Vec<Shape>>> {
-        Ok(Some(vec![Self::lengths(cx)?.1]))
+        *rows = height;
+        *bins = width / 2 + 1;
+        Ok(Inferred::one(shape))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let ([height, width], shape) = Self::lengths(cx)?;
+        let [height, width] = Shape::from_signed(&cx.ints(1)?)?.fixed()?;
+        let shape = cx.output_shape(0);
         let (_, input_height, input_width) = cx.input(0)?.shape.split_at_axis(shape.rank() - 2);
         let (across, down) = (Fft::new(cx.isa(), width)?, Fft::new(cx.isa(), height)?);
         let work = across.work_bytes().max(down.work_bytes().saturating_mul(2));
-        let prepared = Prepared::new(shape, move |io| {
+        let prepared = Prepared::new(move |io| {
             let (input, output, work) = (io.input::<f32>(0), io.output::<f32>(0), io.scratch());
             let frame = |index: usize| match (index / height, index % height) {
                 (matrix, row) if row < input_height => {
@@ -70,17 +66,23 @@ pub(crate) struct AudioSpectrogram {
 }
 
 impl Operator for AudioSpectrogram {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         cx.expect_output(0, DType::F32)?;
         let [samples, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
-        let Self { window: size, stride, squared } = *self;
+        let Self { window: size, stride, .. } = *self;
         ensure!(size > 1 && stride > 0, InvalidModel, "the window {size} or the stride {stride} is too small");
         ensure!(size <= MAX_LEN, LimitExceeded, "the window {size} is past the limit of {MAX_LEN}");
         let frames = samples.checked_sub(size).map_or(0, |room| room / stride + 1);
-        let shape = [channels, frames, size.next_power_of_two() / 2 + 1];
+        Ok(Inferred::one([channels, frames, size.next_power_of_two() / 2 + 1]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let Self { window: size, stride, squared } = *self;
+        let [samples, _] = cx.input(0)?.shape.fixed()?;
+        let shape @ [channels, frames, frequencies] = cx.output_shape(0).fixed()?;
         if shape.contains(&0) {
-            return Ok(Prepared::new(shape, |_| Ok(())));
+            return Ok(Prepared::idle());
         }
         let fft = Fft::new(cx.isa(), size.next_power_of_two())?;
         let mut window = try_filled(size, 0.0)?;
@@ -89,10 +91,10 @@ impl Operator for AudioSpectrogram {
         }
         let spectrum = if squared { Spectrum::Power } else { Spectrum::Magnitude };
         let work_bytes = fft.work_bytes().saturating_mul(cx.pool().threads());
-        let prepared = Prepared::new(shape, move |io| {
+        let prepared = Prepared::new(move |io| {
             let (work, signal) = io.scratch::<u8>().split_at_mut(work_bytes);
             let signal = cast_mut::<f32>(signal);
-            for (channel, output) in io.output::<f32>(0).chunks_exact_mut(frames * shape[2]).enumerate() {
+            for (channel, output) in io.output::<f32>(0).chunks_exact_mut(frames * frequencies).enumerate() {
                 signal
                     .iter_mut()
                     .zip(io.input::<f32>(0).chunks_exact(channels))

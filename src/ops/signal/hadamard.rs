@@ -1,7 +1,7 @@
 //! The rotation that quantisers put before a matrix product to spread outliers.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::simd::dispatch;
 use crate::tensor::DType;
 
@@ -11,14 +11,21 @@ pub(crate) struct HadamardRotation {
 }
 
 impl Operator for HadamardRotation {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         cx.expect_output(0, DType::F32)?;
-        let (input, size, isa) = (cx.input_of(0, &[DType::F32])?, self.size, cx.isa());
+        let input = cx.input_of(0, &[DType::F32])?;
+        let size = self.size;
         ensure!(size.is_power_of_two(), InvalidModel, "the size {size} is not a power of two");
         let divides = input.shape.last().is_some_and(|last| last.is_multiple_of(size));
         ensure!(divides, ShapeMismatch, "the size {size} does not divide the last axis of {input}");
-        Ok(Prepared::new(&input.shape, move |io| {
+        Ok(Inferred::one(&input.shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let size = self.size;
+        let isa = cx.isa();
+        Ok(Prepared::new(move |io| {
             let input = io.input::<f32>(0);
             let cost = size.saturating_mul(size.ilog2() as usize + 1);
             io.pool().for_rows(io.output(0), size, cost, &|first, runs| {

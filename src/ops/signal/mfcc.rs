@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{DType, Shape, try_filled};
 
 /// The least energy in a band, so that its logarithm is finite.
@@ -19,18 +19,24 @@ pub(crate) struct Mfcc {
 }
 
 impl Operator for Mfcc {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
         cx.expect_output(0, DType::F32)?;
         let [channels, frames, bins] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
         let rate = cx.input_of(1, &[DType::I32])?;
         ensure!(rate.shape.elements() == 1, ShapeMismatch, "wants one sample rate, got {rate}");
         ensure!(bins > 1, ShapeMismatch, "wants at least 2 frequencies, got {bins}");
-        let options @ Self { lowest_hertz: low, highest_hertz: high, bands, coefficients } = *self;
+        let Self { lowest_hertz: low, highest_hertz: high, bands, coefficients } = *self;
         ensure!(0.0 <= low && low < high, InvalidModel, "{low} to {high} Hz is not a range of frequencies");
         let fits = (1..=bands).contains(&coefficients);
         ensure!(fits, InvalidModel, "cannot take {coefficients} coefficients from {bands} bands");
 
+        Ok(Inferred::one([channels, frames, coefficients]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let [channels, frames, bins] = cx.input(0)?.shape.fixed()?;
+        let options @ Self { bands, coefficients, .. } = *self;
         let mut cosines = try_filled(Shape::from([coefficients, bands]).checked_elements()?, 0.0)?;
         for (index, cosine) in cosines.iter_mut().enumerate() {
             let turns = (index / bands) as f64 * ((index % bands) as f64 + 0.5) / bands as f64;
@@ -39,7 +45,7 @@ impl Operator for Mfcc {
         let mut filters = Filters { rate: None, used: 0..0, shares: try_filled(bins, (0, 0.0))? };
         // With a spare band at each end, for the outer slopes of the first and the last filter.
         let mut energies = try_filled(bands + 2, 0.0)?;
-        let prepared = Prepared::new([channels, frames, coefficients], move |io| {
+        let prepared = Prepared::new(move |io| {
             filters.tune(&options, io.input(1)[0])?;
             let (input, output) = (io.input::<f32>(0), io.output::<f32>(0));
             if filters.used.end > bins {

@@ -1,18 +1,22 @@
 //! Conditions that a model's author asked to have checked.
 
 use crate::error::{Result, bail, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{DType, TensorRef, TensorType};
 
 /// Inputs: a condition, and the tensors to report if it is false.
 pub(crate) struct Assert;
 
 impl Operator for Assert {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=usize::MAX, 0)?;
         cx.input_of(0, &[DType::Bool])?;
+        Ok(Inferred::each(&[]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let types: Vec<TensorType> = (1..cx.input_count()).map(|at| cx.input(at).cloned()).collect::<Result<_>>()?;
-        Ok(Prepared::multiple(Vec::new(), move |io| {
+        Ok(Prepared::new(move |io| {
             if io.input::<u8>(0).contains(&0) {
                 let report = types.iter().zip(1..).map(|(ty, at)| describe(TensorRef { ty, bytes: io.input(at) }));
                 bail!(InvalidValue, "the model's assertion failed: {}", report.collect::<Vec<_>>().join(" "));
@@ -45,11 +49,15 @@ pub(crate) struct EnsureShape {
 }
 
 impl Operator for EnsureShape {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         let (shape, sizes) = (&cx.input(0)?.shape, &self.sizes);
         let agree = sizes.iter().zip(shape.iter()).all(|(&wanted, &size)| wanted < 0 || wanted == size as i64);
         ensure!(agree && sizes.len() == shape.rank(), ShapeMismatch, "wants shape {sizes:?}, got {shape}");
-        Ok(Prepared::view(shape, 0))
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
+        Ok(Prepared::view(0))
     }
 }

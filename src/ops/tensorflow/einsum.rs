@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use crate::error::{Result, ensure, err};
-use crate::graph::{Operand, Operator, Origin, Prepare, Prepared, Setup, Subgraph, Value, ValueId, evaluate};
+use crate::graph::{
+    Inferred, Operand, Operands, Operator, Origin, Prepare, Prepared, Setup, Subgraph, Value, ValueId, evaluate,
+};
 use crate::ops::matmul::MatMul;
 use crate::ops::movement::{Gather, Reshape, Transpose};
 use crate::ops::reduce::{Reduce, ReduceFunction};
@@ -79,7 +81,7 @@ impl Einsum {
     }
 
     /// A graph of its own for inputs of these types, and the shape of its output.
-    fn standalone(&self, cx: &Prepare<'_>) -> Result<(Subgraph, Shape)> {
+    fn standalone(&self, cx: &Operands<'_>) -> Result<(Subgraph, Shape)> {
         cx.expect_arity(1..=2, 1)?;
         let mut graph = Subgraph::default();
         for index in 0..cx.input_count() {
@@ -96,8 +98,8 @@ impl Einsum {
 }
 
 impl Operator for Einsum {
-    fn infer(&self, cx: &Prepare<'_>) -> Result<Option<Vec<Shape>>> {
-        Ok(Some(vec![self.standalone(cx)?.1]))
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        Ok(Inferred::one(self.standalone(cx)?.1))
     }
 
     /// Only for shapes that depend on data. A plan holds the expanded nodes in place of any other use.

@@ -1,7 +1,7 @@
 //! Fourier transforms of any length, along the last axis.
 
 use crate::error::{Result, ensure, err};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::fft::Fft;
 use crate::tensor::{DType, try_filled, with_room};
 
@@ -17,24 +17,40 @@ pub(crate) struct Fourier {
     pub real: bool,
 }
 
+impl Fourier {
+    /// The length of the signals in time, for an input whose last axis has `input_len` elements.
+    fn signal_len(self, cx: &Operands<'_>, input_len: usize) -> Result<usize> {
+        let len = if self.real { super::count(cx.int(1)?)? } else { input_len };
+        ensure!(len <= MAX_LEN, LimitExceeded, "the length {len} is past the limit of {MAX_LEN}");
+        Ok(len)
+    }
+}
+
 impl Operator for Fourier {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         let Self { inverse, real } = *self;
         let dtype = |is_real| if is_real { DType::F32 } else { DType::Complex64 };
         cx.expect_arity(1 + usize::from(real)..=1 + usize::from(real), 1)?;
         cx.expect_output(0, dtype(real && inverse))?;
         let mut shape = cx.input_of(0, &[dtype(real && !inverse)])?.shape.clone();
         let last = shape.last_mut().ok_or_else(|| err!(ShapeMismatch, "a scalar has no Fourier transform"))?;
-        let (input_len, len) = (*last, if real { super::count(cx.int(1)?)? } else { *last });
-        ensure!(len <= MAX_LEN, LimitExceeded, "the length {len} is past the limit of {MAX_LEN}");
-        let output_len = if real && !inverse && len > 0 { len / 2 + 1 } else { len };
-        *last = output_len;
-        if shape.contains(&0) {
-            return Ok(Prepared::new(shape, |_| Ok(())));
+        let len = self.signal_len(cx, *last)?;
+        *last = if real && !inverse && len > 0 { len / 2 + 1 } else { len };
+        Ok(Inferred::one(shape))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let Self { inverse, real } = *self;
+        let shape = cx.output_shape(0);
+        if shape.elements() == 0 {
+            return Ok(Prepared::idle());
         }
-        let signals = shape.checked_elements()? / output_len;
+        let last = shape.rank() - 1;
+        let (signals, output_len, _) = shape.split_at_axis(last);
+        let input_len = cx.input(0)?.shape[last];
+        let len = self.signal_len(cx, input_len)?;
         let mut transform = Transform::new(cx, len)?;
-        Ok(Prepared::new(shape, move |io| {
+        Ok(Prepared::new(move |io| {
             let (input, output) = (io.input::<f32>(0), io.output::<f32>(0));
             // The inverse is the conjugate of the conjugate's transform, over the length.
             let read = |signal: usize, at: usize| {

@@ -2,7 +2,7 @@
 
 use super::position;
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{DType, Shape};
 
 /// One image.
@@ -53,19 +53,26 @@ pub(crate) struct CropAndResize {
 }
 
 impl Operator for CropAndResize {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(4..=4, 1)?;
         cx.expect_output(0, DType::F32)?;
-        let sizes @ [batch, height, width, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
+        let [_, _, _, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
         let (boxes, [count]) = (cx.input_of(1, &[DType::F32])?, cx.input_of(2, &[DType::I32])?.shape.fixed()?);
         ensure!(boxes.shape.elements() / 4 == count, ShapeMismatch, "wants {count} boxes, got {boxes}");
-        let ([rows, columns], Self { nearest, outside }) = (Shape::from_signed(&cx.ints(3)?)?.fixed()?, *self);
+        let [rows, columns] = Shape::from_signed(&cx.ints(3)?)?.fixed()?;
+        Ok(Inferred::one([count, rows, columns, channels]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let Self { nearest, outside } = *self;
+        let sizes @ [batch, height, width, channels] = cx.input(0)?.shape.fixed()?;
+        let [_, rows, columns, _] = cx.output_shape(0).fixed()?;
         let place = |from: f32, to: f32, size: usize, index: usize, steps: usize| {
             let last = size as f32 - 1.0;
             let stepped = || from * last + index as f32 * ((to - from) * last / (steps - 1) as f32);
             Some(if steps > 1 { stepped() } else { 0.5 * (from + to) * last }).filter(|at| (0.0..=last).contains(at))
         };
-        Ok(Prepared::new([count, rows, columns, channels], move |io| {
+        Ok(Prepared::new(move |io| {
             let (images, boxes, owners) = (io.input::<f32>(0), io.input::<f32>(1), io.input::<i32>(2));
             owners.iter().try_for_each(|&owner| position(owner.into(), batch).map(drop))?;
             let (output, line) = (io.output::<f32>(0), columns * channels);
@@ -124,16 +131,23 @@ pub(crate) struct ProjectiveTransform {
 }
 
 impl Operator for ProjectiveTransform {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(4..=4, 1)?;
         cx.expect_output(0, DType::F32)?;
-        let sizes @ [batch, height, width, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
+        let [batch, _, _, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
         let (maps, outside) = (cx.input_of(1, &[DType::F32])?, cx.input_of(3, &[DType::F32])?);
         let suits = maps.shape[..] == [batch, 8] || maps.shape[..] == [1, 8];
         ensure!(suits, ShapeMismatch, "wants 8 numbers for each of {batch} images, got {maps}");
         ensure!(outside.shape.elements() == 1, ShapeMismatch, "wants one value to fill with, got {outside}");
-        let ([rows, columns], Self { nearest, border }) = (Shape::from_signed(&cx.ints(2)?)?.fixed()?, *self);
-        Ok(Prepared::new([batch, rows, columns, channels], move |io| {
+        let [rows, columns] = Shape::from_signed(&cx.ints(2)?)?.fixed()?;
+        Ok(Inferred::one([batch, rows, columns, channels]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let Self { nearest, border } = *self;
+        let sizes @ [_, height, width, channels] = cx.input(0)?.shape.fixed()?;
+        let [_, rows, columns, _] = cx.output_shape(0).fixed()?;
+        Ok(Prepared::new(move |io| {
             let (images, maps, outside) = (io.input::<f32>(0), io.input::<[f32; 8]>(1), io.input::<f32>(3)[0]);
             let (output, line) = (io.output::<f32>(0), columns * channels);
             if output.is_empty() {

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{int, ints, of_tensors, position, vector};
+use super::{infer_at_run_time, int, ints, of_tensors, position, vector};
 use crate::error::{Result, ensure, err};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{Bytes, DType, Shape, Source, Strings, Tensor, TensorType, try_collect, with_room, within_budget};
 
 /// The most items in a list.
@@ -47,14 +47,20 @@ pub(crate) enum ListOp {
 }
 
 impl Operator for ListOp {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let (op, dtype) = (*self, cx.output(usize::from(matches!(self, Self::Pop)))?.dtype);
-        let count = match op {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        let count = match self {
             Self::FromRows | Self::Length => 1,
             Self::Get | Self::Set { .. } | Self::Scatter | Self::Gather => 3,
             _ => 2,
         };
-        of_tensors(cx, count, move |inputs| op.run(inputs, dtype))
+        infer_at_run_time(cx, count)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let op = *self;
+        let item_output = if let Self::Pop = op { 1 } else { 0 };
+        let dtype = cx.output(item_output)?.dtype;
+        of_tensors(cx, move |inputs| op.run(inputs, dtype))
     }
 }
 

@@ -31,23 +31,28 @@ pub(crate) use strings::{HashBucket, NGrams, Rewrite, SplitStrings};
 pub(crate) use wav::DecodeWav;
 
 use crate::error::{Result, ensure, err};
-use crate::graph::{Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Prepare, Prepared};
 use crate::tensor::{Shape, Tensor, TensorType, try_collect};
 
-/// A kernel that makes its outputs, of any size, from `count` whole tensors.
+/// The rule of an operator that takes `count` tensors, and whose outputs' shapes depend on their values.
+fn infer_at_run_time(cx: &Operands<'_>, count: usize) -> Result<Inferred> {
+    cx.expect_arity(count..=count, cx.output_count())?;
+    (0..count).try_for_each(|index| cx.input(index).map(drop))?;
+    Ok(Inferred::AtRunTime)
+}
+
+/// A kernel that makes its outputs, of any size, from its inputs as whole tensors.
 fn of_tensors(
     cx: &Prepare<'_>,
-    count: usize,
     compute: impl Fn(&[Tensor]) -> Result<Vec<Tensor>> + Send + 'static,
 ) -> Result<Prepared> {
-    of_boxed(cx, count, Box::new(compute))
+    of_boxed(cx, Box::new(compute))
 }
 
 type Compute = Box<dyn Fn(&[Tensor]) -> Result<Vec<Tensor>> + Send>;
 
-fn of_boxed(cx: &Prepare<'_>, count: usize, compute: Compute) -> Result<Prepared> {
-    cx.expect_arity(count..=count, cx.output_count())?;
-    let types: Vec<TensorType> = (0..count).map(|index| cx.input(index).cloned()).collect::<Result<_>>()?;
+fn of_boxed(cx: &Prepare<'_>, compute: Compute) -> Result<Prepared> {
+    let types: Vec<TensorType> = (0..cx.input_count()).map(|index| cx.input(index).cloned()).collect::<Result<_>>()?;
     Ok(Prepared::dynamic(move |io| {
         let input = |(index, ty): (usize, &TensorType)| Ok(Tensor { ty: ty.clone(), bytes: io.shared(index)? });
         let inputs: Vec<Tensor> = types.iter().enumerate().map(input).collect::<Result<_>>()?;

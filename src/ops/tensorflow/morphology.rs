@@ -1,7 +1,7 @@
 //! Maxima over windows of float images, `[batch, height, width, channels]`, that a plain pool cannot give.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Slide;
 use crate::ops::window::Stepping;
 use crate::tensor::{DType, Shape};
@@ -14,7 +14,7 @@ struct Windows {
 }
 
 impl Windows {
-    fn new(cx: &Prepare<'_>, window: [usize; 2], stepping: [Stepping; 2]) -> Result<Self> {
+    fn new(cx: &Operands<'_>, window: [usize; 2], stepping: [Stepping; 2]) -> Result<Self> {
         cx.expect_output(0, DType::F32)?;
         let [batch, height, width, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
         Shape::from(window).checked_elements()?;
@@ -56,13 +56,25 @@ pub(crate) struct Dilation {
     pub stepping: [Stepping; 2],
 }
 
-impl Operator for Dilation {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        cx.expect_arity(2..=2, 1)?;
+impl Dilation {
+    fn windows(&self, cx: &Operands<'_>) -> Result<Windows> {
         let [rows, columns, channels] = cx.input_of(1, &[DType::F32])?.shape.fixed()?;
         let windows = Windows::new(cx, [rows, columns], self.stepping)?;
         ensure!(channels == windows.channels, ShapeMismatch, "wants {channels} channels, got {}", cx.input(0)?);
-        let prepared = Prepared::new(windows.shape(), move |io| {
+        Ok(windows)
+    }
+}
+
+impl Operator for Dilation {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        cx.expect_arity(2..=2, 1)?;
+        Ok(Inferred::one(self.windows(cx)?.shape()))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let windows = self.windows(cx)?;
+        let channels = windows.channels;
+        let prepared = Prepared::new(move |io| {
             let (input, weights, output) = (io.input::<f32>(0), io.input::<f32>(1), io.output::<f32>(0));
             output.fill(f32::MIN);
             windows.for_each(io, &mut |pixel, tap, source| {
@@ -82,12 +94,17 @@ pub(crate) struct ArgMaxPool {
 }
 
 impl Operator for ArgMaxPool {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 2)?;
         cx.expect_output(1, DType::I64)?;
+        let shape = Windows::new(cx, self.window, self.stepping)?.shape();
+        Ok(Inferred::each(&[shape.clone(), shape]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let windows = Windows::new(cx, self.window, self.stepping)?;
         let span: usize = cx.input(0)?.shape[usize::from(!self.in_batch)..].iter().product();
-        let prepared = Prepared::multiple(vec![windows.shape(); 2], move |io| {
+        let prepared = Prepared::new(move |io| {
             let (input, maxima, places) = (io.input::<f32>(0), io.output::<f32>(0), io.output::<i64>(1));
             maxima.fill(f32::MIN);
             places.fill(-1);

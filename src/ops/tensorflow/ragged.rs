@@ -2,19 +2,31 @@
 //!
 //! These operators work out which values go where, and leave the moving of them to a gather.
 
-use super::{count, int, ints, of_tensors, position, row_bounds, vector};
+use super::{count, infer_at_run_time, int, ints, of_tensors, position, row_bounds, vector};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{DType, MAX_ELEMENTS, Shape, Tensor, try_filled, with_room};
 
 /// Inputs: starts, limits and steps as float64, each a vector or one value for all. Outputs: row splits and values.
 pub(crate) struct RaggedRange;
 
-impl Operator for RaggedRange {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+impl RaggedRange {
+    fn rows(cx: &Operands<'_>) -> Result<usize> {
         let widen = |shape: Shape, index| shape.broadcast(&cx.input_of(index, &[DType::F64])?.shape);
         let [rows] = (0..3).try_fold(Shape::from([1]), widen)?.fixed()?;
-        of_tensors(cx, 3, move |inputs| {
+        Ok(rows)
+    }
+}
+
+impl Operator for RaggedRange {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        Self::rows(cx)?;
+        infer_at_run_time(cx, 3)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let rows = Self::rows(cx)?;
+        of_tensors(cx, move |inputs| {
             let bounds = |row: usize| [0, 1, 2].map(|at| inputs[at].values::<f64>()).map(|all| all[row % all.len()]);
             let mut splits = with_room(rows + 1)?;
             splits.push(0i64);
@@ -37,8 +49,12 @@ impl Operator for RaggedRange {
 pub(crate) struct RaggedGather;
 
 impl Operator for RaggedGather {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        infer_at_run_time(cx, cx.input_count().max(3))
+    }
+
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        of_tensors(cx, cx.input_count().max(3), |inputs| {
+        of_tensors(cx, |inputs| {
             let (picks, mut outputs) = (&inputs[0].ty.shape, Vec::new());
             // Each further dimension of the picks becomes a ragged one whose rows are all as long.
             for axis in 1..picks.rank() {
@@ -84,13 +100,25 @@ pub(crate) struct RaggedToDense {
     pub partitions: Vec<Partition>,
 }
 
+impl RaggedToDense {
+    /// How many of the partitions only count rows: the first, or none.
+    fn counted(&self) -> usize {
+        usize::from(self.partitions.first() == Some(&Partition::RowCount))
+    }
+}
+
 impl Operator for RaggedToDense {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        let kinds = &self.partitions;
+        let is_valid = kinds.len() > self.counted() && kinds[0] != Partition::RowIds;
+        ensure!(is_valid && !kinds[1..].contains(&Partition::RowCount), InvalidModel, "the partitions make no sense");
+        infer_at_run_time(cx, 2 + kinds.len())
+    }
+
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let kinds = self.partitions.clone();
-        let counted = usize::from(kinds.first() == Some(&Partition::RowCount));
-        let is_valid = kinds.len() > counted && kinds[0] != Partition::RowIds;
-        ensure!(is_valid && !kinds[1..].contains(&Partition::RowCount), InvalidModel, "the partitions make no sense");
-        of_tensors(cx, 2 + kinds.len(), move |inputs| {
+        let counted = self.counted();
+        of_tensors(cx, move |inputs| {
             let values = Shape::from_signed(&ints(&inputs[1])?)?;
             ensure!(values.rank() > 0, ShapeMismatch, "the values cannot be a scalar");
             let first = if counted == 1 { int(&inputs[2])? } else { inputs[2].ty.shape.elements() as i64 - 1 };

@@ -1,9 +1,9 @@
 //! Counting and finding values.
 
-use super::{of_tensors, position, vector};
+use super::{infer_at_run_time, of_tensors, position, vector};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
-use crate::tensor::{DType, Shape, Tensor, try_collect};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
+use crate::tensor::{DType, Tensor, try_collect};
 
 /// Inputs: int64 values, the number of bins, and float64 weights that are empty or one for each value.
 pub(crate) struct Bincount {
@@ -14,18 +14,27 @@ pub(crate) struct Bincount {
 }
 
 impl Operator for Bincount {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 1)?;
         cx.expect_output(0, DType::F64)?;
         let (values, weights) = (&cx.input_of(0, &[DType::I64])?.shape, &cx.input_of(2, &[DType::F64])?.shape);
         let suits = [0, values.elements()].contains(&weights.elements());
         ensure!(suits, ShapeMismatch, "weights of shape {weights} do not suit values of shape {values}");
-        let (bins, binary) = (super::count(cx.int(1)?)?, self.binary);
-        let (shape, width) = match values[..] {
-            [rows, width] if self.by_rows => (Shape::from([rows, bins]), width),
-            _ => (Shape::from([bins]), values.elements()),
-        };
-        Ok(Prepared::new(shape, move |io| {
+        let bins = super::count(cx.int(1)?)?;
+        Ok(match values[..] {
+            [rows, _] if self.by_rows => Inferred::one([rows, bins]),
+            _ => Inferred::one([bins]),
+        })
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let values = &cx.input(0)?.shape;
+        let shape = cx.output_shape(0);
+        let bins = shape[shape.rank() - 1];
+        // How many values share a row of bins.
+        let width = if shape.rank() == 2 { values[1] } else { values.elements() };
+        let binary = self.binary;
+        Ok(Prepared::new(move |io| {
             let (weights, output) = (io.input::<f64>(2), io.output::<f64>(0));
             output.fill(0.0);
             for (at, &value) in io.input::<i64>(0).iter().enumerate().filter(|(_, value)| **value < bins as i64) {
@@ -44,22 +53,30 @@ pub(crate) struct SearchSorted {
 }
 
 impl Operator for SearchSorted {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        cx.expect_arity(2..=2, 1)?;
+        cx.expect_output(0, DType::I64)?;
+        let sorted = cx.input_of(0, &[DType::F64, DType::I64])?;
+        let values = cx.input_of(1, &[sorted.dtype])?;
+        let [rows, _] = sorted.shape.fixed()?;
+        let [value_rows, _] = values.shape.fixed()?;
+        ensure!(rows == value_rows, ShapeMismatch, "{sorted} and {values} differ in their rows");
+        Ok(Inferred::one(&values.shape))
+    }
+
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        fn search<T: bytemuck::Pod + PartialOrd>(io: &crate::graph::Io<'_>, len: usize, width: usize, after: bool) {
+        fn search<T: bytemuck::Pod + PartialOrd>(io: &Io<'_>, len: usize, width: usize, after: bool) {
             for (at, (place, value)) in io.output::<i64>(0).iter_mut().zip(io.input::<T>(1)).enumerate() {
                 let row = &io.input::<T>(0)[at / width * len..][..len];
                 *place = row.partition_point(|item| if after { item <= value } else { item < value }) as i64;
             }
         }
-        cx.expect_arity(2..=2, 1)?;
-        cx.expect_output(0, DType::I64)?;
-        let sorted = cx.input_of(0, &[DType::F64, DType::I64])?;
-        let values = cx.input_of(1, &[sorted.dtype])?;
-        let ([rows, len], [value_rows, width]) = (sorted.shape.fixed()?, values.shape.fixed()?);
-        ensure!(rows == value_rows, ShapeMismatch, "{sorted} and {values} differ in their rows");
-        let (search, after) =
-            (if sorted.dtype == DType::F64 { search::<f64> } else { search::<i64> }, self.after_equals);
-        Ok(Prepared::new(&values.shape, move |io| {
+        let sorted = cx.input(0)?;
+        let len = sorted.shape[1];
+        let width = cx.output_shape(0)[1];
+        let search = if sorted.dtype == DType::F64 { search::<f64> } else { search::<i64> };
+        let after = self.after_equals;
+        Ok(Prepared::new(move |io| {
             search(io, len, width, after);
             Ok(())
         }))
@@ -70,6 +87,12 @@ impl Operator for SearchSorted {
 pub(crate) struct ListDiff;
 
 impl Operator for ListDiff {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        cx.input(0)?.shape.fixed::<1>()?;
+        cx.input_of(1, &[cx.input(0)?.dtype])?;
+        infer_at_run_time(cx, 2)
+    }
+
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         fn elements(tensor: &Tensor) -> Result<Vec<&[u8]>> {
             match tensor.ty.dtype.size() {
@@ -77,9 +100,7 @@ impl Operator for ListDiff {
                 size => try_collect(tensor.bytes.chunks_exact(size)),
             }
         }
-        cx.input(0)?.shape.fixed::<1>()?;
-        cx.input_of(1, &[cx.input(0)?.dtype])?;
-        of_tensors(cx, 2, |inputs| {
+        of_tensors(cx, |inputs| {
             let mut unwanted = elements(&inputs[1])?;
             unwanted.sort_unstable();
             let kept = (0..).zip(elements(&inputs[0])?).filter(|(_, element)| unwanted.binary_search(element).is_err());

@@ -1,8 +1,8 @@
 //! Sparse tensors: a matrix of positions, a value for each, and a dense shape.
 
-use super::{count, ints, of_tensors, position, vector};
+use super::{count, infer_at_run_time, ints, of_tensors, position, vector};
 use crate::error::{Result, ensure, err};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{Bytes, DType, Shape, Tensor, TensorType, try_collect, try_filled, with_room};
 
 /// Sorts the entries by row, and gives each empty row one entry in its first column.
@@ -12,11 +12,16 @@ use crate::tensor::{Bytes, DType, Shape, Tensor, TensorType, try_collect, try_fi
 pub(crate) struct FillEmptyRows;
 
 impl Operator for FillEmptyRows {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let [entries, rank] = cx.input(0)?.shape.fixed()?;
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        let [_, rank] = cx.input(0)?.shape.fixed()?;
         let dense = cx.input(1)?;
         ensure!(rank > 0 && dense.shape[..] == [rank], ShapeMismatch, "positions of rank {rank} do not suit {dense}");
-        of_tensors(cx, 2, move |inputs| {
+        infer_at_run_time(cx, 2)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let [entries, rank] = cx.input(0)?.shape.fixed()?;
+        of_tensors(cx, move |inputs| {
             let (positions, rows) = (ints(&inputs[0])?, count(ints(&inputs[1])?[0])?);
             let mut starts = try_filled(rows, 0)?;
             for entry in positions.chunks_exact(rank) {
@@ -48,10 +53,15 @@ impl Operator for FillEmptyRows {
 pub(crate) struct SparseReshape;
 
 impl Operator for SparseReshape {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let ([entries, rank], dense) = (cx.input(0)?.shape.fixed()?, cx.input(1)?);
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        let ([_, rank], dense) = (cx.input(0)?.shape.fixed()?, cx.input(1)?);
         ensure!(dense.shape[..] == [rank], ShapeMismatch, "positions of rank {rank} do not suit {dense}");
-        of_tensors(cx, 3, move |inputs| {
+        infer_at_run_time(cx, 3)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let [entries, rank] = cx.input(0)?.shape.fixed()?;
+        of_tensors(cx, move |inputs| {
             let (positions, old, mut new) = (ints(&inputs[0])?, ints(&inputs[1])?, ints(&inputs[2])?);
             let refusal = err!(ShapeMismatch, "cannot reshape {old:?} to {new:?}");
             let product = |sizes: &[i64]| {

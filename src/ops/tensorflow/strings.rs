@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{StringWriter, of_tensors, row_bounds, vector};
+use super::{StringWriter, infer_at_run_time, of_tensors, row_bounds, vector};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::farmhash::fingerprint64;
 use crate::limits::Limit;
 use crate::tensor::{DType, MAX_ELEMENTS, Tensor, try_collect, try_extend, try_push};
@@ -47,10 +47,17 @@ impl SplitStrings {
 }
 
 impl Operator for SplitStrings {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let (op, [rows], delimiter) = (*self, cx.input(0)?.shape.fixed()?, cx.input(1)?);
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        cx.input(0)?.shape.fixed::<1>()?;
+        let delimiter = cx.input(1)?;
         ensure!(delimiter.shape.elements() == 1, ShapeMismatch, "wants one delimiter, got {delimiter}");
-        of_tensors(cx, 2, move |inputs| {
+        infer_at_run_time(cx, 2)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let op = *self;
+        let rows = cx.input(0)?.shape.elements();
+        of_tensors(cx, move |inputs| {
             let delimiter = inputs[1].view().strings()?.get(0);
             let (mut pieces, mut positions, mut widest) = (Vec::new(), Vec::new(), 0);
             for (row, text) in (0..).zip(inputs[0].view().strings()?.iter()) {
@@ -102,11 +109,15 @@ impl NGrams {
 }
 
 impl Operator for NGrams {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         let is_usable = |width: &usize| (1..=MAX_ELEMENTS / 2).contains(width);
         ensure!(self.widths.iter().all(is_usable), InvalidModel, "the widths {:?} are out of range", self.widths);
+        infer_at_run_time(cx, 2)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let op = self.clone();
-        of_tensors(cx, 2, move |inputs| {
+        of_tensors(cx, move |inputs| {
             let tokens = try_collect(inputs[0].view().strings()?.iter())?;
             let (mut grams, mut splits) = (StringWriter::default(), vec![0]);
             for bounds in row_bounds(&inputs[1], tokens.len())?.windows(2) {
@@ -132,12 +143,16 @@ pub(crate) struct HashBucket {
 }
 
 impl Operator for HashBucket {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
         cx.expect_output(0, DType::I64)?;
+        ensure!(self.buckets > 0, InvalidModel, "there are {} buckets", self.buckets);
+        Ok(Inferred::one(&cx.input_of(0, &[DType::String])?.shape))
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
         let buckets = self.buckets;
-        ensure!(buckets > 0, InvalidModel, "there are {buckets} buckets");
-        Ok(Prepared::new(&cx.input_of(0, &[DType::String])?.shape, move |io| {
+        Ok(Prepared::new(move |io| {
             let pairs = io.output::<u64>(0).iter_mut().zip(io.strings(0)?.iter());
             pairs.for_each(|(bucket, text)| *bucket = fingerprint64(text) % buckets as u64);
             Ok(())
@@ -151,9 +166,14 @@ type Rule = dyn Fn(&[u8], &mut StringWriter) -> Result<()> + Send + Sync;
 pub(crate) struct Rewrite(pub Arc<Rule>);
 
 impl Operator for Rewrite {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        cx.expect_arity(1..=1, 1)?;
+        Ok(Inferred::one(&cx.input(0)?.shape))
+    }
+
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let rule = self.0.clone();
-        of_tensors(cx, 1, move |inputs| {
+        of_tensors(cx, move |inputs| {
             let mut strings = StringWriter::default();
             for text in inputs[0].view().strings()?.iter() {
                 rule(text, &mut strings)?;

@@ -1,8 +1,8 @@
 //! The samples of a WAV file that arrives as a string.
 
-use super::of_tensors;
+use super::{infer_at_run_time, of_tensors};
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::wav::Wav;
 use crate::tensor::{DType, Tensor, TensorType};
 
@@ -15,10 +15,15 @@ pub(crate) struct DecodeWav {
 }
 
 impl Operator for DecodeWav {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let (op, input) = (*self, cx.input_of(0, &[DType::String])?);
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        let input = cx.input_of(0, &[DType::String])?;
         ensure!(input.shape.elements() == 1, ShapeMismatch, "wants one file, got {input}");
-        of_tensors(cx, 1, move |inputs| op.decode(inputs[0].view().strings()?.get(0)))
+        infer_at_run_time(cx, 1)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let op = *self;
+        of_tensors(cx, move |inputs| op.decode(inputs[0].view().strings()?.get(0)))
     }
 }
 

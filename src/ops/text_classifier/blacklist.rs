@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 
-use super::{characters, decode, features_of_strings};
+use super::{characters, decode, features_of_strings, infer_features};
 use crate::error::Result;
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 
 /// For each string, a one in each category that it has a phrase of.
 #[derive(Clone)]
@@ -21,6 +21,10 @@ pub(crate) struct Blacklist {
 }
 
 impl Operator for Blacklist {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        infer_features(cx, self.categories)
+    }
+
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let Self { phrases, categories, negative_categories, max_skip } = self.clone();
         let features = move |text: &[u8], row: &mut [f32]| {

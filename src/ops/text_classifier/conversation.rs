@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::PieceModel;
 use crate::error::{Result, ensure, err};
-use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared, Shapes};
 use crate::tensor::{DType, Shape, try_collect, try_extend, try_push, with_room};
 
 /// How a message becomes tokens.
@@ -26,28 +26,39 @@ pub(crate) struct EncodeConversation(pub Coding);
 const FIRST_ATTRIBUTE: usize = 3;
 
 impl Operator for EncodeConversation {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let coding = self.0.clone();
-        let has_codes = !matches!(coding, Coding::Counted);
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        let has_codes = self.0.has_codes();
         let (inputs, positions_output) = (cx.input_count().max(FIRST_ATTRIBUTE), usize::from(has_codes));
         cx.expect_arity(FIRST_ATTRIBUTE..=inputs, inputs - 1 + positions_output)?;
-        let mut most = cx.input_of(0, &[if has_codes { DType::String } else { DType::I32 }])?.shape.elements();
+        cx.input_of(0, &[if has_codes { DType::String } else { DType::I32 }])?;
         let count = cx.input_of(1, &[DType::I32])?;
         ensure!(count.shape.elements() == 1, ShapeMismatch, "wants one number of messages, got {count}");
         (0..positions_output + 2).try_for_each(|index| cx.expect_output(index, DType::I32).map(drop))?;
-        let mut attribute_sizes = Vec::new();
+
         for index in FIRST_ATTRIBUTE..inputs {
             let attribute = cx.input_of(index, &[DType::I32, DType::I64, DType::F32])?;
             cx.expect_output(index - 1 + positions_output, attribute.dtype)?;
+        }
+        let sequence = Shape::from_signed(&[1, cx.int(2)?])?;
+        let mut shapes = Shapes::from_elem(sequence, cx.output_count());
+        shapes[positions_output + 1] = [1].into();
+        Ok(Inferred::Shapes(shapes))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let coding = self.0.clone();
+        let has_codes = coding.has_codes();
+        let positions_output = usize::from(has_codes);
+        let capacity = cx.output_shape(0)[1];
+        // How many messages all the inputs describe.
+        let mut most = cx.input(0)?.shape.elements();
+        let mut attribute_sizes = Vec::new();
+        for index in FIRST_ATTRIBUTE..cx.input_count() {
+            let attribute = cx.input(index)?;
             attribute_sizes.push(attribute.dtype.size());
             most = most.min(attribute.shape.elements());
         }
-        let sequence = Shape::from_signed(&[1, cx.int(2)?])?;
-        let capacity = sequence[1];
-        let mut shapes = vec![sequence; cx.output_count()];
-        shapes[positions_output + 1] = [1].into();
-
-        Ok(Prepared::multiple(shapes, move |io| {
+        Ok(Prepared::new(move |io| {
             let count = io.input::<i32>(1)[0];
             let exist = usize::try_from(count).is_ok_and(|count| count <= most);
             ensure!(exist, InvalidValue, "cannot take {count} messages from inputs that describe {most}");
@@ -83,6 +94,10 @@ impl Operator for EncodeConversation {
 }
 
 impl Coding {
+    fn has_codes(&self) -> bool {
+        !matches!(self, Self::Counted)
+    }
+
     /// The codes of the first `count` messages, and how many each has.
     fn encode(&self, io: &Io<'_>, count: usize) -> Result<(Vec<i32>, Vec<usize>)> {
         let (mut codes, mut lengths) = (Vec::new(), with_room(count)?);

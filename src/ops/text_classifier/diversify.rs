@@ -1,7 +1,7 @@
 //! Drops suggestions that are too like a better one.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{DType, Shape};
 
 /// Inputs: the distances between candidates, the best first; the least distance; and the most to keep.
@@ -10,14 +10,19 @@ use crate::tensor::{DType, Shape};
 pub(crate) struct Diversify;
 
 impl Operator for Diversify {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 2)?;
-        (0..2).try_for_each(|index| cx.expect_output(index, DType::I32).map(drop))?;
+        cx.expect_outputs(DType::I32)?;
         let (distances, least) = (cx.input_of(0, &[DType::F32])?, cx.input_of(1, &[DType::F32])?);
         let [count, columns] = distances.shape.fixed()?;
         ensure!(count == columns, ShapeMismatch, "wants a square of distances, got {distances}");
         ensure!(least.shape.elements() == 1, ShapeMismatch, "wants one least distance, got {least}");
-        Ok(Prepared::multiple(vec![Shape::from_signed(&[cx.int(2)?])?, [1].into()], move |io| {
+        Ok(Inferred::each(&[Shape::from_signed(&[cx.int(2)?])?, [1].into()]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let count = cx.input(0)?.shape[0];
+        Ok(Prepared::new(move |io| {
             let (least, kept, mut found) = (io.input::<f32>(1)[0], io.output::<i32>(0), 0);
             kept.fill(-1);
             for (distances, index) in io.input::<f32>(0).chunks_exact(count.max(1)).zip(0..) {

@@ -20,24 +20,35 @@ pub(crate) use projection::{StringProjection, Tokenizer};
 pub(crate) use ragged::{Partition, RaggedRange, RaggedToDense};
 
 use crate::error::Result;
-use crate::graph::{Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Prepare, Prepared};
 use crate::ops::quantized::Affine;
 use crate::tensor::{DType, Shape, cast_mut, try_filled};
 
 /// Fills a row from a text.
 type Features = Box<dyn Fn(&[u8], &mut [f32]) -> Result<()> + Send>;
 
-/// Prepares an operator that gives `width` features, as floats or quantised, for each string of its one input.
-fn features_of_strings(cx: &Prepare<'_>, width: usize, features: Features) -> Result<Prepared> {
+/// The rule of an operator that gives `width` features, as floats or quantised, for each string of its one input.
+fn infer_features(cx: &Operands<'_>, width: usize) -> Result<Inferred> {
     cx.expect_arity(1..=1, 1)?;
-    let shape: Shape = cx.input_of(0, &[DType::String])?.shape.iter().copied().chain([width]).collect();
-    let affine = match cx.output(0)? {
-        output if output.dtype == DType::U8 => Some(Affine::of_output(output)?),
-        _ => cx.expect_output(0, DType::F32).map(|_| None)?,
-    };
+    let strings = cx.input_of(0, &[DType::String])?;
+    feature_quantization(cx)?;
+    Ok(Inferred::one(Shape::joined(&[&strings.shape, &[width]])))
+}
+
+/// `None` if the features are floats.
+fn feature_quantization(cx: &Operands<'_>) -> Result<Option<Affine>> {
+    match cx.output(0)? {
+        output if output.dtype == DType::U8 => Affine::of_output(output).map(Some),
+        _ => cx.expect_output(0, DType::F32).map(|_| None),
+    }
+}
+
+/// The kernel that goes with [`infer_features`].
+fn features_of_strings(cx: &Prepare<'_>, width: usize, features: Features) -> Result<Prepared> {
+    let affine = feature_quantization(cx)?;
     let row_bytes = cx.output(0)?.dtype.byte_size(width)?;
     let mut row = try_filled(width, 0.0)?;
-    Ok(Prepared::new(shape, move |io| {
+    Ok(Prepared::new(move |io| {
         for (text, output) in io.strings(0)?.iter().zip(io.output::<u8>(0).chunks_exact_mut(row_bytes.max(1))) {
             io.host().check_cancelled()?;
             features(text, &mut row)?;

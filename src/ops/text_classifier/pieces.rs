@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::{Result, ensure};
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::sentencepiece::{CharMap, DoubleArray, best_pieces};
 use crate::tensor::{DType, Tensor, try_extend, try_push};
 
@@ -138,10 +138,14 @@ impl PieceModel {
 pub(crate) struct TokenizePieces(pub Arc<PieceModel>);
 
 impl Operator for TokenizePieces {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(4..=4, 2)?;
         cx.input_of(0, &[DType::String])?;
         (1..4).try_for_each(|index| cx.input_of(index, &[DType::Bool]).map(drop))?;
+        Ok(Inferred::AtRunTime)
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
         let model = self.0.clone();
         Ok(Prepared::dynamic(move |io| {
             let [add_start, add_end, reverse] =

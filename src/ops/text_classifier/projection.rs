@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
 
-use super::{characters, decode, features_of_strings};
+use super::{characters, decode, features_of_strings, infer_features};
 use crate::error::Result;
-use crate::graph::{Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::farmhash::fingerprint64;
 use crate::ops::skip_gram::SkipGram;
 
@@ -22,6 +22,10 @@ pub(crate) struct StringProjection {
 }
 
 impl Operator for StringProjection {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        infer_features(cx, self.seeds.len())
+    }
+
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let projection = self.clone();
         features_of_strings(cx, self.seeds.len(), Box::new(move |text, row| projection.project(text, row)))

@@ -1,7 +1,7 @@
 //! Ragged tensors: flat values, and partitions that cut them into rows of different lengths.
 
 use crate::error::{Result, bail, ensure, err};
-use crate::graph::{Io, Operator, Prepare, Prepared};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{DType, MAX_ELEMENTS, Shape, Tensor, TensorRef, TensorType, cast_mut, try_collect, try_filled};
 
 const INDICES: &[DType] = &[DType::I32, DType::I64];
@@ -9,17 +9,30 @@ const INDICES: &[DType] = &[DType::I32, DType::I64];
 /// One range in each row. Inputs: starts, limits and steps, each one or one for each row. Outputs: splits and values.
 pub(crate) struct RaggedRange;
 
-impl Operator for RaggedRange {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        cx.expect_arity(3..=3, 2)?;
+impl RaggedRange {
+    fn rows(cx: &Operands<'_>) -> Result<usize> {
         let dtype = cx.input_of(0, &[DType::I32, DType::I64, DType::F32, DType::F64])?.dtype;
         let mut rows = Shape::from([1]);
         for index in 0..3 {
             rows = rows.broadcast(&[cx.input_of(index, &[dtype])?.shape.elements()].into())?;
         }
+        Ok(rows[0])
+    }
+}
+
+impl Operator for RaggedRange {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        cx.expect_arity(3..=3, 2)?;
+        Self::rows(cx)?;
+        Ok(Inferred::AtRunTime)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let rows = Self::rows(cx)?;
+        let dtype = cx.input(0)?.dtype;
         let splits_dtype = if cx.output(0)?.dtype == DType::I32 { DType::I32 } else { DType::I64 };
         Ok(Prepared::dynamic(move |io| {
-            let mut splits = try_filled(rows[0] + 1, 0)?;
+            let mut splits = try_filled(rows + 1, 0)?;
             let values = match dtype {
                 DType::I32 => ranges::<i32>(io, dtype, &mut splits, whole_steps, i32::wrapping_add),
                 DType::I64 => ranges::<i64>(io, dtype, &mut splits, whole_steps, i64::wrapping_add),
@@ -85,8 +98,8 @@ pub(crate) struct RaggedToDense(pub Vec<Partition>);
 const FIRST_PARTITION: usize = 3;
 
 impl Operator for RaggedToDense {
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let (partitions, inputs) = (self.0.clone(), FIRST_PARTITION + self.0.len());
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        let (partitions, inputs) = (&self.0, FIRST_PARTITION + self.0.len());
         cx.expect_arity(inputs..=inputs, 1)?;
         let starts_well = matches!(partitions[..], [Partition::Splits, ..] | [Partition::RowCount, _, ..]);
         let ordered = starts_well && !partitions[1..].contains(&Partition::RowCount);
@@ -95,8 +108,15 @@ impl Operator for RaggedToDense {
         let padding = cx.input_of(2, &[values.dtype])?;
         ensure!(padding.shape.elements() == 1, Unsupported, "wants one value to pad with, got {padding}");
         ensure!(values.shape.rank() > 0, ShapeMismatch, "wants a list of values, got {values}");
-        let ty = |index| if matches!(index, 1 | 2) { cx.input(index) } else { cx.input_of(index, INDICES) };
-        let types = (0..inputs).map(|index| ty(index).cloned()).collect::<Result<Vec<_>>>()?;
+        for index in [0].into_iter().chain(FIRST_PARTITION..inputs) {
+            cx.input_of(index, INDICES)?;
+        }
+        Ok(Inferred::AtRunTime)
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let partitions = self.0.clone();
+        let types = (0..cx.input_count()).map(|index| cx.input(index).cloned()).collect::<Result<Vec<_>>>()?;
         Ok(Prepared::dynamic(move |io| io.set_output(0, densify(io, &types, &partitions)?)))
     }
 }
