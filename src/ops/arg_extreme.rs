@@ -42,7 +42,8 @@ impl Operator for ArgExtreme {
         let batch = if has_lanes { batch } else { batch.min(BLOCK.div_ceil((count * inner).max(1))) };
         let positions = DType::I32.byte_size((batch * inner).next_multiple_of(16))?;
         let widened = if has_lanes { 0 } else { DType::F64.byte_size(batch * count * inner)? };
-        let (slab_bytes, row_bytes) = (count * inner * dtype.size(), index_type.byte_size(inner)?);
+        let slab_bytes = count * inner * dtype.size();
+        let row_bytes = index_type.byte_size(inner)?;
         let prepared = Prepared::new(move |io| {
             let input = io.input::<u8>(0);
             io.pool().for_rows_with(

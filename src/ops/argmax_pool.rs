@@ -42,7 +42,9 @@ impl Operator for MaxPoolWithArgmax {
         let clamp = self.clamp;
         let isa = cx.isa();
         let prepared = Prepared::new(move |io| {
-            let (input, maxima, places) = (io.input(0), io.output(0), io.output(1));
+            let input = io.input(0);
+            let maxima = io.output(0);
+            let places = io.output(1);
             let host = io.host();
             let stop = host.stop();
             dispatch!(isa, |s| windows.pool(s, input, clamp, maxima, places, stop));
@@ -74,7 +76,8 @@ impl Operator for MaxUnpool {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
         cx.expect_output(0, DType::F32)?;
-        let (input, places) = (&cx.input_of(0, &[DType::F32])?.shape, &cx.input_of(1, &[DType::F32])?.shape);
+        let input = &cx.input_of(0, &[DType::F32])?.shape;
+        let places = &cx.input_of(1, &[DType::F32])?.shape;
         ensure!(input == places, ShapeMismatch, "the values {input} and their places {places} differ in shape");
         let [batch, height, width, channels] = input.fixed()?;
         let shape = [batch, self.slide(0, height)?.input, self.slide(1, width)?.input, channels];
@@ -88,7 +91,9 @@ impl Operator for MaxUnpool {
         let taps = self.window[0] * self.window[1];
         let isa = cx.isa();
         Ok(Prepared::new(move |io| {
-            let (input, places, output) = (io.input(0), io.input::<f32>(1), io.output(0));
+            let input = io.input(0);
+            let places = io.input::<f32>(1);
+            let output = io.output(0);
             dispatch!(isa, |s| {
                 let inside = places.iter().fold(true, |all, &place| all & (place >= 0.0) & (place < taps as f32));
                 ensure!(inside, InvalidValue, "an index is outside the window of {taps} places");
@@ -148,7 +153,8 @@ impl Windows {
         let pixels = maxima.chunks_exact_mut(self.channels.max(1)).zip(places.chunks_exact_mut(self.channels.max(1)));
         for ((maxima, places), position) in pixels.zip(self.positions()).take_while(|_| !stop.is_due()) {
             for channel in (0..self.channels).step_by(S::LANES) {
-                let (mut greatest, mut place) = (s.splat(f32::MIN), s.splat(0.0));
+                let mut greatest = s.splat(f32::MIN);
+                let mut place = s.splat(0.0);
                 self.for_taps(
                     position,
                     #[inline(always)]

@@ -60,7 +60,8 @@ impl Binary {
     }
 
     fn on_reals(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let (&Self { function, clamp }, isa) = (self, cx.isa());
+        let Self { function, clamp } = *self;
+        let isa = cx.isa();
         let [a, b, to] = self.encodings(cx)?;
         let pass = Elementwise::new(cx, 2)?.costing(function.cost());
         if to == Encoding::F32 {
@@ -89,7 +90,8 @@ impl Binary {
         }
         Ok(pass.with_work(12).run(move |from, result, work| {
             let [left, right, computed] = buffers(work);
-            let (left, right) = (a.floats(isa, from[0], left), b.floats(isa, from[1], right));
+            let left = a.floats(isa, from[0], left);
+            let right = b.floats(isa, from[1], right);
             to.write(isa, result, computed, &mut |result| function.apply(isa, clamp, left, right, result));
         }))
     }
@@ -116,14 +118,16 @@ impl Binary {
     }
 
     fn on_integers(&self, cx: &Prepare<'_>, dtype: DType) -> Result<Prepared> {
-        let (&Self { function, clamp }, isa) = (self, cx.isa());
+        let Self { function, clamp } = *self;
+        let isa = cx.isa();
         let is_int32 = dtype == DType::I32 && clamp == Clamp::NONE;
         Ok(Elementwise::new(cx, 2)?.costing(2).with_work(24).try_run(move |from, to, work| {
             if is_int32 && function.apply_to_int32(isa, cast(from[0]), cast(from[1]), cast_mut(to)) {
                 return Ok(());
             }
             let [a, b, result] = buffers(work);
-            let (a, b) = (i64::view(dtype, from[0], a), i64::view(dtype, from[1], b));
+            let a = i64::view(dtype, from[0], a);
+            let b = i64::view(dtype, from[1], b);
             let result = &mut result[..a.len()];
             function.apply_to_integers(dtype.bits(), a, b, result)?;
             // Where just one has its top bit set, a signed comparison has chosen the other way round.
@@ -156,7 +160,8 @@ impl Binary {
         let function = self.function;
         Ok(Elementwise::new(cx, 2)?.costing(8).with_work(48).run(move |from, to, work| {
             let [a, b, result] = buffers(work);
-            let (a, b) = (f64::view(part, from[0], a), f64::view(part, from[1], b));
+            let a = f64::view(part, from[0], a);
+            let b = f64::view(part, from[1], b);
             let result = &mut result[..a.len()];
             for ((result, &[a, b]), &[c, d]) in
                 result.as_chunks_mut().0.iter_mut().zip(a.as_chunks().0).zip(b.as_chunks().0)
@@ -175,7 +180,9 @@ impl Binary {
 impl Operator for Binary {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
-        let (a, b, function) = (cx.input(0)?, cx.input(1)?, self.function);
+        let a = cx.input(0)?;
+        let b = cx.input(1)?;
+        let function = self.function;
         let has_narrow_slopes = (function, a.dtype, b.dtype) == (BinaryFunction::Prelu, DType::I16, DType::I8);
         ensure!(a.dtype == b.dtype || has_narrow_slopes, TypeMismatch, "wants inputs of one type, got {a} and {b}");
         cx.expect_output(0, a.dtype)?;
@@ -205,7 +212,8 @@ pub(crate) struct AddN;
 impl Operator for AddN {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=usize::MAX, 1)?;
-        let (first, count) = (cx.input_of(0, &[DType::F32, DType::F64, DType::I32, DType::I64])?, cx.input_count());
+        let first = cx.input_of(0, &[DType::F32, DType::F64, DType::I32, DType::I64])?;
+        let count = cx.input_count();
         for index in 1..count {
             let other = cx.input_of(index, &[first.dtype])?;
             ensure!(other.shape == first.shape, ShapeMismatch, "input {index} wants {first}, got {other}");
@@ -219,7 +227,8 @@ impl Operator for AddN {
         let count = cx.input_count();
         Ok(Prepared::new(move |io| {
             const GROUP: usize = 8;
-            let (sums, block) = (io.output::<u8>(0), BLOCK * dtype.size());
+            let sums = io.output::<u8>(0);
+            let block = BLOCK * dtype.size();
             for group in (0..count).step_by(GROUP) {
                 let terms: [&[u8]; GROUP] = std::array::from_fn(|index| io.input(group + index));
                 io.pool().for_rows(sums, block, BLOCK * count.min(GROUP), &|first, sums| {

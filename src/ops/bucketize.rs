@@ -27,7 +27,8 @@ impl Operator for Bucketize {
         Ok(Elementwise::new(cx, 1)?.costing(32).with_work(8).run(move |from, to, work| {
             // NaN goes in the last bucket.
             let bucket = |value: f64| boundaries.partition_point(|&at| f64::from(at) <= value || value.is_nan()) as i32;
-            let (to, [work]) = (cast_mut::<i32>(to).iter_mut(), buffers::<u8, 1>(work));
+            let to = cast_mut::<i32>(to).iter_mut();
+            let [work] = buffers::<u8, 1>(work);
             if dtype.is_float() {
                 to.zip(f64::view(dtype, from[0], cast_mut(work))).for_each(|(to, &value)| *to = bucket(value));
             } else {

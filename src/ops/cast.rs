@@ -46,7 +46,8 @@ impl Operator for Cast {
             let (bytes, work) = io.scratch::<u8>().split_at_mut(2 * BLOCK);
             let [unpacked, unpacked_result] = buffers::<u8, 2>(bytes);
             for (block, output) in io.output::<u8>(0).chunks_mut(BLOCK * to.bits() / 8).enumerate() {
-                let (first, len) = (block * BLOCK, BLOCK.min(elements - block * BLOCK));
+                let first = block * BLOCK;
+                let len = BLOCK.min(elements - block * BLOCK);
                 let (from, input) = if from.size() == 0 {
                     unpack(from, io.input(0), first, cast_mut(&mut unpacked[..len]));
                     (DType::I8, &unpacked[..len])
@@ -69,7 +70,8 @@ impl Operator for Cast {
 /// To bytes in the range of a packed type.
 fn cast_saturating(from: DType, to: DType, input: &[u8], output: &mut [u8], work: &mut [u8]) {
     let (doubles, work) = work.split_at_mut(8 * BLOCK);
-    let (doubles, (min, max)) = (&mut doubles[..8 * output.len()], stored_range(to).unwrap_or_default());
+    let doubles = &mut doubles[..8 * output.len()];
+    let (min, max) = stored_range(to).unwrap_or_default();
     cast_widely(from, DType::F64, input, doubles, work);
     convert(doubles, output, |value: f64| (value as i32).clamp(min, max) as i8);
 }

@@ -96,7 +96,8 @@ impl Operator for Chain {
         let cost = steps.iter().map(|(step, _)| step.cost()).sum();
         let pass = Elementwise::new(cx, cx.input_count())?.costing(cost).with_work(4 * REGISTERS);
         Ok(pass.run(move |inputs, output, work| {
-            let (mut registers, len) = (buffers::<f32, REGISTERS>(work), output.len() / to.size());
+            let mut registers = buffers::<f32, REGISTERS>(work);
+            let len = output.len() / to.size();
             for (index, &(step, target)) in steps.iter().enumerate() {
                 let buffer = std::mem::take(&mut registers[target]);
                 if index + 1 == steps.len() {

@@ -27,7 +27,8 @@ impl Comparison {
     fn apply<T: PartialOrd + Copy>(self, a: &[T], b: &[T], to: &mut [u8]) {
         let (a, b) = if matches!(self, Self::Greater | Self::GreaterEqual) { (b, a) } else { (a, b) };
         let if_less = !matches!(self, Self::Equal | Self::NotEqual);
-        let (if_equal, negated) = (!matches!(self, Self::Less | Self::Greater), self == Self::NotEqual);
+        let if_equal = !matches!(self, Self::Less | Self::Greater);
+        let negated = self == Self::NotEqual;
         for ((to, a), b) in to.iter_mut().zip(a).zip(b) {
             *to = u8::from((((a < b) & if_less) | ((a == b) & if_equal)) != negated);
         }
@@ -71,10 +72,12 @@ impl Operator for Compare {
         }
         Ok(match dtype {
             _ if !is_stored && is_real(a) && is_real(b) => {
-                let (a, b) = (input_encoding(a)?, input_encoding(b)?);
+                let a = input_encoding(a)?;
+                let b = input_encoding(b)?;
                 pass.with_work(if a == Encoding::F32 { 0 } else { 8 }).run(move |from, to, work| {
                     let [left, right] = buffers(work);
-                    let (left, right) = (a.floats(isa, from[0], left), b.floats(isa, from[1], right));
+                    let left = a.floats(isa, from[0], left);
+                    let right = b.floats(isa, from[1], right);
                     dispatch!(isa, |_s| comparison.apply(left, right, to))
                 })
             }
@@ -100,7 +103,8 @@ fn in_256ths(ty: &TensorType) -> Result<Option<(i32, Multiplier)>> {
 fn compare_strings(cx: &Prepare<'_>, comparison: Comparison) -> Result<Prepared> {
     let spreads = [cx.input(0)?, cx.input(1)?].map(|input| Spread::new(&input.shape, cx.output_shape(0), 1));
     Ok(Prepared::new(move |io| {
-        let (a, b) = (io.strings(0)?, io.strings(1)?);
+        let a = io.strings(0)?;
+        let b = io.strings(1)?;
         for (index, to) in io.output::<u8>(0).chunks_mut(1).enumerate() {
             comparison.apply(&[a.get(spreads[0].index(index))], &[b.get(spreads[1].index(index))], to);
         }

@@ -133,9 +133,11 @@ impl Operator for While {
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let (arguments, &Self { condition, body }) = (Arguments::from(cx, 0)?, self);
+        let arguments = Arguments::from(cx, 0)?;
+        let Self { condition, body } = *self;
         // Kept between runs, so that the subgraphs can reuse the buffers in them.
-        let (mut verdict, mut next) = (Vec::new(), Vec::new());
+        let mut verdict = Vec::new();
+        let mut next = Vec::new();
         Ok(Prepared::dynamic(move |io| {
             let mut values = arguments.take(io)?;
             loop {

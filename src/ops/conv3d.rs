@@ -37,7 +37,9 @@ impl Operator for Conv3d {
         let scratch = linear.scratch_bytes();
         let prepared = Prepared::new(move |io| {
             let (scratch, buffer) = io.scratch::<u8>().split_at_mut(scratch);
-            let (input, output, buffer) = (io.input::<f32>(0), io.output::<f32>(0), cast_mut::<f32>(buffer));
+            let input = io.input::<f32>(0);
+            let output = io.output::<f32>(0);
+            let buffer = cast_mut::<f32>(buffer);
             linear.refresh(io);
             for first in (0..pixels).step_by(rows.max(1)) {
                 io.host().check_cancelled()?;
@@ -70,7 +72,8 @@ pub(crate) struct TransposeConv3d {
 impl Operator for TransposeConv3d {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=4, 1)?;
-        let (shape, input) = (Shape::from_signed(&cx.ints(0)?)?, cx.input_of(2, &[DType::F32])?);
+        let shape = Shape::from_signed(&cx.ints(0)?)?;
+        let input = cx.input_of(2, &[DType::F32])?;
         let patches = Patches::new(cx, self.stepping, shape.fixed()?)?;
         check_bias(cx, 3, patches.channels)?;
         let fits = input.shape == patches.smaller_shape(shape[0]);
@@ -87,7 +90,9 @@ impl Operator for TransposeConv3d {
         let scratch = linear.scratch_bytes();
         let prepared = Prepared::new(move |io| {
             let (scratch, buffer) = io.scratch::<u8>().split_at_mut(scratch);
-            let (input, output, buffer) = (io.input::<f32>(2), io.output::<f32>(0), cast_mut::<f32>(buffer));
+            let input = io.input::<f32>(2);
+            let output = io.output::<f32>(0);
+            let buffer = cast_mut::<f32>(buffer);
             linear.refresh(io);
             output.fill(0.0);
             for first_new in (0..pixels).step_by(rows.max(1)) {
@@ -164,9 +169,12 @@ impl Patches {
     /// Calls `visit(start in the patch, start in the tensor, length)` for each run of a window that is not padding.
     fn for_runs(&self, pixel: usize, visit: &mut dyn FnMut(usize, usize, usize)) {
         let [planes, rows, columns] = &self.slides;
-        let (line, x) = (pixel / columns.output, pixel % columns.output);
-        let (plane, y) = (line / rows.output, line % rows.output);
-        let (image, z) = (plane / planes.output, plane % planes.output);
+        let line = pixel / columns.output;
+        let x = pixel % columns.output;
+        let plane = line / rows.output;
+        let y = line % rows.output;
+        let image = plane / planes.output;
+        let z = plane % planes.output;
         let source = |slide: &Slide, at: usize, tap: usize| at * slide.stride + tap * slide.dilation - slide.before;
         let taps = columns.taps(x);
         let run = if columns.dilation == 1 { taps.len().max(1) } else { 1 };
@@ -209,7 +217,8 @@ mod tests {
             let (sizes, kernel) =
                 if case == 0 { ([9, 5, 5, 120], [3; 3]) } else { ([5, 6, 4, 3], [0; 3].map(|_| random.usize(1..4))) };
             let slides = [0, 1, 2].map(|axis| stepping[axis].slide(sizes[axis], kernel[axis]).unwrap());
-            let (large_shape, inner) = ([2, sizes[0], sizes[1], sizes[2], sizes[3]], sizes[3]);
+            let large_shape = [2, sizes[0], sizes[1], sizes[2], sizes[3]];
+            let inner = sizes[3];
             let small_shape = [2, slides[0].output, slides[1].output, slides[2].output, 2];
             let shapes = [&large_shape[..], &small_shape, &[kernel[0], kernel[1], kernel[2], inner, 2], &[2]];
             let [large, small, weights, bias] = shapes.map(|shape| random_floats(&mut random, shape));
@@ -236,13 +245,14 @@ mod tests {
                 }
                 *sum = sum.max(0.0);
             }
-            let (shape, floats) = (tensor(&[5], &large_shape.map(|size| size as i32)), [output(DType::F32)]);
+            let shape = tensor(&[5], &large_shape.map(|size| size as i32));
+            let floats = [output(DType::F32)];
             for setup in setups() {
                 let inputs = [large.clone(), weights.clone(), bias.clone()];
                 let result = run_with(&setup, &Conv3d { stepping, clamp: Clamp::RELU }, &inputs, 1 + case % 3, &floats);
                 assert_close(result.unwrap()[0].values(), &forwards, 1e-4);
-                let (op, inputs) =
-                    (TransposeConv3d { stepping, clamp: Clamp::NONE }, [shape.clone(), weights.clone(), small.clone()]);
+                let op = TransposeConv3d { stepping, clamp: Clamp::NONE };
+                let inputs = [shape.clone(), weights.clone(), small.clone()];
                 assert_close(run_with(&setup, &op, &inputs, case % 3, &floats).unwrap()[0].values(), &backwards, 1e-4);
             }
             assert!(run(&Conv3d { stepping, clamp: Clamp::NONE }, &[small, weights], &floats).is_err());

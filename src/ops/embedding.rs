@@ -61,14 +61,17 @@ impl Operator for QuantizedEmbedding {
         let dtype = if table.dtype == U8 && is_symmetric { I8 } else { table.dtype };
         let count = cx.input(1)?.shape.elements();
         Ok(Prepared::new(move |io| {
-            let (table, ids) = (io.input::<u8>(0), ids.read(io));
+            let table = io.input::<u8>(0);
+            let ids = ids.read(io);
             (0..count).try_for_each(|index| ids.below(index, rows).map(drop))?;
             io.pool().for_rows(io.output::<u8>(0), width * output.size(), width, &|first, to| {
                 for (to, index) in to.chunks_exact_mut(width * output.size()).zip(first..) {
                     let row = ids.get(index) as usize;
                     for (part, to) in to.chunks_exact_mut(block * output.size()).enumerate() {
-                        let (start, which) = (row * width + part * block, row * per_row + part);
-                        let (scale, zero) = (quantization.scales[which], quantization.zero_points[which] as f32);
+                        let start = row * width + part * block;
+                        let which = row * per_row + part;
+                        let scale = quantization.scales[which];
+                        let zero = quantization.zero_points[which] as f32;
                         match output {
                             F32 => dequantize(dtype, table, start, scale, zero, cast_mut(to)),
                             _ => dequantize_to_half(dtype, table, start, scale, zero, cast_mut(to)),
@@ -129,7 +132,8 @@ impl Operator for SparseEmbedding {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(5..=5, 1)?;
         cx.expect_output(0, DType::F32)?;
-        let (table, [count, rank]) = (&cx.input_of(4, &[DType::F32])?.shape, cx.input(1)?.shape.fixed()?);
+        let table = &cx.input_of(4, &[DType::F32])?.shape;
+        let [count, rank] = cx.input(1)?.shape.fixed()?;
         table.axis(0)?;
         IndexInput::with_len(cx, 0, count)?;
         IndexInput::new(cx, 1)?;
@@ -148,13 +152,18 @@ impl Operator for SparseEmbedding {
         let bags = Shape::from(&cx.output_shape(0)[..rank - 1]);
         let divisor = *self;
         Ok(Prepared::new(move |io: &Io<'_>| {
-            let (ids, places, weights, table) = (ids.read(io), places.read(io), io.input::<f32>(3), io.input::<f32>(4));
+            let ids = ids.read(io);
+            let places = places.read(io);
+            let weights = io.input::<f32>(3);
+            let table = io.input::<f32>(4);
             let output = io.output::<f32>(0);
             output.fill(0.0);
             let bag_of = |entry: usize| places.flatten(entry * rank, &bags);
-            let (mut total, mut squares) = (0.0, 0.0);
+            let mut total = 0.0;
+            let mut squares = 0.0;
             for (entry, weight) in weights.iter().enumerate() {
-                let (bag, row) = (bag_of(entry)?, &table[ids.below(entry, rows)? * width..][..width]);
+                let bag = bag_of(entry)?;
+                let row = &table[ids.below(entry, rows)? * width..][..width];
                 let sum = &mut output[bag * width..][..width];
                 sum.iter_mut().zip(row).for_each(|(sum, value)| *sum += value * weight);
                 (total, squares) = (total + weight, squares + weight * weight);
@@ -194,7 +203,8 @@ mod tests {
 
     #[test]
     fn bags_are_weighted_means_and_may_be_empty() {
-        let (ids, places) = (tensor(&[3], &[0, 1, 1]), tensor(&[3, 2], &[0, 0, 0, 1, 2, 0]));
+        let ids = tensor(&[3], &[0, 1, 1]);
+        let places = tensor(&[3, 2], &[0, 0, 0, 1, 2, 0]);
         let inputs =
             [ids, places, tensor(&[2], &[3, 2]), tensor(&[3], &[1f32, 3.0, 2.0]), tensor(&[2, 1], &[4f32, 8.0])];
         let bags = run(&SparseEmbedding::Mean, &inputs, &[output(DType::F32)]).unwrap();

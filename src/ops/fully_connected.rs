@@ -44,7 +44,8 @@ impl FullyConnected {
 
     fn spec(&self, cx: &Operands<'_>) -> Result<Spec> {
         cx.expect_arity(2..=inputs::COUNT, 1)?;
-        let (input, weights) = (cx.input(inputs::DATA)?, &cx.input(inputs::WEIGHTS)?.shape);
+        let input = cx.input(inputs::DATA)?;
+        let weights = &cx.input(inputs::WEIGHTS)?.shape;
         let [first, second] = weights.fixed()?;
         let (channels, depth, order, channel_axis) = match self.weights {
             WeightOrder::Plain => (first, second, Order::Channels { depth: second }, 0),

@@ -81,7 +81,8 @@ impl Operator for HashtableImport {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 0)?;
         expect_handle(cx)?;
-        let (keys, values) = (Items::check(cx, 1)?, Items::check(cx, 2)?);
+        let keys = Items::check(cx, 1)?;
+        let values = Items::check(cx, 2)?;
         ensure!(keys.shape == values.shape, ShapeMismatch, "has keys {keys} and values {values}");
         Ok(Inferred::each(&[]))
     }
@@ -93,7 +94,8 @@ impl Operator for HashtableImport {
             let mut host = io.host();
             let table = host.state().entry::<Table>(handle(io));
             if table.types.is_none() {
-                let (keys, values) = (Items::of(io, 1, types[0])?, Items::of(io, 2, types[1])?);
+                let keys = Items::of(io, 1, types[0])?;
+                let values = Items::of(io, 2, types[1])?;
                 table.entries.try_reserve(count).map_err(|_| err!(OutOfMemory, "cannot allocate {count} entries"))?;
                 // Backwards, so that the first of two equal keys stays.
                 for index in (0..count).rev() {
@@ -117,7 +119,8 @@ impl Operator for HashtableFind {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 1)?;
         expect_handle(cx)?;
-        let (keys, default) = (Items::check(cx, 1)?, Items::check(cx, 2)?);
+        let keys = Items::check(cx, 1)?;
+        let default = Items::check(cx, 2)?;
         ensure!(default.shape.elements() > 0, ShapeMismatch, "input 2 wants a default value, got {default}");
         cx.expect_output(0, default.dtype)?;
         Ok(Inferred::one(&keys.shape))
@@ -129,7 +132,8 @@ impl Operator for HashtableFind {
         let kernel = move |io: &Io<'_>| {
             let mut host = io.host();
             let table = Table::filled(host.state(), handle(io), types)?;
-            let (keys, default) = (Items::of(io, 1, types[0])?, Items::of(io, 2, types[1])?.get(0));
+            let keys = Items::of(io, 1, types[0])?;
+            let default = Items::of(io, 2, types[1])?.get(0);
             let value = |index| table.entries.get(keys.get(index)).map_or(default, Vec::as_slice);
             if types[1] == DType::String {
                 return io.set_output(0, collect(DType::String, &shape, &value)?);
@@ -189,7 +193,9 @@ impl Operator for SortedLookup {
         let shape = cx.output_shape(0).clone();
         let (_, count, width) = shape.split_at_axis(0);
         let kernel = move |io: &Io<'_>| {
-            let (wanted, keys, rows) = (io.input::<i32>(0), io.input::<i32>(1), Items::of(io, 2, dtype)?);
+            let wanted = io.input::<i32>(0);
+            let keys = io.input::<i32>(1);
+            let rows = Items::of(io, 2, dtype)?;
             let find = |index: usize| keys.binary_search(&wanted[index]).ok();
             let hit = |index| -> &[u8] { if find(index).is_some() { &[1] } else { &[] } };
             if let Items::Fixed { bytes, size } = rows {
@@ -228,7 +234,9 @@ impl Operator for Unique {
         let place_type = cx.output(1)?.dtype;
         Ok(Prepared::dynamic(move |io| {
             let items = Items::of(io, 0, dtype)?;
-            let (mut seen, mut distinct, mut places) = (HashMap::new(), Vec::new(), with_room(count)?);
+            let mut seen = HashMap::new();
+            let mut distinct = Vec::new();
+            let mut places = with_room(count)?;
             for item in (0..count).map(|index| items.get(index)) {
                 let key = if dtype.is_float() && super::movement::is_zero(dtype, item) { &[] } else { item };
                 seen.try_reserve(1).map_err(|_| refusal(size_of_val(&distinct[..])))?;

@@ -47,7 +47,8 @@ impl Operator for LandmarksToMatrix {
                 let (low, high) = along.fold((f32::MAX, f32::MIN), |(low, high), at| (low.min(at), high.max(at)));
                 ((low + high) / 2.0, scale[axis] * (high - low) / size[axis])
             });
-            let (left, top) = (middle_x - step_x * size[0] / 2.0, middle_y - step_y * size[1] / 2.0);
+            let left = middle_x - step_x * size[0] / 2.0;
+            let top = middle_y - step_y * size[1] / 2.0;
             let row =
                 |at: usize| [axes[0][at] * step_x, axes[1][at] * step_y, 0.0, axes[0][at] * left + axes[1][at] * top];
             io.output(0).copy_from_slice(&[row(0), row(1), [0.0, 0.0, 1.0, 0.0], [0.0, 0.0, 0.0, 1.0]]);
@@ -97,12 +98,15 @@ impl Operator for TransformBilinear {
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let [_, height, width, channels] = cx.input(0)?.shape.fixed()?;
-        let (crop_width, isa) = (self.width, cx.isa());
+        let crop_width = self.width;
+        let isa = cx.isa();
         Ok(Prepared::new(move |io| {
-            let (input, matrix) = (io.input::<f32>(0), io.input(1));
+            let input = io.input::<f32>(0);
+            let matrix = io.input(1);
             // The pixels before and after a coordinate, and the weight of the latter.
             let neighbours = |centre: f32, size: usize| {
-                let (at, last) = (centre - 0.5, size.checked_sub(1)?);
+                let at = centre - 0.5;
+                let last = size.checked_sub(1)?;
                 let before = (at as usize).min(last);
                 (0.0..=last as f32).contains(&at).then_some((before, last.min(before + 1), at - before as f32))
             };

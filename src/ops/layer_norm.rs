@@ -31,8 +31,8 @@ impl Operator for LayerNorm {
         let len = cx.input(1)?.shape.elements();
         let isa = cx.isa();
         Ok(Prepared::new(move |io| {
-            let (input, norm) =
-                (io.input::<f32>(0), RowNorm { centered, epsilon, scales: io.input(1), offsets: io.input(2) });
+            let input = io.input::<f32>(0);
+            let norm = RowNorm { centered, epsilon, scales: io.input(1), offsets: io.input(2) };
             io.pool().for_rows(io.output(0), len, 2 * len, &|first, to| norm.run(isa, &input[first * len..], to));
             Ok(())
         }))

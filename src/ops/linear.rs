@@ -51,7 +51,8 @@ impl Linear {
     /// The weights' dimensions before `axis` are one side of the matrix, and the rest the other.
     fn split(cx: &Prepare<'_>, inputs: LinearInputs, axis: usize, rows: usize, numbers: Numbers) -> Result<Self> {
         let (before, after) = cx.input(inputs.weights)?.shape.split_at(axis);
-        let (before, after): (usize, usize) = (before.iter().product(), after.iter().product());
+        let before: usize = before.iter().product();
+        let after: usize = after.iter().product();
         let (channel_axis, channels, depth) =
             if inputs.transposed { (axis, after, before) } else { (0, before, after) };
         Shape::from([rows, depth.max(channels)]).checked_elements()?;

@@ -30,7 +30,8 @@ impl Operator for Lookup {
 
 /// The table of `function` between two 8-bit encodings.
 pub(super) fn tabulate_bytes(from: Encoding, to: Encoding, function: UnaryFunction) -> [u8; 256] {
-    let (mut entries, mut reals) = (std::array::from_fn(|byte| byte as u8), [0.0; 256]);
+    let mut entries = std::array::from_fn(|byte| byte as u8);
+    let mut reals = [0.0; 256];
     from.decode(Isa::BASELINE, &entries, &mut reals);
     reals.iter_mut().for_each(|real| *real = function.evaluate((*real).into()) as f32);
     to.encode(Isa::BASELINE, &reals, &mut entries);
@@ -38,7 +39,8 @@ pub(super) fn tabulate_bytes(from: Encoding, to: Encoding, function: UnaryFuncti
 }
 
 pub(super) fn of_bytes(cx: &Prepare<'_>, entries: [u8; 256]) -> Result<Prepared> {
-    let (table, isa) = (ByteTable::new(entries), cx.isa());
+    let table = ByteTable::new(entries);
+    let isa = cx.isa();
     if table.is_identity() {
         return Ok(Prepared::view(0));
     }
@@ -47,8 +49,8 @@ pub(super) fn of_bytes(cx: &Prepare<'_>, entries: [u8; 256]) -> Result<Prepared>
 
 /// A function between int16 tensors.
 pub(super) fn of_words(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
-    let (from, to) =
-        (Affine::of_input(cx.input_of(0, &[DType::I16])?)?, Affine::of_output(cx.expect_output(0, DType::I16)?)?);
+    let from = Affine::of_input(cx.input_of(0, &[DType::I16])?)?;
+    let to = Affine::of_output(cx.expect_output(0, DType::I16)?)?;
     let pass = Elementwise::new(cx, 1)?.costing(8);
     let is_standard = (from.zero_point, to.zero_point, to.scale) == (0, 0, SigmoidTable::OUTPUT_SCALE);
     if is_standard && matches!(function, UnaryFunction::Sigmoid | UnaryFunction::Tanh) {

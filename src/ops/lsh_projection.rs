@@ -33,10 +33,13 @@ impl Operator for LshProjection {
         let [functions, bits] = cx.input(0)?.shape.fixed()?;
         let input = cx.input(1)?;
         let rows = input.shape[0];
-        let (sparse, mut key) = (self.sparse, Vec::new());
+        let sparse = self.sparse;
+        let mut key = Vec::new();
         let steps = [functions, bits, input.shape.elements()];
         let prepared = Prepared::new(move |io| {
-            let (seeds, bytes, weights) = (io.input::<[u8; 4]>(0), io.input::<u8>(1), io.input::<f32>(2));
+            let seeds = io.input::<[u8; 4]>(0);
+            let bytes = io.input::<u8>(1);
+            let weights = io.input::<f32>(2);
             // Rows that are all empty and unweighted give equal terms, however many there are.
             let rows = if bytes.is_empty() && weights.is_empty() { 1 } else { rows };
             let row_len = bytes.len() / rows;

@@ -48,14 +48,15 @@ impl MatMul {
 
     fn sizes(&self, cx: &Operands<'_>) -> Result<Sizes> {
         cx.expect_arity(2..=2, 1)?;
-        let (a, b) = (&cx.input(0)?.shape, &cx.input(1)?.shape);
+        let a = &cx.input(0)?.shape;
+        let b = &cx.input(1)?.shape;
         ensure!(a.rank() >= 2 && b.rank() >= 2, ShapeMismatch, "wants matrices, got shapes {a} and {b}");
         let split = |shape: &Shape, transposed: bool| {
             let (batch, last) = shape.split_at(shape.rank() - 2);
             (Shape::from(batch), last[usize::from(transposed)], last[usize::from(!transposed)])
         };
-        let ((a_batch, rows, depth), (b_batch, b_depth, columns)) =
-            (split(a, self.transpose_a), split(b, self.transpose_b));
+        let (a_batch, rows, depth) = split(a, self.transpose_a);
+        let (b_batch, b_depth, columns) = split(b, self.transpose_b);
         ensure!(depth == b_depth, ShapeMismatch, "cannot multiply {a} by {b}: their depths are {depth} and {b_depth}");
         let sizes = Sizes { batch: a_batch.broadcast(&b_batch)?, rows, depth, columns };
         sizes.output().checked_elements()?;
@@ -103,8 +104,11 @@ impl Operator for MatMul {
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let sizes = self.sizes(cx)?;
-        let (a, b) = (cx.input_of(0, &[DType::F32, DType::I8, DType::U8, DType::I16])?, cx.input(1)?);
-        let (shape, count, &Sizes { rows, depth, columns, .. }) = (cx.output_shape(0), sizes.batch.elements(), &sizes);
+        let a = cx.input_of(0, &[DType::F32, DType::I8, DType::U8, DType::I16])?;
+        let b = cx.input(1)?;
+        let shape = cx.output_shape(0);
+        let count = sizes.batch.elements();
+        let &Sizes { rows, depth, columns, .. } = &sizes;
         let lefts = Matrices { stride: depth, ..sizes.matrices(&a.shape, false) };
         let rights = sizes.matrices(&b.shape, self.transpose_b);
         let is_one_matrix = b.shape.elements() == depth * columns;
@@ -133,7 +137,8 @@ impl Operator for MatMul {
                 (Box::new(multiply), scratch)
             } else {
                 let mut layers = Layers::one_of_many(cx, self.spec(cx, &sizes, rows)?)?;
-                let (scratch, element) = (layers.scratch_bytes(), a.dtype.size());
+                let scratch = layers.scratch_bytes();
+                let element = a.dtype.size();
                 let result_bytes = (rows * columns * cx.output(0)?.dtype.size()).max(1);
                 let multiply = move |io: &Io<'_>, a: &[u8], scratch: &mut [u8]| {
                     for (index, result) in io.output::<u8>(0).chunks_exact_mut(result_bytes).enumerate() {

@@ -18,8 +18,10 @@ impl Operator for L2Normalize {
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let (input, isa) = (cx.input(0)?, cx.isa());
-        let (len, is_quantized) = (input.shape.last().copied().unwrap_or(1), is_quantized(input));
+        let input = cx.input(0)?;
+        let isa = cx.isa();
+        let len = input.shape.last().copied().unwrap_or(1);
+        let is_quantized = is_quantized(input);
         through_floats(
             cx,
             0,

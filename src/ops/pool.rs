@@ -105,7 +105,9 @@ fn run(isa: Isa, kernel: &PoolKernel, io: &Io<'_>, from: &[u8], to: &mut [u8], s
     let width = kernel.slides[2];
     let row = width.output * kernel.channels;
     let cost = row.saturating_mul(kernel.most_rows() * width.kernel.min(width.input)) / 2;
-    let (host, row_bytes, rows) = (io.host(), row * kernel.dtype.size(), (UNSTOPPED_COST / cost.max(1)).max(1));
+    let host = io.host();
+    let row_bytes = row * kernel.dtype.size();
+    let rows = (UNSTOPPED_COST / cost.max(1)).max(1);
     let stop = host.stop();
     io.pool().for_rows_with(to, row_bytes, cost, scratch, &|first, to, scratch| {
         for (piece, to) in to.chunks_mut(rows.saturating_mul(row_bytes)).enumerate().take_while(|_| !stop.is_due()) {
@@ -128,7 +130,8 @@ fn is_global(kernel: &PoolKernel) -> bool {
 
 fn as_reduction(isa: Isa, kernel: &PoolKernel, batch: usize) -> Result<Prepared> {
     let &PoolKernel { function, dtype, channels, clamp, .. } = kernel;
-    let (to, count) = (Encoding::of_plain(dtype).unwrap_or(Encoding::F32), pixels(kernel));
+    let to = Encoding::of_plain(dtype).unwrap_or(Encoding::F32);
+    let count = pixels(kernel);
     let (fold, factor) =
         if function == PoolFunction::Max { (Fold::Max, 1.0) } else { (Fold::Sum, share(dtype, count)) };
     in_lanes(isa, fold, dtype, &[[batch, count, channels]], Finish { offset: 0.0, factor, clamp, to })

@@ -69,7 +69,8 @@ impl Operator for Multinomial {
         cx.expect_arity(2..=2, 1)?;
         let [batch, classes] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
         ensure!(classes > 0, ShapeMismatch, "has no class to draw");
-        let (shape, dtype) = (Shape::from_signed(&[batch as i64, cx.int(1)?])?, cx.output(0)?.dtype);
+        let shape = Shape::from_signed(&[batch as i64, cx.int(1)?])?;
+        let dtype = cx.output(0)?.dtype;
         ensure!(matches!(dtype, DType::I32 | DType::I64), TypeMismatch, "output 0 wants int32 or int64, got {dtype}");
         Ok(Inferred::one(shape))
     }
@@ -84,7 +85,8 @@ impl Operator for Multinomial {
             let mut generator = stream.take(io, batch as u64 * draws.next_multiple_of(4) as u64 * 512);
             let mut units = std::iter::repeat_with(|| generator.next_block())
                 .flat_map(|[a, b, c, d]| [unit_f64(a, b), unit_f64(c, d)]);
-            let (mut output, totals) = (io.output::<u8>(0).chunks_exact_mut(dtype.size()), io.scratch::<f64>());
+            let mut output = io.output::<u8>(0).chunks_exact_mut(dtype.size());
+            let totals = io.scratch::<f64>();
             for logits in io.input::<f32>(0).chunks_exact(classes) {
                 let most = logits.iter().copied().filter(|logit| logit.is_finite()).fold(f32::MIN, f32::max);
                 let mut total = 0.0;
@@ -118,7 +120,8 @@ impl Operator for RandomBits {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         use DType::*;
         cx.expect_arity(1..=1, 2)?;
-        let ([words], is_threefry) = (cx.input_of(0, &[U64])?.shape.fixed()?, self.threefry);
+        let [words] = cx.input_of(0, &[U64])?.shape.fixed()?;
+        let is_threefry = self.threefry;
         ensure!(words == 2 || (words == 3 && !is_threefry), ShapeMismatch, "a state cannot have {words} words");
         cx.expect_output(0, U64)?;
         let dtype = cx.output(1)?.dtype;
@@ -133,7 +136,8 @@ impl Operator for RandomBits {
             let state = io.output::<u64>(0);
             state.copy_from_slice(io.input(0));
             // Without a third word, the key is also the upper half of the counter.
-            let (key, upper) = (state[0], u128::from(state[2 % words]) << 64);
+            let key = state[0];
+            let upper = u128::from(state[2 % words]) << 64;
             for to in io.output::<u32>(1).chunks_mut(if is_threefry { 2 } else { 4 }) {
                 match is_threefry {
                     true => to.copy_from_slice(&threefry(key, state[1])[..to.len()]),

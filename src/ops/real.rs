@@ -53,13 +53,16 @@ pub(crate) type FloatKernel = Box<dyn Fn(&Io<'_>, &[f32], &mut [f32], &mut [u8])
 
 /// Runs `kernel` from the first input to the output, converting each whole if it is not float32.
 pub(crate) fn through_floats(cx: &Prepare<'_>, scratch: usize, kernel: FloatKernel) -> Result<Prepared> {
-    let (input, isa) = (cx.input(0)?, cx.isa());
-    let (from, to) = (input_encoding(input)?, output_encoding(cx.output(0)?, Clamp::NONE)?);
+    let input = cx.input(0)?;
+    let isa = cx.isa();
+    let from = input_encoding(input)?;
+    let to = output_encoding(cx.output(0)?, Clamp::NONE)?;
     let room = |elements: usize| match from {
         Encoding::F32 => Ok(0),
         _ => DType::F32.byte_size(elements.next_multiple_of(16)),
     };
-    let (decoded, computed) = (room(input.shape.elements())?, room(cx.output_shape(0).elements())?);
+    let decoded = room(input.shape.elements())?;
+    let computed = room(cx.output_shape(0).elements())?;
     let prepared = Prepared::new(move |io| {
         let (input, rest) = io.scratch::<u8>().split_at_mut(decoded);
         let (output, scratch) = rest.split_at_mut(computed);

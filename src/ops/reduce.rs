@@ -32,7 +32,8 @@ fn reduced_axes(cx: &Operands<'_>) -> Result<[bool; MAX_RANK]> {
 impl Operator for Reduce {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
-        let (input, function) = (cx.input(0)?, self.function);
+        let input = cx.input(0)?;
+        let function = self.function;
         let dtype = cx.expect_output(0, input.dtype)?.dtype;
         let is_logical = matches!(function, ReduceFunction::Any | ReduceFunction::All);
         let takes = if is_logical { dtype == DType::Bool } else { dtype.is_float() || is_integer(dtype) };
@@ -57,7 +58,8 @@ impl Operator for Reduce {
                 _ => on_wide_numbers::<i64>(function, dtype, layout, results),
             };
         }
-        let (from, to) = (input_encoding(input)?, output_encoding(cx.output(0)?, Clamp::NONE)?);
+        let from = input_encoding(input)?;
+        let to = output_encoding(cx.output(0)?, Clamp::NONE)?;
         let fold = match function {
             ReduceFunction::Max => Fold::Max,
             ReduceFunction::Min => Fold::Min,
@@ -98,7 +100,9 @@ struct Layout {
 
 impl Layout {
     fn new(shape: &Shape, reduced: &[bool]) -> Self {
-        let (mut groups, mut outer, mut count) = (Vec::<[usize; 3]>::new(), 1, 1);
+        let mut groups = Vec::<[usize; 3]>::new();
+        let mut outer = 1;
+        let mut count = 1;
         for (axis, &size) in shape.iter().enumerate() {
             if !reduced[axis] {
                 outer *= size;
@@ -147,10 +151,12 @@ pub(super) fn in_lanes(isa: Isa, fold: Fold, dtype: DType, groups: &[[usize; 3]]
     // Results only shrink, so the passes take turns with two buffers.
     let buffered = &passes[..passes.len() - usize::from(to == Encoding::F32)];
     let room = |turn: usize| buffered.get(turn).map_or(0, |pass| pass.outputs().next_multiple_of(16));
-    let (first_room, scratch) = (room(0), DType::F32.byte_size(room(0) + room(1))?);
+    let first_room = room(0);
+    let scratch = DType::F32.byte_size(room(0) + room(1))?;
     let prepared = Prepared::new(move |io| {
         let (mut next, mut previous) = io.scratch::<f32>().split_at_mut(first_room);
-        let (output, mut len) = (io.output::<u8>(0), 0);
+        let output = io.output::<u8>(0);
+        let mut len = 0;
         for (index, pass) in passes.iter().enumerate() {
             let (dtype, from) =
                 if index == 0 { (dtype, io.input(0)) } else { (DType::F32, bytemuck::cast_slice(&previous[..len])) };
@@ -202,7 +208,8 @@ fn on_reals_widely(
     let room = layout.elements.max(results);
     let prepared = Prepared::new(move |io| {
         let (doubles, floats) = io.scratch::<u8>().split_at_mut(8 * room);
-        let (doubles, floats) = (cast_mut::<f64>(doubles), cast_mut::<f32>(floats));
+        let doubles = cast_mut::<f64>(doubles);
+        let floats = cast_mut::<f32>(floats);
         let input = from.floats(isa, io.input(0), floats);
         f64::widen(DType::F32, bytemuck::cast_slice(input), &mut doubles[..layout.elements]);
         layout.fold(function, f32::identity(function).into(), doubles, results);

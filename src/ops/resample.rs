@@ -84,18 +84,22 @@ impl Resample {
         let (start, mut weights): (usize, Vec<f32>) = match self.filter {
             Filter::Area | Filter::CoveringMean | Filter::CoveringMax => {
                 // In units of 1 / output, so that the edges are exact.
-                let (unit, low, high) = (output as u64, index as u64 * input as u64, (index as u64 + 1) * input as u64);
+                let unit = output as u64;
+                let low = index as u64 * input as u64;
+                let high = (index as u64 + 1) * input as u64;
                 let overlap = |at: u64| (high.min((at + 1) * unit) - low.max(at * unit)) as f32;
                 let weight = |at| if self.filter == Filter::Area { overlap(at) } else { 1.0 };
                 ((low / unit) as usize, try_collect((low / unit..high.div_ceil(unit)).map(weight))?)
             }
             filter => {
                 let scale = input as f32 / output as f32;
-                let (mut centre, width) = ((index as f32 + 0.5) * scale - 0.5, self.width(scale));
+                let mut centre = (index as f32 + 0.5) * scale - 0.5;
+                let width = self.width(scale);
                 if filter == Filter::TabulatedCubic {
                     centre = (centre * 1024.0).round_ties_even() / 1024.0;
                 }
-                let (reach, within) = (filter.radius() * width, |at: f32| (at as usize).min(input - 1));
+                let reach = filter.radius() * width;
+                let within = |at: f32| (at as usize).min(input - 1);
                 let taps = within((centre - reach).ceil())..=within((centre + reach).floor());
                 (*taps.start(), try_collect(taps.map(|at| filter.weight((at as f32 - centre) / width)))?)
             }
@@ -115,7 +119,8 @@ impl Operator for Resample {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
         cx.expect_output(0, DType::F32)?;
-        let (mut shape, sizes) = (cx.input_of(0, &[DType::F32])?.shape.clone(), Shape::from_signed(&cx.ints(1)?)?);
+        let mut shape = cx.input_of(0, &[DType::F32])?.shape.clone();
+        let sizes = Shape::from_signed(&cx.ints(1)?)?;
         let fits = sizes.rank() > 0
             && shape.rank() == sizes.rank() + 2
             && !sizes.contains(&0)

@@ -32,8 +32,11 @@ impl Resize {
 
     fn taps(&self, input: usize, output: usize, dtype: DType) -> Result<Vec<Tap>> {
         let corners = usize::from(self.align_corners && output > 1);
-        let (span, steps, last) = ((input - corners) as u64, (output - corners) as u64, input as u32 - 1);
-        let (scale, half) = (span as f32 / steps as f32, if self.half_pixel_centers { 0.5 } else { 0.0 });
+        let span = (input - corners) as u64;
+        let steps = (output - corners) as u64;
+        let last = input as u32 - 1;
+        let scale = span as f32 / steps as f32;
+        let half = if self.half_pixel_centers { 0.5 } else { 0.0 };
         // LiteRT places the pixels of an int16 image in steps of 1/1024, which shows in its results.
         let fixed_scale = ((span << 10) + steps / 2) / steps;
         let mut taps = try_filled(output, Tap::default())?;
@@ -49,7 +52,8 @@ impl Resize {
                 }
                 ResizeMethod::Bilinear => scaled - half,
             };
-            let (low, high) = ((position as u32).min(last), (position.ceil() as u32).min(last));
+            let low = (position as u32).min(last);
+            let high = (position.ceil() as u32).min(last);
             *tap = Tap { low, high, weight: if low == high { 0.0 } else { position - low as f32 } };
         }
         Ok(taps)
@@ -86,7 +90,8 @@ impl Operator for Resize {
         }
         let [_, height, width, channels] = input.shape.fixed()?;
         let dtype = if method == ResizeMethod::Bilinear && input.dtype.is_float() { DType::F32 } else { input.dtype };
-        let (rows, columns) = (self.taps(height, shape[1], dtype)?, self.taps(width, shape[2], dtype)?);
+        let rows = self.taps(height, shape[1], dtype)?;
+        let columns = self.taps(width, shape[2], dtype)?;
         let resampling = Resampling { dtype, input: [height, width, channels], rows, columns };
         let scratch = match method {
             ResizeMethod::Nearest => 0,

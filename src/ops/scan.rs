@@ -27,9 +27,11 @@ impl Operator for Scan {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         let count = cx.output_count();
         cx.expect_arity(self.sequences + count..=self.sequences + count, count)?;
-        let (first, output) = (&cx.input(0)?.shape, &cx.input(self.sequences)?.shape);
+        let first = &cx.input(0)?.shape;
+        let output = &cx.input(self.sequences)?.shape;
         ensure!(self.sequences > 0 && first.rank() >= 2, ShapeMismatch, "wants a sequence, got shape {first}");
-        let (batch, steps) = (first[0], first[1]);
+        let batch = first[0];
+        let steps = first[1];
         for index in 0..cx.input_count() {
             let TensorType { dtype, shape, .. } = cx.input(index)?;
             let leading = &first[..if index < self.sequences { 2 } else { 1 }];
@@ -90,7 +92,8 @@ struct Run {
 
 impl Run {
     fn all_steps(&mut self, io: &Io<'_>) -> Result<()> {
-        let (Scan { sequences, collects, memory, .. }, mut host) = (self.scan, io.host());
+        let Scan { sequences, collects, memory, .. } = self.scan;
+        let mut host = io.host();
         if self.arguments.is_empty() {
             self.arguments = self.types.iter().cloned().map(Tensor::zeros).collect::<Result<_>>()?;
         }

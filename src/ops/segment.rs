@@ -16,8 +16,9 @@ pub(crate) struct SegmentReduce {
 impl Operator for SegmentReduce {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=3, 1)?;
-        let (data, ids, function) =
-            (cx.input_of(0, NUMBERS)?, cx.input_of(1, &[DType::I32, DType::I64])?, self.function);
+        let data = cx.input_of(0, NUMBERS)?;
+        let ids = cx.input_of(1, &[DType::I32, DType::I64])?;
+        let function = self.function;
         cx.expect_output(0, data.dtype)?;
         ensure!(function != ReduceFunction::Mean, Unsupported, "cannot take the mean of segments");
         ensure!(data.shape.starts_with(&ids.shape), ShapeMismatch, "segments {ids} do not number the rows of {data}");
@@ -58,7 +59,8 @@ fn fold<T: Number>(
     len: usize,
     segment: &dyn Fn(usize) -> Result<Option<usize>>,
 ) -> Result<()> {
-    let (from, to) = (io.input::<T>(0), io.output::<T>(0));
+    let from = io.input::<T>(0);
+    let to = io.output::<T>(0);
     to.fill(T::identity(function));
     for row in 0..rows {
         if let Some(segment) = segment(row)? {

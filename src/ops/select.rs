@@ -66,7 +66,8 @@ fn select_strings(shapes: [&Shape; 3], output: &Shape) -> Result<Prepared> {
     let ty = TensorType::new(DType::String, output);
     let spreads = shapes.map(|own| Spread::new(own, &ty.shape, 1));
     Ok(Prepared::dynamic(move |io| {
-        let (condition, values) = (io.input::<u8>(0), [io.strings(1)?, io.strings(2)?]);
+        let condition = io.input::<u8>(0);
+        let values = [io.strings(1)?, io.strings(2)?];
         let bytes = Strings::encode(ty.shape.elements(), &|index| {
             let side = usize::from(condition[spreads[0].index(index)] == 0);
             values[side].get(spreads[side + 1].index(index))

@@ -22,7 +22,9 @@ impl SkipGram {
     pub fn for_each(self, words: &[&[u8]], visit: &mut dyn FnMut(&[u8], usize) -> Result<()>) -> Result<()> {
         // The words of the gram so far, each with the length of the text before it.
         let mut path: Vec<(usize, usize)> = Vec::new();
-        let (mut text, mut next, mut total) = (Vec::new(), 0, 0);
+        let mut text = Vec::new();
+        let mut next = 0;
+        let mut total = 0;
         loop {
             let in_reach = path.last().is_none_or(|&(last, _)| next - last - 1 <= self.max_skip);
             if path.len() < self.size && next < words.len() && in_reach {
@@ -57,7 +59,8 @@ impl Operator for SkipGram {
         let options = *self;
         Ok(Prepared::dynamic(move |io| {
             let words = words(io.strings(0)?.iter().next().ok_or_else(|| err!(ShapeMismatch, "wants a string"))?);
-            let (mut text, mut ends) = (Vec::new(), vec![0]);
+            let mut text = Vec::new();
+            let mut ends = vec![0];
             if words.len() >= options.size {
                 options.for_each(&words, &mut |gram, _| {
                     make_room(&mut text, gram.len())?;

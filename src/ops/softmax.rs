@@ -59,7 +59,8 @@ impl Operator for Softmax {
             return Ok(of_words(scale * beta, len));
         }
         let kernel = ByteSoftmax::new(scale * beta, dtype == DType::I8);
-        let (from_bytes, to_bytes) = (dtype.byte_size(len)?, cx.output(0)?.dtype.byte_size(len)?);
+        let from_bytes = dtype.byte_size(len)?;
+        let to_bytes = cx.output(0)?.dtype.byte_size(len)?;
         let batch = (1024 / len.max(1)).clamp(1, input.shape.elements().max(1));
         let prepared = Prepared::new(move |io| {
             let input = io.input::<u8>(0);

@@ -21,7 +21,8 @@ impl Operator for StridedMatMul {
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let product = BatchProduct::new(cx.isa(), self.sizes, self.operands.clone())?;
-        let (scratch, macs) = (product.scratch_bytes(cx.pool()), self.output.elements() as u64 * self.sizes[1] as u64);
+        let scratch = product.scratch_bytes(cx.pool());
+        let macs = self.output.elements() as u64 * self.sizes[1] as u64;
         let prepared = Prepared::new(move |io| {
             product.run(io.input(0), io.input(1), io.output(0), io.scratch(), io.pool(), io.host().stop());
             Ok(())
@@ -43,7 +44,8 @@ impl Operator for Attention {
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let attention = gemm::Attention::new(cx.isa(), self.shape.clone())?;
-        let (scratch, macs) = (attention.scratch_bytes(cx.pool()), attention.macs() as u64);
+        let scratch = attention.scratch_bytes(cx.pool());
+        let macs = attention.macs() as u64;
         let prepared = Prepared::new(move |io| {
             attention.run(
                 [0, 1, 2, 3].map(|index| io.input(index)),

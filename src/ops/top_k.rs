@@ -18,12 +18,14 @@ type Candidate = [i64; 2];
 impl Operator for TopK {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 2)?;
-        let (input, index_type) = (cx.input(0)?, cx.output(1)?.dtype);
+        let input = cx.input(0)?;
+        let index_type = cx.output(1)?.dtype;
         let dtype = cx.expect_output(0, input.dtype)?.dtype;
         ensure!(dtype.is_float() || (is_integer(dtype) && dtype != DType::U64), Unsupported, "cannot order {input}");
         let is_index = matches!(index_type, DType::I16 | DType::I32 | DType::I64);
         ensure!(is_index, TypeMismatch, "output 1 wants int16, int32 or int64, got {index_type}");
-        let (axis, k) = (input.shape.axis(-1)?, cx.int(1)?);
+        let axis = input.shape.axis(-1)?;
+        let k = cx.int(1)?;
         let len = input.shape[axis];
         ensure!((0..=len as i64).contains(&k), InvalidValue, "cannot take the top {k} of rows of {len}");
         ensure!(index_type != DType::I16 || len <= 1 << 15, InvalidModel, "positions in rows of {len} overflow int16");
@@ -42,7 +44,9 @@ impl Operator for TopK {
         let k = cx.output_shape(0)[last];
         let room = (2 * k).max(32).min(len + 1);
         let prepared = Prepared::new(move |io| {
-            let (candidates, values, positions) = (io.scratch::<Candidate>(), io.output::<u8>(0), io.output::<u8>(1));
+            let candidates = io.scratch::<Candidate>();
+            let values = io.output::<u8>(0);
+            let positions = io.output::<u8>(1);
             if values.is_empty() {
                 return Ok(());
             }
@@ -64,7 +68,9 @@ impl Operator for TopK {
 /// Leaves the best `k` at the start of `candidates`, which has room for more, in order. It takes linear time: when
 /// the room runs out the worse candidates go, and the rest set the bar for later ones.
 fn select(dtype: DType, row: &[u8], k: usize, candidates: &mut [Candidate]) {
-    let (mut count, mut bar, mut keys) = (0, None, [0i64; CHUNK]);
+    let mut count = 0;
+    let mut bar = None;
+    let mut keys = [0i64; CHUNK];
     for (chunk, start) in row.chunks(CHUNK * dtype.size()).zip((0..).step_by(CHUNK)) {
         let keys = &mut keys[..chunk.len() / dtype.size()];
         to_keys(dtype, chunk, keys);

@@ -81,14 +81,16 @@ impl Operator for Unary {
 
 /// Takes an input and an output of any [`Encoding`].
 pub(super) fn on_reals(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
-    let (from, to) = (input_encoding(cx.input(0)?)?, output_encoding(cx.output(0)?, Clamp::NONE)?);
+    let from = input_encoding(cx.input(0)?)?;
+    let to = output_encoding(cx.output(0)?, Clamp::NONE)?;
     if from.size() == 1 && to.size() == 1 {
         return lookup::of_bytes(cx, lookup::tabulate_bytes(from, to, function));
     }
     if matches!(to, Encoding::Affine { .. }) && !function.is_reproducible() {
         return lookup::of_words(cx, function);
     }
-    let (isa, pass) = (cx.isa(), Elementwise::new(cx, 1)?.costing(function.cost()));
+    let isa = cx.isa();
+    let pass = Elementwise::new(cx, 1)?.costing(function.cost());
     Ok(pass.with_work(if (from, to) == (Encoding::F32, Encoding::F32) { 0 } else { 8 }).run(
         move |input, output, work| {
             let [decoded, computed] = buffers(work);

@@ -68,7 +68,8 @@ impl Operator for ReadVariable {
         }
         let wanted = cx.output(0)?.with_shape(cx.output_shape(0).clone());
         Ok(Prepared::new(move |io| {
-            let (mut host, output) = (io.host(), io.output::<u8>(0));
+            let mut host = io.host();
+            let output = io.output::<u8>(0);
             let Tensor { ty, bytes } = value_of(host.state(), handle(io))?;
             ensure!(ty.dtype == wanted.dtype, TypeMismatch, "wants {wanted}, and the variable holds {ty}");
             ensure!(bytes.len() == output.len(), ShapeMismatch, "wants {wanted}, and the variable holds {ty}");
@@ -103,7 +104,8 @@ impl Operator for AssignVariable {
             }));
         }
         Ok(Prepared::new(move |io| {
-            let (mut host, value) = (io.host(), io.input::<u8>(1));
+            let mut host = io.host();
+            let value = io.input::<u8>(1);
             let Variable(variable) = host.state().entry(handle(io));
             let same = variable.as_mut().filter(|held| held.ty.dtype == ty.dtype && held.ty.shape == ty.shape);
             match same.and_then(|held| held.bytes.get_mut()) {

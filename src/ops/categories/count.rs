@@ -34,7 +34,8 @@ impl Operator for Count {
         let input = &cx.input(0)?.shape;
         let width = input[input.rank() - 1];
         Ok(Prepared::new(move |io| {
-            let (counts, weights) = (io.output::<f32>(0), io.input::<f32>(1));
+            let counts = io.output::<f32>(0);
+            let weights = io.input::<f32>(1);
             counts.fill(0.0);
             for (at, &number) in io.input::<i64>(0).iter().enumerate() {
                 let Some(category) = usize::try_from(number).ok().filter(|&category| category < depth) else {

@@ -39,7 +39,9 @@ impl Operator for DetectionPostProcess {
         cx.expect_arity(3..=3, 4)?;
         cx.expect_outputs(DType::F32)?;
         self.layouts(cx)?;
-        let (boxes, scores, anchors) = (&cx.input(0)?.shape, &cx.input(1)?.shape, &cx.input(2)?.shape);
+        let boxes = &cx.input(0)?.shape;
+        let scores = &cx.input(1)?.shape;
+        let anchors = &cx.input(2)?.shape;
         let [count, _] = anchors.fixed()?;
         let agree = [boxes, scores].iter().all(|shape| matches!(shape[..], [1, rows, _] if rows == count));
         ensure!(agree, ShapeMismatch, "boxes {boxes} and scores {scores} are not one image's for anchors {anchors}");
@@ -99,7 +101,9 @@ struct Detector {
 impl Detector {
     fn run(&mut self, io: &Io<'_>) -> Result<()> {
         let DetectionPostProcess { max_detections, per_class, least_score, most_overlap, .. } = self.options;
-        let (boxes, classes, scores) = (io.output::<Corners>(0), io.output::<f32>(1), io.output::<f32>(2));
+        let boxes = io.output::<Corners>(0);
+        let classes = io.output::<f32>(1);
+        let scores = io.output::<f32>(2);
         boxes.fill([0.0; 4]);
         classes.fill(0.0);
         scores.fill(0.0);
@@ -140,7 +144,8 @@ impl Detector {
 
     fn find_best_scores(&mut self, scores: &[u8]) {
         let Layout { columns, affine } = self.layouts[1];
-        let (background, best) = (columns - self.options.classes, self.best_scores.iter_mut());
+        let background = columns - self.options.classes;
+        let best = self.best_scores.iter_mut();
         match affine {
             Some(affine) => best
                 .zip(scores.chunks_exact(columns))
@@ -153,7 +158,9 @@ impl Detector {
 
     /// The class of the same anchor that ranks next below `last`.
     fn next_class(&self, scores: &[u8], last: Candidate) -> Option<Candidate> {
-        let (layout, classes, anchor) = (self.layouts[1], self.options.classes, last.order[1]);
+        let layout = self.layouts[1];
+        let classes = self.options.classes;
+        let anchor = last.order[1];
         let all = (layout.columns - classes..layout.columns).zip(1..);
         all.map(|(column, rank)| Candidate {
             score: layout.get(scores, anchor as usize, column),

@@ -16,9 +16,11 @@ pub(crate) struct NonMaxSuppression {
 impl Operator for NonMaxSuppression {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         let soft = self.soft;
-        let (inputs, count_output) = (5 + usize::from(soft), 1 + usize::from(soft));
+        let inputs = 5 + usize::from(soft);
+        let count_output = 1 + usize::from(soft);
         cx.expect_arity(inputs..=inputs, count_output + 1)?;
-        let (boxes, scores) = (cx.input_of(0, &[DType::F32])?, cx.input_of(1, &[DType::F32])?);
+        let boxes = cx.input_of(0, &[DType::F32])?;
+        let scores = cx.input_of(1, &[DType::F32])?;
         let [count] = scores.shape.fixed()?;
         ensure!(boxes.shape[..] == [count, 4], ShapeMismatch, "wants 4 numbers for each of {count} boxes, got {boxes}");
         for index in 3..inputs {
@@ -45,7 +47,8 @@ impl Operator for NonMaxSuppression {
                 let [y0, x0, y1, x1] = io.input::<Corners>(0)[index];
                 [y0.min(y1), x0.min(x1), y0.max(y1), x0.max(x1)]
             };
-            let (selected, final_scores) = (io.output::<u32>(0), if soft { io.output::<f32>(1) } else { &mut [] });
+            let selected = io.output::<u32>(0);
+            let final_scores = if soft { io.output::<f32>(1) } else { &mut [] };
             selected.fill(0);
             final_scores.fill(0.0);
             // A candidate's order is its index, and how many of the selected boxes its score already accounts for.

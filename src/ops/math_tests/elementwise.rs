@@ -87,7 +87,8 @@ fn quantised_functions_follow_their_definitions() {
     let mut rng = Rng::with_seed(2);
     for dtype in [DType::I8, DType::U8, DType::I16] {
         for function in [UnaryFunction::Gelu, UnaryFunction::Tanh, UnaryFunction::LeakyRelu(0.2), UnaryFunction::Abs] {
-            let (input, declared) = (random(&mut rng, dtype, &[700]), like(&random(&mut rng, dtype, &[])));
+            let input = random(&mut rng, dtype, &[700]);
+            let declared = like(&random(&mut rng, dtype, &[]));
             // Straight pieces would cut the corner where an int16 result saturates.
             let declared = if dtype == DType::I16 { like(&input) } else { declared };
             let expected: Vec<f64> = reals(&input).iter().map(|&x| function.evaluate(x)).collect();
@@ -127,7 +128,9 @@ fn binary_functions_broadcast_in_every_way() {
         });
         let function = [Add, Sub, Mul, Max, Min, SquaredDifference, Prelu][rng.usize(..7)];
         let clamp = if rng.bool() { Clamp::NONE } else { Clamp::RELU6 };
-        let (shape, left, right) = (a.ty.shape.broadcast(&b.ty.shape).unwrap(), reals(&a), reals(&b));
+        let shape = a.ty.shape.broadcast(&b.ty.shape).unwrap();
+        let left = reals(&a);
+        let right = reals(&b);
         let result = |index| {
             let at = position(index, &shape);
             let result = function.evaluate(left[flat(&at, &a.ty.shape)], right[flat(&at, &b.ty.shape)]);
@@ -211,7 +214,8 @@ fn casts_truncate_wrap_and_unpack() {
 fn quantisation_converts_between_all_types_and_layouts() {
     let mut rng = Rng::with_seed(6);
     for (from, to) in SAMPLE_TYPES.into_iter().flat_map(|from| SAMPLE_TYPES.map(|to| (from, to))) {
-        let (input, declared) = (random(&mut rng, from, &[1100]), like(&random(&mut rng, to, &[])));
+        let input = random(&mut rng, from, &[1100]);
+        let declared = like(&random(&mut rng, to, &[]));
         let op: &dyn Operator = if to == DType::F32 { &Dequantize } else { &Quantize };
         check(op, std::slice::from_ref(&input), declared, &reals(&input), 1e-6);
     }
@@ -231,7 +235,8 @@ fn quantisation_converts_between_all_types_and_layouts() {
 #[test]
 fn bad_operands_are_refused_with_their_cause() {
     use ErrorKind::*;
-    let (floats, binary) = (tensor(&[2], &[1.0f32, 2.0]), Binary::new);
+    let floats = tensor(&[2], &[1.0f32, 2.0]);
+    let binary = Binary::new;
     refused(
         &binary(BinaryFunction::Div),
         &[ints(&[1, 2]), ints(&[0])],

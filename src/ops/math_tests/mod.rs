@@ -36,7 +36,8 @@ fn ints(values: &[i32]) -> Tensor {
 
 /// The numbers that a tensor stands for.
 fn reals(tensor: &Tensor) -> Vec<f64> {
-    let (dtype, count) = (tensor.ty.dtype, tensor.ty.shape.elements());
+    let dtype = tensor.ty.dtype;
+    let count = tensor.ty.shape.elements();
     if dtype.is_float() {
         return f64::view(dtype, &tensor.bytes, &mut vec![0.0; count]).to_vec();
     }

@@ -16,11 +16,13 @@ fn reductions_fold_any_axes() {
     let large: [(&[usize], u8); 3] = [(&[22001, 3], 1), (&[66000], 1), (&[2, 2100, 16], 2)];
     let small = (0..90).map(|case| (shapes[case % shapes.len()], (case * 37 / 5) as u8));
     for (shape, mask) in small.chain(large) {
-        let (dtype, function) = (SAMPLE_TYPES[rng.usize(..4)], [Sum, Mean, Max, Min][rng.usize(..4)]);
+        let dtype = SAMPLE_TYPES[rng.usize(..4)];
+        let function = [Sum, Mean, Max, Min][rng.usize(..4)];
         let axes: Vec<i32> = (0..shape.len() as i32).filter(|axis| mask >> axis & 1 == 1).collect();
         let kept: Vec<usize> =
             (0..shape.len()).map(|axis| if mask >> axis & 1 == 1 { 1 } else { shape[axis] }).collect();
-        let (input, mut groups) = (random(&mut rng, dtype, shape), vec![Vec::new(); kept.iter().product()]);
+        let input = random(&mut rng, dtype, shape);
+        let mut groups = vec![Vec::new(); kept.iter().product()];
         reals(&input).iter().enumerate().for_each(|(index, &x)| groups[flat(&position(index, shape), &kept)].push(x));
         let fold = |group: &Vec<f64>| match function {
             Sum => group.iter().sum(),
@@ -28,7 +30,8 @@ fn reductions_fold_any_axes() {
             Max => group.iter().copied().fold(f64::MIN, f64::max),
             _ => group.iter().copied().fold(f64::MAX, f64::min),
         };
-        let (declared, expected) = (like(&random(&mut rng, dtype, &[])), groups.iter().map(fold).collect::<Vec<_>>());
+        let declared = like(&random(&mut rng, dtype, &[]));
+        let expected = groups.iter().map(fold).collect::<Vec<_>>();
         let result = check(&Reduce { function, keep_dims: true }, &[input, ints(&axes)], declared, &expected, 1e-4);
         assert_eq!(result.ty.shape[..], kept);
     }
@@ -54,14 +57,16 @@ fn the_first_extreme_is_found_along_any_axis() {
     let mut rng = Rng::with_seed(2);
     for shape in [[37, 21, 1], [3, 1001, 1], [2, 300, 17], [1100, 2, 1], [1, 5, 1], [2, 48, 3], [9, 49, 1]] {
         for dtype in SAMPLE_TYPES {
-            let (input, largest) = (random(&mut rng, dtype, &shape), rng.bool());
-            let (values, sign) = (reals(&input), if largest { -1.0 } else { 1.0 });
+            let input = random(&mut rng, dtype, &shape);
+            let largest = rng.bool();
+            let values = reals(&input);
+            let sign = if largest { -1.0 } else { 1.0 };
             let best = |index: usize| {
                 let key = |&at: &usize| sign * values[flat(&[index / shape[2], at, index % shape[2]], &shape)];
                 (0..shape[1]).min_by(|a, b| key(a).total_cmp(&key(b))).unwrap() as f64
             };
-            let (expected, index_type) =
-                ((0..shape[0] * shape[2]).map(best).collect::<Vec<_>>(), [DType::I32, DType::I64][rng.usize(..2)]);
+            let expected = (0..shape[0] * shape[2]).map(best).collect::<Vec<_>>();
+            let index_type = [DType::I32, DType::I64][rng.usize(..2)];
             check(&ArgExtreme { largest }, &[input, ints(&[1])], output(index_type), &expected, 0.0);
             check(&ArgExtreme { largest }, &[tensor(&shape, &values), ints(&[-2])], output(index_type), &expected, 0.0);
         }
@@ -92,7 +97,8 @@ fn top_k_is_a_stable_sort_cut_short() {
 
 #[test]
 fn running_sums_and_segments() {
-    let (data, function) = (tensor(&[3, 2], &[1, 2, 3, 4, 5, 6]), ReduceFunction::Sum);
+    let data = tensor(&[3, 2], &[1, 2, 3, 4, 5, 6]);
+    let function = ReduceFunction::Sum;
     for (axis, exclusive, reverse, expected) in [
         (0, false, false, [1, 2, 4, 6, 9, 12]),
         (0, true, true, [8, 10, 5, 6, 0, 0]),
@@ -153,7 +159,9 @@ fn norms_follow_their_definitions() {
 #[test]
 fn bad_axes_and_counts_are_refused_with_their_cause() {
     use ErrorKind::*;
-    let (data, function, int) = (ints(&[1, 2]), ReduceFunction::Sum, [DType::I32]);
+    let data = ints(&[1, 2]);
+    let function = ReduceFunction::Sum;
+    let int = [DType::I32];
     refused(&Reduce { function, keep_dims: true }, &[data.clone(), ints(&[1])], &int, InvalidValue, "axis 1");
     refused(&ArgExtreme { largest: true }, &[ints(&[]), ints(&[0])], &int, ShapeMismatch, "is empty");
     refused(&TopK, &[data.clone(), ints(&[3])], &[DType::I32; 2], InvalidValue, "top 3");

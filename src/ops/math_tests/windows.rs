@@ -5,7 +5,9 @@ use crate::ops::resize::{Resize, ResizeMethod};
 use crate::ops::window::{Padding, Stepping};
 
 fn pooled(op: &Pooling, input: &Tensor) -> Vec<f64> {
-    let (shape, values, axes) = (&input.ty.shape, reals(input), op.window.len());
+    let shape = &input.ty.shape;
+    let values = reals(input);
+    let axes = op.window.len();
     let slides: Vec<_> =
         (0..axes).map(|axis| op.stepping[axis].slide(shape[axis + 1], op.window[axis]).unwrap()).collect();
     let mut sizes = shape.to_vec();
@@ -34,7 +36,8 @@ fn pooled(op: &Pooling, input: &Tensor) -> Vec<f64> {
 fn pools_take_any_window() {
     let mut rng = Rng::with_seed(1);
     for case in 0..150 {
-        let (dtype, axes) = (SAMPLE_TYPES[rng.usize(..4)], [2, 2, 2, 1, 3][case % 5]);
+        let dtype = SAMPLE_TYPES[rng.usize(..4)];
+        let axes = [2, 2, 2, 1, 3][case % 5];
         let sizes: Vec<usize> = (0..axes).map(|_| rng.usize(1..[20, 8, 5][axes - 1])).collect();
         let window = match rng.u8(..4) {
             0 => sizes.clone(),
@@ -67,12 +70,13 @@ fn resizes_take_any_channels_and_corner_rule() {
         let shape = [rng.usize(1..3), rng.usize(1..7), rng.usize(1..9), [1, 2, 3, 21, 40, 300][case % 6]];
         let sizes =
             if case == 3 { [shape[0], 33, 129, 21] } else { [shape[0], rng.usize(1..9), rng.usize(1..12), shape[3]] };
-        let (rule, input) =
-            (rng.u8(..3), random(&mut Rng::with_seed(case as u64), SAMPLE_TYPES[rng.usize(..3)], &shape));
+        let rule = rng.u8(..3);
+        let input = random(&mut Rng::with_seed(case as u64), SAMPLE_TYPES[rng.usize(..3)], &shape);
         let method = if case % 5 == 0 { ResizeMethod::Nearest } else { ResizeMethod::Bilinear };
         let op = Resize { method, align_corners: rule == 1, half_pixel_centers: rule == 2 };
         let taps = |axis: usize, at: usize| {
-            let (ends, half) = (usize::from(rule == 1 && sizes[axis] > 1), if rule == 2 { 0.5 } else { 0.0 });
+            let ends = usize::from(rule == 1 && sizes[axis] > 1);
+            let half = if rule == 2 { 0.5 } else { 0.0 };
             let scaled = (at as f32 + half) * ((shape[axis] - ends) as f32 / (sizes[axis] - ends) as f32);
             let source = match method {
                 ResizeMethod::Nearest if rule == 1 => scaled.round(),
@@ -93,7 +97,8 @@ fn resizes_take_any_channels_and_corner_rule() {
             };
             taps(1, at[1]).iter().map(|&(y, share)| share * row(y)).sum()
         };
-        let (declared, expected) = (like(&input), (0..sizes.iter().product()).map(result).collect::<Vec<f64>>());
+        let declared = like(&input);
+        let expected = (0..sizes.iter().product()).map(result).collect::<Vec<f64>>();
         check(&op, &[input, ints(&[sizes[1] as i32, sizes[2] as i32])], declared, &expected, 2e-6);
     }
 }
@@ -101,7 +106,8 @@ fn resizes_take_any_channels_and_corner_rule() {
 #[test]
 fn bad_windows_and_sizes_are_refused_with_their_cause() {
     use ErrorKind::*;
-    let (image, float) = (tensor(&[1, 1, 1, 1], &[1.0f32]), [DType::F32]);
+    let image = tensor(&[1, 1, 1, 1], &[1.0f32]);
+    let float = [DType::F32];
     let resize = Resize { method: ResizeMethod::Bilinear, align_corners: false, half_pixel_centers: false };
     refused(&resize, &[image.clone(), ints(&[0, 4])], &float, InvalidValue, "positive height");
     refused(&resize, &[image.clone(), ints(&[1 << 20, 1 << 20])], &float, LimitExceeded, "limit");

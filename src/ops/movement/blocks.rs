@@ -17,8 +17,10 @@ pub(crate) struct DepthToSpace {
 impl Operator for DepthToSpace {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
-        let (input, block) = (&cx.input(0)?.shape, self.block);
-        let ([batch, height, width, depth], area) = (input.fixed()?, block.saturating_mul(block));
+        let input = &cx.input(0)?.shape;
+        let block = self.block;
+        let [batch, height, width, depth] = input.fixed()?;
+        let area = block.saturating_mul(block);
         let divides = block > 0 && depth.is_multiple_of(area);
         ensure!(divides, ShapeMismatch, "the depth of shape {input} does not divide into blocks of {block} by {block}");
         let shape = [batch, height.saturating_mul(block), width.saturating_mul(block), depth / area].into();
@@ -40,11 +42,13 @@ pub(crate) struct SpaceToDepth {
 impl Operator for SpaceToDepth {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
-        let (input, block) = (&cx.input(0)?.shape, self.block);
+        let input = &cx.input(0)?.shape;
+        let block = self.block;
         let [batch, height, width, depth] = input.fixed()?;
         let divides = block > 0 && height.is_multiple_of(block) && width.is_multiple_of(block);
         ensure!(divides, ShapeMismatch, "shape {input} does not divide into blocks of {block} by {block}");
-        let (rows, columns) = (height / block, width / block);
+        let rows = height / block;
+        let columns = width / block;
         let shape = [batch, rows, columns, depth.saturating_mul(block).saturating_mul(block)].into();
         infer_moved(cx, shape)
     }
@@ -94,7 +98,8 @@ impl Operator for BatchToSpace {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         let blocks = Blocks::read(cx)?;
         let batched = &cx.input(0)?.shape;
-        let (mut space, area) = (batched.clone(), blocks.sizes.elements());
+        let mut space = batched.clone();
+        let area = blocks.sizes.elements();
         let divides = batched[0].is_multiple_of(area);
         ensure!(divides, ShapeMismatch, "the batch of shape {batched} does not divide into blocks of {area}");
         space[0] /= area;
@@ -122,7 +127,8 @@ struct Blocks {
 impl Blocks {
     fn read(cx: &Operands<'_>) -> Result<Self> {
         cx.expect_arity(3..=3, 1)?;
-        let (input, sizes) = (&cx.input(0)?.shape, Shape::from(&indices::sizes(&cx.ints(1)?)?[..]));
+        let input = &cx.input(0)?.shape;
+        let sizes = Shape::from(&indices::sizes(&cx.ints(1)?)?[..]);
         let fits = sizes.rank() < input.rank() && sizes.checked_elements()? > 0;
         ensure!(fits, ShapeMismatch, "shape {input} has no blocks of {sizes}");
         Ok(Self { margins: margins(cx, 2, sizes.rank())?, sizes })
@@ -133,12 +139,16 @@ impl Blocks {
         if space.elements() == 0 {
             return Ok(Vec::new());
         }
-        let (from, to, last) = (space.strides(), batched.strides(), self.sizes.rank());
+        let from = space.strides();
+        let to = batched.strides();
+        let last = self.sizes.rank();
         let rest = [Axis::new(space[0], from[0], to[0]), Axis::new(from[last], 1, 1)];
         let mut lists = vec![vec![Region::new(0, 0, &rest)]];
         for (index, within) in self.sizes.strides().into_iter().enumerate() {
-            let (block, from, across, within) =
-                (self.sizes[index], from[index + 1], to[index + 1], within * space[0] * to[0]);
+            let block = self.sizes[index];
+            let from = from[index + 1];
+            let across = to[index + 1];
+            let within = within * space[0] * to[0];
             let start = self.margins[index][0];
             let end = start + space[index + 1];
             // The end of a first block, whole blocks, and the start of a last one.

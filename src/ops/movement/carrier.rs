@@ -119,7 +119,8 @@ fn carry_packed(
     shapes: &[Shape],
     mut writer: Writer,
 ) -> Prepared {
-    let (per_byte, mask) = (8 / bits, (1u8 << bits) - 1);
+    let per_byte = 8 / bits;
+    let mask = (1u8 << bits) - 1;
     let lens: Vec<usize> = shapes.iter().map(Shape::elements).collect();
     let mut converted: Vec<Option<Block>> = counts.iter().map(|_| None).collect();
     let mut result = None;

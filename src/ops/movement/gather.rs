@@ -50,7 +50,8 @@ pub(crate) struct GatherNd;
 impl Operator for GatherNd {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
-        let (data, indices) = (&cx.input(0)?.shape, &cx.input(1)?.shape);
+        let data = &cx.input(0)?.shape;
+        let indices = &cx.input(1)?.shape;
         let (picks, depth) = tuples(indices, data)?;
         IndexInput::new(cx, 1)?;
         infer_moved(cx, Shape::joined(&[picks, &data[depth..]]))
@@ -71,7 +72,9 @@ pub(super) fn tuples<'a>(indices: &'a Shape, data: &Shape) -> Result<(&'a [usize
 
 /// Each of `batches` has `count` tuples of positions along the `indexed` dimensions.
 fn gather(cx: &Prepare<'_>, batches: usize, count: usize, indexed: std::ops::Range<usize>) -> Result<Prepared> {
-    let (mut carrier, data, indices) = (Carrier::of(cx, 0)?, &cx.input(0)?.shape, IndexInput::new(cx, 1)?);
+    let mut carrier = Carrier::of(cx, 0)?;
+    let data = &cx.input(0)?.shape;
+    let indices = IndexInput::new(cx, 1)?;
     let inner: usize = data[indexed.end..].iter().product();
     let mut run = inner * carrier.size;
     // Packed rows that are whole bytes need no unpacking, which matters for a large table.
@@ -85,8 +88,11 @@ fn gather(cx: &Prepare<'_>, batches: usize, count: usize, indexed: std::ops::Ran
             if output.is_empty() {
                 return Ok(());
             }
-            let (data, indices, picks) = (inputs.get(0), indices.read(inputs.io), inputs.io.scratch::<u32>());
-            let (table, part) = (data.len() / batches, output.len() / batches);
+            let data = inputs.get(0);
+            let indices = indices.read(inputs.io);
+            let picks = inputs.io.scratch::<u32>();
+            let table = data.len() / batches;
+            let part = output.len() / batches;
             for (batch, output) in output.chunks_exact_mut(part).enumerate() {
                 for (pick, tuple) in picks[..count].iter_mut().zip(batch * count..) {
                     *pick = match sizes[..] {

@@ -17,7 +17,8 @@ pub(crate) struct Concat {
 impl Operator for Concat {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=usize::MAX, 1)?;
-        let (carrier, first) = (Carrier::of(cx, 0)?, &cx.input(0)?.shape);
+        let carrier = Carrier::of(cx, 0)?;
+        let first = &cx.input(0)?.shape;
         let mut shape = first.padded_to(1);
         let axis = shape.axis(self.axis)?;
         shape[axis] = 0;
@@ -45,7 +46,8 @@ pub(crate) struct Pack {
 impl Operator for Pack {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=usize::MAX, 1)?;
-        let (carrier, first) = (Carrier::of(cx, 0)?, &cx.input(0)?.shape);
+        let carrier = Carrier::of(cx, 0)?;
+        let first = &cx.input(0)?.shape;
         for index in 1..cx.input_count() {
             let other = &carrier.input(cx, index)?.shape;
             ensure!(other == first, ShapeMismatch, "cannot stack {first} and input {index}, {other}");
@@ -79,13 +81,15 @@ type Table = Box<[u8; 256]>;
 
 /// What each byte of an 8-bit input becomes in the output, if the two are quantised differently.
 fn rescaling(cx: &Prepare<'_>, index: usize) -> Result<Option<Table>> {
-    let (input, output) = (cx.input(index)?, cx.output(0)?);
+    let input = cx.input(index)?;
+    let output = cx.output(0)?;
     let parameters = [&input.quantization, &output.quantization].map(|given| given.as_ref()?.uniform());
     let differ = matches!(parameters, [Some(from), Some(to)] if from != to);
     if !differ || !matches!(input.dtype, DType::U8 | DType::I8) {
         return Ok(None);
     }
-    let (from, to) = (Affine::of_input(input)?, Affine::of_output(output)?);
+    let from = Affine::of_input(input)?;
+    let to = Affine::of_output(output)?;
     let scale = from.scale * (1.0 / to.scale);
     let bias = -from.zero_point as f32 * scale;
     Ok(Some(Box::new(std::array::from_fn(|byte| {
@@ -96,7 +100,8 @@ fn rescaling(cx: &Prepare<'_>, index: usize) -> Result<Option<Table>> {
 
 fn join_rescaled(row: usize, runs: Vec<usize>, tables: Vec<Option<Table>>) -> Prepared {
     Prepared::new(move |io| {
-        let (output, mut start) = (io.output::<u8>(0), 0);
+        let output = io.output::<u8>(0);
+        let mut start = 0;
         for (index, (&run, table)) in runs.iter().zip(&tables).enumerate().filter(|(_, (run, _))| **run > 0) {
             let input = io.input::<u8>(index);
             io.pool().for_rows(output, row, run, &|first, rows| {

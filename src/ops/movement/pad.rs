@@ -92,7 +92,8 @@ impl Operator for MirrorPad {
         let mut moves = Moves::new(cx, 0)?;
         let mut lists = Vec::new();
         for (axis, (from, to)) in input.strides().into_iter().zip(shape.strides()).enumerate() {
-            let (size, [before, after]) = (input[axis], margins[axis]);
+            let size = input[axis];
+            let [before, after] = margins[axis];
             let image = |len: usize, past: usize, at: usize| {
                 Region::new(past.saturating_sub(1) * from, at * to, &[Axis { len, from: -(from as isize), to }])
             };
@@ -180,7 +181,8 @@ fn spread(cx: &Prepare<'_>, axes: &[Spacing], value: usize) -> Result<Prepared> 
     for (index, (axis, &Spacing { before, step, .. })) in region.axes.iter_mut().zip(axes).enumerate() {
         // How many elements land before a position of the output.
         let landed = |at: usize| ((at as i64 - before).max(0) as u64).div_ceil(step as u64).min(axis.len as u64);
-        let (first, past) = (landed(0) as usize, landed(shape[index]) as usize);
+        let first = landed(0) as usize;
+        let past = landed(shape[index]) as usize;
         axis.len = past - first;
         if axis.len > 0 {
             region.from += first * axis.from as usize;

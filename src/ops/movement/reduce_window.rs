@@ -58,12 +58,16 @@ impl Operator for ReduceWindow {
             (0..input.rank()).map(|axis| strides[axis] * factors[axis].min(input[axis])).collect()
         };
         // One position of the window, for every place of the window at once.
-        let (sample, taps) = (Region::between(shape, &scaled(&steps), &shape.strides()), scaled(&dilations));
-        let (sample, fill) = (sample.copy(cx, carrier), Region::filling(shape).copy(cx, carrier));
+        let sample = Region::between(shape, &scaled(&steps), &shape.strides());
+        let taps = scaled(&dilations);
+        let sample = sample.copy(cx, carrier);
+        let fill = Region::filling(shape).copy(cx, carrier);
         let bytes = carrier.check(shape)?;
         let work = [&window[..], &[bytes]].concat();
         let prepared = Prepared::new(move |io| {
-            let (input, output, samples) = (io.input::<u8>(0), io.output::<u8>(0), &mut io.scratch::<u8>()[..bytes]);
+            let input = io.input::<u8>(0);
+            let output = io.output::<u8>(0);
+            let samples = &mut io.scratch::<u8>()[..bytes];
             fill.run(io.pool(), io.input(1), output);
             let mut tap = Dims::from_elem(0, window.len());
             let mut has_next = bytes > 0;

@@ -108,7 +108,8 @@ impl Operator for ReverseSequence {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
         let shape = &cx.input(0)?.shape;
-        let (time, batch) = (shape.axis(self.sequence_axis)?, shape.axis(self.batch_axis)?);
+        let time = shape.axis(self.sequence_axis)?;
+        let batch = shape.axis(self.batch_axis)?;
         ensure!(time != batch, InvalidModel, "the sequence and the batch share axis {time}");
         IndexInput::with_len(cx, 1, shape[batch])?;
         infer_moved(cx, shape.clone())
@@ -119,20 +120,26 @@ impl Operator for ReverseSequence {
         let shape = cx.output_shape(0);
         let time = shape.axis(self.sequence_axis)?;
         let batch = shape.axis(self.batch_axis)?;
-        let (steps, entries, lengths) = (shape[time], shape[batch], IndexInput::new(cx, 1)?);
-        let (strides, inner) = (shape.strides(), shape.split_at_axis(time.max(batch)).2.max(1));
-        let (time_stride, batch_stride, run) = (strides[time] / inner, strides[batch] / inner, inner * carrier.size);
+        let steps = shape[time];
+        let entries = shape[batch];
+        let lengths = IndexInput::new(cx, 1)?;
+        let strides = shape.strides();
+        let inner = shape.split_at_axis(time.max(batch)).2.max(1);
+        let time_stride = strides[time] / inner;
+        let batch_stride = strides[batch] / inner;
+        let run = inner * carrier.size;
         carrier.prepare(
             cx,
             Box::new(move |inputs, _, output| {
-                let (input, lengths) = (inputs.get(0), lengths.read(inputs.io));
+                let input = inputs.get(0);
+                let lengths = lengths.read(inputs.io);
                 for length in (0..entries).map(|entry| lengths.get(entry)) {
                     let fits = (0..=steps as i64).contains(&length);
                     ensure!(fits, InvalidValue, "length {length} is out of range for sequences of {steps}");
                 }
                 for (row, to) in output.chunks_exact_mut(run).enumerate() {
-                    let (step, length) =
-                        (row / time_stride % steps, lengths.get(row / batch_stride % entries) as usize);
+                    let step = row / time_stride % steps;
+                    let length = lengths.get(row / batch_stride % entries) as usize;
                     let from = if step < length { length - 1 - step } else { step };
                     to.copy_from_slice(&input[(row - step * time_stride + from * time_stride) * run..][..run]);
                 }
@@ -171,7 +178,8 @@ pub(crate) struct BroadcastTo;
 impl Operator for BroadcastTo {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
-        let (input, shape) = (&cx.input(0)?.shape, Shape::from_signed(&cx.ints(1)?)?);
+        let input = &cx.input(0)?.shape;
+        let shape = Shape::from_signed(&cx.ints(1)?)?;
         ensure!(input.broadcast(&shape)? == shape, ShapeMismatch, "cannot broadcast {input} to {shape}");
         infer_moved(cx, shape)
     }

@@ -30,7 +30,8 @@ pub(crate) struct Reshape;
 impl Operator for Reshape {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
-        let (input, wanted) = (&cx.input(0)?.shape, cx.ints(1)?);
+        let input = &cx.input(0)?.shape;
+        let wanted = cx.ints(1)?;
         let mut sizes = wanted.clone();
         if let Some(free) = sizes.iter().position(|&size| size == -1) {
             sizes[free] = 1;
@@ -90,7 +91,8 @@ impl Operator for ExpandDims {
 
 /// `shape` with a dimension of `size` at an axis that may count from the result's end.
 pub(super) fn with_new_axis(shape: &Shape, axis: i64, size: usize) -> Result<Shape> {
-    let (rank, mut shape) = (shape.rank() as i64, shape.clone());
+    let rank = shape.rank() as i64;
+    let mut shape = shape.clone();
     ensure!((-rank - 1..=rank).contains(&axis), InvalidValue, "cannot insert axis {axis} in shape {shape}");
     let axis = axis.rem_euclid(rank + 1) as usize;
     shape.insert(axis, size);
@@ -103,8 +105,11 @@ pub(crate) struct Bitcast;
 impl Operator for Bitcast {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
-        let (input, dtype) = (cx.input(0)?, cx.output(0)?.dtype);
-        let (from, to, mut shape) = (input.dtype.size(), dtype.size(), input.shape.clone());
+        let input = cx.input(0)?;
+        let dtype = cx.output(0)?.dtype;
+        let from = input.dtype.size();
+        let to = dtype.size();
+        let mut shape = input.shape.clone();
         ensure!(from > 0 && to > 0, Unsupported, "cannot see {input} as {dtype}");
         if to < from {
             shape.push(from / to);

@@ -33,10 +33,12 @@ impl Operator for ScatterNd {
         let places = IndexInput::new(cx, 1)?;
         let (_, depth) = tuples(&cx.input(1)?.shape, shape)?;
         let combine = self.combine;
-        let (sizes, run) = (Shape::from(&shape[..depth]), shape[depth..].iter().product::<usize>() * carrier.size);
+        let sizes = Shape::from(&shape[..depth]);
+        let run = shape[depth..].iter().product::<usize>() * carrier.size;
         let keep = Region::whole(shape).copy(cx, carrier);
         Ok(Prepared::new(move |io| {
-            let (places, output) = (places.read(io), io.output::<u8>(0));
+            let places = places.read(io);
+            let output = io.output::<u8>(0);
             keep.run(io.pool(), io.input(0), output);
             for (entry, update) in io.input::<u8>(2).chunks_exact(run.max(1)).enumerate() {
                 let place = places.flatten(entry * depth, &sizes)?;

@@ -60,7 +60,8 @@ impl Operator for Slice {
 /// The position of a box's first element, if the box lies within the input.
 fn corner(input: &Shape, sizes: &Shape, begin: &dyn Fn(usize) -> i64) -> Result<usize> {
     (0..input.rank()).try_fold(0, |outer, axis| {
-        let (begin, size) = (begin(axis), sizes[axis]);
+        let begin = begin(axis);
+        let size = sizes[axis];
         let fits = (0..=input[axis] as i64 - size as i64).contains(&begin);
         ensure!(fits, InvalidValue, "{size} elements from {begin} are out of range for axis {axis} of shape {input}");
         Ok(outer * input[axis] + if size == 0 { 0 } else { begin as usize })
@@ -141,8 +142,10 @@ impl Operator for StridedSlice {
 
 impl StridedSlice {
     fn select(&self, cx: &Operands<'_>) -> Result<Selection> {
-        let (input, steps) = (&cx.input(0)?.shape, cx.ints(3)?);
-        let (count, strides) = (steps.len(), input.strides());
+        let input = &cx.input(0)?.shape;
+        let steps = cx.ints(3)?;
+        let count = steps.len();
+        let strides = input.strides();
         ensure!(count < 32, LimitExceeded, "{count} indices are past the limit of 31");
         let given = (1u32 << count) - 1;
         let ellipsis = self.ellipsis_mask & given;
@@ -155,9 +158,13 @@ impl StridedSlice {
         let whole = self.begin_mask & self.end_mask;
         let is_moving = !cx.is_constant(1) && indexing & !self.shrink_axis_mask & !whole == 0;
         let bounds = |input| if is_moving { Ok(Ints::from_elem(0, count)) } else { indices::exactly(cx, input, count) };
-        let (begin, end) = (bounds(1)?, bounds(2)?);
+        let begin = bounds(1)?;
+        let end = bounds(2)?;
 
-        let (mut shape, mut loops, mut from, mut axis) = (Shape::scalar(), SmallVec::new(), 0, 0);
+        let mut shape = Shape::scalar();
+        let mut loops = SmallVec::new();
+        let mut from = 0;
+        let mut axis = 0;
         let mut picked = Vec::new();
         // Indices that stop short end in an ellipsis.
         for index in 0..count + usize::from(ellipsis == 0) {
@@ -169,7 +176,9 @@ impl StridedSlice {
                 loops.extend((axis..axis + spare).map(|axis| (input[axis], strides[axis] as isize)));
                 axis += spare;
             } else {
-                let (size, stride, step) = (input[axis], strides[axis], steps[index]);
+                let size = input[axis];
+                let stride = strides[axis];
+                let step = steps[index];
                 ensure!(step != 0, InvalidValue, "the stride of index {index} is zero");
                 if !has(self.shrink_axis_mask) {
                     let (start, len) = self.range(index, size, begin[index], end[index], step);
@@ -239,7 +248,8 @@ impl Operator for DynamicUpdateSlice {
         carrier.prepare(
             cx,
             Box::new(move |inputs, _, output| {
-                let (begin, pool) = (begin.read(inputs.io), inputs.io.pool());
+                let begin = begin.read(inputs.io);
+                let pool = inputs.io.pool();
                 keep.run(pool, inputs.get(0), output);
                 if update.elements() > 0 {
                     let start = |axis: usize| begin.get(axis).clamp(0, (shape[axis] - update[axis]) as i64) as usize;

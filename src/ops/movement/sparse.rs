@@ -35,7 +35,8 @@ impl Operator for OneHot {
         carrier.prepare(
             cx,
             Box::new(move |inputs, _, output| {
-                let (hot, on) = (hot.read(inputs.io), inputs.get(2));
+                let hot = hot.read(inputs.io);
+                let on = inputs.get(2);
                 fill.run(inputs.io.pool(), inputs.get(3), output);
                 for at in (0..outer * inner).filter(|&at| (0..depth as i64).contains(&hot.get(at))) {
                     let place = (at / inner * depth + hot.get(at) as usize) * inner + at % inner;
@@ -54,9 +55,12 @@ pub(crate) struct SparseToDense;
 impl Operator for SparseToDense {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(4..=4, 1)?;
-        let (carrier, given, values) = (Carrier::of(cx, 2)?, &cx.input(0)?.shape, cx.input(2)?);
+        let carrier = Carrier::of(cx, 2)?;
+        let given = &cx.input(0)?.shape;
+        let values = cx.input(2)?;
         carrier.scalar(cx, 3)?;
-        let (shape, count) = (Shape::from_signed(&cx.ints(1)?)?, given.first().copied().unwrap_or(1));
+        let shape = Shape::from_signed(&cx.ints(1)?)?;
+        let count = given.first().copied().unwrap_or(1);
         let fits = given.rank() <= 2 && given.get(1).copied().unwrap_or(1) == shape.rank();
         ensure!(fits, ShapeMismatch, "indices of shape {given} cannot index shape {shape}");
         let has_values = [1, count].contains(&values.shape.elements());
@@ -74,11 +78,14 @@ impl Operator for SparseToDense {
         carrier.check(&shape)?;
         // Every place in a scalar is the same, so only the last value stays.
         let first = if shape.rank() == 0 { count.saturating_sub(1) } else { 0 };
-        let (places, fill, size) = (IndexInput::new(cx, 0)?, Region::filling(&shape).copy(cx, carrier), carrier.size);
+        let places = IndexInput::new(cx, 0)?;
+        let fill = Region::filling(&shape).copy(cx, carrier);
+        let size = carrier.size;
         carrier.prepare(
             cx,
             Box::new(move |inputs, _, output| {
-                let (places, values) = (places.read(inputs.io), inputs.get(2));
+                let places = places.read(inputs.io);
+                let values = inputs.get(2);
                 fill.run(inputs.io.pool(), inputs.get(3), output);
                 for entry in first..count {
                     let place = places.flatten(entry * shape.rank(), &shape)?;

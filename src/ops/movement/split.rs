@@ -33,7 +33,8 @@ impl Operator for SplitV {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, cx.output_count().max(1))?;
         let input = &cx.input(0)?.shape;
-        let (wanted, axis) = (indices::exactly(cx, 1, cx.output_count())?, input.axis(cx.int(2)?)?);
+        let wanted = indices::exactly(cx, 1, cx.output_count())?;
+        let axis = input.axis(cx.int(2)?)?;
         let sum = |sizes: &[i64]| sizes.iter().fold(0, |sum: i64, &size| sum.saturating_add(size.max(0)));
         let mut sizes = wanted.clone();
         if let Some(free) = sizes.iter_mut().find(|size| **size == -1) {

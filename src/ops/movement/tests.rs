@@ -46,7 +46,8 @@ fn random_data(random: &mut Rng, shape: &[usize]) -> Tensor {
 
 /// An element's bytes, less its trailing zeros, so that zero looks alike in every type.
 fn element(tensor: &Tensor, index: &[usize]) -> Vec<u8> {
-    let (at, size) = (indices::offset(index, &tensor.ty.shape.strides()), tensor.ty.dtype.size());
+    let at = indices::offset(index, &tensor.ty.shape.strides());
+    let size = tensor.ty.dtype.size();
     let mut bytes = match tensor.ty.dtype {
         DType::String => tensor.view().strings().unwrap().get(at).to_vec(),
         DType::I4 => vec![tensor.bytes[at / 2] >> (at % 2 * 4) & 15],
@@ -64,7 +65,8 @@ fn check(op: &dyn Operator, inputs: &[Tensor], shape: &[usize], source: impl Fn(
         let outputs = run_with(&Setup::standalone(Isa::best()), op, inputs, computed, &[output(inputs[0].ty.dtype)]);
         let result = &outputs.unwrap()[0];
         assert_eq!(&result.ty.shape[..], shape);
-        let (mut index, mut has_next) = (vec![0; shape.len()], !shape.contains(&0));
+        let mut index = vec![0; shape.len()];
+        let mut has_next = !shape.contains(&0);
         while has_next {
             let expected = source(&index).map_or(Vec::new(), |from| element(&inputs[0], &from));
             assert_eq!(element(result, &index), expected, "at {index:?} of {} from {}", result.ty, inputs[0].ty);
@@ -190,7 +192,8 @@ fn spreading_crops_where_a_margin_is_negative() {
 #[test]
 fn blocks_go_to_the_batch_and_back() {
     rounds(5, 3..5, |random, shape, data| {
-        let (blocks, before) = (each_axis(2, |_| random.usize(1..4)), each_axis(2, |_| random.usize(..5)));
+        let blocks = each_axis(2, |_| random.usize(1..4));
+        let before = each_axis(2, |_| random.usize(..5));
         let padded = each_axis(2, |axis| (before[axis] + shape[axis + 1]).next_multiple_of(blocks[axis]));
         let after = each_axis(2, |axis| padded[axis] - before[axis] - shape[axis + 1]);
         let first = [shape[0] * blocks[0] * blocks[1], padded[0] / blocks[0], padded[1] / blocks[1]];
@@ -214,7 +217,8 @@ fn blocks_go_to_the_batch_and_back() {
 #[test]
 fn splitting_and_joining_are_inverse() {
     rounds(6, 1..5, |random, shape, data| {
-        let (axis, dtype) = (random.usize(..shape.len()), data.ty.dtype);
+        let axis = random.usize(..shape.len());
+        let dtype = data.ty.dtype;
         let cut = random.usize(..=shape[axis]) as i64;
         let inputs = [data.clone(), ints(&[cut, -1]), scalar(axis as i64)];
         let parts = run(&SplitV, &inputs, &[output(dtype), output(dtype)]).unwrap();
@@ -234,7 +238,8 @@ fn splitting_and_joining_are_inverse() {
 fn assert_same(actual: &Tensor, expected: &Tensor) {
     let shape = &expected.ty.shape;
     assert_eq!(&actual.ty.shape, shape);
-    let (mut index, mut has_next) = (vec![0; shape.rank()], shape.elements() > 0);
+    let mut index = vec![0; shape.rank()];
+    let mut has_next = shape.elements() > 0;
     while has_next {
         assert_eq!(element(actual, &index), element(expected, &index), "at {index:?} of {}", actual.ty);
         has_next = advance(&mut index, shape);
@@ -274,7 +279,8 @@ fn scatters_and_windows() {
     let result = |op: &dyn Operator, inputs: &[Tensor]| {
         run(op, inputs, &[output(DType::F32)]).unwrap()[0].values::<f32>().to_vec()
     };
-    let (add, data) = (Combine::Add, floats(&[5]));
+    let add = Combine::Add;
+    let data = floats(&[5]);
     let places = tensor(&[3, 1], &[4i32, 0, 4]);
     assert_eq!(result(&ScatterNd { combine: add }, &[data.clone(), places, floats(&[3])]), [1.0, 1.0, 2.0, 3.0, 6.0]);
     let window = [data.clone(), tensor(&[], &[10f32]), ints(&[2]), ints(&[2]), ints(&[2])];
@@ -293,7 +299,8 @@ fn plan(op: &dyn Operator, inputs: &[Tensor], computed: usize, outputs: usize) -
     let operands = inputs.iter().enumerate().map(|(index, Tensor { ty, bytes })| {
         Some(Operand { ty: ty.clone(), constant: (index >= computed).then_some(bytes), current: None })
     });
-    let (declared, setup) = (output(inputs[0].ty.dtype), Setup::standalone(Isa::best()));
+    let declared = output(inputs[0].ty.dtype);
+    let setup = Setup::standalone(Isa::best());
     let operands = Operands::new(&operands.collect::<Vec<_>>(), &vec![&declared; outputs]);
     let inferred = op.infer(&operands)?;
     Ok(Prepare::new(operands, inferred, &setup).prepare(op)?.action)
@@ -353,19 +360,23 @@ fn no_operand_or_attribute_causes_a_panic() {
         let mut fork = random.fork();
         let mut number = move || NUMBERS[fork.usize(..NUMBERS.len())];
         let shape = random_shape(&mut random, 0..5);
-        let (data, rank) = (random_data(&mut random, &shape), shape.len());
+        let data = random_data(&mut random, &shape);
+        let rank = shape.len();
         let mut list = |len: usize| (0..len).map(|_| number()).collect::<Vec<i64>>();
-        let ([a, b, c], combine) = (list(3)[..].try_into().unwrap(), Combine::Add);
+        let [a, b, c] = list(3)[..].try_into().unwrap();
+        let combine = Combine::Add;
         let one = Tensor::zeros(TensorType::new(data.ty.dtype, Shape::scalar())).unwrap();
         let [x, y, z] = [(); 3].map(|()| ints(&list(rank)));
-        let (pairs, few) = (ints(&list(2 * rank)), random.usize(..3));
+        let pairs = ints(&list(2 * rank));
+        let few = random.usize(..3);
         let blocks = vec![data.clone(), ints(&list(few)), ints(&list(2 * few))];
         let indexing = |lists: Vec<Vec<i64>>| {
             let [window_axes, collapsed_axes, corner_axes] = lists.try_into().unwrap();
             WindowIndexing { window_axes, collapsed_axes, corner_axes, vector_axis: a }
         };
         let mut lists = || vec![list(few), list(rank.saturating_sub(few)), list(1)];
-        let (gathering, scattering) = (indexing(lists()), indexing(lists()));
+        let gathering = indexing(lists());
+        let scattering = indexing(lists());
         let [begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask] =
             [(); 5].map(|()| random.u32(..) & random.u32(..));
         let strided = StridedSlice {

@@ -37,12 +37,15 @@ struct Layout {
 
 impl WindowIndexing {
     fn layout(&self, cx: &Operands<'_>) -> Result<Layout> {
-        let (data, mut list) = (&cx.input(0)?.shape, cx.input(1)?.shape.clone());
+        let data = &cx.input(0)?.shape;
+        let mut list = cx.input(1)?.shape.clone();
         if self.vector_axis == list.rank() as i64 {
             list.push(1);
         }
-        let (vector_axis, mut list_strides) = (indices::position(self.vector_axis, list.rank())?, list.strides());
-        let (len, step) = (list.remove(vector_axis), list_strides.remove(vector_axis));
+        let vector_axis = indices::position(self.vector_axis, list.rank())?;
+        let mut list_strides = list.strides();
+        let len = list.remove(vector_axis);
+        let step = list_strides.remove(vector_axis);
         axis_set(&self.corner_axes, data.rank())?;
         let is_window = axis_set(&self.window_axes, list.rank() + self.window_axes.len())?;
         let is_collapsed = axis_set(&self.collapsed_axes, data.rank())?;
@@ -89,17 +92,20 @@ impl Operator for GatherWindows {
         let Layout { corners, list, list_strides, numbers, list_axes, window } = self.indexing.layout(cx)?;
         let shape = cx.output_shape(0);
         carrier.check(shape)?;
-        let (from, to) = (data.strides(), shape.strides());
+        let from = data.strides();
+        let to = shape.strides();
         let mut region = Region::between(&sizes, &from, &vec![0; sizes.rank()]);
         window.iter().for_each(|&(axis, along)| region.axes[along].to = to[axis]);
         if shape.elements() == 0 {
             region = Region::whole(shape);
         }
-        let (copy, to): (_, Shape) = (region.copy(cx, carrier), list_axes.iter().map(|&axis| to[axis]).collect());
+        let copy = region.copy(cx, carrier);
+        let to: Shape = list_axes.iter().map(|&axis| to[axis]).collect();
         carrier.prepare(
             cx,
             Box::new(move |inputs, _, output| {
-                let (corners, mut entry) = (corners.read(inputs.io), Dims::from_elem(0, list.rank()));
+                let corners = corners.read(inputs.io);
+                let mut entry = Dims::from_elem(0, list.rank());
                 let mut has_next = !output.is_empty();
                 while has_next {
                     let first = offset(&entry, &list_strides);
@@ -148,11 +154,14 @@ impl Operator for ScatterWindows {
             }
             _ => 1,
         };
-        let (keep, size) = (Region::whole(&data).copy(cx, carrier), carrier.size);
+        let keep = Region::whole(&data).copy(cx, carrier);
+        let size = carrier.size;
         Ok(Prepared::new(move |io| {
-            let (corners, output) = (corners.read(io), io.output::<u8>(0));
+            let corners = corners.read(io);
+            let output = io.output::<u8>(0);
             keep.run(io.pool(), io.input(0), output);
-            let (mut index, sizes) = (Dims::from_elem(0, rows.rank()), data.padded_to(1));
+            let mut index = Dims::from_elem(0, rows.rank());
+            let sizes = data.padded_to(1);
             let last = sizes.rank() - 1;
             for update in io.input::<u8>(2).chunks_exact((run * size).max(1)) {
                 let first: usize = list_axes.iter().zip(&list_strides).map(|(&axis, step)| index[axis] * step).sum();
@@ -164,7 +173,8 @@ impl Operator for ScatterWindows {
                 let row = (0..last).try_fold(0, |row, axis| {
                     (0..sizes[axis] as i64).contains(&place[axis]).then(|| row * sizes[axis] + place[axis] as usize)
                 });
-                let (start, end) = (place[last].max(0), (place[last] + run as i64).min(sizes[last] as i64));
+                let start = place[last].max(0);
+                let end = (place[last] + run as i64).min(sizes[last] as i64);
                 if let Some(row) = row.filter(|_| start < end) {
                     let to =
                         &mut output[(row * sizes[last] + start as usize) * size..][..(end - start) as usize * size];

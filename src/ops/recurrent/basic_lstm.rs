@@ -21,9 +21,11 @@ impl Operator for BasicLstm {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(5..=5, 4)?;
         let input = cx.input_of(0, &[DType::F32, DType::U8])?;
-        let ([batch, features], [_, units]) = (input.shape.fixed()?, cx.input(1)?.shape.fixed()?);
+        let [batch, features] = input.shape.fixed()?;
+        let [_, units] = cx.input(1)?.shape.fixed()?;
         ensure!(units > 0, ShapeMismatch, "the cell has no units");
-        let (narrow, wide) = (input.dtype, if input.dtype == DType::U8 { DType::I16 } else { DType::F32 });
+        let narrow = input.dtype;
+        let wide = if input.dtype == DType::U8 { DType::I16 } else { DType::F32 };
         expect_state(cx, 1, 0, narrow, [batch, units])?;
         expect_state(cx, 4, 1, wide, [batch, units])?;
         cx.expect_output(2, narrow)?;
@@ -42,10 +44,12 @@ impl Operator for BasicLstm {
 
 /// Writes the third output, and copies the cell state to the second.
 fn begin<'a>(io: &Io<'a>, batch: usize) -> (&'a [u8], &'a mut [u8]) {
-    let (joined, cells) = (io.output::<u8>(2), io.output::<u8>(1));
+    let joined = io.output::<u8>(2);
+    let cells = io.output::<u8>(1);
     let mut rest = &mut *joined;
     for (row, input) in (0..batch).flat_map(|row| [0, 1].map(|index| (row, io.input::<u8>(index)))) {
-        let (len, to) = (input.len() / batch, std::mem::take(&mut rest));
+        let len = input.len() / batch;
+        let to = std::mem::take(&mut rest);
         to[..len].copy_from_slice(&input[row * len..][..len]);
         rest = &mut to[len..];
     }
@@ -56,12 +60,14 @@ fn begin<'a>(io: &Io<'a>, batch: usize) -> (&'a [u8], &'a mut [u8]) {
 fn float(cx: &Prepare<'_>, sizes @ [batch, _, all]: [usize; 3]) -> Result<Prepared> {
     let units = all / 4;
     let mut products = Products::new(cx, &[2], float_numbers(false), sizes)?;
-    let (bias, mut work) = (floats(cx, Some(3), all)?, buffer::<f32>(&[all])?);
+    let bias = floats(cx, Some(3), all)?;
+    let mut work = buffer::<f32>(&[all])?;
     let unbiased = |_| Ok(Gate { bias: buffer(&[units])?, peephole: Vec::new(), norm: Vec::new() });
     let gates = (0..4).map(unbiased).collect::<Result<_>>()?;
     let cell = Cell { isa: cx.isa(), gates, activation: Activation::Tanh, cell_clamp: Clamp::NONE };
     Ok(Prepared::new(move |io| {
-        let ((joined, cells), sums) = (begin(io, batch), io.output::<f32>(3));
+        let (joined, cells) = begin(io, batch);
+        let sums = io.output::<f32>(3);
         products.refresh(io).run(io.pool(), joined, sums);
         let states = cast_mut(cells).chunks_exact_mut(units).zip(io.output(0).chunks_exact_mut(units));
         for (sums, (state, hidden)) in sums.chunks_exact_mut(all).zip(states) {
@@ -76,13 +82,16 @@ fn float(cx: &Prepare<'_>, sizes @ [batch, _, all]: [usize; 3]) -> Result<Prepar
 }
 
 fn quantized(cx: &Prepare<'_>, sizes @ [batch, _, all]: [usize; 3]) -> Result<Prepared> {
-    let (units, state_scale) = (all / 4, scale(cx.input(4)?)?);
+    let units = all / 4;
+    let state_scale = scale(cx.input(4)?)?;
     let has_four_bits = (libm::log2f(state_scale) + 11.0).abs() < 1e-3;
     ensure!(has_four_bits, Unsupported, "the cell's scale is {state_scale}, and must be 2^-11");
     let mut products = Products::new(cx, &[2], Numbers::Sums { zero_point: 0 }, sizes)?;
-    let (bias, multiplier) = (vector::<i32>(cx, 3, all)?, Multiplier::new(4096.0 * scale(cx.input(3)?)?));
+    let bias = vector::<i32>(cx, 3, all)?;
+    let multiplier = Multiplier::new(4096.0 * scale(cx.input(3)?)?);
     let mut signed = buffer::<u8>(&sizes[..2])?;
-    let (mut raw, mut work) = (buffer::<i32>(&[batch, all])?, buffer::<i16>(&[all])?);
+    let mut raw = buffer::<i32>(&[batch, all])?;
+    let mut work = buffer::<i16>(&[all])?;
     Ok(Prepared::new(move |io| {
         let (joined, cells) = begin(io, batch);
         signed.iter_mut().zip(joined).for_each(|(to, from)| *to = from ^ 0x80);

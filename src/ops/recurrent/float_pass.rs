@@ -16,7 +16,8 @@ pub(super) fn prepare(
     geometry: Geometry,
 ) -> Result<(PassKernel, usize)> {
     let Geometry { batch, units, width, state_output, .. } = geometry;
-    let (numbers, rows) = (float_numbers(layer.asymmetric), geometry.rows());
+    let numbers = float_numbers(layer.asymmetric);
+    let rows = geometry.rows();
     let of_gates = |weights: fn(&GateInputs) -> usize, rows, depth| {
         Products::new(cx, &pass.gates.iter().map(weights).collect::<Vec<_>>(), numbers, [rows, depth, units])
     };
@@ -26,7 +27,8 @@ pub(super) fn prepare(
     let mut of_extra = pass.extra_input.map(of_extra).transpose()?;
     let mut of_state = of_gates(|gate| gate.recurrent_weights, batch, width)?;
     let projection = pass.projection.map(|index| Products::new(cx, &[index], numbers, [batch, units, width]));
-    let (mut projection, projection_bias) = (projection.transpose()?, floats(cx, pass.projection_bias, width)?);
+    let mut projection = projection.transpose()?;
+    let projection_bias = floats(cx, pass.projection_bias, width)?;
 
     let gate = |gate: &GateInputs| {
         let [bias, peephole, norm] = [Some(gate.bias), gate.peephole, gate.norm].map(|index| floats(cx, index, units));
@@ -34,7 +36,8 @@ pub(super) fn prepare(
     };
     let gates = pass.gates.iter().map(gate).collect::<Result<Vec<_>>>()?;
     let clamp = |clip: f32| if clip > 0.0 { Clamp { min: -clip, max: clip } } else { Clamp::NONE };
-    let (mut recurrent, mut hidden) = (buffer::<f32>(&[gates.len(), batch, units])?, buffer::<f32>(&[batch, units])?);
+    let mut recurrent = buffer::<f32>(&[gates.len(), batch, units])?;
+    let mut hidden = buffer::<f32>(&[batch, units])?;
     let planes = Shape::from([gates.len(), rows, units]).checked_elements()?;
     let cell = Cell { isa: cx.isa(), gates, activation: layer.activation, cell_clamp: clamp(layer.cell_clip) };
     let projection_clamp = clamp(layer.projection_clip);

@@ -25,7 +25,9 @@ pub(super) fn prepare(
     let cell_state = cell_state.filter(|_| pass.extra_input.is_none());
     let cell_state = cell_state.ok_or_else(|| err!(Unsupported, "only an LSTM with one input takes int8"))?;
     let affine = |index| Affine::of_input(cx.input(index)?);
-    let (sequence, state, inner) = (affine(input)?, affine(output_state)?, intermediate(&pass.hidden)?);
+    let sequence = affine(input)?;
+    let state = affine(output_state)?;
+    let inner = intermediate(&pass.hidden)?;
     let cell_scale = affine(cell_state)?.scale;
     let exponent = libm::log2f(cell_scale);
     let is_usable = (exponent - exponent.round()).abs() < 1e-3 && (-15.0..=-9.0).contains(&exponent.round());
@@ -46,7 +48,8 @@ pub(super) fn prepare(
         let weights: Vec<usize> = pass.gates.iter().map(weights).collect();
         Products::new(cx, &weights, Numbers::Sums { zero_point }, [rows, depth, units])
     };
-    let (rows, features) = (geometry.rows(), cx.input(input)?.shape.last().copied().unwrap_or(0));
+    let rows = geometry.rows();
+    let features = cx.input(input)?.shape.last().copied().unwrap_or(0);
     let mut of_input = of_gates(|gate| gate.weights, sequence.zero_point, rows, features)?;
     let mut of_state = of_gates(|gate| gate.recurrent_weights, state.zero_point, batch, width)?;
     let mut projection = None;
@@ -68,15 +71,16 @@ pub(super) fn prepare(
         });
     }
 
-    let (mut recurrent, mut hidden) =
-        (buffer::<i32>(&[pass.gates.len(), batch, units])?, buffer::<i8>(&[batch, units])?);
+    let mut recurrent = buffer::<i32>(&[pass.gates.len(), batch, units])?;
+    let mut hidden = buffer::<i8>(&[batch, units])?;
     let mut work = buffer(&[4, units])?;
     let scratch_bytes =
         Shape::from([pass.gates.len(), rows, units]).checked_elements()?.saturating_mul(size_of::<i32>());
     let kernel: PassKernel = Box::new(move |io, output, scratch| {
         let from_input = cast_mut::<i32>(&mut scratch[..scratch_bytes]);
         of_input.refresh(io).run(io.pool(), io.input::<i8>(input), from_input);
-        let (state, cells) = (io.output::<i8>(state_output), io.output::<i16>(state_output + 1));
+        let state = io.output::<i8>(state_output);
+        let cells = io.output::<i16>(state_output + 1);
         state.copy_from_slice(io.input(output_state));
         cells.copy_from_slice(io.input(cell_state));
         of_state.refresh(io);
@@ -143,7 +147,8 @@ fn gate(cx: &Prepare<'_>, inputs: &GateInputs, scales: [f32; 3], geometry: Geome
     }
     if let Some(index) = inputs.norm {
         let scale = scale(cx.input(index)?)?;
-        let (weights, least_variance) = (vector(cx, index, geometry.units)?, ((10_000.0 * scale) as i32).max(1));
+        let weights = vector(cx, index, geometry.units)?;
+        let least_variance = ((10_000.0 * scale) as i32).max(1);
         gate.norm = Some(Norm { weights, scale: Multiplier::new(scale / GATE_SCALE), least_variance });
     }
     Ok(gate)
@@ -155,7 +160,8 @@ fn gate(cx: &Prepare<'_>, inputs: &GateInputs, scales: [f32; 3], geometry: Geome
 /// the sequences that are stepped together, and leaves the last units without any.
 fn peephole_rows(weights: &[i16], geometry: Geometry) -> Result<Vec<i16>> {
     let Geometry { batch, units, width, time_major, .. } = geometry;
-    let (together, used) = (if time_major { batch.max(1) } else { 1 }, width.min(units));
+    let together = if time_major { batch.max(1) } else { 1 };
+    let used = width.min(units);
     let mut rows = buffer(&[batch, units])?;
     for group in rows.chunks_exact_mut(together * units) {
         group.chunks_exact_mut(used).take(together).for_each(|to| to.copy_from_slice(&weights[..used]));

@@ -127,7 +127,8 @@ impl Recurrent {
             let units = rows(pass.gates[0].weights)?;
             let width = pass.projection.map_or(Ok(units), rows)?;
             ensure!(units > 0 && width > 0, ShapeMismatch, "the cell has no units");
-            let (sequence_output, state_output) = (index.min(sequences - 1), shapes.len());
+            let sequence_output = index.min(sequences - 1);
+            let state_output = shapes.len();
             cx.expect_output(sequence_output, first.dtype)?;
             let cell_dtype = if first.dtype == DType::I8 { DType::I16 } else { DType::F32 };
             for (state, dtype, len) in
@@ -138,10 +139,12 @@ impl Recurrent {
                     shapes.push(cx.input(state)?.shape.clone());
                 }
             }
-            let (time_major, backwards, column) =
-                (self.time_major || last == 1, pass.backwards, shapes[sequence_output][last]);
+            let time_major = self.time_major || last == 1;
+            let backwards = pass.backwards;
+            let column = shapes[sequence_output][last];
             shapes[sequence_output][last] += width;
-            let (rounds, row_len) = (if self.repeats { steps } else { 1 }, 0);
+            let rounds = if self.repeats { steps } else { 1 };
+            let row_len = 0;
             geometries.push(Geometry {
                 steps,
                 batch,
@@ -172,7 +175,9 @@ impl Operator for Recurrent {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let (geometries, _) = self.measure(cx)?;
         let prepare = if cx.input(0)?.dtype == DType::I8 { integer_pass::prepare } else { float_pass::prepare };
-        let (mut kernels, mut scratch, mut macs) = (Vec::new(), 0, 0u64);
+        let mut kernels = Vec::new();
+        let mut scratch = 0;
+        let mut macs = 0u64;
         for (pass, geometry) in self.passes.iter().zip(geometries) {
             let (kernel, bytes) = prepare(cx, self, pass, geometry)?;
             kernels.push((kernel, geometry));
@@ -184,7 +189,8 @@ impl Operator for Recurrent {
             }
         }
         let prepared = Prepared::new(move |io| {
-            let (scratch, mut output): (&mut [u8], &mut [u8]) = (io.scratch(), &mut []);
+            let scratch: &mut [u8] = io.scratch();
+            let mut output: &mut [u8] = &mut [];
             for (kernel, geometry) in &mut kernels {
                 if geometry.column == 0 {
                     output = io.output(geometry.sequence_output);

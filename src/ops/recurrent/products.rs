@@ -48,7 +48,8 @@ impl Products {
                 gates: vec![Weights::Matrix(linear.into())],
             });
         }
-        let (mut gates, mut scratch) = (Vec::new(), 0);
+        let mut gates = Vec::new();
+        let mut scratch = 0;
         for &index in weights {
             let ty = cx.input(index)?;
             if ty.shape.rank() == 1 && depth == units && matches!(numbers, Numbers::Float(_)) {
@@ -105,7 +106,8 @@ fn stack(cx: &Prepare<'_>, weights: &[usize], shape: [usize; 2]) -> Result<Optio
     const MOST_BYTES: usize = 8 << 10;
     let parts: Vec<Tensor> = weights.iter().filter_map(|&index| cx.constant(index)).collect();
     let [first, _, ..] = &parts[..] else { return Ok(None) };
-    let (dtype, len) = (first.ty.dtype, first.bytes.len());
+    let dtype = first.ty.dtype;
+    let len = first.bytes.len();
     let scale_of = |part: &Tensor| match (dtype, part.ty.quantization.as_ref().and_then(|own| own.uniform())) {
         _ if part.ty.dtype != dtype || part.ty.shape[..] != shape => None,
         (DType::F32, _) => Some(1.0),

@@ -28,15 +28,18 @@ impl Operator for LoadState {
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let (id, output) = (self.id, cx.output(0)?);
+        let id = self.id;
+        let output = cx.output(0)?;
         let zero_point = output.quantization.as_ref().filter(|_| output.dtype == DType::I8);
         let zero = zero_point.map_or(0, |quantization| quantization.zero_points[0] as u8);
         Ok(Prepared::new(move |io| {
-            let (output, mut host) = (io.output::<u8>(0), io.host());
+            let output = io.output::<u8>(0);
+            let mut host = io.host();
             match &host.state().entry::<Stored>(id).0[..] {
                 [] => output.fill(zero),
                 stored => {
-                    let (now, wanted) = (stored.len(), output.len());
+                    let now = stored.len();
+                    let wanted = output.len();
                     ensure!(now == wanted, SizeMismatch, "the state has {now} bytes, and its tensor takes {wanted}");
                     output.copy_from_slice(stored);
                 }
@@ -64,7 +67,8 @@ impl Operator for StoreState {
     fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
         let id = self.id;
         Ok(Prepared::new(move |io| {
-            let (input, mut host) = (io.input::<u8>(0), io.host());
+            let input = io.input::<u8>(0);
+            let mut host = io.host();
             let Stored(stored) = host.state().entry(id);
             if stored.len() != input.len() {
                 *stored = try_filled(input.len(), 0)?;

@@ -54,7 +54,8 @@ impl Operator for Svdf {
 /// The new state: the old one a step further back, with `newest` at the end of each filter's memory.
 #[inline(always)]
 fn advance<'a, T: Pod>(io: &Io<'a>, memory: usize, newest: impl Iterator<Item = T>) -> &'a [T] {
-    let (state, kept) = (io.output::<T>(1), io.input::<T>(4).get(1..).unwrap_or_default());
+    let state = io.output::<T>(1);
+    let kept = io.input::<T>(4).get(1..).unwrap_or_default();
     state[..kept.len()].copy_from_slice(kept);
     state.chunks_exact_mut(memory).zip(newest).for_each(|(filter, value)| filter[memory - 1] = value);
     state
@@ -73,12 +74,16 @@ impl Svdf {
     fn float(&self, cx: &Prepare<'_>, sizes: Sizes) -> Result<Prepared> {
         let Sizes { batch, features, filters, memory, units } = sizes;
         let mut products = Products::new(cx, &[1], float_numbers(self.asymmetric), [batch, features, filters])?;
-        let (weights, mut newest) = (floats(cx, Some(2), filters * memory)?, buffer::<f32>(&[batch, filters])?);
+        let weights = floats(cx, Some(2), filters * memory)?;
+        let mut newest = buffer::<f32>(&[batch, filters])?;
         let bias = if cx.optional_input(3).is_some() { vector(cx, 3, units)? } else { buffer::<f32>(&[units])? };
-        let (activation, isa, span) = (self.activation, cx.isa(), self.rank * memory);
+        let activation = self.activation;
+        let isa = cx.isa();
+        let span = self.rank * memory;
         Ok(Prepared::new(move |io| {
             products.refresh(io).run(io.pool(), io.input::<f32>(0), &mut newest);
-            let (state, output) = (advance(io, memory, newest.iter().copied()), io.output::<f32>(0));
+            let state = advance(io, memory, newest.iter().copied());
+            let output = io.output::<f32>(0);
             let of_units = weights.chunks_exact(span).zip(&bias).cycle();
             dispatch!(isa, |s| for ((to, state), (weights, bias)) in
                 output.iter_mut().zip(state.chunks_exact(span)).zip(of_units)
@@ -93,15 +98,18 @@ impl Svdf {
 
 fn integer(cx: &Prepare<'_>, sizes: Sizes) -> Result<Prepared> {
     let Sizes { batch, features, filters, memory, units } = sizes;
-    let (input, state, output) =
-        (Affine::of_input(cx.input(0)?)?, Affine::of_input(cx.input(4)?)?, Affine::of_output(cx.output(0)?)?);
+    let input = Affine::of_input(cx.input(0)?)?;
+    let state = Affine::of_input(cx.input(4)?)?;
+    let output = Affine::of_output(cx.output(0)?)?;
     let mut products =
         Products::new(cx, &[1], Numbers::Sums { zero_point: input.zero_point }, [batch, features, filters])?;
-    let (weights, mut sums) = (vector::<i16>(cx, 2, filters * memory)?, buffer::<i32>(&[batch, filters])?);
+    let weights = vector::<i16>(cx, 2, filters * memory)?;
+    let mut sums = buffer::<i32>(&[batch, filters])?;
     let bias = if cx.optional_input(3).is_some() { vector(cx, 3, units)? } else { buffer::<i32>(&[units])? };
     let to_state = Multiplier::new(input.scale * scale(cx.input(1)?)? / state.scale);
     let to_output = Multiplier::new(state.scale * scale(cx.input(2)?)? / output.scale);
-    let (isa, span) = (cx.isa(), filters / units * memory);
+    let isa = cx.isa();
+    let span = filters / units * memory;
     Ok(Prepared::new(move |io| {
         products.refresh(io).run(io.pool(), io.input::<i8>(0), &mut sums);
         dispatch!(isa, |_s| {
@@ -123,7 +131,8 @@ fn integer(cx: &Prepare<'_>, sizes: Sizes) -> Result<Prepared> {
 /// In blocks of 8, because a filter's memory is too short for the compiler's own vector loop.
 #[inline(always)]
 fn dot_16(a: &[i16], b: &[i16], mut sum: i32) -> i32 {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    let (a, a_rest) = a.as_chunks::<8>();
+    let (b, b_rest) = b.as_chunks::<8>();
     for block in 0..a.len() {
         for lane in 0..8 {
             sum = sum.wrapping_add(i32::from(a[block][lane]) * i32::from(b[block][lane]));

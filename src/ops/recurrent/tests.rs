@@ -22,7 +22,8 @@ impl Lstm {
     /// The bits of `variant` are: no input gate, peepholes, normalisation, a projection, and running backwards.
     fn new(variant: usize) -> Self {
         let has = |bit: usize| variant >> bit & 1 == 1;
-        let (mut random, mut inputs) = (fastrand::Rng::with_seed(variant as u64), Vec::new());
+        let mut random = fastrand::Rng::with_seed(variant as u64);
+        let mut inputs = Vec::new();
         let mut add = |shape: &[usize]| {
             inputs.push(random_floats(&mut random, shape));
             inputs.len() - 1
@@ -63,20 +64,22 @@ impl Lstm {
 
     /// The sequence, the output state and the cell state, by the definition.
     fn expected(&self) -> [Vec<f32>; 3] {
-        let (pass, get) = (&self.layer.passes[0], |index: usize| self.inputs[index].values::<f32>());
+        let pass = &self.layer.passes[0];
+        let get = |index: usize| self.inputs[index].values::<f32>();
         let times = |index: usize, vector: &[f32]| -> Vec<f32> {
             get(index).chunks(vector.len()).map(|row| row.iter().zip(vector).map(|(a, b)| a * b).sum()).collect()
         };
-        let (mut states, mut cells) = (get(1).to_vec(), get(2).to_vec());
+        let mut states = get(1).to_vec();
+        let mut cells = get(2).to_vec();
         let width = states.len() / BATCH;
         let mut sequence = vec![0.0; BATCH * STEPS * width];
         for index in 0..BATCH * STEPS {
             let row = if pass.backwards { BATCH * STEPS - 1 - index } else { index };
-            let (state, cell) =
-                (&mut states[row / STEPS * width..][..width], &mut cells[row / STEPS * UNITS..][..UNITS]);
+            let state = &mut states[row / STEPS * width..][..width];
+            let cell = &mut cells[row / STEPS * UNITS..][..UNITS];
             let sum = |gate: &GateInputs, cell: &[f32]| -> Vec<f32> {
-                let (fresh, old) =
-                    (times(gate.weights, &get(0)[row * FEATURES..][..FEATURES]), times(gate.recurrent_weights, state));
+                let fresh = times(gate.weights, &get(0)[row * FEATURES..][..FEATURES]);
+                let old = times(gate.recurrent_weights, state);
                 let peep = |unit: usize| gate.peephole.map_or(0.0, |index| get(index)[unit] * cell[unit]);
                 let sums: Vec<f32> = (0..UNITS).map(|unit| fresh[unit] + old[unit] + peep(unit)).collect();
                 let mean = sums.iter().sum::<f32>() / UNITS as f32;
@@ -164,7 +167,8 @@ fn quantised_lstms_stay_near_the_float_one() {
         assert_close(run(&lstm.layer, &lstm.inputs, &float_outputs(3)).unwrap()[0].values(), &expected, 0.05);
 
         let pass = &lstm.layer.passes[0];
-        let (fine, product) = (1.0 / 32767.0, BYTE_SCALE * BYTE_SCALE);
+        let fine = 1.0 / 32767.0;
+        let product = BYTE_SCALE * BYTE_SCALE;
         let bias = |gate: &GateInputs| (gate.bias, if gate.norm.is_some() { fine / 1024.0 } else { product });
         let biases: Vec<_> = pass.gates.iter().map(bias).chain(pass.projection_bias.zip(Some(product))).collect();
         let vectors: Vec<_> = pass.gates.iter().flat_map(|gate| [gate.peephole, gate.norm]).flatten().collect();
@@ -257,7 +261,9 @@ fn the_basic_lstm_has_its_own_order_of_gates() {
 #[test]
 fn svdf_filters_its_memory() {
     let op = Svdf { rank: 2, activation: Activation::Clamp(Clamp::NONE), asymmetric: false };
-    let (features, times, state) = ([1i8, 0, 1, -1], [1i16, 2, 3, 4], [9i16, 5, 9, 6]);
+    let features = [1i8, 0, 1, -1];
+    let times = [1i16, 2, 3, 4];
+    let state = [9i16, 5, 9, 6];
     let floats = [
         tensor(&[1, 2], &[3f32, 1.0]),
         tensor(&[2, 2], &features.map(f32::from)),

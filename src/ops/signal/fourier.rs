@@ -33,10 +33,13 @@ impl Operator for Rfft2d {
         let [height, width] = Shape::from_signed(&cx.ints(1)?)?.fixed()?;
         let shape = cx.output_shape(0);
         let (_, input_height, input_width) = cx.input(0)?.shape.split_at_axis(shape.rank() - 2);
-        let (across, down) = (Fft::new(cx.isa(), width)?, Fft::new(cx.isa(), height)?);
+        let across = Fft::new(cx.isa(), width)?;
+        let down = Fft::new(cx.isa(), height)?;
         let work = across.work_bytes().max(down.work_bytes().saturating_mul(2));
         let prepared = Prepared::new(move |io| {
-            let (input, output, work) = (io.input::<f32>(0), io.output::<f32>(0), io.scratch());
+            let input = io.input::<f32>(0);
+            let output = io.output::<f32>(0);
+            let work = io.scratch();
             let frame = |index: usize| match (index / height, index % height) {
                 (matrix, row) if row < input_height => {
                     &input[(matrix * input_height + row) * input_width..][..input_width]
@@ -45,7 +48,8 @@ impl Operator for Rfft2d {
             };
             transform_frames(io.pool(), &across, &frame, &[], Spectrum::Complex, output, work);
             if height > 1 {
-                let (size, output) = (height * (width / 2 + 1), output.as_chunks_mut().0);
+                let size = height * (width / 2 + 1);
+                let output = output.as_chunks_mut().0;
                 let cost = down.batch_cost().saturating_mul(width.div_ceil(2 * down.batch()));
                 io.pool().for_rows_with(output, size, cost, work, &|_, matrices, work| {
                     matrices.chunks_exact_mut(size).for_each(|matrix| down.columns(matrix, cast_mut(work)));

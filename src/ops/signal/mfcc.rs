@@ -47,7 +47,8 @@ impl Operator for Mfcc {
         let mut energies = try_filled(bands + 2, 0.0)?;
         let prepared = Prepared::new(move |io| {
             filters.tune(&options, io.input(1)[0])?;
-            let (input, output) = (io.input::<f32>(0), io.output::<f32>(0));
+            let input = io.input::<f32>(0);
+            let output = io.output::<f32>(0);
             if filters.used.end > bins {
                 output.fill(0.0);
                 return Ok(());
@@ -103,7 +104,8 @@ impl Filters {
     fn apply(&self, powers: &[f32], energies: &mut [f64]) {
         energies.fill(0.0);
         for bin in self.used.clone() {
-            let (magnitude, (peak, share)) = (f64::from(powers[bin]).sqrt(), self.shares[bin]);
+            let magnitude = f64::from(powers[bin]).sqrt();
+            let (peak, share) = self.shares[bin];
             energies[peak] += magnitude * share;
             energies[peak + 1] += magnitude * (1.0 - share);
         }

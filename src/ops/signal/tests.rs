@@ -11,7 +11,8 @@ fn rfft2d_is_the_discrete_fourier_transform() {
     for [height, width] in lengths {
         let shape = [random.usize(0..20), random.usize(1..height + 3), random.usize(1..width + 3)];
         let inputs = [random_floats(&mut random, &shape), tensor(&[2], &[height as i32, width as i32])];
-        let (mut expected, bins) = (Vec::new(), width / 2 + 1);
+        let mut expected = Vec::new();
+        let bins = width / 2 + 1;
         for matrix in inputs[0].values::<f32>().chunks(shape[1] * shape[2]) {
             for (u, v) in (0..height * bins).map(|index| (index / bins, index % bins)) {
                 let mut sum = [0.0; 2];

@@ -51,7 +51,8 @@ pub(crate) struct EnsureShape {
 impl Operator for EnsureShape {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(1..=1, 1)?;
-        let (shape, sizes) = (&cx.input(0)?.shape, &self.sizes);
+        let shape = &cx.input(0)?.shape;
+        let sizes = &self.sizes;
         let agree = sizes.iter().zip(shape.iter()).all(|(&wanted, &size)| wanted < 0 || wanted == size as i64);
         ensure!(agree && sizes.len() == shape.rank(), ShapeMismatch, "wants shape {sizes:?}, got {shape}");
         Ok(Inferred::one(shape))

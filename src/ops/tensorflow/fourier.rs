@@ -51,7 +51,8 @@ impl Operator for Fourier {
         let len = self.signal_len(cx, input_len)?;
         let mut transform = Transform::new(cx, len)?;
         Ok(Prepared::new(move |io| {
-            let (input, output) = (io.input::<f32>(0), io.output::<f32>(0));
+            let input = io.input::<f32>(0);
+            let output = io.output::<f32>(0);
             // The inverse is the conjugate of the conjugate's transform, over the length.
             let read = |signal: usize, at: usize| {
                 let mirrored = real && inverse && at > len / 2;
@@ -89,13 +90,16 @@ impl Transform {
     fn new(cx: &Prepare<'_>, len: usize) -> Result<Self> {
         let size = if len.is_power_of_two() { len } else { (2 * len - 1).next_power_of_two() };
         let fft = Fft::new(cx.isa(), size)?;
-        let (matrix, mut work) = (try_filled(size * fft.batch(), [0.0; 2])?, try_filled(fft.work_bytes(), 0.0)?);
-        let (mut chirp, mut filter) = (Vec::new(), Vec::new());
+        let matrix = try_filled(size * fft.batch(), [0.0; 2])?;
+        let mut work = try_filled(fft.work_bytes(), 0.0)?;
+        let mut chirp = Vec::new();
+        let mut filter = Vec::new();
         if size != len {
             (chirp, filter) = (with_room(len)?, try_filled(size, [0.0; 2])?);
             for at in 0..len {
                 let angle = std::f64::consts::PI * ((at as u64).pow(2) % (2 * len as u64)) as f64 / len as f64;
-                let (cos, sin) = (libm::cos(angle) as f32, libm::sin(angle) as f32);
+                let cos = libm::cos(angle) as f32;
+                let sin = libm::sin(angle) as f32;
                 chirp.push([cos, -sin]);
                 filter[at] = [cos / size as f32, sin / size as f32];
                 filter[(size - at) % size] = filter[at];

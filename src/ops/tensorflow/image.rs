@@ -27,7 +27,8 @@ impl Picture<'_> {
         if nearest {
             return self.add(y.round(), x.round(), 1.0, pixel);
         }
-        let (top, left) = (y.floor(), x.floor());
+        let top = y.floor();
+        let left = x.floor();
         for (row, row_weight) in [(top, 1.0 - (y - top)), (top + 1.0, y - top)] {
             for (column, weight) in [(left, 1.0 - (x - left)), (left + 1.0, x - left)] {
                 self.add(row, column, row_weight * weight, pixel);
@@ -57,7 +58,8 @@ impl Operator for CropAndResize {
         cx.expect_arity(4..=4, 1)?;
         cx.expect_output(0, DType::F32)?;
         let [_, _, _, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
-        let (boxes, [count]) = (cx.input_of(1, &[DType::F32])?, cx.input_of(2, &[DType::I32])?.shape.fixed()?);
+        let boxes = cx.input_of(1, &[DType::F32])?;
+        let [count] = cx.input_of(2, &[DType::I32])?.shape.fixed()?;
         ensure!(boxes.shape.elements() / 4 == count, ShapeMismatch, "wants {count} boxes, got {boxes}");
         let [rows, columns] = Shape::from_signed(&cx.ints(3)?)?.fixed()?;
         Ok(Inferred::one([count, rows, columns, channels]))
@@ -73,9 +75,12 @@ impl Operator for CropAndResize {
             Some(if steps > 1 { stepped() } else { 0.5 * (from + to) * last }).filter(|at| (0.0..=last).contains(at))
         };
         Ok(Prepared::new(move |io| {
-            let (images, boxes, owners) = (io.input::<f32>(0), io.input::<f32>(1), io.input::<i32>(2));
+            let images = io.input::<f32>(0);
+            let boxes = io.input::<f32>(1);
+            let owners = io.input::<i32>(2);
             owners.iter().try_for_each(|&owner| position(owner.into(), batch).map(drop))?;
-            let (output, line) = (io.output::<f32>(0), columns * channels);
+            let output = io.output::<f32>(0);
+            let line = columns * channels;
             if output.is_empty() {
                 return Ok(());
             }
@@ -135,7 +140,8 @@ impl Operator for ProjectiveTransform {
         cx.expect_arity(4..=4, 1)?;
         cx.expect_output(0, DType::F32)?;
         let [batch, _, _, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
-        let (maps, outside) = (cx.input_of(1, &[DType::F32])?, cx.input_of(3, &[DType::F32])?);
+        let maps = cx.input_of(1, &[DType::F32])?;
+        let outside = cx.input_of(3, &[DType::F32])?;
         let suits = maps.shape[..] == [batch, 8] || maps.shape[..] == [1, 8];
         ensure!(suits, ShapeMismatch, "wants 8 numbers for each of {batch} images, got {maps}");
         ensure!(outside.shape.elements() == 1, ShapeMismatch, "wants one value to fill with, got {outside}");
@@ -148,14 +154,18 @@ impl Operator for ProjectiveTransform {
         let sizes @ [_, height, width, channels] = cx.input(0)?.shape.fixed()?;
         let [_, rows, columns, _] = cx.output_shape(0).fixed()?;
         Ok(Prepared::new(move |io| {
-            let (images, maps, outside) = (io.input::<f32>(0), io.input::<[f32; 8]>(1), io.input::<f32>(3)[0]);
-            let (output, line) = (io.output::<f32>(0), columns * channels);
+            let images = io.input::<f32>(0);
+            let maps = io.input::<[f32; 8]>(1);
+            let outside = io.input::<f32>(3)[0];
+            let output = io.output::<f32>(0);
+            let line = columns * channels;
             if output.is_empty() {
                 return Ok(());
             }
             io.pool().for_rows(output, line, 16 * line, &|first, lines| {
                 for (index, line) in (first..).zip(lines.chunks_exact_mut(line)) {
-                    let (map, y) = (maps[index / rows % maps.len()], (index % rows) as f32);
+                    let map = maps[index / rows % maps.len()];
+                    let y = (index % rows) as f32;
                     let picture = Picture::of(images, sizes, index / rows, outside);
                     for (column, pixel) in line.chunks_exact_mut(channels).enumerate() {
                         let x = column as f32;

@@ -85,8 +85,10 @@ impl ListOp {
                 (0..count).try_for_each(|index| list.set(index as i64, rows.one(index)?))?;
             }
             Self::FromSplit => {
-                let (lengths, rows) = (ints(&inputs[1])?, Rows::of(&inputs[0])?);
-                let (count, mut start) = (rows.count, 0);
+                let lengths = ints(&inputs[1])?;
+                let rows = Rows::of(&inputs[0])?;
+                let count = rows.count;
+                let mut start = 0;
                 list.resize(lengths.len() as i64)?;
                 within_budget(lengths.len(), size_of::<Slot>())?;
                 for (index, &length) in (0..).zip(&lengths) {
@@ -105,7 +107,8 @@ impl ListOp {
                 list.set(index, inputs[2].clone())?;
             }
             Self::Scatter => {
-                let (indices, rows) = (ints(&inputs[1])?, Rows::of(&inputs[2])?);
+                let indices = ints(&inputs[1])?;
+                let rows = Rows::of(&inputs[2])?;
                 ensure!(
                     indices.len() == rows.count,
                     ShapeMismatch,
@@ -232,7 +235,8 @@ impl List {
     }
 
     fn items(&self, indices: &[i64], dtype: DType, shape: &Tensor) -> Result<Vec<Tensor>> {
-        let (mut items, mut zeros) = (with_room(indices.len())?, None);
+        let mut items = with_room(indices.len())?;
+        let mut zeros = None;
         for &index in indices {
             items.push(match (self.get(position(index, self.len)?), &zeros) {
                 (Some(item), _) | (None, Some(item)) => Tensor::clone(item),

@@ -38,8 +38,9 @@ impl Windows {
         let Self { slides: [down, across], channels, .. } = self;
         for pixel in 0..self.shape().elements().checked_div(channels).unwrap_or(0) {
             io.host().check_cancelled()?;
-            let (image, y, x) =
-                (pixel / across.output / down.output, pixel / across.output % down.output, pixel % across.output);
+            let image = pixel / across.output / down.output;
+            let y = pixel / across.output % down.output;
+            let x = pixel % across.output;
             for (row, column) in down.taps(y).flat_map(|row| across.taps(x).map(move |column| (row, column))) {
                 if let Some((from_y, from_x)) = down.source(y, row).zip(across.source(x, column)) {
                     let source = (image * down.input + from_y) * across.input + from_x;
@@ -75,7 +76,9 @@ impl Operator for Dilation {
         let windows = self.windows(cx)?;
         let channels = windows.channels;
         let prepared = Prepared::new(move |io| {
-            let (input, weights, output) = (io.input::<f32>(0), io.input::<f32>(1), io.output::<f32>(0));
+            let input = io.input::<f32>(0);
+            let weights = io.input::<f32>(1);
+            let output = io.output::<f32>(0);
             output.fill(f32::MIN);
             windows.for_each(io, &mut |pixel, tap, source| {
                 let sums = input[source..].iter().zip(&weights[tap..]).map(|(value, weight)| value + weight);
@@ -105,7 +108,9 @@ impl Operator for ArgMaxPool {
         let windows = Windows::new(cx, self.window, self.stepping)?;
         let span: usize = cx.input(0)?.shape[usize::from(!self.in_batch)..].iter().product();
         let prepared = Prepared::new(move |io| {
-            let (input, maxima, places) = (io.input::<f32>(0), io.output::<f32>(0), io.output::<i64>(1));
+            let input = io.input::<f32>(0);
+            let maxima = io.output::<f32>(0);
+            let places = io.output::<i64>(1);
             maxima.fill(f32::MIN);
             places.fill(-1);
             windows.for_each(io, &mut |pixel, _, source| {

@@ -55,7 +55,8 @@ impl Operator for RaggedGather {
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         of_tensors(cx, |inputs| {
-            let (picks, mut outputs) = (&inputs[0].ty.shape, Vec::new());
+            let picks = &inputs[0].ty.shape;
+            let mut outputs = Vec::new();
             // Each further dimension of the picks becomes a ragged one whose rows are all as long.
             for axis in 1..picks.rank() {
                 let rows = picks[..axis].iter().product::<usize>();
@@ -63,10 +64,12 @@ impl Operator for RaggedGather {
                 splits.extend((0..=rows).map(|row| (row * picks[axis]) as i64));
                 outputs.push(vector(&splits)?);
             }
-            let (mut picked, values) = (ints(&inputs[0])?, count(ints(&inputs[1])?.first().copied().unwrap_or(0))?);
+            let mut picked = ints(&inputs[0])?;
+            let values = count(ints(&inputs[1])?.first().copied().unwrap_or(0))?;
             for (level, splits) in inputs.iter().enumerate().skip(2) {
                 let below = inputs.get(level + 1).map_or(values, |next| next.ty.shape.elements().saturating_sub(1));
-                let (bounds, mut splits) = (row_bounds(splits, below)?, with_room(picked.len() + 1)?);
+                let bounds = row_bounds(splits, below)?;
+                let mut splits = with_room(picked.len() + 1)?;
                 splits.push(0);
                 for &row in &picked {
                     let row = position(row, bounds.len() - 1)?;
@@ -122,7 +125,8 @@ impl Operator for RaggedToDense {
             let values = Shape::from_signed(&ints(&inputs[1])?)?;
             ensure!(values.rank() > 0, ShapeMismatch, "the values cannot be a scalar");
             let first = if counted == 1 { int(&inputs[2])? } else { inputs[2].ty.shape.elements() as i64 - 1 };
-            let (mut rows, mut levels) = (count(first)?, Vec::new());
+            let mut rows = count(first)?;
+            let mut levels = Vec::new();
             let mut sizes = vec![first];
             for (&kind, partition) in kinds.iter().zip(&inputs[2..]).skip(counted) {
                 let bounds = bounds_of(kind, partition, rows)?;
@@ -140,7 +144,8 @@ impl Operator for RaggedToDense {
             let shape = Shape::from_signed(&sizes)?;
             let (outer, item) = shape.split_at(levels.len() + 1);
             ensure!(*item == values[1..], Unsupported, "cannot pad or cut items of {values} to {shape}");
-            let (width, mut places) = (item.iter().product::<usize>(), with_room(shape.elements())?);
+            let width = item.iter().product::<usize>();
+            let mut places = with_room(shape.elements())?;
             let strides = Shape::from(outer).strides();
             for slot in 0..shape.elements().checked_div(width).unwrap_or(0) {
                 let mut at = Some(slot / strides[0]).filter(|&row| row + 1 < levels[0].len());
@@ -163,7 +168,8 @@ fn bounds_of(kind: Partition, partition: &Tensor, rows: usize) -> Result<Vec<usi
         bounds.truncate(rows + 1);
         return Ok(bounds);
     }
-    let (ids, mut bounds) = (ints(partition)?, try_filled(rows + 1, 0)?);
+    let ids = ints(partition)?;
+    let mut bounds = try_filled(rows + 1, 0)?;
     ensure!(ids.is_sorted(), InvalidValue, "the row numbers are not in order");
     bounds.iter_mut().zip(0..).for_each(|(bound, row)| *bound = ids.partition_point(|&id| id < row));
     Ok(bounds)

@@ -17,7 +17,8 @@ impl Operator for Bincount {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 1)?;
         cx.expect_output(0, DType::F64)?;
-        let (values, weights) = (&cx.input_of(0, &[DType::I64])?.shape, &cx.input_of(2, &[DType::F64])?.shape);
+        let values = &cx.input_of(0, &[DType::I64])?.shape;
+        let weights = &cx.input_of(2, &[DType::F64])?.shape;
         let suits = [0, values.elements()].contains(&weights.elements());
         ensure!(suits, ShapeMismatch, "weights of shape {weights} do not suit values of shape {values}");
         let bins = super::count(cx.int(1)?)?;
@@ -35,7 +36,8 @@ impl Operator for Bincount {
         let width = if shape.rank() == 2 { values[1] } else { values.elements() };
         let binary = self.binary;
         Ok(Prepared::new(move |io| {
-            let (weights, output) = (io.input::<f64>(2), io.output::<f64>(0));
+            let weights = io.input::<f64>(2);
+            let output = io.output::<f64>(0);
             output.fill(0.0);
             for (at, &value) in io.input::<i64>(0).iter().enumerate().filter(|(_, value)| **value < bins as i64) {
                 let bin = &mut output[position(value, bins)? + at / width * bins];

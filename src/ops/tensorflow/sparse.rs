@@ -22,7 +22,8 @@ impl Operator for FillEmptyRows {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let [entries, rank] = cx.input(0)?.shape.fixed()?;
         of_tensors(cx, move |inputs| {
-            let (positions, rows) = (ints(&inputs[0])?, count(ints(&inputs[1])?[0])?);
+            let positions = ints(&inputs[0])?;
+            let rows = count(ints(&inputs[1])?[0])?;
             let mut starts = try_filled(rows, 0)?;
             for entry in positions.chunks_exact(rank) {
                 starts[position(entry[0], rows)?] += 1;
@@ -34,7 +35,8 @@ impl Operator for FillEmptyRows {
             }
             let shape = Shape::from([total, rank]);
             let mut filled = try_filled(shape.checked_elements()?, 0)?;
-            let (mut sources, mut moves) = (try_filled(total, entries as i64)?, with_room(entries)?);
+            let mut sources = try_filled(total, entries as i64)?;
+            let mut moves = with_room(entries)?;
             starts.iter().zip(0..).for_each(|(start, row)| filled[start * rank] = row);
             for (entry, source) in positions.chunks_exact(rank).zip(0..) {
                 let next = &mut starts[entry[0] as usize];
@@ -54,7 +56,8 @@ pub(crate) struct SparseReshape;
 
 impl Operator for SparseReshape {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
-        let ([_, rank], dense) = (cx.input(0)?.shape.fixed()?, cx.input(1)?);
+        let [_, rank] = cx.input(0)?.shape.fixed()?;
+        let dense = cx.input(1)?;
         ensure!(dense.shape[..] == [rank], ShapeMismatch, "positions of rank {rank} do not suit {dense}");
         infer_at_run_time(cx, 3)
     }
@@ -62,7 +65,9 @@ impl Operator for SparseReshape {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let [entries, rank] = cx.input(0)?.shape.fixed()?;
         of_tensors(cx, move |inputs| {
-            let (positions, old, mut new) = (ints(&inputs[0])?, ints(&inputs[1])?, ints(&inputs[2])?);
+            let positions = ints(&inputs[0])?;
+            let old = ints(&inputs[1])?;
+            let mut new = ints(&inputs[2])?;
             let refusal = err!(ShapeMismatch, "cannot reshape {old:?} to {new:?}");
             let product = |sizes: &[i64]| {
                 sizes.iter().try_fold(1i64, |product, &size| product.checked_mul(size).filter(|_| size >= 0))
@@ -76,7 +81,8 @@ impl Operator for SparseReshape {
             let shape = Shape::from([entries, new.len()]);
             let mut reshaped = try_filled(shape.checked_elements()?, 0)?;
             for entry in 0..entries {
-                let (from, mut flat) = (&positions[entry * rank..][..rank], 0);
+                let from = &positions[entry * rank..][..rank];
+                let mut flat = 0;
                 for (&index, &size) in from.iter().zip(&old) {
                     ensure!((0..size).contains(&index), InvalidValue, "position {from:?} is outside shape {old:?}");
                     flat = flat * size + index;

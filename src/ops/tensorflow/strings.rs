@@ -28,7 +28,8 @@ impl SplitStrings {
             }
             Self::AtSeparator { most } => {
                 let is_space = |byte: &u8| matches!(byte, b'\t'..=b'\r' | b' ');
-                let (mut rest, by_space) = (text, delimiter.is_empty());
+                let mut rest = text;
+                let by_space = delimiter.is_empty();
                 for cuts in 0.. {
                     let found = if by_space {
                         rest = &rest[rest.iter().take_while(|byte| is_space(byte)).count()..];
@@ -59,7 +60,9 @@ impl Operator for SplitStrings {
         let rows = cx.input(0)?.shape.elements();
         of_tensors(cx, move |inputs| {
             let delimiter = inputs[1].view().strings()?.get(0);
-            let (mut pieces, mut positions, mut widest) = (Vec::new(), Vec::new(), 0);
+            let mut pieces = Vec::new();
+            let mut positions = Vec::new();
+            let mut widest = 0;
             for (row, text) in (0..).zip(inputs[0].view().strings()?.iter()) {
                 let before = pieces.len();
                 op.split(text, delimiter, &mut pieces)?;
@@ -119,9 +122,11 @@ impl Operator for NGrams {
         let op = self.clone();
         of_tensors(cx, move |inputs| {
             let tokens = try_collect(inputs[0].view().strings()?.iter())?;
-            let (mut grams, mut splits) = (StringWriter::default(), vec![0]);
+            let mut grams = StringWriter::default();
+            let mut splits = vec![0];
             for bounds in row_bounds(&inputs[1], tokens.len())?.windows(2) {
-                let (row, before) = (&tokens[bounds[0]..bounds[1]], grams.count());
+                let row = &tokens[bounds[0]..bounds[1]];
+                let before = grams.count();
                 // With no token at all, TensorFlow gives no n-grams of pads either.
                 for &width in op.widths.iter().filter(|_| !tokens.is_empty()) {
                     op.of_row(row, width, &mut grams)?;

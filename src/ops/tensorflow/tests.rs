@@ -24,7 +24,8 @@ fn words(tensor: &Tensor) -> Vec<&str> {
 
 #[test]
 fn changing_a_list_leaves_the_old_one_as_it_was() {
-    let (rows, any) = (tensor(&[100], &(0..100).collect::<Vec<i32>>()), tensor(&[], &[-1]));
+    let rows = tensor(&[100], &(0..100).collect::<Vec<i32>>());
+    let any = tensor(&[], &[-1]);
     let old = one(&ListOp::FromRows, std::slice::from_ref(&rows), Variant);
     let new = one(&ListOp::Set { grows: true }, &[old.clone(), tensor(&[], &[101]), tensor(&[], &[7])], Variant);
     let new = one(&ListOp::Set { grows: false }, &[new, tensor(&[], &[73]), any.clone()], Variant);
@@ -39,7 +40,8 @@ fn changing_a_list_leaves_the_old_one_as_it_was() {
 fn transforms_of_any_length_follow_the_definition() {
     let mut random = fastrand::Rng::with_seed(1);
     for len in [1, 2, 3, 8, 12, 17] {
-        let (signals, length) = (random_floats(&mut random, &[19, len]), tensor(&[1], &[len as i32]));
+        let signals = random_floats(&mut random, &[19, len]);
+        let length = tensor(&[1], &[len as i32]);
         let spectra = one(&Fourier { inverse: false, real: true }, &[signals.clone(), length.clone()], Complex64);
         let bin = |signal: &[f32], bin: usize, wave: fn(f32) -> f32| -> f32 {
             let angle = |at: usize| -std::f32::consts::TAU * (at * bin % len) as f32 / len as f32;

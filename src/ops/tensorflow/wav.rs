@@ -35,7 +35,8 @@ impl DecodeWav {
         let mut audio = Tensor::zeros(TensorType::new(DType::F32, [frames, channels]))?;
         let values = crate::tensor::cast_mut::<f32>(audio.bytes.make_mut()?);
         for (at, sample) in wav.samples().enumerate() {
-            let (frame, channel) = (at / wav.channels, at % wav.channels);
+            let frame = at / wav.channels;
+            let channel = at % wav.channels;
             if frame < frames && channel < channels {
                 let count = if channel + 1 == wav.channels { channels - channel } else { 1 };
                 values[frame * channels + channel..][..count].fill(sample);

@@ -77,7 +77,8 @@ impl Phrases {
         let mut open: BTreeMap<usize, usize> = BTreeMap::new();
         for (position, word) in text.split(|&byte| byte == b' ').map(fold).enumerate() {
             open.retain(|_, &mut reached| position - reached - 1 <= max_skip);
-            let (mut edge, mut reached) = (Edge { from: 0, is_stem: false, word }, Vec::new());
+            let mut edge = Edge { from: 0, is_stem: false, word };
+            let mut reached = Vec::new();
             loop {
                 for from in open.keys().copied().chain([0]) {
                     edge.from = from;
@@ -99,7 +100,8 @@ impl Phrases {
 
 /// The word in lower case, without punctuation.
 fn fold(word: &[u8]) -> Vec<u8> {
-    let (mut folded, mut read) = (Vec::with_capacity(word.len()), 0);
+    let mut folded = Vec::with_capacity(word.len());
+    let mut read = 0;
     for bytes in characters(word) {
         read += bytes.len();
         match decode(bytes) {

@@ -28,7 +28,8 @@ const FIRST_ATTRIBUTE: usize = 3;
 impl Operator for EncodeConversation {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         let has_codes = self.0.has_codes();
-        let (inputs, positions_output) = (cx.input_count().max(FIRST_ATTRIBUTE), usize::from(has_codes));
+        let inputs = cx.input_count().max(FIRST_ATTRIBUTE);
+        let positions_output = usize::from(has_codes);
         cx.expect_arity(FIRST_ATTRIBUTE..=inputs, inputs - 1 + positions_output)?;
         cx.input_of(0, &[if has_codes { DType::String } else { DType::I32 }])?;
         let count = cx.input_of(1, &[DType::I32])?;
@@ -100,7 +101,8 @@ impl Coding {
 
     /// The codes of the first `count` messages, and how many each has.
     fn encode(&self, io: &Io<'_>, count: usize) -> Result<(Vec<i32>, Vec<usize>)> {
-        let (mut codes, mut lengths) = (Vec::new(), with_room(count)?);
+        let mut codes = Vec::new();
+        let mut lengths = with_room(count)?;
         if let Self::Counted = self {
             for &length in &io.input::<i32>(0)[..count] {
                 let length =

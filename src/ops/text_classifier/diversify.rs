@@ -13,7 +13,8 @@ impl Operator for Diversify {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 2)?;
         cx.expect_outputs(DType::I32)?;
-        let (distances, least) = (cx.input_of(0, &[DType::F32])?, cx.input_of(1, &[DType::F32])?);
+        let distances = cx.input_of(0, &[DType::F32])?;
+        let least = cx.input_of(1, &[DType::F32])?;
         let [count, columns] = distances.shape.fixed()?;
         ensure!(count == columns, ShapeMismatch, "wants a square of distances, got {distances}");
         ensure!(least.shape.elements() == 1, ShapeMismatch, "wants one least distance, got {least}");
@@ -23,7 +24,9 @@ impl Operator for Diversify {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let count = cx.input(0)?.shape[0];
         Ok(Prepared::new(move |io| {
-            let (least, kept, mut found) = (io.input::<f32>(1)[0], io.output::<i32>(0), 0);
+            let least = io.input::<f32>(1)[0];
+            let kept = io.output::<i32>(0);
+            let mut found = 0;
             kept.fill(-1);
             for (distances, index) in io.input::<f32>(0).chunks_exact(count.max(1)).zip(0..) {
                 if found < kept.len() && !kept[..found].iter().any(|&other| distances[other as usize] < least) {

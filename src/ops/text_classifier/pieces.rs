@@ -33,7 +33,8 @@ impl Vocabulary {
         // The pieces that agree with the text so far.
         let mut range = 0..starts.len();
         for (depth, &wanted) in text.iter().enumerate() {
-            let (first, rest) = (range.start, &starts[range]);
+            let first = range.start;
+            let rest = &starts[range];
             let below = rest.partition_point(|&start| byte(start, depth) < wanted);
             let equal = rest[below..].partition_point(|&start| byte(start, depth) == wanted);
             if equal == 0 || wanted == 0 {
@@ -150,7 +151,8 @@ impl Operator for TokenizePieces {
         Ok(Prepared::dynamic(move |io| {
             let [add_start, add_end, reverse] =
                 [1, 2, 3].map(|index| io.input::<u8>(index).iter().any(|&set| set != 0));
-            let (mut codes, mut splits) = (Vec::new(), vec![0]);
+            let mut codes = Vec::new();
+            let mut splits = vec![0];
             for text in io.strings(0)?.iter() {
                 io.host().check_cancelled()?;
                 let first = codes.len();

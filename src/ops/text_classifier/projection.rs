@@ -107,7 +107,8 @@ fn shorten_repeats(text: Vec<u8>, period: usize) -> Vec<u8> {
     }
     let all: Vec<&[u8]> = characters(&text).collect();
     let is_digit = |digit: char| digit.general_category() == GeneralCategory::DecimalNumber;
-    let (mut rest, mut shortened) = (&all[..], Vec::new());
+    let mut rest = &all[..];
+    let mut shortened = Vec::new();
     while !rest.is_empty() {
         let unit =
             rest.get(..period).filter(|unit| !unit.contains(&&b" "[..]) && !decode(unit[0]).is_some_and(is_digit));

@@ -99,7 +99,8 @@ const FIRST_PARTITION: usize = 3;
 
 impl Operator for RaggedToDense {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
-        let (partitions, inputs) = (&self.0, FIRST_PARTITION + self.0.len());
+        let partitions = &self.0;
+        let inputs = FIRST_PARTITION + self.0.len();
         cx.expect_arity(inputs..=inputs, 1)?;
         let starts_well = matches!(partitions[..], [Partition::Splits, ..] | [Partition::RowCount, _, ..]);
         let ordered = starts_well && !partitions[1..].contains(&Partition::RowCount);
@@ -161,8 +162,10 @@ fn densify(io: &Io<'_>, types: &[TensorType], partitions: &[Partition]) -> Resul
     }
     let element = Shape::from(&types[1].shape[1..]);
     shape.extend(element.iter().copied());
-    let (mut dense, padding) = (Tensor::zeros(TensorType::new(types[1].dtype, shape))?, io.input::<u8>(2));
-    let (bytes, len) = (dense.bytes.make_mut()?, element.elements() * padding.len());
+    let mut dense = Tensor::zeros(TensorType::new(types[1].dtype, shape))?;
+    let padding = io.input::<u8>(2);
+    let bytes = dense.bytes.make_mut()?;
+    let len = element.elements() * padding.len();
     bytes.chunks_exact_mut(padding.len()).for_each(|to| to.copy_from_slice(padding));
     for (place, value) in places.into_iter().zip(io.input::<u8>(1).chunks_exact(len.max(1))) {
         place.into_iter().for_each(|place| bytes[place * len..][..len].copy_from_slice(value));

@@ -141,7 +141,8 @@ fn rows_are_padded_and_cut() {
         run(&op, &inputs, &[output(DType::I32)])
             .map(|result| (result[0].ty.shape.to_vec(), result[0].values().to_vec()))
     };
-    let (open, splits) = (|| tensor(&[], &[-1]), Partition::Splits);
+    let open = || tensor(&[], &[-1]);
+    let splits = Partition::Splits;
     assert_eq!(dense(open(), &[(splits, &[0, 3, 3, 4])]).unwrap(), (vec![3, 3], vec![1, 2, 3, 9, 9, 9, 4, 9, 9]));
     let nested = [(Partition::RowCount, &[2][..]), (Partition::RowIds, &[0, 0, 1]), (splits, &[0, 3, 3, 4])];
     assert_eq!(dense(tensor(&[3], &[-1, -1, 2]), &nested).unwrap(), (vec![2, 2, 2], vec![1, 2, 9, 9, 4, 9, 9, 9]));
