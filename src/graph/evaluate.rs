@@ -77,7 +77,7 @@ fn bytes_of<'a>(input: &Option<Operand<'a>>) -> &'a [u8] {
 /// Runs one node again and again, preparing it anew only when its inputs change in a way that matters.
 #[derive(Default)]
 pub(crate) struct Eager {
-    ready: Option<Ready>,
+    ready: Option<Box<Ready>>,
     places: Vec<Place>,
     results: Vec<Option<Tensor>>,
 }
@@ -97,9 +97,9 @@ impl Eager {
     ) -> Result<impl Iterator<Item = Tensor> + use<'_>> {
         let ready = match self.ready.take().filter(|ready| ready.suits(inputs)) {
             Some(ready) => ready,
-            None => Ready::new(op, inputs, outputs, setup)?,
+            None => Box::new(Ready::new(op, inputs, outputs, setup)?),
         };
-        let Ready { inferred, prepared: Prepared { action, scratch_bytes, .. }, .. } = self.ready.insert(ready);
+        let Ready { inferred, prepared: Prepared { action, scratch_bytes, .. }, .. } = &mut **self.ready.insert(ready);
         let shapes = inferred.shapes().unwrap_or_default();
         let is_dynamic = matches!(action, Action::Dynamic(_));
         let types = shapes.iter().zip(outputs).map(|(shape, output)| output.with_shape(shape.clone()));
@@ -182,7 +182,7 @@ pub(crate) fn evaluate_within(
 ) -> Result<Vec<Tensor>> {
     let ready = Ready::new(op, inputs, outputs, setup)?;
     ensure!(ready.prepared.steps <= most_steps, LimitExceeded, "it is too much work");
-    let mut eager = Eager { ready: Some(ready), ..Eager::default() };
+    let mut eager = Eager { ready: Some(Box::new(ready)), ..Eager::default() };
     let owners: Vec<_> = inputs.iter().map(|input| input.as_ref()?.constant).collect();
     Ok(eager.run(op, inputs, &owners, outputs, setup, &mut Detached::default(), &mut Recycler::default())?.collect())
 }
