@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::Read;
 
+use flate2::Crc;
 use flate2::bufread::DeflateDecoder;
-use rawzip::{CompressionMethod, ZipArchive, ZipArchiveEntryWayfinder, ZipSliceArchive};
+use rawzip::{CompressionMethod, ZipArchive, ZipArchiveEntryWayfinder, ZipSliceArchive, ZipSliceEntry};
 
 use crate::error::{Error, Result, bail, ensure, err};
 use crate::limits::Limit;
@@ -13,6 +14,9 @@ use crate::tensor::{Block, Bytes};
 
 /// The most that DEFLATE can expand its input.
 const MAX_EXPANSION: u64 = 1032;
+
+/// How much of a stored file is checked before its pages are given back, so that checking adds little to peak memory.
+const CHECKED_AT_ONCE: usize = 1 << 20;
 
 pub(crate) struct Archive {
     bytes: Bytes,
@@ -62,7 +66,7 @@ impl Archive {
         self.entries.contains_key(name)
     }
 
-    /// A file's contents. A stored file is neither copied nor checked against its checksum.
+    /// A file's contents, which match their checksum. A stored file is not copied.
     pub fn read(&self, name: &str) -> Result<Bytes> {
         self.contents(name).map_err(|error| error.within(&format_args!("'{}'", name.escape_debug())))
     }
@@ -70,21 +74,39 @@ impl Archive {
     fn contents(&self, name: &str) -> Result<Bytes> {
         let &(place, method) = self.entries.get(name).ok_or_else(|| err!(NotFound, "the archive has no such file"))?;
         let entry = self.zip.get_entry(place).map_err(corrupt)?;
-        if method == CompressionMethod::STORE {
-            return self.bytes.share(entry.data()).ok_or_else(|| corrupt("a file lies outside it"));
+        match method {
+            CompressionMethod::STORE => self.stored(&entry),
+            CompressionMethod::DEFLATE => inflated(&entry),
+            _ => bail!(Unsupported, "Serin reads stored and deflated files only"),
         }
-        ensure!(method == CompressionMethod::DEFLATE, Unsupported, "Serin reads stored and deflated files only");
-        let size = place.uncompressed_size_hint();
-        Limit::ArchiveBytes.check(size)?;
-        let plausible = size / MAX_EXPANSION <= entry.data().len() as u64;
-        let Some(size) = usize::try_from(size).ok().filter(|_| plausible) else {
-            bail!(InvalidModel, "{} deflated bytes claim to hold {size}", entry.data().len());
-        };
-        let mut block = Block::zeroed(size)?;
-        let mut reader = entry.verifying_reader(DeflateDecoder::new(entry.data()));
-        reader.read_exact(&mut block).map_err(corrupt)?;
-        // The checksum is compared at the end of the stream.
-        ensure!(reader.read(&mut [0]).map_err(corrupt)? == 0, InvalidModel, "it is longer than its {size} bytes");
-        Ok(block.into())
     }
+
+    fn stored(&self, entry: &ZipSliceEntry<'_>) -> Result<Bytes> {
+        let contents = self.bytes.share(entry.data()).ok_or_else(|| corrupt("a file lies outside it"))?;
+        let mut checksum = Crc::new();
+        for piece in contents.chunks(CHECKED_AT_ONCE) {
+            checksum.update(piece);
+            if let Some(piece) = contents.share(piece) {
+                piece.release();
+            }
+        }
+        let found = rawzip::ZipVerification { crc: checksum.sum(), uncompressed_size: contents.len() as u64 };
+        entry.claim_verifier().valid(found).map_err(corrupt)?;
+        Ok(contents)
+    }
+}
+
+fn inflated(entry: &ZipSliceEntry<'_>) -> Result<Bytes> {
+    let size = entry.claim_verifier().uncompressed_size;
+    Limit::ArchiveBytes.check(size)?;
+    let is_plausible = size / MAX_EXPANSION <= entry.data().len() as u64;
+    let Some(size) = usize::try_from(size).ok().filter(|_| is_plausible) else {
+        bail!(InvalidModel, "{} deflated bytes claim to hold {size}", entry.data().len());
+    };
+    let mut block = Block::zeroed(size)?;
+    let mut reader = entry.verifying_reader(DeflateDecoder::new(entry.data()));
+    reader.read_exact(&mut block).map_err(corrupt)?;
+    // The checksum is compared at the end of the stream.
+    ensure!(reader.read(&mut [0]).map_err(corrupt)? == 0, InvalidModel, "it is longer than its {size} bytes");
+    Ok(block.into())
 }

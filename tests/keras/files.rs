@@ -3,7 +3,10 @@
 use std::fs;
 use std::io::Write;
 
+use flate2::Compression;
+use flate2::write::DeflateEncoder;
 use hdf5_pure::{AttrValue, FileBuilder};
+use rawzip::CompressionMethod;
 use serde_json::{Value, json};
 use serin::{ErrorKind, Interpreter, Model, ModelOptions, TensorBuf};
 
@@ -62,12 +65,23 @@ fn by_path() -> Vec<u8> {
 }
 
 fn zip(folder: &str, files: &[(&str, &[u8])]) -> Vec<u8> {
+    zip_by(CompressionMethod::STORE, folder, files)
+}
+
+fn zip_by(method: CompressionMethod, folder: &str, files: &[(&str, &[u8])]) -> Vec<u8> {
     let mut archive = rawzip::ZipArchiveWriter::new(Vec::new());
     for (name, contents) in files {
-        let (mut entry, config) = archive.new_file(format!("{folder}{name}").as_str()).start().unwrap();
-        let mut writer = config.wrap(&mut entry);
+        let path = format!("{folder}{name}");
+        let (mut entry, config) = archive.new_file(path.as_str()).compression_method(method).start().unwrap();
+        let packer: Box<dyn Write> = match method {
+            // With no compression, the contents stay as they are within the stream, where a test can change them.
+            CompressionMethod::DEFLATE => Box::new(DeflateEncoder::new(&mut entry, Compression::none())),
+            _ => Box::new(&mut entry),
+        };
+        let mut writer = config.wrap(packer);
         writer.write_all(contents).unwrap();
-        let descriptor = writer.finish().unwrap().1;
+        let (packer, descriptor) = writer.finish().unwrap();
+        drop(packer);
         entry.finish(descriptor).unwrap();
     }
     archive.finish().unwrap()
@@ -127,6 +141,25 @@ fn a_vocabulary_is_read_as_any_system_saves_it() {
     fails(load("assets/layers/string_lookup/vocabulary.txt", b"\xe9migr\xe9"), ErrorKind::InvalidModel, &["UTF-8"]);
 }
 
+/// The file with one bit changed in the first place that holds `contents`.
+fn flipped(file: &[u8], contents: &[u8]) -> Vec<u8> {
+    let mut changed = file.to_vec();
+    changed[file.windows(contents.len()).position(|window| window == contents).unwrap()] ^= 1;
+    changed
+}
+
+#[test]
+fn a_file_that_fails_its_checksum_is_named() {
+    let config = config().to_string();
+    for method in [CompressionMethod::STORE, CompressionMethod::DEFLATE] {
+        let file = zip_by(method, "", &[("config.json", config.as_bytes()), ("model.weights.h5", &by_path())]);
+        assert_is_the_model(Model::from_bytes(&file));
+        for (name, contents) in [("config.json", &b"narrow"[..]), ("model.weights.h5", &10f64.to_le_bytes())] {
+            fails(Model::from_bytes(&flipped(&file, contents)), ErrorKind::InvalidModel, &[name, "checksum"]);
+        }
+    }
+}
+
 #[test]
 fn damaged_files_are_errors() {
     let mut random = fastrand::Rng::with_seed(3);
@@ -168,4 +201,7 @@ fn a_config_and_its_weights_become_one_bundle() {
     assert_is_the_model(Model::from_file(&bundle));
     let pipeline = Pipeline::new(&Model::from_file(&bundle).unwrap()).unwrap();
     assert!(pipeline.signatures().contains(&"classify".to_owned()));
+
+    let damaged = flipped(&fs::read(&bundle).unwrap(), &10f64.to_le_bytes());
+    fails(Model::from_bytes(&damaged), ErrorKind::InvalidModel, &["serin/weights", "checksum"]);
 }

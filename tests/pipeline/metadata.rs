@@ -75,6 +75,14 @@ fn a_classifier_needs_no_configuration_and_takes_overrides() {
 }
 
 #[test]
+fn labels_that_fail_their_checksum_are_refused() {
+    let mut file = classifier(&[("en.txt", "red\ngreen\nblue")]);
+    let green = file.windows(5).position(|bytes| bytes == b"green").unwrap();
+    file[green] = b'p';
+    fails(Pipeline::new(&load(file)), serin::ErrorKind::InvalidModel, &["'en.txt'", "checksum"]);
+}
+
+#[test]
 fn a_model_names_only_files_that_it_holds() {
     fails(
         Pipeline::new(&load(classifier(&[("en.txt", "a\nb")]))),
