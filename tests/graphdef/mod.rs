@@ -4,4 +4,5 @@
 mod bad_files;
 mod control_flow;
 pub mod nodes;
+mod operators;
 mod requests;

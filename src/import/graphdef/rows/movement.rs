@@ -19,7 +19,6 @@ pub(super) const ROWS: &[Row] = &[
     ("Bitcast", |n| n.typed(Bitcast, n.def.dtype("type")?)),
     ("BroadcastArgs", |n| n.same(BroadcastArgs)),
     ("BroadcastTo", |n| n.same(BroadcastTo)),
-    ("CheckNumerics", pass),
     ("Concat", |n| with_axis(n, &n.inputs[1.min(n.inputs.len())..], n.input(0)?, |axis| Concat { axis })),
     ("ConcatV2", |n| {
         let last = n.inputs.len().saturating_sub(1);

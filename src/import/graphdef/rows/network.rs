@@ -186,7 +186,11 @@ fn product(n: &mut Builder<'_>) -> Outputs {
 }
 
 fn batch_product(n: &mut Builder<'_>) -> Outputs {
-    Ok(vec![multiply(n, n.def.flag("adj_x"), n.def.flag("adj_y"))?])
+    let adjoint_a = n.def.flag("adj_x");
+    let adjoint_b = n.def.flag("adj_y");
+    let is_complex = matches!(n.dtype(n.input(0)?), DType::Complex64 | DType::Complex128);
+    ensure!(!(is_complex && (adjoint_a || adjoint_b)), Unsupported, "the adjoint of a complex matrix is not supported");
+    Ok(vec![multiply(n, adjoint_a, adjoint_b)?])
 }
 
 fn multiply(n: &mut Builder<'_>, transpose_a: bool, transpose_b: bool) -> Result<ValueId> {

@@ -10,13 +10,15 @@ use crate::ops::compare::Comparison;
 use crate::ops::hashtable::{HashtableFind, HashtableImport, HashtableSize};
 use crate::ops::movement::{Concat, Unpack};
 use crate::ops::random::{Multinomial, Random, Stream};
+use crate::ops::reduce::{Reduce, ReduceFunction};
 use crate::ops::tensorflow::Assert;
-use crate::ops::unary::UnaryFunction as U;
+use crate::ops::unary::{Unary, UnaryFunction as U};
 use crate::ops::variable::Handle;
-use crate::tensor::{DType, Shape};
+use crate::tensor::{DType, Shape, Tensor};
 
 pub(super) const ROWS: &[Row] = &[
     ("Assert", |n| Ok(n.emit_many(Assert, n.inputs, &[]))),
+    ("CheckNumerics", check_numerics),
     ("InitializeTable", fill_table),
     ("InitializeTableV2", fill_table),
     ("LookupTableFind", |n| n.like(HashtableFind, 2)),
@@ -34,6 +36,19 @@ pub(super) const ROWS: &[Row] = &[
 
 pub(in crate::import::graphdef) fn hash_table(n: &mut Builder<'_>, id: i32) -> Outputs {
     Ok(vec![n.emit(Handle { id, shape: Shape::scalar() }, &[], DType::Resource)])
+}
+
+/// Passes its input on, and fails the invoke if that holds a NaN or an infinity.
+fn check_numerics(n: &mut Builder<'_>) -> Outputs {
+    let [input] = n.first()?;
+    let are_finite = n.emit(Unary(U::IsFinite), &[input], DType::Bool);
+    let are_finite = n.reshape(are_finite, &[-1])?;
+    let only_axis = n.ints(&[0])?;
+    let all_finite = n.apply(Reduce { function: ReduceFunction::All, keep_dims: false }, &[are_finite, only_axis]);
+    let message = [n.def.text("message"), b": the tensor has a NaN or an infinity"].concat();
+    let message = n.constant(Tensor::from_strings([], &[message])?);
+    n.emit_many(Assert, &[all_finite, message], &[]);
+    Ok(vec![input])
 }
 
 fn fill_table(n: &mut Builder<'_>) -> Outputs {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use regex_lite::Regex;
 
 use super::Row;
-use crate::error::{Result, err};
+use crate::error::{Result, ensure, err};
 use crate::import::graphdef::builder::{Builder, Outputs};
 use crate::ops::tensorflow::{HashBucket, NGrams, Rewrite, SplitStrings};
 use crate::tensor::DType;
@@ -53,7 +53,7 @@ fn n_grams(n: &mut Builder<'_>) -> Outputs {
 }
 
 fn replace(n: &mut Builder<'_>) -> Outputs {
-    let pattern = pattern(utf8(n.def.text("pattern"))?);
+    let pattern = pattern(utf8(n.def.text("pattern"))?)?;
     let regex = Regex::new(&pattern).map_err(|error| err!(Unsupported, "its pattern cannot be used: {error}"))?;
     let (rewrite, most) =
         (template(utf8(n.def.text("rewrite"))?), if n.def.flag_or("replace_global", true) { usize::MAX } else { 1 });
@@ -72,27 +72,50 @@ fn replace(n: &mut Builder<'_>) -> Outputs {
     })))
 }
 
+/// What `\s` matches in RE2, which leaves out the vertical tab.
+const RE2_SPACES: &str = r"\t\n\f\r ";
+
 /// RE2's syntax in the `regex` crates', which differs in that classes nest and `\<` and `\>` are word boundaries.
-fn pattern(re2: &str) -> String {
-    let (mut pattern, mut in_class, mut rest) = (String::new(), false, re2);
+fn pattern(re2: &str) -> Result<String> {
+    let mut pattern = String::new();
+    let mut in_class = false;
+    let mut ignores_case = false;
+    let mut goes_past_ascii = !re2.is_ascii();
+    let mut rest = re2;
     while let Some(first) = rest.chars().next() {
-        let len = match first {
-            '\\' => 1 + rest[1..].chars().next().map_or(0, char::len_utf8),
-            '[' if in_class && rest.starts_with("[:") => rest.find(":]").map_or(1, |end| end + 2),
-            '[' if !in_class => {
-                ["[^]", "[]"].iter().find(|start| rest.starts_with(**start)).map_or(1, |start| start.len())
-            }
-            _ => first.len_utf8(),
-        };
-        let (token, after) = rest.split_at(len);
+        let (token, after) = rest.split_at(token_len(rest, first, in_class));
         match token {
-            "\\<" | "\\>" => pattern.push_str(&token[1..]),
+            r"\<" | r"\>" => pattern.push_str(&token[1..]),
+            r"\s" if in_class => pattern.push_str(RE2_SPACES),
+            r"\s" => pattern.extend(["[", RE2_SPACES, "]"]),
+            r"\S" if !in_class => pattern.extend(["[^", RE2_SPACES, "]"]),
             "[" | "&" | "~" if in_class => pattern.extend(['\\', first]),
             _ => pattern.push_str(token),
         }
-        (in_class, rest) = (if in_class { token != "]" } else { first == '[' }, after);
+        ignores_case |= token == "(" && !in_class && turns_on_ignoring_case(after);
+        goes_past_ascii |= token == r"\x" && !after.starts_with(|digit| ('0'..='7').contains(&digit));
+        in_class = if in_class { token != "]" } else { first == '[' };
+        rest = after;
     }
-    pattern
+    ensure!(!(ignores_case && goes_past_ascii), Unsupported, "its pattern may ignore the case of ASCII letters only");
+    Ok(pattern)
+}
+
+/// The length of the escape, the named class, the opening of a class or the character that `rest` starts with.
+fn token_len(rest: &str, first: char, in_class: bool) -> usize {
+    match first {
+        '\\' => 1 + rest[1..].chars().next().map_or(0, char::len_utf8),
+        '[' if in_class && rest.starts_with("[:") => rest.find(":]").map_or(1, |end| end + ":]".len()),
+        '[' if !in_class => ["[^]", "[]"].into_iter().find(|start| rest.starts_with(start)).map_or(1, str::len),
+        _ => first.len_utf8(),
+    }
+}
+
+/// Whether a group starts with flags that include `i`, as `(?i)` and `(?si:` do.
+fn turns_on_ignoring_case(group: &str) -> bool {
+    group
+        .strip_prefix('?')
+        .is_some_and(|flags| flags.chars().take_while(char::is_ascii_alphabetic).any(|flag| flag == 'i'))
 }
 
 /// A part of a replacement.
