@@ -7,12 +7,12 @@ use super::{Floats, layer, predict, sequential, with_weights};
 use crate::support::{fails, run};
 
 /// A recurrent layer that keeps a running sum, and its weights.
-fn adder(mut options: Value) -> Value {
+pub fn adder(mut options: Value) -> Value {
     (options["units"], options["activation"], options["use_bias"]) = (1.into(), "linear".into(), false.into());
     layer("SimpleRNN", options)
 }
 
-const ONE: Floats<'_> = (&[1, 1], &[1.0]);
+pub const ONE: Floats<'_> = (&[1, 1], &[1.0]);
 
 #[test]
 fn hard_sigmoid_follows_the_keras_that_wrote_it() {
@@ -96,28 +96,62 @@ fn text_is_standardised_split_and_numbered() {
 }
 
 #[test]
-fn attention_takes_the_mask_off_its_input_from_keras_3_8() {
-    let node = |class: &str, name: &str, mut config: serde_json::Value, args: serde_json::Value| {
-        config["name"] = name.into();
-        json!({"class_name": class, "name": name, "config": config, "inbound_nodes": [{"args": args, "kwargs": {}}]})
+fn buckets_are_numbered_in_int32_from_keras_3_12() {
+    let dtype_of = |release: Option<&str>, dtype: &str| {
+        let buckets = layer("Discretization", json!({"bin_boundaries": [0.5], "dtype": dtype}));
+        let input = layer("InputLayer", json!({"batch_shape": [1]}));
+        let mut config = layer("Sequential", json!({"layers": [input, buckets]}));
+        config["keras_version"] = json!(release);
+        with_weights(config, &[]).build(&[]).unwrap().outputs()[0].dtype()
     };
-    let of = |name: &str| json!({"class_name": "__keras_tensor__", "config": {"keras_history": [name, 0, 0]}});
-    let layers = json!([
+    assert_eq!(dtype_of(Some("2.15.0"), "int64"), DType::I64);
+    assert_eq!(dtype_of(Some("3.11.3"), "int64"), DType::I64);
+    assert_eq!(dtype_of(Some("3.12.0"), "float32"), DType::I32);
+    assert_eq!(dtype_of(Some("3.12.0"), "int64"), DType::I32);
+    assert_eq!(dtype_of(None, "float32"), DType::I32);
+    assert_eq!(dtype_of(None, "int64"), DType::I64);
+}
+
+/// The output of the layer with this name, as Keras 3 refers to it.
+fn of(name: &str) -> Value {
+    json!({"class_name": "__keras_tensor__", "config": {"keras_history": [name, 0, 0]}})
+}
+
+fn called(class: &str, name: &str, mut config: Value, args: Value) -> Value {
+    config["name"] = name.into();
+    json!({"class_name": class, "name": name, "config": config, "inbound_nodes": [{"args": args, "kwargs": {}}]})
+}
+
+/// The first output of a model whose input `[6, 0]` is masked as `kept`, and attended to by `a`, which gives zeros.
+fn beside_attention(release: &str, others: &[Value], outputs: Value) -> Vec<f32> {
+    let heads = json!({"num_heads": 1, "key_dim": 1, "use_bias": false});
+    let start = [
         layer("InputLayer", json!({"name": "x", "batch_shape": [1, 2, 1]})),
-        node("Masking", "kept", json!({}), json!([of("x")])),
-        node(
-            "MultiHeadAttention",
-            "a",
-            json!({"num_heads": 1, "key_dim": 1, "use_bias": false}),
-            json!([of("kept"), of("kept")])
-        ),
-        node("Add", "sum", json!({}), json!([[of("kept"), of("a")]])),
-        node("GlobalAveragePooling1D", "mean", json!({}), json!([of("sum")])),
-    ]);
-    for (release, mean) in [("3.7.0", 6.0), ("3.8.0", 3.0)] {
-        let wiring = json!({"layers": layers, "input_layers": ["x", 0, 0], "output_layers": ["mean", 0, 0]});
-        let config = json!({"class_name": "Functional", "config": wiring, "keras_version": release});
-        let model = with_weights(config, &[(&[1usize, 1, 1][..], &[0f32][..]); 4]).build(&[]).unwrap();
-        assert_eq!(predict(&model, &[(&[1, 2, 1], &[6.0, 0.0])]), [mean]);
-    }
+        called("Masking", "kept", json!({}), json!([of("x")])),
+        called("MultiHeadAttention", "a", heads, json!([of("kept"), of("kept")])),
+    ];
+    let wiring = json!({"layers": ([&start, others].concat()), "input_layers": ["x", 0, 0], "output_layers": outputs});
+    let config = json!({"class_name": "Functional", "config": wiring, "keras_version": release});
+    let zero: Floats<'_> = (&[1, 1, 1], &[0.0]);
+    predict(&with_weights(config, &[zero; 4]).build(&[]).unwrap(), &[(&[1, 2, 1], &[6.0, 0.0])])
+}
+
+#[test]
+fn attention_takes_the_mask_off_its_input_from_keras_3_8() {
+    let others = [
+        called("Add", "sum", json!({}), json!([[of("kept"), of("a")]])),
+        called("GlobalAveragePooling1D", "mean", json!({}), json!([of("sum")])),
+    ];
+    assert_eq!(beside_attention("3.7.0", &others, json!(["mean", 0, 0])), [6.0]);
+    assert_eq!(beside_attention("3.8.0", &others, json!(["mean", 0, 0])), [3.0]);
+}
+
+#[test]
+fn the_mask_is_gone_for_the_layers_that_keras_runs_after_attention() {
+    // The attention is farther from the outputs than the mean, so it runs first.
+    let others = [
+        called("GlobalAveragePooling1D", "mean", json!({}), json!([of("kept")])),
+        called("Identity", "same", json!({}), json!([of("a")])),
+    ];
+    assert_eq!(beside_attention("3.8.0", &others, json!([["mean", 0, 0], ["same", 0, 0]])), [3.0]);
 }

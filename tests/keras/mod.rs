@@ -7,6 +7,7 @@ mod custom;
 mod files;
 mod layers;
 mod registry;
+mod tfjs;
 
 use serde_json::{Value, json};
 use serin::keras::Layer;

@@ -8,8 +8,9 @@ use serde_json::Value as Json;
 
 use super::builder::{Builder, Dim, Symbol};
 use super::config::{self, Config, is_off};
+use super::dialect::{Dialect, Version};
 use super::registry::Masks;
-use super::spec::{Class, Spec, Version};
+use super::spec::{Class, Spec};
 use super::tree::{Arguments, Tree};
 use super::weights::{Location, Slot, locate};
 use super::{CustomObjects, Saved, custom, operations};
@@ -33,11 +34,14 @@ pub(crate) struct Lowering<'a> {
     pub traces: RefCell<HashMap<usize, Trace>>,
     /// What the model does that the other generation of Keras would do differently.
     pub peculiarities: RefCell<BTreeSet<&'static str>>,
+    /// The mask of the last layer whose inputs had any. TF.js hands it to every later layer that has none.
+    last_mask: RefCell<Option<Symbol>>,
 }
 
 impl<'a> Lowering<'a> {
     pub fn new(saved: &'a Saved, custom: &'a dyn CustomObjects) -> Self {
-        let locations = locate(&saved.spec, saved.version).into_iter().map(|at| (at.spec.identity, at)).collect();
+        let locations =
+            locate(&saved.spec, saved.dialect.version).into_iter().map(|at| (at.spec.identity, at)).collect();
         Self {
             saved,
             custom,
@@ -45,22 +49,21 @@ impl<'a> Lowering<'a> {
             locations,
             traces: RefCell::default(),
             peculiarities: RefCell::default(),
+            last_mask: RefCell::default(),
         }
-    }
-
-    /// Whether the file is from this release of Keras 3 or a later one, as is taken to be so if it does not say.
-    fn is_since_keras3(&self, minor: u32) -> bool {
-        let own = self.saved.release.as_ref().and_then(|release| release.split('.').nth(1)?.parse::<u32>().ok());
-        self.saved.version == Version::Keras3 && own.is_none_or(|own| own >= minor)
     }
 
     /// Whether the layer takes the masks off its inputs, so that later layers find none there.
     pub fn removes_masks(&self, spec: &Spec) -> bool {
-        spec.is("MultiHeadAttention") && self.is_since_keras3(8)
+        spec.is("MultiHeadAttention") && self.saved.dialect.is_since_keras3(8)
     }
 
     pub fn call(&self, spec: &Spec, arguments: Arguments<Symbol>) -> Result<Outputs> {
         self.builder.count_node()?;
+        let inputs = arguments.leaves();
+        if inputs.iter().any(|input| input.mask.is_some()) {
+            self.last_mask.replace(inputs[0].mask.clone());
+        }
         let call = Call::new(self, spec, arguments);
         let family = if matches!(spec.class, Class::Operation) { "ops." } else { "" };
         let outer = self.builder.origin.replace(Origin::new(format!("{family}{}", spec.python_class()), &spec.name));
@@ -156,8 +159,21 @@ impl<'a> Call<'a> {
         self.class().chars().find_map(|letter| letter.to_digit(10)).unwrap_or(2) as usize
     }
 
+    pub fn dialect(&self) -> &'a Dialect {
+        &self.model.saved.dialect
+    }
+
     pub fn version(&self) -> Version {
-        self.model.saved.version
+        self.dialect().version
+    }
+
+    /// Whether to follow TF.js, in a `matter` that gives other results in Keras.
+    pub fn follows_tfjs(&self, matter: &'static str) -> bool {
+        let is_tfjs = self.dialect().is_tfjs();
+        if is_tfjs {
+            self.model.peculiarities.borrow_mut().insert(matter);
+        }
+        is_tfjs
     }
 
     /// Whether to follow Keras 3, in a `matter` that gives other results in Keras 2.
@@ -168,7 +184,7 @@ impl<'a> Call<'a> {
 
     /// Whether the output of a recurrent layer or `TimeDistributed` has a mask, which since Keras 3.16 it has not.
     pub fn passes_masks_through_time(&self) -> bool {
-        !(self.follows_keras3("the mask after a recurrent layer") && self.model.is_since_keras3(16))
+        !(self.follows_keras3("the mask after a recurrent layer") && self.dialect().is_since_keras3(16))
     }
 
     /// An argument that is not `None`, by its position or its name.
@@ -229,6 +245,15 @@ impl<'a> Call<'a> {
             Some(Tree::List(masks)) => masks.first()?.leaves().first().map(|&mask| mask.clone()),
             _ => self.first_argument().ok()?.leaves().first()?.mask.clone(),
         }
+    }
+
+    /// The mask that the layer computes with, which in TF.js may be left over from an earlier layer.
+    pub fn mask_in_force(&self) -> Option<Symbol> {
+        let left_over = || {
+            let mask = self.model.last_mask.borrow().clone()?;
+            self.follows_tfjs("a mask that outlives its tensor").then_some(mask)
+        };
+        self.mask().or_else(left_over)
     }
 
     /// The inputs, each with the mask that the config passes for it, if it does.

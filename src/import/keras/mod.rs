@@ -7,6 +7,7 @@
 mod builder;
 mod config;
 mod custom;
+mod dialect;
 mod files;
 mod interface;
 mod layers;
@@ -27,16 +28,17 @@ use std::fmt::Debug;
 
 use serde_json::Value as Json;
 
+pub use dialect::Version;
 pub(crate) use files::{is_keras, parse_json};
 pub(crate) use interface::InputType;
 pub(crate) use registry::{class_of, names};
-pub use spec::Version;
 pub use summary::LayerSummary;
 
 use super::tfjs_weights::ReadShards;
 use crate::error::{Result, err};
 use crate::graph::{Graph, Node, Signature, Subgraph};
 use crate::tensor::{Bytes, Tensor};
+use dialect::Dialect;
 use files::Contents;
 use lower::Lowering;
 use spec::{Class, Spec};
@@ -65,9 +67,7 @@ impl CustomObjects for () {}
 #[derive(Clone, Debug)]
 pub(crate) struct Saved {
     spec: Spec,
-    version: Version,
-    /// The release of Keras that wrote the config, if it says.
-    release: Option<String>,
+    dialect: Dialect,
     store: Store,
     /// Weights that were set for single layers, by their identities, and take the place of the store's.
     overrides: BTreeMap<usize, Vec<Tensor>>,
@@ -84,11 +84,12 @@ impl Saved {
 
     fn new(contents: Contents, custom: &dyn CustomObjects) -> Result<Self> {
         let Contents { config, version: release, weights: store, vocabularies } = contents;
-        let version = Version::of(release.as_deref(), &config);
+        let dialect = Dialect::of(release, &config);
+        let version = dialect.version;
         let mut spec = Spec::parse(config, version, &|name| custom.has(name))?;
         custom::expect_all_known(&spec, custom)?;
         vocabulary::inline(&mut spec, version, &vocabularies, &store)?;
-        Ok(Self { spec, version, release, store, overrides: BTreeMap::new() })
+        Ok(Self { spec, dialect, store, overrides: BTreeMap::new() })
     }
 
     pub fn class_name(&self) -> &str {
@@ -100,13 +101,13 @@ impl Saved {
     }
 
     pub fn version(&self) -> Version {
-        self.version
+        self.dialect.version
     }
 
     /// Takes all the weights from an HDF5 or `.keras` file.
     pub fn read_weights(&mut self, file: &Bytes) -> Result<()> {
         let Contents { weights, vocabularies, .. } = files::read_weights(file)?;
-        vocabulary::inline(&mut self.spec, self.version, &vocabularies, &weights)?;
+        vocabulary::inline(&mut self.spec, self.dialect.version, &vocabularies, &weights)?;
         (self.store, self.overrides) = (weights, BTreeMap::new());
         Ok(())
     }
@@ -178,9 +179,9 @@ impl Saved {
     }
 
     fn bind<'a>(&'a self, slots: &'a mut weights::Slots) -> Result<Binder<'a>> {
-        let mut binder = Binder { root: &self.spec, version: self.version, slots };
+        let mut binder = Binder { root: &self.spec, version: self.dialect.version, slots };
         binder.bind(&self.store)?;
-        for Location { spec, .. } in weights::locate(&self.spec, self.version) {
+        for Location { spec, .. } in weights::locate(&self.spec, self.dialect.version) {
             self.overrides.get(&spec.identity).map_or(Ok(()), |list| binder.bind_listed(spec, list))?;
         }
         Ok(binder)
@@ -191,7 +192,7 @@ impl Saved {
     }
 
     fn find(&self, name: &str) -> Result<&Spec> {
-        let mut named = weights::locate(&self.spec, self.version).into_iter().filter(|at| at.spec.name == name);
+        let mut named = weights::locate(&self.spec, self.dialect.version).into_iter().filter(|at| at.spec.name == name);
         match (named.next(), named.next()) {
             (Some(at), None) => Ok(at.spec),
             (None, _) => Err(err!(NotFound, "there is no layer named {name:?}")),

@@ -5,7 +5,8 @@ use std::fmt;
 
 use serde_json::{Map, Value as Json};
 
-use super::config::{is_off, items};
+use super::config::{is_among, is_off, items};
+use super::dialect::Version;
 use super::wiring::Wiring;
 use super::{operations, registry};
 use crate::error::{Result, bail, ensure};
@@ -13,50 +14,6 @@ use crate::error::{Result, bail, ensure};
 /// The most layers in a config, nested ones included.
 const MOST_LAYERS: usize = 100_000;
 const MOST_OUTPUTS: usize = 1024;
-
-/// A generation of Keras. The two write configs differently, and a few of their layers compute differently.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Version {
-    /// Keras 2, `tf_keras` and TF.js: the legacy form.
-    Keras2,
-    /// Keras 3.
-    Keras3,
-}
-
-impl Version {
-    /// The generation with this number, 2 or 3.
-    pub fn from_number(number: i32) -> Result<Self> {
-        match number {
-            2 => Ok(Self::Keras2),
-            3 => Ok(Self::Keras3),
-            _ => bail!(InvalidArgument, "the version of Keras is 2 or 3, not {number}"),
-        }
-    }
-
-    /// 2 or 3.
-    pub fn number(self) -> i32 {
-        if self == Self::Keras3 { 3 } else { 2 }
-    }
-
-    /// Goes by the version that the file states, or else by the config's spelling.
-    pub(super) fn of(stated: Option<&str>, config: &Json) -> Self {
-        fn is_keras3(value: &Json) -> bool {
-            let options = &value["config"];
-            let tagged = matches!(options["dtype"]["class_name"].as_str(), Some("DTypePolicy" | "FloatDTypePolicy"));
-            let module = value["module"].as_str().unwrap_or_default();
-            tagged
-                || module.starts_with("keras.src.ops")
-                || options.get("batch_shape").is_some()
-                || value["inbound_nodes"][0].get("args").is_some()
-                || options["layers"].as_array().is_some_and(|layers| layers.iter().any(is_keras3))
-        }
-        let major = stated.and_then(|version| version.split('.').next()?.parse::<u32>().ok());
-        // Keras 2 states a type for every layer, so a config with a module and no type was written for Keras 3.
-        let by_hand =
-            config.get("module").is_some() && ["dtype", "layers"].iter().all(|key| config["config"][key].is_null());
-        if major.map_or_else(|| by_hand || is_keras3(config), |major| major >= 3) { Self::Keras3 } else { Self::Keras2 }
-    }
-}
 
 /// Where a layer's behaviour comes from.
 #[derive(Clone, Debug)]
@@ -278,6 +235,9 @@ impl Parser<'_> {
             }
             spec.options.insert("backward_layer".to_owned(), backward);
         }
+        if spec.is("RNN") {
+            drop_copies_of_cell_options(&mut spec.options);
+        }
         for role in ["layers", "layer", "backward_layer", "cell", "cells", "linear_model", "dnn_model"] {
             let configs = match spec.options.remove(role) {
                 Some(Json::Array(configs)) => configs,
@@ -296,6 +256,18 @@ impl Parser<'_> {
             spec.wiring = Some(wiring);
         }
         Ok(())
+    }
+}
+
+/// TF.js repeats the options of an `RNN`'s cell beside the cell, a stack's `cells` among them, and never reads them.
+fn drop_copies_of_cell_options(options: &mut Map<String, Json>) {
+    let Some(Json::Object(of_cell)) = options.get("cell").map(|cell| &cell["config"]) else { return };
+    let is_copy = |key: &&String| {
+        !is_among(key, "name trainable dtype batch_input_shape") && options.get(*key) == of_cell.get(*key)
+    };
+    let copies: Vec<String> = of_cell.keys().filter(is_copy).cloned().collect();
+    for key in copies {
+        options.remove(&key);
     }
 }
 

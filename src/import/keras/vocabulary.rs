@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use serde_json::Value as Json;
 
 use super::config::is_among;
-use super::spec::{Spec, Version};
+use super::dialect::Version;
+use super::spec::Spec;
 use super::weights::{Store, as_float32, locate};
 use crate::error::{Result, err};
 use crate::tensor::Bytes;

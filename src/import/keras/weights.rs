@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use half::{bf16, f16};
 
 use super::builder::{Dim, ShapeText, fixed};
-use super::spec::{Class, Spec, Version, snake_case};
+use super::dialect::Version;
+use super::spec::{Class, Spec, snake_case};
 use crate::error::{Result, bail, ensure, err};
 use crate::graph::ValueId;
 use crate::tensor::{Block, DType, Tensor, TensorType};

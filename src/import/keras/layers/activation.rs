@@ -6,8 +6,9 @@ use crate::error::{Result, err};
 use crate::import::keras::builder::Symbol;
 use crate::import::keras::config::is_among;
 use crate::import::keras::custom;
+use crate::import::keras::dialect::Version;
 use crate::import::keras::lower::{Call, Outputs};
-use crate::import::keras::spec::{Spec, Version, snake_case};
+use crate::import::keras::spec::{Spec, snake_case};
 use crate::import::keras::tree::Arguments;
 use crate::import::keras::{registry, spec::Class};
 use crate::ops::binary::BinaryFunction;
@@ -139,7 +140,7 @@ pub(crate) fn softmax(call: &Call<'_>) -> Result<Outputs> {
     let input = call.floats()?;
     let axes = input.axes(&call.config.ints("axis")?.unwrap_or(vec![-1]))?;
     let is_robust = call.config.flag("robust_masking", call.version() == Version::Keras3)?;
-    let Some(mask) = call.optional_tensor(1, "mask")?.or_else(|| call.mask()) else {
+    let Some(mask) = call.optional_tensor(1, "mask")?.or_else(|| call.mask_in_force()) else {
         return Ok(input.softmax(&axes, false)?.into());
     };
     let is_kept = mask.cast(DType::F32)?.compare(Greater, 0.5)?;

@@ -5,8 +5,8 @@ use serde_json::Value as Json;
 use crate::error::{Result, ensure};
 use crate::import::keras::builder::Symbol;
 use crate::import::keras::config::{self, Config};
+use crate::import::keras::dialect::Version;
 use crate::import::keras::lower::{Call, Outputs};
-use crate::import::keras::spec::Version;
 use crate::ops::bucketize::Bucketize;
 use crate::ops::categories::{Count, Cross, Hash, Hasher};
 use crate::tensor::DType;
@@ -94,7 +94,12 @@ pub(super) fn bucketize(input: &Symbol, config: &Config<'_>, key: &str) -> Resul
 pub(crate) fn discretization(call: &Call<'_>) -> Result<Outputs> {
     call.config.ignore("num_bins epsilon");
     let (buckets, count) = bucketize(&call.input()?, &call.config, "bin_boundaries")?;
-    typed(call, &encode(call, &buckets, "int", count, false)?)
+    let output = encode(call, &buckets, "int", count, false)?;
+    let gives_numbers = !output.dtype.is_float();
+    if gives_numbers && call.dialect().numbers_buckets_in_int32(call.config.get("dtype").and_then(config::dtype_name)) {
+        return Ok(output.cast(DType::I32)?.into());
+    }
+    typed(call, &output)
 }
 
 pub(crate) fn hashing(call: &Call<'_>) -> Result<Outputs> {

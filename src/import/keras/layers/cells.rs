@@ -94,6 +94,23 @@ impl<'a> Cell<'a> {
         })
     }
 
+    /// For each state that a model gives or takes, its position among those of [`Self::state_sizes`].
+    pub fn state_order(&self) -> Result<Vec<usize>> {
+        let Kind::Chain { cells, .. } = &self.kind else { return Ok((0..self.state_sizes()?.len()).collect()) };
+        let mut orders: Vec<Vec<usize>> = Vec::new();
+        let mut first = 0;
+        for cell in cells {
+            let order = cell.state_order()?;
+            orders.push(order.iter().map(|position| first + position).collect());
+            first += order.len();
+        }
+        // TF.js lists the last cell's states first.
+        if cells.len() > 1 && self.call.follows_tfjs("the order of the states of stacked cells") {
+            orders.reverse();
+        }
+        Ok(orders.concat())
+    }
+
     pub fn output_size(&self) -> Result<usize> {
         match &self.kind {
             Kind::Chain { cells, .. } => cells[cells.len() - 1].output_size(),

@@ -34,6 +34,12 @@ pub(crate) fn functional(call: &Call<'_>) -> Result<Outputs> {
     for ((_, port), input) in ports.into_iter().zip(inputs) {
         run.results[port.layer][0] = Progress::Done(vec![as_input(call, &call.spec.children[port.layer], input)?]);
     }
+    // A layer that removes a mask makes the order matter. Otherwise depth first is better, as it keeps less alive.
+    if call.spec.children.iter().any(|layer| call.model.removes_masks(layer)) {
+        for id in wiring.keras_order() {
+            run.compute(id.layer, id.call)?;
+        }
+    }
     let outputs = wiring.outputs.map(&mut |port| run.compute(port.layer, port.call).and_then(|()| run.output(port)))?;
     // Layers that feed only losses and metrics are dropped later, but their weights have a place in every list.
     for (layer, calls) in wiring.calls.iter().enumerate() {
@@ -112,7 +118,12 @@ impl Run<'_> {
             ensure!(matches!(progress, Progress::Waiting), InvalidModel, "{spec} depends on its own output");
             self.results[layer][call] = Progress::Started;
             stack.push((layer, call, true));
-            stack.extend(arguments.leaves().into_iter().rev().map(|port| (port.layer, port.call, false)));
+            let mut sources = arguments.leaves();
+            // TF.js computes the last argument first, which decides what mask is left over for a layer.
+            if !self.call.dialect().is_tfjs() {
+                sources.reverse();
+            }
+            stack.extend(sources.into_iter().map(|port| (port.layer, port.call, false)));
         }
         Ok(())
     }

@@ -82,10 +82,23 @@ pub(crate) fn transposed(call: &Call<'_>) -> Result<Outputs> {
 pub(crate) fn depthwise(call: &Call<'_>) -> Result<Outputs> {
     expect_one_group(&call.config)?;
     let multiplier = call.config.optional_size("depth_multiplier")?.unwrap_or(1);
+    let is_separable = call.class().starts_with("Separable");
+    let has_misplaced_bias = is_separable && call.config.channels_first()? && call.config.flag("use_bias", true)?;
+    ensure!(
+        !(has_misplaced_bias && call.dialect().is_tfjs()),
+        Unsupported,
+        "with its channels first, TF.js adds this layer's bias along another axis"
+    );
     convolve(call, &|input, window| {
-        let kernel = call.weight("depthwise_kernel", &kernel_shape(window, [input.depth()?, Some(multiplier)]))?;
-        let output = input.depthwise_conv(&kernel, window)?;
-        if call.class().starts_with("Depthwise") {
+        let mut window = window.clone();
+        let is_dilated = window.stepping.iter().any(|stepping| stepping.dilation > 1);
+        if is_dilated && !is_separable && call.follows_tfjs("the dilation of a depthwise convolution") {
+            // TF.js saves the option, and never applies it.
+            window.stepping.iter_mut().for_each(|stepping| stepping.dilation = 1);
+        }
+        let kernel = call.weight("depthwise_kernel", &kernel_shape(&window, [input.depth()?, Some(multiplier)]))?;
+        let output = input.depthwise_conv(&kernel, &window)?;
+        if !is_separable {
             return Ok(output);
         }
         let point = Window { sizes: vec![1; window.sizes.len()], stepping: vec![Stepping::UNIT; window.sizes.len()] };

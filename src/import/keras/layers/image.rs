@@ -1,16 +1,16 @@
 //! Image preprocessing layers.
 
-use crate::error::{Result, bail, err};
+use crate::error::{Result, bail, ensure, err};
 use crate::import::keras::builder::{Index, Symbol};
+use crate::import::keras::dialect::Version;
 use crate::import::keras::lower::{Call, Outputs};
-use crate::import::keras::spec::Version;
 use crate::ops::compare::Comparison;
 use crate::ops::movement::Pad;
 use crate::ops::reduce::ReduceFunction;
 use crate::ops::resample::{Filter, Resample};
 use crate::ops::resize::{Resize, ResizeMethod};
 use crate::ops::unary::UnaryFunction;
-use crate::tensor::DType;
+use crate::tensor::{DType, try_collect};
 
 /// `tf.image.resize` of a batch of images with their channels last.
 pub(crate) fn resize(images: &Symbol, sizes: [Symbol; 2], method: &str, antialias: bool) -> Result<Symbol> {
@@ -38,6 +38,27 @@ pub(crate) fn resize(images: &Symbol, sizes: [Symbol; 2], method: &str, antialia
         _ => bail!(Unsupported, "the interpolation {method:?} is not supported"),
     };
     images.apply(Resample { filter, antialias }, &[&sizes], DType::F32, shape)
+}
+
+/// Whether the corner pixels of an image and of its resized copy lie on each other.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Corners {
+    Aligned,
+    Unaligned,
+}
+
+/// TF.js's layers resize with no half-pixel centres.
+pub(super) fn resize_as_tfjs(
+    images: &Symbol,
+    sizes: [Symbol; 2],
+    method: ResizeMethod,
+    corners: Corners,
+) -> Result<Symbol> {
+    let images = images.expect_rank(4)?.cast(DType::F32)?;
+    let sizes = images.vector(&sizes)?;
+    let shape = [vec![images.shape[0]], sizes.as_shape()?, vec![images.shape[3]]].concat();
+    let op = Resize { method, align_corners: corners == Corners::Aligned, half_pixel_centers: false };
+    images.apply(op, &[&sizes], DType::F32, shape)
 }
 
 /// Runs `work` on one image or a batch, with the layer's height and width.
@@ -86,6 +107,16 @@ pub(crate) fn resizing(call: &Call<'_>) -> Result<Outputs> {
     }
     let (crops, pads) = (config.flag("crop_to_aspect_ratio", false)?, config.flag("pad_to_aspect_ratio", false)?);
     let fill = config.float("fill_value", 0.0)?;
+    if call.follows_tfjs("Resizing") {
+        let method = match config.text("interpolation", "bilinear")? {
+            "bilinear" => ResizeMethod::Bilinear,
+            "nearest" => ResizeMethod::Nearest,
+            _ => return Err(config.unsupported("interpolation")),
+        };
+        // TF.js never crops. The option only stops it from aligning the corners.
+        let corners = if crops { Corners::Unaligned } else { Corners::Aligned };
+        return Ok(on_images(call, &|images, target| resize_as_tfjs(images, target, method, corners))?.into());
+    }
     let output = on_images(call, &|images, target| {
         let framed = match (crops, pads) {
             (true, _) => crop_centre(images, &largest_box(images, &target)?)?,
@@ -99,6 +130,9 @@ pub(crate) fn resizing(call: &Call<'_>) -> Result<Outputs> {
 
 /// An image that is smaller than the target is cropped to its aspect ratio, and enlarged.
 pub(crate) fn center_crop(call: &Call<'_>) -> Result<Outputs> {
+    if call.follows_tfjs("CenterCrop") {
+        return Ok(on_images(call, &|images, target| center_crop_as_tfjs(call, images, target))?.into());
+    }
     let output = on_images(call, &|images, target| {
         let known = |axis: usize| {
             images.shape[axis].zip(target[axis - 1].known()).is_some_and(|(size, least)| size as i64 >= least)
@@ -114,6 +148,36 @@ pub(crate) fn center_crop(call: &Call<'_>) -> Result<Outputs> {
     Ok(output.into())
 }
 
+/// TF.js stretches an image that is too small. From any other, it samples a box that is up to a pixel too large.
+fn center_crop_as_tfjs(call: &Call<'_>, images: &Symbol, target: [Symbol; 2]) -> Result<Symbol> {
+    let [_, Some(height), Some(width), _] = images.shape[..] else {
+        bail!(Unsupported, "as TF.js computes it, it wants a fixed height and width, got {images}");
+    };
+    let rows = call.config.size("height")?;
+    let columns = call.config.size("width")?;
+    if height < rows || width < columns {
+        return resize_as_tfjs(images, target, ResizeMethod::Bilinear, Corners::Unaligned);
+    }
+    let top = (height - rows) / 2;
+    // One spare column is taken from the left, unlike one spare row.
+    let left = if width - columns == 1 { 1 } else { (width - columns) / 2 };
+    let cropped = images.gather(&nearest_pixels(call, height, top, rows)?, 1)?;
+    cropped.gather(&nearest_pixels(call, width, left, columns)?, 2)
+}
+
+/// The pixels nearest to `count` evenly spaced points, which span the fractions of an axis that `start` and
+/// `start + count` are of its `size`.
+fn nearest_pixels(call: &Call<'_>, size: usize, start: usize, count: usize) -> Result<Symbol> {
+    let last_pixel = (size - 1) as f64;
+    // TF.js holds the fractions in float32.
+    let [first, last] = [start, start + count].map(|edge| f64::from((edge as f64 / size as f64) as f32));
+    let point = |index: usize| match count {
+        1 => 0.5 * (first + last) * last_pixel,
+        _ => first * last_pixel + index as f64 * ((last - first) * last_pixel / (count - 1) as f64),
+    };
+    call.builder.indices(&try_collect((0..count).map(|index| point(index).round() as usize))?)
+}
+
 pub(crate) fn random_crop(call: &Call<'_>) -> Result<Outputs> {
     if call.follows_keras3("RandomCrop outside training") {
         return augmentation(call);
@@ -127,6 +191,7 @@ pub(crate) fn random_crop(call: &Call<'_>) -> Result<Outputs> {
 
 /// Outside training, these only convert to floats.
 pub(crate) fn augmentation(call: &Call<'_>) -> Result<Outputs> {
+    ensure!(!call.dialect().is_tfjs(), Unsupported, "TF.js applies it at random outside training too");
     call.config.ignore_all();
     // Keras 3 records these layers' default, which a call for inference overrides.
     if call.version() == Version::Keras2 {

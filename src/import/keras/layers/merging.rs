@@ -104,7 +104,8 @@ pub(crate) fn dot(call: &Call<'_>) -> Result<Outputs> {
         ensure!(axis > 0, InvalidModel, "cannot multiply along the batch axis");
         let mut input = input.cast(DType::F32)?;
         if call.config.flag("normalize", false)? {
-            input = input.unit_length(&[axis], 1e-12)?;
+            let least_square = if call.follows_tfjs("the normalising in Dot") { 1e-7 } else { 1e-12 };
+            input = input.unit_length(&[axis], least_square)?;
         }
         let moved = input.move_axis(axis, last)?;
         sizes.extend_from_slice(&moved.sizes()?[1..last]);

@@ -2,9 +2,9 @@
 
 use crate::error::{Result, ensure};
 use crate::import::keras::builder::{Dim, Symbol};
+use crate::import::keras::dialect::Version;
 use crate::import::keras::lower::{Call, Outputs};
 use crate::import::keras::operations::literal;
-use crate::import::keras::spec::Version;
 use crate::ops::binary::BinaryFunction;
 use crate::ops::reduce::ReduceFunction::Mean;
 use crate::ops::unary::UnaryFunction::{Rsqrt, Sqrt, Square};

@@ -25,7 +25,7 @@ pub(crate) fn global(call: &Call<'_>) -> Result<Outputs> {
     let axes: Vec<usize> = (1..=rank).collect();
     let reduce = |input: &Symbol| match call.mask() {
         _ if is_max(call) => input.reduce(ReduceFunction::Max, &axes, keep_dims),
-        Some(mask) if rank == 1 => {
+        Some(mask) if rank == 1 && !call.follows_tfjs("the mask in a global average") => {
             let mask = mask.expect_rank(2)?.expand(2)?;
             let sum = |x: Symbol| x.reduce(ReduceFunction::Sum, &axes, keep_dims);
             sum(input.where_else(&mask, 0)?)?.div(&sum(mask.cast(DType::F32)?)?)

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::cells::Cell;
-use crate::error::{Result, ensure, err};
+use crate::error::{Result, ensure};
 use crate::import::keras::builder::{Dim, Symbol};
+use crate::import::keras::dialect::Version;
 use crate::import::keras::lower::{Call, Outputs};
-use crate::import::keras::spec::Version;
 use crate::import::keras::tree::{Arguments, Tree};
 use crate::ops::scan::Scan;
 use crate::tensor::DType;
@@ -27,7 +27,7 @@ impl Sequence {
         let named = call.argument(1, "initial_state").map(Tree::leaves).unwrap_or_default();
         // Keras 3 hands a layer the mask of its input only if that is its one argument with tensors.
         let is_lost = !named.is_empty() && call.mask().is_some() && call.argument(2, "mask").is_none();
-        let mask = call.mask().filter(|_| !(is_lost && call.follows_keras3("a mask beside an initial state")));
+        let mask = call.mask_in_force().filter(|_| !(is_lost && call.follows_keras3("a mask beside an initial state")));
         states.extend(named.into_iter().cloned());
         Ok(Self { input, mask, states })
     }
@@ -77,16 +77,18 @@ fn run(call: &Call<'_>, sequence: &Sequence, zeroes_masked: Option<bool>) -> Res
         projected.number(0.0)?.broadcast_to(&projected.vector(&sizes)?)
     };
     let sizes = cell.state_sizes()?;
-    let mut states = match sequence.states.len() {
-        0 => sizes.iter().map(|&size| zeros(size)).collect::<Result<Vec<_>>>()?,
-        count if count == sizes.len() => {
-            let given = sequence.states.iter().map(|state| to_last(&state.expect_rank(rank - 1)?.cast(DType::F32)?, 1));
-            given.collect::<Result<_>>()?
-        }
-        count => return Err(err!(InvalidModel, "wants {} initial states, got {count}", sizes.len())),
-    };
+    let given = sequence.states.len();
+    ensure!(given == 0 || given == sizes.len(), InvalidModel, "wants {} initial states, got {given}", sizes.len());
+    let returns_states = config.flag("return_state", false)?;
+    let order = if given > 0 || returns_states { cell.state_order()? } else { Vec::new() };
+    let mut states = sizes.iter().map(|&size| zeros(size)).collect::<Result<Vec<_>>>()?;
+    for (state, &position) in sequence.states.iter().zip(&order) {
+        states[position] = to_last(&state.expect_rank(rank - 1)?.cast(DType::F32)?, 1)?;
+    }
     // The output is carried as a first state, so that a masked step can repeat it.
-    states.insert(0, zeros(cell.output_size()?)?);
+    let repeats_state = given > 0 && sequence.mask.is_some() && call.follows_tfjs("the output of a masked first step");
+    let first_output = if repeats_state { states[order[0]].clone() } else { zeros(cell.output_size()?)? };
+    states.insert(0, first_output);
 
     let mask =
         sequence.mask.as_ref().map(|mask| batch_major(mask)?.cast(DType::Bool)?.extended_to(rank)).transpose()?;
@@ -113,8 +115,9 @@ fn run(call: &Call<'_>, sequence: &Sequence, zeroes_masked: Option<bool>) -> Res
     cell.expect_all_read(call)?;
 
     let returns_sequences = config.flag("return_sequences", false)?;
-    let is_stateful =
-        config.flag("stateful", false)? && (sequence.states.is_empty() || call.version() == Version::Keras2);
+    // Only Keras 2 prefers the states that it remembers to those that it is given.
+    let prefers_memory = call.version() == Version::Keras2 && !call.dialect().is_tfjs();
+    let is_stateful = config.flag("stateful", false)? && (given == 0 || prefers_memory);
     let op = Scan {
         body,
         sequences: sequences.len(),
@@ -129,8 +132,8 @@ fn run(call: &Call<'_>, sequence: &Sequence, zeroes_masked: Option<bool>) -> Res
     let inputs: Vec<&Symbol> = sequences.iter().copied().chain(&states).collect();
     let results = call.builder.node(Arc::new(op), &inputs, types)?;
     let output = if returns_sequences { batch_major(&to_first(&results[0], 2)?)? } else { to_first(&results[0], 1)? };
-    let returned = if config.flag("return_state", false)? { &results[1..] } else { &[] };
-    Ok((output, returned.iter().map(|state| to_first(state, 1)).collect::<Result<_>>()?))
+    let returned = if returns_states { &order[..] } else { &[] };
+    Ok((output, returned.iter().map(|position| to_first(&results[1 + position], 1)).collect::<Result<_>>()?))
 }
 
 fn without_time(shape: &[Dim]) -> Vec<Dim> {
@@ -147,7 +150,9 @@ pub(crate) fn bidirectional(call: &Call<'_>) -> Result<Outputs> {
         let inner = Call::new(call.model, spec, Arguments::of(input.clone()));
         returns_sequences = inner.config.flag("return_sequences", false)?;
         let sequence = Sequence { input: input.clone(), mask: mask.clone(), states: states.to_vec() };
-        let results = run(&inner, &sequence, Some(returns_sequences))
+        let repeats_masked =
+            mask.is_some() && returns_sequences && call.follows_tfjs("the masked steps of Bidirectional");
+        let results = run(&inner, &sequence, Some(returns_sequences && !repeats_masked))
             .and_then(|results| inner.config.expect_all_read().map(|()| results));
         let (output, states) = results.map_err(|error| error.within(spec))?;
         let time = usize::from(!inner.config.flag("time_major", false)?);

@@ -1,10 +1,11 @@
 //! Layers that move elements.
 
-use super::image::resize;
+use super::image::{Corners, resize, resize_as_tfjs};
 use crate::error::{Result, ensure};
 use crate::import::keras::builder::Symbol;
 use crate::import::keras::config::{integer, items};
 use crate::import::keras::lower::{Call, Outputs};
+use crate::ops::resize::ResizeMethod;
 use crate::tensor::{DType, MAX_ELEMENTS};
 
 pub(crate) fn flatten(call: &Call<'_>) -> Result<Outputs> {
@@ -78,6 +79,10 @@ pub(crate) fn up_sampling(call: &Call<'_>) -> Result<Outputs> {
     let factors = call.config.sizes_or("size", call.spatial_rank(), 2)?;
     let method = call.config.text("interpolation", "nearest")?;
     let enlarge = |input: &Symbol| match factors[..] {
+        [rows, columns] if method == "bilinear" && call.follows_tfjs("bilinear UpSampling2D") => {
+            let sizes = [input.size(1)?.mul(rows)?, input.size(2)?.mul(columns)?];
+            resize_as_tfjs(input, sizes, ResizeMethod::Bilinear, Corners::Unaligned)
+        }
         [rows, columns] if method != "nearest" || input.dtype == DType::F32 => {
             resize(input, [input.size(1)?.mul(rows)?, input.size(2)?.mul(columns)?], method, false)
         }

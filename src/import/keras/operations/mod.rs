@@ -15,8 +15,9 @@ use serde_json::Value as Json;
 
 use super::builder::{Builder, Symbol};
 use super::config::{self, is_among, is_off};
+use super::dialect::Version;
 use super::lower::{Call, Outputs};
-use super::spec::{Spec, Version};
+use super::spec::Spec;
 use super::tree::{Arguments, Tree};
 use crate::error::{Result, bail, ensure, err};
 use crate::tensor::{DType, Tensor};

@@ -6,7 +6,8 @@ use super::options::without_tags;
 use super::{Writer, operations};
 use crate::error::Result;
 use crate::import::keras::config::is_off;
-use crate::import::keras::spec::{Spec, Version};
+use crate::import::keras::dialect::Version;
+use crate::import::keras::spec::Spec;
 use crate::import::keras::tree::{Arguments, Tree};
 use crate::import::keras::wiring::{CONSTANT, Port};
 

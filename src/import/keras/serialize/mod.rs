@@ -11,13 +11,16 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value as Json, json};
 
+use super::dialect::{Dialect, Version};
 use super::lower::Trace;
-use super::spec::{Class, Spec, Version};
+use super::spec::{Class, Spec};
 use super::{CustomObjects, Saved, interface};
 use crate::error::{Error, Result, err};
 
 pub(super) fn config(saved: &Saved, form: Version, custom: &dyn CustomObjects) -> Result<Json> {
-    let mut writer = Writer { form, translates: form != saved.version, traces: HashMap::new(), copies: HashMap::new() };
+    let dialect = saved.dialect.clone();
+    let mut writer =
+        Writer { form, translates: form != dialect.version, dialect, traces: HashMap::new(), copies: HashMap::new() };
     saved.spec.visit(&mut |spec| *writer.copies.entry(spec.identity).or_default() += 1);
     if writer.translates && interface::knows_inputs(&saved.spec) {
         let (model, _) = saved.lower(&[], custom)?;
@@ -27,7 +30,7 @@ pub(super) fn config(saved: &Saved, form: Version, custom: &dyn CustomObjects) -
         writer.traces = model.traces.take();
     }
     let mut config = writer.layer(&saved.spec)?;
-    if let Some(release) = saved.release.as_ref().filter(|_| !writer.translates) {
+    if let Some(release) = saved.dialect.release.as_ref().filter(|_| !writer.translates) {
         config["keras_version"] = release.as_str().into();
     }
     Ok(config)
@@ -35,6 +38,8 @@ pub(super) fn config(saved: &Saved, form: Version, custom: &dyn CustomObjects) -
 
 struct Writer {
     form: Version,
+    /// The Keras that wrote the config.
+    dialect: Dialect,
     translates: bool,
     traces: HashMap<usize, Trace>,
     /// How many times each layer appears.

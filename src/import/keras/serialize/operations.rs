@@ -5,8 +5,9 @@ use serde_json::{Map, Value as Json, json};
 use super::options::without_tags;
 use crate::error::{Result, ensure};
 use crate::import::keras::config::{is_among, is_off, items};
+use crate::import::keras::dialect::Version;
 use crate::import::keras::operations::{function_of, plain_name};
-use crate::import::keras::spec::{Class, Spec, Version};
+use crate::import::keras::spec::{Class, Spec};
 use crate::import::keras::tree::{Arguments, Tree};
 use crate::import::keras::wiring::Port;
 

@@ -5,7 +5,8 @@ use serde_json::{Map, Value as Json, json};
 use super::Writer;
 use crate::error::Result;
 use crate::import::keras::config::{dtype_name, is_among, is_inert, is_off, items, untagged};
-use crate::import::keras::spec::{Class, Spec, Version, snake_case};
+use crate::import::keras::dialect::Version;
+use crate::import::keras::spec::{Class, Spec, snake_case};
 
 const ONLY_IN_KERAS2: &str = "LinearModel WideDeepModel DenseFeatures SequenceFeatures AddLoss AddMetric TFOpLambda \
     SlicingOpLambda TensorFlowOpLayer ClassMethod InstanceMethod InstanceProperty LocallyConnected1D LocallyConnected2D \
@@ -87,9 +88,14 @@ impl Writer {
 
     /// Keras 3 wraps a layer's type in a policy, which is also what marks a lone layer's config as its own.
     fn translate_type(&self, class: &str, options: &mut Map<String, Json>) {
+        let stated = options.get("dtype").and_then(dtype_name);
+        let gives_numbers = options.get("output_mode").is_none_or(|mode| mode == "int");
         let name = match (class, self.form) {
+            ("Discretization", _) if gives_numbers && self.dialect.numbers_buckets_in_int32(stated) => {
+                "int32".to_owned()
+            }
             ("TextVectorization", Version::Keras2) => "string".to_owned(),
-            _ => options.get("dtype").and_then(dtype_name).unwrap_or("float32").to_owned(),
+            _ => stated.unwrap_or("float32").to_owned(),
         };
         let is_policy = self.form == Version::Keras3 && class != "InputLayer";
         let policy = || json!({"module": "keras", "class_name": "DTypePolicy", "config": {"name": name}, "registered_name": null});
