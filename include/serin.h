@@ -577,7 +577,8 @@ SerinStatus serin_interpreter_input_info(const struct SerinInterpreter *interpre
 
 /// Copies a tensor into an input, which keeps the value until it is set again. The data may be one of this
 /// interpreter's own views.
-/// The type and the rank must be the input's. A new shape resizes the input, and no allocate step is needed. If the
+/// The type must be the input's. The first dimension and the free ones may have new sizes, and so may any if the model
+/// declares no shape; other changes need `serin_interpreter_resize_input` first. No allocate step is needed. If the
 /// model cannot take the new sizes, the next invoke or prepare says so.
 SerinStatus serin_interpreter_set_input(struct SerinInterpreter *interpreter,
                                         size_t index,
@@ -846,7 +847,7 @@ SerinStatus serin_model_options_set_limit(struct SerinModelOptions *options, Ser
 void serin_model_options_free(struct SerinModelOptions *options);
 
 /// Maps a file into memory and loads the model in it. The contents tell the format, not the name.
-/// The file must not be shortened or rewritten while the model lives. Deleting or replacing it is safe.
+/// Deleting or replacing the file is safe. If it is written to between calls, those that need it give `SERIN_IO`.
 SerinStatus serin_model_create_from_file(const char *path,
                                          const struct SerinModelOptions *options,
                                          struct SerinModel **out);

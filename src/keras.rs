@@ -89,7 +89,7 @@ impl Layer {
 
     /// Reads the config and any weights of a `.keras`, `.h5`, JSON or TF.js file.
     pub fn from_file(path: impl AsRef<Path>, custom_objects: &Resolver) -> Result<Self> {
-        let settings = Settings::default();
+        let settings = Settings { copies_files: true, ..Settings::default() };
         let (files, bytes) = Loader::of_path(&settings, path.as_ref())?;
         let saved = crate::model::read_keras(&bytes, &files, custom_objects);
         Ok(Self { saved: files.finish(saved)?, custom_objects: custom_objects.clone() })
@@ -124,7 +124,7 @@ impl Layer {
 
     /// Sets all the weights from a `.weights.h5`, `.h5` or `.keras` file.
     pub fn load_weights(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let settings = Settings::default();
+        let settings = Settings { copies_files: true, ..Settings::default() };
         let (files, bytes) = Loader::of_path(&settings, path.as_ref())?;
         files.finish(self.change(&|saved| saved.read_weights(&bytes)))
     }

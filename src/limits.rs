@@ -181,6 +181,15 @@ impl Charge {
         counted.map_err(|used| Limit::MemoryBytes.exceeded((used as u64).saturating_add(bytes as u64), most))?;
         Ok(Self(budget, bytes))
     }
+
+    /// Leaves these bytes out of the count while `work` runs.
+    pub fn waived<T>(&self, work: &dyn Fn() -> T) -> T {
+        let Some(shared) = &self.0.0 else { return work() };
+        shared.1.fetch_sub(self.1, Relaxed);
+        let result = work();
+        shared.1.fetch_add(self.1, Relaxed);
+        result
+    }
 }
 
 impl Drop for Charge {

@@ -8,9 +8,11 @@ use crate::tensor::{Bytes, DType, Element, Shape, Strings, Tensor, TensorType};
 use crate::view::{Label, Scalar, TensorView, TensorViewMut};
 
 impl Interpreter {
-    /// Copies a tensor into an input, which keeps the value until it is set again. A new shape resizes the input.
+    /// Copies a tensor into an input, which keeps the value until it is set again.
     ///
-    /// The type and the rank must be the input's. If the model cannot take the new sizes, the next invoke says so.
+    /// The type must be the input's. The first dimension and the free ones may have new sizes, and so may any if the
+    /// model declares no shape; other changes need [`Self::resize_input`] first. If the model cannot take the new
+    /// sizes, the next invoke says so.
     pub fn set_input<'k>(&mut self, key: impl Into<Key<'k>>, tensor: TensorView<'_>) -> Result<()> {
         self.port(key.into())?.set(tensor)
     }
@@ -97,13 +99,15 @@ impl<'a> Port<'a> {
             }
             return Ok(());
         }
-        // Converters write `[]` or `[1]` for a shape that they do not know.
-        let declared = info.shape().filter(|declared| !matches!(declared, [] | [1]) || info.is_free(0));
-        let rank = given.shape().len();
-        let fits = rank == shape.rank() || declared.is_none_or(|declared| declared.len() == rank);
-        ensure!(fits, ShapeMismatch, "{label} wants {info}, got {given}");
+        ensure!(
+            info.may_resize(shape, given.shape()),
+            ShapeMismatch,
+            "{label} wants {info}, got {given}; to change a size that the model fixes, resize the input first"
+        );
         let (_scope, within) = (budget.enter(), |error: Error| error.within(&label));
-        (tensor.ty.shape, tensor.bytes) = (given.labelled(label).check()?, Bytes::copy_of(bytes).map_err(within)?);
+        let shape = given.labelled(label).check()?;
+        tensor.bytes.replace_with(&|| Bytes::copy_of(bytes)).map_err(within)?;
+        tensor.ty.shape = shape;
         Ok(())
     }
 
@@ -145,9 +149,14 @@ impl<'a> Port<'a> {
         Ok(())
     }
 
-    fn resize(mut self, shape: Shape) -> Result<()> {
+    fn resize(self, shape: Shape) -> Result<()> {
         if shape != self.tensor.ty.shape {
-            *self.tensor = self.zeros(shape)?;
+            let label = self.label();
+            let ty = TensorType { shape, ..self.tensor.ty.clone() };
+            let _scope = self.budget.enter();
+            let zeros = || Ok(Tensor::zeros(ty.clone())?.bytes);
+            self.tensor.bytes.replace_with(&zeros).map_err(|error| error.within(&label))?;
+            self.tensor.ty = ty;
         }
         Ok(())
     }

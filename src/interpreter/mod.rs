@@ -44,6 +44,7 @@ impl Interpreter {
     }
 
     fn create(model: &Model, options: &InterpreterOptions, setup: Setup) -> Result<Self> {
+        model.check_files()?;
         let InterpreterOptions { signature, feeds, fetches, resolver, .. } = options;
         let mut budget = model.budget();
         let _scope = budget.enter();
@@ -88,6 +89,7 @@ impl Interpreter {
     pub fn select_signature(&mut self, name: Option<&str>) -> Result<()> {
         let index = self.entries.iter().position(|entry| entry.signature.as_deref() == name);
         if index.is_none() {
+            self.model.check_files()?;
             let _scope = self.budget.enter();
             self.entries.push(Entry::new(&mut self.linker, &mut self.engine, name, &[], &[])?);
         }
@@ -125,6 +127,7 @@ impl Interpreter {
     /// Each output whose shape follows from those of the inputs can then be viewed. It keeps its address until an
     /// input is resized, and its values mean nothing until an invoke.
     pub fn prepare(&mut self) -> Result<()> {
+        self.model.check_files()?;
         let (entry, _scope) = (&mut self.entries[self.selected], self.budget.enter());
         let result = entry.executor.prepare(&self.engine.setup);
         entry.failed = result.is_err();
@@ -226,6 +229,7 @@ impl Interpreter {
     fn run(&mut self, profile: Option<&mut Vec<NodeProfile>>) -> Result<()> {
         let (entry, _scope) = (&mut self.entries[self.selected], self.budget.enter());
         entry.failed = true;
+        self.model.check_files()?;
         self.engine.invoke(&mut entry.executor, profile).map_err(|error| entry.explain(error))?;
         entry.failed = false;
         Ok(())

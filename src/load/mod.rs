@@ -11,12 +11,13 @@ mod url;
 
 use std::cell::RefCell;
 use std::fmt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use download::Meter;
-use file::map_file;
+pub(crate) use file::MappedFiles;
 pub use request::{LoadHandler, Progress, Request};
 
 use crate::error::{ErrorKind, Result, bail, ensure, err};
@@ -41,15 +42,26 @@ pub(crate) struct Settings {
     pub headers: Vec<(String, String)>,
     pub timeout: Duration,
     pub tf_hub: bool,
+    /// Whether files are read into memory, for a holder that cannot check before each use that they are unchanged.
+    pub copies_files: bool,
     pub limits: Limits,
     pub progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        let (weights, weight_prefix, handlers, http_client, headers, limits, progress) = Default::default();
-        let timeout = Duration::from_secs(30);
-        Self { weights, weight_prefix, handlers, http_client, headers, timeout, tf_hub: false, limits, progress }
+        Self {
+            weights: None,
+            weight_prefix: None,
+            handlers: Vec::new(),
+            http_client: None,
+            headers: Vec::new(),
+            timeout: Duration::from_secs(30),
+            tf_hub: false,
+            copies_files: false,
+            limits: Limits::default(),
+            progress: None,
+        }
     }
 }
 
@@ -131,11 +143,19 @@ pub(crate) struct Loader<'a> {
     model: Option<Location>,
     token: CancelToken,
     meter: RefCell<Meter>,
+    mapped: RefCell<MappedFiles>,
 }
 
 impl<'a> Loader<'a> {
     pub fn of_bytes(settings: &'a Settings) -> Self {
-        Self { settings, model: None, token: CancelToken::new(), meter: RefCell::default() }
+        Self { settings, model: None, token: CancelToken::new(), meter: RefCell::default(), mapped: RefCell::default() }
+    }
+
+    /// Also gives the model's own bytes.
+    pub fn of_file_range(settings: &'a Settings, file: &File, offset: u64, len: u64) -> Result<(Self, Bytes)> {
+        let loader = Self::of_bytes(settings);
+        let bytes = loader.mapped.borrow_mut().map_range(file, offset, len)?;
+        Ok((loader, bytes))
     }
 
     /// Also gives the model's own file.
@@ -155,6 +175,11 @@ impl<'a> Loader<'a> {
             ErrorKind::Io => open(&url::in_hub_module(text, "model.json")).map_err(|_| error),
             _ => Err(error),
         })
+    }
+
+    /// The files that have been mapped so far.
+    pub fn take_mapped(&self) -> MappedFiles {
+        self.mapped.take()
     }
 
     /// Ends the load: says where a failure was, or tells the app that all has come.
@@ -188,9 +213,9 @@ impl<'a> Loader<'a> {
         for location in locations {
             match location {
                 Location::Path(path) => {
-                    let file = map_file(path)?;
+                    let file = self.mapped.borrow_mut().map(path)?;
                     self.settings.limits.check(Limit::FileBytes, file.len() as u64).map_err(|e| e.within(location))?;
-                    files.push(file);
+                    files.push(if self.settings.copies_files { Bytes::copy_of(&file)? } else { file });
                 }
                 Location::Url(text) => urls.push(text.clone()),
             }

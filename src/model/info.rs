@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::graph::{Node, Subgraph, Value, ValueId};
 use crate::import::flatbuffer::Table;
 use crate::ops::missing::Missing;
-use crate::tensor::{DType, Element, Quantization, TensorRef, TensorType};
+use crate::tensor::{Bytes, DType, Element, Quantization, TensorRef, TensorType};
 use crate::view::{Label, TensorBuf, TensorView};
 
 /// A tensor as the model declares it. For the shape that it has now, take a view from the interpreter.
@@ -56,9 +56,25 @@ impl TensorInfo {
         self.value.quantization.as_deref()
     }
 
-    /// The values, if the file holds them: weights and other constants.
+    /// The values, if the file holds them and has not changed: weights and other constants.
     pub fn constant(&self) -> Option<TensorBuf> {
+        self.value.constant.as_ref()?.if_unchanged()?;
         self.value.tensor().map(TensorBuf)
+    }
+
+    /// Whether [`Interpreter::set_input`](crate::Interpreter::set_input) may change an input's shape `from` one `to`
+    /// another. A fixed dimension of another size usually means that the app has its axes in the wrong order.
+    pub(crate) fn may_resize(&self, from: &[usize], to: &[usize]) -> bool {
+        let Some(declared) = self.shape() else { return true };
+        // Converters write `[]` or `[1]` for a shape that they do not know.
+        if matches!(declared, [] | [1]) && !self.is_free(0) {
+            return true;
+        }
+        let is_open = |axis: usize| axis == 0 || (to.len() == declared.len() && self.is_free(axis));
+        let follows = |shape: &[usize]| {
+            shape.len() == to.len() && (0..to.len()).all(|axis| is_open(axis) || to[axis] == shape[axis])
+        };
+        follows(declared) || follows(from)
     }
 
     /// The type that an input starts with.
@@ -140,7 +156,7 @@ impl<'a> NodeInfo<'a> {
 
     /// The options of a custom operator, which in `.tflite` files are usually a FlexBuffers map.
     pub fn options(&self) -> &'a [u8] {
-        self.node.origin.options.as_deref().unwrap_or_default()
+        self.node.origin.options.as_ref().and_then(Bytes::if_unchanged).map_or(&[], |bytes| bytes)
     }
 
     /// A number from the options of a `.tflite` builtin, or `None` where the file leaves it at its default.
@@ -148,7 +164,7 @@ impl<'a> NodeInfo<'a> {
     /// Fields count from zero in the schema's order, and `T` must be the schema's type; a `bool` is a `u8`.
     pub fn builtin_option<T: Element>(&self, field: u16) -> Option<T> {
         let (file, position) = self.node.origin.builtin_options.as_ref()?;
-        Table::field_bytes(file, *position, field, size_of::<T>()).map(bytemuck::pod_read_unaligned)
+        Table::field_bytes(file.if_unchanged()?, *position, field, size_of::<T>()).map(bytemuck::pod_read_unaligned)
     }
 
     /// Why this build cannot run the node, and what to do about it; `None` if it has the operator.

@@ -13,7 +13,7 @@ mod variants;
 use std::fmt;
 use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use info::{NodeInfo, Signature, TensorInfo};
 #[cfg(feature = "keras")]
@@ -27,6 +27,7 @@ use variants::Variants;
 use crate::error::{Result, err};
 use crate::graph::{Graph, Setup, Subgraph, ValueId, WeightCache};
 use crate::limits::{Budget, Limit};
+use crate::load::MappedFiles;
 use crate::tensor::Bytes;
 use crate::view::TensorBuf;
 
@@ -39,11 +40,12 @@ pub struct Model(Arc<Shared>);
 struct Shared {
     graph: Graph,
     #[cfg(feature = "pipeline")]
-    files: std::sync::OnceLock<crate::load::bundle::ModelFiles>,
+    files: OnceLock<crate::load::bundle::ModelFiles>,
     #[cfg(feature = "keras")]
-    keras: std::sync::OnceLock<keras::Extras>,
+    keras: OnceLock<keras::Extras>,
     /// Held even if no weights point into it, so that an app's buffer is given back when the docs say.
     _file: Option<Bytes>,
+    mapped: OnceLock<MappedFiles>,
     primary: Signature,
     signatures: Vec<Signature>,
     variants: Variants,
@@ -74,6 +76,7 @@ impl Shared {
             #[cfg(feature = "keras")]
             keras: Default::default(),
             _file: file,
+            mapped: OnceLock::new(),
             primary,
             signatures,
             variants,
@@ -91,7 +94,7 @@ impl Shared {
 impl Model {
     /// Maps a file into memory and loads the model in it. The contents tell the format, not the name.
     ///
-    /// The file must not be shortened or rewritten while the model lives. Deleting or replacing it is safe.
+    /// Deleting or replacing the file is safe. If it is written to between calls, those that need it fail.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         ModelOptions::new().load_file(path)
     }
@@ -166,6 +169,7 @@ impl Model {
 
     /// The tensor of the primary graph with this name.
     pub fn tensor(&self, name: &str) -> Result<TensorInfo> {
+        self.check_files()?;
         let graph = &self.graph().subgraphs[0];
         #[cfg(feature = "graphdef")]
         if let (None, Some(lowerings)) = (find_value(graph, name), &self.0.lowerings) {
@@ -196,14 +200,20 @@ impl Model {
         self.graph().metadata.iter().map(|(name, _)| name.as_str())
     }
 
-    /// The blob with this name, such as `TFLITE_METADATA`.
+    /// The blob with this name, such as `TFLITE_METADATA`. There is none once the model's file has changed.
     pub fn metadata(&self, name: &str) -> Option<&[u8]> {
-        self.graph().metadata.iter().find(|entry| entry.0 == name).map(|(_, bytes)| &bytes[..])
+        let (_, bytes) = self.graph().metadata.iter().find(|entry| entry.0 == name)?;
+        bytes.if_unchanged().map(|bytes| &bytes[..])
     }
 
     /// The value of a limit for this model and its interpreters.
     pub fn limit(&self, limit: Limit) -> u64 {
         self.0.budget.limit(limit)
+    }
+
+    /// Fails if a file that the model has mapped was written to. Every call that reads weights starts with this.
+    pub(crate) fn check_files(&self) -> Result<()> {
+        self.0.mapped.get().map_or(Ok(()), MappedFiles::check_unchanged)
     }
 
     /// What a call that works for this model enters.
@@ -222,8 +232,9 @@ impl Model {
 
     /// The files that the model was loaded from.
     #[cfg(feature = "pipeline")]
-    pub(crate) fn files(&self) -> Option<&crate::load::bundle::ModelFiles> {
-        self.0.files.get()
+    pub(crate) fn files(&self) -> Result<Option<&crate::load::bundle::ModelFiles>> {
+        self.check_files()?;
+        Ok(self.0.files.get())
     }
 
     /// The primary graph as an entry point.

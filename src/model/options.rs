@@ -8,10 +8,10 @@ use std::time::Duration;
 use base64::Engine;
 
 use super::{Model, format};
-use crate::error::{Result, err};
+use crate::error::Result;
 use crate::limits::{Budget, Limit};
 use crate::load::{LoadHandler, Loader, Progress, Settings};
-use crate::tensor::{Bytes, Mapping, Source};
+use crate::tensor::{Bytes, Source};
 use crate::threads::{CancelToken, Task};
 
 /// How to load a [`Model`]. Each `load_` method matches a `from_` function there.
@@ -124,9 +124,8 @@ impl ModelOptions {
 
     /// See [`Model::from_file_range`].
     pub fn load_file_range(&self, file: &File, offset: u64, len: u64) -> Result<Model> {
-        let mapping =
-            Mapping::new(file, offset, Some(len)).map_err(|error| err!(Io, "cannot map the file: {error}"))?;
-        self.load(Bytes::new(mapping), Loader::of_bytes(&self.settings))
+        let (loader, bytes) = Loader::of_file_range(&self.settings, file, offset, len)?;
+        self.load(bytes, loader)
     }
 
     /// See [`Model::from_bytes`].
@@ -153,6 +152,7 @@ impl ModelOptions {
                     model.0.files.get_or_init(|| files);
                     model
                 });
+        let model = model.inspect(|model| _ = model.0.mapped.set(loader.take_mapped()));
         loader.finish(model)
     }
 }

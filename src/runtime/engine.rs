@@ -42,6 +42,7 @@ impl Engine {
     }
 
     pub fn invoke(&mut self, executor: &mut Executor, profile: Option<&mut Vec<NodeProfile>>) -> Result<()> {
+        self.setup.pool.replace_inherited_workers();
         let _flush = FlushDenormals::new();
         let Self { setup, state, cancelled, bodies } = self;
         executor.invoke(setup, &mut Invocation { setup, state, stop: Stop::new(cancelled), bodies, depth: 0 }, profile)

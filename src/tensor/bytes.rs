@@ -21,7 +21,7 @@ pub(super) const ALIGNMENT: usize = 64;
 pub(crate) struct Block {
     start: *mut u8,
     len: usize,
-    _charge: Charge,
+    charge: Charge,
     owner: Owner,
 }
 
@@ -32,7 +32,7 @@ enum Owner {
 
 // SAFETY: a block owns its allocation, as a `Vec<u8>` does.
 unsafe impl Send for Block {}
-// SAFETY: as above.
+// SAFETY: a shared block hands out only shared references, and `start` leaves writing to `unsafe` callers.
 unsafe impl Sync for Block {}
 
 impl Block {
@@ -44,14 +44,14 @@ impl Block {
             .and_then(|layout| NonNull::new(unsafe { alloc::alloc_zeroed(layout) }))
             .ok_or_else(|| super::refusal(len))?;
         let start = allocation.as_ptr().wrapping_add(allocation.addr().get().wrapping_neg() % ALIGNMENT);
-        Ok(Self { start, len, owner: Owner::Allocator(allocation), _charge: charge })
+        Ok(Self { start, len, owner: Owner::Allocator(allocation), charge })
     }
 
     /// # Safety
     /// The range is aligned, inside the writable mapping, and part of no other block.
     pub(super) unsafe fn within(mapping: Arc<MmapRaw>, offset: usize, len: usize) -> Result<Self> {
         let start = mapping.as_mut_ptr().wrapping_add(offset);
-        Ok(Self { start, len, owner: Owner::Mapping { _alive: mapping }, _charge: Charge::new(len)? })
+        Ok(Self { start, len, owner: Owner::Mapping { _alive: mapping }, charge: Charge::new(len)? })
     }
 
     /// Room for `count` values of `T`.
@@ -95,7 +95,7 @@ impl Deref for Block {
 
 impl DerefMut for Block {
     fn deref_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as in `deref`, and the borrow is exclusive.
+        // SAFETY: `len` initialised bytes follow the aligned start, and `&mut self` excludes any other reference.
         unsafe { std::slice::from_raw_parts_mut(self.start(), self.len) }
     }
 }
@@ -112,6 +112,11 @@ impl Drop for Block {
 /// Something that keeps bytes alive at one address: a block, a mapped file, a caller's buffer.
 pub(crate) trait Source: Any + Send + Sync {
     fn bytes(&self) -> &[u8];
+
+    /// Fails if another program may have changed the bytes, or taken them away.
+    fn check_unchanged(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// A hint that `range` will not be read for a long time. Its contents do not change.
     fn release(&self, _range: Range<usize>) {}
@@ -184,6 +189,26 @@ impl Bytes {
     /// The size of the whole source.
     pub fn capacity(&self) -> usize {
         self.source.bytes().len()
+    }
+
+    /// Fails if the bytes are in a file that has been written to. Reading them could then kill the process.
+    pub fn check_unchanged(&self) -> Result<()> {
+        self.source.check_unchanged()
+    }
+
+    /// The bytes, if they pass [`Self::check_unchanged`].
+    pub fn if_unchanged(&self) -> Option<&Self> {
+        self.check_unchanged().is_ok().then_some(self)
+    }
+
+    /// Puts what `make` allocates in place of these bytes, which do not count against the memory limit meanwhile.
+    pub fn replace_with(&mut self, make: &dyn Fn() -> Result<Self>) -> Result<()> {
+        let source = Arc::get_mut(&mut self.source).map(|source| source as &mut dyn Any);
+        *self = match source.and_then(|source| source.downcast_mut::<Block>()) {
+            Some(block) => block.charge.waived(make)?,
+            None => make()?,
+        };
+        Ok(())
     }
 
     /// Lets the system take back the pages behind these bytes, if they are in a file that Serin mapped.

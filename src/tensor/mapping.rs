@@ -7,14 +7,23 @@ use std::ops::Range;
 
 use memmap2::{Mmap, MmapOptions};
 
-use super::Source;
+use super::watch::Watch;
+use super::{Bytes, Source};
+use crate::error::{Result, err};
+
+/// Up to this size a file is copied, which costs less than asking before each invoke whether it has changed.
+const LARGEST_COPIED: u64 = 64 << 10;
 
 /// A read-only part of a file.
-pub(crate) struct Mapping(Mmap);
+pub(crate) struct Mapping {
+    pages: Mmap,
+    watch: Watch,
+}
 
 impl Mapping {
-    /// Maps `len` bytes from `offset`, or the rest of the file.
-    pub fn new(file: &File, offset: u64, len: Option<u64>) -> io::Result<Self> {
+    /// `len` bytes of a file from `offset`, or the rest of it. Call [`Bytes::check_unchanged`] before reading them in
+    /// any later call of the API.
+    pub fn bytes_of(file: File, offset: u64, len: Option<u64>) -> io::Result<Bytes> {
         let size = file.metadata()?.len();
         let len = len.unwrap_or(size.saturating_sub(offset));
         // Touching a page past the end of the file would kill the process.
@@ -22,15 +31,34 @@ impl Mapping {
             let message = format!("{len} bytes at offset {offset} reach past the file's {size} bytes");
             return Err(io::Error::new(io::ErrorKind::UnexpectedEof, message));
         }
-        let len = usize::try_from(len).map_err(io::Error::other)?;
-        // SAFETY: the app must not shorten or rewrite a model's file while the model lives, as the docs say.
-        Ok(Self(unsafe { MmapOptions::new().offset(offset).len(len).map(file)? }))
+        let mut options = MmapOptions::new();
+        options.offset(offset).len(usize::try_from(len).map_err(io::Error::other)?);
+        // SAFETY: the range is within the file, and each call of the API asks the watch whether it is still the same
+        // before it reads. The docs forbid a change during a call, which no process can defend itself against.
+        let pages = unsafe { options.map(&file)? };
+        if len <= LARGEST_COPIED {
+            return Bytes::copy_of(&pages).map_err(io::Error::other);
+        }
+        let watch = Watch::new(file, offset..offset + len)?;
+        Ok(Bytes::new(Self { pages, watch }))
+    }
+
+    pub fn watch(&self) -> &Watch {
+        &self.watch
     }
 }
 
 impl Source for Mapping {
     fn bytes(&self) -> &[u8] {
-        &self.0
+        &self.pages
+    }
+
+    fn check_unchanged(&self) -> Result<()> {
+        match self.watch.has_changed() {
+            Ok(false) => Ok(()),
+            Ok(true) => Err(err!(Io, "the model's file has changed since it was loaded: load it again")),
+            Err(error) => Err(err!(Io, "the model's file can no longer be read: {error}")),
+        }
     }
 
     #[cfg(unix)]
@@ -40,7 +68,7 @@ impl Source for Mapping {
         if range.len() >= SMALLEST {
             let advice = memmap2::UncheckedAdvice::DontNeed;
             // SAFETY: the mapping is read-only, so a later read brings the same bytes back from the file.
-            if let Err(error) = unsafe { self.0.unchecked_advise_range(advice, range.start, range.len()) } {
+            if let Err(error) = unsafe { self.pages.unchecked_advise_range(advice, range.start, range.len()) } {
                 log::debug!("the model's pages stay resident: {error}");
             }
         }

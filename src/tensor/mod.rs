@@ -8,6 +8,7 @@ mod quantization;
 mod shape;
 mod strings;
 mod vectors;
+mod watch;
 
 use std::fmt;
 use std::sync::Arc;

@@ -80,7 +80,8 @@ impl Shared {
     }
 
     fn serve(&self, worker: usize) {
-        let (_flush, mut seen) = (FlushDenormals::new(), 0);
+        let _flush = FlushDenormals::new();
+        let mut seen = 0;
         while !self.closing.load(Acquire) {
             self.work(worker);
             let has_news = || self.epoch.0.load(SeqCst) != seen;
@@ -110,10 +111,22 @@ fn spin_until(condition: impl Fn() -> bool) -> bool {
     })
 }
 
+struct Workers {
+    threads: Vec<JoinHandle<()>>,
+    /// The process that started them. A child of `fork` has their handles, and none of the threads.
+    process: u32,
+}
+
+impl Workers {
+    fn are_inherited(&self) -> bool {
+        self.process != std::process::id()
+    }
+}
+
 /// The threads of one interpreter. Workers start with the first job that is worth sharing.
 pub(crate) struct Pool {
     shared: Arc<Shared>,
-    workers: OnceCell<Vec<JoinHandle<()>>>,
+    workers: OnceCell<Workers>,
     running: Cell<bool>,
 }
 
@@ -136,9 +149,17 @@ impl Pool {
         self.shared.shares.len()
     }
 
+    /// After a `fork`, lets the next job start workers of the child's own. Until then the caller does all the work.
+    pub fn replace_inherited_workers(&mut self) {
+        if self.workers.get().is_some_and(Workers::are_inherited) {
+            *self = Self::new(self.threads());
+        }
+    }
+
     /// How many tasks to cut a job into, given its cost in elementwise operations.
     pub fn tasks_for(&self, cost: usize) -> usize {
-        let (threads, affordable) = (self.threads(), cost / TASK_COST);
+        let threads = self.threads();
+        let affordable = cost / TASK_COST;
         match affordable {
             _ if threads == 1 => 1,
             few if few < threads => few.max(1),
@@ -164,7 +185,7 @@ impl Pool {
         }
         shared.epoch.0.fetch_add(1, SeqCst);
         if shared.sleepers.load(SeqCst) > 0 {
-            workers.iter().for_each(|worker| worker.thread().unpark());
+            workers.threads.iter().for_each(|worker| worker.thread().unpark());
         }
         shared.work(0);
         while !spin_until(|| shared.unfinished.0.load(Acquire) == 0) {
@@ -207,7 +228,8 @@ impl Pool {
         let output = Disjoint::new(output);
         let bound = |task: usize| (rows as u64 * task as u64 / tasks as u64) as usize;
         self.run_with(tasks, scratch, &|task, scratch| {
-            let (start, end) = (bound(task) * row_len, (bound(task + 1) * row_len).min(len));
+            let start = bound(task) * row_len;
+            let end = (bound(task + 1) * row_len).min(len);
             // SAFETY: the tasks' ranges do not overlap.
             job(bound(task), unsafe { output.slice(start, end - start) }, scratch);
         });
@@ -221,22 +243,27 @@ impl Pool {
         self.run(tasks, &|task, worker| job(task, unsafe { scratch.slice(worker * part, part) }));
     }
 
-    fn spawn(&self) -> Vec<JoinHandle<()>> {
+    fn spawn(&self) -> Workers {
         let spawn = |worker: usize| {
             let shared = self.shared.clone();
             let spawned = thread::Builder::new().name("serin".into()).spawn(move || shared.serve(worker));
             // The other threads take over the share of a worker that could not start.
             spawned.inspect_err(|error| log::warn!("a worker thread did not start: {error}")).ok()
         };
-        (1..self.threads()).filter_map(spawn).collect()
+        Workers { threads: (1..self.threads()).filter_map(spawn).collect(), process: std::process::id() }
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
+        let Some(workers) = self.workers.take() else { return };
+        if workers.are_inherited() {
+            // Joining would wait for ever, and even detaching touches threads that are not there.
+            return std::mem::forget(workers);
+        }
         self.shared.closing.store(true, Release);
         self.shared.epoch.0.fetch_add(1, SeqCst);
-        for worker in self.workers.take().into_iter().flatten() {
+        for worker in workers.threads {
             worker.thread().unpark();
             // A worker catches its tasks' panics, so there is no error to report.
             let _ = worker.join();

@@ -149,3 +149,21 @@ fn strings_hold_any_bytes() {
     interpreter.invoke().unwrap();
     assert!(interpreter.output(0).unwrap().strings().unwrap().eq(words));
 }
+
+#[test]
+fn a_size_that_the_model_fixes_changes_only_by_a_resize() {
+    let mut graph = Graph::default();
+    let sound = graph.input("sound", DType::F32, &[1, 3, 40, -1]);
+    graph.add_output(sound);
+    let mut interpreter = start(graph.build());
+    let set = |interpreter: &mut serin::Interpreter, shape: &[usize]| {
+        interpreter.set_input(0, TensorView::new(shape, &vec![0f32; shape.iter().product()]))
+    };
+    fails(set(&mut interpreter, &[1, 40, 3, 1]), ShapeMismatch, &["[1,3,40,?]", "[1,40,3,1]", "resize"]);
+    set(&mut interpreter, &[5, 3, 40, 7]).unwrap();
+
+    interpreter.resize_input(0, &[1, 40, 3, 1]).unwrap();
+    set(&mut interpreter, &[2, 40, 3, 2]).unwrap();
+    fails(set(&mut interpreter, &[1, 40, 40, 1]), ShapeMismatch, &["resize"]);
+    set(&mut interpreter, &[1, 3, 40, 1]).unwrap();
+}

@@ -60,3 +60,17 @@ fn endless_recursion_is_refused_within_a_small_stack() {
     };
     thread::Builder::new().stack_size(512 << 10).spawn(check).unwrap().join().unwrap();
 }
+
+#[test]
+fn a_shape_that_fits_the_memory_limit_fits_it_after_any_other() {
+    const ROW_BYTES: usize = 8;
+    let rows = 60_000;
+    // The input and the output, and a little for the kernel.
+    let model = limited(Limit::MemoryBytes, 2 * rows * ROW_BYTES + (32 << 10), &models::arithmetic()).unwrap();
+    let mut interpreter = Interpreter::new(&model).unwrap();
+    for rows in [rows - 100, rows, rows / 2, rows, rows - 1] {
+        interpreter.set_input(0, serin::TensorView::new(&[rows, 2], &vec![1f32; 2 * rows])).unwrap();
+        interpreter.invoke().unwrap();
+        assert_eq!(interpreter.output(0).unwrap().values::<f32>().unwrap(), [20., 30.].repeat(rows));
+    }
+}

@@ -1,5 +1,6 @@
 //! The Rust API, as an app uses it.
 
+mod changed_files;
 mod custom_operators;
 mod entry_points;
 mod hostile_files;

@@ -45,7 +45,8 @@ pub extern "C" fn serin_interpreter_input_info(
 
 /// Copies a tensor into an input, which keeps the value until it is set again. The data may be one of this
 /// interpreter's own views.
-/// The type and the rank must be the input's. A new shape resizes the input, and no allocate step is needed. If the
+/// The type must be the input's. The first dimension and the free ones may have new sizes, and so may any if the model
+/// declares no shape; other changes need `serin_interpreter_resize_input` first. No allocate step is needed. If the
 /// model cannot take the new sizes, the next invoke or prepare says so.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn serin_interpreter_set_input(

@@ -92,7 +92,7 @@ pub extern "C" fn serin_model_options_free(options: Option<Box<SerinModelOptions
 }
 
 /// Maps a file into memory and loads the model in it. The contents tell the format, not the name.
-/// The file must not be shortened or rewritten while the model lives. Deleting or replacing it is safe.
+/// Deleting or replacing the file is safe. If it is written to between calls, those that need it give `SERIN_IO`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn serin_model_create_from_file(
     path: *const c_char,

@@ -438,7 +438,7 @@ class Interpreter {
   Result<TensorInfo> InputInfo(Key key) const { return Info(key, kInputs); }
   Result<TensorInfo> OutputInfo(Key key) const { return Info(key, kOutputs); }
 
-  // Copies a tensor into an input. A new shape resizes the input.
+  // Copies a tensor into an input. Only the first dimension and free ones may have new sizes.
   template <typename T>
   Status SetInput(Key key, const BasicTensorView<T>& tensor) {
     SERIN_TRY(Find(key, kInputs));
@@ -703,7 +703,7 @@ class Executor {
 
   explicit Executor(Native model) : model_(std::move(model)) {}
 
-  // Maps a file, which must not be shortened or rewritten while it is in use.
+  // Maps a file. Deleting or replacing it is safe; writing to it makes later calls fail.
   static Result<Executor> FromFile(const std::string& path, const ModelOptions& options = {}) {
     return Load(options, serin_model_create_from_file, path.c_str());
   }

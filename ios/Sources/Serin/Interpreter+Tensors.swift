@@ -43,7 +43,9 @@ extension Interpreter {
     get throws { try enter(.shared, Side.output.describeAll) }
   }
 
-  /// Copies a tensor into an input, which keeps the value until it is set again. A new shape resizes the input.
+  /// Copies a tensor into an input, which keeps the value until it is set again.
+  ///
+  /// The first dimension and free ones may have new sizes. Others need `resizeInput` first.
   public func setInput<Element>(_ key: TensorKey, _ tensor: Tensor<Element>) throws {
     try with(.input, key) { interpreter, index in
       try tensor.withView { serin_interpreter_set_input(interpreter, index, $0) }

@@ -69,7 +69,7 @@ public final class Model: Sendable {
     self.handle = handle
   }
 
-  /// Maps a file into memory. It must not be shortened or rewritten while in use; deleting or replacing it is safe.
+  /// Maps a file into memory. Deleting or replacing it is safe; writing to it makes later calls fail.
   public convenience init(contentsOf file: URL, options: Options = Options()) throws {
     guard file.isFileURL else { throw SerinError(kind: .invalidArgument, message: "\(file) is not a file URL") }
     try self.init(options) { serin_model_create_from_file(file.path, $0, $1) }

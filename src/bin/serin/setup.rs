@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use clap::Args;
-use serin::{Interpreter, InterpreterOptions, Key, Limit, Model, ModelOptions, TensorBuf};
+use serin::{ErrorKind, Interpreter, InterpreterOptions, Key, Limit, Model, ModelOptions, TensorBuf};
 
 use crate::remote::RemoteArgs;
 
@@ -65,6 +65,9 @@ pub struct InterpreterArgs {
     /// Let float layers multiply in half precision, on Arm CPUs that have it.
     #[arg(long)]
     half_precision: bool,
+    /// Let the arrays of --inputs change sizes that the model fixes.
+    #[arg(long)]
+    resize: bool,
 }
 
 impl InterpreterArgs {
@@ -111,7 +114,13 @@ impl InterpreterArgs {
         let mut interpreter = options.create(model)?;
         interpreter.check_inputs(&keys)?;
         for (key, (_, array)) in keys.into_iter().zip(arrays) {
-            interpreter.set_input(key, array.view())?;
+            if self.resize {
+                interpreter.resize_input(key, array.view().shape())?;
+            }
+            interpreter.set_input(key, array.view()).map_err(|error| match error.kind() {
+                ErrorKind::ShapeMismatch => anyhow!("{error}, with --resize"),
+                _ => error.into(),
+            })?;
         }
         Ok(interpreter)
     }

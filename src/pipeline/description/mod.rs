@@ -46,7 +46,7 @@ pub(super) struct Description {
 
 impl Description {
     pub fn new(model: &Model, sources: &[Source]) -> Result<Self> {
-        let attached = model.files().map(bundle::ModelFiles::attached).transpose()?.flatten();
+        let attached = model.files()?.map(bundle::ModelFiles::attached).transpose()?.flatten();
         let manifest = attached.as_ref().map(bundle::manifest).transpose()?.unwrap_or_default();
         let stored = Fields::unchecked(&manifest).object("signatures")?.cloned().unwrap_or_default();
         let mut files = Files::new(attached);
@@ -104,7 +104,7 @@ impl Description {
     /// Writes a bundle with these resolved `signatures`, and the files that they name.
     pub fn export(&self, mut signatures: Object, path: &Path) -> Result<()> {
         let model =
-            self.model.files().ok_or_else(|| err!(Unsupported, "only a model that was loaded can be exported"))?;
+            self.model.files()?.ok_or_else(|| err!(Unsupported, "only a model that was loaded can be exported"))?;
         let mut files: Vec<(String, Bytes)> = Vec::new();
         let mut pack = |name: &str| {
             if self.files.is_attached(name) && !name.starts_with(bundle::FOLDER) {

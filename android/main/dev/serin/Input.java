@@ -6,8 +6,9 @@ import java.nio.FloatBuffer;
 /**
  * An input of an interpreter. It starts as zeros, and keeps its value until it is set again.
  *
- * <p>Each {@code set} copies. Given a shape, it resizes the input. Given none, it keeps the present shape, unless that
- * is one free dimension. A {@code set} that fails changes nothing.
+ * <p>Each {@code set} copies. Given a shape, it may change the first dimension and free ones; others need
+ * {@link #resize} first. Given none, it keeps the present shape, unless that is one free dimension.
+ * A {@code set} that fails changes nothing.
  */
 public final class Input extends Port {
   Input(Runner runner, int index, MessageReader description) {

@@ -25,7 +25,7 @@ public final class Model implements AutoCloseable {
     handle = new Handle(id);
   }
 
-  /** Maps a file into memory. It must not be shortened or rewritten while in use; deleting or replacing it is safe. */
+  /** Maps a file into memory. Deleting or replacing it is safe; writing to it makes later calls fail. */
   public static Model fromFile(File file) {
     return fromFile(file, new ModelOptions());
   }
