@@ -187,3 +187,12 @@ fn bench_reports_times_and_a_profile() {
     assert_eq!([&report["runs"], &report["nodes"][0]["macs"]], [3, 8 * 8 * 9 * 16]);
     assert!(report["invoke_ms"]["median"].as_f64() > Some(0.));
 }
+
+#[test]
+fn bench_carries_outputs_and_says_what_was_not_fused() {
+    let folder = Folder::new();
+    folder.prints("bench running_sum --runs 2 --profile --carry total=sum", 0, &["Carry"]);
+    folder.prints("bench running_sum --carry total", 1, &["OUTPUT=INPUT"]);
+    folder.prints("bench running_sum --carry cache*", 1, &["no output"]);
+    folder.prints("bench strings --runs 2 --profile", 0, &["Not fused", "depend on data"]);
+}

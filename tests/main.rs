@@ -7,6 +7,7 @@ mod control_flow;
 mod graphdef;
 mod hostile;
 mod http;
+mod in_place;
 mod keras;
 mod layers;
 mod pipeline;

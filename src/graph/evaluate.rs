@@ -24,7 +24,12 @@ impl Recycler {
         }
         // Every kept buffer is too small. Dropping one stops a growing tensor from leaving a trail of them.
         self.0.pop();
-        Ok(Block::zeroed(len)?.into())
+        let block = Block::zeroed(len).or_else(|_| {
+            // The others may be what stands in the way.
+            self.0.clear();
+            Block::zeroed(len)
+        });
+        Ok(block?.into())
     }
 
     pub fn copy_of(&mut self, bytes: &[u8]) -> Result<Bytes> {

@@ -33,6 +33,8 @@ pub(crate) struct Place {
     len: usize,
     /// Whether a kernel holds the bytes as mutable.
     lent: Cell<bool>,
+    /// Whether this stands for an input that the output lies on.
+    is_overwritten: bool,
 }
 
 // SAFETY: a place is only an address; `Io::new` states when it may be followed.
@@ -40,7 +42,7 @@ unsafe impl Send for Place {}
 
 impl Place {
     pub fn new(start: *mut u8, len: usize) -> Self {
-        Self { start, len, lent: Cell::new(false) }
+        Self { start, len, lent: Cell::new(false), is_overwritten: false }
     }
 
     /// A place that will only be read.
@@ -52,10 +54,15 @@ impl Place {
         Self::of(&[])
     }
 
+    /// No bytes, for an input whose values the kernel finds in its output.
+    pub fn overwritten() -> Self {
+        Self { is_overwritten: true, ..Self::empty() }
+    }
+
     /// # Safety
     /// The bytes must be alive, and not written, for `'a`.
     pub unsafe fn bytes<'a>(&self) -> &'a [u8] {
-        // SAFETY: by the caller's word.
+        // SAFETY: the caller has promised that the bytes are alive and unwritten, and `start` is never null.
         unsafe { std::slice::from_raw_parts(self.start, self.len) }
     }
 }
@@ -99,7 +106,8 @@ impl<'a> Io<'a> {
     /// An input's bytes, to keep or to pass on: shared where they can be, else copied. A variant must travel this
     /// way, because its contents are in its [`Source`](tensor::Source).
     pub fn shared(&self, index: usize) -> Result<Bytes> {
-        let (bytes, owner) = (self.input(index), self.owners.get(index).copied().flatten());
+        let bytes = self.input(index);
+        let owner = self.owners.get(index).copied().flatten();
         owner.and_then(|owner| owner.share(bytes)).map_or_else(|| Bytes::copy_of(bytes), Ok)
     }
 
@@ -108,6 +116,13 @@ impl<'a> Io<'a> {
     pub fn input<T: Pod>(&self, index: usize) -> &'a [T] {
         // SAFETY: `new` was promised that inputs are alive and not written.
         self.inputs.get(index).map_or(&[], |place| tensor::cast(unsafe { place.bytes() }))
+    }
+
+    /// Whether the output lies on this input, which the kernel [allowed](super::Prepared::overwriting). The input is
+    /// then empty, and the output starts with its values.
+    #[inline]
+    pub fn is_overwritten(&self, index: usize) -> bool {
+        self.inputs.get(index).is_some_and(|place| place.is_overwritten)
     }
 
     pub fn strings(&self, index: usize) -> Result<Strings<'a>> {

@@ -107,6 +107,8 @@ pub(crate) enum Action {
 pub(crate) struct Prepared {
     pub action: Action,
     pub scratch_bytes: usize,
+    /// Bit `n` is set if the output may lie on input `n`.
+    pub overwritable: u8,
     /// The multiply-accumulates in one run, for profiles.
     pub macs: u64,
     /// The innermost steps in one run, for a kernel that can have far more of them than its tensors have elements.
@@ -144,6 +146,14 @@ impl Prepared {
         Self { scratch_bytes, ..self }
     }
 
+    /// Lets the planner put the only output on this input, one of the first eight, if the two have the same size and
+    /// nothing else needs the input. [`Io::is_overwritten`] then says so.
+    ///
+    /// The kernel says this and not the rule, since it depends on the order in which the kernel reads and writes.
+    pub fn overwriting(self, input: usize) -> Self {
+        Self { overwritable: self.overwritable | 1 << input, ..self }
+    }
+
     pub fn with_macs(self, macs: u64) -> Self {
         Self { macs, steps: macs, ..self }
     }
@@ -154,6 +164,6 @@ impl Prepared {
     }
 
     fn of(action: Action) -> Self {
-        Self { action, scratch_bytes: 0, macs: 0, steps: 0 }
+        Self { action, scratch_bytes: 0, overwritable: 0, macs: 0, steps: 0 }
     }
 }

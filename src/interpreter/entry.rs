@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::link::Linker;
 use crate::error::{Error, ErrorKind, Result, ensure, err};
 use crate::graph::{Subgraph, ValueId};
-use crate::model::{Key, Model, Recipe, Signature, TensorInfo, find_value};
+use crate::model::{Alteration, Key, Model, Signature, TensorInfo, find_value};
 use crate::runtime::{Engine, Executor};
 use crate::tensor::Tensor;
 
@@ -82,15 +82,15 @@ impl Entry {
             outputs.clone_from(&signature.outputs);
         }
 
-        let recipe = recipe(signature.subgraph, graph, &inputs, &outputs, !fetches.is_empty());
-        let input_ids = [&graph.inputs[..], &recipe.feeds].concat();
+        let alteration = alteration(signature.subgraph, graph, &inputs, &outputs, !fetches.is_empty());
+        let input_ids = [&graph.inputs[..], &alteration.feeds].concat();
         let outputs = Ports::new(
             "output",
             outputs,
-            recipe.fetches.as_ref().unwrap_or(&graph.outputs),
+            alteration.fetches.as_ref().unwrap_or(&graph.outputs),
             aliases(Signature::outputs),
         );
-        let mut executor = Executor::new(linker.link(recipe, engine)?)?;
+        let mut executor = Executor::new(linker.link(alteration, engine)?)?;
         let is_read: HashMap<ValueId, bool> = input_ids.iter().copied().zip(read_inputs(executor.graph())).collect();
         if !feeds.is_empty() {
             inputs.retain(|input| fed.contains(&input.id) || is_read[&input.id]);
@@ -100,7 +100,7 @@ impl Entry {
             let initial =
                 info.constant().map_or_else(|| Tensor::zeros(info.initial_type()), |c| c.0.view().to_tensor());
             let within = |error: Error| error.within(&format_args!("input '{}'", info.name().escape_debug()));
-            executor.inputs_mut().push(initial.map_err(within)?);
+            executor.slots_mut().push(initial.map_err(within)?);
         }
         let needed = inputs.iter().map(|input| is_read[&input.id] && input.constant().is_none()).collect();
         let inputs = Ports::new("input", inputs, &input_ids, aliases(Signature::inputs));
@@ -117,7 +117,7 @@ impl Entry {
             return error;
         }
         let resized = self.inputs.infos.iter().zip(&self.inputs.slots).find_map(|(info, &slot)| {
-            let (wanted, got) = (info.shape()?, &self.executor.inputs()[slot].ty);
+            let (wanted, got) = (info.shape()?, &self.executor.slots()[slot].ty);
             let differs = |axis: usize| wanted[axis] != got.shape[axis] && !info.is_free(axis);
             (wanted.len() != got.shape.rank() || (0..wanted.len()).any(differs)).then_some((info, got))
         });
@@ -139,11 +139,17 @@ fn find(model: &Model, signature: &Signature, name: &str) -> Result<TensorInfo> 
 }
 
 /// The least change that gives `graph` these ends, so that most entry points share its whole form.
-fn recipe(subgraph: usize, graph: &Subgraph, inputs: &[TensorInfo], outputs: &[TensorInfo], cut: bool) -> Recipe {
+fn alteration(
+    subgraph: usize,
+    graph: &Subgraph,
+    inputs: &[TensorInfo],
+    outputs: &[TensorInfo],
+    cut: bool,
+) -> Alteration {
     let mut fed: HashSet<ValueId> = graph.inputs.iter().copied().collect();
     let given: HashSet<ValueId> = graph.outputs.iter().copied().collect();
     let outputs = outputs.iter().map(|output| output.id);
-    Recipe {
+    Alteration {
         subgraph,
         feeds: inputs.iter().map(|input| input.id).filter(|&id| fed.insert(id)).collect(),
         fetches: (cut || outputs.clone().any(|id| !given.contains(&id))).then(|| outputs.collect()),

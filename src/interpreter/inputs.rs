@@ -56,7 +56,7 @@ impl Interpreter {
     pub fn input<'k>(&self, key: impl Into<Key<'k>>) -> Result<TensorView<'_>> {
         let entry = self.entry();
         let index = entry.inputs.index(key.into())?;
-        Ok(entry.inputs.infos[index].view("input", entry.executor.inputs()[entry.inputs.slots[index]].view()))
+        Ok(entry.inputs.infos[index].view("input", entry.executor.slots()[entry.inputs.slots[index]].view()))
     }
 
     /// An input to fill in place, with no copy. It keeps its address until it is resized.
@@ -67,7 +67,7 @@ impl Interpreter {
     fn port(&mut self, key: Key<'_>) -> Result<Port<'_>> {
         let entry = &mut self.entries[self.selected];
         let index = entry.inputs.index(key)?;
-        let tensor = &mut entry.executor.inputs_mut()[entry.inputs.slots[index]];
+        let tensor = &mut entry.executor.slots_mut()[entry.inputs.slots[index]];
         Ok(Port { info: &entry.inputs.infos[index], tensor, budget: &mut self.budget })
     }
 }

@@ -8,7 +8,7 @@ use super::Resolver;
 use super::custom::Custom;
 use crate::error::{Result, ensure};
 use crate::graph::{Node, Subgraph};
-use crate::model::{Model, NodeInfo, Recipe};
+use crate::model::{Alteration, Model, NodeInfo};
 use crate::ops::missing::Missing;
 use crate::runtime::Engine;
 
@@ -27,14 +27,14 @@ impl Linker {
     }
 
     /// The graph of an entry point, ready to plan. The subgraphs that it calls go to the engine.
-    pub fn link(&mut self, recipe: Recipe, engine: &mut Engine) -> Result<Arc<Subgraph>> {
-        let (subgraph, mut seen) = (recipe.subgraph, BTreeSet::new());
-        let mut graphs = vec![(subgraph, self.simplified(recipe, engine)?)];
+    pub fn link(&mut self, alteration: Alteration, engine: &mut Engine) -> Result<Arc<Subgraph>> {
+        let (subgraph, mut seen) = (alteration.subgraph, BTreeSet::new());
+        let mut graphs = vec![(subgraph, self.simplified(alteration, engine)?)];
         let mut visited = 0;
         while let Some((_, graph)) = graphs.get(visited).cloned() {
             for subgraph in graph.nodes.iter().flat_map(|node| node.op.subgraphs()) {
                 if !engine.has_body(subgraph) && seen.insert(subgraph) {
-                    graphs.push((subgraph, self.simplified(Recipe { subgraph, ..Recipe::default() }, engine)?));
+                    graphs.push((subgraph, self.simplified(Alteration { subgraph, ..Alteration::default() }, engine)?));
                 }
             }
             visited += 1;
@@ -47,12 +47,12 @@ impl Linker {
         Ok(linked[0].clone())
     }
 
-    fn simplified(&self, mut recipe: Recipe, engine: &Engine) -> Result<Arc<Subgraph>> {
+    fn simplified(&self, mut alteration: Alteration, engine: &Engine) -> Result<Arc<Subgraph>> {
         // In any subgraph, because calls are inlined.
         let nodes = self.model.graph().subgraphs.iter().flat_map(|graph| &graph.nodes);
         let is_used = |name: &&String| nodes.clone().any(|node| node.origin.kind == **name);
-        recipe.reserved = self.resolver.names().filter(is_used).cloned().collect();
-        self.model.simplified(recipe, &engine.setup)
+        alteration.reserved = self.resolver.names().filter(is_used).cloned().collect();
+        self.model.simplified(alteration, &engine.setup)
     }
 
     /// Fails with every missing operator named, grouped by what can be done about it.

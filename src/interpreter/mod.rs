@@ -1,5 +1,6 @@
 //! Runs a model: inputs in, invoke, outputs out.
 
+mod carry;
 mod custom;
 mod entry;
 mod inputs;
@@ -9,6 +10,7 @@ mod resolver;
 
 use std::fmt;
 
+use carry::Carried;
 pub use custom::{CustomOperator, Evaluation};
 use entry::Entry;
 use link::Linker;
@@ -31,6 +33,7 @@ pub struct Interpreter {
     /// The entry points that have been selected so far.
     entries: Vec<Entry>,
     selected: usize,
+    carried: Vec<Carried>,
     engine: Engine,
     linker: Linker,
     token: CancelToken,
@@ -54,13 +57,15 @@ impl Interpreter {
         let lowered = None;
         let (linked, feeds, fetches) =
             lowered.as_ref().map_or((model, &feeds[..], &fetches[..]), |cut| (cut, &[], &[]));
-        let (mut linker, mut engine) = (Linker::new(linked, resolver), Engine::new(setup, Vec::new()));
+        let mut linker = Linker::new(linked, resolver);
+        let mut engine = Engine::new(setup);
         let entry = Entry::new(&mut linker, &mut engine, signature.as_deref(), feeds, fetches)?;
         let token = CancelToken(engine.cancelled.clone());
         Ok(Self {
             model: model.clone(),
             entries: vec![entry],
             selected: 0,
+            carried: Vec::new(),
             token,
             engine,
             linker,
@@ -87,13 +92,8 @@ impl Interpreter {
     ///
     /// Each keeps its own inputs and outputs while another is selected, and they all share the model's state.
     pub fn select_signature(&mut self, name: Option<&str>) -> Result<()> {
-        let index = self.entries.iter().position(|entry| entry.signature.as_deref() == name);
-        if index.is_none() {
-            self.model.check_files()?;
-            let _scope = self.budget.enter();
-            self.entries.push(Entry::new(&mut self.linker, &mut self.engine, name, &[], &[])?);
-        }
-        self.selected = index.unwrap_or(self.entries.len() - 1);
+        self.selected = self.find_or_add_entry(name)?;
+        self.bring_carried();
         Ok(())
     }
 
@@ -203,8 +203,10 @@ impl Interpreter {
         Ok(())
     }
 
-    /// Puts variables, hash tables and recurrent state back as they were at the start. The inputs stay.
+    /// Puts variables, hash tables and recurrent state back as they were at the start, and zeroes the inputs that are
+    /// [carried](Self::carry) into. The other inputs stay.
     pub fn reset_state(&mut self) {
+        self.reset_carried();
         self.engine.state.reset();
     }
 
@@ -220,6 +222,16 @@ impl Interpreter {
         let mut profile = Vec::new();
         (0..runs).try_for_each(|_| self.run(Some(&mut profile)))?;
         Ok(profile)
+    }
+
+    fn find_or_add_entry(&mut self, signature: Option<&str>) -> Result<usize> {
+        if let Some(index) = self.entries.iter().position(|entry| entry.signature.as_deref() == signature) {
+            return Ok(index);
+        }
+        self.model.check_files()?;
+        let _scope = self.budget.enter();
+        self.entries.push(Entry::new(&mut self.linker, &mut self.engine, signature, &[], &[])?);
+        Ok(self.entries.len() - 1)
     }
 
     fn entry(&self) -> &Entry {

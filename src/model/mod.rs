@@ -21,7 +21,7 @@ pub(crate) use keras::{Registered, read_keras};
 pub use key::Key;
 pub(crate) use key::{find_value, list};
 pub use options::ModelOptions;
-pub(crate) use variants::Recipe;
+pub(crate) use variants::Alteration;
 use variants::Variants;
 
 use crate::error::{Result, err};
@@ -246,8 +246,8 @@ impl Model {
         self.0.weights.clone()
     }
 
-    pub(crate) fn simplified(&self, recipe: Recipe, setup: &Setup) -> Result<Arc<Subgraph>> {
-        self.0.variants.get(self.graph(), recipe, setup)
+    pub(crate) fn simplified(&self, alteration: Alteration, setup: &Setup) -> Result<Arc<Subgraph>> {
+        self.0.variants.get(self.graph(), alteration, setup)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::optimize;
 
 /// What is done to a subgraph before it is simplified.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Recipe {
+pub(crate) struct Alteration {
     pub subgraph: usize,
     /// Values that become inputs, after the subgraph's own.
     pub feeds: Vec<ValueId>,
@@ -24,7 +24,7 @@ pub(super) struct Variants {
     /// Kept for as long as the model.
     whole: Vec<OnceCell<Arc<Subgraph>>>,
     /// Kept only while in use, as there is no end to the ways of cutting a graph.
-    altered: Mutex<Vec<(Recipe, Weak<Subgraph>)>>,
+    altered: Mutex<Vec<(Alteration, Weak<Subgraph>)>>,
 }
 
 impl Variants {
@@ -32,22 +32,23 @@ impl Variants {
         Self { whole: graph.subgraphs.iter().map(|_| OnceCell::new()).collect(), altered: Mutex::default() }
     }
 
-    pub fn get(&self, graph: &Graph, recipe: Recipe, setup: &Setup) -> Result<Arc<Subgraph>> {
-        if recipe == (Recipe { subgraph: recipe.subgraph, ..Recipe::default() }) {
-            return self.whole[recipe.subgraph].get_or_try_init(|| recipe.follow(graph, setup)).cloned();
+    pub fn get(&self, graph: &Graph, alteration: Alteration, setup: &Setup) -> Result<Arc<Subgraph>> {
+        if alteration == (Alteration { subgraph: alteration.subgraph, ..Alteration::default() }) {
+            return self.whole[alteration.subgraph].get_or_try_init(|| alteration.follow(graph, setup)).cloned();
         }
         let mut altered = self.altered.lock().unwrap_or_else(PoisonError::into_inner);
         altered.retain(|(_, variant)| variant.strong_count() > 0);
-        if let Some(variant) = altered.iter().filter(|known| known.0 == recipe).find_map(|known| known.1.upgrade()) {
+        if let Some(variant) = altered.iter().filter(|known| known.0 == alteration).find_map(|known| known.1.upgrade())
+        {
             return Ok(variant);
         }
-        let variant = recipe.follow(graph, setup)?;
-        altered.push((recipe, Arc::downgrade(&variant)));
+        let variant = alteration.follow(graph, setup)?;
+        altered.push((alteration, Arc::downgrade(&variant)));
         Ok(variant)
     }
 }
 
-impl Recipe {
+impl Alteration {
     fn follow(&self, model: &Graph, setup: &Setup) -> Result<Arc<Subgraph>> {
         let mut graph = model.subgraphs[self.subgraph].clone();
         if !self.reserved.is_empty() {
@@ -64,7 +65,7 @@ impl Recipe {
             graph.validate(model.subgraphs.len())?;
         }
         optimize::inline_calls(&mut graph, &model.subgraphs, &self.reserved);
-        optimize::simplify(&mut graph, setup);
+        optimize::simplify(&mut graph, &model.subgraphs, setup);
         Ok(Arc::new(graph))
     }
 }

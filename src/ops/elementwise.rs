@@ -16,6 +16,10 @@ pub(crate) const MAX_OPERANDS: usize = 8;
 /// Threads share work in runs of this many elements, so that they share no cache line.
 pub(super) const GRAIN: usize = 64;
 
+/// From this size, a result is better written over an operand than to a buffer that is not in the cache. A kernel
+/// reads and writes separate slices, so each block of that operand is then copied aside first.
+const LEAST_OVERWRITTEN_BYTES: usize = 512 << 10;
+
 /// `kernel(operands, result, work)`, where the operands have as many elements as the result.
 type BlockKernel = dyn Fn(&[&[u8]], &mut [u8], &mut [u8]) -> Result<()> + Send + Sync;
 
@@ -34,6 +38,16 @@ pub(crate) struct Elementwise {
     size: usize,
     cost: usize,
     work: usize,
+    /// Bit `n` is set if the result may lie on operand `n`.
+    overwritable: u8,
+}
+
+/// The operands of one run.
+#[derive(Clone, Copy)]
+struct Inputs<'a> {
+    bytes: &'a [&'a [u8]],
+    /// The one that is in the result's buffer.
+    overwritten: Option<usize>,
 }
 
 impl Elementwise {
@@ -46,15 +60,20 @@ impl Elementwise {
     pub fn with_shapes(cx: &Prepare<'_>, shapes: &[&Shape]) -> Result<Self> {
         ensure!(shapes.len() <= MAX_OPERANDS, Internal, "an elementwise kernel has {} operands", shapes.len());
         let shape = cx.output_shape(0).clone();
+        let size = cx.output(0)?.dtype.size();
+        let is_large = shape.elements().saturating_mul(size) >= LEAST_OVERWRITTEN_BYTES;
         let mut operands = Vec::new();
+        let mut overwritable = 0;
         for (index, own) in shapes.iter().enumerate() {
             let input = cx.input(index)?;
             ensure!(input.dtype.size() > 0, Unsupported, "input {index} cannot be {input}");
             operands.push(Spread::new(own, &shape, input.dtype.size()));
+            let lies_alike = input.dtype.size() == size && own.elements() == shape.elements();
+            overwritable |= u8::from(is_large && lies_alike) << index;
         }
-        let dtype = cx.output(0)?.dtype;
-        ensure!(dtype.size() > 0, Unsupported, "cannot produce {dtype}");
-        Ok(Self { isa: cx.isa(), threads: cx.pool().threads(), shape, operands, size: dtype.size(), cost: 1, work: 0 })
+        ensure!(size > 0, Unsupported, "cannot produce {}", cx.output(0)?.dtype);
+        let threads = cx.pool().threads();
+        Ok(Self { isa: cx.isa(), threads, shape, operands, size, cost: 1, work: 0, overwritable })
     }
 
     /// States the work for one element, in additions.
@@ -82,17 +101,26 @@ impl Elementwise {
     }
 
     fn prepared(self, kernel: Box<BlockKernel>) -> Prepared {
-        let scratch = self.work + self.operands.iter().map(Spread::staging_bytes).sum::<usize>();
+        let scratch = self.work + self.aside_bytes() + self.operands.iter().map(Spread::staging_bytes).sum::<usize>();
         let is_small = self.shape.elements().saturating_mul(self.cost) <= BLOCK;
         let threads = if is_small { 1 } else { self.threads };
+        let overwritable = self.overwritable;
+        let prepared = Prepared::new(move |io| self.invoke(io, &*kernel, threads));
+        Prepared { overwritable, ..prepared.with_scratch(scratch * threads) }
+    }
 
-        Prepared::new(move |io| self.invoke(io, &*kernel, threads)).with_scratch(scratch * threads)
+    /// The room for one block of an operand that is overwritten.
+    fn aside_bytes(&self) -> usize {
+        if self.overwritable == 0 { 0 } else { BLOCK * self.size }
     }
 
     fn invoke(&self, io: &Io<'_>, kernel: &BlockKernel, threads: usize) -> Result<()> {
         let mut inputs: [&[u8]; MAX_OPERANDS] = Default::default();
         let inputs = &mut inputs[..self.operands.len()];
         inputs.iter_mut().enumerate().for_each(|(index, input)| *input = io.input(index));
+        let may_be_overwritten = |&index: &usize| self.overwritable >> index & 1 != 0;
+        let overwritten = (0..inputs.len()).filter(may_be_overwritten).find(|&index| io.is_overwritten(index));
+        let inputs = Inputs { bytes: inputs, overwritten };
         if threads == 1 {
             return self.run_part(inputs, 0, io.output(0), io.scratch(), kernel);
         }
@@ -108,14 +136,16 @@ impl Elementwise {
 
     fn run_part(
         &self,
-        inputs: &[&[u8]],
+        inputs: Inputs<'_>,
         first: usize,
         result: &mut [u8],
         scratch: &mut [u8],
         kernel: &BlockKernel,
     ) -> Result<()> {
-        let block_bytes = if scratch.is_empty() { usize::MAX } else { BLOCK * self.size };
-        let (work, mut rest) = scratch.split_at_mut(self.work);
+        let needs_blocks = scratch.len() > self.aside_bytes() || inputs.overwritten.is_some();
+        let block_bytes = if needs_blocks { BLOCK * self.size } else { usize::MAX };
+        let (work, rest) = scratch.split_at_mut(self.work);
+        let (aside, mut rest) = rest.split_at_mut(self.aside_bytes());
         let mut stagings = SmallVec::<[Staging<'_>; MAX_OPERANDS]>::new();
         for operand in &self.operands {
             stagings.push(Staging::new(rest.split_off_mut(..operand.staging_bytes()).unwrap_or_default()));
@@ -125,9 +155,15 @@ impl Elementwise {
             let len = block.len() >> self.size.trailing_zeros();
             let mut views: [&[u8]; MAX_OPERANDS] = Default::default();
             for (index, staging) in stagings.iter_mut().enumerate() {
-                views[index] = self.operands[index].view(self.isa, inputs[index], start, len, staging);
+                if inputs.overwritten != Some(index) {
+                    views[index] = self.operands[index].view(self.isa, inputs.bytes[index], start, len, staging);
+                }
             }
-            kernel(&views[..inputs.len()], block, work)?;
+            if let Some(index) = inputs.overwritten {
+                aside[..block.len()].copy_from_slice(block);
+                views[index] = &aside[..block.len()];
+            }
+            kernel(&views[..inputs.bytes.len()], block, work)?;
             start += len;
         }
         Ok(())

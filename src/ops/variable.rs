@@ -2,7 +2,7 @@
 
 use crate::error::{Result, ensure, err};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared, State};
-use crate::tensor::{Bytes, DType, Shape, Tensor};
+use crate::tensor::{Bytes, DType, Shape, Tensor, TensorType};
 
 /// The handle of a variable or a hash table: its number, in a `shape` of one element.
 pub(crate) struct Handle {
@@ -39,11 +39,28 @@ pub(super) fn handle(io: &Io<'_>) -> i64 {
     io.input::<i32>(0)[0].into()
 }
 
+/// What the interpreter's [`State`] has for a variable: nothing before it is assigned, or while a plan holds it.
 #[derive(Default)]
-struct Variable(Option<Tensor>);
+pub(crate) struct Variable(pub Option<Tensor>);
 
-fn value_of(state: &mut State, id: i64) -> Result<&Tensor> {
-    state.entry::<Variable>(id).0.as_ref().ok_or_else(|| err!(NotReady, "reads a variable that nothing has assigned"))
+impl Variable {
+    fn value(&mut self) -> Result<&mut Tensor> {
+        self.0.as_mut().ok_or_else(|| err!(NotReady, "reads a variable that nothing has assigned"))
+    }
+
+    /// The value, which must have the element type and the size of `wanted`.
+    pub fn expect(&mut self, wanted: &TensorType) -> Result<&mut Tensor> {
+        let value = self.value()?;
+        let ty = &value.ty;
+        ensure!(ty.dtype == wanted.dtype, TypeMismatch, "wants {wanted}, and the variable holds {ty}");
+        let has_its_size = value.bytes.len() == wanted.dtype.byte_size(wanted.shape.elements())?;
+        ensure!(has_its_size, ShapeMismatch, "wants {wanted}, and the variable holds {ty}");
+        Ok(value)
+    }
+}
+
+fn variable<'a>(state: &'a mut State, io: &Io<'_>) -> &'a mut Variable {
+    state.entry(handle(io))
 }
 
 /// Input: a handle.
@@ -64,16 +81,11 @@ impl Operator for ReadVariable {
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         if !cx.has_output_shapes() {
-            return Ok(Prepared::dynamic(|io| io.set_output(0, value_of(io.host().state(), handle(io))?.clone())));
+            return Ok(Prepared::dynamic(|io| io.set_output(0, variable(io.host().state(), io).value()?.clone())));
         }
         let wanted = cx.output(0)?.with_shape(cx.output_shape(0).clone());
         Ok(Prepared::new(move |io| {
-            let mut host = io.host();
-            let output = io.output::<u8>(0);
-            let Tensor { ty, bytes } = value_of(host.state(), handle(io))?;
-            ensure!(ty.dtype == wanted.dtype, TypeMismatch, "wants {wanted}, and the variable holds {ty}");
-            ensure!(bytes.len() == output.len(), ShapeMismatch, "wants {wanted}, and the variable holds {ty}");
-            output.copy_from_slice(bytes);
+            io.output(0).copy_from_slice(&variable(io.host().state(), io).expect(&wanted)?.bytes);
             Ok(())
         }))
     }
@@ -114,6 +126,46 @@ impl Operator for AssignVariable {
             }
             Ok(())
         }))
+    }
+
+    fn has_effects(&self) -> bool {
+        true
+    }
+}
+
+/// Gives a variable's value where it lies, until a [`StoreVariable`]. The optimiser makes these two of a variable's reads
+/// and assignments, and the executor does their work itself.
+pub(crate) struct LoadVariable {
+    pub variable: i32,
+    pub shape: Shape,
+}
+
+impl Operator for LoadVariable {
+    fn infer(&self, _: &Operands<'_>) -> Result<Inferred> {
+        Ok(Inferred::one(&self.shape))
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
+        Err(err!(Internal, "a variable is loaded outside a plan"))
+    }
+
+    fn has_effects(&self) -> bool {
+        true
+    }
+}
+
+/// Input: the variable's new value, if it has one.
+pub(crate) struct StoreVariable {
+    pub variable: i32,
+}
+
+impl Operator for StoreVariable {
+    fn infer(&self, _: &Operands<'_>) -> Result<Inferred> {
+        Ok(Inferred::each(&[]))
+    }
+
+    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
+        Err(err!(Internal, "a variable is stored outside a plan"))
     }
 
     fn has_effects(&self) -> bool {

@@ -1,17 +1,21 @@
-//! What the fusing passes share: who writes and reads each value, kept right while nodes are changed.
+//! What the passes share: who writes and reads each value, kept right while nodes are changed.
+//!
+//! An editor shows no sizes, but for the questions that it records as [`Findings`].
 
-use std::ops::Index;
+use std::any::Any;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::findings::{Findings, Fitted, Outline};
 use crate::graph::{Node, Operator, Subgraph, Value, ValueId};
 use crate::ops::movement::{ExpandDims, Identity, Reshape, Squeeze};
-use crate::tensor::{DType, Shape, Tensor};
+use crate::tensor::{DType, Shape, Tensor, TensorType, cast};
 
 /// A subgraph under change. Nodes keep their numbers until the editor is dropped.
 pub(super) struct Editor<'a> {
     graph: &'a mut Subgraph,
+    pub findings: &'a Findings,
     /// `None` once removed.
     nodes: Vec<Option<Node>>,
     producers: Vec<Option<usize>>,
@@ -21,12 +25,19 @@ pub(super) struct Editor<'a> {
 }
 
 impl<'a> Editor<'a> {
-    pub fn new(graph: &'a mut Subgraph) -> Self {
-        let (nodes, count) = (std::mem::take(&mut graph.nodes), graph.values.len());
-        let mut is_output = vec![false; count];
+    pub fn new(graph: &'a mut Subgraph, findings: &'a Findings) -> Self {
+        let nodes = std::mem::take(&mut graph.nodes);
+        let value_count = graph.values.len();
+        let mut is_output = vec![false; value_count];
         graph.outputs.iter().for_each(|id| is_output[id.0] = true);
-        let (producers, consumers) = (vec![None; count], vec![SmallVec::new(); count]);
-        let mut editor = Self { graph, nodes: vec![None; nodes.len()], producers, consumers, is_output };
+        let mut editor = Self {
+            graph,
+            findings,
+            nodes: vec![None; nodes.len()],
+            producers: vec![None; value_count],
+            consumers: vec![SmallVec::new(); value_count],
+            is_output,
+        };
         nodes.into_iter().enumerate().for_each(|(index, node)| editor.put(index, node));
         editor
     }
@@ -102,44 +113,100 @@ impl<'a> Editor<'a> {
     /// The input of a node that changes at most its shape.
     pub fn reshaped(&self, index: usize) -> Option<ValueId> {
         let node = self.node(index)?;
-        let op = &*node.op as &dyn std::any::Any;
+        let op = &*node.op as &dyn Any;
         let reshapes = op.is::<Reshape>() || op.is::<Identity>() || op.is::<Squeeze>() || op.is::<ExpandDims>();
-        node.input(0)
-            .filter(|&input| reshapes && self.output(index).is_some_and(|output| self.stored_alike(input, output)))
+        let input = node.input(0).filter(|_| reshapes)?;
+        self.stored_alike(input, self.output(index)?).then_some(input)
     }
 
     /// Whether the same bytes mean the same numbers in both.
     pub fn stored_alike(&self, a: ValueId, b: ValueId) -> bool {
-        self[a].dtype == self[b].dtype && (self[a].dtype.is_float() || self[a].quantization == self[b].quantization)
+        let [a, b] = [a, b].map(|id| &self.graph[id]);
+        a.dtype == b.dtype && (a.dtype.is_float() || a.quantization == b.quantization)
     }
 
-    pub fn shape(&self, id: ValueId) -> Option<&Shape> {
-        self[id].shape.as_ref()
+    pub fn graph_inputs(&self) -> &[ValueId] {
+        &self.graph.inputs
+    }
+
+    pub fn dtype(&self, id: ValueId) -> DType {
+        self.graph[id].dtype
+    }
+
+    /// The type of one element: that of a scalar with the value's quantisation.
+    pub fn element_type(&self, id: ValueId) -> TensorType {
+        self.graph[id].with_shape(Shape::scalar())
+    }
+
+    pub fn is_constant(&self, id: ValueId) -> bool {
+        self.graph[id].constant.is_some()
+    }
+
+    /// `None` if the shape is not known.
+    pub fn outline(&self, id: ValueId) -> Option<Outline> {
+        Outline::of(&self.graph[id])
+    }
+
+    /// Whether a value is `float32` of a known shape.
+    pub fn is_float(&self, id: ValueId) -> bool {
+        self.dtype(id) == DType::F32 && self.graph[id].shape.is_some()
+    }
+
+    /// See [`Findings::same_shape`].
+    pub fn same_shape(&self, a: ValueId, b: ValueId) -> bool {
+        self.findings.same_shape(self.graph, a, b)
+    }
+
+    /// See [`Findings::ask`].
+    pub fn ask<T: Clone + PartialEq + Send + 'static>(&self, question: impl Fn(&Subgraph) -> T + Send + 'static) -> T {
+        self.findings.ask(self.graph, question)
+    }
+
+    /// See [`Findings::fit`].
+    pub fn fit(&self, fit: impl Fn(&Subgraph) -> Option<Fitted> + Send + 'static) -> Option<Fitted> {
+        self.findings.fit(self.graph, Box::new(fit))
+    }
+
+    /// See [`Findings::constant`].
+    pub fn constant(&self, id: ValueId) -> Option<&Value> {
+        self.findings.constant(self.graph, id)
     }
 
     /// The values of a `float32` constant.
     pub fn floats(&self, id: ValueId) -> Option<&[f32]> {
-        self[id].constant.as_deref().filter(|_| self[id].dtype == DType::F32).map(crate::tensor::cast)
+        self.is_float(id).then_some(())?;
+        self.constant(id)?.constant.as_deref().map(cast)
+    }
+
+    /// The value of a `float32` constant that has one element.
+    pub fn scalar(&self, id: ValueId) -> Option<f32> {
+        self.outline(id).filter(|outline| outline.has_one_element())?;
+        self.floats(id)?.first().copied()
     }
 
     /// The values of an integer constant.
     pub fn ints(&self, id: ValueId) -> Option<Vec<i64>> {
-        self[id].tensor()?.view().to_short_list().ok()
+        self.findings.ints(self.graph, id)
     }
 
-    pub fn graph(&self) -> &Subgraph {
+    /// The values with their present sizes, for estimates that no result rests on.
+    pub fn peek(&self) -> &Subgraph {
         self.graph
     }
 
-    pub fn add_value(&mut self, value: Value) -> ValueId {
+    /// Gives `None`, and tells the user why a node that came close to a fusion stays as it is.
+    pub fn leave<T>(&self, index: usize, reason: &'static str) -> Option<T> {
+        self.findings.note_miss(&self.node(index)?.origin, reason);
+        None
+    }
+
+    pub fn add_constant(&mut self, tensor: Tensor) -> Option<ValueId> {
+        let make = move |_: &Subgraph| Some(Value::from_tensor("", tensor.clone()));
+        let id = self.findings.add_value(self.graph, Box::new(make))?;
         self.producers.push(None);
         self.consumers.push(SmallVec::new());
         self.is_output.push(false);
-        self.graph.add_value(value)
-    }
-
-    pub fn add_constant(&mut self, tensor: Tensor) -> ValueId {
-        self.add_value(Value::from_tensor("", tensor))
+        Some(id)
     }
 
     /// Takes a node out. What it wrote must be written by another, or read by none, when the pass ends.
@@ -167,6 +234,14 @@ impl<'a> Editor<'a> {
         }
     }
 
+    /// Gives a node another operator and other inputs.
+    pub fn replace(&mut self, index: usize, op: Arc<dyn Operator>, inputs: &[ValueId]) {
+        self.edit(index, |node| {
+            node.op = op;
+            node.inputs = inputs.iter().copied().map(Some).collect();
+        });
+    }
+
     /// Sets one input of a node, leaving absent any that it lacks before that.
     pub fn set_input(&mut self, index: usize, position: usize, id: ValueId) {
         self.edit(index, |node| {
@@ -186,16 +261,8 @@ impl<'a> Editor<'a> {
                     node.outputs.iter_mut().filter(|id| **id == source).for_each(|id| *id = output)
                 });
             }
-            None => self.edit(index, |node| (node.op, node.inputs) = (Arc::new(Identity), vec![Some(source)])),
+            None => self.replace(index, Arc::new(Identity), &[source]),
         }
-    }
-}
-
-impl Index<ValueId> for Editor<'_> {
-    type Output = Value;
-
-    fn index(&self, id: ValueId) -> &Value {
-        &self.graph[id]
     }
 }
 

@@ -1,8 +1,9 @@
 //! Holds the passes that fuse elementwise nodes to the graphs that they start from.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use super::specialize;
+use super::Specializer;
 use crate::graph::{Operator, Origin, Setup, Subgraph, Value, ValueId};
 use crate::kernels::{Clamp, Isa};
 use crate::ops::binary::Binary;
@@ -93,8 +94,9 @@ impl Builder {
     #[track_caller]
     fn fused(&mut self, outputs: &[ValueId]) -> Vec<String> {
         self.graph.outputs = outputs.to_vec();
-        let (mut fused, shapes) = (self.graph.clone(), self.inputs.iter().map(|input| input.ty.shape.clone()));
-        specialize(&mut fused, &shapes.collect::<Vec<_>>(), &Setup::standalone(Isa::best())).unwrap();
+        let shapes: Vec<_> = self.inputs.iter().map(|input| input.ty.shape.clone()).collect();
+        let mut specializer = Specializer::new(Arc::new(self.graph.clone()));
+        let fused = specializer.specialize(&shapes, &Setup::standalone(Isa::best())).unwrap().graph;
         for setup in setups() {
             for (actual, expected) in self.run(&fused, &setup).iter().zip(self.run(&self.graph, &setup)) {
                 assert_eq!(actual.ty, expected.ty);

@@ -1,8 +1,12 @@
 //! Computes what can be known before a run: constants, and shapes.
 
+use std::borrow::Cow;
+
+use smallvec::SmallVec;
+
 use crate::error::Result;
 use crate::graph::{Inferred, Node, Operand, Operands, Setup, Subgraph, Value, evaluate_within};
-use crate::tensor::{Shape, Tensor};
+use crate::tensor::Shape;
 
 /// A result may be this large, or [`MOST_GROWTH`] times its inputs. A larger one is computed in each run instead.
 const ALWAYS_FOLDED_BYTES: usize = 4 << 20;
@@ -13,37 +17,53 @@ const MOST_STEPS_PER_BYTE: u64 = 1 << 10;
 
 /// Replaces each node whose inputs are all constants with its results.
 pub(super) fn fold_constants(graph: &mut Subgraph, setup: &Setup) {
-    let mut nodes = std::mem::take(&mut graph.nodes);
-    // A node that fails here stays, and fails in its turn if it is ever reached.
-    nodes.retain(|node| {
-        !(is_foldable(node, graph)
-            && infer(node, graph).is_ok_and(|inferred| fold(node, inferred.shapes(), graph, setup)))
-    });
-    graph.nodes = nodes;
+    for node in std::mem::take(&mut graph.nodes) {
+        // A node that fails here stays, and fails in its turn if it is ever reached.
+        let is_folded = is_foldable(&node, graph)
+            && infer(&node, graph).is_ok_and(|inferred| fold(&node, inferred.shapes(), graph, setup));
+        if !is_folded {
+            graph.nodes.push(node);
+        }
+    }
 }
 
-/// Gives a shape to each value whose shape follows from those of the inputs, and folds what that makes constant.
-pub(super) fn infer_shapes(graph: &mut Subgraph, setup: &Setup) -> Result<()> {
-    let mut pending: Vec<Node> = graph.nodes.drain(..).rev().collect();
+/// Gives a shape to each value whose shape follows from `input_shapes`, and folds what that makes constant.
+///
+/// The nodes that remain come apart from the graph, so that they need not be copied unless a pass is to change them.
+pub(super) fn infer_shapes<'a>(
+    source: &'a Subgraph,
+    input_shapes: &[Shape],
+    setup: &Setup,
+) -> Result<(Subgraph, Vec<Cow<'a, Node>>)> {
+    let mut graph = Subgraph {
+        values: source.values.clone(),
+        nodes: Vec::new(),
+        inputs: source.inputs.clone(),
+        outputs: source.outputs.clone(),
+    };
+    for (&id, shape) in source.inputs.iter().zip(input_shapes) {
+        graph[id].shape = Some(shape.clone());
+    }
+    let mut remaining = Vec::with_capacity(source.nodes.len());
+    let mut pending: Vec<Cow<'a, Node>> = source.nodes.iter().rev().map(Cow::Borrowed).collect();
     while let Some(node) = pending.pop() {
-        let inferred = infer(&node, graph).map_err(|error| error.within(&node.origin))?;
+        let inferred = infer(&node, &graph).map_err(|error| error.within(&node.origin))?;
         let shapes = inferred.shapes();
         #[cfg(feature = "graphdef")]
         if let Some(einsum) = node.op_as::<crate::ops::tensorflow::Einsum>().filter(|_| shapes.is_some()) {
-            let done = graph.nodes.len();
-            einsum.expand(graph, &node.present_inputs().collect::<Vec<_>>(), node.outputs[0], &node.origin)?;
-            pending.extend(graph.nodes.drain(done..).rev());
+            einsum.expand(&mut graph, &node.present_inputs().collect::<Vec<_>>(), node.outputs[0], &node.origin)?;
+            pending.extend(graph.nodes.drain(..).rev().map(Cow::Owned));
             continue;
         }
-        if is_foldable(&node, graph) && fold(&node, shapes, graph, setup) {
+        if is_foldable(&node, &graph) && fold(&node, shapes, &mut graph, setup) {
             continue;
         }
-        for (&id, shape) in node.outputs.iter().zip(shapes.into_iter().flatten()) {
+        for (&id, shape) in node.outputs.iter().zip(shapes.unwrap_or_default()) {
             graph[id].shape = Some(shape.clone());
         }
-        graph.nodes.push(node);
+        remaining.push(node);
     }
-    Ok(())
+    Ok((graph, remaining))
 }
 
 fn infer(node: &Node, graph: &Subgraph) -> Result<Inferred> {
@@ -57,24 +77,23 @@ fn is_foldable(node: &Node, graph: &Subgraph) -> bool {
 
 /// Makes the node's outputs constants, and says whether it did.
 fn fold(node: &Node, shapes: Option<&[Shape]>, graph: &mut Subgraph, setup: &Setup) -> bool {
-    let outputs: Vec<&Value> = node.outputs.iter().map(|&id| &graph[id]).collect();
+    let outputs: SmallVec<[&Value; 4]> = node.outputs.iter().map(|&id| &graph[id]).collect();
     let constants = || node.present_inputs().filter_map(|id| graph[id].constant.as_ref());
     let input_bytes = constants().fold(0usize, |sum, bytes| sum.saturating_add(bytes.len()));
     let most_bytes = input_bytes.saturating_mul(MOST_GROWTH).max(ALWAYS_FOLDED_BYTES);
     let most_steps = (input_bytes as u64).saturating_mul(MOST_STEPS_PER_BYTE).max(ALWAYS_FOLDED_STEPS);
-    let too_large = shapes
-        .into_iter()
-        .flatten()
-        .zip(&outputs)
-        .any(|(shape, output)| shape.elements().saturating_mul(output.dtype.size()) > most_bytes);
-    if too_large {
+    let is_too_large =
+        |(shape, output): (&Shape, &&Value)| shape.elements().saturating_mul(output.dtype.size()) > most_bytes;
+    if shapes.unwrap_or_default().iter().zip(&outputs).any(is_too_large) {
         return false;
     }
     let inputs: Vec<_> = node.inputs.iter().map(|id| Operand::of(&graph[(*id)?])).collect();
     let Ok(results) = evaluate_within(most_steps, &*node.op, &inputs, &outputs, setup) else { return false };
     constants().for_each(|bytes| bytes.release());
-    for (&id, Tensor { ty, bytes }) in node.outputs.iter().zip(results) {
-        (graph[id].shape, graph[id].constant) = (Some(ty.shape), Some(bytes));
+    drop(outputs);
+    for (&id, result) in node.outputs.iter().zip(results) {
+        graph[id].shape = Some(result.ty.shape);
+        graph[id].constant = Some(result.bytes);
     }
     true
 }

@@ -3,7 +3,7 @@
 use crate::graph::Subgraph;
 use crate::ops::missing::Missing;
 
-pub(super) fn prune(graph: &mut Subgraph) {
+pub(super) fn drop_unread_nodes(graph: &mut Subgraph) {
     let mut needed = vec![false; graph.values.len()];
     graph.outputs.iter().for_each(|id| needed[id.0] = true);
     graph.nodes.reverse();
@@ -17,7 +17,15 @@ pub(super) fn prune(graph: &mut Subgraph) {
         keep
     });
     graph.nodes.reverse();
+}
+
+pub(super) fn drop_unread_constants(graph: &mut Subgraph) {
+    let mut needed = vec![false; graph.values.len()];
+    let read = graph.nodes.iter().flat_map(|node| node.present_inputs());
+    read.chain(graph.outputs.iter().copied()).for_each(|id| needed[id.0] = true);
     for (value, needed) in graph.values.iter_mut().zip(needed) {
-        value.constant.take_if(|_| !needed);
+        if !needed {
+            value.constant = None;
+        }
     }
 }

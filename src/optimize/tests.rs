@@ -73,11 +73,11 @@ impl Case {
         self.graph.outputs = vec![result];
         for &isa in Isa::supported() {
             let (setup, mut graph) = (Setup { pool: Pool::new(2), ..Setup::standalone(isa) }, self.graph.clone());
-            super::simplify(&mut graph, &setup);
+            super::simplify(&mut graph, &[], &setup);
             let mut executor = Executor::new(Arc::new(graph)).unwrap();
-            executor.inputs_mut().extend(self.graph.inputs.iter().map(|id| self.tensors[id.0].clone()));
+            executor.slots_mut().extend(self.graph.inputs.iter().map(|id| self.tensors[id.0].clone()));
             let mut profile = Vec::new();
-            Engine::new(setup, Vec::new()).invoke(&mut executor, Some(&mut profile)).unwrap();
+            Engine::new(setup).invoke(&mut executor, Some(&mut profile)).unwrap();
             assert_eq!(profile.iter().map(|node| node.kernel).collect::<Vec<_>>(), kernels);
             let (actual, expected) = (executor.output(0).unwrap(), &self.tensors[result.0]);
             assert_eq!(actual.ty.shape, expected.ty.shape);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::editor::Editor;
-use crate::graph::{Operator, ValueId};
+use crate::graph::Operator;
 use crate::kernels::epilogue::Activation;
 use crate::ops::conv::{Conv, TransposeConv, inputs};
 use crate::ops::fully_connected::{FullyConnected, WeightOrder};
@@ -45,11 +45,10 @@ impl Weighted {
         }
     }
 
-    /// The weights, and the number of output channels.
-    pub fn weights(self, editor: &Editor<'_>, index: usize) -> Option<(ValueId, usize)> {
-        let weights = editor.input(index, inputs::WEIGHTS)?;
-        let shape = editor.shape(weights)?;
-        Some((weights, *if self.has_channels_last() { shape.last() } else { shape.first() }?))
+    /// The number of output channels, if the weights are a constant.
+    pub fn channels(self, editor: &Editor<'_>, index: usize) -> Option<usize> {
+        let shape = editor.constant(editor.input(index, inputs::WEIGHTS)?)?.shape.as_ref()?;
+        if self.has_channels_last() { shape.last() } else { shape.first() }.copied()
     }
 
     /// Whether the node can take slopes, which a transposed convolution has no input for.

@@ -26,10 +26,8 @@ struct Body {
 }
 
 impl Engine {
-    /// `bodies` holds, simplified, each subgraph that an operator may call.
-    pub fn new(setup: Setup, bodies: Vec<Option<Arc<Subgraph>>>) -> Self {
-        let bodies = bodies.into_iter().map(|graph| Some(Body { graph: graph?, idle: Vec::new() })).collect();
-        Self { setup, state: State::default(), cancelled: Arc::default(), bodies }
+    pub fn new(setup: Setup) -> Self {
+        Self { setup, state: State::default(), cancelled: Arc::default(), bodies: Vec::new() }
     }
 
     pub fn has_body(&self, subgraph: usize) -> bool {

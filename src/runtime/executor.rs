@@ -1,128 +1,86 @@
 //! Runs one subgraph: holds its inputs, its recent plans and its arena.
-#![allow(unsafe_code)]
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use smallvec::SmallVec;
-
 use super::NodeProfile;
-use super::plan::{Home, Plan, Step, Work};
-use crate::error::{Result, ensure, err};
-use crate::graph::{Host, Io, Operand, Place, Recycler, Setup, Subgraph, Value, ValueId};
-use crate::tensor::{Block, Bytes, DType, Pages, Tensor, TensorRef, TensorType};
+use super::memory::{Memory, assign};
+use super::placement::{Home, Storage};
+use super::plan::{Carry, Plan, Work};
+use super::run::Run;
+use crate::error::{ErrorKind, Result, ensure, err};
+use crate::graph::{Host, Recycler, Setup, Subgraph, Value};
+use crate::optimize::Specializer;
+use crate::tensor::{Block, Pages, Shape, Tensor, TensorRef};
 
 const KEPT_PLANS: usize = 8;
 
-/// An arena this many times the size that a plan needs is given back.
+/// An arena this many times the size that a plan needs is given back, unless it is small anyway.
 const MOST_ARENA_SLACK: usize = 8;
+const SMALL_ARENA: usize = 1 << 20;
+
+/// Where a slot's bytes start, and how many there are.
+type Extent = (usize, usize);
 
 pub(crate) struct Executor {
-    graph: Arc<Subgraph>,
+    specializer: Specializer,
     /// The current plan is the last.
     plans: Vec<Plan>,
     memory: Memory,
-    /// The inputs that the current plan's places point to; `None` if it has no places yet.
-    bound: Option<Vec<(usize, usize)>>,
-    /// For each output that would otherwise lie in an input, a copy that setting the input leaves alone.
+    /// The slots that come after the inputs.
+    added_slots: usize,
+    carries: Vec<Carry>,
+    /// The slots that the current plan's places point to; `None` if it has no places yet.
+    bound: Option<Vec<Extent>>,
+    /// A copy of each output that lies where something else may change it: in a slot, or in the model's file.
     detached: Vec<Option<Tensor>>,
     recycler: Recycler,
 }
 
-/// All the bytes that a plan's homes refer to, but for the constants.
-struct Memory {
-    inputs: Vec<Tensor>,
-    arena: Block,
-    late: Vec<Option<Tensor>>,
-}
-
-/// The parts of a plan that say where its values are.
-#[derive(Clone, Copy)]
-struct Layout<'a> {
-    graph: &'a Subgraph,
-    homes: &'a [(Home, Option<TensorType>)],
-    buffers: &'a [(usize, usize)],
-}
-
-impl Plan {
-    fn layout(&self) -> Layout<'_> {
-        Layout { graph: &self.graph, homes: &self.homes, buffers: &self.buffers }
-    }
-
-    fn split(&mut self) -> (Layout<'_>, &mut [Step]) {
-        (Layout { graph: &self.graph, homes: &self.homes, buffers: &self.buffers }, &mut self.steps)
-    }
-}
-
-impl Memory {
-    /// The type and the place of a value.
-    fn locate<'a>(&'a self, layout: Layout<'a>, id: ValueId) -> Result<(&'a TensorType, Place)> {
-        let unset =
-            || err!(NotReady, "'{}' has no value until an invoke succeeds", layout.graph[id].name.escape_debug());
-        let (home, Some(ty)) = &layout.homes[id.0] else {
-            let tensor = self.late[id.0].as_ref().ok_or_else(unset)?;
-            return Ok((&tensor.ty, Place::of(&tensor.bytes)));
-        };
-        let len = ty.dtype.byte_size(ty.shape.elements())?;
-        let part =
-            |bytes: &[u8], offset: usize| Place::of(if ty.dtype.is_sized() { &bytes[offset..][..len] } else { bytes });
-        let place = match *home {
-            Home::Constant { owner, offset } => part(layout.graph[owner].constant.as_ref().ok_or_else(unset)?, offset),
-            Home::Input { index, offset } => part(&self.inputs[index].bytes, offset),
-            Home::Arena { buffer, offset } => self.in_arena(layout.buffers[buffer].0 + offset, len),
-            Home::Late => return Err(unset()),
-        };
-        Ok((ty, place))
-    }
-
-    fn in_arena(&self, offset: usize, len: usize) -> Place {
-        assert!(offset + len <= self.arena.size());
-        Place::new(self.arena.start().wrapping_add(offset), len)
-    }
-
-    fn read<'a>(&'a self, layout: Layout<'a>, id: ValueId) -> Result<TensorRef<'a>> {
-        let (ty, place) = self.locate(layout, id)?;
-        // SAFETY: the place is in `self` or the plan, and only a static step writes there, which nothing that holds
-        // the result runs.
-        Ok(TensorRef { ty, bytes: unsafe { place.bytes() } })
-    }
-
-    /// The buffer that a value is in, unless that is the arena.
-    fn owner<'a>(&'a self, layout: Layout<'a>, id: ValueId) -> Option<&'a Bytes> {
-        match layout.homes[id.0].0 {
-            Home::Constant { owner, .. } => layout.graph[owner].constant.as_ref(),
-            Home::Input { index, .. } => Some(&self.inputs[index].bytes),
-            Home::Arena { .. } => None,
-            Home::Late => Some(&self.late[id.0].as_ref()?.bytes),
-        }
-    }
-}
-
 impl Executor {
-    /// `graph` must be simplified. There are no inputs until the caller puts them in [`Self::inputs_mut`].
+    /// `graph` must be simplified. There are no inputs until the caller puts them in [`Self::slots_mut`].
     pub fn new(graph: Arc<Subgraph>) -> Result<Self> {
-        let memory = Memory { inputs: Vec::new(), arena: Block::zeroed(0)?, late: Vec::new() };
-        Ok(Self { graph, plans: Vec::new(), memory, bound: None, detached: Vec::new(), recycler: Recycler::default() })
+        Ok(Self {
+            specializer: Specializer::new(graph),
+            plans: Vec::new(),
+            memory: Memory::new()?,
+            added_slots: 0,
+            carries: Vec::new(),
+            bound: None,
+            detached: Vec::new(),
+            recycler: Recycler::default(),
+        })
     }
 
     pub fn graph(&self) -> &Arc<Subgraph> {
-        &self.graph
+        self.specializer.simplified()
     }
 
-    pub fn inputs(&self) -> &[Tensor] {
-        &self.memory.inputs
+    /// The inputs, and then what [`Self::add_slot`] has added.
+    pub fn slots(&self) -> &[Tensor] {
+        &self.memory.slots
     }
 
-    /// The inputs, to write or to replace. The outputs of the last run stay as they are.
-    pub fn inputs_mut(&mut self) -> &mut Vec<Tensor> {
-        &mut self.memory.inputs
+    /// The slots, to write or to replace. The outputs of the last run stay as they are, unless they are carried.
+    pub fn slots_mut(&mut self) -> &mut Vec<Tensor> {
+        &mut self.memory.slots
     }
 
-    pub fn arena_size(&self) -> usize {
-        self.memory.arena.size()
+    /// Adds a slot that the graph does not read, to carry an output to.
+    pub fn add_slot(&mut self, tensor: Tensor) -> usize {
+        self.added_slots += 1;
+        self.memory.slots.push(tensor);
+        self.memory.slots.len() - 1
     }
 
-    /// Whether the current plan is for the current inputs.
+    /// From the next run on, an output is kept in a slot of its element type, which no other output has.
+    pub fn carry(&mut self, carry: Carry) {
+        self.carries.retain(|earlier| earlier.output != carry.output);
+        self.carries.push(carry);
+        self.plans.clear();
+    }
+
+    /// Whether the current plan is for the current slots.
     pub fn is_prepared(&self) -> bool {
         self.plans.last().is_some_and(|plan| self.suits(plan))
     }
@@ -137,18 +95,36 @@ impl Executor {
     }
 
     /// Runs an entry point. If there is a `profile`, each step's time is added to it.
-    pub fn invoke(&mut self, setup: &Setup, host: &mut dyn Host, profile: Option<&mut Vec<NodeProfile>>) -> Result<()> {
+    pub fn invoke(
+        &mut self,
+        setup: &Setup,
+        host: &mut dyn Host,
+        mut profile: Option<&mut Vec<NodeProfile>>,
+    ) -> Result<()> {
         self.prepare(setup)?;
-        self.run(setup, host, profile)?;
-        self.detach_outputs()
+        for carry in &self.carries {
+            self.memory.slots[carry.slot].bytes.make_mut()?;
+        }
+        self.run(setup, host, profile.as_deref_mut())?;
+        let started = profile.is_some().then(Instant::now);
+        self.detach_outputs()?;
+        self.finish_carries()?;
+        if let Some((profile, started)) = profile.zip(started).filter(|_| !self.carries.is_empty()) {
+            let row = self.plans.last().map_or(0, |plan| plan.steps.len());
+            NodeProfile::record(profile, row, started.elapsed(), &|| NodeProfile::of_carries(self.carries.len()));
+        }
+        Ok(())
     }
 
     /// An output of the current plan.
     pub fn output(&self, index: usize) -> Result<TensorRef<'_>> {
         let plan = self.plans.last().ok_or_else(|| err!(NotReady, "there is no output before the first invoke"))?;
+        if let Some(carry) = self.carries.iter().find(|carry| carry.output == index) {
+            return Ok(self.memory.slots[carry.slot].view());
+        }
         match self.detached.get(index) {
             Some(Some(tensor)) => Ok(tensor.view()),
-            _ => self.memory.read(plan.layout(), plan.graph.outputs[index]),
+            _ => self.memory.read(&plan.values, plan.values.graph.outputs[index]),
         }
     }
 
@@ -161,11 +137,11 @@ impl Executor {
         host: &mut dyn Host,
     ) -> Result<()> {
         outputs.drain(..).for_each(|tensor| self.recycler.give(tensor.bytes));
-        self.memory.inputs.clear();
-        self.memory.inputs.extend_from_slice(inputs);
+        self.memory.slots.clear();
+        self.memory.slots.extend_from_slice(inputs);
         let result = self.call_with_inputs(outputs, setup, host);
         // Held on to, these could not be reused by their owners.
-        self.memory.inputs.clear();
+        self.memory.slots.clear();
         self.forget_late_values();
         result
     }
@@ -175,151 +151,143 @@ impl Executor {
             self.switch_plan(setup)?;
         }
         self.run(setup, host, None)?;
-        let Some(layout) = self.plans.last().map(Plan::layout) else { return Ok(()) };
-        for &id in &layout.graph.outputs {
-            let TensorRef { ty, bytes } = self.memory.read(layout, id)?;
-            let shared = self.memory.owner(layout, id).and_then(|owner| owner.share(bytes));
+        let Some(Plan { values, .. }) = self.plans.last() else { return Ok(()) };
+        for &id in &values.graph.outputs {
+            let TensorRef { ty, bytes } = self.memory.read(values, id)?;
+            let shared = self.memory.owner(values, id, true).and_then(|owner| owner.share(bytes));
             outputs.push(Tensor { ty: ty.clone(), bytes: shared.map_or_else(|| self.recycler.copy_of(bytes), Ok)? });
         }
         Ok(())
     }
 
     fn suits(&self, plan: &Plan) -> bool {
-        let inputs = &self.memory.inputs;
-        plan.input_shapes.iter().eq(inputs.iter().map(|input| &input.ty.shape))
-            && self.graph.inputs.iter().zip(inputs).all(|(&id, input)| self.graph[id].dtype == input.ty.dtype)
+        let slots = &self.memory.slots;
+        plan.slots.len() == slots.len()
+            && plan.slots.iter().zip(slots).all(|(ty, slot)| ty.shape == slot.ty.shape && ty.dtype == slot.ty.dtype)
     }
 
     fn switch_plan(&mut self, setup: &Setup) -> Result<()> {
-        let kept = self.plans.iter().position(|plan| self.suits(plan));
-        let new = kept.is_none().then(|| self.new_plan(setup)).transpose()?;
-        let size = new.as_ref().or(kept.map(|index| &self.plans[index])).map_or(0, |plan| plan.arena_size);
-        if size > self.arena_size() || size < self.arena_size() / MOST_ARENA_SLACK {
-            self.memory.arena = Pages::block(size)?;
-        }
-        let plan = new.or_else(|| kept.map(|index| self.plans.remove(index)));
+        self.bound = None;
+        self.detached.clear();
         self.forget_late_values();
-        self.memory.late.resize(plan.as_ref().map_or(0, |plan| plan.homes.len()), None);
-        self.plans.extend(plan);
+        let holds_other_plans = !self.plans.is_empty();
+        let Err(error) = self.make_plan_current(setup) else { return Ok(()) };
+        // The last plan has lost its outputs, and perhaps its arena, so it must not pass for current.
+        self.plans.clear();
+        let lacks_memory = matches!(error.kind(), ErrorKind::LimitExceeded | ErrorKind::OutOfMemory);
+        if !(lacks_memory && holds_other_plans) {
+            return Err(error);
+        }
+        // What was kept for other shapes must not be the reason that this one does not fit.
+        self.recycler = Recycler::default();
+        self.memory.arena = Block::zeroed(0)?;
+        self.make_plan_current(setup)
+    }
+
+    fn make_plan_current(&mut self, setup: &Setup) -> Result<()> {
+        let plan = match self.plans.iter().position(|plan| self.suits(plan)) {
+            Some(index) => self.plans.remove(index),
+            None => self.new_plan(setup)?,
+        };
+        let needed = plan.values.placement.arena_size;
+        let present = self.memory.arena.size();
+        let is_wasteful = present > SMALL_ARENA && needed < present / MOST_ARENA_SLACK;
+        if needed > present || is_wasteful {
+            // The old one goes first, so that the two are never held at once.
+            self.memory.arena = Block::zeroed(0)?;
+            self.memory.arena = Pages::block(needed)?;
+        }
+        self.memory.late.resize(plan.values.types.len(), None);
+        self.memory.variables.resize(plan.variables.len(), None);
+        self.plans.push(plan);
         if self.plans.len() > KEPT_PLANS {
             self.plans.remove(0);
         }
-        self.bound = None;
-        self.detached.clear();
         Ok(())
     }
 
-    fn new_plan(&self, setup: &Setup) -> Result<Plan> {
-        let (wanted, inputs) = (&self.graph.inputs, &self.memory.inputs);
-        ensure!(wanted.len() == inputs.len(), InvalidModel, "wants {} inputs, got {}", wanted.len(), inputs.len());
-        for (&id, input) in wanted.iter().zip(inputs) {
-            let Value { name, dtype, .. } = &self.graph[id];
-            let (name, got) = (name.escape_debug(), &input.ty);
-            ensure!(*dtype == got.dtype, TypeMismatch, "input '{name}' wants {dtype}, got {got}");
+    fn new_plan(&mut self, setup: &Setup) -> Result<Plan> {
+        let graph = self.specializer.simplified();
+        let inputs = &self.memory.slots[..self.memory.slots.len() - self.added_slots];
+        let wanted = graph.inputs.len();
+        ensure!(wanted == inputs.len(), InvalidModel, "wants {wanted} inputs, got {}", inputs.len());
+        for (&id, input) in graph.inputs.iter().zip(inputs) {
+            let Value { name, dtype, .. } = &graph[id];
+            let got = &input.ty;
+            ensure!(*dtype == got.dtype, TypeMismatch, "input '{}' wants {dtype}, got {got}", name.escape_debug());
         }
-        Plan::new(&self.graph, inputs.iter().map(|input| input.ty.shape.clone()).collect(), setup)
+        let shapes: Vec<Shape> = inputs.iter().map(|input| input.ty.shape.clone()).collect();
+        let specialized = self.specializer.specialize(&shapes, setup)?;
+        Plan::new(specialized, &self.memory.slots, &self.carries, setup)
     }
 
     /// Points the static steps at their buffers, unless they already are.
     fn bind(&mut self) -> Result<()> {
-        let addresses = self.memory.inputs.iter().map(|input| (input.bytes.as_ptr() as usize, input.bytes.len()));
-        if self.bound.as_ref().is_some_and(|bound| bound.iter().copied().eq(addresses.clone())) {
+        let extents = self.memory.slots.iter().map(|slot| (slot.bytes.as_ptr().addr(), slot.bytes.len()));
+        if self.bound.as_ref().is_some_and(|bound| bound.iter().copied().eq(extents.clone())) {
             return Ok(());
         }
         let mut bound = self.bound.take().unwrap_or_default();
-        let Some((layout, steps)) = self.plans.last_mut().map(Plan::split) else { return Ok(()) };
+        let Some(Plan { values, steps, .. }) = self.plans.last_mut() else { return Ok(()) };
         for step in steps {
-            let Work::Static { scratch, places, .. } = &mut step.work else { continue };
-            let node = &layout.graph.nodes[step.node];
-            places.clear();
-            for id in node.inputs.iter().copied().chain(node.outputs.iter().copied().map(Some)) {
-                places.push(id.map_or(Ok(Place::empty()), |id| self.memory.locate(layout, id).map(|found| found.1))?);
+            match &mut step.work {
+                Work::Static(kernel) if !kernel.touches_variable => {
+                    self.memory.bind(kernel, &values.graph.nodes[step.node], values)?;
+                }
+                _ => {}
             }
-            let (offset, len) = layout.buffers[*scratch];
-            places.push(self.memory.in_arena(offset, len));
         }
         bound.clear();
-        bound.extend(addresses);
+        bound.extend(extents);
         self.bound = Some(bound);
         Ok(())
     }
 
-    fn run(&mut self, setup: &Setup, host: &mut dyn Host, mut profile: Option<&mut Vec<NodeProfile>>) -> Result<()> {
+    fn run(&mut self, setup: &Setup, host: &mut dyn Host, profile: Option<&mut Vec<NodeProfile>>) -> Result<()> {
         self.bind()?;
         let Self { plans, memory, recycler, .. } = self;
-        let Some((layout, steps)) = plans.last_mut().map(Plan::split) else { return Ok(()) };
-        // Even a body with no steps must let an endless loop be cancelled.
-        host.check_cancelled()?;
-        for (index, step) in steps.iter_mut().enumerate() {
-            let node = &layout.graph.nodes[step.node];
-            let started = profile.is_some().then(Instant::now);
-            let result = match &mut step.work {
-                Work::Static { kernel, places, .. } => {
-                    // SAFETY: `bind` has pointed the places into the live inputs, constants and arena, where the
-                    // planner keeps a step's outputs and scratch apart from every value that is alive.
-                    kernel(&unsafe { Io::new(places, node.inputs.len(), &mut [], &setup.pool, host) })
-                }
-                Work::Late { .. } => Self::run_late(step, layout, memory, setup, host, recycler),
-            };
-            result.map_err(|error| error.within(&node.origin))?;
-            if let (Some(profile), Some(started)) = (&mut profile, started) {
-                NodeProfile::record(profile, index, started.elapsed(), step.macs, node, layout.graph);
-            }
-            host.check_cancelled()?;
-        }
-        Ok(())
-    }
-
-    fn run_late(
-        step: &mut Step,
-        layout: Layout<'_>,
-        memory: &mut Memory,
-        setup: &Setup,
-        host: &mut dyn Host,
-        recycler: &mut Recycler,
-    ) -> Result<()> {
-        let Work::Late { eager, dying } = &mut step.work else { return Ok(()) };
-        let node = &layout.graph.nodes[step.node];
-        let mut recycle = |tensor: Option<Tensor>| tensor.into_iter().for_each(|tensor| recycler.give(tensor.bytes));
-        node.outputs.iter().for_each(|id| recycle(memory.late[id.0].take()));
-        let results = {
-            let mut inputs = SmallVec::<[Option<Operand<'_>>; 4]>::new();
-            for id in &node.inputs {
-                let operand = |id: ValueId| {
-                    let TensorRef { ty, bytes } = memory.read(layout, id)?;
-                    Ok(Operand { ty: ty.clone(), constant: layout.graph[id].constant.as_ref(), current: Some(bytes) })
-                };
-                inputs.push(id.map(operand).transpose()?);
-            }
-            let outputs: SmallVec<[&Value; 4]> = node.outputs.iter().map(|&id| &layout.graph[id]).collect();
-            // The app writes to an input in place, so nothing may keep a share of one. It never supplies a variant.
-            let may_share = |id: &ValueId| {
-                !matches!(layout.homes[id.0].0, Home::Input { .. }) || layout.graph[*id].dtype == DType::Variant
-            };
-            let owners: SmallVec<[Option<&Bytes>; 4]> =
-                node.inputs.iter().map(|id| memory.owner(layout, id.filter(may_share)?)).collect();
-            eager.run(&*node.op, &inputs, &owners, &outputs, setup, host, recycler)?
-        };
-        for (id, tensor) in node.outputs.iter().zip(results) {
-            memory.late[id.0] = Some(tensor);
-        }
-        dying.iter().filter_map(|id| memory.late[id.0].take()).for_each(|tensor| recycler.give(tensor.bytes));
-        Ok(())
+        let Some(Plan { values, steps, variables, not_fused, .. }) = plans.last_mut() else { return Ok(()) };
+        Run { values, variables, not_fused, memory, recycler, setup, host }.steps(steps, profile)
     }
 
     fn detach_outputs(&mut self) -> Result<()> {
-        let Some(layout) = self.plans.last().map(Plan::layout) else { return Ok(()) };
-        self.detached.resize(layout.graph.outputs.len(), None);
-        for (&id, copy) in layout.graph.outputs.iter().zip(&mut self.detached) {
-            if let Home::Input { .. } = layout.homes[id.0].0 {
-                let output = self.memory.read(layout, id)?;
+        let Some(Plan { values, .. }) = self.plans.last() else { return Ok(()) };
+        self.detached.resize(values.graph.outputs.len(), None);
+        for (index, (&id, copy)) in values.graph.outputs.iter().zip(&mut self.detached).enumerate() {
+            let needs_copy = match values.placement.storage_of(id) {
+                Some(Storage::Slot(slot)) => {
+                    let is_its_own = self.carries.iter().any(|carry| carry.output == index && carry.slot == slot);
+                    !(is_its_own && values.fills(id, Storage::Slot(slot)))
+                }
+                _ => copy.is_none() && matches!(values.placement.homes[id.0], Home::Constant { .. }),
+            };
+            if needs_copy {
+                let output = self.memory.read(values, id)?;
                 match copy {
-                    Some(copy) if copy.bytes.len() == output.bytes.len() => {
-                        copy.bytes.make_mut()?.copy_from_slice(output.bytes);
-                    }
-                    _ => *copy = Some(output.to_tensor()?),
+                    Some(copy) => assign(copy, output)?,
+                    None => *copy = Some(output.to_tensor()?),
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Copies the carried outputs that could not be written where they belong. Those in other slots are detached.
+    fn finish_carries(&mut self) -> Result<()> {
+        let Some(Plan { values, .. }) = self.plans.last() else { return Ok(()) };
+        for &Carry { output, slot } in &self.carries {
+            let id = values.graph.outputs[output];
+            if let Some(ty) = values.types[id.0].as_ref().filter(|_| values.fills(id, Storage::Slot(slot))) {
+                self.memory.slots[slot].ty.shape.clone_from(&ty.shape);
+                continue;
+            }
+            // Set aside, so that it can be written while the rest of the memory is read.
+            let mut slots = std::mem::take(&mut self.memory.slots);
+            let value =
+                self.detached[output].as_ref().map_or_else(|| self.memory.read(values, id), |copy| Ok(copy.view()));
+            let result = value.and_then(|value| assign(&mut slots[slot], value));
+            self.memory.slots = slots;
+            result?;
         }
         Ok(())
     }

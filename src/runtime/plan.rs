@@ -1,86 +1,109 @@
-//! Turns a graph and the shapes of its inputs into steps, and a home for every value.
+//! Turns a graph whose shapes are known into steps: it asks each node for a kernel, and has the values placed.
 
-use super::arena::{self, Request};
-use crate::error::{Result, err};
-use crate::graph::{Action, Eager, Kernel, Operands, Place, Prepare, Prepared, Setup, Subgraph, ValueId};
+use std::sync::Arc;
+
+use super::placement::{Home, Offer, Placement, Placer, State, Storage, Time};
+use crate::error::{Result, ensure, err};
+use crate::graph::{Action, Eager, Kernel, Node, Operands, Place, Prepare, Prepared, Setup, Subgraph, ValueId};
 use crate::kernels::dot::{Family, Word};
-use crate::optimize;
-use crate::tensor::{DType, Shape, TensorType};
+use crate::ops::variable::{LoadVariable, StoreVariable};
+use crate::optimize::Specialized;
+use crate::tensor::{DType, Tensor, TensorType};
 
-/// Where a value's bytes are during a run.
+/// An output that is kept in one of the executor's slots.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Home {
-    /// In a constant or an input, from `offset` on.
-    Constant {
-        owner: ValueId,
-        offset: usize,
-    },
-    Input {
-        index: usize,
-        offset: usize,
-    },
-    /// In one of the arena's buffers.
-    Arena {
-        buffer: usize,
-        offset: usize,
-    },
-    /// In a tensor of its own, because its size is known only as it is computed.
-    Late,
+pub(crate) struct Carry {
+    pub output: usize,
+    pub slot: usize,
 }
 
-impl Home {
-    fn shifted(mut self, by: usize) -> Self {
-        if let Self::Constant { offset, .. } | Self::Input { offset, .. } | Self::Arena { offset, .. } = &mut self {
-            *offset += by;
-        }
-        self
-    }
+/// A kernel whose buffers have fixed sizes.
+pub(super) struct StaticKernel {
+    pub kernel: Kernel,
+    /// A buffer.
+    pub scratch: usize,
+    /// The input that the output lies on.
+    pub overwritten: Option<usize>,
+    /// Whether any of its values is in a variable, which has no address until it is loaded.
+    pub touches_variable: bool,
+    /// Filled in once the addresses are known.
+    pub places: Vec<Place>,
 }
 
 pub(super) enum Work {
-    /// A kernel whose buffers have fixed sizes. `places` is filled in once their addresses are known.
-    Static { kernel: Kernel, scratch: usize, places: Vec<Place> },
-    /// A node that is prepared as it runs. The `dying` values are not read again.
-    Late { eager: Eager, dying: Vec<ValueId> },
+    Static(StaticKernel),
+    /// A node that is prepared as it runs.
+    Late(Eager),
+    /// Takes one of the plan's variables out of the interpreter's state.
+    Load(usize),
+    /// Puts it back, with its new value.
+    Store(usize),
 }
 
 pub(super) struct Step {
     /// A position in the plan's graph.
     pub node: usize,
     pub work: Work,
+    /// The late values that are not read again.
+    pub dying: Vec<ValueId>,
     pub macs: u64,
 }
 
-pub(super) struct Plan {
-    pub input_shapes: Vec<Shape>,
+/// What a plan knows of its values.
+pub(super) struct Values {
     pub graph: Subgraph,
+    pub placement: Placement,
+    /// For each value that a step or the caller sees, unless it is late.
+    pub types: Vec<Option<TensorType>>,
+}
+
+impl Values {
+    /// Whether a value is all that is in `storage`.
+    pub fn fills(&self, id: ValueId, storage: Storage) -> bool {
+        let size = self.types[id.0].as_ref().filter(|ty| ty.dtype.is_sized()).and_then(|ty| ty.byte_size().ok());
+        size.is_some_and(|size| self.placement.fills(id, size, storage))
+    }
+}
+
+/// A variable that a plan loads.
+pub(super) struct Held {
+    pub variable: i32,
+    pub is_assigned: bool,
+}
+
+pub(super) struct Plan {
+    /// The types of the executor's slots that it was made for.
+    pub slots: Vec<TensorType>,
+    pub values: Values,
     pub steps: Vec<Step>,
-    /// For each value; the type is absent from a late one.
-    pub homes: Vec<(Home, Option<TensorType>)>,
-    /// The offset and the size of each buffer in the arena.
-    pub buffers: Vec<(usize, usize)>,
-    pub arena_size: usize,
+    pub variables: Vec<Held>,
+    /// For each node, what kept it from a fusion.
+    pub not_fused: Arc<[Option<&'static str>]>,
 }
 
 impl Plan {
-    pub fn new(graph: &Subgraph, input_shapes: Vec<Shape>, setup: &Setup) -> Result<Self> {
-        let mut graph = graph.clone();
-        optimize::specialize(&mut graph, &input_shapes, setup)?;
-        setup.weights.expect(packed_size(&graph, setup));
-        let mut planner = Planner::new(&graph);
+    pub fn new(specialized: Specialized, slots: &[Tensor], carries: &[Carry], setup: &Setup) -> Result<Self> {
+        let Specialized { graph, not_fused, is_fresh } = specialized;
+        if is_fresh {
+            setup.weights.expect(packed_size(&graph, setup));
+        }
+        let mut planner = Planner::new(&graph)?;
         for (index, node) in graph.nodes.iter().enumerate() {
             planner.add(index, setup).map_err(|error| error.within(&node.origin))?;
         }
         planner.end_lives();
-        let Planner { steps, homes, requests, .. } = planner;
-        let (offsets, arena_size) = arena::lay_out(&requests)?;
-        let buffers = offsets.into_iter().zip(requests).map(|(offset, request)| (offset, request.size)).collect();
-        let typed = |(home, value): (Home, &crate::graph::Value)| match home {
-            Home::Late => (home, None),
-            _ => (home, value.ty()),
-        };
-        let homes = homes.into_iter().zip(&graph.values).map(typed).collect();
-        Ok(Self { input_shapes, graph, steps, homes, buffers, arena_size })
+        planner.add_carries(carries, slots);
+        let Planner { placer, mut steps, offers, mut states, variables, .. } = planner;
+        let (placement, overwritten) = placer.finish(&mut states, &offers)?;
+        for (offer, input) in offers.iter().zip(overwritten) {
+            if let Work::Static(kernel) = &mut steps[offer.time - 1].work {
+                kernel.overwritten = input;
+            }
+        }
+        mark_variable_users(&mut steps, &graph, &placement);
+        let types = static_types(&steps, &graph, &placement);
+        let slots = slots.iter().map(|slot| slot.ty.clone()).collect();
+        Ok(Self { slots, values: Values { graph, placement, types }, steps, variables, not_fused })
     }
 }
 
@@ -92,61 +115,84 @@ fn packed_size(graph: &Subgraph, setup: &Setup) -> usize {
     constants.fold(0, |sum, (dtype, len)| sum.saturating_add(len << usize::from(is_widened(dtype))))
 }
 
+fn values_of(node: &Node) -> impl Iterator<Item = ValueId> + '_ {
+    node.present_inputs().chain(node.outputs.iter().copied())
+}
+
+fn mark_variable_users(steps: &mut [Step], graph: &Subgraph, placement: &Placement) {
+    let is_in_variable = |id| matches!(placement.storage_of(id), Some(Storage::Variable(_)));
+    for step in steps {
+        if let Work::Static(kernel) = &mut step.work {
+            kernel.touches_variable = values_of(&graph.nodes[step.node]).any(is_in_variable);
+        }
+    }
+}
+
+fn static_types(steps: &[Step], graph: &Subgraph, placement: &Placement) -> Vec<Option<TensorType>> {
+    let mut types = vec![None; graph.values.len()];
+    let seen = steps.iter().flat_map(|step| values_of(&graph.nodes[step.node])).chain(graph.outputs.iter().copied());
+    for id in seen {
+        if types[id.0].is_none() && !matches!(placement.homes[id.0], Home::Late) {
+            types[id.0] = graph[id].ty();
+        }
+    }
+    types
+}
+
 struct Planner<'a> {
     graph: &'a Subgraph,
+    placer: Placer<'a>,
     steps: Vec<Step>,
-    homes: Vec<Home>,
-    requests: Vec<Request>,
-    last_use: Vec<Option<usize>>,
+    offers: Vec<Offer>,
+    /// One for each of `variables`, and then one for each carry.
+    states: Vec<State>,
+    variables: Vec<Held>,
+    /// For each late value, the last step that needs it.
+    last_steps: Vec<Option<usize>>,
 }
 
 impl<'a> Planner<'a> {
-    fn new(graph: &'a Subgraph) -> Self {
-        let home = |id: ValueId| match graph[id].constant {
-            Some(_) => Home::Constant { owner: id, offset: 0 },
-            None => Home::Late,
-        };
-        let mut homes: Vec<Home> = (0..graph.values.len()).map(ValueId).map(home).collect();
-        for (index, id) in graph.inputs.iter().enumerate() {
-            homes[id.0] = Home::Input { index, offset: 0 };
+    /// The first buffers are those of the inputs, in order.
+    fn new(graph: &'a Subgraph) -> Result<Self> {
+        let mut placer = Placer::new(graph);
+        for (slot, &id) in graph.inputs.iter().enumerate() {
+            placer.add(id, 0, Some(Storage::Slot(slot)))?;
         }
-        Self { graph, steps: Vec::new(), last_use: vec![None; homes.len()], homes, requests: Vec::new() }
+        let last_steps = vec![None; graph.values.len()];
+        Ok(Self { graph, placer, steps: vec![], offers: vec![], states: vec![], variables: vec![], last_steps })
+    }
+
+    /// The time of the step that comes next.
+    fn now(&self) -> Time {
+        self.steps.len() + 1
     }
 
     fn add(&mut self, index: usize, setup: &Setup) -> Result<()> {
         let node = &self.graph.nodes[index];
-        let (work, macs) = match self.prepare(index, setup)? {
-            Some(Prepared { action: Action::View(offsets), .. }) => {
-                let source = node.input(0).ok_or_else(|| err!(Internal, "a view has no input"))?;
-                for (id, offset) in node.outputs.iter().zip(offsets) {
-                    self.homes[id.0] = self.homes[source.0].shifted(offset);
+        let mut macs = 0;
+        let work = if let Some(load) = node.op_as::<LoadVariable>() {
+            self.load(load.variable, node.outputs[0])?
+        } else if let Some(store) = node.op_as::<StoreVariable>() {
+            self.store(store.variable, node.input(0))?
+        } else {
+            match self.prepare(node, setup)? {
+                Some(Prepared { action: Action::View(offsets), .. }) => return self.add_views(node, offsets),
+                Some(Prepared { action: Action::Run(kernel), scratch_bytes, overwritable, macs: own, .. }) => {
+                    macs = own;
+                    self.add_kernel(index, kernel, scratch_bytes, overwritable)?
                 }
-                return Ok(());
-            }
-            Some(Prepared { action: Action::Run(kernel), scratch_bytes, macs, .. }) => {
-                for &id in &node.outputs {
-                    let ty = self.graph[id].ty().ok_or_else(|| err!(Internal, "an output has no shape"))?;
-                    let buffer = self.request(ty.byte_size()?)?;
-                    self.homes[id.0] = Home::Arena { buffer, offset: 0 };
-                }
-                (Work::Static { kernel, scratch: self.request(scratch_bytes)?, places: Vec::new() }, macs)
-            }
-            Some(Prepared { action: Action::Dynamic(_), .. }) | None => {
-                (Work::Late { eager: Eager::default(), dying: Vec::new() }, 0)
+                Some(Prepared { action: Action::Dynamic(_), .. }) | None => Work::Late(Eager::default()),
             }
         };
-        for id in node.present_inputs().chain(node.outputs.iter().copied()) {
-            self.keep(id, self.steps.len());
-        }
-        self.steps.push(Step { node: index, work, macs });
+        values_of(node).for_each(|id| self.keep(id));
+        self.steps.push(Step { node: index, work, dying: Vec::new(), macs });
         Ok(())
     }
 
     /// The node's kernel, if the shapes of all its tensors are known before the run.
-    fn prepare(&self, index: usize, setup: &Setup) -> Result<Option<Prepared>> {
-        let node = &self.graph.nodes[index];
+    fn prepare(&self, node: &Node, setup: &Setup) -> Result<Option<Prepared>> {
         let planned = || node.outputs.iter().map(|&id| self.graph[id].shape.as_ref());
-        let reads_late = node.present_inputs().any(|id| matches!(self.homes[id.0], Home::Late));
+        let reads_late = node.present_inputs().any(|id| self.placer.is_late(id));
         if reads_late || planned().any(|shape| shape.is_none()) {
             return Ok(None);
         }
@@ -154,9 +200,11 @@ impl<'a> Planner<'a> {
         // The rule is asked again, because fusion has made nodes that it has not seen.
         let inferred = operands.infer(&*node.op)?;
         let Some(shapes) = inferred.shapes() else { return Ok(None) };
-        if !shapes.iter().eq(planned().flatten()) {
-            return Err(err!(Internal, "the kernel's shapes are not those that were inferred"));
-        }
+        ensure!(
+            shapes.iter().eq(planned().flatten()),
+            Internal,
+            "the kernel's shapes are not those that were inferred"
+        );
         let cx = Prepare::new(operands, inferred, setup);
         match cx.prepare(&*node.op) {
             Ok(prepared) => Ok(Some(prepared)),
@@ -165,27 +213,73 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn request(&mut self, size: usize) -> Result<usize> {
-        isize::try_from(size).map_err(|_| err!(LimitExceeded, "{size} bytes do not fit in the address space"))?;
-        self.requests.push(Request { size, first: self.steps.len(), last: self.steps.len() });
-        Ok(self.requests.len() - 1)
+    fn add_views(&mut self, node: &Node, offsets: Vec<usize>) -> Result<()> {
+        let source = node.input(0).ok_or_else(|| err!(Internal, "a view has no input"))?;
+        node.outputs.iter().zip(offsets).for_each(|(&id, offset)| self.placer.add_view(id, source, offset));
+        Ok(())
     }
 
-    fn keep(&mut self, id: ValueId, through_step: usize) {
-        match self.homes[id.0] {
-            Home::Arena { buffer, .. } => self.requests[buffer].last = through_step,
-            Home::Late => self.last_use[id.0] = Some(through_step),
-            Home::Constant { .. } | Home::Input { .. } => {}
+    fn add_kernel(&mut self, index: usize, kernel: Kernel, scratch_bytes: usize, overwritable: u8) -> Result<Work> {
+        let time = self.now();
+        let outputs = &self.graph.nodes[index].outputs;
+        for &id in outputs {
+            self.placer.add(id, time, None)?;
+        }
+        if overwritable != 0 && outputs.len() == 1 {
+            self.offers.push(Offer { node: index, time, inputs: overwritable });
+        }
+        let scratch = self.placer.add_scratch(scratch_bytes, time)?;
+        Ok(Work::Static(StaticKernel { kernel, scratch, overwritten: None, touches_variable: false, places: vec![] }))
+    }
+
+    fn load(&mut self, variable: i32, output: ValueId) -> Result<Work> {
+        let number = self.variables.len();
+        let storage = Storage::Variable(number);
+        let opens = self.now();
+        let old = self.placer.add(output, opens, Some(storage))?;
+        let size = self.graph[output].ty().map_or(Ok(0), |ty| ty.byte_size())?;
+        self.variables.push(Held { variable, is_assigned: false });
+        self.states.push(State { storage, size, old: Some(old), new: None, opens, closes: opens });
+        Ok(Work::Load(number))
+    }
+
+    fn store(&mut self, variable: i32, new: Option<ValueId>) -> Result<Work> {
+        let number = self.variables.iter().rposition(|held| held.variable == variable);
+        let number = number.ok_or_else(|| err!(Internal, "a variable is stored that was not loaded"))?;
+        self.variables[number].is_assigned = new.is_some();
+        self.states[number].new = new;
+        self.states[number].closes = self.now();
+        Ok(Work::Store(number))
+    }
+
+    /// Says that the next step needs a value.
+    fn keep(&mut self, id: ValueId) {
+        self.placer.read(id, self.now());
+        if self.placer.is_late(id) {
+            self.last_steps[id.0] = Some(self.steps.len());
         }
     }
 
-    /// Keeps the outputs past the last step, and tells each late step which values it is the last to read.
+    /// Keeps the outputs past the last step, and tells each step which late values it is the last to need.
     fn end_lives(&mut self) {
-        self.graph.outputs.iter().for_each(|&id| self.keep(id, self.steps.len()));
-        for (id, last_use) in self.last_use.iter().enumerate() {
-            if let Some(Step { work: Work::Late { dying, .. }, .. }) = last_use.and_then(|at| self.steps.get_mut(at)) {
-                dying.push(ValueId(id));
+        self.graph.outputs.iter().for_each(|&id| self.keep(id));
+        for (id, last_step) in self.last_steps.iter().enumerate() {
+            if let Some(step) = last_step.and_then(|index| self.steps.get_mut(index)) {
+                step.dying.push(ValueId(id));
             }
+        }
+    }
+
+    fn add_carries(&mut self, carries: &[Carry], slots: &[Tensor]) {
+        for &Carry { output, slot } in carries {
+            self.states.push(State {
+                storage: Storage::Slot(slot),
+                size: slots[slot].bytes.len(),
+                old: (slot < self.graph.inputs.len()).then_some(slot),
+                new: Some(self.graph.outputs[output]),
+                opens: 0,
+                closes: self.now(),
+            });
         }
     }
 }

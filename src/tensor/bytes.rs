@@ -164,6 +164,14 @@ impl Bytes {
         Some(&mut source.downcast_mut::<Block>()?[self.range.clone()])
     }
 
+    /// The address of `len` bytes from `offset`. Writing through it is sound while [`Self::get_mut`] would succeed, and
+    /// no reference to those bytes lives.
+    pub fn pointer_to(&self, offset: usize, len: usize) -> *mut u8 {
+        assert!(offset + len <= self.range.len());
+        let start = self.source_as::<Block>().map_or_else(|| self.source.bytes().as_ptr().cast_mut(), Block::start);
+        start.wrapping_add(self.range.start + offset)
+    }
+
     /// The bytes, writable, after a copy if they are shared.
     pub fn make_mut(&mut self) -> Result<&mut [u8]> {
         if self.get_mut().is_none() {

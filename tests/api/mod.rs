@@ -1,8 +1,10 @@
 //! The Rust API, as an app uses it.
 
+mod carries;
 mod changed_files;
 mod custom_operators;
 mod entry_points;
+mod forks;
 mod hostile_files;
 mod inputs;
 mod limits;

@@ -17,6 +17,7 @@ pub fn all() -> Vec<(&'static str, Vec<u8>)> {
         ("missing", missing()),
         ("quantized", quantized()),
         ("scalars", scalars()),
+        ("running_sum", running_sum()),
         ("strings", strings()),
     ]
 }
@@ -123,6 +124,25 @@ pub fn scalars() -> Vec<u8> {
         graph.add_output(input);
     }
     graph.build()
+}
+
+/// The signature `add`, which is also the primary graph, gives `total = sum + amount` on float32 [2]. The signature
+/// `double` gives `doubled = sum + sum`.
+pub fn running_sum() -> Vec<u8> {
+    let mut add = Graph::default();
+    let sum = add.input("sum", F32, &[2]);
+    let amount = add.input("amount", F32, &[2]);
+    let total = add.output("total", F32, &[2]);
+    add.op("ADD", &[sum, amount], &[total]);
+
+    let mut double = Graph::default();
+    let other_sum = double.input("sum", F32, &[2]);
+    let doubled = double.output("doubled", F32, &[2]);
+    double.op("ADD", &[other_sum, other_sum], &[doubled]);
+    File::new([add, double])
+        .signature("add", 0, &[("sum", sum), ("amount", amount)], &[("total", total)])
+        .signature("double", 1, &[("sum", other_sum)], &[("doubled", doubled)])
+        .build()
 }
 
 /// `picked = words[indices]`, where `words` is string [?] and `indices` is int32 [?].

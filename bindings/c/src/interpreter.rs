@@ -268,6 +268,38 @@ pub unsafe extern "C" fn serin_interpreter_predict(
     }
 }
 
+/// Makes an output and an input one buffer, so that each invoke reads what the last one wrote, with no copy.
+/// The buffer starts with the input's value. Setting the input changes the output too. If the output comes in another
+/// shape, the input takes it. This call ends the views of the input and of all the outputs; a later view of the buffer
+/// is valid until its shape changes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn serin_interpreter_carry(
+    interpreter: *mut SerinInterpreter,
+    output: usize,
+    input: usize,
+) -> SerinStatus {
+    // SAFETY: `serin.h` has the app pass a live handle or NULL.
+    unsafe { writing(interpreter, |session| Ok(session.interpreter.carry(output, input)?)) }
+}
+
+/// As `serin_interpreter_carry`, into the input with this name of any signature, or with NULL of the primary graph.
+/// All that is carried together is one buffer, and this call ends every view of it and of those signatures' outputs. If
+/// the output is carried already, that buffer keeps its value.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn serin_interpreter_carry_to(
+    interpreter: *mut SerinInterpreter,
+    output: usize,
+    signature: *const c_char,
+    input: *const c_char,
+) -> SerinStatus {
+    // SAFETY: `serin.h` has the app pass a live handle and zero-terminated texts, or NULL for any.
+    unsafe {
+        writing(interpreter, |session| {
+            Ok(session.interpreter.carry_to(output, optional_text(signature, "signature")?, text(input, "input")?)?)
+        })
+    }
+}
+
 /// Makes the invoke in progress return `SERIN_CANCELLED` promptly; does nothing if there is none. Any thread may call it.
 /// The interpreter works afterwards. The model's state is as the cancelled invoke left it.
 #[unsafe(no_mangle)]
@@ -275,7 +307,8 @@ pub extern "C" fn serin_interpreter_cancel(interpreter: Option<&SerinInterpreter
     guard(|| required(interpreter, "interpreter").map(|handle| handle.session.cancel()))
 }
 
-/// Puts variables, hash tables and recurrent state back as they were at the start. The inputs stay.
+/// Puts variables, hash tables and recurrent state back as they were at the start, and zeroes the inputs that are
+/// carried into. The other inputs stay.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn serin_interpreter_reset_state(interpreter: *mut SerinInterpreter) -> SerinStatus {
     // SAFETY: `serin.h` has the app pass a live handle or NULL.

@@ -13,6 +13,7 @@ pub struct SerinProfile(Vec<Measured>);
 
 struct Measured {
     texts: [CString; 4],
+    not_fused: Option<CString>,
     macs: u64,
     nanoseconds: Vec<u64>,
 }
@@ -45,6 +46,7 @@ pub unsafe extern "C" fn serin_interpreter_profile(
 ) -> SerinStatus {
     let measured = |node: &NodeProfile| Measured {
         texts: [&node.node, &node.operator, node.kernel, &node.tensors].map(c_string),
+        not_fused: node.not_fused.map(c_string),
         macs: node.macs,
         nanoseconds: node.times.iter().map(|time| time.as_nanos() as u64).collect(),
     };
@@ -70,13 +72,20 @@ pub extern "C" fn serin_profile_node(
     out: Option<&mut SerinNodeProfile>,
 ) -> SerinStatus {
     guard(|| {
-        let Measured { texts, macs, nanoseconds } = at(&required(profile, "profile")?.0, index, "node")?;
+        let Measured { texts, macs, nanoseconds, .. } = at(&required(profile, "profile")?.0, index, "node")?;
         let [node, operator_name, kernel, tensors] = texts.each_ref().map(|text| text.as_ptr());
         let macs = *macs;
         let runs = nanoseconds.len();
         let nanoseconds = nanoseconds.as_ptr();
         give(out, || Ok(SerinNodeProfile { node, operator_name, kernel, tensors, macs, nanoseconds, runs }))
     })
+}
+
+/// Why a node was not fused with its neighbours, or NULL unless it came close. Valid until the profile is freed.
+#[unsafe(no_mangle)]
+pub extern "C" fn serin_profile_not_fused(profile: Option<&SerinProfile>, index: usize) -> *const c_char {
+    let reason = profile.and_then(|profile| profile.0.get(index)?.not_fused.as_ref());
+    reason.map_or(std::ptr::null(), |reason| reason.as_ptr())
 }
 
 /// Frees the profile.

@@ -503,6 +503,21 @@ class Interpreter {
     return internal::Typed<T>(view, [&] { return Label(key, kInputs); });
   }
 
+  // Makes an output and an input one buffer, so that each invoke reads what the last one wrote, with no copy. It starts
+  // with the input's value. This ends the views of the input and of all the outputs.
+  Status Carry(Key output, Key input) {
+    SERIN_TRY(Find(output, kOutputs));
+    SERIN_TRY(Find(input, kInputs));
+    return Status::Of(serin_interpreter_carry(get(), output.index_, input.index_));
+  }
+
+  // The same into an input of any signature, or with nullptr of the primary graph. All that is carried together is one
+  // buffer.
+  Status CarryTo(Key output, const char* signature, const char* input) {
+    SERIN_TRY(Find(output, kOutputs));
+    return Status::Of(serin_interpreter_carry_to(get(), output.index_, signature, input));
+  }
+
   // Plans for the present input shapes, which the first invoke otherwise does. Static output shapes are then known.
   Status Prepare() { return Status::Of(serin_interpreter_prepare(get())); }
 
@@ -535,7 +550,7 @@ class Interpreter {
   // Makes the invoke in progress, if there is one, fail with SERIN_CANCELLED. Any thread may call it.
   void Cancel() const { serin_interpreter_cancel(get()); }
 
-  // Puts variables, hash tables and recurrent state back as they were at the start. The inputs stay.
+  // Puts variables, hash tables and recurrent state back as they were at the start, and zeroes the carried inputs.
   Status ResetState() { return Status::Of(serin_interpreter_reset_state(get())); }
 
   // An output with no copy, valid until the next Invoke or Prepare. For strings, T is std::string_view.

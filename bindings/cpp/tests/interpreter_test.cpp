@@ -165,6 +165,18 @@ TEST(SignaturesShareState) {
   EXPECT(counter.Output<float>("total").value() == Floats{0});
 }
 
+TEST(CarriesAnOutputIntoInputs) {
+  auto sums = Open("running_sum", {});
+  sums.Carry("total", "sum").Check();
+  sums.CarryTo("total", "double", "sum").Check();
+  sums.SetInput("amount", Floats{1, 2}).Check();
+  sums.Invoke().Check();
+  sums.Invoke().Check();
+  sums.SelectSignature("double").Check();
+  sums.Invoke().Check();
+  EXPECT(sums.Output<float>("doubled").value() == Floats{4, 8});
+}
+
 TEST(FeedsAndFetchesAnyTensor) {
   serin::InterpreterOptions options;
   options.fetches = {"sum"};

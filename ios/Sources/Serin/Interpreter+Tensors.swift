@@ -19,6 +19,13 @@ private struct Side {
       info: serin_interpreter_output_info)
   }
 
+  func find(_ interpreter: OpaquePointer?, _ key: TensorKey) throws -> Int {
+    switch key {
+    case .index(let position): return position
+    case .name(let name): return try fetch(0) { index(interpreter, name, $0) }
+    }
+  }
+
   func describe(_ interpreter: OpaquePointer?, _ position: Int) throws -> TensorInfo {
     try TensorInfo(fetch(SerinTensorInfo()) { info(interpreter, position, $0) })
   }
@@ -106,6 +113,27 @@ extension Interpreter {
     }
   }
 
+  /// Makes an output and an input one buffer, so that each invoke reads what the last one wrote, with no copy.
+  ///
+  /// The buffer starts with the input's value. Setting the input changes the output too, and `resetState` zeroes both.
+  /// If the output comes in another shape, the input takes it. The other outputs have no values until the next invoke.
+  public func carry(_ output: TensorKey, to input: TensorKey) throws {
+    try with(.output, output, access: .alone) { interpreter, from in
+      noteCarry()
+      try check(serin_interpreter_carry(interpreter, from, Side.input.find(interpreter, input)))
+    }
+  }
+
+  /// The same into an input of any signature, or with nil of the primary graph.
+  ///
+  /// All that is carried together is one buffer. If the output is carried already, that buffer keeps its value.
+  public func carry(_ output: TensorKey, to input: String, of signature: String?) throws {
+    try with(.output, output, access: .alone) { interpreter, from in
+      noteCarry()
+      try check(serin_interpreter_carry_to(interpreter, from, signature, input))
+    }
+  }
+
   /// A copy of an output of the last invoke.
   public func output<Element>(_ key: TensorKey, as type: Element.Type = Element.self) throws -> Tensor<Element> {
     try withOutputView(key) { view, label in try Tensor(copying: view, label: label()) }
@@ -142,13 +170,9 @@ extension Interpreter {
   }
 
   private func with<Result>(
-    _ side: Side, _ key: TensorKey, access: Access = .shared, _ body: (OpaquePointer?, Int) throws -> Result
+    _ side: Side, _ key: TensorKey, access: Access? = nil, _ body: (OpaquePointer?, Int) throws -> Result
   ) throws -> Result {
-    try enter(access) { interpreter in
-      switch key {
-      case .index(let index): return try body(interpreter, index)
-      case .name(let name): return try body(interpreter, fetch(0) { side.index(interpreter, name, $0) })
-      }
-    }
+    let usual = side.role == Side.input.role ? inputAccess : .shared
+    return try enter(access ?? usual) { try body($0, side.find($0, key)) }
   }
 }

@@ -59,6 +59,7 @@ public final class Interpreter: @unchecked Sendable {
   private let handle: Handle
   private let lock = NSLock()
   private var calls: [Access] = []
+  private var hasCarries = false
 
   /// If the model needs operators that are missing, the error is of kind `unsupported` and names them all.
   public init(model: Model, options: Options = Options()) throws {
@@ -115,9 +116,16 @@ public final class Interpreter: @unchecked Sendable {
     _ = handle.use(serin_interpreter_cancel)
   }
 
-  /// Puts variables, hash tables and recurrent state back as they were at the start. The inputs stay.
+  /// Puts variables, hash tables and recurrent state back as they were at the start, and zeroes the carried inputs.
   public func resetState() throws {
     try enter(.alone) { try check(serin_interpreter_reset_state($0)) }
+  }
+
+  /// What a change to an input needs. Once an output is carried into one, the change could move that output.
+  var inputAccess: Access { lock.withLock { hasCarries ? .alone : .shared } }
+
+  func noteCarry() {
+    lock.withLock { hasCarries = true }
   }
 
   /// Lends the handle, unless that could leave another call with a dangling view.

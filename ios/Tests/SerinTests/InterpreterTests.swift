@@ -129,6 +129,20 @@ final class InterpreterTests: XCTestCase {
     XCTAssertEqual(try counter.output("total").values, [Float(0)])
   }
 
+  func testCarriesAnOutputIntoInputs() throws {
+    let sums = try interpreter("running_sum", .init(signature: "add"))
+    try sums.carry("total", to: "sum")
+    try sums.carry("total", to: "sum", of: "double")
+    try sums.setInput("amount", [Float(1), 2])
+    try sums.invoke()
+    try sums.invoke()
+    // The resize would free what is lent.
+    try sums.withOutput("total", as: Float.self) { _, _ in XCTAssertThrowsError(try sums.resizeInput("sum", to: [9])) }
+    try sums.selectSignature("double")
+    try sums.invoke()
+    XCTAssertEqual(try sums.output("doubled").values, [Float(4), 8])
+  }
+
   func testFeedsAndFetchesAnyTensor() throws {
     let start = try interpreter("arithmetic", .init(isa: "scalar", halfPrecision: true, fetches: ["sum"]))
     let rest = try interpreter("arithmetic", .init(feeds: ["sum"]))

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::{Value, json};
 use serin::{DType, Interpreter, NodeProfile};
@@ -32,7 +32,10 @@ pub struct Bench {
     /// How many invokes to time. By default, as many as fit in a second.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     runs: Option<u32>,
-    /// Time each node too.
+    /// Carry an output into an input. `PREFIX*` does so for each output that is named like an input.
+    #[arg(long, value_name = "OUTPUT=INPUT")]
+    carry: Vec<String>,
+    /// Time each node too, and say what was not fused.
     #[arg(long)]
     profile: bool,
     /// Print JSON.
@@ -71,8 +74,11 @@ impl Bench {
         if arrays.is_none() {
             fill_with_noise(&mut interpreter)?;
         }
+        self.carry.iter().try_for_each(|pair| carry(&mut interpreter, pair))?;
         let mut invoke = || timed(|| Ok(interpreter.invoke()?)).map(|((), time)| time);
-        let (first_invoke, started, mut times) = (invoke()?, Instant::now(), Vec::new());
+        let first_invoke = invoke()?;
+        let started = Instant::now();
+        let mut times = Vec::new();
         while match self.runs {
             Some(runs) => times.len() < runs as usize,
             None => times.len() < FEWEST_RUNS || (times.len() < MOST_RUNS && started.elapsed().as_secs() < 1),
@@ -80,7 +86,9 @@ impl Bench {
             times.push(invoke()?);
         }
         times.sort_unstable();
-        let (isa, threads, peak_bytes) = (interpreter.isa(), interpreter.threads(), peak_bytes());
+        let isa = interpreter.isa();
+        let threads = interpreter.threads();
+        let peak_bytes = peak_bytes();
         let mut nodes = self.profile.then(|| interpreter.profile(times.len().min(MOST_PROFILED_RUNS))).transpose()?;
         nodes.iter_mut().flatten().for_each(|node| node.times.sort_unstable());
         let measured = Measurements { isa, threads, load, create, first_invoke, times, peak_bytes, nodes };
@@ -93,6 +101,17 @@ fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
     Ok((work()?, started.elapsed()))
 }
 
+fn carry(interpreter: &mut Interpreter, pair: &str) -> Result<()> {
+    let Some(prefix) = pair.strip_suffix('*') else {
+        let (output, input) = pair.split_once('=').context("write --carry as OUTPUT=INPUT, or as PREFIX*")?;
+        return Ok(interpreter.carry(output, input)?);
+    };
+    let names = interpreter.outputs().iter().map(|output| output.name().to_owned());
+    let names: Vec<String> = names.filter(|name| name.starts_with(prefix)).collect();
+    ensure!(!names.is_empty(), "no output's name starts with {prefix:?}");
+    Ok(names.iter().try_for_each(|name| interpreter.carry(name, name))?)
+}
+
 /// Other integers stay zero, because they are often indices.
 fn fill_with_noise(interpreter: &mut Interpreter) -> Result<()> {
     let mut random = fastrand::Rng::with_seed(0);
@@ -102,7 +121,8 @@ fn fill_with_noise(interpreter: &mut Interpreter) -> Result<()> {
             DType::U8 | DType::I8 => random.fill(interpreter.input_mut(index)?.into_bytes()),
             DType::I16 if input.quantization().is_some() => random.fill(interpreter.input_mut(index)?.into_bytes()),
             DType::F32 | DType::F16 | DType::BF16 | DType::F64 => {
-                let (count, mut noise) = (input.element_count(), Vec::new());
+                let count = input.element_count();
+                let mut noise = Vec::new();
                 noise.try_reserve_exact(count).with_context(|| format!("cannot make noise for input {index}"))?;
                 noise.extend((0..count).map(|_| random.f32()));
                 interpreter.set_input_floats(index, &noise)?;
@@ -170,7 +190,27 @@ fn print_profile(out: &mut dyn Write, nodes: &[NodeProfile]) -> io::Result<()> {
     let kernels = by_kernel(nodes).into_iter().chain([("all", total)]);
     let rows = kernels.map(|(kernel, cost)| cost.row(total, &[&cost.nodes.to_string(), kernel]));
     writeln!(out, "Kernels")?;
-    table(out, ">>>><", [heading(&["nodes", "kernel"])].into_iter().chain(rows))
+    table(out, ">>>><", [heading(&["nodes", "kernel"])].into_iter().chain(rows))?;
+    print_not_fused(out, nodes)
+}
+
+/// One row for each operator and reason, with its first node.
+fn print_not_fused(out: &mut dyn Write, nodes: &[NodeProfile]) -> io::Result<()> {
+    let mut groups: BTreeMap<(&str, &str), Vec<&str>> = BTreeMap::new();
+    for node in nodes {
+        if let Some(reason) = node.not_fused {
+            groups.entry((&node.operator, reason)).or_default().push(&node.node);
+        }
+    }
+    if groups.is_empty() {
+        return Ok(());
+    }
+    let heading = ["nodes", "first", "operator", "reason"].map(str::to_owned).to_vec();
+    let rows = groups.into_iter().map(|((operator, reason), names)| {
+        vec![names.len().to_string(), names[0].to_owned(), operator.to_owned(), reason.to_owned()]
+    });
+    writeln!(out, "Not fused")?;
+    table(out, "><<<", [heading].into_iter().chain(rows))
 }
 
 impl Measurements {
@@ -205,6 +245,7 @@ impl Measurements {
                 json!({
                     "node": node.node, "operator": node.operator, "kernel": node.kernel, "tensors": node.tensors,
                     "ms": ms(cost.time), "macs": cost.macs, "gmacs_per_second": cost.gmacs_per_second(),
+                    "not_fused": node.not_fused,
                 })
             };
             let kernel = |(kernel, cost): (&str, Cost)| {

@@ -36,16 +36,23 @@ impl Operator for ScatterNd {
         let sizes = Shape::from(&shape[..depth]);
         let run = shape[depth..].iter().product::<usize>() * carrier.size;
         let keep = Region::whole(shape).copy(cx, carrier);
-        Ok(Prepared::new(move |io| {
+        let prepared = Prepared::new(move |io| {
             let places = places.read(io);
             let output = io.output::<u8>(0);
-            keep.run(io.pool(), io.input(0), output);
-            for (entry, update) in io.input::<u8>(2).chunks_exact(run.max(1)).enumerate() {
+            let updates = io.input::<u8>(2).chunks_exact(run.max(1));
+            if io.is_overwritten(0) {
+                // The data may be state, which a bad index must leave as it was.
+                (0..updates.len()).try_for_each(|entry| places.flatten(entry * depth, &sizes).map(drop))?;
+            } else {
+                keep.run(io.pool(), io.input(0), output);
+            }
+            for (entry, update) in updates.enumerate() {
                 let place = places.flatten(entry * depth, &sizes)?;
                 combine.apply(carrier.dtype, &mut output[place * run..][..run], update);
             }
             Ok(())
-        }))
+        });
+        Ok(prepared.overwriting(0))
     }
 }
 

@@ -245,12 +245,14 @@ impl Operator for DynamicUpdateSlice {
         let begin = IndexInput::new(cx, 2)?;
         let keep = Region::whole(&shape).copy(cx, carrier);
         let replace = Region::between(&update, &update.strides(), &strides).copy(cx, carrier);
-        carrier.prepare(
+        let prepared = carrier.prepare(
             cx,
             Box::new(move |inputs, _, output| {
                 let begin = begin.read(inputs.io);
                 let pool = inputs.io.pool();
-                keep.run(pool, inputs.get(0), output);
+                if !inputs.io.is_overwritten(0) {
+                    keep.run(pool, inputs.get(0), output);
+                }
                 if update.elements() > 0 {
                     let start = |axis: usize| begin.get(axis).clamp(0, (shape[axis] - update[axis]) as i64) as usize;
                     let offset: usize = (0..shape.rank()).map(|axis| start(axis) * strides[axis]).sum();
@@ -258,6 +260,7 @@ impl Operator for DynamicUpdateSlice {
                 }
                 Ok(())
             }),
-        )
+        )?;
+        Ok(if carrier.is_direct() { prepared.overwriting(0) } else { prepared })
     }
 }

@@ -156,10 +156,12 @@ impl Operator for ScatterWindows {
         };
         let keep = Region::whole(&data).copy(cx, carrier);
         let size = carrier.size;
-        Ok(Prepared::new(move |io| {
+        let prepared = Prepared::new(move |io| {
             let corners = corners.read(io);
             let output = io.output::<u8>(0);
-            keep.run(io.pool(), io.input(0), output);
+            if !io.is_overwritten(0) {
+                keep.run(io.pool(), io.input(0), output);
+            }
             let mut index = Dims::from_elem(0, rows.rank());
             let sizes = data.padded_to(1);
             let last = sizes.rank() - 1;
@@ -182,6 +184,7 @@ impl Operator for ScatterWindows {
                 }
             }
             Ok(())
-        }))
+        });
+        Ok(prepared.overwriting(0))
     }
 }

@@ -25,7 +25,7 @@ public final class Interpreter extends Runner implements AutoCloseable {
     nativeCancel(handle);
   }
 
-  /** Puts variables, hash tables and recurrent state back as they were at the start. The inputs stay. */
+  /** Puts variables, hash tables and recurrent state back as they were at the start, and zeroes the carried inputs. */
   public void resetState() {
     nativeResetState(handle);
   }

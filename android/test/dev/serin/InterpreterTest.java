@@ -47,6 +47,22 @@ public class InterpreterTest {
   }
 
   @Test
+  public void anOutputIsCarriedIntoInputs() {
+    try (Interpreter it = interpreter("running_sum");
+        Interpreter other = interpreter("running_sum")) {
+      Runner twice = it.signature("double");
+      it.output("total").carryTo(it.input("sum"));
+      it.output("total").carryTo(twice.input("sum"));
+      it.input("amount").set(new float[] {1, 2});
+      it.invoke();
+      it.invoke();
+      twice.invoke();
+      assertArrayEquals(new float[] {4, 8}, twice.output(0).toFloatArray(), 0);
+      assertFails(SerinException.InvalidArgument.class, "another", () -> it.output(0).carryTo(other.input(0)));
+    }
+  }
+
+  @Test
   public void optionsChooseWhatRuns() {
     InterpreterOptions options = new InterpreterOptions().setThreads(2).setIsa("scalar").setHalfPrecision(true);
     try (Interpreter it = interpreter("arithmetic", options.setSignature("serving_default").addFetch("sum"))) {

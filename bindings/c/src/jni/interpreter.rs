@@ -13,10 +13,14 @@ use super::{Java, Result, natives, unsigned};
 /// What Java passes in place of a signature's position for the primary graph.
 const PRIMARY: jint = -1;
 
-/// Selects a signature by its position, which is how Java names it.
+/// The name of the signature at a position, which is how Java names it.
+pub fn signature_name(interpreter: &Interpreter, signature: jint) -> Option<&str> {
+    let position = usize::try_from(signature).ok()?;
+    Some(interpreter.model().signatures()[position].name())
+}
+
 fn select(interpreter: &mut Interpreter, signature: jint) -> engine::Result<()> {
-    let position = usize::try_from(signature).ok();
-    let name = position.map(|position| interpreter.model().signatures()[position].name());
+    let name = signature_name(interpreter, signature);
     if name == interpreter.signature() {
         return Ok(());
     }

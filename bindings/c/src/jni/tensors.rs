@@ -4,7 +4,7 @@ use engine::{Error, ErrorKind, Interpreter, Scalar, TensorView};
 use jni::objects::{JIntArray, JObject};
 use jni::sys::{jboolean, jbyteArray, jdouble, jint, jlong};
 
-use super::interpreter::with_interpreter;
+use super::interpreter::{signature_name, with_interpreter};
 use super::java::Region;
 use super::message::{Writer, dtype};
 use super::natives;
@@ -80,6 +80,13 @@ natives! { "Input":
 }
 
 natives! { "Output":
+    fn nativeCarry(java, handle: JObject<'_>, signature: jint, index: jint, to_signature: jint, to_index: jint) {
+        with_interpreter(java, &handle, signature, |_, interpreter| {
+            let name = signature_name(interpreter, to_signature).map(str::to_owned);
+            interpreter.carry_to(index as usize, name.as_deref(), to_index as usize)
+        })
+    }
+
     fn nativeDequantize(java, handle: JObject<'_>, signature: jint, index: jint, floats: JObject<'_>, size: jlong) {
         with_interpreter(java, &handle, signature, |java, interpreter| {
             let output = view(interpreter, true, index)?;

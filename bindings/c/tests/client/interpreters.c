@@ -123,7 +123,38 @@ static void test_cancel(void) {
   serin_interpreter_free(interpreter);
 }
 
+static void test_carries(void) {
+  SerinInterpreter *interpreter = start("running_sum", NULL);
+  SerinTensorView total, sum;
+  OK(serin_interpreter_set_input_floats(interpreter, 1, (float[]){1, 2}, 2));
+  OK(serin_interpreter_carry(interpreter, 0, 0));
+  OK(serin_interpreter_carry_to(interpreter, 0, "double", "sum"));
+  FAILS(serin_interpreter_carry(interpreter, 0, 1), SERIN_INVALID_ARGUMENT, "'amount'");
+  FAILS(serin_interpreter_carry_to(interpreter, 0, "double", NULL), SERIN_INVALID_ARGUMENT, "input");
+  OK(serin_interpreter_invoke(interpreter));
+  OK(serin_interpreter_output_view(interpreter, 0, &total));
+  OK(serin_interpreter_invoke(interpreter));
+  CHECK(((const float *)total.data)[1] == 4);
+
+  OK(serin_interpreter_select_signature(interpreter, "double"));
+  OK(serin_interpreter_input_view(interpreter, 0, &sum));
+  CHECK(sum.data == total.data);
+  serin_interpreter_free(interpreter);
+}
+
+static void test_reasons_for_no_fusion(void) {
+  SerinInterpreter *interpreter = start("strings", NULL);
+  SerinProfile *profile;
+  OK(serin_interpreter_profile(interpreter, 1, &profile));
+  CHECK(strstr(serin_profile_not_fused(profile, 0), "depend on data"));
+  CHECK(!serin_profile_not_fused(profile, 1) && !serin_profile_not_fused(NULL, 0));
+  serin_profile_free(profile);
+  serin_interpreter_free(interpreter);
+}
+
 void test_interpreters(void) {
+  test_carries();
+  test_reasons_for_no_fusion();
   test_options();
   test_signatures();
   test_cancel();

@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::editor::Editor;
 use crate::graph::ValueId;
 use crate::kernels::Clamp;
 use crate::ops::binary::{Binary, BinaryFunction};
 use crate::ops::unary::{Unary, UnaryFunction};
-use crate::tensor::DType;
+use crate::optimize::editor::Editor;
 
 /// The power of each symbol in a term.
 pub(super) type Powers = [i8; 4];
@@ -126,7 +125,8 @@ pub(super) fn compute(
         return apply(function, input(editor.input(index, 0)?)?);
     }
     let &Binary { function, clamp } = editor.op(index)?;
-    let (a, b) = (input(editor.input(index, 0)?)?, input(editor.input(index, 1)?)?);
+    let a = input(editor.input(index, 0)?)?;
+    let b = input(editor.input(index, 1)?)?;
     let result = match function {
         BinaryFunction::Add => a.plus(1.0, &b)?,
         BinaryFunction::Sub => a.plus(-1.0, &b)?,
@@ -162,9 +162,4 @@ pub(super) fn follow(
             waiting.extend(editor.readers(output).iter().take(most));
         }
     }
-}
-
-/// Whether a value is float32 of a known shape.
-pub(super) fn is_float(editor: &Editor<'_>, id: ValueId) -> bool {
-    editor[id].dtype == DType::F32 && editor.shape(id).is_some()
 }

@@ -5,12 +5,11 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use std::sync::Arc;
 
-use super::editor::Editor;
-use super::polynomial::{Outcome, Polynomial, Powers, compute, follow, is_close, is_float};
+use super::polynomial::{Outcome, Polynomial, Powers, compute, follow, is_close};
 use crate::graph::ValueId;
-
 use crate::ops::binary::Binary;
 use crate::ops::unary::{Unary, UnaryFunction};
+use crate::optimize::editor::Editor;
 
 const ONE: Powers = [0; 4];
 const X: Powers = [1, 0, 0, 0];
@@ -18,18 +17,22 @@ const X_CUBED: Powers = [3, 0, 0, 0];
 
 const MOST_NODES: usize = 16;
 
+/// Of the cube, in the approximation of GELU by a hyperbolic tangent.
+const GELU_CUBIC_FACTOR: f64 = 0.044_715;
+
 /// Starts from the first node of an activation.
 pub(super) fn fuse_decomposed_activation(editor: &mut Editor<'_>, index: usize) -> Option<()> {
     (editor.op::<Unary>(index).is_some() || editor.op::<Binary>(index).is_some()).then_some(())?;
-    let input =
-        editor.node(index)?.present_inputs().find(|&id| editor[id].constant.is_none() && is_float(editor, id))?;
-    let (mut known, mut found) = (vec![(input, Polynomial::term(X, 1.0))], Vec::new());
+    let input = editor.node(index)?.present_inputs().find(|&id| !editor.is_constant(id) && editor.is_float(id))?;
+    let mut known = vec![(input, Polynomial::term(X, 1.0))];
+    let mut found = Vec::new();
     let mut symbols = Symbols::default();
     follow(editor, input, MOST_NODES, &mut |index, output| {
-        (is_float(editor, output) && editor.shape(output) == editor.shape(input)).then_some(())?;
-        let operand = |id: ValueId| match editor.floats(id) {
-            Some(&[value]) => Polynomial::constant(&[value]),
-            _ => known.iter().find(|known| known.0 == id).map(|known| known.1.clone()),
+        // The other operands are scalars, which can add dimensions and change none.
+        (editor.is_float(output) && editor.outline(output) == editor.outline(input)).then_some(())?;
+        let operand = |id: ValueId| match editor.scalar(id) {
+            Some(value) => Polynomial::constant(&[value]),
+            None => known.iter().find(|(other, _)| *other == id).map(|(_, polynomial)| polynomial.clone()),
         };
         let polynomial = match compute(editor, index, None, &operand)? {
             Outcome::Polynomial(polynomial) => polynomial,
@@ -40,7 +43,7 @@ pub(super) fn fuse_decomposed_activation(editor: &mut Editor<'_>, index: usize) 
         Some(())
     });
     for (index, function) in found {
-        editor.edit(index, |node| (node.op, node.inputs) = (Arc::new(Unary(function)), vec![Some(input)]));
+        editor.replace(index, Arc::new(Unary(function)), &[input]);
     }
     Some(())
 }
@@ -71,7 +74,9 @@ impl Symbols {
         use UnaryFunction::*;
         const ROOT_2_OVER_PI: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
         self.0.iter().enumerate().find_map(|(symbol, (function, argument))| {
-            let (f, x_f) = (term(symbol, 0), term(symbol, 1));
+            // The function alone, and times x.
+            let f = term(symbol, 0);
+            let x_f = term(symbol, 1);
             let is_gelu = y.is([(X, 0.5), (x_f, 0.5)]);
             match *function {
                 Sigmoid if argument.is([(X, 1.0)]) && y.is([(x_f, 1.0)]) => Some(Swish),
@@ -80,7 +85,9 @@ impl Symbols {
                 }
                 Erf if argument.is([(X, FRAC_1_SQRT_2)]) && is_gelu => Some(Gelu),
                 Erfc if argument.is([(X, -FRAC_1_SQRT_2)]) && y.is([(x_f, 0.5)]) => Some(Gelu),
-                Tanh if argument.is([(X, ROOT_2_OVER_PI), (X_CUBED, 0.044_715 * ROOT_2_OVER_PI)]) && is_gelu => {
+                Tanh if argument.is([(X, ROOT_2_OVER_PI), (X_CUBED, GELU_CUBIC_FACTOR * ROOT_2_OVER_PI)])
+                    && is_gelu =>
+                {
                     Some(GeluTanh)
                 }
                 Clamp(crate::kernels::Clamp { min: 0.0, max }) if max > 0.0 && max.is_finite() => {

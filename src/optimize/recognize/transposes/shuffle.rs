@@ -1,10 +1,9 @@
 //! What any chain of reshapes and transposes does to the order of a tensor's elements.
 
-use std::sync::Arc;
-
-use crate::graph::{Node, Origin, Subgraph, Value, ValueId};
-use crate::ops::movement::{Permute, Reshape, Transpose};
-use crate::tensor::{Shape, Tensor};
+use crate::graph::{Node, Subgraph, Value};
+use crate::ops::movement::{Permute, Transpose};
+use crate::optimize::findings::ints_of;
+use crate::tensor::Shape;
 
 /// The `(size, stride)` of the loops, outermost first, that read a dense source in the order of the result. No loop
 /// has a size of one or continues its neighbour, so a shuffle that moves nothing has at most one.
@@ -22,10 +21,8 @@ impl Shuffle {
         if let Some(permute) = node.op_as::<Permute>() {
             return Some(Self(permute.loops.clone()));
         }
-        let order = order_of(node, graph)?;
-        let (input, output) = (&graph[node.input(0)?], &graph[*node.outputs.first()?]);
-        let is_plain = is_movable(input) && is_movable(output) && input.quantization == output.quantization;
-        is_plain.then(|| Some(Self::transposing(input.shape.as_ref()?, &order)))?
+        is_plain_transpose(node, graph).then_some(())?;
+        Some(Self::transposing(graph[node.input(0)?].shape.as_ref()?, &order_of(node, graph)?))
     }
 
     pub fn moves(&self) -> bool {
@@ -39,12 +36,14 @@ impl Shuffle {
         }
         // A position between the two is a number whose digits are the loops of either. Each loop of `next` is made of
         // the parts of this one's that it overlaps.
-        let (total, mut loops) = (self.0.iter().map(|&(size, _)| size).product::<usize>(), Vec::new());
+        let total: usize = self.0.iter().map(|&(size, _)| size).product();
+        let mut loops = Vec::new();
         for &(size, unit) in &next.0 {
             let mut top = total;
             for &(own_size, stride) in &self.0 {
                 let own_unit = top / own_size;
-                let (low, high) = (unit.max(own_unit), top.min(unit * size));
+                let low = unit.max(own_unit);
+                let high = top.min(unit * size);
                 if low < high {
                     let nested = [(high, low), (low, unit), (low, own_unit), (top, high), (unit * size, high)];
                     nested.iter().all(|&(whole, part)| whole.is_multiple_of(part)).then_some(())?;
@@ -56,15 +55,8 @@ impl Shuffle {
         Some(Self::of_loops(&mut loops.into_iter()))
     }
 
-    /// The node that makes `to`, whose shape is known, from `from`.
-    pub fn into_node(self, graph: &mut Subgraph, from: ValueId, to: ValueId, origin: &Arc<Origin>) -> Node {
-        let (shape, outputs, origin) = (graph[to].shape.clone().unwrap_or_default(), vec![to], origin.clone());
-        // As a reshape, which later passes look through.
-        let sizes: Vec<i64> = shape.iter().map(|&size| size as i64).collect();
-        if let Some(sizes) = (!self.moves()).then(|| integers(graph, &sizes)).flatten() {
-            return Node { op: Arc::new(Reshape), inputs: vec![Some(from), Some(sizes)], outputs, origin };
-        }
-        Node { op: Arc::new(Permute { loops: self.0, shape }), inputs: vec![Some(from)], outputs, origin }
+    pub fn into_loops(self) -> Vec<(usize, usize)> {
+        self.0
     }
 
     fn of_loops(loops: &mut dyn Iterator<Item = (usize, usize)>) -> Self {
@@ -86,11 +78,20 @@ pub(super) fn is_movable(value: &Value) -> bool {
         && value.quantization.iter().all(|quantization| quantization.uniform().is_some())
 }
 
+/// Whether a node is a `Transpose` of a static shape that keeps the meaning of the bytes.
+pub(super) fn is_plain_transpose(node: &Node, graph: &Subgraph) -> bool {
+    let (Some(input), &[output]) = (node.input(0), &node.outputs[..]) else { return false };
+    node.op_as::<Transpose>().is_some()
+        && is_movable(&graph[input])
+        && is_movable(&graph[output])
+        && graph[input].quantization == graph[output].quantization
+}
+
 /// The permutation of a `Transpose` whose shapes have been inferred, and so checked.
 pub(super) fn order_of(node: &Node, graph: &Subgraph) -> Option<Vec<usize>> {
     node.op_as::<Transpose>()?;
     let shape = graph[*node.outputs.first()?].shape.as_ref()?;
-    graph[node.input(1)?].tensor()?.view().to_short_list().ok()?.into_iter().map(|axis| shape.axis(axis).ok()).collect()
+    ints_of(&graph[node.input(1)?])?.into_iter().map(|axis| shape.axis(axis).ok()).collect()
 }
 
 pub(super) fn inverse(order: &[usize]) -> Vec<usize> {
@@ -101,8 +102,4 @@ pub(super) fn inverse(order: &[usize]) -> Vec<usize> {
 
 pub(super) fn permuted(shape: &Shape, order: &[usize]) -> Shape {
     order.iter().map(|&axis| shape[axis]).collect()
-}
-
-pub(super) fn integers(graph: &mut Subgraph, values: &[i64]) -> Option<ValueId> {
-    Some(graph.add_value(Value::from_tensor("", Tensor::from_slice([values.len()], values).ok()?)))
 }

@@ -1,12 +1,12 @@
 //! Folds constant scales and offsets of each channel, such as batch norms, into the layer before them.
 
-use super::editor::Editor;
-use super::weighted::Weighted;
 use crate::graph::ValueId;
 use crate::kernels::epilogue::Activation;
 use crate::ops::binary::{Binary, BinaryFunction};
 use crate::ops::conv::inputs;
 use crate::ops::movement::Reshape;
+use crate::optimize::editor::Editor;
+use crate::optimize::weighted::Weighted;
 use crate::tensor::{DType, Tensor, cast_mut, try_collect, try_filled};
 
 pub(super) fn fold_channel_scales(editor: &mut Editor<'_>, index: usize) -> Option<()> {
@@ -17,8 +17,8 @@ pub(super) fn fold_channel_scales(editor: &mut Editor<'_>, index: usize) -> Opti
 
 fn fold_next(editor: &mut Editor<'_>, index: usize) -> Option<()> {
     let layer = Weighted::of(editor, index).filter(|layer| layer.activation() == Activation::NONE)?;
-    let (weights, channels) = layer.weights(editor, index).filter(|&(_, channels)| channels > 0)?;
-    let output = editor.output(index).filter(|&id| editor[id].dtype == DType::F32)?;
+    let channels = layer.channels(editor, index).filter(|&channels| channels > 0)?;
+    let output = editor.output(index).filter(|&id| editor.dtype(id) == DType::F32)?;
     let result = editor.past_reshapes(output);
     let least_rank = match layer {
         _ if result != output => rank_keeping_channels(editor, result, channels)?,
@@ -28,12 +28,15 @@ fn fold_next(editor: &mut Editor<'_>, index: usize) -> Option<()> {
 
     let next = editor.sole_consumer(result)?;
     let &Binary { function, clamp } = editor.op(next)?;
-    editor.output(next).filter(|&id| editor[id].dtype == DType::F32)?;
+    editor.output(next).filter(|&id| editor.dtype(id) == DType::F32)?;
     let is_left = editor.input(next, 0) == Some(result);
     let operand = editor.input(next, usize::from(is_left))?;
-    let (shape, values) = (editor.shape(operand)?, editor.floats(operand)?);
+    let values = editor.floats(operand)?;
+    let shape = editor.constant(operand)?.shape.as_ref()?;
     let is_per_channel = values.len() == 1 || (values.len() == channels && shape.last() == Some(&channels));
-    (is_per_channel && shape.rank() <= least_rank && values.iter().all(|value| value.is_finite())).then_some(())?;
+    let keeps_shape = shape.rank() <= least_rank;
+    let is_finite = values.iter().all(|value| value.is_finite());
+    (is_per_channel && keeps_shape && is_finite).then_some(())?;
     let values = try_collect(values.iter().copied().cycle().take(channels)).ok()?;
 
     let mut bias = try_filled(channels, 0.0).ok()?;
@@ -47,13 +50,13 @@ fn fold_next(editor: &mut Editor<'_>, index: usize) -> Option<()> {
         BinaryFunction::Mul => pairs.for_each(|(bias, value)| *bias *= value),
         _ => return None,
     }
-    let bias = Tensor::from_slice([channels], &bias).ok()?;
+    let bias = editor.add_constant(Tensor::from_slice([channels], &bias).ok()?)?;
     if function == BinaryFunction::Mul {
+        let weights = editor.input(index, inputs::WEIGHTS)?;
         let scaled = scale_weights(editor, weights, &values, layer.has_channels_last())?;
-        let scaled = editor.add_constant(scaled);
+        let scaled = editor.add_constant(scaled)?;
         editor.set_input(index, inputs::WEIGHTS, scaled);
     }
-    let bias = editor.add_constant(bias);
     editor.set_input(index, inputs::BIAS, bias);
     editor.edit(index, |node| node.op = layer.with_activation(Activation::Clamp(clamp)));
     editor.bypass(next, result);
@@ -70,7 +73,7 @@ fn rank_keeping_channels(editor: &Editor<'_>, result: ValueId, channels: usize) 
 
 fn scale_weights(editor: &Editor<'_>, weights: ValueId, scales: &[f32], channels_last: bool) -> Option<Tensor> {
     let len = editor.floats(weights).map(<[f32]>::len).filter(|&len| len > 0)?;
-    let mut tensor = editor[weights].tensor()?;
+    let mut tensor = editor.constant(weights)?.tensor()?;
     let original = tensor.bytes.clone();
     let values: &mut [f32] = cast_mut(tensor.bytes.make_mut().ok()?);
     if channels_last {

@@ -1,0 +1,104 @@
+//! Fuses each depthwise convolution with the dense layer before it and the pointwise layer after it.
+
+use std::sync::Arc;
+
+use crate::graph::Node;
+use crate::ops::conv::{Conv, ConvBlock, inputs};
+use crate::optimize::editor::Editor;
+
+/// What decides whether a convolution joins a block.
+#[derive(Clone, Copy, PartialEq)]
+struct Traits {
+    is_grouped: bool,
+    is_pointwise: bool,
+    /// Whether its image is one pixel wide.
+    is_column: bool,
+    /// Its output channels, compared with its input channels.
+    channels: std::cmp::Ordering,
+}
+
+/// Starts from the depthwise layer.
+pub(super) fn fuse_block(editor: &mut Editor<'_>, index: usize) -> Option<()> {
+    editor.op::<Conv>(index).filter(|conv| conv.is_depthwise)?;
+    let Some(middle) = traits(editor, index) else {
+        return editor.leave(index, "a block takes float32 or 8-bit layers of static shapes, that convert nothing");
+    };
+    if middle.is_column {
+        // It is better transposed, which only a layer on its own can be.
+        return editor.leave(index, "an image that is one pixel wide runs faster outside a block");
+    }
+    let expand = expanding_layer(editor, index).filter(|_| middle.channels.is_eq());
+    let project = projecting_layer(editor, index);
+    if expand.is_none() && project.is_none() {
+        return editor.leave(index, "no dense layer before it, or pointwise one after it, is free to join it");
+    }
+
+    let members = [expand, Some(index), project];
+    let first = expand.unwrap_or(index);
+    let last = project.unwrap_or(index);
+    let layer = |member: usize| Some((*editor.op::<Conv>(member)?, editor.element_type(editor.output(member)?)));
+    let block = ConvBlock { layers: members.map(|member| layer(member?)) };
+    // Only the first layer reads its data from outside.
+    let mut wired = Vec::new();
+    for member in members {
+        let parameter = |position| editor.input(member?, position).filter(|_| position != inputs::DATA);
+        wired.extend((0..inputs::COUNT).map(parameter));
+    }
+    wired[inputs::DATA] = editor.input(first, inputs::DATA);
+    let node = Node {
+        op: Arc::new(block),
+        inputs: wired,
+        outputs: vec![editor.output(last)?],
+        origin: editor.node(index)?.origin.clone(),
+    };
+    members.into_iter().flatten().for_each(|member| _ = editor.remove(member));
+    editor.put(last, node);
+    Some(())
+}
+
+/// The dense layer whose result only the depthwise one reads.
+fn expanding_layer(editor: &Editor<'_>, depthwise: usize) -> Option<usize> {
+    let input = editor.input(depthwise, inputs::DATA)?;
+    let before = editor.producer(input)?;
+    let is_free = editor.sole_consumer(input) == Some(depthwise) && editor.input(before, inputs::RESIDUAL).is_none();
+    (is_free && dense(editor, before).is_some()).then_some(before)
+}
+
+/// The pointwise layer that is all that reads the depthwise one's result.
+fn projecting_layer(editor: &Editor<'_>, depthwise: usize) -> Option<usize> {
+    let output = editor.output(depthwise)?;
+    let after = editor.sole_consumer(output).filter(|&after| editor.input(after, inputs::DATA) == Some(output))?;
+    let traits = dense(editor, after).filter(|traits| traits.is_pointwise)?;
+    (!widens_for_depthwise(editor, after, traits)).then_some(after)
+}
+
+/// Whether a layer widens the image for a depthwise one, whose block then has more to gain from it.
+fn widens_for_depthwise(editor: &Editor<'_>, index: usize, traits: Traits) -> bool {
+    let next = editor.output(index).and_then(|output| editor.op::<Conv>(editor.sole_consumer(output)?));
+    let can_expand = editor.input(index, inputs::RESIDUAL).is_none();
+    can_expand && traits.channels.is_ge() && next.is_some_and(|conv| conv.is_depthwise)
+}
+
+fn dense(editor: &Editor<'_>, index: usize) -> Option<Traits> {
+    editor.op::<Conv>(index).filter(|conv| !conv.is_depthwise)?;
+    traits(editor, index).filter(|traits| !traits.is_grouped)
+}
+
+/// `None` if the layer cannot be part of a block.
+fn traits(editor: &Editor<'_>, index: usize) -> Option<Traits> {
+    let conv = *editor.op::<Conv>(index)?;
+    let node = editor.node(index)?.clone();
+    editor.ask(move |graph| {
+        let geometry = conv.fusable_geometry(&crate::graph::Prepare::of_node(
+            &node,
+            graph,
+            &crate::graph::Setup::standalone(crate::kernels::Isa::best()),
+        )?)?;
+        Some(Traits {
+            is_grouped: geometry.groups > 1,
+            is_pointwise: geometry.is_pointwise(),
+            is_column: geometry.columns.input == 1,
+            channels: geometry.out_channels.cmp(&geometry.in_channels),
+        })
+    })
+}

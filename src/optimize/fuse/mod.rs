@@ -1,0 +1,27 @@
+//! The fusions that the CPU kernels have: nodes that one kernel computes with no tensor between them.
+
+mod attention;
+mod blocks;
+mod chains;
+mod epilogues;
+mod products;
+mod strides;
+
+use super::editor::Editor;
+use super::findings::Findings;
+use super::prune::drop_unread_nodes;
+use crate::graph::Subgraph;
+
+pub(super) fn fuse(graph: &mut Subgraph, findings: &Findings) {
+    let mut editor = Editor::new(graph, findings);
+    editor.sweep(attention::fuse_attention);
+    editor.sweep(products::fold_transposes);
+    editor.sweep(epilogues::fuse_residual);
+    editor.sweep(epilogues::fuse_activation);
+    drop(editor);
+    // A node that was fused away must not count as a reader.
+    drop_unread_nodes(graph);
+    Editor::new(graph, findings).sweep(blocks::fuse_block);
+    drop_unread_nodes(graph);
+    chains::fuse_chains(&mut Editor::new(graph, findings));
+}

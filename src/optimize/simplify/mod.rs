@@ -1,0 +1,44 @@
+//! The passes that hold for any input shapes, on any machine. They run once for a model, and only they may derive new
+//! weights.
+
+mod channel_scales;
+mod cut;
+mod dilation;
+mod inline;
+mod stored_weights;
+mod variables;
+
+pub(crate) use cut::{cut, reserve};
+pub(crate) use inline::inline_calls;
+
+use super::editor::Editor;
+use super::findings::Findings;
+use super::{fold, prune};
+use crate::graph::{Setup, Subgraph};
+
+/// `bodies` are the model's subgraphs, by the numbers that calls name them by.
+pub(crate) fn simplify(graph: &mut Subgraph, bodies: &[Subgraph], setup: &Setup) {
+    for id in graph.inputs.clone() {
+        graph[id].constant = None;
+        graph[id].shape = None;
+    }
+    // Only constants have shapes yet, so there will be nothing to hold other shapes to.
+    let findings = Findings::new(graph);
+    Editor::new(graph, &findings).sweep(stored_weights::use_float16);
+    drop_unread(graph);
+    fold::fold_constants(graph, setup);
+    variables::hold_variables(graph, bodies);
+
+    let findings = Findings::new(graph);
+    let mut editor = Editor::new(graph, &findings);
+    editor.sweep(stored_weights::matmul_to_layer);
+    editor.sweep(dilation::fuse_dilation);
+    editor.sweep(channel_scales::fold_channel_scales);
+    drop(editor);
+    drop_unread(graph);
+}
+
+fn drop_unread(graph: &mut Subgraph) {
+    prune::drop_unread_nodes(graph);
+    prune::drop_unread_constants(graph);
+}
