@@ -667,11 +667,26 @@ SerinStatus serin_interpreter_predict(struct SerinInterpreter *interpreter,
                                       const struct SerinTensorView *inputs,
                                       size_t count);
 
+/// Makes an output and an input one buffer, so that each invoke reads what the last one wrote, with no copy.
+/// The buffer starts with the input's value. Setting the input changes the output too. If the output comes in another
+/// shape, the input takes it. This call ends the views of the input and of all the outputs; a later view of the buffer
+/// is valid until its shape changes.
+SerinStatus serin_interpreter_carry(struct SerinInterpreter *interpreter, size_t output, size_t input);
+
+/// As `serin_interpreter_carry`, into the input with this name of any signature, or with NULL of the primary graph.
+/// All that is carried together is one buffer, and this call ends every view of it and of those signatures' outputs. If
+/// the output is carried already, that buffer keeps its value.
+SerinStatus serin_interpreter_carry_to(struct SerinInterpreter *interpreter,
+                                       size_t output,
+                                       const char *signature,
+                                       const char *input);
+
 /// Makes the invoke in progress return `SERIN_CANCELLED` promptly; does nothing if there is none. Any thread may call it.
 /// The interpreter works afterwards. The model's state is as the cancelled invoke left it.
 SerinStatus serin_interpreter_cancel(const struct SerinInterpreter *interpreter);
 
-/// Puts variables, hash tables and recurrent state back as they were at the start. The inputs stay.
+/// Puts variables, hash tables and recurrent state back as they were at the start, and zeroes the inputs that are
+/// carried into. The other inputs stay.
 SerinStatus serin_interpreter_reset_state(struct SerinInterpreter *interpreter);
 
 /// Creates the defaults: one thread, the best instructions that the CPU has, and the whole of the primary graph.
@@ -1089,6 +1104,9 @@ size_t serin_profile_node_count(const struct SerinProfile *profile);
 
 /// A node, in the order in which they ran.
 SerinStatus serin_profile_node(const struct SerinProfile *profile, size_t index, struct SerinNodeProfile *out);
+
+/// Why a node was not fused with its neighbours, or NULL unless it came close. Valid until the profile is freed.
+const char *serin_profile_not_fused(const struct SerinProfile *profile, size_t index);
 
 /// Frees the profile.
 void serin_profile_free(struct SerinProfile *profile);

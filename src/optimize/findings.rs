@@ -53,6 +53,12 @@ impl Fitted {
     }
 }
 
+/// An operator that a pass fitted to the first shapes, and the one to use in its place.
+pub(super) struct Refitted {
+    pub first: Arc<dyn Operator>,
+    pub now: Arc<dyn Operator>,
+}
+
 type FromShapes<T> = Box<dyn Fn(&Subgraph) -> T + Send>;
 
 enum Finding {
@@ -161,26 +167,25 @@ impl Findings {
         self.misses.take()
     }
 
-    /// Holds other shapes to the findings, and adds the passes' values to `graph`. It calls `replace` with each fitted
-    /// operator, and the one to use instead. Gives `None` at the first finding that does not hold.
-    pub fn replay(
-        &self,
-        graph: &mut Subgraph,
-        replace: &mut dyn FnMut(&Arc<dyn Operator>, Arc<dyn Operator>),
-    ) -> Option<()> {
+    /// Holds other shapes to the findings, adds the passes' values to `graph`, and makes the fitted operators anew.
+    /// Gives `None` at the first finding that does not hold.
+    pub fn replay(&self, graph: &mut Subgraph) -> Option<Vec<Refitted>> {
+        let mut refitted = Vec::new();
         for finding in self.log.borrow().iter() {
             match finding {
                 Finding::SameShape { pair, answer } => (have_same_shape(graph, *pair) == *answer).then_some(())?,
                 Finding::Answer(holds) => holds(graph).then_some(())?,
                 Finding::Value(make) => _ = graph.add_value(make(graph)?),
                 Finding::Operator { fit, first } => match (first, fit(graph)) {
-                    (Some(first), Some(now)) if first.ends == now.ends => replace(&first.op, now.op),
+                    (Some(first), Some(now)) if first.ends == now.ends => {
+                        refitted.push(Refitted { first: first.op.clone(), now: now.op });
+                    }
                     (None, None) => {}
                     _ => return None,
                 },
             }
         }
-        Some(())
+        Some(refitted)
     }
 
     fn record(&self, finding: Finding) {

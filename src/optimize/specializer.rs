@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::findings::{Findings, Outline};
+use super::findings::{Findings, Outline, Refitted};
 use super::{fold, fuse, prune, recognize};
 use crate::error::Result;
 use crate::graph::{Node, Operator, Setup, Subgraph};
@@ -104,17 +104,17 @@ impl Template {
         if self.skeleton != *skeleton {
             return false;
         }
-        graph.nodes.clone_from(&self.nodes);
-        let mut replaced = Vec::new();
-        let replayed = self.findings.replay(graph, &mut |first, now| {
-            // A later pass may have dropped the node.
-            replaced.extend(self.positions.get(&address(first)).map(|&index| (index, now)));
-        });
-        if replayed.is_none() {
+        let Some(refitted) = self.findings.replay(graph) else {
             graph.values.truncate(skeleton.values.len());
             return false;
+        };
+        graph.nodes.clone_from(&self.nodes);
+        for Refitted { first, now } in refitted {
+            // A later pass may have dropped the node.
+            if let Some(&index) = self.positions.get(&address(&first)) {
+                graph.nodes[index].op = now;
+            }
         }
-        replaced.into_iter().for_each(|(index, op)| graph.nodes[index].op = op);
         true
     }
 }
