@@ -448,6 +448,18 @@ typedef struct SerinFrame {
 /// Planes of Y, U and V, the last two at half the width and height: I420, and Android's `YUV_420_888`.
 #define SERIN_PIXELS_YUV420 7
 
+/// Red, green, blue and alpha, as in a PNG file. What is transparent shows the pipeline's `background`.
+#define SERIN_PIXELS_RGBA_UNPREMULTIPLIED 8
+
+/// As `SERIN_PIXELS_RGBA_UNPREMULTIPLIED`, with blue first.
+#define SERIN_PIXELS_BGRA_UNPREMULTIPLIED 9
+
+/// Red, green and blue times alpha, and then alpha, as in an Android bitmap.
+#define SERIN_PIXELS_RGBA_PREMULTIPLIED 10
+
+/// As `SERIN_PIXELS_RGBA_PREMULTIPLIED`, with blue first, as Core Graphics draws.
+#define SERIN_PIXELS_BGRA_PREMULTIPLIED 11
+
 /// BT.601 with Y from 16 to 235, as OpenCV and libyuv assume.
 #define SERIN_YUV_BT601_VIDEO 0
 

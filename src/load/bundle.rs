@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+#[cfg(unix)]
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rawzip::extra_fields::ExtraFieldId;
@@ -97,6 +99,17 @@ impl ModelFiles {
         attached(&self.outer)
     }
 
+    /// The contents of each file.
+    pub fn all(&self) -> impl Iterator<Item = &[u8]> {
+        std::iter::once(&self.outer).chain(&self.weights).chain(self.shards.values()).map(|bytes| &**bytes)
+    }
+
+    /// The file that the app named, if a bundle can stand in for it: it is `.tflite`, or a bundle already.
+    pub fn kept_by_bundle(&self) -> Option<&[u8]> {
+        let is_bundle = self.outer.len() != self.model.len();
+        (is_bundle || tflite::is_tflite(&self.outer)).then_some(&self.outer)
+    }
+
     /// Writes a bundle of the model with these `signatures`, and `files` whose names are in [`FOLDER`].
     pub fn write_bundle(
         &self,
@@ -174,6 +187,12 @@ fn replace_file(path: &Path, prefix: &[u8], files: &[(String, Bytes)]) -> io::Re
     }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    if let Ok(old) = path.metadata() {
+        // Only root may give a file away, so this may fail.
+        #[cfg(unix)]
+        std::os::unix::fs::fchown(file.as_file(), Some(old.uid()), Some(old.gid())).ok();
+        file.as_file().set_permissions(old.permissions())?;
+    }
     let mut writer = BufWriter::new(file.as_file());
     writer.write_all(prefix)?;
     write_archive(&mut writer, prefix.len() as u64, files).map_err(io::Error::other)?;

@@ -57,6 +57,11 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// One that has no place in the picture or the sound.
+    pub(super) fn new(output: Arc<str>, index: usize, label: Option<Arc<str>>, score: f32) -> Self {
+        Self { output, index, label, score, bounds: None, keypoints: Vec::new(), seconds: None }
+    }
+
     /// The name of the pipeline's output that found it.
     pub fn output(&self) -> &str {
         &self.output
@@ -67,7 +72,7 @@ impl Finding {
         self.index
     }
 
-    /// The name of the class; empty if there are no labels.
+    /// The name of the class; empty if it has none.
     pub fn label(&self) -> &str {
         self.label.as_deref().unwrap_or_default()
     }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::error::{Error, Result, bail, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::kernels::image;
 use crate::limits::Limit;
 
@@ -27,6 +27,65 @@ pub enum PixelFormat {
     Nv12,
     /// Planes of Y, U and V, the last two at half the width and height: I420, and Android's `YUV_420_888`.
     Yuv420,
+    /// Red, green, blue and alpha, as in a PNG file. What is transparent shows the pipeline's `background`.
+    RgbaUnpremultiplied,
+    /// As [`Self::RgbaUnpremultiplied`], with blue first.
+    BgraUnpremultiplied,
+    /// Red, green and blue times alpha, and then alpha, as in an Android bitmap.
+    RgbaPremultiplied,
+    /// As [`Self::RgbaPremultiplied`], with blue first, as Core Graphics draws.
+    BgraPremultiplied,
+}
+
+/// The most bytes from one pixel to the next.
+const MAX_PIXEL_STRIDE: usize = 8;
+
+/// For red, green and blue: the weights of a picture's three stored channels, and an offset.
+pub(super) type ColorMatrix = [[f32; 4]; 3];
+
+pub(super) const RGB_AS_STORED: ColorMatrix = [[1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0]];
+
+/// What a pixel of one plane holds.
+#[derive(Clone, Copy)]
+struct Pixel {
+    /// Of colour, without alpha.
+    channels: usize,
+    bytes: usize,
+}
+
+impl PixelFormat {
+    fn planes(self) -> &'static [Pixel] {
+        const SINGLE: Pixel = Pixel { channels: 1, bytes: 1 };
+        match self {
+            Self::Rgb => &[Pixel { channels: 3, bytes: 3 }],
+            Self::Gray => &[SINGLE],
+            Self::Nv21 | Self::Nv12 => &[SINGLE, Pixel { channels: 2, bytes: 2 }],
+            Self::Yuv420 => &[SINGLE; 3],
+            Self::Rgba
+            | Self::Bgra
+            | Self::RgbaUnpremultiplied
+            | Self::BgraUnpremultiplied
+            | Self::RgbaPremultiplied
+            | Self::BgraPremultiplied => &[Pixel { channels: 3, bytes: 4 }],
+        }
+    }
+
+    /// Which byte of a pixel holds red, green and blue, in a format that is not YUV.
+    fn color_bytes(self) -> [usize; 3] {
+        match self {
+            Self::Gray => [0; 3],
+            Self::Bgra | Self::BgraUnpremultiplied | Self::BgraPremultiplied => [2, 1, 0],
+            _ => [0, 1, 2],
+        }
+    }
+
+    fn is_premultiplied(self) -> bool {
+        matches!(self, Self::RgbaPremultiplied | Self::BgraPremultiplied)
+    }
+
+    fn has_alpha(self) -> bool {
+        self.is_premultiplied() || matches!(self, Self::RgbaUnpremultiplied | Self::BgraUnpremultiplied)
+    }
 }
 
 /// The colours that the numbers of a YUV [`Frame`] stand for.
@@ -66,6 +125,7 @@ pub struct Frame<'a> {
     size: [usize; 2],
     planes: [Plane<'a>; 3],
     plane_count: usize,
+    has_alpha: bool,
     color: YuvColor,
     rotation: i32,
     mirrored: bool,
@@ -85,6 +145,7 @@ impl<'a> Frame<'a> {
             size: [width, height],
             planes: std::array::from_fn(|index| planes.get(index).copied().unwrap_or_default()),
             plane_count: planes.len(),
+            has_alpha: format.has_alpha(),
             color: YuvColor::default(),
             rotation: 0,
             mirrored: false,
@@ -116,97 +177,130 @@ impl<'a> Frame<'a> {
         Self { color, ..self }
     }
 
+    /// Whether a byte of alpha follows each pixel's colour, which the plane's pixel stride must allow for.
+    pub(super) fn followed_by_alpha(self, has_alpha: bool) -> Self {
+        Self { has_alpha, ..self }
+    }
+
     pub(super) fn check(&self) -> Result<Picture<'a>> {
-        check_size(self.size[0], self.size[1])?;
-        let (transposed, mut reversed) = match self.rotation.rem_euclid(360) {
-            0 => (false, [false, false]),
-            90 => (true, [true, false]),
-            180 => (false, [true, true]),
-            270 => (true, [false, true]),
-            _ => bail!(InvalidArgument, "a frame turns by multiples of 90 degrees, not by {}", self.rotation),
-        };
-        reversed[0] ^= self.mirrored;
-        let size = if transposed { [self.size[1], self.size[0]] } else { self.size };
-        let crop = self.crop.unwrap_or([0, 0, size[0], size[1]]);
-        let inside = (0..2).all(|axis| crop[axis] < crop[axis + 2] && crop[axis + 2] <= size[axis]);
-        ensure!(inside, InvalidArgument, "the crop {crop:?} is empty or outside the {}x{} picture", size[0], size[1]);
-        Ok(Picture { planes: self.checked_planes()?, to_rgb: self.to_rgb(), size, crop, transposed, reversed })
+        let [stored_width, stored_height] = self.size;
+        check_size(stored_width, stored_height)?;
+        let rotation = self.rotation.rem_euclid(360);
+        ensure!(
+            rotation % 90 == 0,
+            InvalidArgument,
+            "a frame turns by multiples of 90 degrees, not by {}",
+            self.rotation
+        );
+        let transposed = matches!(rotation, 90 | 270);
+        let reversed = [matches!(rotation, 90 | 180) != self.mirrored, matches!(rotation, 180 | 270)];
+        let size @ [width, height] = if transposed { [stored_height, stored_width] } else { self.size };
+        let crop @ [left, top, right, bottom] = self.crop.unwrap_or([0, 0, width, height]);
+        let is_inside = left < right && right <= width && top < bottom && bottom <= height;
+        ensure!(is_inside, InvalidArgument, "the crop {crop:?} is empty or outside the {width}x{height} picture");
+        let alpha = Alpha { is_premultiplied: self.format.is_premultiplied(), color_bytes: self.format.color_bytes() };
+        Ok(Picture {
+            planes: self.checked_planes()?,
+            to_rgb: self.to_rgb(),
+            alpha: self.has_alpha.then_some(alpha),
+            size,
+            crop,
+            transposed,
+            reversed,
+        })
     }
 
     fn checked_planes(&self) -> Result<SmallVec<[image::Plane<'a>; 3]>> {
-        // The channels and the bytes in a pixel of each plane.
-        let layout: &[(usize, usize)] = match self.format {
-            PixelFormat::Rgba | PixelFormat::Bgra => &[(3, 4)],
-            PixelFormat::Rgb => &[(3, 3)],
-            PixelFormat::Gray => &[(1, 1)],
-            PixelFormat::Nv21 | PixelFormat::Nv12 => &[(1, 1), (2, 2)],
-            PixelFormat::Yuv420 => &[(1, 1); 3],
-        };
-        let (format, given) = (self.format, self.plane_count);
-        ensure!(
-            given == 1 || given == layout.len(),
-            InvalidArgument,
-            "{format:?} has {} planes, got {given}",
-            layout.len()
-        );
+        let pixels = self.format.planes();
+        let given = self.plane_count;
+        let wanted = pixels.len();
+        ensure!(given == 1 || given == wanted, InvalidArgument, "{:?} has {wanted} planes, got {given}", self.format);
         let mut planes = SmallVec::<[image::Plane<'a>; 3]>::new();
         let mut rest = self.planes[0].data;
-        for (index, &(channels, pixel_size)) in layout.iter().enumerate() {
-            let halved = index > 0;
-            let [width, height] = self.size.map(|side| side.div_ceil(if halved { 2 } else { 1 }));
-            let plane = match index < given {
-                true => self.planes[index],
-                false => Plane::new(rest, planes[0].row_stride.div_ceil(2).saturating_mul(pixel_size), 0),
+        for (index, &pixel) in pixels.iter().enumerate() {
+            let plane = if index < given {
+                self.planes[index]
+            } else {
+                // It follows the plane before it, with rows of half as many pixels as the first has room for.
+                Plane::new(rest, planes[0].row_stride.div_ceil(2).saturating_mul(pixel.bytes), 0)
             };
-            let or = |stride: usize, tight: usize| if stride == 0 { tight } else { stride };
-            let pixel_stride = or(plane.pixel_stride, pixel_size);
-            ensure!(
-                (channels..=8).contains(&pixel_stride),
-                InvalidArgument,
-                "plane {index} has a pixel stride of {pixel_stride}"
-            );
-            let (row, row_stride) = ((width - 1) * pixel_stride + channels, or(plane.row_stride, width * pixel_stride));
-            ensure!(
-                row_stride >= row,
-                InvalidArgument,
-                "plane {index} has rows of {row} bytes, but a row stride of {row_stride}"
-            );
-            // The last row need not be padded.
-            let (needed, len) = (row_stride.saturating_mul(height - 1).saturating_add(row), plane.data.len());
-            let [full_width, full_height] = self.size;
-            ensure!(
-                len >= needed,
-                SizeMismatch,
-                "plane {index} of a {full_width}x{full_height} {format:?} frame takes {needed} bytes, got {len}"
-            );
-            rest = plane.data.get(row_stride.saturating_mul(height)..).unwrap_or_default();
-            planes.push(image::Plane { data: plane.data, row_stride, pixel_stride, halved, channels });
+            let plane = self.checked_plane(index, plane, pixel)?;
+            let [_, height] = self.plane_size(index);
+            rest = plane.data.get(plane.row_stride.saturating_mul(height)..).unwrap_or_default();
+            planes.push(plane);
         }
         Ok(planes)
     }
 
-    fn to_rgb(self) -> [[f32; 4]; 3] {
-        let pick = |channel: usize| std::array::from_fn(|index| f32::from(index == channel));
+    fn plane_size(&self, index: usize) -> [usize; 2] {
+        if index == 0 { self.size } else { self.size.map(|side| side.div_ceil(2)) }
+    }
+
+    fn checked_plane(&self, index: usize, plane: Plane<'a>, pixel: Pixel) -> Result<image::Plane<'a>> {
+        let [width, height] = self.plane_size(index);
+        let used_bytes = pixel.channels + usize::from(self.has_alpha);
+        let pixel_stride = if plane.pixel_stride == 0 { pixel.bytes } else { plane.pixel_stride };
+        let is_possible = (used_bytes..=MAX_PIXEL_STRIDE).contains(&pixel_stride);
+        ensure!(is_possible, InvalidArgument, "plane {index} has a pixel stride of {pixel_stride}");
+
+        let row = (width - 1) * pixel_stride + used_bytes;
+        let row_stride = if plane.row_stride == 0 { width * pixel_stride } else { plane.row_stride };
+        ensure!(
+            row_stride >= row,
+            InvalidArgument,
+            "plane {index} has rows of {row} bytes, but a row stride of {row_stride}"
+        );
+
+        // The last row need not be padded.
+        let needed = row_stride.saturating_mul(height - 1).saturating_add(row);
+        let [full_width, full_height] = self.size;
+        ensure!(
+            plane.data.len() >= needed,
+            SizeMismatch,
+            "plane {index} of a {full_width}x{full_height} {:?} frame takes {needed} bytes, got {}",
+            self.format,
+            plane.data.len()
+        );
+        Ok(image::Plane { data: plane.data, row_stride, pixel_stride, halved: index > 0, channels: pixel.channels })
+    }
+
+    fn to_rgb(self) -> ColorMatrix {
         match self.format {
-            PixelFormat::Rgba | PixelFormat::Rgb => [0, 1, 2].map(pick),
-            PixelFormat::Bgra => [2, 1, 0].map(pick),
-            PixelFormat::Gray => [0; 3].map(pick),
             PixelFormat::Nv12 | PixelFormat::Yuv420 => self.color.to_rgb(),
             PixelFormat::Nv21 => self.color.to_rgb().map(|[y, u, v, offset]| [y, v, u, offset]),
+            format => format.color_bytes().map(|byte| RGB_AS_STORED[byte]),
         }
     }
 }
 
+/// The weights of red, green and blue in a grey level, from BT.601.
+pub(super) const BT601_LUMA: [f32; 3] = [0.299, 0.587, 0.114];
+const BT709_LUMA: [f32; 3] = [0.2126, 0.7152, 0.0722];
+
+/// The levels that a YUV frame uses.
+struct Levels {
+    black: f32,
+    /// The steps from black to white.
+    luma: f32,
+    chroma: f32,
+}
+
+const FULL_LEVELS: Levels = Levels { black: 0.0, luma: 255.0, chroma: 255.0 };
+const VIDEO_LEVELS: Levels = Levels { black: 16.0, luma: 219.0, chroma: 224.0 };
+/// The U and the V of grey.
+const NEUTRAL_CHROMA: f32 = 128.0;
+
 impl YuvColor {
-    fn to_rgb(self) -> [[f32; 4]; 3] {
-        let (red, blue) =
-            if matches!(self, Self::Bt601Video | Self::Bt601Full) { (0.299, 0.114) } else { (0.2126, 0.0722) };
-        let is_full = matches!(self, Self::Bt601Full | Self::Bt709Full);
-        let (black, luma, chroma) = if is_full { (0.0, 1.0, 1.0) } else { (16.0, 255.0 / 219.0, 255.0 / 224.0) };
-        let (v_to_red, u_to_blue) = (2.0 * (1.0 - red) * chroma, 2.0 * (1.0 - blue) * chroma);
+    fn to_rgb(self) -> ColorMatrix {
+        let [red, _, blue] = if matches!(self, Self::Bt601Video | Self::Bt601Full) { BT601_LUMA } else { BT709_LUMA };
         let green = 1.0 - red - blue;
+        let levels = if matches!(self, Self::Bt601Full | Self::Bt709Full) { FULL_LEVELS } else { VIDEO_LEVELS };
+        let luma_gain = FULL_LEVELS.luma / levels.luma;
+        let chroma_gain = FULL_LEVELS.chroma / levels.chroma;
+        let v_to_red = 2.0 * (1.0 - red) * chroma_gain;
+        let u_to_blue = 2.0 * (1.0 - blue) * chroma_gain;
         [[0.0, v_to_red], [-u_to_blue * blue / green, -v_to_red * red / green], [u_to_blue, 0.0]]
-            .map(|[u, v]: [f32; 2]| [luma, u, v, -luma * black - 128.0 * (u + v)])
+            .map(|[u, v]: [f32; 2]| [luma_gain, u, v, -luma_gain * levels.black - NEUTRAL_CHROMA * (u + v)])
     }
 }
 
@@ -221,12 +315,33 @@ pub(super) fn check_size(width: usize, height: usize) -> Result<()> {
 /// A checked frame. Its sizes and axes are those of the upright picture, x first.
 pub(super) struct Picture<'a> {
     pub planes: SmallVec<[image::Plane<'a>; 3]>,
-    /// For red, green and blue: the weights of the planes' channels, and an offset.
-    pub to_rgb: [[f32; 4]; 3],
+    pub to_rgb: ColorMatrix,
+    pub alpha: Option<Alpha>,
     pub size: [usize; 2],
     pub crop: [usize; 4],
     /// Whether the stored rows are the upright columns.
     pub transposed: bool,
     /// Whether each axis is stored backwards.
     pub reversed: [bool; 2],
+}
+
+impl Picture<'_> {
+    /// The width and the height before it is turned.
+    pub fn stored_size(&self) -> [usize; 2] {
+        let [width, height] = self.size;
+        if self.transposed { [height, width] } else { self.size }
+    }
+
+    pub fn crop_size(&self) -> [usize; 2] {
+        let [left, top, right, bottom] = self.crop;
+        [right - left, bottom - top]
+    }
+}
+
+/// A byte that follows each pixel's colour, in a picture of one plane.
+#[derive(Clone, Copy)]
+pub(super) struct Alpha {
+    pub is_premultiplied: bool,
+    /// Which byte of a pixel holds red, green and blue.
+    pub color_bytes: [usize; 3],
 }

@@ -43,7 +43,8 @@ impl<'a> Audio<'a> {
 
     /// The frames and the channels.
     pub(super) fn shape(&self) -> Result<Shape> {
-        let (count, channels) = (self.samples.len() / self.dtype.size(), self.channels);
+        let count = self.samples.len() / self.dtype.size();
+        let channels = self.channels;
         let is_whole = channels > 0 && count.is_multiple_of(channels);
         ensure!(is_whole, SizeMismatch, "{count} samples are not whole frames of {channels} channels");
         Ok([count / channels, channels].into())

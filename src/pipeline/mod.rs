@@ -16,13 +16,16 @@ mod decode;
 mod description;
 mod frame;
 mod input;
+mod labels;
 mod options;
 mod plan;
 mod ports;
 mod postprocess;
+mod roles;
 mod runner;
 mod spec;
 mod stage;
+mod state;
 mod tensors;
 
 use std::sync::{Mutex, PoisonError};
@@ -33,8 +36,9 @@ pub use frame::{Frame, PixelFormat, Plane, YuvColor};
 pub use input::{Audio, Input};
 pub use options::PipelineOptions;
 use plan::Plan;
-use runner::Runner;
+use runner::{DirectPicture, Runner};
 pub use stage::Stage;
+use state::Arrival;
 
 use crate::error::Result;
 use crate::interpreter::Interpreter;
@@ -64,12 +68,7 @@ impl Pipeline {
         PipelineOptions::new().create(model)
     }
 
-    fn assemble(
-        plan: Plan,
-        interpreter: Option<Interpreter>,
-        (isa, pool): (Isa, Pool),
-        signatures: Vec<String>,
-    ) -> Self {
+    fn assemble(plan: Plan, interpreter: Option<Interpreter>, isa: Isa, pool: Pool, signatures: Vec<String>) -> Self {
         let workspaces = (0..pool.threads()).map(|_| Mutex::new(Workspace::new(isa))).collect();
         Self {
             plan,
@@ -95,6 +94,9 @@ impl Pipeline {
     }
 
     /// Answers for the value of the pipeline's one input.
+    ///
+    /// A file or a text starts from the model's first state. Frames, samples and tensors go on from the state that the
+    /// last of them left. The pipeline file's key `state` overrides either.
     pub fn run<'a>(&mut self, input: impl Into<Input<'a>>) -> Result<Answer> {
         self.run_named(&[("", input.into())])
     }
@@ -112,15 +114,20 @@ impl Pipeline {
     pub fn run_into(&mut self, inputs: &[(&str, Input<'_>)], answer: &mut Answer) -> Result<()> {
         let _scope = self.budget.enter();
         answer.clear();
-        let workspace = self.workspaces[0].get_mut().unwrap_or_else(PoisonError::into_inner);
-        let result = self.runner.run_picture(&self.plan, inputs, workspace, answer).unwrap_or_else(|| {
-            let decoded = decode_items(&self.plan, &[inputs], &self.pool, &self.workspaces).swap_remove(0)?;
-            self.runner.run_decoded(&self.plan, &decoded, answer)
-        });
+        self.runner.begin(self.plan.state, Arrival::of(inputs));
+        let result = if let Some(picture) = DirectPicture::find(&self.plan, inputs) {
+            let workspace = self.workspaces[0].get_mut().unwrap_or_else(PoisonError::into_inner);
+            self.runner.run_picture(&self.plan, &picture, workspace, answer)
+        } else {
+            let decoded = decode_items(&self.plan, &[inputs], &self.pool, &self.workspaces).swap_remove(0);
+            decoded.and_then(|decoded| self.runner.run_decoded(&self.plan, &decoded, answer))
+        };
         result.inspect_err(|_| answer.clear())
     }
 
     /// Answers for each item, in order, decoding several at once. An item's error gives its index and spoils no other.
+    ///
+    /// Each item starts from the model's first state, unless the pipeline's `state` is `"keep"`.
     pub fn run_batch(&mut self, items: &[&[(&str, Input<'_>)]]) -> Vec<Result<Answer>> {
         let _scope = self.budget.enter();
         let mut answers = Vec::with_capacity(items.len());
@@ -130,7 +137,9 @@ impl Pipeline {
                 Err(error) => vec![Err(error); group.len()],
             };
             for decoded in decoded {
-                let (index, mut answer) = (answers.len(), Answer::new());
+                let index = answers.len();
+                let mut answer = Answer::new();
+                self.runner.begin(self.plan.state, Arrival::Alone);
                 let result = decoded.and_then(|decoded| self.runner.run_decoded(&self.plan, &decoded, &mut answer));
                 answers.push(result.map(|()| answer).map_err(|error| error.within(&format_args!("item {index}"))));
             }

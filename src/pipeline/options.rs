@@ -8,7 +8,7 @@ use super::plan::Plan;
 use super::ports::Ports;
 use super::stage::Registry;
 use super::{Pipeline, Stage};
-use crate::error::{Error, Result};
+use crate::error::{Result, ensure};
 use crate::interpreter::{Interpreter, InterpreterOptions};
 use crate::model::Model;
 
@@ -69,28 +69,37 @@ impl PipelineOptions {
         let _scope = budget.enter();
         let description = Description::new(model, &self.sources)?;
         let name = self.signature.as_deref().unwrap_or(DEFAULT_SIGNATURE);
-        let (options, ports, interpreter) = self.open(model, &description.cut(name)?)?;
+        let Part { options, ports, interpreter } = self.open(model, &description.cut(name)?)?;
         let plan = Plan::new(&description.resolve(name, &ports)?, &description.files, ports, Some(&self.stages))?;
         let interpreter = match interpreter {
             None if plan.runs_model => Some(options.create(model)?),
             other => other,
         };
-        Ok(Pipeline::assemble(plan, interpreter, options.resources()?, description.signatures()))
+        let (isa, pool) = options.resources()?;
+        Ok(Pipeline::assemble(plan, interpreter, isa, pool, description.signatures()))
     }
 
     /// Checks every signature, and writes them with the model and all their files as one bundle.
     ///
     /// The app's own stages are stored by name, and need not be registered. On failure, `path` stays as it was.
+    /// It may not be a file that the bundle is made from, unless that is a bundle or a `.tflite` model, which stays whole.
     pub fn export(&self, model: &Model, path: impl AsRef<Path>) -> Result<()> {
         let mut budget = model.budget();
         let _scope = budget.enter();
         let description = Description::new(model, &self.sources)?;
+        let path = path.as_ref();
+        let is_lost = description.is_made_from(path)? && !description.stays_whole_in_bundle(path)?;
+        ensure!(
+            !is_lost,
+            InvalidArgument,
+            "cannot write {path:?}: the bundle would replace a file that it is made from"
+        );
         let resolve = |name: &str| -> Result<serde_json::Value> {
             let target = description.target(name)?;
             if target != name {
                 return Ok(target.into());
             }
-            let (_, ports, _) = self.open(model, &description.cut(name)?)?;
+            let Part { ports, .. } = self.open(model, &description.cut(name)?)?;
             let pipeline = description.resolve(name, &ports)?;
             Plan::new(&pipeline, &description.files, ports, None)?;
             Ok(pipeline.into())
@@ -99,22 +108,42 @@ impl PipelineOptions {
             Ok(pipeline) => Ok((name, pipeline)),
             Err(error) => Err(error.within(&format_args!("signature '{}'", name.escape_debug()))),
         });
-        description.export(signatures.collect::<Result<_>>()?, path.as_ref())
+        description.export(signatures.collect::<Result<_>>()?, path)
+    }
+
+    /// Whether `path` holds one of the files of the model or of its pipelines. For the command, which writes over none.
+    #[doc(hidden)]
+    pub fn reads(&self, model: &Model, path: &Path) -> bool {
+        let mut budget = model.budget();
+        let _scope = budget.enter();
+        // A pipeline that cannot be described fails when it is created, before anything is written.
+        Description::new(model, &self.sources).and_then(|description| description.is_made_from(path)).unwrap_or(false)
     }
 
     /// Finds the ports of the part of the model that `cut` chooses. Only feeds and fetches take an interpreter for
     /// that, so a model whose custom operators are not at hand can still be exported.
-    fn open(&self, model: &Model, cut: &Object) -> Result<(InterpreterOptions, Ports, Option<Interpreter>)> {
-        let (fields, mut options) = (Fields::unchecked(cut), self.interpreter.clone());
-        let names =
-            |key| Ok::<_, Error>(fields.texts(key)?.into_iter().flatten().map(String::from).collect::<Vec<_>>());
-        (options.feeds, options.fetches) = (names("feeds")?, names("fetches")?);
+    fn open(&self, model: &Model, cut: &Object) -> Result<Part> {
+        let fields = Fields::unchecked(cut);
+        let names = |key| fields.texts(key).map(|names| names.into_iter().flatten().map(String::from).collect());
+        let mut options = self.interpreter.clone();
+        options.feeds = names("feeds")?;
+        options.fetches = names("fetches")?;
         options.signature = fields.text("model_signature")?.map(String::from);
+        let entry = options.signature.as_deref().map_or(Ok(model.primary()), |name| model.signature(name))?;
         if options.feeds.is_empty() && options.fetches.is_empty() {
-            let entry = options.signature.as_deref().map_or(Ok(model.primary()), |name| model.signature(name))?;
-            return Ok((options, Ports::new(model, entry.inputs(), entry.outputs()), None));
+            let ports = Ports::new(model, entry.subgraph, entry.inputs(), entry.outputs());
+            return Ok(Part { options, ports, interpreter: None });
         }
         let interpreter = options.create(model)?;
-        Ok((options, Ports::new(model, interpreter.inputs(), interpreter.outputs()), Some(interpreter)))
+        let ports = Ports::new(model, entry.subgraph, interpreter.inputs(), interpreter.outputs());
+        Ok(Part { options, ports, interpreter: Some(interpreter) })
     }
+}
+
+/// The part of a model that a pipeline runs.
+struct Part {
+    options: InterpreterOptions,
+    ports: Ports,
+    /// Present if the ports took one to find.
+    interpreter: Option<Interpreter>,
 }

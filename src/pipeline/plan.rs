@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::decode::{Context, Feature, Geometry};
+use super::decode::{self, Feature, Geometry, picture_size};
 use super::description::{Fields, Files, Object, entries};
 use super::ports::Ports;
-use super::postprocess::Output;
+use super::postprocess::{self, Output};
 use super::stage::{Linker, OwnStage, Registry};
+use super::state::StatePolicy;
 use crate::error::{Error, Result, bail, ensure};
 
 pub(super) struct Plan {
@@ -20,6 +21,7 @@ pub(super) struct Plan {
     pub inference: Option<OwnStage>,
     pub outputs: Vec<Output>,
     pub postprocess: Option<OwnStage>,
+    pub state: StatePolicy,
     pub ports: Ports,
     pub output_names: Vec<Arc<str>>,
     /// For items that bring no picture: the model's own input stands for it.
@@ -38,15 +40,22 @@ impl Plan {
         let runs_model = fields.get("inference").is_none_or(|inference| inference != "none");
         let feeds_model = runs_model && preprocess.is_none() && inference.is_none();
 
-        let context = Context { files, ports: &ports.inputs, linker: &linker, feeds_model };
+        let context = decode::Context { files, ports: &ports.inputs, linker: &linker, feeds_model };
         let features = build_all(pipeline, "input", &|position, entry| Feature::new(position, entry, &context))?;
         check_unique("inputs", features.iter().map(|feature| &*feature.name))?;
         if feeds_model {
             check_feeds(&features, &ports)?;
         }
         // What the app's own stages produce is known only when they have run.
-        let known = (runs_model && inference.is_none() && postprocess.is_none()).then_some(&ports.outputs[..]);
-        let outputs = build_all(pipeline, "output", &|position, entry| Output::new(position, entry, files, known))?;
+        let reads_model = runs_model && inference.is_none() && postprocess.is_none();
+        let input_size = picture_size(&ports.inputs);
+        let context = postprocess::Context {
+            files,
+            ports: reads_model.then_some(&ports.outputs[..]),
+            input_size,
+            takes_sound: features.iter().any(|feature| feature.description["type"] == "audio"),
+        };
+        let outputs = build_all(pipeline, "output", &|position, entry| Output::new(position, entry, &context))?;
         check_unique("outputs", outputs.iter().filter_map(Output::name))?;
 
         let mut description = pipeline.clone();
@@ -55,7 +64,8 @@ impl Plan {
         Ok(Self {
             takes_example: fields.flag("example")?.unwrap_or(false),
             output_names: ports.outputs.iter().map(|port| port.name.as_str().into()).collect(),
-            geometry: Geometry::of_input(&ports.inputs),
+            geometry: Geometry::identity(input_size),
+            state: StatePolicy::read(fields)?,
             description: Value::from(description).to_string(),
             features,
             preprocess,
@@ -73,12 +83,13 @@ impl Plan {
     }
 }
 
-fn build_all<T>(pipeline: &Object, role: &str, build: &dyn Fn(usize, &Object) -> Result<T>) -> Result<Vec<T>> {
+/// Builds each entry of the list of this `side`: "input" or "output".
+fn build_all<T>(pipeline: &Object, side: &str, build: &dyn Fn(usize, &Object) -> Result<T>) -> Result<Vec<T>> {
     let place = |position: usize, entry: &Object, error: Error| match entry.get("name").and_then(Value::as_str) {
-        Some(name) => error.within(&format_args!("{role} '{}'", name.escape_debug())),
-        None => error.within(&format_args!("{role} {position}")),
+        Some(name) => error.within(&format_args!("{side} '{}'", name.escape_debug())),
+        None => error.within(&format_args!("{side} {position}")),
     };
-    let entries = entries(pipeline, &format!("{role}s"))?.into_iter().enumerate();
+    let entries = entries(pipeline, &format!("{side}s"))?.into_iter().enumerate();
     entries.map(|(position, entry)| build(position, entry).map_err(|error| place(position, entry, error))).collect()
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::description::Fields;
+use super::roles::{Role, Roles};
 use super::spec::Spec;
 use crate::error::{Error, Result, err};
 use crate::model::{Model, Signature, TensorInfo, list};
@@ -21,37 +22,41 @@ pub(super) struct Port {
     tensor_name: String,
     pub spec: Spec,
     pub quantization: Option<Arc<Quantization>>,
+    pub role: Role,
     /// Its place among the primary graph's inputs or outputs, which is how metadata refers to it.
     pub primary_position: Option<usize>,
 }
 
 impl Ports {
-    pub fn new(model: &Model, inputs: &[TensorInfo], outputs: &[TensorInfo]) -> Self {
+    /// `inputs` and `outputs` are tensors of the model's subgraph with this number.
+    pub fn new(model: &Model, subgraph: usize, inputs: &[TensorInfo], outputs: &[TensorInfo]) -> Self {
+        let roles = Roles::new(model.graph(), subgraph);
         let signature = model.signatures().iter().find(|signature| signature.subgraph == 0);
         let ports = |infos: &[TensorInfo], side: fn(&Signature) -> &[TensorInfo]| {
-            infos
-                .iter()
-                .map(|info| Port::new(info, side(model.primary()), signature.map(side).unwrap_or_default()))
-                .collect()
+            let primary = side(model.primary());
+            let named = signature.map(side).unwrap_or_default();
+            infos.iter().map(|info| Port::new(info, roles.of(info), primary, named)).collect()
         };
         Self { inputs: ports(inputs, Signature::inputs), outputs: ports(outputs, Signature::outputs) }
     }
 }
 
 impl Port {
-    fn new(info: &TensorInfo, primary: &[TensorInfo], named: &[TensorInfo]) -> Self {
+    /// `primary` is the primary graph's inputs or outputs, and `named` the same as its signature has them.
+    fn new(info: &TensorInfo, role: Role, primary: &[TensorInfo], named: &[TensorInfo]) -> Self {
         let is_same = |other: &TensorInfo| other.id == info.id && other.tensor_name() == info.tensor_name();
         // A signature has better names for the primary graph's tensors than their own.
         let better = named.iter().find(|other| is_same(other) && info.name() == info.tensor_name());
         let size = |(axis, &size): (usize, &usize)| if info.is_free(axis) { Spec::FREE } else { size as i64 };
         // Converters write `[]` for a shape that they do not know.
-        let shape =
-            info.shape().filter(|shape| !shape.is_empty()).map(|shape| shape.iter().enumerate().map(size).collect());
+        let declared = info.shape().filter(|shape| !shape.is_empty());
+        let shape = declared.map(|shape| shape.iter().enumerate().map(size).collect());
         Self {
             name: better.unwrap_or(info).name().into(),
             tensor_name: info.tensor_name().into(),
             spec: Spec { dtype: info.dtype(), shape },
             quantization: info.quantization().cloned().map(Arc::new),
+            role,
             primary_position: primary.iter().position(is_same),
         }
     }

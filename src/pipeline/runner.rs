@@ -1,16 +1,17 @@
 //! Takes one item from its decoded features to its answer.
 
-use super::Answer;
-use super::decode::{Canvas, Decoded, Geometry, Item, Slot, Workspace, position_of};
+use super::decode::{Canvas, Decoded, Feature, ImageDecoder, Item, Slot, Workspace, position_of};
 use super::plan::Plan;
 use super::ports::TensorKey;
 use super::postprocess::{self, Outputs, Scene};
 use super::spec::Spec;
+use super::state::{Arrival, StatePolicy};
 use super::tensors::{self, Tensors};
+use super::{Answer, Input};
 use crate::error::{Error, Result, ensure, err};
 use crate::interpreter::Interpreter;
 use crate::model::Key;
-use crate::tensor::{DType, Shape, Tensor, try_push, try_resize, with_room};
+use crate::tensor::{DType, Shape, try_push, try_resize, with_room};
 use crate::threads::CancelToken;
 use crate::view::TensorView;
 
@@ -19,6 +20,31 @@ pub(super) struct Runner {
     interpreter: Option<Interpreter>,
     pub token: CancelToken,
     scratch: postprocess::Scratch,
+    /// That of the item which the model's state is from.
+    last_arrival: Arrival,
+}
+
+/// An item of one picture that goes to the model as it is, as a camera's frames do.
+pub(super) struct DirectPicture<'a> {
+    feature: &'a Feature,
+    decoder: &'a ImageDecoder,
+    /// The model's input, and the shape that it takes.
+    index: usize,
+    spec: &'a Spec,
+    input: Input<'a>,
+}
+
+impl<'a> DirectPicture<'a> {
+    pub fn find(plan: &'a Plan, item: Item<'a>) -> Option<Self> {
+        let [feature] = &plan.features[..] else { return None };
+        let &[(name, input)] = item else { return None };
+        position_of(&plan.features, name).ok()?;
+        let slot = &feature.slots[0];
+        let index = slot.input.filter(|_| plan.feeds_model() && !plan.takes_example)?;
+        let spec = slot.resized.as_ref().unwrap_or(&plan.ports.inputs[index].spec);
+        let decoder = feature.direct().filter(|decoder| decoder.draws(spec.dtype))?;
+        Some(Self { feature, decoder, index, spec, input })
+    }
 }
 
 /// The model's input, for the image kernel to fill.
@@ -37,7 +63,20 @@ impl Canvas for ModelInput<'_> {
 
 impl Runner {
     pub fn new(interpreter: Option<Interpreter>) -> Self {
-        Self { interpreter, token: CancelToken::new(), scratch: postprocess::Scratch::default() }
+        Self {
+            interpreter,
+            token: CancelToken::new(),
+            scratch: postprocess::Scratch::default(),
+            last_arrival: Arrival::InStream,
+        }
+    }
+
+    /// Gives the model the state that the next item should start from.
+    pub fn begin(&mut self, policy: StatePolicy, arrival: Arrival) {
+        if !policy.carries_over(self.last_arrival, arrival) {
+            self.reset_state();
+        }
+        self.last_arrival = arrival;
     }
 
     pub fn reset_state(&mut self) {
@@ -49,59 +88,36 @@ impl Runner {
         Ok(())
     }
 
-    /// The way of a camera's frames: if the item is one picture that goes to the model as it is, draws it straight
-    /// into the model's input and answers. This allocates nothing.
+    /// Draws the picture straight into the model's input, and answers. This allocates nothing.
     pub fn run_picture(
         &mut self,
         plan: &Plan,
-        item: Item<'_>,
+        picture: &DirectPicture<'_>,
         workspace: &mut Workspace,
         answer: &mut Answer,
-    ) -> Option<Result<()>> {
-        let ([feature], &[(name, input)], Some(interpreter)) = (&plan.features[..], item, &mut self.interpreter) else {
-            return None;
-        };
-        let Slot { input: index, resized, .. } = &feature.slots[0];
-        let index = index.filter(|_| plan.feeds_model() && !plan.takes_example)?;
-        let spec = resized.as_ref().unwrap_or(&plan.ports.inputs[index].spec);
-        let image = feature.direct().filter(|image| image.draws(spec.dtype))?;
-        let mut run = || {
-            position_of(&plan.features, name)?;
-            let drawn = feature
-                .check(input)
-                .and_then(|()| image.draw(input, workspace, &mut ModelInput { interpreter, index, spec }));
-            let scene = Scene { geometry: drawn.map_err(|error| feature.blame(error))?, windows: &[] };
-            interpreter.invoke_with(&self.token)?;
-            finish(plan, Outputs::Model(interpreter, &plan.output_names), &scene, &mut self.scratch, answer)
-        };
-        Some(run())
+    ) -> Result<()> {
+        let &DirectPicture { feature, decoder, index, spec, input } = picture;
+        let interpreter = self.interpreter.as_mut().ok_or_else(no_interpreter)?;
+        feature.check(input).map_err(|error| feature.blame(error))?;
+        let drawn = decoder.draw(input, workspace, &mut ModelInput { interpreter, index, spec });
+        let scene = Scene { geometry: drawn.map_err(|error| feature.blame(error))?, windows: &[] };
+        interpreter.invoke_with(&self.token)?;
+        finish(plan, Outputs::Model(interpreter, &plan.output_names), &scene, &mut self.scratch, answer)
     }
 
     pub fn run_decoded(&mut self, plan: &Plan, decoded: &[Decoded], answer: &mut Answer) -> Result<()> {
-        let geometry: Geometry = decoded.iter().find_map(|decoded| decoded.geometry).unwrap_or(plan.geometry);
-        let features = || plan.features.iter().zip(decoded);
-        let mut counts =
-            features().filter_map(|(feature, decoded)| Some(feature.windows()?.count(&decoded.tensors[0])));
-        let window_count = counts.next();
-        ensure!(counts.all(|count| Some(count) == window_count), ShapeMismatch, "the sounds differ in length");
-
-        let (mut results, mut windows) = (Vec::new(), Vec::new());
+        let geometry = decoded.iter().find_map(|decoded| decoded.geometry).unwrap_or(plan.geometry);
+        let window_count = count_windows(plan, decoded)?;
+        let mut results = Vec::new();
+        let mut windows = Vec::new();
         for window in 0..window_count.unwrap_or(1) {
             self.check_cancelled()?;
-            let mut tensors = Tensors::default();
-            for (feature, decoded) in features() {
-                let mut values = decoded.tensors.clone();
-                if let Some(cutter) = feature.windows() {
-                    let seconds;
-                    (values[0], seconds) = cutter.cut(&values[0], window)?;
-                    try_resize(&mut windows, window + 1, seconds)?;
-                }
-                feature.slots.iter().zip(values).for_each(|(slot, tensor)| tensors.push(slot.name.clone(), tensor));
-            }
+            let mut tensors = gather(plan, decoded, window, &mut windows)?;
             if let Some(stage) = &plan.preprocess {
                 stage.call(None, &mut tensors, &mut |_| Ok(()))?;
             }
             match (&plan.inference, &mut self.interpreter) {
+                // The outputs of a single run are read where they lie.
                 (None, Some(interpreter)) if plan.runs_model && window_count.is_none() => {
                     invoke(plan, interpreter, &self.token, &tensors)?;
                     let outputs = Outputs::Model(interpreter, &plan.output_names);
@@ -119,11 +135,41 @@ impl Runner {
 
     /// Replaces the model's inputs with its outputs.
     fn infer(&mut self, plan: &Plan, tensors: &mut Tensors) -> Result<()> {
-        let interpreter = self.interpreter.as_mut().ok_or_else(|| err!(Internal, "the pipeline has no interpreter"))?;
+        let interpreter = self.interpreter.as_mut().ok_or_else(no_interpreter)?;
         invoke(plan, interpreter, &self.token, tensors)?;
         *tensors = Outputs::Model(interpreter, &plan.output_names).copy()?;
         Ok(())
     }
+}
+
+fn no_interpreter() -> Error {
+    err!(Internal, "the pipeline has no interpreter")
+}
+
+/// Gives nothing for an item without sound.
+fn count_windows(plan: &Plan, decoded: &[Decoded]) -> Result<Option<usize>> {
+    let features = plan.features.iter().zip(decoded);
+    let mut counts = features.filter_map(|(feature, decoded)| Some(feature.windows()?.count(&decoded.tensors[0])));
+    let first = counts.next();
+    ensure!(counts.all(|count| Some(count) == first), ShapeMismatch, "the sounds differ in length");
+    Ok(first)
+}
+
+/// The features' tensors for one run of the model. If there is sound, `seconds` gains the times of this window.
+fn gather(plan: &Plan, decoded: &[Decoded], window: usize, seconds: &mut Vec<[f32; 2]>) -> Result<Tensors> {
+    let mut tensors = Tensors::default();
+    for (feature, decoded) in plan.features.iter().zip(decoded) {
+        let mut values = decoded.tensors.clone();
+        if let Some(windows) = feature.windows() {
+            let cut = windows.cut(&values[0], window)?;
+            values[0] = cut.samples;
+            try_resize(seconds, window + 1, cut.seconds)?;
+        }
+        for (slot, tensor) in feature.slots.iter().zip(values) {
+            tensors.push(slot.name.clone(), tensor);
+        }
+    }
+    Ok(tensors)
 }
 
 /// Gives each tensor to the model's input that its feature names, or that has its name, and invokes.
@@ -139,12 +185,16 @@ fn invoke(plan: &Plan, interpreter: &mut Interpreter, token: &CancelToken, tenso
         };
         let port = &plan.ports.inputs[index];
         let blame = |error: Error| error.within(&format_args!("the model's input '{}'", port.name.escape_debug()));
-        let shape =
-            slot.and_then(|slot| slot.resized.as_ref()).unwrap_or(&port.spec).fit(&tensor.ty.shape).map_err(blame)?;
+        let resized = slot.and_then(|slot| slot.resized.as_ref());
+        let shape = resized.unwrap_or(&port.spec).fit(&tensor.ty.shape).map_err(blame)?;
         if tensor.ty.dtype == DType::F32 && (port.spec.dtype.is_float() || port.quantization.is_some()) {
             interpreter.resize_input(index, &shape)?;
             interpreter.input_mut(index)?.write_floats(tensor.values())?;
         } else {
+            // Only an explicit resize changes a size that the model fixes.
+            if resized.is_some() {
+                interpreter.resize_input(index, &shape)?;
+            }
             interpreter.set_input(index, TensorView::from_bytes(tensor.ty.dtype, &shape, &tensor.bytes))?;
         }
         if !fed.contains(&Key::Index(index)) {
@@ -160,7 +210,7 @@ fn stack_windows(results: &[Tensors]) -> Result<Tensors> {
     let mut stacked = Tensors::default();
     for (position, (name, _)) in results[0].entries().iter().enumerate() {
         let part = |tensors: &Tensors| {
-            let tensor: &Tensor = &tensors.entries()[tensors.position(Key::Index(position))?].1;
+            let tensor = tensors.at(position)?;
             let shape = tensor.ty.shape.strip_prefix(&[1]).filter(|rest| !rest.is_empty()).unwrap_or(&tensor.ty.shape);
             Ok(tensors::reshaped(tensor.clone(), shape.into()))
         };

@@ -8,6 +8,9 @@ use super::description::Fields;
 use crate::error::{Result, ensure, err};
 use crate::tensor::{DType, MAX_ELEMENTS, MAX_RANK, Shape};
 
+/// No element type has a higher code, though not every lower one is a type.
+const MOST_DTYPE_CODE: i32 = 63;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Spec {
     pub dtype: DType,
@@ -25,7 +28,8 @@ impl Spec {
 
     /// This, with what the keys `dtype` and `shape` say in its place.
     pub fn changed_by(&self, fields: Fields<'_>) -> Result<Self> {
-        let named = |value: &Value| (0..64).filter_map(DType::from_code).find(|dtype| value == dtype.name());
+        let dtypes = || (0..=MOST_DTYPE_CODE).filter_map(DType::from_code);
+        let named = |value: &Value| dtypes().find(|dtype| value == dtype.name());
         let size = |size: &Value| size.as_i64().filter(|size| (Self::FREE..=MAX_ELEMENTS as i64).contains(size));
         let sizes =
             |value: &Value| value.as_array().filter(|sizes| sizes.len() <= MAX_RANK)?.iter().map(size).collect();
@@ -42,13 +46,32 @@ impl Spec {
         usize::try_from(*self.shape.as_ref()?.last()?).ok()
     }
 
-    /// The number of elements in one item of a batch, if it is fixed.
-    pub fn item_size(&self) -> Option<usize> {
-        let sizes = match self.shape.as_deref()? {
+    /// The sizes of one item of a batch. A free first axis is the batch, unless it is the only axis.
+    fn item_sizes(&self) -> Option<&[i64]> {
+        Some(match self.shape.as_deref()? {
             [Self::FREE, sizes @ ..] if !sizes.is_empty() => sizes,
             sizes => sizes,
-        };
-        sizes.iter().try_fold(1_usize, |count, &size| count.checked_mul(size.try_into().ok()?))
+        })
+    }
+
+    /// The number of elements in one item of a batch, if it is fixed.
+    pub fn item_size(&self) -> Option<usize> {
+        self.item_sizes()?.iter().try_fold(1_usize, |count, &size| count.checked_mul(size.try_into().ok()?))
+    }
+
+    /// The sizes of one item of a batch, other than those of 1. A list has one at most, and a grid has more.
+    pub fn long_axes(&self) -> Vec<i64> {
+        self.item_sizes().unwrap_or_default().iter().copied().filter(|&size| size != 1).collect()
+    }
+
+    /// The shape with 1 for each free size.
+    pub fn smallest_shape(&self) -> Option<Shape> {
+        Some(self.shape.as_ref()?.iter().map(|size| size.unsigned_abs() as usize).collect())
+    }
+
+    /// The shape of a batch of one, if no other size is free.
+    pub fn fixed_shape(&self) -> Option<Shape> {
+        self.item_size().and(self.smallest_shape())
     }
 
     pub fn check(&self, dtype: DType, shape: &[usize]) -> Result<()> {
@@ -72,13 +95,14 @@ impl Spec {
         if self.accepts(&padded) {
             return Ok(padded);
         }
-        let mut fitted: Shape = sizes.iter().map(|&size| size.unsigned_abs() as usize).collect();
+        let mut fitted = self.smallest_shape().unwrap_or_default();
         let fixed = fitted.checked_elements()?;
         if let Some(free) = sizes.iter().rposition(|&size| size == Self::FREE) {
             fitted[free] = shape.elements() / fixed.max(1);
         }
         let squeezed = |shape: &Shape| shape.iter().copied().filter(|&size| size != 1).collect::<Shape>();
-        let (from, to) = (squeezed(shape), squeezed(&fitted));
+        let from = squeezed(shape);
+        let to = squeezed(&fitted);
         let fits = from.elements() == to.elements() && (from == to || from.rank() <= 1 || to.rank() <= 1);
         fits.then_some(fitted).ok_or_else(|| err!(ShapeMismatch, "wants {self}, got the shape {shape}"))
     }

@@ -26,13 +26,20 @@ impl Tensors {
     }
 
     pub fn position(&self, key: Key<'_>) -> Result<usize> {
-        let (found, key) = match key {
-            Key::Index(index) if index < self.len => return Ok(index),
-            Key::Index(index) => (None, Err(index)),
-            Key::Name(name) => (self.iter().position(|entry| entry.0 == name), Ok(name)),
-        };
-        let absent = || key.map_or_else(TensorKey::Position, |name| TensorKey::Name(name.into()));
-        found.ok_or_else(|| absent().absent(&mut self.iter().map(|entry| entry.0)))
+        let absent = |key: TensorKey| key.absent(&mut self.iter().map(|(name, _)| name));
+        match key {
+            Key::Index(index) if index < self.len => Ok(index),
+            Key::Index(index) => Err(absent(TensorKey::Position(index))),
+            Key::Name(name) => {
+                let found = self.iter().position(|(other, _)| other == name);
+                found.ok_or_else(|| absent(TensorKey::Name(name.into())))
+            }
+        }
+    }
+
+    pub fn at(&self, position: usize) -> Result<&Tensor> {
+        let (_, tensor) = &self.entries[self.position(Key::Index(position))?];
+        Ok(tensor)
     }
 
     pub fn get(&self, key: Key<'_>) -> Result<TensorView<'_>> {
@@ -61,8 +68,9 @@ impl Tensors {
     pub fn add(&mut self, name: &Arc<str>, ty: TensorType) -> Result<&mut [u8]> {
         let size = ty.byte_size()?;
         match self.entries.get_mut(self.len).and_then(|spare| spare.1.bytes.reuse(size).then_some(spare)) {
-            Some(spare) => {
-                (spare.0, spare.1.ty) = (name.clone(), ty);
+            Some((spare_name, spare)) => {
+                *spare_name = name.clone();
+                spare.ty = ty;
                 self.len += 1;
             }
             None => self.push(name.clone(), Tensor { ty, bytes: Block::zeroed(size)?.into() }),
@@ -98,8 +106,8 @@ pub(super) fn reshaped(mut tensor: Tensor, shape: Shape) -> Tensor {
 
 /// The same numbers in another type. Floats are quantised if `quantization` is given; other numbers must fit.
 pub(super) fn convert(tensor: Tensor, dtype: DType, quantization: Option<&Arc<Quantization>>) -> Result<Tensor> {
-    let (from, ty) =
-        (tensor.ty.dtype, TensorType { dtype, shape: tensor.ty.shape.clone(), quantization: quantization.cloned() });
+    let from = tensor.ty.dtype;
+    let ty = TensorType { dtype, shape: tensor.ty.shape.clone(), quantization: quantization.cloned() };
     if from == dtype {
         return Ok(Tensor { ty, bytes: tensor.bytes });
     }

@@ -3,11 +3,13 @@ use std::f32::consts::TAU;
 use hound::{SampleFormat, WavSpec, WavWriter};
 use serde_json::json;
 use serin::DType::{F32, I16};
-use serin::ErrorKind::{InvalidValue, SizeMismatch};
+use serin::ErrorKind::{InvalidValue, ShapeMismatch, SizeMismatch, Unsupported};
+use serin::TensorView;
 use serin::pipeline::Audio;
 
-use super::{assert_near, decode, echo, labels, pipeline};
-use crate::support::fails;
+use super::{assert_near, decode, echo, labels, options, pipeline};
+use crate::support::builder::{Field, Graph};
+use crate::support::{fails, load};
 
 fn wav(channels: u16, bits: u16, sample_format: SampleFormat, samples: &[f32]) -> Vec<u8> {
     let mut file = std::io::Cursor::new(Vec::new());
@@ -106,4 +108,110 @@ fn bad_sound_is_named() {
     fails(pipeline.run(Audio::from_f32(&[], 8000, 1)), InvalidValue, &["no samples"]);
     fails(pipeline.run(Audio::from_f32(&[0.0], 0, 1)), InvalidValue, &["0 Hz"]);
     fails(pipeline.run(Audio::from_f32(&[0.0; 3], 8000, 2)), SizeMismatch, &["3 samples", "2 channels"]);
+}
+
+fn read_whole<'a>(sound: impl Into<serin::pipeline::Input<'a>>) -> Vec<f32> {
+    decode(F32, &[-1], json!({"type": "audio", "sample_rate": 8000}), sound)
+}
+
+#[test]
+fn a_stale_length_does_not_cut_a_recording_short() {
+    let samples: Vec<f32> = (0..64).map(|index| (index - 32) as f32 / 64.0).collect();
+    let file = wav(1, 16, SampleFormat::Int, &samples);
+    let header = &wav(1, 16, SampleFormat::Int, &samples[..5])[..44];
+    assert_eq!(read_whole(&[header, &file[44..]].concat()), samples);
+    assert_eq!(read_whole(&[&file[..8], &header[8..], &file[44..]].concat()), samples);
+    assert_eq!(read_whole(&[header, &file[44..], b"LIST\x04\0\0\0INFO"].concat()), samples);
+    for trailer in
+        [&b"bext\x02\0\0\0ab"[..], b"LIST\xff\0\0\0cut", b"ID3\x03\0\0\0\0\0\0", &[b"TAG", &[0; 125][..]].concat()]
+    {
+        assert_eq!(read_whole(&[&file, trailer].concat()), samples);
+    }
+}
+
+#[test]
+fn rf64_has_its_lengths_in_a_chunk_of_their_own() {
+    let file = wav(1, 16, SampleFormat::Int, &[0.5, -0.25]);
+    let lengths = [0_u64, 4, 2].map(u64::to_le_bytes);
+    let header =
+        [b"\xff\xff\xff\xffWAVEds64\x1c\0\0\0", lengths.as_flattened(), &[0; 4], &file[12..40], &[0xff; 4]].concat();
+    for name in [b"RF64", b"BW64"] {
+        assert_eq!(read_whole(&[name, &header[..], &file[44..], b"junk\x02\0\0\0ab"].concat()), [0.5, -0.25]);
+    }
+}
+
+#[test]
+fn a_tensor_may_have_its_channels_first_or_last() {
+    let first = [[0.5f32; 100], [0.0; 100]];
+    let last = [[0.5f32, 0.0]; 100];
+    assert_eq!(read_whole(TensorView::new(&[2, 100], first.as_flattened())), [0.25; 100]);
+    assert_eq!(read_whole(TensorView::new(&[100, 2], last.as_flattened())), [0.25; 100]);
+    let stereo = json!({"type": "audio", "sample_rate": 8000, "channels": 2});
+    assert_eq!(
+        decode(F32, &[-1, 2], stereo.clone(), TensorView::new(&[2, 100], first.as_flattened())),
+        last.as_flattened()
+    );
+    let mut pipeline = pipeline(&echo(&[("x", F32, &[-1, 2])]), json!({"inputs": stereo}));
+    fails(pipeline.run(TensorView::new(&[80, 100], &[0f32; 8000])), InvalidValue, &["80 channels"]);
+}
+
+#[test]
+fn a_compressed_file_is_named_and_never_taken_for_samples() {
+    let frames = |header: &[u8], len: usize| [header, &vec![7; len - header.len()]].concat().repeat(5);
+    let mp3 = frames(b"\xff\xfb\x90\x00", 417);
+    let files: [(&[u8], _); 8] = [
+        (b"\0\0\0\x20ftypM4A ", "M4A"),
+        (b"fLaC\0\0", "FLAC"),
+        (b"OggS\0\x02", "Ogg"),
+        (b"ID3\x04\0\0", "MP3"),
+        (&mp3, "MP3"),
+        (&mp3[101..], "MP3"),
+        (&frames(b"\xff\xf3\x48\xc4", 144), "MP3"),
+        (&frames(b"\xff\xf1\x50\x80\x08\x1f\xfc", 64), "AAC"),
+    ];
+    for pcm_rate in [None, Some(8000)] {
+        let file = json!({"inputs": {"type": "audio", "sample_rate": 8000, "pcm_rate": pcm_rate}});
+        let mut pipeline = pipeline(&echo(&[("x", F32, &[-1])]), file);
+        for (bytes, name) in files {
+            fails(pipeline.run(bytes), Unsupported, &[name, "convert it to WAV"]);
+        }
+    }
+    // Quiet samples are full of the bytes that start a frame.
+    let mut random = fastrand::Rng::with_seed(1);
+    for loudness in [2, 20, 2000] {
+        let raw: Vec<u8> = (0..4000).flat_map(|_| random.i16(-loudness..loudness).to_le_bytes()).collect();
+        let raw = [b"\xff\xfb\x90\x00", &raw[..]].concat();
+        assert_eq!(
+            decode(F32, &[-1], json!({"type": "audio", "sample_rate": 8000, "pcm_rate": 8000}), &raw).len(),
+            4002
+        );
+    }
+}
+
+#[test]
+fn samples_are_not_poured_into_a_spectrogram() {
+    let sound = options(json!({"inputs": {"type": "audio", "sample_rate": 16000}}));
+    for shape in [&[1, 80, 3000][..], &[-1, 49, 10, 1], &[1, -1, 80]] {
+        fails(sound.create(&echo(&[("x", F32, shape)])), ShapeMismatch, &["spectrogram", "'preprocess'"]);
+    }
+    let mut graph = Graph::default();
+    let flat = [graph.input("x", F32, &[1, 6]), graph.constant("shape", &[4], &[1, 3, 2, 1])];
+    let grid = graph.tensor("grid", F32, &[1, 3, 2, 1]);
+    let filter = graph.constant("filter", &[1, 1, 1, 1], &[1f32]);
+    let y = graph.output("y", F32, &[1, 3, 2, 1]);
+    graph.op("RESHAPE", &flat, &[grid]).op("CONV_2D", &[grid, filter, -1], &[y]);
+    graph.options(vec![(1, Field::I32(1)), (2, Field::I32(1))]);
+    fails(sound.create(&load(graph.build())), ShapeMismatch, &["spectrogram"]);
+
+    let flat = json!({"type": "audio", "sample_rate": 100, "shape": [6]});
+    assert_eq!(decode(F32, &[1, 2, 3], flat, Audio::from_f32(&[0.5; 6], 100, 1)), [0.5; 6]);
+}
+
+#[test]
+fn the_last_window_may_be_padded() {
+    let sound = Audio::from_f32(&[0.9, 0.1, 0.2], 100, 1);
+    let windows =
+        |hop| decode(F32, &[2], json!({"type": "audio", "sample_rate": 100, "last_window": "pad", "hop": hop}), sound);
+    assert_eq!(windows(2), [0.9, 0.1, 0.2, 0.0]);
+    assert_eq!(windows(4), [0.9, 0.1]);
 }

@@ -2,10 +2,10 @@ use png::{BitDepth, ColorType};
 use serde_json::json;
 use serin::DType::{F16, F32, I8, U8};
 use serin::ErrorKind::{InvalidArgument, InvalidValue, LimitExceeded, SizeMismatch, TypeMismatch, Unsupported};
-use serin::pipeline::{Frame, PixelFormat, Plane, YuvColor};
+use serin::pipeline::{Frame, Input, PixelFormat, Plane, YuvColor};
 use serin::{Limit, ModelOptions, TensorView};
 
-use super::{assert_near, decode, echo, echo_graph, floats, pipeline};
+use super::{SEVEN_PNG, assert_near, decode, echo, echo_graph, floats, pipeline};
 use crate::support::{fails, load};
 
 /// Red, green, blue and white quarters of a 32x16 picture, which Pillow saved in two ways.
@@ -47,11 +47,11 @@ fn grey(frame: &Frame<'_>) -> Vec<f32> {
 fn every_kind_of_png_gives_its_colours() {
     let cases: [(_, _, &[u8], _); 6] = [
         (ColorType::Rgb, BitDepth::Eight, &[10, 20, 30], [10.0, 20.0, 30.0]),
-        (ColorType::Rgba, BitDepth::Eight, &[10, 20, 30, 7], [10.0, 20.0, 30.0]),
+        (ColorType::Rgba, BitDepth::Eight, &[10, 20, 30, 255], [10.0, 20.0, 30.0]),
         (ColorType::Rgb, BitDepth::Sixteen, &[10, 10, 20, 20, 30, 30], [10.0, 20.0, 30.0]),
         (ColorType::Indexed, BitDepth::One, &[0x80], [10.0, 20.0, 30.0]),
         (ColorType::Grayscale, BitDepth::Four, &[0x20], [34.0; 3]),
-        (ColorType::GrayscaleAlpha, BitDepth::Eight, &[50, 9], [50.0; 3]),
+        (ColorType::GrayscaleAlpha, BitDepth::Eight, &[50, 255], [50.0; 3]),
     ];
     for (color, depth, data, wanted) in cases {
         assert_eq!(decode(U8, &[1, 1, 1, 3], json!({}), &png([1, 1], color, depth, data, None)), wanted, "{color:?}");
@@ -158,7 +158,7 @@ fn a_bad_picture_is_named_and_the_pipeline_goes_on() {
     for file in JPEGS {
         fails(pipeline.run(&file[..file.len() - 12]), InvalidValue, &["input 'x'", "JPEG", "truncated"]);
     }
-    fails(pipeline.run(&super::SEVEN_PNG[..500]), InvalidValue, &["PNG", "truncated"]);
+    fails(pipeline.run(&SEVEN_PNG[..500]), InvalidValue, &["PNG", "truncated"]);
     fails(pipeline.run("no picture"), InvalidValue, &["neither a JPEG nor a PNG"]);
     fails(pipeline.run("GIF89a"), Unsupported, &["GIF"]);
     fails(pipeline.run(TensorView::new(&[1], &[1f32])), TypeMismatch, &["float32 [1]"]);
@@ -182,7 +182,7 @@ fn the_limit_on_pixels_holds_on_every_thread() {
     let threads = serin::InterpreterOptions::new().threads(2).clone();
     let mut pipeline = serin::pipeline::PipelineOptions::new().interpreter(&threads).create(&model.unwrap()).unwrap();
     fails(pipeline.run(JPEGS[0]), LimitExceeded, &["32x16", "ImagePixels"]);
-    let item = [("", super::SEVEN_PNG.into())];
+    let item = [("", SEVEN_PNG.into())];
     pipeline.run_batch(&[&item[..]; 16]).into_iter().for_each(|answer| fails(answer, LimitExceeded, &["64x64"]));
 }
 
@@ -190,12 +190,86 @@ fn the_limit_on_pixels_holds_on_every_thread() {
 fn no_damage_to_a_file_is_a_panic() {
     let mut pipeline = pipeline(&echo(&[("x", U8, &[1, 2, 2, 3])]), json!({}));
     let mut random = fastrand::Rng::with_seed(1);
-    for file in [JPEGS[0], JPEGS[1], super::SEVEN_PNG] {
+    for file in [JPEGS[0], JPEGS[1], SEVEN_PNG] {
         let refused = (0..100).filter(|_| {
             let mut damaged = file.to_vec();
             damaged[random.usize(..file.len())] ^= 1 << random.u8(..4);
             pipeline.run(&damaged).inspect_err(|error| assert_ne!(error.kind(), serin::ErrorKind::Internal)).is_err()
         });
         assert!(refused.count() > 0);
+    }
+}
+
+#[test]
+fn what_is_transparent_shows_the_background() {
+    // Clear, a fifth of red, and solid blue.
+    let straight = [9, 9, 9, 0, 250, 0, 0, 51, 0, 0, 200, 255];
+    let file = png([3, 1], ColorType::Rgba, BitDepth::Eight, &straight, None);
+    let frames = [
+        Frame::new(PixelFormat::RgbaUnpremultiplied, 3, 1, &straight),
+        Frame::new(PixelFormat::BgraUnpremultiplied, 3, 1, &[9, 9, 9, 0, 0, 0, 250, 51, 200, 0, 0, 255]),
+        Frame::new(PixelFormat::RgbaPremultiplied, 3, 1, &[0, 0, 0, 0, 50, 0, 0, 51, 0, 0, 200, 255]),
+        Frame::new(PixelFormat::BgraPremultiplied, 3, 1, &[0, 0, 0, 0, 0, 0, 50, 51, 200, 0, 0, 255]),
+    ];
+    let others = [Input::from(&file), TensorView::new(&[1, 3, 4], &straight).into()];
+    for input in frames.iter().map(Input::from).chain(others) {
+        let on = |background| decode(U8, &[1, 1, 3, 3], json!({"background": background}), input);
+        assert_eq!(on(json!(null)), [255.0, 255.0, 255.0, 254.0, 204.0, 204.0, 0.0, 0.0, 200.0]);
+        assert_eq!(on(json!([0, 100, 10])), [0.0, 100.0, 10.0, 50.0, 80.0, 8.0, 0.0, 0.0, 200.0]);
+    }
+    let grey = png([1, 2], ColorType::GrayscaleAlpha, BitDepth::Eight, &[0, 0, 7, 255], Some(exif(6, true)));
+    assert_eq!(decode(U8, &[1, 1, 2, 3], json!({"background": [1, 2, 3]}), &grey), [7.0, 7.0, 7.0, 1.0, 2.0, 3.0]);
+
+    let mut pipeline = pipeline(&echo(&[("x", U8, &[1, 1, 3, 3])]), json!({}));
+    fails(pipeline.run(&Frame::new(PixelFormat::RgbaPremultiplied, 3, 1, &[0; 11])), SizeMismatch, &["12 bytes"]);
+}
+
+#[test]
+fn the_orientation_is_found_wherever_it_was_written() {
+    let segment =
+        |prefix: &[u8], body: &[u8]| [&[0xff, 0xe1, 0, (2 + prefix.len() + body.len()) as u8], prefix, body].concat();
+    let in_exif = |block: &[u8]| segment(b"Exif\0\0", block);
+    let in_xmp = |packet: &str| segment(b"http://ns.adobe.com/xap/1.0/\0", packet.as_bytes());
+    let silent = in_exif(b"MM\0*\0\0\0\x08\0\0\0\0\0\0");
+    let read = |segments: &[Vec<u8>]| {
+        decode(U8, &[1, 2, 2, 3], json!({}), &[&JPEGS[0][..2], &segments.concat(), &JPEGS[0][2..]].concat())
+    };
+    let turned = read(&[in_exif(&exif(6, true))]);
+    assert_ne!(turned, read(&[]));
+    assert_eq!(read(&[silent.clone(), in_exif(&exif(6, true))]), turned);
+    assert_eq!(read(&[in_exif(&exif(6, true)), silent.clone()]), turned);
+    assert_eq!(read(&[silent, in_xmp("<a tiff:Orientation=\"6\"/>")]), turned);
+    assert_eq!(read(&[in_xmp("<tiff:Orientation> 6 </tiff:Orientation>")]), turned);
+    assert_eq!(read(&[in_xmp("<a tiff:Orientation='3'/>"), in_exif(&exif(6, false))]), turned);
+
+    let digits: String = exif(6, true).iter().map(|byte| format!("{byte:02x}")).collect();
+    for is_xmp in [true, false] {
+        let mut file = Vec::new();
+        let mut encoder = png::Encoder::new(&mut file, 3, 2);
+        match is_xmp {
+            true => encoder.add_itxt_chunk("XML:com.adobe.xmp".into(), "<a tiff:Orientation=\"6\"/>".into()).unwrap(),
+            false => {
+                encoder.add_ztxt_chunk("Raw profile type exif".into(), format!("\nexif\n 26\n{digits}\n")).unwrap()
+            }
+        }
+        encoder.write_header().unwrap().write_image_data(&STORED).unwrap();
+        assert_eq!(decode(U8, &[1, -1, -1, 1], json!({"type": "image"}), &file), UPRIGHT[5].map(f32::from));
+    }
+}
+
+#[test]
+fn a_file_may_lack_its_end_marker_but_no_pixel() {
+    let mut pipeline = pipeline(&echo(&[("x", U8, &[1, 16, 32, 3])]), json!({}));
+    // Unlike that of the flat quarters, the last scan of this noise has something to lose.
+    let noise = include_bytes!("samples/noise-progressive.jpg");
+    for (file, marker_size) in [(JPEGS[0], 2), (JPEGS[1], 2), (noise, 2), (SEVEN_PNG, 12)] {
+        let whole = floats(&pipeline.run(file).unwrap(), "x");
+        for len in 0..file.len() {
+            let pixels = pipeline.run(&file[..len]).map(|answer| floats(&answer, "x"));
+            match pixels {
+                Ok(pixels) => assert!(pixels == whole, "{len} of {} bytes give another picture", file.len()),
+                Err(error) => assert!(len < file.len() - marker_size, "{len} of {} bytes: {error}", file.len()),
+            }
+        }
     }
 }

@@ -2,11 +2,13 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 use serin::DType::{self, F32, I32, U8};
-use serin::ErrorKind::{NotFound, SizeMismatch};
-use serin::pipeline::{Frame, Pipeline, PixelFormat};
+use serin::ErrorKind::{InvalidArgument, NotFound, SizeMismatch};
+use serin::TensorView;
+use serin::pipeline::{Audio, Frame, Pipeline, PixelFormat};
 
-use super::{assert_near, echo_graph, labels, pipeline};
-use crate::support::builder::{Field, File, Table, serialize, text};
+use super::detectors::{grey_frame, ssd_graph};
+use super::{assert_near, echo_graph, floats, labels, pipeline};
+use crate::support::builder::{Field, File, Graph, Table, serialize, text};
 use crate::support::{fails, load};
 
 /// The file followed by a zip archive.
@@ -24,9 +26,7 @@ pub fn append(mut file: Vec<u8>, files: &[(&str, &str)]) -> Vec<u8> {
 }
 
 fn model(tensors: &[(&str, DType, &[i32])], subgraph: Table, files: &[(&str, &str)]) -> Vec<u8> {
-    let mut metadata = serialize(&vec![(3, Field::Tables(vec![subgraph]))]);
-    metadata[4..8].copy_from_slice(b"M001");
-    append(File::new([echo_graph(tensors)]).metadata("TFLITE_METADATA", &metadata).build(), files)
+    with_metadata(echo_graph(tensors), subgraph, files)
 }
 
 fn union(kind: i8, options: Table) -> Table {
@@ -153,4 +153,85 @@ fn detectors_and_segmenters_are_described() {
         described(model(&[("x", U8, &[1, 2, 2, 3])], subgraph(vec![], masks), COLOURS))["outputs"][0]["type"],
         "mask"
     );
+}
+
+fn with_metadata(graph: Graph, subgraph: Table, files: &[(&str, &str)]) -> Vec<u8> {
+    let mut metadata = serialize(&vec![(3, Field::Tables(vec![subgraph]))]);
+    metadata[4..8].copy_from_slice(b"M001");
+    append(File::new([graph]).metadata("TFLITE_METADATA", &metadata).build(), files)
+}
+
+#[test]
+fn the_graph_outranks_metadata_in_the_wrong_order() {
+    let outputs = vec![
+        tensor("location", union(3, vec![]), vec![], vec![]),
+        tensor("category", vec![], vec![], vec![file("en.txt", 3)]),
+        vec![(0, text("score"))],
+        vec![(0, text("number of detections"))],
+    ];
+    let model = load(with_metadata(ssd_graph(3, 2), subgraph(vec![], outputs), COLOURS));
+    assert_eq!(labels(&Pipeline::new(&model).unwrap().run(&grey_frame()).unwrap()), ["blue"]);
+}
+
+#[test]
+fn a_mediapipe_detector_suppresses_across_classes_from_a_small_overlap() {
+    let anchor = |x: f32| (0..).zip([x, 0.5, 0.4, 0.4].map(Field::F32)).collect::<Table>();
+    // The first two overlap by 0.33, and the first and the third by 0.23.
+    let anchors = vec![(0, Field::Table(vec![(0, Field::Tables([0.5, 0.7, 0.25].map(anchor).into()))]))];
+    let coding = (6..10).map(|field| (field, Field::F32(1.0))).collect();
+    let detector = serialize(&vec![(1, Field::Table(anchors)), (2, Field::Table(coding))]);
+    let mut main =
+        subgraph(vec![], vec![vec![(0, text("score"))], tensor("location", union(3, vec![]), vec![], vec![])]);
+    main.push((9, Field::Tables(vec![vec![(0, text("DETECTOR_METADATA")), (1, Field::Bytes(detector))]])));
+    let model = load(model(&[("a", F32, &[1, 3, 2]), ("b", F32, &[1, 3, 4])], main, &[]));
+
+    let scores = TensorView::new(&[1, 3, 2], &[0.9f32, 0.0, 0.0, 0.8, 0.7, 0.0]);
+    let boxes = [[0f32, 0.0, 1.0, 1.0]; 3];
+    let inputs = [("a", scores.into()), ("b", TensorView::new(&[1, 3, 4], boxes.as_flattened()).into())];
+    let answer = Pipeline::new(&model).unwrap().run_named(&inputs).unwrap();
+    assert_eq!(answer.findings().iter().map(|finding| finding.score()).collect::<Vec<_>>(), [0.9, 0.7]);
+}
+
+#[test]
+fn what_metadata_leaves_open_is_as_in_the_libraries_that_it_was_written_for() {
+    let sound = vec![tensor("clip", union(4, vec![(0, Field::I32(100))]), vec![], vec![])];
+    let embedder = load(model(&[("x", F32, &[1, 8])], subgraph(sound, vec![]), &[]));
+    let answer = Pipeline::new(&embedder).unwrap().run(Audio::from_f32(&[0.5; 9], 100, 1)).unwrap();
+    assert_eq!(floats(&answer, "embedding"), [&[0.5; 9][..], &[0.0; 7]].concat(), "padded, and not normalised");
+
+    let mut bert = subgraph(vec![], vec![]);
+    bert.push((5, Field::Tables(vec![union(4, vec![(0, Field::Tables(vec![file("v.txt", 5)]))])])));
+    let ports = ["a", "b", "c"].map(|name| (name, I32, &[1, 2][..]));
+    let bert = load(model(&ports, bert, &[("v.txt", "[UNK]\nCafé\ncafe\ncafé")]));
+    let answer = Pipeline::new(&bert).unwrap().run("Café").unwrap();
+    assert_eq!(
+        ["a", "b", "c"].map(|name| floats(&answer, name)[0]),
+        [3.0, 0.0, 1.0],
+        "the ids, the segments, the mask"
+    );
+
+    let boxes = tensor("location", union(3, vec![(0, Field::I32s(vec![1, 2, 3, 0]))]), vec![], vec![]);
+    let detector = model(&[("a", F32, &[1, 1, 4]), ("b", F32, &[1, 1, 1])], subgraph(vec![], vec![boxes]), &[]);
+    assert_eq!(described(detector)["outputs"][0]["box_order"], json!(["bottom", "left", "top", "right"]));
+}
+
+#[test]
+fn a_range_that_the_metadata_leaves_out_is_not_guessed() {
+    let photo = vec![tensor("photo", union(2, vec![]), vec![], vec![])];
+    let model = load(model(&[("x", F32, &[1, 8, 8, 3])], subgraph(photo, vec![]), &[]));
+    fails(Pipeline::new(&model), InvalidArgument, &["'x'", "'mean' and 'std'"]);
+    assert_near(
+        &floats(&pipeline(&model, json!({"inputs": {"std": 99}})).run(&grey_frame()).unwrap(), "x"),
+        &[1.0; 192],
+        1e-5,
+    );
+}
+
+#[test]
+fn probabilities_are_no_embedding() {
+    let mut graph = Graph::default();
+    let x = graph.input("x", F32, &[1, 8]);
+    let y = graph.output("y", F32, &[1, 8]);
+    graph.op("SOFTMAX", &[x], &[y]).options(vec![(0, Field::F32(1.0))]);
+    assert_eq!(described(with_metadata(graph, subgraph(vec![], vec![]), &[]))["outputs"][0]["type"], "classes");
 }

@@ -5,11 +5,14 @@ mod audio;
 mod bundles;
 #[cfg(feature = "cli")]
 mod command;
+mod detectors;
 mod features;
 mod images;
+mod label_files;
 mod metadata;
 mod postprocess;
 mod stages;
+mod state;
 mod text;
 
 use serde_json::{Value, json};

@@ -49,11 +49,13 @@ fn classes_are_ranked_filtered_and_labelled() {
 #[test]
 fn scores_are_calibrated_by_class() {
     let output = json!({
-        "type": "classes", "calibration": ["0.8,2,1", "", "1,1,0,0.5"],
+        "type": "classes", "calibration": ["0.8,2,1", "", "1,1,0,0.6"],
         "calibration_transform": "log", "calibration_default": 0.01,
     });
     let wanted = 0.8 / (1.0 + (-(2.0 * 0.5f32.ln() + 1.0)).exp());
     assert_near(&scores(&classify(output, [0.5, 0.9, 0.5])), &[wanted, 0.01, 0.01], 1e-6);
+    let at_least = classify(json!({"type": "classes", "calibration": vec!["1,0,0,0.5"; 3]}), [0.5, 0.4, 0.4]);
+    assert_eq!(scores(&at_least), [0.5, 0.0, 0.0]);
     let bad = json!({"outputs": {"type": "classes", "calibration": ["1,2"]}});
     fails(options(bad).create(&echo(&[("x", F32, &[1, 1])])), InvalidValue, &["line 1"]);
 }

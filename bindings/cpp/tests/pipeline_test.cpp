@@ -29,6 +29,17 @@ TEST(ABundleReadsAPhoto) {
   EXPECT_FAILS(OpenBundle("other").status(), SERIN_NOT_FOUND, "'other'");
 }
 
+TEST(ATransparentFrameLiesOnWhite) {
+  std::vector<uint8_t> pixels;
+  for (float ink : Seven()) pixels.insert(pixels.end(), {0, 0, 0, static_cast<uint8_t>(ink > 0 ? 255 : 0)});
+  SerinFrame frame = {};
+  frame.format = SERIN_PIXELS_BGRA_PREMULTIPLIED;
+  frame.width = frame.height = 8;
+  frame.planes[0] = {pixels.data(), pixels.size(), 0, 0};
+  auto pipeline = OpenBundle("default").value();
+  EXPECT(pipeline.Run(frame)->Findings()[0].label == "seven");
+}
+
 TEST(APipelineTakesFramesSoundTextAndTensors) {
   const std::vector<float> seven = Seven();
   std::vector<uint8_t> paper, upside_down;

@@ -36,6 +36,15 @@ final class PipelineTests: XCTestCase {
     guard case .failure(is CancellationError) = await task.result else { return XCTFail("it was not cancelled") }
   }
 
+  func testATransparentFrameLiesOnWhite() throws {
+    let ink: [UInt8] = seven.flatMap { value -> [UInt8] in [0, 0, 0, value > 0 ? 255 : 0] }
+    let formats: [Frame.Format] = [.rgbaUnpremultiplied, .bgraUnpremultiplied, .rgbaPremultiplied, .bgraPremultiplied]
+    for format in formats {
+      let frame = Frame(format, width: 8, height: 8, planes: [Frame.Plane(Data(ink))])
+      XCTAssertEqual(try open("default").run(.frame(frame)).findings[0].label, "seven")
+    }
+  }
+
   func testFramesSoundAndTextAreInputs() throws {
     let paper = seven.map { $0 > 0 ? UInt8(0) : 255 }
     let planes = [Frame.Plane(Data(paper.reversed())), Frame.Plane(Data(repeating: 128, count: 32), rowStride: 8)]

@@ -32,14 +32,14 @@ enum Value<'a> {
 }
 
 /// For each item, one result for each feature. `workspaces` has one entry for each of the pool's threads.
-pub(in crate::pipeline) fn decode_items(
+pub(in crate::pipeline) fn decode_items<'a>(
     plan: &Plan,
-    items: &[Item<'_>],
+    items: &[Item<'a>],
     pool: &Pool,
     workspaces: &[Mutex<Workspace>],
 ) -> Vec<Result<Vec<Decoded>>> {
-    let items: Vec<_> =
-        items.iter().map(|item| if plan.takes_example { pick(plan, item) } else { assign(plan, item) }).collect();
+    let list_tasks = |item: &Item<'a>| if plan.takes_example { pick(plan, item) } else { assign(plan, item) };
+    let items: Vec<_> = items.iter().map(list_tasks).collect();
     let tasks: Vec<&Task<'_>> = items.iter().flatten().flatten().collect();
     let budget = Budget::current();
     pool.run(tasks.len(), &|index, worker| {
@@ -53,14 +53,16 @@ pub(in crate::pipeline) fn decode_items(
         let mut workspace = workspaces[worker].lock().unwrap_or_else(PoisonError::into_inner);
         result.get_or_init(|| plan.features[*feature].decode(input, &mut workspace));
     });
-    let collect = |mut tasks: Vec<Task<'_>>| {
-        let features = plan.features.iter().enumerate().map(|(index, feature)| {
-            let results = tasks.iter_mut().filter(|task| task.feature == index).filter_map(|task| task.result.take());
-            join(feature, results.collect()).map_err(|error| feature.blame(error))
-        });
-        features.collect()
-    };
-    items.into_iter().map(|tasks| collect(tasks?)).collect()
+    items.into_iter().map(|tasks| collect(plan, tasks?)).collect()
+}
+
+/// Gathers the results of one item's tasks by feature.
+fn collect(plan: &Plan, mut tasks: Vec<Task<'_>>) -> Result<Vec<Decoded>> {
+    let features = plan.features.iter().enumerate().map(|(index, feature)| {
+        let results = tasks.iter_mut().filter(|task| task.feature == index).filter_map(|task| task.result.take());
+        join(feature, results.collect()).map_err(|error| feature.blame(error))
+    });
+    features.collect()
 }
 
 /// The feature that a call means by `name`. The empty name means the only one that has no default.
@@ -78,6 +80,7 @@ pub(in crate::pipeline) fn position_of(features: &[Feature], name: &str) -> Resu
     }
 }
 
+/// A task for each value of a call.
 fn assign<'a>(plan: &Plan, item: Item<'a>) -> Result<Vec<Task<'a>>> {
     let mut tasks = Vec::new();
     for &(name, input) in item {
@@ -98,11 +101,12 @@ fn assign<'a>(plan: &Plan, item: Item<'a>) -> Result<Vec<Task<'a>>> {
     Ok(tasks)
 }
 
+/// A task for each value in a call's `tf.Example`.
 fn pick<'a>(plan: &Plan, item: Item<'_>) -> Result<Vec<Task<'a>>> {
     let record = if let [(_, input)] = item { bytes_of(*input) } else { None };
-    let example = Example::parse(
-        record.ok_or_else(|| err!(TypeMismatch, "the pipeline wants one serialised tf.Example, got {item:?}"))?,
-    )?;
+    let record =
+        record.ok_or_else(|| err!(TypeMismatch, "the pipeline wants one serialised tf.Example, got {item:?}"))?;
+    let example = Example::parse(record)?;
     let mut tasks = Vec::new();
     for (position, feature) in plan.features.iter().enumerate() {
         let values = example.pick(&feature.key)?.map(|list| split(feature, list)).transpose();
@@ -135,6 +139,7 @@ fn split(feature: &Feature, list: Tensor) -> Result<Vec<Tensor>> {
     values.into_iter().map(shaped).collect()
 }
 
+/// A feature's one value, its sequence stacked, or its default.
 fn join(feature: &Feature, mut values: Vec<Result<Decoded>>) -> Result<Decoded> {
     if values.is_empty() {
         return feature.default.clone().ok_or_else(|| err!(InvalidArgument, "it has no value and no 'default'"));

@@ -5,75 +5,44 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::codec::Bitmap;
-use super::{Decoded, Decoder, Setup, bytes_of};
+use super::geometry::{Fit, Geometry, Resize, extent};
+use super::{Decoded, Decoder, Forms, Setup, bytes_of, transparency};
 use crate::error::{Result, bail, ensure};
 use crate::kernels::Isa;
 use crate::kernels::image::{self, Job, Mix, Output, Placement, Span};
 use crate::pipeline::description::{Fields, to_number, to_numbers};
-use crate::pipeline::frame::{Picture, check_size};
+use crate::pipeline::frame::{BT601_LUMA, Picture, check_size};
 use crate::pipeline::ports::Port;
 use crate::pipeline::spec::Spec;
 use crate::pipeline::{Frame, Input, PixelFormat, tensors};
 use crate::tensor::{Block, DType, Quantization, Shape, Tensor, TensorType, cast_mut};
+use crate::view::TensorView;
 
-pub(super) const KEYS: &[&str] = &["mean", "std", "resize", "filter", "pad", "layout", "channel_order"];
+pub(super) const KEYS: &[&str] = &["mean", "std", "resize", "filter", "pad", "background", "layout", "channel_order"];
 
-/// The weights of red, green and blue in a grey level, from BT.601.
-const LUMA: [f32; 3] = [0.299, 0.587, 0.114];
+pub(super) const WHITE: [u8; 3] = [u8::MAX; 3];
 
 /// One thread's working memory.
 pub(in crate::pipeline) struct Workspace {
     isa: Isa,
     scratch: image::Scratch,
+    /// A transparent picture, laid on its background.
+    flattened: Vec<u8>,
 }
 
 impl Workspace {
     pub fn new(isa: Isa) -> Self {
-        Self { isa, scratch: image::Scratch::default() }
+        Self { isa, scratch: image::Scratch::default(), flattened: Vec::new() }
     }
 }
 
-/// How the model's input lies on the upright source picture. Rectangles are left, top, right and bottom, in its pixels.
-#[derive(Clone, Copy, Debug)]
-pub(in crate::pipeline) struct Geometry {
-    /// What the whole input stands for. A letterbox reaches past the picture.
-    pub region: [f32; 4],
-    /// The part of the region that holds pixels of the picture.
-    pub visible: [f32; 4],
-    /// The width and the height of the model's input.
-    pub input_size: [usize; 2],
+/// The width and the height of the model's first input that could hold a picture, or else 1 and 1.
+pub(in crate::pipeline) fn picture_size(ports: &[Port]) -> [usize; 2] {
+    let size = |port: &Port| Layout::of(port.spec.shape.as_deref()?, None).ok()?.size;
+    ports.iter().find_map(size).unwrap_or([1, 1])
 }
 
-impl Geometry {
-    /// Takes the model's first input that could hold a picture for the picture itself.
-    pub fn of_input(ports: &[Port]) -> Self {
-        let size = |port: &Port| Layout::of(port.spec.shape.as_deref()?, None).ok()?.size;
-        let input_size = ports.iter().find_map(size).unwrap_or([1, 1]);
-        let region = [0.0, 0.0, input_size[0] as f32, input_size[1] as f32];
-        Self { region, visible: region, input_size }
-    }
-
-    /// The source's coordinate for a fraction of the input's width (axis 0) or height (axis 1).
-    pub fn to_source(self, axis: usize, fraction: f32) -> f32 {
-        self.region[axis] + fraction * (self.region[axis + 2] - self.region[axis])
-    }
-
-    /// As [`Self::to_source`] for the edges of a box, held to the picture.
-    pub fn box_to_source(self, edges: [f32; 4]) -> [f32; 4] {
-        std::array::from_fn(|edge| {
-            let axis = edge % 2;
-            self.to_source(axis, edges[edge]).max(self.visible[axis]).min(self.visible[axis + 2])
-        })
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Resize {
-    Stretch,
-    CenterCrop,
-    Letterbox,
-}
-
+/// How the model's input holds a picture.
 #[derive(Clone, Copy)]
 struct Layout {
     /// Absent if the model takes any size.
@@ -84,15 +53,18 @@ struct Layout {
 
 impl Layout {
     fn of(shape: &[i64], channels_first: Option<bool>) -> Result<Self> {
-        let (channels, height, width, channels_first) = match (shape, channels_first) {
-            (&[.., height, width, channels @ (1 | 3)], None | Some(false)) => (channels, height, width, false),
-            (&[.., channels @ (1 | 3), height, width], None | Some(true)) => (channels, height, width, true),
-            (&[height, width] | &[Spec::FREE, height, width], _) if height != 1 => (1, height, width, false),
+        match (shape, channels_first) {
+            (&[.., height, width, channels @ (1 | 3)], None | Some(false)) => Self::new(width, height, channels, false),
+            (&[.., channels @ (1 | 3), height, width], None | Some(true)) => Self::new(width, height, channels, true),
+            (&[height, width] | &[Spec::FREE, height, width], _) if height != 1 => Self::new(width, height, 1, false),
             _ => bail!(
                 ShapeMismatch,
                 "{shape:?} is not the shape of a picture with 1 or 3 channels; give the input a 'shape'"
             ),
-        };
+        }
+    }
+
+    fn new(width: i64, height: i64, channels: i64, channels_first: bool) -> Result<Self> {
         let size = usize::try_from(width).ok().zip(usize::try_from(height).ok());
         size.map(|(width, height)| check_size(width, height)).transpose()?;
         Ok(Self { size: size.map(Into::into), channels: channels as usize, channels_first })
@@ -103,14 +75,22 @@ impl Layout {
     }
 }
 
+/// Takes one channel's level, from 0 to 255, to what the kernel stores.
+#[derive(Clone, Copy)]
+struct Levels {
+    scale: f32,
+    bias: f32,
+}
+
 pub(in crate::pipeline) struct ImageDecoder {
     layout: Layout,
     resize: Resize,
     antialias: bool,
     is_bgr: bool,
-    /// For each channel, the scale and the bias that take a level from 0 to 255 to what the kernel stores.
-    levels: [[f32; 2]; 3],
+    levels: [Levels; 3],
     pad: [f32; 3],
+    /// The red, green and blue behind what is transparent.
+    background: [u8; 3],
     /// What the kernel stores: `dtype` if it can, or else floats.
     stored: DType,
     dtype: DType,
@@ -118,40 +98,53 @@ pub(in crate::pipeline) struct ImageDecoder {
 }
 
 pub(super) fn build(setup: &Setup<'_>) -> Result<Box<dyn Decoder>> {
-    let (fields, dtype) = (setup.fields, setup.wanted.dtype);
+    let fields = setup.fields;
+    let dtype = setup.wanted.dtype;
     ensure!(
         dtype.size() > 0,
         TypeMismatch,
         "a picture cannot be decoded to {dtype}; to pass its file on, set \"decoder\": \"skip\""
     );
     let channels_first = fields.choice("layout", &[("auto", None), ("nhwc", Some(false)), ("nchw", Some(true))])?;
-    let layout = Layout::of(setup.wanted.shape.as_deref().unwrap_or(&[Spec::FREE, Spec::FREE, 3]), channels_first)?;
-    let (mean, std) = (per_channel(fields, "mean")?, per_channel(fields, "std")?);
-    ensure!(std.is_none_or(|std| !std.contains(&0.0)), InvalidArgument, "'std' may not be zero");
-
+    let shape = setup.wanted.shape.as_deref().unwrap_or(&[Spec::FREE, Spec::FREE, 3]);
     let stored = if matches!(dtype, DType::U8 | DType::I8) { dtype } else { DType::F32 };
-    let is_normalized = mean.is_some() || std.is_some();
-    let (step, zero_point) = match (stored, setup.quantization.and_then(|quantization| quantization.uniform())) {
-        (DType::U8 | DType::I8, Some(uniform)) if is_normalized => uniform,
-        (DType::I8, _) if !is_normalized => (1.0, -128),
-        _ => (1.0, 0),
-    };
-    let levels = std::array::from_fn(|channel| {
-        let scale = 1.0 / (std.map_or(1.0, |std| std[channel]) * step);
-        [scale, zero_point as f32 - mean.map_or(0.0, |mean| mean[channel]) * scale]
-    });
     let resizes = [("stretch", Resize::Stretch), ("center_crop", Resize::CenterCrop), ("letterbox", Resize::Letterbox)];
     Ok(Box::new(ImageDecoder {
+        layout: Layout::of(shape, channels_first)?,
+        levels: read_levels(setup, stored)?,
         resize: fields.choice("resize", &resizes)?,
         antialias: fields.choice("filter", &[("bilinear", false), ("antialias", true)])?,
         is_bgr: fields.choice("channel_order", &[("rgb", false), ("bgr", true)])?,
         pad: per_channel(fields, "pad")?.unwrap_or_default(),
+        background: read_background(fields)?,
         quantization: setup.quantization.cloned(),
-        layout,
-        levels,
         stored,
         dtype,
     }))
+}
+
+/// Joins the normalisation and the quantisation.
+fn read_levels(setup: &Setup<'_>, stored: DType) -> Result<[Levels; 3]> {
+    let mean = per_channel(setup.fields, "mean")?;
+    let std = per_channel(setup.fields, "std")?;
+    ensure!(std.is_none_or(|std| !std.contains(&0.0)), InvalidArgument, "'std' may not be zero");
+    let is_normalized = mean.is_some() || std.is_some();
+    let (step, zero_point) = match (stored, setup.quantization.and_then(|quantization| quantization.uniform())) {
+        (DType::U8 | DType::I8, Some(uniform)) if is_normalized => uniform,
+        (DType::I8, _) if !is_normalized => (1.0, i8::MIN.into()),
+        _ => (1.0, 0),
+    };
+    Ok(std::array::from_fn(|channel| {
+        let scale = 1.0 / (std.map_or(1.0, |std| std[channel]) * step);
+        Levels { scale, bias: zero_point as f32 - mean.map_or(0.0, |mean| mean[channel]) * scale }
+    }))
+}
+
+pub(super) fn read_background(fields: Fields<'_>) -> Result<[u8; 3]> {
+    let Some(levels) = per_channel(fields, "background")? else { return Ok(WHITE) };
+    let are_levels = levels.iter().all(|level| (0.0..=f32::from(u8::MAX)).contains(level));
+    ensure!(are_levels, InvalidArgument, "'background' wants levels from 0 to 255, got {levels:?}");
+    Ok(levels.map(|level| level.round() as u8))
 }
 
 fn per_channel(fields: Fields<'_>, key: &str) -> Result<Option<[f32; 3]>> {
@@ -174,14 +167,15 @@ impl Canvas for Vec<Tensor> {
 
 impl ImageDecoder {
     /// Changes neither the size nor the levels.
-    pub(super) fn rgb() -> Self {
+    pub(super) fn rgb(background: [u8; 3]) -> Self {
         Self {
             layout: Layout { size: None, channels: 3, channels_first: false },
             resize: Resize::Stretch,
             antialias: false,
             is_bgr: false,
-            levels: [[1.0, 0.0]; 3],
+            levels: [Levels { scale: 1.0, bias: 0.0 }; 3],
             pad: [0.0; 3],
+            background,
             stored: DType::U8,
             dtype: DType::U8,
             quantization: None,
@@ -198,109 +192,108 @@ impl ImageDecoder {
         let frame = match (&bitmap, input) {
             (Some(bitmap), _) => bitmap.frame(),
             (_, Input::Frame(frame)) => *frame,
-            (_, Input::Tensor(tensor)) if tensor.dtype() == DType::U8 => {
-                let (format, height, width) = match *tensor.shape() {
-                    [height, width, 3] | [1, height, width, 3] => (PixelFormat::Rgb, height, width),
-                    [height, width, 4] | [1, height, width, 4] => (PixelFormat::Rgba, height, width),
-                    [height, width] | [height, width, 1] | [1, height, width, 1] => (PixelFormat::Gray, height, width),
-                    _ => bail!(ShapeMismatch, "wants pixels as uint8 [height,width,channels], got {tensor}"),
-                };
-                Frame::new(format, width, height, tensor.bytes())
-            }
+            (_, Input::Tensor(tensor)) if tensor.dtype() == DType::U8 => frame_of_tensor(tensor)?,
             _ => bail!(TypeMismatch, "wants an image file, a frame or a uint8 tensor, got {input:?}"),
         };
-        self.draw_picture(&frame.check()?, workspace, canvas)
+        let picture = transparency::flatten(frame.check()?, self.background, &mut workspace.flattened)?;
+        self.draw_picture(&picture, workspace.isa, &mut workspace.scratch, canvas)
     }
 
     fn draw_picture(
         &self,
         picture: &Picture<'_>,
-        workspace: &mut Workspace,
+        isa: Isa,
+        scratch: &mut image::Scratch,
         canvas: &mut dyn Canvas,
     ) -> Result<Geometry> {
-        let source = [0, 1].map(|axis| picture.crop[axis + 2] - picture.crop[axis]);
-        let (size, channels) = (self.layout.size.unwrap_or(source), self.layout.channels);
+        let size @ [width, height] = self.layout.size.unwrap_or(picture.crop_size());
+        let channels = self.layout.channels;
         let bytes = canvas.claim(self.stored, self.layout.shape(size, channels).into())?;
-        let steps = if self.layout.channels_first { [1, size[0]] } else { [channels, channels * size[0]] };
-        let channel_step = if self.layout.channels_first { size[0] * size[1] } else { 1 };
+        let pixel_step = if self.layout.channels_first { 1 } else { channels };
+        let channel_step = if self.layout.channels_first { width * height } else { 1 };
 
-        let zooms = [0, 1].map(|axis| size[axis] as f64 / source[axis] as f64);
-        let (mut origin, mut is_padded) = (0, false);
-        let mut geometry = Geometry { region: [0.0; 4], visible: [0.0; 4], input_size: size };
-        let [x, y] = [0, 1].map(|axis| {
-            let (taken, count) = match self.resize {
-                Resize::Stretch => (source[axis] as f64, size[axis]),
-                Resize::CenterCrop => (size[axis] as f64 / zooms[0].max(zooms[1]), size[axis]),
-                Resize::Letterbox => (
-                    source[axis] as f64,
-                    ((source[axis] as f64 * zooms[0].min(zooms[1])).round() as usize).clamp(1, size[axis]),
-                ),
-            };
-            let (start, margin) =
-                (picture.crop[axis] as f64 + (source[axis] as f64 - taken) / 2.0, (size[axis] - count) / 2);
-            is_padded |= count < size[axis];
-            for (edge, pixel) in [(axis, 0), (axis + 2, size[axis])] {
-                geometry.region[edge] = (start + (pixel as f64 - margin as f64) * taken / count as f64) as f32;
-            }
-            (geometry.visible[axis], geometry.visible[axis + 2]) = (start as f32, (start + taken) as f32);
-
-            let (near, far, step) = (picture.crop[axis], picture.crop[axis + 2], steps[axis] as isize);
-            if picture.reversed[axis] {
-                let len = picture.size[axis];
-                origin += (margin + count - 1) * steps[axis];
-                (
-                    Span {
-                        bounds: len - far..len - near,
-                        window: len as f64 - start - taken..len as f64 - start,
-                        count,
-                    },
-                    -step,
-                )
-            } else {
-                origin += margin * steps[axis];
-                (Span { bounds: near..far, window: start..start + taken, count }, step)
-            }
-        });
-        let ((columns, column_step), (rows, row_step)) = if picture.transposed { (y, x) } else { (x, y) };
+        let fits = Fit::both(self.resize, picture.crop, size);
+        let x = Walk::new(picture, 0, fits[0], pixel_step);
+        let y = Walk::new(picture, 1, fits[1], pixel_step * width);
+        let [columns, rows] = if picture.transposed { [y, x] } else { [x, y] };
         let mixes = [0, 1, 2].map(|channel| self.mix(picture, channel));
-        let placement = Placement { origin, column_step, row_step, channel_step };
         let job = Job {
             planes: &picture.planes,
-            columns,
-            rows,
+            placement: Placement {
+                origin: columns.origin + rows.origin,
+                column_step: columns.step,
+                row_step: rows.step,
+                channel_step,
+            },
+            columns: columns.span,
+            rows: rows.span,
             antialias: self.antialias,
             mixes: &mixes[..channels],
-            placement,
         };
         let mut output = match self.stored {
-            DType::U8 => Output::Bytes(bytes, [0.0, 255.0]),
-            DType::I8 => Output::Bytes(bytes, [-128.0, 127.0]),
+            DType::U8 => Output::Bytes(bytes, [u8::MIN.into(), u8::MAX.into()]),
+            DType::I8 => Output::Bytes(bytes, [i8::MIN.into(), i8::MAX.into()]),
             _ => Output::Floats(cast_mut(bytes)),
         };
-        if is_padded {
+        if fits.iter().any(|fit| fit.filled < fit.input_len) {
             let pad = [0, 1, 2].map(|channel| self.pad[channel] * mixes[channel].scale + mixes[channel].bias);
             output.fill(&pad[..channels], channel_step);
         }
-        image::convert(workspace.isa, &job, &mut workspace.scratch, output)?;
-        Ok(geometry)
+        image::convert(isa, &job, scratch, output)?;
+        Ok(Geometry::of_fits(fits))
     }
 
     fn mix(&self, picture: &Picture<'_>, channel: usize) -> Mix {
-        let [a, b, c, offset] = match self.layout.channels {
-            1 => std::array::from_fn(|term| {
-                picture.to_rgb.iter().zip(LUMA).map(|(row, weight)| row[term] * weight).sum()
-            }),
+        let grey = |term: usize| picture.to_rgb.iter().zip(BT601_LUMA).map(|(row, weight)| row[term] * weight).sum();
+        let [weights @ .., offset] = match self.layout.channels {
+            1 => std::array::from_fn(grey),
             _ => picture.to_rgb[if self.is_bgr { 2 - channel } else { channel }],
         };
-        let [scale, bias] = self.levels[channel];
-        Mix { weights: [a, b, c], offset, scale, bias }
+        let Levels { scale, bias } = self.levels[channel];
+        Mix { weights, offset, scale, bias }
+    }
+}
+
+fn frame_of_tensor(tensor: TensorView<'_>) -> Result<Frame<'_>> {
+    let frame = |format, width, height| Ok(Frame::new(format, width, height, tensor.bytes()));
+    match *tensor.shape() {
+        [height, width, 3] | [1, height, width, 3] => frame(PixelFormat::Rgb, width, height),
+        [height, width, 4] | [1, height, width, 4] => frame(PixelFormat::RgbaUnpremultiplied, width, height),
+        [height, width] | [height, width, 1] | [1, height, width, 1] => frame(PixelFormat::Gray, width, height),
+        _ => bail!(ShapeMismatch, "wants pixels as uint8 [height,width,channels], got {tensor}"),
+    }
+}
+
+/// How the kernel goes along one axis of the upright picture. It reads in the stored order, so where that is
+/// backwards, it writes backwards.
+struct Walk {
+    /// In stored pixels.
+    span: Span,
+    /// This axis's share of the position of the first element that is written.
+    origin: usize,
+    step: isize,
+}
+
+impl Walk {
+    /// `step` is the elements from one pixel of the model's input to the next.
+    fn new(picture: &Picture<'_>, axis: usize, fit: Fit, step: usize) -> Self {
+        let [near, far] = extent(picture.crop, axis);
+        let Fit { source_start, source_len, margin, filled, .. } = fit;
+        if !picture.reversed[axis] {
+            let span = Span { bounds: near..far, window: source_start..source_start + source_len, count: filled };
+            return Self { span, origin: margin * step, step: step as isize };
+        }
+        let len = picture.size[axis];
+        let end = len as f64 - source_start;
+        let span = Span { bounds: len - far..len - near, window: end - source_len..end, count: filled };
+        Self { span, origin: (margin + filled - 1) * step, step: -(step as isize) }
     }
 }
 
 impl Decoder for ImageDecoder {
-    fn forms(&self) -> [Spec; 2] {
+    fn forms(&self) -> Forms {
         let size = self.layout.size.map_or([Spec::FREE; 2], |size| size.map(|side| side as i64));
-        [Spec::new(DType::String, &[]), Spec::new(self.dtype, &self.layout.shape(size, self.layout.channels as i64))]
+        Forms::from_bytes(Spec::new(self.dtype, &self.layout.shape(size, self.layout.channels as i64)))
     }
 
     fn decode(&self, input: Input<'_>, workspace: &mut Workspace) -> Result<Decoded> {

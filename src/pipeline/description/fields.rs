@@ -1,6 +1,7 @@
 //! Typed reading of the objects in a pipeline file.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -29,6 +30,10 @@ pub(in crate::pipeline) fn to_number(value: &Value) -> Option<f32> {
 
 pub(in crate::pipeline) fn to_numbers<const N: usize>(value: &Value) -> Option<[f32; N]> {
     value.as_array()?.iter().map(to_number).collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
+pub(in crate::pipeline) fn to_strings(value: &Value) -> Option<Vec<Arc<str>>> {
+    value.as_array()?.iter().map(|text| text.as_str().map(Arc::from)).collect()
 }
 
 impl<'a> Fields<'a> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Fields;
+use super::{Fields, to_strings};
 use crate::error::{Result, err};
 use crate::import::archive::Archive;
 use crate::tensor::Bytes;
@@ -39,6 +39,11 @@ impl Files {
         Ok(name)
     }
 
+    /// The contents of the files that were read from the disk.
+    pub fn added(&self) -> impl Iterator<Item = &[u8]> {
+        self.added.values().map(|bytes| &**bytes)
+    }
+
     /// Whether the name stands for a file within the model's own.
     pub fn is_attached(&self, name: &str) -> bool {
         !self.added.contains_key(name) && self.attached.as_ref().is_some_and(|archive| archive.contains(name))
@@ -55,12 +60,11 @@ impl Files {
     /// The lines of the file that `key` names, or the list that stands in its place.
     pub fn lines(&self, fields: Fields<'_>, key: &str) -> Result<Option<Lines>> {
         let Some(Value::String(name)) = fields.get(key) else {
-            let lines = fields.read(key, "a file name or a list of strings", |value| {
-                value.as_array()?.iter().map(|line| line.as_str().map(Arc::from)).collect()
-            })?;
+            let lines = fields.read(key, "a file name or a list of strings", to_strings)?;
             return Ok(lines.map(|lines| Lines { source: format!("the list '{key}'"), lines, blank_at_end: 0 }));
         };
-        let (bytes, source) = (self.read(name)?, format!("the file '{}'", name.escape_debug()));
+        let bytes = self.read(name)?;
+        let source = format!("the file '{}'", name.escape_debug());
         let text = text_of(&bytes).map_err(|error| error.within(&source))?;
         let mut lines: Vec<Arc<str>> = text.lines().map(|line| line.trim_ascii().into()).collect();
         let blank_at_end = lines.iter().rev().take_while(|line| line.is_empty()).count();
@@ -74,18 +78,14 @@ pub(in crate::pipeline) struct Lines {
     /// Where they are from, for messages.
     pub source: String,
     pub lines: Vec<Arc<str>>,
-    blank_at_end: usize,
+    pub blank_at_end: usize,
 }
 
-impl Lines {
-    /// Checks that there is a line for each class. Blank lines at the end count only if `may_be_blank`.
-    pub fn check_count(&self, classes: usize, may_be_blank: bool) -> Result<()> {
-        let count = self.lines.len();
-        if (count..=count + if may_be_blank { self.blank_at_end } else { 0 }).contains(&classes) {
-            return Ok(());
-        }
-        Err(err!(SizeMismatch, "{} has {count} entries, but there are {classes} classes", self.source))
-    }
+/// Whether `path` is a file with one of these contents. Unlike paths, they are known however a model was loaded.
+pub(super) fn holds_any<'a>(path: &Path, contents: impl Iterator<Item = &'a [u8]>) -> bool {
+    let Some(len) = path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len()) else { return false };
+    let mut alike = contents.filter(|bytes| len > 0 && bytes.len() as u64 == len).peekable();
+    alike.peek().is_some() && read_file(path).is_ok_and(|file| alike.any(|bytes| *bytes == *file))
 }
 
 pub(super) fn read_file(path: &Path) -> Result<Vec<u8>> {

@@ -7,8 +7,9 @@ mod overlay;
 
 use std::path::{Path, PathBuf};
 
-pub(super) use fields::{Fields, Object, missing, to_number, to_numbers, wrong};
+pub(super) use fields::{Fields, Object, missing, to_number, to_numbers, to_strings, wrong};
 pub(super) use files::{Files, Lines, text_of};
+use metadata::Described;
 use serde_json::Value;
 
 use super::ports::Ports;
@@ -25,7 +26,8 @@ pub(super) const DEFAULT_SIGNATURE: &str = "default";
 
 /// The keys that choose which part of the model runs.
 const CUT_KEYS: &[&str] = &["model_signature", "feeds", "fetches"];
-const STAGE_KEYS: &[&str] = &["inputs", "example", "preprocess", "inference", "outputs", "postprocess", "parameters"];
+const STAGE_KEYS: &[&str] =
+    &["inputs", "example", "preprocess", "inference", "outputs", "postprocess", "parameters", "state"];
 
 /// A pipeline file that the app gave.
 #[derive(Clone, Debug)]
@@ -42,6 +44,15 @@ pub(super) struct Description {
     stored: Object,
     /// The app's pipeline files, in order.
     overlays: Vec<Object>,
+    /// The bytes of those of them that were on the disk.
+    overlay_files: Vec<Vec<u8>>,
+}
+
+/// What one signature is made of, from the bottom up.
+struct Layers<'a> {
+    /// Absent unless the model is a bundle.
+    stored: Option<&'a Object>,
+    overlays: Vec<&'a Object>,
 }
 
 impl Description {
@@ -50,12 +61,33 @@ impl Description {
         let manifest = attached.as_ref().map(bundle::manifest).transpose()?.unwrap_or_default();
         let stored = Fields::unchecked(&manifest).object("signatures")?.cloned().unwrap_or_default();
         let mut files = Files::new(attached);
-        let overlays = sources.iter().map(|source| match source {
-            Source::Text(text) => read_overlay(text.as_bytes(), Path::new(""), &mut files),
-            Source::File(path) => read_overlay(&files::read_file(path)?, path.parent().unwrap_or(path), &mut files)
-                .map_err(|error| error.within(&format_args!("{path:?}"))),
-        });
-        Ok(Self { overlays: overlays.collect::<Result<_>>()?, model: model.clone(), files, stored })
+        let mut overlays = Vec::new();
+        let mut overlay_files = Vec::new();
+        for source in sources {
+            match source {
+                Source::Text(text) => overlays.push(read_overlay(text.as_bytes(), Path::new(""), &mut files)?),
+                Source::File(path) => {
+                    let bytes = files::read_file(path)?;
+                    let overlay = read_overlay(&bytes, path.parent().unwrap_or(path), &mut files);
+                    overlays.push(overlay.map_err(|error| error.within(&format_args!("{path:?}")))?);
+                    overlay_files.push(bytes);
+                }
+            }
+        }
+        Ok(Self { model: model.clone(), files, stored, overlays, overlay_files })
+    }
+
+    /// Whether `path` holds one of the model's files, a pipeline file, or a file that one names.
+    pub fn is_made_from(&self, path: &Path) -> Result<bool> {
+        let of_model = self.model.files()?.into_iter().flat_map(bundle::ModelFiles::all);
+        let of_pipelines = self.overlay_files.iter().map(Vec::as_slice).chain(self.files.added());
+        Ok(files::holds_any(path, of_model.chain(of_pipelines)))
+    }
+
+    /// Whether `path` holds the model in a form that a bundle of it has too.
+    pub fn stays_whole_in_bundle(&self, path: &Path) -> Result<bool> {
+        let kept = self.model.files()?.and_then(bundle::ModelFiles::kept_by_bundle);
+        Ok(files::holds_any(path, kept.into_iter()))
     }
 
     /// The names, sorted.
@@ -82,23 +114,24 @@ impl Description {
 
     /// The keys that choose the part of the model which a signature runs.
     pub fn cut(&self, name: &str) -> Result<Object> {
-        let (stored, overlays) = self.layers(name)?;
+        let Layers { stored, overlays } = self.layers(name)?;
         let entries = stored.into_iter().chain(overlays).flatten().filter(|(key, _)| CUT_KEYS.contains(&key.as_str()));
         Ok(entries.map(|(key, value)| (key.clone(), value.clone())).collect())
     }
 
     /// A signature's whole pipeline, for the part of the model that has these `ports`.
     pub fn resolve(&self, name: &str, ports: &Ports) -> Result<Object> {
-        let (stored, overlays) = self.layers(name)?;
-        let mut pipeline = match stored {
-            Some(stored) => stored.clone(),
-            None => metadata::describe(&self.model, &self.files, ports).map_err(|error| error.within(&"metadata"))?,
+        let Layers { stored, overlays } = self.layers(name)?;
+        let mut described = match stored {
+            Some(stored) => Described { pipeline: stored.clone(), ..Described::default() },
+            None => Described::new(&self.model, &self.files, ports).map_err(|error| error.within(&"metadata"))?,
         };
         for overlay in overlays {
-            overlay::apply(&mut pipeline, overlay)?;
+            overlay::apply(&mut described.pipeline, overlay)?;
         }
-        Fields::new(&pipeline, &[STAGE_KEYS, CUT_KEYS])?;
-        Ok(pipeline)
+        Fields::new(&described.pipeline, &[STAGE_KEYS, CUT_KEYS])?;
+        described.check_scaled(ports)?;
+        Ok(described.pipeline)
     }
 
     /// Writes a bundle with these resolved `signatures`, and the files that they name.
@@ -126,7 +159,7 @@ impl Description {
         model.write_bundle(signatures, files, path)
     }
 
-    fn layers(&self, name: &str) -> Result<(Option<&Object>, Vec<&Object>)> {
+    fn layers(&self, name: &str) -> Result<Layers<'_>> {
         let name = self.target(name)?;
         let stored = self.stored.get(name).or(self.stored.get(DEFAULT_SIGNATURE));
         let stored = match stored {
@@ -136,7 +169,7 @@ impl Description {
         let overlays = self.overlays.iter().flat_map(|overlay| {
             [Some(overlay), overlay.get("signatures").and_then(|signatures| signatures.get(name)?.as_object())]
         });
-        Ok((stored.and_then(Value::as_object), overlays.flatten().collect()))
+        Ok(Layers { stored: stored.and_then(Value::as_object), overlays: overlays.flatten().collect() })
     }
 }
 

@@ -23,30 +23,40 @@ pub(super) fn apply(pipeline: &mut Object, overlay: &Object) -> Result<()> {
 
 /// An object changes one entry and keeps the others. A list is the whole of the new list.
 fn merge_list(key: &str, old: &[&Object], new: &Value) -> Result<Value> {
-    let merged = |position: usize, changes: &Object| {
-        let same = |key: &str| old.iter().position(|old| changes.get(key).is_some_and(|new| old.get(key) == Some(new)));
-        // An entry that names another tensor has nothing to do with the one at its position.
-        let names_another = changes.contains_key("tensor") && old.len() > 1;
-        let source = same("name").or(same("tensor")).or((position < old.len() && !names_another).then_some(position));
-        (source, change(source.map(|source| inherited(old[source], changes)).unwrap_or_default(), changes))
+    let merged = |source: Option<usize>, changes: &Object| {
+        change(source.map(|source| inherited(old[source], changes)).unwrap_or_default(), changes)
     };
     let bad = || wrong(key, "an object or a list of objects", new);
     match new {
         Value::Object(changes) => {
             let mut list: Vec<Value> = old.iter().map(|&entry| entry.clone().into()).collect();
-            match merged(0, changes) {
-                (Some(source), entry) => list[source] = entry,
+            let source = find_source(old, 0, changes);
+            let entry = merged(source, changes);
+            match source {
+                Some(source) => list[source] = entry,
                 // Naming an output that is in no entry yet picks it alone.
-                (None, entry) => list = vec![entry],
+                None => list = vec![entry],
             }
             Ok(list.into())
         }
         Value::Array(list) => {
-            list.iter().enumerate().map(|(at, entry)| Ok(merged(at, entry.as_object().ok_or_else(bad)?).1)).collect()
+            let merge = |(position, entry): (usize, &Value)| {
+                let changes = entry.as_object().ok_or_else(bad)?;
+                Ok(merged(find_source(old, position, changes), changes))
+            };
+            list.iter().enumerate().map(merge).collect()
         }
         Value::Null => Ok(Value::Array(Vec::new())),
         _ => Err(bad()),
     }
+}
+
+/// The old entry that a new one starts from: the one with its name, or else its tensor, or else its position.
+fn find_source(old: &[&Object], position: usize, changes: &Object) -> Option<usize> {
+    let same = |key: &str| old.iter().position(|old| changes.get(key).is_some_and(|new| old.get(key) == Some(new)));
+    // An entry that names another tensor has nothing to do with the one at its position.
+    let names_another = changes.contains_key("tensor") && old.len() > 1;
+    same("name").or(same("tensor")).or((position < old.len() && !names_another).then_some(position))
 }
 
 /// What an entry keeps of the one that it replaces: everything, unless its type changes.

@@ -1,62 +1,141 @@
 //! The best classes of a classifier.
 
-use super::scores::{Scoring, rank};
+use super::scores::{Cutoff, Judge, PROBABILITY_SLACK, Scored, Scoring, rank};
 use super::{Call, Postprocessor, Setup};
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 use crate::pipeline::Finding;
-use crate::pipeline::ports::TensorKey;
-use crate::tensor::{Shape, make_room};
+use crate::pipeline::labels::ClassCount;
+use crate::pipeline::ports::{Port, TensorKey};
+use crate::pipeline::roles::Role;
+use crate::tensor::{DType, Shape, make_room};
+
+const DEFAULT_CUTOFF: Cutoff = Cutoff { top_k: 5, threshold: f32::NEG_INFINITY };
 
 struct Classes {
     tensor: TensorKey,
     scoring: Scoring,
-    /// Whether all the windows of a sound get one answer.
+    /// Whether all the rows of scores, and all the windows of a sound, get one answer.
     average: bool,
+    takes_sound: bool,
 }
 
 pub(super) fn build(setup: &Setup<'_>) -> Result<Box<dyn Postprocessor>> {
-    let (tensor, scoring) = (setup.tensor()?, Scoring::new(setup, 5, f32::NEG_INFINITY)?);
-    if let Some(classes) = setup.port(&tensor).and_then(|port| port.spec.last_size()).filter(|&classes| classes > 1) {
-        scoring.check_classes(classes)?;
+    let classes = Classes {
+        tensor: setup.tensor()?,
+        scoring: Scoring::new(setup, DEFAULT_CUTOFF)?,
+        average: setup.fields.flag("average")?.unwrap_or(false),
+        takes_sound: setup.context.takes_sound,
+    };
+    if let Some(port) = setup.port(&classes.tensor) {
+        classes.check_role(port)?;
+        if let Some(shape) = port.spec.smallest_shape().filter(|_| port.spec.last_size() > Some(1)) {
+            classes.judge(classes.row_len(&shape)?)?;
+        }
     }
-    Ok(Box::new(Classes { tensor, scoring, average: setup.fields.flag("average")?.unwrap_or(false) }))
+    Ok(Box::new(classes))
+}
+
+impl Classes {
+    /// Refuses a tensor whose positions are not classes, or whose numbers are not scores.
+    fn check_role(&self, port: &Port) -> Result<()> {
+        let name = port.name.escape_debug();
+        let holds_indices = matches!(port.spec.dtype, DType::I32 | DType::I64) && port.quantization.is_none();
+        let contents = match port.role {
+            Role::Detected { .. } => "a part of a detector's objects, for the type 'detections'",
+            Role::ClassNumbers { .. } => "the numbers of classes, for the type 'tensor' or 'mask'",
+            Role::Ranked => "the best few in order, for the type 'tensor'",
+            _ if self.scoring.is_vouched_for => return Ok(()),
+            Role::Objects => "a part of a detector's objects, for the type 'detections'",
+            _ if holds_indices => "whole numbers, for the type 'tensor' or 'mask'",
+            Role::Linear if port.spec.item_size() == Some(1) && self.is_binary(1) => bail!(
+                InvalidArgument,
+                "no sigmoid computes '{name}', so it may be a logit: set 'activation' to \"sigmoid\", or else to \"none\""
+            ),
+            _ => return Ok(()),
+        };
+        bail!(TypeMismatch, "'{name}' does not hold a score for each class, but {contents}")
+    }
+
+    /// The number of scores in a row: the last size other than 1. Refuses rows that are no one thing's scores.
+    fn row_len(&self, shape: &[usize]) -> Result<usize> {
+        let mut sizes = shape.iter().rev().filter(|&&size| size != 1);
+        let row_len = sizes.next().map_or(1, |&size| size);
+        // A model of sound may cut frames for itself, and score each.
+        let most_other_axes = usize::from(self.takes_sound);
+        ensure!(
+            self.average || sizes.count() <= most_other_axes,
+            ShapeMismatch,
+            "{} is a grid of scores, not one for each class: set 'type' to \"mask\" or \"detections\", or 'average' to true",
+            Shape::from(shape)
+        );
+        Ok(row_len)
+    }
+
+    /// Whether one score stands for two labels: it is the second's, and what it lacks of 1 is the first's.
+    fn is_binary(&self, row_len: usize) -> bool {
+        row_len == 1 && self.scoring.labels.as_ref().is_some_and(|labels| labels.len() == 2)
+    }
+
+    fn class_count(&self, row_len: usize) -> usize {
+        if self.is_binary(row_len) { 2 } else { row_len }
+    }
+
+    fn judge(&self, row_len: usize) -> Result<Judge<'_>> {
+        self.scoring.check_row(row_len)?;
+        self.scoring.judge(ClassCount::Scored(self.class_count(row_len)))
+    }
+
+    /// Lists each class with its mean score over the rows.
+    fn list_means(&self, rows: &[f32], row_len: usize, means: &mut Vec<Scored>) -> Result<()> {
+        let row_count = rows.len() / row_len;
+        let mean = |column: usize| rows[column..].iter().step_by(row_len).sum::<f32>() / row_count as f32;
+        means.clear();
+        make_room(means, self.class_count(row_len))?;
+        if !self.is_binary(row_len) {
+            means.extend((0..row_len).map(|index| Scored { index, score: mean(index) }));
+            return Ok(());
+        }
+        let score = mean(0);
+        ensure!(
+            (-PROBABILITY_SLACK..=1.0 + PROBABILITY_SLACK).contains(&score),
+            InvalidValue,
+            "two labels share one probability, but the model gave {score}: for a logit, set 'activation' to \"sigmoid\""
+        );
+        means.extend([Scored { index: 0, score: 1.0 - score }, Scored { index: 1, score }]);
+        Ok(())
+    }
 }
 
 impl Postprocessor for Classes {
     fn run(&self, Call { outputs, scene, scratch, answer }: Call<'_>) -> Result<()> {
-        let scores = &mut scratch.floats[0];
-        let shape = outputs.read(&self.tensor, scores)?;
-        let within_window = shape.get(scene.windows.len().min(1)..).unwrap_or_default();
-        let classes = within_window.iter().rfind(|&&size| size != 1).map_or(1, |&size| size);
-        self.scoring.check_classes(classes)?;
-        let (rows, groups) = (scores.len() / classes, if self.average { 1 } else { scene.windows.len().max(1) });
-        let is_whole = rows > 0 && rows.is_multiple_of(groups);
+        let shape = outputs.read(&self.tensor, &mut scratch.scores)?;
+        let shape_of_window = if scene.windows.is_empty() { shape } else { shape.get(1..).unwrap_or_default() };
+        let row_len = self.row_len(shape_of_window)?;
+        let judge = self.judge(row_len)?;
+
+        // A group is the rows that get one answer.
+        let row_count = scratch.scores.len() / row_len;
+        let groups = if self.average { 1 } else { scene.windows.len().max(1) };
         ensure!(
-            is_whole,
+            row_count > 0 && row_count.is_multiple_of(groups),
             ShapeMismatch,
             "wants a row of scores for each of {groups} windows, got {}",
             Shape::from(shape)
         );
-        scores.chunks_exact_mut(classes).for_each(|row| self.scoring.score(0, row));
+        for row in scratch.scores.chunks_exact_mut(row_len) {
+            self.scoring.score(0, row);
+        }
+        for (group, rows) in scratch.scores.chunks_exact(row_count / groups * row_len).enumerate() {
+            self.list_means(rows, row_len, &mut scratch.ranked)?;
+            scratch.ranked.retain(|&class| judge.admits(class));
+            rank(&mut scratch.ranked, self.scoring.cutoff.top_k);
 
-        // Several rows for one answer, such as the frames that a model cuts for itself, are averaged.
-        let rows = rows / groups;
-        for (group, scores) in scores.chunks_exact(rows * classes).enumerate() {
-            let mean = |class: usize| scores[class..].iter().step_by(classes).sum::<f32>() / rows as f32;
-            scratch.ranked.clear();
-            make_room(&mut scratch.ranked, classes)?;
-            scratch.ranked.extend(
-                (0..classes)
-                    .map(|class| (mean(class), class))
-                    .filter(|&(score, class)| self.scoring.admits(class, score)),
-            );
-            rank(&mut scratch.ranked, self.scoring.top_k);
             let windows =
                 if self.average { scene.windows } else { scene.windows.get(group..=group).unwrap_or_default() };
-            let seconds = windows.first().zip(windows.last()).map(|(first, last)| [first[0], last[1]]);
+            let seconds = windows.first().zip(windows.last()).map(|(&[start, _], &[_, end])| [start, end]);
             make_room(&mut answer.findings, scratch.ranked.len())?;
-            for &(score, class) in &scratch.ranked {
-                answer.findings.push(Finding { seconds, ..self.scoring.finding(class, score)? });
+            for &class in &scratch.ranked {
+                answer.findings.push(Finding { seconds, ..judge.finding(class)? });
             }
         }
         Ok(())

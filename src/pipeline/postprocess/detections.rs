@@ -1,15 +1,19 @@
 //! A detector's boxes, decoded against anchors, thinned by non-maximum suppression, and placed on the source picture.
 
+use std::ops::Range;
+
 use serde_json::Value;
 
-use super::anchors::Anchors;
-use super::scores::{Scoring, rank};
+use super::anchors::{Anchor, Anchors};
+use super::boxes::{BOX_COLUMNS, BoxCoding, COLUMNS, CodedBox, Edges};
+use super::scores::{Cutoff, Judge, PROBABILITY_SLACK, Scored, Scoring};
+use super::suppression::{Candidate, Suppression, blended};
 use super::{Call, Outputs, Postprocessor, Scratch, Setup};
 use crate::error::{Result, bail, ensure};
 use crate::pipeline::Finding;
-use crate::pipeline::decode::Geometry;
-use crate::pipeline::description::{Fields, to_numbers};
+use crate::pipeline::labels::ClassCount;
 use crate::pipeline::ports::TensorKey;
+use crate::pipeline::roles::{DetectedPart, Role};
 use crate::tensor::{Shape, make_room, try_push};
 
 pub(super) const KEYS: &[&str] = &[
@@ -20,6 +24,7 @@ pub(super) const KEYS: &[&str] = &[
     "transposed",
     "score_column",
     "objectness_column",
+    "class_column",
     "box_order",
     "box_units",
     "box_scale",
@@ -28,146 +33,145 @@ pub(super) const KEYS: &[&str] = &[
     "keypoints",
     "keypoint_column",
     "keypoint_step",
-    "iou_threshold",
-    "suppress_across_classes",
 ];
 
-const COLUMNS: std::ops::RangeInclusive<usize> = 0..=1 << 20;
+const DEFAULT_CUTOFF: Cutoff = Cutoff { top_k: 100, threshold: 0.5 };
+/// An edge that lies more input widths than this from the origin is no fraction of the input.
+const FARTHEST_EDGE: f32 = 4.0;
 
-/// The names in `box_order`. Even positions are along x; the pairs are the near edge, the far one, the centre, the size.
-const PARTS: [&str; 8] = ["left", "top", "right", "bottom", "center_x", "center_y", "width", "height"];
-
-/// A box that has passed the threshold. Its edges are fractions of the model's input.
-pub(super) struct Candidate {
-    row: usize,
-    class: usize,
-    edges: [f32; 4],
+/// Where a box's class comes from.
+enum ClassSource {
+    /// The position of the best of its scores.
+    BestScore,
+    /// A tensor with a number for each box.
+    Tensor(TensorKey),
+    /// A column beside its one score.
+    Column(usize),
 }
 
 struct Detections {
     boxes: TensorKey,
     scores: TensorKey,
-    /// Present if the model picks each box's class itself.
-    classes: Option<TensorKey>,
+    class_source: ClassSource,
+    /// What the graph says of the classes, if the model picks them itself.
+    picked_classes: ClassCount,
     count: Option<TensorKey>,
     /// Whether the boxes run along the last axis.
     transposed: bool,
     score_column: usize,
     objectness_column: Option<usize>,
     coding: BoxCoding,
+    /// Whether neither the pipeline nor the graph says what the boxes are measured in.
+    assumes_units: bool,
     anchors: Vec<Anchors>,
     scoring: Scoring,
-    iou_threshold: Option<f32>,
-    across_classes: bool,
-}
-
-/// How a row of numbers stands for a box and its points.
-struct BoxCoding {
-    /// For each of the first four columns, its position in [`PARTS`].
-    order: [usize; 4],
-    in_pixels: bool,
-    /// The divisors of x, y, width and height.
-    scale: [f32; 4],
-    exponential_size: bool,
-    keypoints: usize,
-    keypoint_column: usize,
-    keypoint_step: usize,
+    suppression: Suppression,
 }
 
 pub(super) fn build(setup: &Setup<'_>) -> Result<Box<dyn Postprocessor>> {
-    let (fields, classes) = (setup.fields, setup.key("classes")?);
+    let fields = setup.fields;
     let boxes = setup.key("boxes")?.map_or_else(|| setup.tensor(), Ok)?;
-    let (scores, objectness_column) = (setup.key("scores")?, fields.count("objectness_column", COLUMNS)?);
-    let after_box = if scores.is_some() { 0 } else { objectness_column.map_or(4, |column| column + 1) };
+    let scores = setup.key("scores")?;
+    let objectness_column = fields.count("objectness_column", COLUMNS)?;
+    let after_box = objectness_column.map_or(BOX_COLUMNS, |column| column + 1);
+    let usual_score_column = if scores.is_some() { 0 } else { after_box };
+    let class_source = match (setup.key("classes")?, fields.count("class_column", COLUMNS)?) {
+        (None, None) => ClassSource::BestScore,
+        (Some(tensor), None) => ClassSource::Tensor(tensor),
+        (None, Some(column)) => ClassSource::Column(column),
+        (Some(_), Some(_)) => bail!(InvalidArgument, "give 'classes' or 'class_column', not both"),
+    };
+    let model_picks_classes = !matches!(class_source, ClassSource::BestScore);
     let anchors = fields.read("anchors", "a list", Value::as_array)?.into_iter().flatten().map(Anchors::read);
+    let states_units = ["box_units", "box_scale", "anchors"].iter().any(|key| fields.get(key).is_some());
     let detections = Detections {
         scores: scores.unwrap_or(boxes.clone()),
+        picked_classes: count_picked_classes(setup, &class_source),
         count: setup.key("count")?,
         transposed: fields.flag("transposed")?.unwrap_or(false),
-        score_column: fields.count("score_column", COLUMNS)?.unwrap_or(after_box),
+        score_column: fields.count("score_column", COLUMNS)?.unwrap_or(usual_score_column),
         coding: BoxCoding::read(fields)?,
+        assumes_units: !states_units && !matches!(setup.role(&boxes), Role::Detected { .. }),
         anchors: anchors.collect::<Result<_>>()?,
-        scoring: Scoring::new(setup, 100, 0.5)?,
-        iou_threshold: fields.number("iou_threshold")?.or(classes.is_none().then_some(0.5)),
-        across_classes: fields.flag("suppress_across_classes")?.unwrap_or(false),
+        scoring: Scoring::new(setup, DEFAULT_CUTOFF)?,
+        suppression: Suppression::read(fields, model_picks_classes)?,
         boxes,
-        classes,
+        class_source,
         objectness_column,
     };
-    if let (None, Some([_, rows, columns])) =
-        (&detections.classes, setup.port(&detections.scores).and_then(|port| port.spec.shape.as_deref()))
-        && let Ok(columns) = usize::try_from(if detections.transposed { *rows } else { *columns })
-    {
-        detections.scoring.check_classes(detections.score_columns(columns).len())?;
+    detections.check_roles(setup)?;
+    if model_picks_classes {
+        detections.scoring.judge(detections.picked_classes)?;
+    } else if let Some(row_len) = detections.declared_score_row_len(setup) {
+        detections.judge(row_len)?;
     }
     Ok(Box::new(detections))
 }
 
-impl BoxCoding {
-    fn read(fields: Fields<'_>) -> Result<Self> {
-        let order = |value: &Value| {
-            let parts = value.as_array()?.iter().map(|name| PARTS.iter().position(|part| name == part));
-            let order: [usize; 4] = parts.collect::<Option<Vec<_>>>()?.try_into().ok()?;
-            let set = order.iter().fold(0, |set, part| set | 1 << part);
-            matches!(set, 0b0000_1111 | 0b1100_0011 | 0b1111_0000).then_some(order)
-        };
-        let wanted = "in any order left, top, right and bottom; or left, top, width and height; or center_x, center_y, width and height";
-        let divisors = |value: &Value| to_numbers(value).filter(|scale| !scale.contains(&0.0));
-        Ok(Self {
-            order: fields.read("box_order", wanted, order)?.unwrap_or([1, 0, 3, 2]),
-            in_pixels: fields.choice("box_units", &[("ratio", false), ("pixels", true)])?,
-            scale: fields.read("box_scale", "four numbers other than zero", divisors)?.unwrap_or([1.0; 4]),
-            exponential_size: fields.flag("exponential_size")?.unwrap_or(false),
-            keypoints: fields.count("keypoints", 0..=1024)?.unwrap_or(0),
-            keypoint_column: fields.count("keypoint_column", COLUMNS)?.unwrap_or(4),
-            keypoint_step: fields.count("keypoint_step", 2..=1024)?.unwrap_or(2),
-        })
-    }
-
-    fn columns(&self) -> usize {
-        if self.keypoints == 0 { 4 } else { (self.keypoint_column + self.keypoints * self.keypoint_step).max(4) }
-    }
-
-    fn unit(&self, axis: usize, geometry: Geometry) -> f32 {
-        if self.in_pixels { geometry.input_size[axis] as f32 } else { 1.0 }
-    }
-
-    fn position(&self, axis: usize, number: f32, anchor: [f32; 4], geometry: Geometry) -> f32 {
-        anchor[axis] + anchor[axis + 2] * number / (self.scale[axis] * self.unit(axis, geometry))
-    }
-
-    fn edges(&self, row: &[f32], anchor: [f32; 4], geometry: Geometry) -> [f32; 4] {
-        let part = |part: usize| self.order.iter().position(|&other| other == part).map(|column| row[column]);
-        let [[left, right], [top, bottom]] = [0, 1].map(|axis| {
-            let [near, far, center] =
-                [0, 2, 4].map(|first| Some(self.position(axis, part(first + axis)?, anchor, geometry)));
-            let size = part(6 + axis).unwrap_or(0.0) / (self.scale[axis + 2] * self.unit(axis, geometry));
-            let size = anchor[axis + 2] * if self.exponential_size { libm::expf(size) } else { size };
-            let near = near.unwrap_or(center.unwrap_or(0.0) - size / 2.0);
-            let far = far.unwrap_or(near + size);
-            [near.min(far), near.max(far)]
-        });
-        [left, top, right, bottom]
-    }
-
-    /// Points have y first if the box has.
-    fn points(&self, row: &[f32], anchor: [f32; 4], geometry: Geometry) -> Vec<[f32; 2]> {
-        let point = |index: usize| {
-            let numbers = &row[self.keypoint_column + index * self.keypoint_step..];
-            [0, 1].map(|axis| {
-                geometry.to_source(axis, self.position(axis, numbers[(axis + self.order[0]) % 2], anchor, geometry))
-            })
-        };
-        (0..self.keypoints).map(point).collect()
+fn count_picked_classes(setup: &Setup<'_>, source: &ClassSource) -> ClassCount {
+    let ClassSource::Tensor(tensor) = source else { return ClassCount::Unknown };
+    match setup.role(tensor) {
+        Role::Detected { classes, .. } => ClassCount::Objects(classes),
+        Role::ClassNumbers { classes: Some(classes) } => ClassCount::Scored(classes),
+        _ => ClassCount::Unknown,
     }
 }
 
+/// The lengths of the rows that have been read into the scratch.
+#[derive(Clone, Copy)]
+struct Rows {
+    box_len: usize,
+    score_len: usize,
+    /// How many of the rows hold objects.
+    valid: usize,
+}
+
 impl Detections {
-    /// Where a row of this length has its classes' scores: up to its end, or to keypoints that follow them.
-    fn score_columns(&self, len: usize) -> std::ops::Range<usize> {
+    /// Refuses to read one part of a detector's result as another.
+    fn check_roles(&self, setup: &Setup<'_>) -> Result<()> {
+        let classes = if let ClassSource::Tensor(tensor) = &self.class_source { Some(tensor) } else { None };
+        let tensors = [Some(&self.boxes), classes, Some(&self.scores), self.count.as_ref()];
+        for (wanted, tensor) in DetectedPart::ALL.into_iter().zip(tensors) {
+            if let Some(port) = tensor.and_then(|tensor| setup.port(tensor))
+                && let Role::Detected { part, .. } = port.role
+            {
+                let name = port.name.escape_debug();
+                ensure!(part == wanted, TypeMismatch, "'{name}' holds the {}, not the '{}'", part.key(), wanted.key());
+            }
+        }
+        let lacks_classes = classes.is_none() && matches!(setup.role(&self.scores), Role::Detected { .. });
+        ensure!(
+            !lacks_classes,
+            InvalidArgument,
+            "the model picks each box's class, so 'classes' must name that output"
+        );
+        Ok(())
+    }
+
+    fn declared_score_row_len(&self, setup: &Setup<'_>) -> Option<usize> {
+        let &[_, rows, columns] = setup.port(&self.scores)?.spec.shape.as_deref()? else { return None };
+        usize::try_from(if self.transposed { rows } else { columns }).ok()
+    }
+
+    /// Where a row of this length has its scores: up to its end, or to keypoints that follow them.
+    fn score_columns(&self, row_len: usize) -> Range<usize> {
         let BoxCoding { keypoints, keypoint_column, .. } = self.coding;
         let points_follow = keypoints > 0 && self.score_column > 0 && keypoint_column > self.score_column;
-        self.score_column..if points_follow { keypoint_column.min(len) } else { len }
+        let end = match self.class_source {
+            ClassSource::BestScore if points_follow => keypoint_column,
+            ClassSource::BestScore => row_len,
+            ClassSource::Tensor(_) | ClassSource::Column(_) => self.score_column + 1,
+        };
+        self.score_column..end.min(row_len)
+    }
+
+    fn judge(&self, score_row_len: usize) -> Result<Judge<'_>> {
+        if !matches!(self.class_source, ClassSource::BestScore) {
+            return self.scoring.judge(self.picked_classes);
+        }
+        let classes = self.score_columns(score_row_len).len();
+        self.scoring.check_row(classes)?;
+        self.scoring.judge(ClassCount::Scored(classes))
     }
 
     /// Reads a tensor with a row for each box, and gives the length of a row.
@@ -190,99 +194,155 @@ impl Detections {
             _ => bail!(ShapeMismatch, "wants a row for each box, got {}", Shape::from(shape)),
         }
     }
-}
 
-impl Postprocessor for Detections {
-    fn run(&self, Call { outputs, scene, scratch, answer }: Call<'_>) -> Result<()> {
-        let Scratch { floats: [boxes, scores, spare], ranked, anchors, candidates } = scratch;
-        let (geometry, needed) = (scene.geometry, self.coding.columns());
+    /// Fills the scratch's boxes and scores, and its classes if a tensor holds them. Gives nothing if there is no box.
+    fn read(&self, outputs: Outputs<'_>, scratch: &mut Scratch) -> Result<Option<Rows>> {
+        let Scratch { boxes, scores, classes, spare, .. } = scratch;
         let box_len = self.read_rows(outputs, &self.boxes, boxes, spare)?;
+        let needed = self.coding.columns();
         ensure!(box_len >= needed, ShapeMismatch, "wants {needed} numbers for each box, got {box_len}");
         self.read_rows(outputs, &self.scores, scores, spare)?;
         let total = boxes.len() / box_len;
         if total == 0 {
-            return Ok(());
+            return Ok(None);
         }
         let score_len = scores.len() / total;
-        ensure!(
-            score_len > 0 && scores.len() == total * score_len,
-            ShapeMismatch,
-            "there are {total} boxes, but {} scores",
-            scores.len()
-        );
-        let columns = self.score_columns(score_len);
-        let has_columns = !columns.is_empty() && self.objectness_column.is_none_or(|column| column < score_len);
-        ensure!(has_columns, ShapeMismatch, "the scores have only {score_len} columns");
-        if !self.anchors.is_empty() {
-            Anchors::lay_out(&self.anchors, geometry.input_size, total, anchors)?;
+        let is_whole = score_len > 0 && scores.len() == total * score_len;
+        ensure!(is_whole, ShapeMismatch, "there are {total} boxes, but {} scores", scores.len());
+
+        let mut last_column = self.score_column.max(self.objectness_column.unwrap_or(0));
+        match &self.class_source {
+            ClassSource::BestScore => {}
+            ClassSource::Column(column) => last_column = last_column.max(*column),
+            ClassSource::Tensor(key) => {
+                outputs.read(key, classes)?;
+                ensure!(
+                    classes.len() == total,
+                    ShapeMismatch,
+                    "there are {total} boxes, but {} classes",
+                    classes.len()
+                );
+                if outputs.get(key)?.1.quantization().is_some() {
+                    classes.iter_mut().for_each(|class| *class = class.round());
+                }
+            }
         }
-        let anchor = |row: usize| if self.anchors.is_empty() { [0.0, 0.0, 1.0, 1.0] } else { anchors[row] };
-        let mut count = total;
+        ensure!(last_column < score_len, ShapeMismatch, "the scores have only {score_len} columns");
+
+        let mut valid = total;
         if let Some(key) = &self.count {
-            outputs.read(key, spare)?;
-            count = spare.first().map_or(total, |&count| count as usize);
+            let shape = outputs.read(key, spare)?;
+            let [count] = spare[..] else { bail!(ShapeMismatch, "wants one 'count', got {}", Shape::from(shape)) };
+            valid = total.min(count.round() as usize);
         }
-        match &self.classes {
-            Some(key) => {
-                outputs.read(key, spare)?;
-                ensure!(spare.len() == total, ShapeMismatch, "there are {total} boxes, but {} classes", spare.len());
-            }
-            None => self.scoring.check_classes(columns.len())?,
-        }
+        Ok(Some(Rows { box_len, score_len, valid }))
+    }
 
-        ranked.clear();
-        candidates.clear();
-        for (row, numbers) in scores.chunks_exact_mut(score_len).enumerate().take(count) {
-            let objectness = self.objectness_column.map_or(1.0, |column| self.scoring.activate(numbers[column]));
-            let numbers = &mut numbers[columns.clone()];
-            let best = match self.classes {
+    /// Refuses numbers that nothing vouches for and that cannot be probabilities.
+    fn check_scores(&self, scores: &[f32], rows: Rows) -> Result<()> {
+        if self.scoring.is_vouched_for || matches!(self.picked_classes, ClassCount::Objects(_)) {
+            return Ok(());
+        }
+        let columns = self.score_columns(rows.score_len);
+        let scores = || scores.chunks_exact(rows.score_len).take(rows.valid).map(|row| &row[columns.clone()]);
+        let highest = scores().flatten().fold(0.0, |highest, &score| if score > highest { score } else { highest });
+        ensure!(
+            highest <= 1.0 + PROBABILITY_SLACK,
+            InvalidValue,
+            "{highest} is no score from 0 to 1: if a column holds the class, set 'class_column'; if the boxes are \
+             columns, 'transposed'; if the scores are logits, 'activation'"
+        );
+        // A score and then a class of 0 or 1 pass for the scores of two classes.
+        if columns.len() == 2 && columns.start == BOX_COLUMNS {
+            let is_whole = |column: usize| scores().all(|row| row[column].fract() == 0.0);
+            let ends_in_class = is_whole(1) && !is_whole(0) && scores().any(|row| row[1] == 1.0);
+            ensure!(
+                !ends_in_class,
+                InvalidValue,
+                "column {} holds only whole numbers: if it is the class, set 'class_column'; if it is a score, set \
+                 'activation' to \"none\"",
+                columns.end - 1
+            );
+        }
+        Ok(())
+    }
+
+    /// The class of one box, unless it has none. `picked` is the number that the model gave for it.
+    fn classify(&self, judge: Judge<'_>, row: &mut [f32], picked: Option<f32>) -> Result<Option<Scored>> {
+        let objectness = self.objectness_column.map_or(1.0, |column| self.scoring.activate(row[column]));
+        let columns = self.score_columns(row.len());
+        let scores = &mut row[columns];
+        let class = match picked {
+            None => judge.best(scores),
+            Some(number) if number >= 0.0 => {
+                ensure!(number.fract() == 0.0, InvalidValue, "{number} is no class: are the classes the scores?");
                 // A class is 32 bits at most, which keeps the sums on it from overflowing.
-                Some(_) => Some(spare[row] as i32).and_then(|class| usize::try_from(class).ok()).map(|class| {
-                    self.scoring.score(class, &mut numbers[..1]);
-                    (class, numbers[0])
-                }),
-                None => self.scoring.best(numbers),
-            };
-            if let Some((class, score)) = best.filter(|&(class, score)| self.scoring.admits(class, score * objectness))
-            {
-                try_push(ranked, (score * objectness, candidates.len()))?;
-                make_room(candidates, 1)?;
-                candidates.push(Candidate {
-                    row,
-                    class,
-                    edges: self.coding.edges(&boxes[row * box_len..], anchor(row), geometry),
-                });
+                let index = number as i32 as usize;
+                self.scoring.score(index, scores);
+                Some(Scored { index, score: scores[0] })
             }
-        }
-        rank(ranked, usize::MAX);
+            Some(_) => None,
+        };
+        Ok(class.map(|class| Scored { score: class.score * objectness, ..class }).filter(|&class| judge.admits(class)))
+    }
 
-        // The winners gather at the front of the ranking.
-        let mut kept = 0;
-        for next in 0..ranked.len() {
-            let (score, Candidate { row, class, edges }) = (ranked[next].0, &candidates[ranked[next].1]);
-            let suppresses = |&(_, winner): &(f32, usize)| {
-                let winner: &Candidate = &candidates[winner];
-                (self.across_classes || winner.class == *class)
-                    && self.iou_threshold.is_some_and(|most| overlap(winner.edges, *edges) > most)
-            };
-            if kept == self.scoring.top_k {
-                break;
-            }
-            if !ranked[..kept].iter().any(suppresses) {
-                let keypoints = self.coding.points(&boxes[row * box_len..], anchor(*row), geometry);
-                let bounds = Some(geometry.box_to_source(*edges));
-                try_push(&mut answer.findings, Finding { bounds, keypoints, ..self.scoring.finding(*class, score)? })?;
-                ranked[kept] = ranked[next];
-                kept += 1;
-            }
-        }
+    fn check_units(&self, edges: Edges) -> Result<()> {
+        ensure!(
+            !self.assumes_units || edges.iter().all(|edge| edge.abs() <= FARTHEST_EDGE),
+            InvalidValue,
+            "the box {edges:?} is not in fractions of the picture: set 'box_units', or 'anchors'"
+        );
         Ok(())
     }
 }
 
-/// The area that two boxes share, over the area that they cover.
-fn overlap(a: [f32; 4], b: [f32; 4]) -> f32 {
-    let area = |[left, top, right, bottom]: [f32; 4]| (right - left).max(0.0) * (bottom - top).max(0.0);
-    let shared = area([a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]);
-    shared / (area(a) + area(b) - shared)
+impl Postprocessor for Detections {
+    fn run(&self, Call { outputs, scene, scratch, answer }: Call<'_>) -> Result<()> {
+        let Some(rows) = self.read(outputs, scratch)? else { return Ok(()) };
+        let Scratch { boxes, scores, classes, anchors, candidates, members, .. } = scratch;
+        self.check_scores(scores, rows)?;
+        let judge = self.judge(rows.score_len)?;
+        let geometry = scene.geometry;
+        if !self.anchors.is_empty() {
+            Anchors::lay_out(&self.anchors, geometry.input_size, boxes.len() / rows.box_len, anchors)?;
+        }
+        let coded = |row: usize| CodedBox {
+            row: &boxes[row * rows.box_len..],
+            anchor: if self.anchors.is_empty() { Anchor::NEUTRAL } else { anchors[row] },
+            input_size: geometry.input_size,
+        };
+
+        candidates.clear();
+        for (row, numbers) in scores.chunks_exact_mut(rows.score_len).enumerate().take(rows.valid) {
+            let picked = match self.class_source {
+                ClassSource::BestScore => None,
+                ClassSource::Tensor(_) => Some(classes[row]),
+                ClassSource::Column(column) if outputs.get(&self.scores)?.1.quantization().is_some() => {
+                    Some(numbers[column].round())
+                }
+                ClassSource::Column(column) => Some(numbers[column]),
+            };
+            if let Some(class) = self.classify(judge, numbers, picked)?
+                && let Some(edges) = self.coding.edges(coded(row))
+            {
+                try_push(candidates, Candidate { row, class, edges })?;
+            }
+        }
+        // The best last. Of equal scores, the earlier row is the better.
+        candidates.sort_unstable_by(|a, b| a.class.score.total_cmp(&b.class.score).then(b.row.cmp(&a.row)));
+
+        for _ in 0..self.scoring.cutoff.top_k {
+            self.suppression.take_object(candidates, members)?;
+            let Some(best) = members.first() else { break };
+            self.check_units(best.edges)?;
+            let point = |index| blended(members, |member| self.coding.point(coded(member.row), index));
+            let finding = Finding {
+                bounds: Some(geometry.box_to_source(blended(members, |member| member.edges))),
+                keypoints: (0..self.coding.keypoints).map(|index| geometry.point_to_source(point(index))).collect(),
+                ..judge.finding(best.class)?
+            };
+            try_push(&mut answer.findings, finding)?;
+        }
+        Ok(())
+    }
 }

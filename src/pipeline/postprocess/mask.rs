@@ -3,185 +3,241 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::scores::{Activation, rank};
+use super::scores::{Activation, Scored, rank, read_top_k};
 use super::{Call, Postprocessor, Setup, add_floats};
 use crate::error::{Result, bail, ensure};
-use crate::pipeline::Finding;
 use crate::pipeline::decode::Geometry;
-use crate::pipeline::description::Lines;
+use crate::pipeline::labels::{ClassCount, Labels};
 use crate::pipeline::ports::TensorKey;
+use crate::pipeline::roles::Role;
+use crate::pipeline::{Answer, Finding};
 use crate::tensor::{DType, Shape, TensorType, try_resize};
 
-pub(super) const KEYS: &[&str] = &["labels", "activation", "threshold", "layout", "confidence"];
+pub(super) const KEYS: &[&str] = &["labels", "activation", "threshold", "top_k", "layout", "confidence"];
 
 /// A mask has one byte a pixel.
 const MAX_CLASSES: usize = 256;
+const DEFAULT_THRESHOLD: f32 = 0.5;
+/// By what share the proportions of a model's output may differ from its input's, since strides round.
+const PROPORTION_SLACK: f32 = 0.1;
 
 struct Mask {
-    /// Of the mask, of its region, and of the confidences if they are wanted.
-    names: (Arc<str>, Arc<str>, Option<Arc<str>>),
+    name: Arc<str>,
+    region_name: Arc<str>,
+    /// Present if the confidences are wanted.
+    confidence_name: Option<Arc<str>>,
     tensor: TensorKey,
-    labels: Option<Lines>,
-    /// The label of class 0, where the model scores only class 1.
+    role: Role,
+    labels: Option<Labels>,
+    /// The label of class 0, where the model scores and the labels name only class 1.
     background: Arc<str>,
     activation: Activation,
     threshold: f32,
+    top_k: usize,
+    /// Absent if the shape must tell.
+    channels_first: Option<bool>,
+}
+
+/// How the model's output holds its numbers.
+#[derive(Clone, Copy)]
+struct Grid {
+    width: usize,
+    height: usize,
+    channels: usize,
     channels_first: bool,
 }
 
+impl Grid {
+    fn read_cell(self, numbers: &[f32], [x, y]: [usize; 2], cell: &mut [f32]) {
+        let position = y * self.width + x;
+        if self.channels_first {
+            let channels = numbers[position..].iter().step_by(self.width * self.height);
+            cell.iter_mut().zip(channels).for_each(|(to, from)| *to = *from);
+        } else {
+            cell.copy_from_slice(&numbers[position * self.channels..][..self.channels]);
+        }
+    }
+
+    /// Edges in cells, as fractions of the model's input.
+    fn fractions(self, [left, top, right, bottom]: [usize; 4]) -> [f32; 4] {
+        let along_x = |edge: usize| edge as f32 / self.width as f32;
+        let along_y = |edge: usize| edge as f32 / self.height as f32;
+        [along_x(left), along_y(top), along_x(right), along_y(bottom)]
+    }
+}
+
+/// The cells of one class.
+#[derive(Clone, Copy)]
+struct Segment {
+    cells: usize,
+    /// Left, top, right and bottom.
+    edges: [usize; 4],
+}
+
+impl Segment {
+    const EMPTY: Self = Self { cells: 0, edges: [usize::MAX, usize::MAX, 0, 0] };
+
+    fn add(&mut self, [x, y]: [usize; 2]) {
+        let [left, top, right, bottom] = self.edges;
+        self.cells += 1;
+        self.edges = [left.min(x), top.min(y), right.max(x + 1), bottom.max(y + 1)];
+    }
+}
+
 pub(super) fn build(setup: &Setup<'_>) -> Result<Box<dyn Postprocessor>> {
-    let (fields, name) = (setup.fields, &setup.name);
-    let confidence = fields.flag("confidence")?.unwrap_or(false).then(|| format!("{name}_confidence").into());
+    let fields = setup.fields;
+    let name = &setup.name;
+    let tensor = setup.tensor()?;
+    let wants_confidence = fields.flag("confidence")?.unwrap_or(false);
     let mask = Mask {
-        names: (name.clone(), format!("{name}_region").into(), confidence),
-        tensor: setup.tensor()?,
-        labels: setup.files.lines(fields, "labels")?,
+        name: name.clone(),
+        region_name: format!("{name}_region").into(),
+        confidence_name: wants_confidence.then(|| format!("{name}_confidence").into()),
+        role: setup.role(&tensor),
+        labels: Labels::read(fields, setup.context.files)?,
         background: "background".into(),
         activation: Activation::read(fields)?,
-        threshold: fields.number("threshold")?.unwrap_or(0.5),
-        channels_first: fields.choice("layout", &[("nhwc", false), ("nchw", true)])?,
+        threshold: fields.number("threshold")?.unwrap_or(DEFAULT_THRESHOLD),
+        top_k: read_top_k(fields)?.unwrap_or(MAX_CLASSES),
+        channels_first: fields.choice("layout", &[("auto", None), ("nhwc", Some(false)), ("nchw", Some(true))])?,
+        tensor,
     };
-    if let Some(&[_, first, _, last]) = setup.port(&mask.tensor).and_then(|port| port.spec.shape.as_deref())
-        && let channels @ 2.. = if mask.channels_first { first } else { last }
+    if matches!(mask.role, Role::ClassNumbers { .. }) {
+        mask.check_labels(mask.count_classes(None)?)?;
+    } else if let Some(shape) = setup.port(&mask.tensor).and_then(|port| port.spec.fixed_shape())
+        && let Ok(Grid { channels: channels @ 2.., .. }) = mask.grid(&shape, setup.context.input_size)
     {
-        mask.check_channels(channels as usize)?;
+        mask.check_labels(mask.count_classes(Some(channels))?)?;
     }
     Ok(Box::new(mask))
 }
 
 impl Mask {
-    fn check_channels(&self, channels: usize) -> Result<()> {
-        ensure!(
-            (1..=MAX_CLASSES).contains(&channels),
-            LimitExceeded,
-            "a mask has 1 to {MAX_CLASSES} classes, not {channels}"
-        );
-        let names_both = |labels: &&Lines| channels == 1 && labels.lines.len() == 2;
-        self.labels
-            .iter()
-            .filter(|labels| !names_both(labels))
-            .try_for_each(|labels| labels.check_count(channels, false))
+    fn grid(&self, shape: &[usize], input_size: [usize; 2]) -> Result<Grid> {
+        let channels_first = self.channels_first.unwrap_or_else(|| has_picture_last(shape, input_size));
+        let [height, width, channels] = match *shape {
+            [1, channels, height, width] if channels_first => [height, width, channels],
+            [1, height, width, channels] => [height, width, channels],
+            [1, height, width] | [height, width] => [height, width, 1],
+            [channels, height, width] if channels_first => [height, width, channels],
+            [height, width, channels] => [height, width, channels],
+            _ => bail!(ShapeMismatch, "wants [1,height,width,classes] or [1,height,width], got {}", Shape::from(shape)),
+        };
+        ensure!(width > 0 && height > 0, ShapeMismatch, "the mask is empty");
+        Ok(Grid { width, height, channels, channels_first })
     }
 
-    fn label(&self, class: usize, is_binary: bool) -> Result<Option<Arc<str>>> {
-        let Some(Lines { lines, source, .. }) = &self.labels else { return Ok(None) };
-        match (&lines[..], lines.get(class)) {
-            ([foreground], _) if is_binary => Ok(Some(if class == 0 { &self.background } else { foreground }.clone())),
-            (_, Some(label)) => Ok(Some(label.clone())),
-            _ => bail!(SizeMismatch, "{source} has {} entries, but the model gave class {class}", lines.len()),
+    /// `scores` is how many each cell has, unless it holds the number of its class.
+    fn count_classes(&self, scores: Option<usize>) -> Result<ClassCount> {
+        Ok(match (scores, self.role) {
+            (None, Role::ClassNumbers { classes: Some(classes) }) => ClassCount::Scored(classes),
+            (None, _) => ClassCount::Unknown,
+            (Some(1), _) if self.labels.as_ref().is_some_and(|labels| labels.len() == 2) => ClassCount::Scored(2),
+            (Some(scores @ 1..=MAX_CLASSES), _) => ClassCount::Scored(scores),
+            (Some(scores), _) => bail!(LimitExceeded, "a mask has 1 to {MAX_CLASSES} classes, not {scores}"),
+        })
+    }
+
+    fn check_labels(&self, count: ClassCount) -> Result<()> {
+        self.labels.as_ref().map_or(Ok(()), |labels| labels.naming(count).map(drop))
+    }
+
+    fn label(&self, count: ClassCount, class: usize) -> Result<Option<Arc<str>>> {
+        let Some(labels) = &self.labels else { return Ok(None) };
+        match (count, class) {
+            (ClassCount::Scored(1), 0) => Ok(Some(self.background.clone())),
+            (ClassCount::Scored(1), _) => labels.naming(count)?.label(0),
+            _ => labels.naming(count)?.label(class),
         }
     }
+
+    fn class_of_scores(&self, scores: &mut [f32]) -> usize {
+        if scores.len() == 1 {
+            self.activation.apply(scores);
+            return usize::from(scores[0] > self.threshold);
+        }
+        let mut best = Scored { index: 0, score: f32::NEG_INFINITY };
+        for (index, &score) in scores.iter().enumerate() {
+            if score > best.score {
+                best = Scored { index, score };
+            }
+        }
+        best.index
+    }
+
+    fn add_region(&self, answer: &mut Answer, geometry: Geometry, [left, top, right, bottom]: [f32; 4]) -> Result<()> {
+        let corners = [geometry.point_to_source([left, top]), geometry.point_to_source([right, bottom])];
+        add_floats(answer, &self.region_name, &[4])?.copy_from_slice(corners.as_flattened());
+        Ok(())
+    }
+}
+
+/// Whether the last two axes have the proportions of the model's input, and the two before the last have not.
+fn has_picture_last(shape: &[usize], [input_width, input_height]: [usize; 2]) -> bool {
+    let is_picture = |height: usize, width: usize| {
+        let stretch = (width as f32 / height as f32) / (input_width as f32 / input_height as f32);
+        (stretch - 1.0).abs() <= PROPORTION_SLACK
+    };
+    matches!(*shape, [.., first, second, third] if is_picture(second, third) && !is_picture(first, second))
+}
+
+fn class_of_number(number: f32) -> Result<usize> {
+    ensure!((0.0..MAX_CLASSES as f32).contains(&number), LimitExceeded, "a mask cannot hold class {number}");
+    Ok(number as usize)
 }
 
 /// The cells along an axis that lie on the picture and not on a letterbox's bars; one at least.
 fn visible_cells(geometry: Geometry, axis: usize, cells: usize) -> Range<usize> {
-    let (start, len) = (geometry.region[axis], geometry.region[axis + 2] - geometry.region[axis]);
-    let [first, end] =
-        [axis, axis + 2].map(|edge| ((geometry.visible[edge] - start) / len * cells as f32).round() as usize);
+    let [first, end] = geometry.visible_fractions(axis).map(|fraction| (fraction * cells as f32).round() as usize);
     let first = first.min(cells - 1);
     first..end.clamp(first + 1, cells)
 }
 
 impl Postprocessor for Mask {
     fn run(&self, Call { outputs, scene, scratch, answer }: Call<'_>) -> Result<()> {
+        let geometry = scene.geometry;
         let (_, tensor) = outputs.get(&self.tensor)?;
-        let (height, width, channels) = match *tensor.shape() {
-            [1, channels, height, width] if self.channels_first => (height, width, channels),
-            [1, height, width, channels] => (height, width, channels),
-            [1, height, width] | [height, width] => (height, width, 1),
-            [height, width, channels] if !self.channels_first => (height, width, channels),
-            _ => bail!(
-                ShapeMismatch,
-                "wants [1,height,width,classes] or [1,height,width], got {}",
-                Shape::from(tensor.shape())
-            ),
-        };
-        ensure!(width > 0 && height > 0, ShapeMismatch, "the mask is empty");
-        let holds_classes = channels == 1 && !tensor.dtype().is_float() && tensor.quantization().is_none();
-        if !holds_classes {
-            self.check_channels(channels)?;
-        }
-        let [numbers, pixel, _] = &mut scratch.floats;
+        let grid = self.grid(tensor.shape(), geometry.input_size)?;
+        let is_integral = !tensor.dtype().is_float() && tensor.quantization().is_none();
+        let holds_classes = grid.channels == 1 && (is_integral || matches!(self.role, Role::ClassNumbers { .. }));
+        let class_count = self.count_classes((!holds_classes).then_some(grid.channels))?;
+
+        let numbers = &mut scratch.scores;
         outputs.read(&self.tensor, numbers)?;
-        try_resize(pixel, channels, 0.0)?;
-        let (geometry, (name, region_name, confidence_name)) = (scene.geometry, &self.names);
-        let (columns, rows) = (visible_cells(geometry, 0, width), visible_cells(geometry, 1, height));
-        let cells = || rows.clone().flat_map(|y| columns.clone().map(move |x| (x, y)));
-        let read_pixel = |x: usize, y: usize, pixel: &mut [f32]| match self.channels_first {
-            true => pixel
-                .iter_mut()
-                .zip(numbers[y * width + x..].iter().step_by(width * height))
-                .for_each(|(to, from)| *to = *from),
-            false => pixel.copy_from_slice(&numbers[(y * width + x) * channels..][..channels]),
-        };
+        let cell = &mut scratch.spare;
+        try_resize(cell, grid.channels, 0.0)?;
+        let columns = visible_cells(geometry, 0, grid.width);
+        let rows = visible_cells(geometry, 1, grid.height);
+        let places = || rows.clone().flat_map(|y| columns.clone().map(move |x| [x, y]));
 
-        // For each class, its cells and the edges of the box around them.
-        let mut segments = [(0_usize, [usize::MAX, usize::MAX, 0, 0]); MAX_CLASSES];
-        let mask = answer.tensors.add(name, TensorType::new(DType::U8, [rows.len(), columns.len()]))?;
-        for (cell, (x, y)) in mask.iter_mut().zip(cells()) {
-            read_pixel(x, y, pixel);
-            let class = if holds_classes {
-                ensure!(
-                    (0.0..MAX_CLASSES as f32).contains(&pixel[0]),
-                    LimitExceeded,
-                    "a mask cannot hold class {}",
-                    pixel[0]
-                );
-                pixel[0] as usize
-            } else if channels == 1 {
-                self.activation.apply(pixel);
-                usize::from(pixel[0] > self.threshold)
-            } else {
-                let better = |best: (usize, f32), (class, &score): (usize, &f32)| {
-                    if score > best.1 { (class, score) } else { best }
-                };
-                pixel.iter().enumerate().fold((0, f32::NEG_INFINITY), better).0
-            };
-            *cell = class as u8;
-            let (count, [left, top, right, _]) = segments[class];
-            segments[class] = (count + 1, [left.min(x), top.min(y), right.max(x + 1), y + 1]);
+        let mut segments = [Segment::EMPTY; MAX_CLASSES];
+        let mask = answer.tensors.add(&self.name, TensorType::new(DType::U8, [rows.len(), columns.len()]))?;
+        for (pixel, place) in mask.iter_mut().zip(places()) {
+            grid.read_cell(numbers, place, cell);
+            let class = if holds_classes { class_of_number(cell[0].round())? } else { self.class_of_scores(cell) };
+            *pixel = class as u8;
+            segments[class].add(place);
         }
+        self.add_region(answer, geometry, grid.fractions([columns.start, rows.start, columns.end, rows.end]))?;
 
-        let fractions =
-            |edges: [usize; 4]| std::array::from_fn(|edge| edges[edge] as f32 / [width, height][edge % 2] as f32);
-        let region: [f32; 4] = fractions([columns.start, rows.start, columns.end, rows.end]);
-        for (edge, to) in add_floats(answer, region_name, &[4])?.iter_mut().enumerate() {
-            *to = geometry.to_source(edge % 2, region[edge]);
-        }
-        if let Some(name) = confidence_name {
+        if let Some(name) = &self.confidence_name {
             ensure!(!holds_classes, TypeMismatch, "the model gives classes, and no 'confidence'");
-            for (pixel, (x, y)) in add_floats(answer, name, &[rows.len(), columns.len(), channels])?
-                .chunks_exact_mut(channels)
-                .zip(cells())
-            {
-                read_pixel(x, y, pixel);
-                self.activation.apply(pixel);
+            let confidences = add_floats(answer, name, &[rows.len(), columns.len(), grid.channels])?;
+            for (cell, place) in confidences.chunks_exact_mut(grid.channels).zip(places()) {
+                grid.read_cell(numbers, place, cell);
+                self.activation.apply(cell);
             }
         }
 
         let total = (rows.len() * columns.len()) as f32;
+        let present = segments.iter().enumerate().filter(|(_, segment)| segment.cells > 0);
         scratch.ranked.clear();
-        scratch.ranked.extend(
-            (0..MAX_CLASSES)
-                .filter(|&class| segments[class].0 > 0)
-                .map(|class| (segments[class].0 as f32 / total, class)),
-        );
-        rank(&mut scratch.ranked, MAX_CLASSES);
-        for &(score, index) in &scratch.ranked {
-            let (label, bounds) = (
-                self.label(index, channels == 1 && !holds_classes)?,
-                geometry.box_to_source(fractions(segments[index].1)),
-            );
-            let (output, keypoints) = (name.clone(), Vec::new());
-            answer.findings.push(Finding {
-                output,
-                index,
-                label,
-                score,
-                bounds: Some(bounds),
-                keypoints,
-                seconds: None,
-            });
+        scratch.ranked.extend(present.map(|(index, segment)| Scored { index, score: segment.cells as f32 / total }));
+        rank(&mut scratch.ranked, self.top_k);
+        for &Scored { index, score } in &scratch.ranked {
+            let finding = Finding::new(self.name.clone(), index, self.label(class_count, index)?, score);
+            let bounds = geometry.box_to_source(grid.fractions(segments[index].edges));
+            answer.findings.push(Finding { bounds: Some(bounds), ..finding });
         }
         Ok(())
     }

@@ -1,10 +1,13 @@
 //! Postprocessors: from the model's outputs to findings and to tensors that an app can use.
 
 mod anchors;
+mod boxes;
+mod calibration;
 mod classes;
 mod detections;
 mod mask;
 mod scores;
+mod suppression;
 mod vectors;
 
 use std::sync::Arc;
@@ -13,6 +16,7 @@ use super::Answer;
 use super::decode::Geometry;
 use super::description::{Fields, Files, Object};
 use super::ports::{Port, TensorKey};
+use super::roles::Role;
 use super::tensors::Tensors;
 use crate::error::Result;
 use crate::interpreter::Interpreter;
@@ -74,11 +78,16 @@ pub(super) struct Scene<'a> {
 /// Working memory. It allocates only to grow.
 #[derive(Default)]
 pub(super) struct Scratch {
-    floats: [Vec<f32>; 3],
-    /// Scores, and what each is the score of.
-    ranked: Vec<(f32, usize)>,
-    anchors: Vec<[f32; 4]>,
-    candidates: Vec<detections::Candidate>,
+    scores: Vec<f32>,
+    boxes: Vec<f32>,
+    classes: Vec<f32>,
+    /// For a step's passing needs.
+    spare: Vec<f32>,
+    ranked: Vec<scores::Scored>,
+    anchors: Vec<anchors::Anchor>,
+    candidates: Vec<suppression::Candidate>,
+    /// The boxes of one object.
+    members: Vec<suppression::Candidate>,
 }
 
 /// One run of a postprocessor.
@@ -93,14 +102,22 @@ trait Postprocessor: Send + Sync {
     fn run(&self, call: Call<'_>) -> Result<()>;
 }
 
+/// What outputs are built against.
+pub(super) struct Context<'a> {
+    pub files: &'a Files,
+    /// The model's outputs, if they are what postprocessors will read.
+    pub ports: Option<&'a [Port]>,
+    /// The width and the height of the picture that the model takes.
+    pub input_size: [usize; 2],
+    pub takes_sound: bool,
+}
+
 /// What a postprocessor is built from.
 struct Setup<'a> {
     name: Arc<str>,
     position: usize,
     fields: Fields<'a>,
-    files: &'a Files,
-    /// The model's outputs, if they are what it will read.
-    ports: Option<&'a [Port]>,
+    context: &'a Context<'a>,
 }
 
 impl Setup<'_> {
@@ -115,26 +132,48 @@ impl Setup<'_> {
     }
 
     fn checked(&self, key: TensorKey) -> Result<TensorKey> {
-        self.ports.map_or(Ok(key.clone()), |ports| key.find(ports).map(TensorKey::Position))
+        self.context.ports.map_or(Ok(key.clone()), |ports| key.find(ports).map(TensorKey::Position))
     }
 
     fn port(&self, key: &TensorKey) -> Option<&Port> {
-        self.ports.and_then(|ports| Some(&ports[key.find(ports).ok()?]))
+        let ports = self.context.ports?;
+        Some(&ports[key.find(ports).ok()?])
+    }
+
+    fn role(&self, key: &TensorKey) -> Role {
+        self.port(key).map_or(Role::Unknown, |port| port.role)
+    }
+
+    /// The type of an output that names none.
+    fn implied_type(&self) -> OutputType {
+        if ["labels", "top_k", "threshold"].iter().all(|key| self.fields.get(key).is_none()) {
+            return TENSOR;
+        }
+        let is_class_map =
+            |port: &Port| matches!(port.role, Role::ClassNumbers { .. }) && port.spec.long_axes().len() == 2;
+        let tensor = self.tensor().ok();
+        if tensor.and_then(|tensor| self.port(&tensor)).is_some_and(is_class_map) { MASK } else { CLASSES }
     }
 }
 
-type Build = fn(&Setup<'_>) -> Result<Box<dyn Postprocessor>>;
+#[derive(Clone, Copy)]
+struct OutputType {
+    name: &'static str,
+    /// The lists of its own keys.
+    keys: &'static [&'static [&'static str]],
+    build: fn(&Setup<'_>) -> Result<Box<dyn Postprocessor>>,
+}
 
-type KeyLists = &'static [&'static [&'static str]];
-
-/// Each type of output, with its own keys.
-const TYPES: &[(&str, (KeyLists, Build))] = &[
-    ("tensor", (&[], vectors::tensor)),
-    ("classes", (&[scores::KEYS, &["average"]], classes::build)),
-    ("detections", (&[scores::KEYS, detections::KEYS], detections::build)),
-    ("mask", (&[mask::KEYS], mask::build)),
-    ("embedding", (&[&["normalize"]], vectors::embedding)),
-];
+const TENSOR: OutputType = OutputType { name: "tensor", keys: &[], build: vectors::tensor };
+const CLASSES: OutputType = OutputType { name: "classes", keys: &[scores::KEYS, &["average"]], build: classes::build };
+const DETECTIONS: OutputType = OutputType {
+    name: "detections",
+    keys: &[scores::KEYS, detections::KEYS, suppression::KEYS],
+    build: detections::build,
+};
+const MASK: OutputType = OutputType { name: "mask", keys: &[mask::KEYS], build: mask::build };
+const EMBEDDING: OutputType = OutputType { name: "embedding", keys: &[&["normalize"]], build: vectors::embedding };
+const TYPES: [OutputType; 5] = [TENSOR, CLASSES, DETECTIONS, MASK, EMBEDDING];
 
 /// One of a pipeline's outputs.
 pub(super) struct Output {
@@ -144,18 +183,16 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub fn new(position: usize, entry: &Object, files: &Files, ports: Option<&[Port]>) -> Result<Self> {
-        let unchecked = Fields::unchecked(entry);
-        let asks_for_classes = ["labels", "top_k", "threshold"].iter().any(|key| unchecked.get(key).is_some());
-        let kind = unchecked.text("type")?.unwrap_or(if asks_for_classes { "classes" } else { "tensor" });
-        let (type_keys, build) = if unchecked.get("type").is_none() && asks_for_classes {
-            TYPES[1].1
-        } else {
-            unchecked.choice("type", TYPES)?
+    pub fn new(position: usize, entry: &Object, context: &Context<'_>) -> Result<Self> {
+        let mut setup = Setup { name: "".into(), position, fields: Fields::unchecked(entry), context };
+        let kind = match setup.fields.get("type") {
+            Some(_) => setup.fields.choice("type", &TYPES.map(|kind| (kind.name, kind)))?,
+            None => setup.implied_type(),
         };
-        let fields = Fields::new(entry, &[&["name", "type", "tensor"], &type_keys.concat()])?;
-        let name: Arc<str> = fields.text("name")?.unwrap_or(if kind == "tensor" { "" } else { kind }).into();
-        Ok(Self { postprocessor: build(&Setup { name: name.clone(), position, fields, files, ports })?, name })
+        setup.fields = Fields::new(entry, &[&["name", "type", "tensor"], &kind.keys.concat()])?;
+        let usual_name = if kind.name == TENSOR.name { "" } else { kind.name };
+        setup.name = setup.fields.text("name")?.unwrap_or(usual_name).into();
+        Ok(Self { postprocessor: (kind.build)(&setup)?, name: setup.name })
     }
 
     pub fn name(&self) -> Option<&str> {

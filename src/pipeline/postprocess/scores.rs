@@ -1,13 +1,16 @@
 //! From a model's numbers to scores of labelled classes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::Setup;
-use crate::error::{Result, ensure, err};
+use super::calibration::Calibration;
+use crate::error::{Result, ensure};
 use crate::pipeline::Finding;
-use crate::pipeline::description::{Fields, Lines, wrong};
+use crate::pipeline::description::{Fields, wrong};
+use crate::pipeline::labels::{ClassCount, Labels, Naming};
 
 pub(super) const KEYS: &[&str] = &[
     "labels",
@@ -46,109 +49,92 @@ impl Activation {
     }
 }
 
-fn sigmoid(value: f32) -> f32 {
+pub(super) fn sigmoid(value: f32) -> f32 {
     1.0 / (1.0 + libm::expf(-value))
 }
 
-type Transform = fn(f32) -> f32;
+/// How far past 0 or 1 rounding and quantisation can carry a probability.
+pub(super) const PROBABILITY_SLACK: f32 = 0.02;
 
-/// A sigmoid for each class, as TensorFlow Lite's metadata defines it.
-struct Calibration {
-    lines: Lines,
-    /// The scale, the slope, the offset, and the score up to which the default holds.
-    curves: Vec<Option<[f32; 4]>>,
-    transform: Transform,
-    default: f32,
-}
-
-impl Calibration {
-    fn read(setup: &Setup<'_>) -> Result<Option<Self>> {
-        fn log(value: f32) -> f32 {
-            libm::logf(value.max(f32::MIN_POSITIVE))
-        }
-        let Some(lines) = setup.files.lines(setup.fields, "calibration")? else { return Ok(None) };
-        let curve = |(index, line): (usize, &Arc<str>)| {
-            let numbers: Option<Vec<f32>> = line.split(',').map(|number| number.trim().parse().ok()).collect();
-            match numbers.as_deref() {
-                _ if line.is_empty() => Ok(None),
-                Some(&[scale, slope, offset]) if scale >= 0.0 => Ok(Some([scale, slope, offset, f32::NEG_INFINITY])),
-                Some(&[scale, slope, offset, lowest]) if scale >= 0.0 => Ok(Some([scale, slope, offset, lowest])),
-                _ => Err(err!(
-                    InvalidValue,
-                    "line {} of {} is not 'scale,slope,offset[,min_score]'",
-                    index + 1,
-                    lines.source
-                )),
-            }
-        };
-        let transforms: [(&str, Transform); 3] =
-            [("identity", |score| score), ("log", log), ("inverse_logistic", |score| log(score) - log(1.0 - score))];
-        Ok(Some(Self {
-            curves: lines.lines.iter().enumerate().map(curve).collect::<Result<_>>()?,
-            transform: setup.fields.choice("calibration_transform", &transforms)?,
-            default: setup.fields.number("calibration_default")?.unwrap_or(0.0),
-            lines,
-        }))
-    }
-
-    fn apply(&self, class: usize, score: f32) -> f32 {
-        match self.curves.get(class) {
-            Some(&Some([scale, slope, offset, lowest])) if score > lowest => {
-                scale * sigmoid(slope * (self.transform)(score) + offset)
-            }
-            _ => self.default,
-        }
-    }
-}
-
-pub(super) struct Scoring {
-    name: Arc<str>,
-    labels: Option<Lines>,
-    activation: Activation,
-    calibration: Option<Calibration>,
-    /// Sorted.
-    excluded: Vec<usize>,
-    threshold: f32,
+/// Where a ranked list of findings ends.
+#[derive(Clone, Copy)]
+pub(super) struct Cutoff {
     pub top_k: usize,
+    pub threshold: f32,
+}
+
+pub(super) fn read_top_k(fields: Fields<'_>) -> Result<Option<usize>> {
+    fields.count("top_k", 1..=i32::MAX as usize)
+}
+
+/// The keys that classifiers and detectors share.
+pub(super) struct Scoring {
+    output: Arc<str>,
+    pub labels: Option<Labels>,
+    activation: Activation,
+    /// Whether the pipeline says what the numbers are, by an `activation` (even `none`) or a calibration. If it does
+    /// not, numbers that cannot be scores are refused.
+    pub is_vouched_for: bool,
+    calibration: Option<Calibration>,
+    excluded_classes: BTreeSet<usize>,
+    excluded_labels: BTreeSet<Arc<str>>,
+    pub cutoff: Cutoff,
 }
 
 impl Scoring {
-    /// Takes the defaults of `top_k` and `threshold`.
-    pub fn new(setup: &Setup<'_>, top_k: usize, threshold: f32) -> Result<Self> {
-        let (fields, labels) = (setup.fields, setup.files.lines(setup.fields, "labels")?);
-        let mut excluded = Vec::new();
-        for class in fields.read("exclude", "a list", Value::as_array)?.into_iter().flatten() {
-            let lines = labels.iter().flat_map(|labels| labels.lines.iter().enumerate());
-            let before = excluded.len();
-            excluded.extend(lines.filter(|(_, label)| class == &***label).map(|(index, _)| index));
-            excluded.extend(class.as_u64().and_then(|index| usize::try_from(index).ok()));
-            if excluded.len() == before {
-                return Err(wrong("exclude", "labels of this output, or their numbers", class));
-            }
-        }
-        excluded.sort_unstable();
-        Ok(Self {
-            name: setup.name.clone(),
+    pub fn new(setup: &Setup<'_>, default: Cutoff) -> Result<Self> {
+        let fields = setup.fields;
+        let calibration = Calibration::read(fields, setup.context.files)?;
+        let mut scoring = Self {
+            output: setup.name.clone(),
+            labels: Labels::read(fields, setup.context.files)?,
             activation: Activation::read(fields)?,
-            calibration: Calibration::read(setup)?,
-            threshold: fields.number("threshold")?.unwrap_or(threshold),
-            top_k: fields.count("top_k", 1..=i32::MAX as usize)?.unwrap_or(top_k),
-            labels,
-            excluded,
-        })
+            is_vouched_for: fields.get("activation").is_some() || calibration.is_some(),
+            calibration,
+            excluded_classes: BTreeSet::new(),
+            excluded_labels: BTreeSet::new(),
+            cutoff: Cutoff {
+                top_k: read_top_k(fields)?.unwrap_or(default.top_k),
+                threshold: fields.number("threshold")?.unwrap_or(default.threshold),
+            },
+        };
+        for class in fields.read("exclude", "a list", Value::as_array)?.into_iter().flatten() {
+            scoring.exclude(class)?;
+        }
+        Ok(scoring)
     }
 
-    pub fn check_classes(&self, classes: usize) -> Result<()> {
-        ensure!(classes > 0, ShapeMismatch, "there are no scores");
-        self.labels.iter().try_for_each(|labels| labels.check_count(classes, false))?;
-        self.calibration.iter().try_for_each(|calibration| calibration.lines.check_count(classes, true))
+    fn exclude(&mut self, class: &Value) -> Result<()> {
+        if let Some(number) = class.as_u64().and_then(|number| usize::try_from(number).ok()) {
+            self.excluded_classes.insert(number);
+            return Ok(());
+        }
+        let spellings = self.labels.as_ref().zip(class.as_str()).map(|(labels, text)| labels.spellings(text));
+        let spellings = spellings.filter(|spellings| !spellings.is_empty());
+        let unknown = || wrong("exclude", "labels of this output, or their numbers", class);
+        self.excluded_labels.extend(spellings.ok_or_else(unknown)?);
+        Ok(())
+    }
+
+    /// Checks a row of this many scores against the calibration.
+    pub fn check_row(&self, scores: usize) -> Result<()> {
+        ensure!(scores > 0, ShapeMismatch, "there are no scores");
+        self.calibration.as_ref().map_or(Ok(()), |calibration| calibration.check_count(scores))
+    }
+
+    /// Matches the labels to the classes.
+    pub fn judge(&self, count: ClassCount) -> Result<Judge<'_>> {
+        let naming = self.labels.as_ref().map(|labels| labels.naming(count)).transpose()?;
+        Ok(Judge { scoring: self, naming })
     }
 
     /// Turns the numbers of the classes from `first` on into scores.
     pub fn score(&self, first: usize, numbers: &mut [f32]) {
         self.activation.apply(numbers);
         if let Some(calibration) = &self.calibration {
-            (first..).zip(numbers).for_each(|(class, score)| *score = calibration.apply(class, *score));
+            for (class, score) in (first..).zip(numbers) {
+                *score = calibration.apply(class, *score);
+            }
         }
     }
 
@@ -156,53 +142,62 @@ impl Scoring {
     pub fn activate(&self, number: f32) -> f32 {
         if self.activation == Activation::Sigmoid { sigmoid(number) } else { number }
     }
+}
 
-    /// The best class that is not excluded, and its score.
-    pub fn best(&self, numbers: &mut [f32]) -> Option<(usize, f32)> {
+/// Decides which scores become findings, once the classes are known.
+#[derive(Clone, Copy)]
+pub(super) struct Judge<'a> {
+    scoring: &'a Scoring,
+    naming: Option<Naming<'a>>,
+}
+
+impl Judge<'_> {
+    /// The best class that is not excluded.
+    pub fn best(self, numbers: &mut [f32]) -> Option<Scored> {
         // Where scoring keeps the order and each score stands alone, only the winner needs it.
-        let is_lazy = self.calibration.is_none() && self.activation != Activation::Softmax;
-        if !is_lazy {
-            self.score(0, numbers);
+        let scores_winner_only = self.scoring.calibration.is_none() && self.scoring.activation != Activation::Softmax;
+        if !scores_winner_only {
+            self.scoring.score(0, numbers);
         }
-        let (mut best, mut highest) = (None, f32::NEG_INFINITY);
+        let mut best = None;
+        let mut highest = f32::NEG_INFINITY;
         for (class, &number) in numbers.iter().enumerate() {
             if number > highest && !self.excludes(class) {
-                (best, highest) = (Some(class), number);
+                best = Some(class);
+                highest = number;
             }
         }
-        Some((best?, if is_lazy { self.activate(highest) } else { highest }))
+        let score = if scores_winner_only { self.scoring.activate(highest) } else { highest };
+        Some(Scored { index: best?, score })
     }
 
-    fn excludes(&self, class: usize) -> bool {
-        self.excluded.binary_search(&class).is_ok()
+    fn excludes(self, class: usize) -> bool {
+        let Scoring { excluded_classes, excluded_labels, .. } = self.scoring;
+        let label = || self.naming?.find(class);
+        excluded_classes.contains(&class)
+            || !excluded_labels.is_empty() && label().is_some_and(|label| excluded_labels.contains(label))
     }
 
-    pub fn admits(&self, class: usize, score: f32) -> bool {
-        score >= self.threshold && !self.excludes(class)
+    pub fn admits(self, class: Scored) -> bool {
+        class.score >= self.scoring.cutoff.threshold && !self.excludes(class.index)
     }
 
-    pub fn finding(&self, index: usize, score: f32) -> Result<Finding> {
-        let label = self.labels.as_ref().map(|Lines { lines, source, .. }| {
-            lines.get(index).cloned().ok_or_else(|| {
-                err!(SizeMismatch, "{source} has {} entries, but the model gave class {index}", lines.len())
-            })
-        });
-        let label = label.transpose()?;
-        Ok(Finding {
-            output: self.name.clone(),
-            index,
-            label,
-            score,
-            bounds: None,
-            keypoints: Vec::new(),
-            seconds: None,
-        })
+    pub fn finding(self, class: Scored) -> Result<Finding> {
+        let label = self.naming.map_or(Ok(None), |naming| naming.label(class.index))?;
+        Ok(Finding::new(self.scoring.output.clone(), class.index, label, class.score))
     }
 }
 
-/// Keeps the best `most`, from the best down. Of equal scores, the lower number comes first.
-pub(super) fn rank(ranked: &mut Vec<(f32, usize)>, most: usize) {
-    let order = |a: &(f32, usize), b: &(f32, usize)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
+/// A class, or a place in a list, with its score.
+#[derive(Clone, Copy)]
+pub(super) struct Scored {
+    pub index: usize,
+    pub score: f32,
+}
+
+/// Keeps the best `most`, from the best down. Of equal scores, the lower index comes first.
+pub(super) fn rank(ranked: &mut Vec<Scored>, most: usize) {
+    let order = |a: &Scored, b: &Scored| b.score.total_cmp(&a.score).then(a.index.cmp(&b.index));
     if ranked.len() > most {
         ranked.select_nth_unstable_by(most, order);
         ranked.truncate(most);

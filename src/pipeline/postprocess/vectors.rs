@@ -44,9 +44,10 @@ impl Postprocessor for Embedding {
     fn run(&self, Call { outputs, scene, answer, .. }: Call<'_>) -> Result<()> {
         let (_, tensor) = outputs.get(&self.tensor)?;
         let len = tensor.shape().iter().rfind(|&&size| size != 1).map_or(1, |&size| size.max(1));
-        let shape = [tensor.element_count() / len, len];
-        let is_single = shape[0] == 1 && scene.windows.is_empty();
-        let floats = add_floats(answer, &self.name, &shape[usize::from(is_single)..])?;
+        let vectors = tensor.element_count() / len;
+        let is_single = vectors == 1 && scene.windows.is_empty();
+        let shape: &[usize] = if is_single { &[len] } else { &[vectors, len] };
+        let floats = add_floats(answer, &self.name, shape)?;
         tensor.read_floats(floats)?;
         for vector in floats.chunks_exact_mut(len).filter(|_| self.normalize) {
             let norm = vector.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();

@@ -13,7 +13,9 @@ public final class Frame extends PipelineInput {
   /** How a frame stores its pixels, at eight bits a sample. */
   public enum Format {
     // In the order of serin.h.
+    /** Red, green, blue, and a byte that is ignored. */
     RGBA,
+    /** Blue, green, red, and a byte that is ignored. */
     BGRA,
     RGB,
     GRAY,
@@ -22,7 +24,15 @@ public final class Frame extends PipelineInput {
     /** A plane of Y, then one of U and V pairs at half the width and height. */
     NV12,
     /** Planes of Y, U and V, the last two at half the width and height: I420, and {@code YUV_420_888}. */
-    YUV420
+    YUV420,
+    /** Red, green, blue and alpha. What is transparent shows the pipeline's {@code background}. */
+    RGBA_UNPREMULTIPLIED,
+    /** The same, with blue first. */
+    BGRA_UNPREMULTIPLIED,
+    /** Red, green and blue times alpha, and then alpha, as in a {@link Bitmap}. */
+    RGBA_PREMULTIPLIED,
+    /** The same, with blue first. */
+    BGRA_PREMULTIPLIED
   }
 
   /** The colours that the numbers of a YUV frame stand for. Y runs from 16 to 235 in video, and else from 0 to 255. */
@@ -73,7 +83,7 @@ public final class Frame extends PipelineInput {
     this(format, width, height, new Plane(Region.untyped(data), 0, 0));
   }
 
-  /** A copy of a bitmap's pixels. */
+  /** A copy of a bitmap's pixels. What is transparent shows the pipeline's {@code background}: white by default. */
   public static Frame fromBitmap(Bitmap bitmap) {
     Bitmap.Config wanted = Bitmap.Config.ARGB_8888;
     Bitmap source = bitmap.getConfig() == wanted ? bitmap : bitmap.copy(wanted, false);
@@ -83,7 +93,15 @@ public final class Frame extends PipelineInput {
     ByteBuffer pixels = ByteBuffer.allocateDirect(source.getByteCount());
     // In memory, ARGB_8888 is red, green, blue, alpha.
     source.copyPixelsToBuffer(pixels.duplicate());
-    return new Frame(Format.RGBA, source.getWidth(), source.getHeight(), new Plane(pixels, source.getRowBytes(), 0));
+    Format format = formatOfBitmap(source.hasAlpha(), source.isPremultiplied());
+    return new Frame(format, source.getWidth(), source.getHeight(), new Plane(pixels, source.getRowBytes(), 0));
+  }
+
+  static Format formatOfBitmap(boolean hasAlpha, boolean isPremultiplied) {
+    if (!hasAlpha) {
+      return Format.RGBA;
+    }
+    return isPremultiplied ? Format.RGBA_PREMULTIPLIED : Format.RGBA_UNPREMULTIPLIED;
   }
 
   /** A camera's {@code YUV_420_888} or {@code RGBA_8888} image, with no copy. Keep it open until the run returns. */

@@ -57,6 +57,25 @@ public final class PipelineTest {
   }
 
   @Test
+  public void aTransparentBitmapLiesOnTheBackground() throws Exception {
+    float[] ink = Fixtures.seven();
+    byte[] pixels = new byte[64 * 4];
+    for (int i = 0; i < 64; i++) {
+      pixels[i * 4 + 3] = (byte) (ink[i] > 0 ? 255 : 0);
+    }
+    assertEquals(Frame.Format.RGBA, Frame.formatOfBitmap(false, true));
+    for (boolean isPremultiplied : new boolean[] {true, false}) {
+      Frame frame = new Frame(Frame.formatOfBitmap(true, isPremultiplied), 8, 8, pixels);
+      Finding onWhite = run("default", frame).getFindings().get(0);
+      assertEquals("seven", onWhite.getLabel());
+      String black = "{\"state\": \"reset\", \"inputs\": {\"background\": 0}}";
+      try (Pipeline onBlack = open("default", new PipelineOptions().addJson(black))) {
+        assertTrue(onBlack.run(frame).getFindings().get(0).getScore() != onWhite.getScore());
+      }
+    }
+  }
+
+  @Test
   public void aCamerasPlanesAreReadWithTheirStridesAndRotation() throws Exception {
     float[] ink = Fixtures.seven();
     byte[] paper = new byte[64];

@@ -20,6 +20,14 @@ pub const SERIN_PIXELS_NV21: SerinPixelFormat = 5;
 pub const SERIN_PIXELS_NV12: SerinPixelFormat = 6;
 /// Planes of Y, U and V, the last two at half the width and height: I420, and Android's `YUV_420_888`.
 pub const SERIN_PIXELS_YUV420: SerinPixelFormat = 7;
+/// Red, green, blue and alpha, as in a PNG file. What is transparent shows the pipeline's `background`.
+pub const SERIN_PIXELS_RGBA_UNPREMULTIPLIED: SerinPixelFormat = 8;
+/// As `SERIN_PIXELS_RGBA_UNPREMULTIPLIED`, with blue first.
+pub const SERIN_PIXELS_BGRA_UNPREMULTIPLIED: SerinPixelFormat = 9;
+/// Red, green and blue times alpha, and then alpha, as in an Android bitmap.
+pub const SERIN_PIXELS_RGBA_PREMULTIPLIED: SerinPixelFormat = 10;
+/// As `SERIN_PIXELS_RGBA_PREMULTIPLIED`, with blue first, as Core Graphics draws.
+pub const SERIN_PIXELS_BGRA_PREMULTIPLIED: SerinPixelFormat = 11;
 
 /// The colours that the numbers of a YUV frame stand for.
 pub type SerinYuvColor = i32;
@@ -56,6 +64,10 @@ pub(crate) fn pixel_format(code: SerinPixelFormat) -> Result<PixelFormat> {
         SERIN_PIXELS_NV21 => PixelFormat::Nv21,
         SERIN_PIXELS_NV12 => PixelFormat::Nv12,
         SERIN_PIXELS_YUV420 => PixelFormat::Yuv420,
+        SERIN_PIXELS_RGBA_UNPREMULTIPLIED => PixelFormat::RgbaUnpremultiplied,
+        SERIN_PIXELS_BGRA_UNPREMULTIPLIED => PixelFormat::BgraUnpremultiplied,
+        SERIN_PIXELS_RGBA_PREMULTIPLIED => PixelFormat::RgbaPremultiplied,
+        SERIN_PIXELS_BGRA_PREMULTIPLIED => PixelFormat::BgraPremultiplied,
         _ => return Err(unknown("a pixel format", code)),
     })
 }

@@ -55,6 +55,21 @@ static void test_runs(SerinAnswer *const *answers) {
   serin_cancel_token_free(token);
   OK(serin_pipeline_run(pipeline, inputs, 1, NULL, answers[0]));
 
+  // A clear pixel of each format that has alpha is as white as the background.
+  const uint8_t clear[4] = {0}, white[1] = {255};
+  SerinFrame pixel = {.format = SERIN_PIXELS_GRAY, .width = 1, .height = 1, .planes = {{.data = white, .size = 1}}};
+  SerinInput of_pixel = {NULL, SERIN_INPUT_FRAME, &pixel, 0};
+  SerinFinding on_paper, on_background;
+  OK(serin_pipeline_run(pipeline, &of_pixel, 1, NULL, answers[0]));
+  OK(serin_answer_finding(answers[0], 0, &on_paper));
+  pixel.planes[0] = (SerinPlane){.data = clear, .size = sizeof clear};
+  for (pixel.format = SERIN_PIXELS_RGBA_UNPREMULTIPLIED; pixel.format <= SERIN_PIXELS_BGRA_PREMULTIPLIED; pixel.format++) {
+    OK(serin_pipeline_run(pipeline, &of_pixel, 1, NULL, answers[0]));
+    OK(serin_answer_finding(answers[0], 0, &on_background));
+    float difference = on_background.score - on_paper.score;
+    CHECK(on_background.index == on_paper.index && difference < 1e-4f && difference > -1e-4f);
+  }
+
   SerinFrame frame = {.format = SERIN_PIXELS_RGBA, .width = 1, .height = 1, .planes = {{.data = NULL, .size = 4}}};
   SerinInput empty[] = {{NULL, SERIN_INPUT_FRAME, &frame, 0}, {NULL, SERIN_INPUT_AUDIO, NULL, 0}};
   FAILS(serin_pipeline_run(pipeline, &empty[0], 1, NULL, answers[0]), SERIN_NULL_POINTER, "data");

@@ -11,7 +11,9 @@ public struct Frame: @unchecked Sendable {
   public struct Format: Hashable, Sendable {
     let code: SerinPixelFormat
 
+    /// Red, green, blue, and a byte that is ignored.
     public static let rgba = Format(code: SERIN_PIXELS_RGBA)
+    /// Blue, green, red, and a byte that is ignored.
     public static let bgra = Format(code: SERIN_PIXELS_BGRA)
     public static let rgb = Format(code: SERIN_PIXELS_RGB)
     public static let gray = Format(code: SERIN_PIXELS_GRAY)
@@ -21,6 +23,14 @@ public struct Frame: @unchecked Sendable {
     public static let nv12 = Format(code: SERIN_PIXELS_NV12)
     /// Planes of Y, U and V, the last two at half the width and height.
     public static let yuv420 = Format(code: SERIN_PIXELS_YUV420)
+    /// Red, green, blue and alpha. What is transparent shows the pipeline's `background`.
+    public static let rgbaUnpremultiplied = Format(code: SERIN_PIXELS_RGBA_UNPREMULTIPLIED)
+    /// Blue, green, red and alpha.
+    public static let bgraUnpremultiplied = Format(code: SERIN_PIXELS_BGRA_UNPREMULTIPLIED)
+    /// Red, green and blue times alpha, and then alpha, as Core Graphics draws.
+    public static let rgbaPremultiplied = Format(code: SERIN_PIXELS_RGBA_PREMULTIPLIED)
+    /// Blue, green and red times alpha, and then alpha.
+    public static let bgraPremultiplied = Format(code: SERIN_PIXELS_BGRA_PREMULTIPLIED)
   }
 
   /// The colours that the numbers of a YUV frame stand for. Y runs from 16 to 235 in video, and else from 0 to 255.
@@ -54,8 +64,9 @@ public struct Frame: @unchecked Sendable {
   /// The only part to use, in pixels of the upright picture.
   public var crop: (x: Range<Int>, y: Range<Int>)?
   public var color = YuvColor.bt601Video
+  /// Change it for a pixel buffer that has alpha but does not say so.
+  public var format: Format
 
-  private let format: Format
   private let width: Int
   private let height: Int
   private let lendPlanes: (Loans) throws -> [SerinPlane]
@@ -106,7 +117,14 @@ public struct Frame: @unchecked Sendable {
       let attachments = CVBufferGetAttachments(buffer, .shouldPropagate) as? [String: Any]
       let matrix = attachments?[kCVImageBufferYCbCrMatrixKey as String] as? String
       self.rotation = rotation
-      format = known.format
+      let alphaMode = attachments?[kCVImageBufferAlphaChannelModeKey as String] as? String
+      if alphaMode == (kCVImageBufferAlphaChannelMode_PremultipliedAlpha as String) {
+        format = [Format.rgba: Format.rgbaPremultiplied, .bgra: .bgraPremultiplied][known.format] ?? known.format
+      } else if alphaMode == (kCVImageBufferAlphaChannelMode_StraightAlpha as String) {
+        format = [Format.rgba: Format.rgbaUnpremultiplied, .bgra: .bgraUnpremultiplied][known.format] ?? known.format
+      } else {
+        format = known.format
+      }
       width = CVPixelBufferGetWidth(buffer)
       height = CVPixelBufferGetHeight(buffer)
       lendPlanes = { loans in

@@ -64,10 +64,12 @@ struct Normalizer {
 pub(super) struct SentencePiece {
     file: ModelFile,
     ids: HashMap<Vec<u8>, u32>,
-    /// The bytes in the longest piece, and in the longest that the user defined.
-    longest: [usize; 2],
-    /// The lowest and the highest score of the normal pieces.
-    scores: [f32; 2],
+    /// In bytes.
+    longest_piece: usize,
+    longest_user_piece: usize,
+    /// Of the normal pieces, and 0.
+    lowest_score: f32,
+    highest_score: f32,
     unknown: u32,
     trie: Vec<u32>,
 }
@@ -91,11 +93,13 @@ impl SentencePiece {
         let [normal, user] =
             [NORMAL, USER_DEFINED].map(|kind| of_kind(kind).map(|entry| entry.text.len()).max().unwrap_or(0));
         ensure!(normal.max(user) <= LONGEST_PIECE, LimitExceeded, "a piece is longer than {LONGEST_PIECE} bytes");
-        let widen = |[low, high]: [f32; 2], entry: &Entry| [low.min(entry.score), high.max(entry.score)];
+        let scores = || of_kind(NORMAL).map(|entry| entry.score);
         Ok(Self {
             ids: file.pieces.iter().map(|entry| entry.text.clone()).zip(0..).collect(),
-            longest: [normal.max(user), user],
-            scores: of_kind(NORMAL).fold([0.0; 2], widen),
+            longest_piece: normal.max(user),
+            longest_user_piece: user,
+            lowest_score: scores().fold(0.0, f32::min),
+            highest_score: scores().fold(0.0, f32::max),
             trie: trie.as_chunks().0.iter().map(|&unit| u32::from_le_bytes(unit)).collect(),
             unknown,
             file,
@@ -128,7 +132,7 @@ impl SentencePiece {
 
     /// The length of the longest piece of the user's that `text` starts with. Those are never changed or cut.
     fn user_defined(&self, text: &[u8]) -> Option<usize> {
-        (1..=self.longest[1].min(text.len()))
+        (1..=self.longest_user_piece.min(text.len()))
             .rfind(|&len| self.find(&text[..len]).is_some_and(|(_, entry)| entry.kind() == USER_DEFINED))
     }
 
@@ -137,7 +141,8 @@ impl SentencePiece {
         let replacements = options.char_map.get(size_of::<u32>() * (1 + self.trie.len())..).unwrap_or_default();
         let rules = CharMap { trie: DoubleArray(&self.trie), replacements };
         let space = if options.escape_spaces() { SPACE } else { b" " };
-        let (mut result, mut after_space) = (Vec::new(), true);
+        let mut result = Vec::new();
+        let mut after_space = true;
         while !text.is_empty() {
             let kept = |len: usize| (len, &text[..len]);
             let replaced = self.user_defined(text).map(kept).or_else(|| rules.longest_match(text));
@@ -164,17 +169,19 @@ impl SentencePiece {
 
     fn likeliest(&self, text: &[u8]) -> Vec<Piece> {
         const UNKNOWN_PENALTY: f32 = 10.0;
-        let [lowest, highest] = self.scores;
+        const USER_PIECE_PENALTY: f32 = 0.1;
         let pieces = best_pieces(text.len(), &mut |start, offer| {
-            let (rest, mut len) = (&text[start..], 0);
+            let rest = &text[start..];
+            let mut len = 0;
             if self.find(&rest[..character_len(rest)]).is_none() {
-                offer(character_len(rest), self.unknown, lowest - UNKNOWN_PENALTY);
+                offer(character_len(rest), self.unknown, self.lowest_score - UNKNOWN_PENALTY);
             }
-            while len < rest.len().min(self.longest[0]) {
+            while len < rest.len().min(self.longest_piece) {
                 len += character_len(&rest[len..]);
                 if let Some((id, entry)) = self.find(&rest[..len]) {
                     // The user's pieces are scored so that they beat any run of normal ones.
-                    offer(len, id, if entry.kind() == NORMAL { entry.score } else { len as f32 * highest - 0.1 });
+                    let user_score = len as f32 * self.highest_score - USER_PIECE_PENALTY;
+                    offer(len, id, if entry.kind() == NORMAL { entry.score } else { user_score });
                 }
             }
         });
@@ -195,6 +202,7 @@ impl SentencePiece {
         let propose = |symbols: &[Symbol], candidates: &mut BinaryHeap<_>, left: usize, right: usize| {
             let end = symbols[right].end;
             if left < right && right < end && !symbols[left].is_fixed && !symbols[right].is_fixed {
+                // An integer in the order of the score, which a heap can sort.
                 let rank = |score: f32| {
                     if score < 0.0 { -i64::from((-score).to_bits()) } else { i64::from(score.abs().to_bits()) }
                 };
@@ -203,17 +211,21 @@ impl SentencePiece {
                 );
             }
         };
-        let (mut previous, mut start) = (0, 0);
+        let mut previous = 0;
+        let mut start = 0;
         while start < text.len() {
             let fixed = self.user_defined(&text[start..]);
             let end = start + fixed.unwrap_or_else(|| character_len(&text[start..]));
             symbols[start] = Symbol { previous, end, is_fixed: fixed.is_some() };
             propose(&symbols, &mut candidates, previous, start);
-            (previous, start) = (start, end);
+            previous = start;
+            start = end;
         }
         while let Some((_, Reverse(left), right, end)) = candidates.pop() {
             if symbols[left].end == right && symbols[right].end == end {
-                (symbols[left].end, symbols[right].end, symbols[end].previous) = (end, 0, left);
+                symbols[left].end = end;
+                symbols[right].end = 0;
+                symbols[end].previous = left;
                 propose(&symbols, &mut candidates, symbols[left].previous, left);
                 propose(&symbols, &mut candidates, left, end);
             }

@@ -1,9 +1,11 @@
 //! The three tokenisers behind one face, with their special tokens.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use regex_lite::Regex;
+use serde_json::Value;
 
 use super::sentencepiece::SentencePiece;
 use super::wordpiece;
@@ -26,9 +28,52 @@ enum Splitter {
     SentencePiece(SentencePiece),
 }
 
+/// Which letters go to lower case.
+#[derive(Clone, Copy, PartialEq)]
+enum Lowercase {
+    None,
+    /// As in MediaPipe and TensorFlow Lite's Task library.
+    Ascii,
+    /// As in BERT's own code, where WordPiece then strips the accents too.
+    All,
+}
+
+impl Lowercase {
+    fn read(value: &Value) -> Option<Self> {
+        match value {
+            Value::Bool(true) => Some(Self::All),
+            Value::Bool(false) => Some(Self::None),
+            _ => (value == "ascii").then_some(Self::Ascii),
+        }
+    }
+
+    fn apply(self, text: &str) -> Cow<'_, str> {
+        match self {
+            Self::None => text.into(),
+            Self::Ascii => text.to_ascii_lowercase().into(),
+            Self::All => text.to_lowercase().into(),
+        }
+    }
+}
+
+/// A kind of tokeniser, with its usual special tokens. An empty one is none.
+#[derive(Clone, Copy)]
+struct Kind {
+    build: fn(Fields<'_>, &Files) -> Result<Splitter>,
+    start: &'static str,
+    end: &'static str,
+    pad: &'static str,
+}
+
+const KINDS: &[(&str, Kind)] = &[
+    ("regex", Kind { build: Splitter::regex, start: "<START>", end: "", pad: "<PAD>" }),
+    ("wordpiece", Kind { build: Splitter::wordpiece, start: "[CLS]", end: "[SEP]", pad: "[PAD]" }),
+    ("sentencepiece", Kind { build: Splitter::sentencepiece, start: "[CLS]", end: "[SEP]", pad: "<pad>" }),
+];
+
 pub(super) struct Tokenizer {
     splitter: Splitter,
-    lowercase: bool,
+    lowercase: Lowercase,
     start: Option<u32>,
     end: Option<u32>,
     pub pad: u32,
@@ -36,30 +81,28 @@ pub(super) struct Tokenizer {
 
 impl Tokenizer {
     pub fn new(fields: Fields<'_>, files: &Files) -> Result<Self> {
-        type Build = fn(Fields<'_>, &Files) -> Result<Splitter>;
-        const BERT: [&str; 3] = ["[CLS]", "[SEP]", "[PAD]"];
-        let kinds: [(&str, (Build, [&str; 3])); 3] = [
-            ("regex", (Splitter::regex, ["<START>", "", "<PAD>"])),
-            ("wordpiece", (Splitter::wordpiece, BERT)),
-            ("sentencepiece", (Splitter::sentencepiece, ["[CLS]", "[SEP]", "<pad>"])),
-        ];
-        let (build, [start, end, pad]) = fields.choice("tokenizer", &kinds)?;
-        let splitter = build(fields, files)?;
+        let kind = fields.choice("tokenizer", KINDS)?;
+        let splitter = (kind.build)(fields, files)?;
         let token = |key: &str, default: &str| match fields.text(key)? {
             Some("") => Ok(None),
             Some(token) => splitter.id(token).map(Some).ok_or_else(|| lacks(token)),
             None => Ok(splitter.id(default).filter(|_| !default.is_empty())),
         };
-        let (start, end, pad) = (token("start", start)?, token("end", end)?, token("pad", pad)?.unwrap_or(0));
         let is_uncased = matches!(&splitter, Splitter::WordPiece { pieces, .. } if wordpiece::is_uncased(pieces));
-        Ok(Self { lowercase: fields.flag("lowercase")?.unwrap_or(is_uncased), splitter, start, end, pad })
+        let usual_case = if is_uncased { Lowercase::All } else { Lowercase::None };
+        Ok(Self {
+            lowercase: fields.read("lowercase", "true, false or \"ascii\"", Lowercase::read)?.unwrap_or(usual_case),
+            start: token("start", kind.start)?,
+            end: token("end", kind.end)?,
+            pad: token("pad", kind.pad)?.unwrap_or(0),
+            splitter,
+        })
     }
 
     /// At most `most` ids. A longer text loses its last words, but not the token that ends it.
     pub fn encode(&self, text: &str, most: usize) -> Vec<u32> {
         let room = most.saturating_sub(usize::from(self.end.is_some()));
-        let lowered = self.lowercase.then(|| text.to_lowercase());
-        let text = lowered.as_deref().unwrap_or(text);
+        let text = &*self.lowercase.apply(text);
         let mut ids = Vec::from_iter(self.start);
         match &self.splitter {
             Splitter::Regex { pattern, words, unknown } => {
@@ -67,7 +110,8 @@ impl Tokenizer {
                 ids.extend(found.map(|word| words.get(word).unwrap_or(unknown)));
             }
             Splitter::WordPiece { pieces, unknown } => {
-                wordpiece::encode(text, self.lowercase, pieces, *unknown, room, &mut ids)
+                let strip_accents = self.lowercase == Lowercase::All;
+                wordpiece::encode(text, strip_accents, pieces, *unknown, room, &mut ids)
             }
             Splitter::SentencePiece(model) => model.encode(text, &mut ids),
         }

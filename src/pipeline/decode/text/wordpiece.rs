@@ -22,8 +22,8 @@ pub(super) fn encode(
     enough: usize,
     ids: &mut Vec<u32>,
 ) {
-    let (mut plain, mut bare) =
-        (text.chars(), text.nfd().filter(|c| c.general_category() != GeneralCategory::NonspacingMark));
+    let mut plain = text.chars();
+    let mut bare = text.nfd().filter(|c| c.general_category() != GeneralCategory::NonspacingMark);
     let characters: &mut dyn Iterator<Item = char> = if strip_accents { &mut bare } else { &mut plain };
     let mut word = String::new();
     for character in characters.filter(|&character| !is_ignored(character)).chain([' ']) {
@@ -47,7 +47,8 @@ fn encode_word(word: &str, pieces: &Vocabulary, unknown: u32, ids: &mut Vec<u32>
     if word.chars().count() > LONGEST_WORD {
         return ids.push(unknown);
     }
-    let (first, mut rest) = (ids.len(), word);
+    let first = ids.len();
+    let mut rest = word;
     while !rest.is_empty() {
         let marker = if ids.len() > first { "##" } else { "" };
         let mut piece = [marker, rest].concat();

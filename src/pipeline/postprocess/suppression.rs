@@ -1,0 +1,75 @@
+//! Non-maximum suppression: of the boxes that overlap, the best stands for them all.
+
+use super::boxes::{Edges, overlap};
+use super::scores::Scored;
+use crate::error::Result;
+use crate::pipeline::description::Fields;
+use crate::tensor::try_push;
+
+pub(super) const KEYS: &[&str] = &["iou_threshold", "suppress_across_classes", "blend"];
+
+const DEFAULT_IOU_THRESHOLD: f32 = 0.5;
+
+/// A box that has passed the threshold.
+#[derive(Clone, Copy)]
+pub(super) struct Candidate {
+    pub row: usize,
+    pub class: Scored,
+    pub edges: Edges,
+}
+
+pub(super) struct Suppression {
+    /// Absent if no box suppresses another.
+    iou_threshold: Option<f32>,
+    across_classes: bool,
+    /// Whether an object lies at the mean of its boxes, weighted by their scores, and not at the best.
+    blends: bool,
+}
+
+impl Suppression {
+    /// A model that picks the classes has done its own suppression.
+    pub fn read(fields: Fields<'_>, model_picks_classes: bool) -> Result<Self> {
+        let default = (!model_picks_classes).then_some(DEFAULT_IOU_THRESHOLD);
+        Ok(Self {
+            iou_threshold: fields.number("iou_threshold")?.or(default),
+            across_classes: fields.flag("suppress_across_classes")?.unwrap_or(false),
+            blends: fields.flag("blend")?.unwrap_or(false),
+        })
+    }
+
+    /// Takes the best box, which is the last, out of `candidates`, and those that it suppresses too.
+    ///
+    /// `members` gets the boxes that decide where the object is, with the best first. It is empty if none is left.
+    pub fn take_object(&self, candidates: &mut Vec<Candidate>, members: &mut Vec<Candidate>) -> Result<()> {
+        members.clear();
+        let Some(best) = candidates.pop() else { return Ok(()) };
+        try_push(members, best)?;
+        let Some(most_overlap) = self.iou_threshold else { return Ok(()) };
+        let is_suppressed = |other: &Candidate| {
+            let is_rival = self.across_classes || other.class.index == best.class.index;
+            is_rival && overlap(best.edges, other.edges) > most_overlap
+        };
+        if self.blends {
+            for &other in candidates.iter().filter(|other| is_suppressed(other)) {
+                try_push(members, other)?;
+            }
+        }
+        candidates.retain(|other| !is_suppressed(other));
+        Ok(())
+    }
+}
+
+/// The mean of some coordinates of the `members`, weighted by their scores.
+pub(super) fn blended<const N: usize>(members: &[Candidate], coordinates: impl Fn(&Candidate) -> [f32; N]) -> [f32; N] {
+    let total: f32 = members.iter().map(|member| member.class.score).sum();
+    if members.len() == 1 || total <= 0.0 {
+        return coordinates(&members[0]);
+    }
+    let mut mean = [0.0; N];
+    for member in members {
+        for (mean, coordinate) in mean.iter_mut().zip(coordinates(member)) {
+            *mean += coordinate * member.class.score / total;
+        }
+    }
+    mean
+}
