@@ -97,6 +97,15 @@ fn run_takes_and_saves_strings() {
         folder.serin("run strings --inputs in.npz --fetch picked --save out.npz", 0);
         folder.prints("run strings --inputs out.npz", 0, &[r#""é" "ab""#]);
     }
+    #[cfg(feature = "pipeline")]
+    {
+        folder.write(
+            "p.json",
+            br#"{"inference": "none", "inputs": [{"name": "text", "dtype": "string"}], "outputs": []}"#,
+        );
+        folder.write("zero", b"ab\0");
+        folder.prints("run strings zero --pipeline p.json --save out.npz", 1, &["ends in a zero byte"]);
+    }
 }
 
 #[test]

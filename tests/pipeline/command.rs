@@ -43,7 +43,7 @@ fn run_prints_labels_and_scores_from_a_pipeline_file_or_its_export() {
     assert_eq!(serin(&folder, "run out --with image=SEVEN.PNG --threshold 0.5 --signature serving_default", 0), wanted);
     assert!(serin(&folder, "run bundle --signature words --text seven", 0)[0].contains("7 0 0"));
     assert!(serin(&folder, "run digits SEVEN.PNG", 1)[1].contains("pipeline file"));
-    assert!(serin(&folder, "run out SEVEN.PNG --labels PIPELINE", 1)[1].contains("10 classes"));
+    assert!(serin(&folder, "run out SEVEN.PNG --labels PIPELINE", 1)[1].contains("does not pair a label"));
     serin(&folder, "run out --json", 2);
 }
 
@@ -78,4 +78,117 @@ fn draw_tints_a_mask_and_outlines_a_box() {
         [true, false, true, false]
     );
     serin(&folder, "run echo white.png white.png --draw out.png", 2);
+}
+
+/// Runs a command that must fail, say `words`, and leave `file` as it was.
+#[track_caller]
+fn spares(folder: &TempDir, file: &str, arguments: &str, words: &str) {
+    let before = fs::read(folder.path().join(file)).ok();
+    let [_, stderr] = serin(folder, arguments, 1);
+    assert!(stderr.contains(words), "{stderr}");
+    assert_eq!(fs::read(folder.path().join(file)).ok(), before);
+}
+
+#[test]
+fn draw_replaces_only_a_drawing_unless_it_is_forced() {
+    let folder = folder();
+    spares(&folder, "white.png", "run bundle --draw white.png SEVEN.PNG", "--force");
+    serin(&folder, "run bundle --draw white.png SEVEN.PNG --force", 0);
+    serin(&folder, "run bundle --draw white.png SEVEN.PNG", 0);
+    spares(&folder, "white.png", "run bundle --draw ./white.png white.png --force", "an input");
+}
+
+#[test]
+fn no_output_replaces_an_input() {
+    let folder = folder();
+    fs::write(folder.path().join("names.npz"), "a\nb\nc\nd\ne\nf\ng\nh\ni\nj").unwrap();
+    fs::write(folder.path().join("p.json"), r#"{"outputs": {"labels": "names.npz"}}"#).unwrap();
+    for input in ["bundle", "SEVEN.PNG", "p.json", "names.npz"] {
+        for option in ["--save", "--draw"] {
+            spares(
+                &folder,
+                input,
+                &format!("run bundle SEVEN.PNG --pipeline p.json {option} {input} --force"),
+                "an input",
+            );
+        }
+    }
+    for input in ["p.json", "names.npz"] {
+        spares(&folder, input, &format!("export bundle --pipeline p.json -o {input}"), "made from");
+    }
+    spares(&folder, "white.png", "run bundle --signature others --save white.png SEVEN.PNG", "--force");
+    spares(&folder, "out", "run bundle --signature others SEVEN.PNG --save out --draw ./out", "the same file");
+}
+
+#[test]
+#[cfg(feature = "graphdef")]
+fn no_output_replaces_a_file_of_a_model_in_several() {
+    let folder = folder();
+    for (name, bytes) in crate::support::graphs::sharded() {
+        fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    for file in ["model.json", "shard2.bin"] {
+        spares(&folder, file, &format!("run . --save {file} --force"), "an input");
+        spares(&folder, file, &format!("export model.json -o {file}"), "made from");
+    }
+    serin(&folder, "export model.json -o packed", 0);
+    serin(&folder, "export packed -o packed", 0);
+}
+
+#[test]
+fn saving_nothing_is_an_error() {
+    spares(&folder(), "out.npz", "run bundle SEVEN.PNG --save out.npz", "no tensor");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_replaced_file_keeps_its_permissions() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = folder();
+    let commands = [
+        ("out.npz", "run bundle --signature others SEVEN.PNG --save"),
+        ("out.png", "run bundle SEVEN.PNG --draw"),
+        ("out", "export bundle -o"),
+    ];
+    for (file, command) in commands {
+        let path = folder.path().join(file);
+        serin(&folder, &format!("{command} {file}"), 0);
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o610)).unwrap();
+        serin(&folder, &format!("{command} {file}"), 0);
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o610, "{command}");
+    }
+}
+
+#[test]
+fn the_background_and_the_state_have_options() {
+    let folder = folder();
+    let clear = super::images::png([1, 1], png::ColorType::GrayscaleAlpha, png::BitDepth::Eight, &[0, 0], None);
+    fs::write(folder.path().join("clear.png"), clear).unwrap();
+    fs::write(folder.path().join("counter"), crate::support::models::counter()).unwrap();
+    fs::write(folder.path().join("p.json"), r#"{"inputs": {"type": "image", "shape": [1, 1, 1]}}"#).unwrap();
+    let last_total = |options: &str| {
+        let [stdout, _] =
+            serin(&folder, &format!("run counter --pipeline p.json clear.png clear.png --json{options}"), 0);
+        serde_json::from_str::<Value>(&stdout).unwrap()[1]["tensors"]["total"]["values"][0].as_f64().unwrap().round()
+    };
+    assert_eq!(
+        ["", " --keep-state", " --background 9,9,9", " --background black"].map(last_total),
+        [255.0, 510.0, 9.0, 0.0]
+    );
+
+    serin(&folder, "run bundle clear.png --background 9,9,9 --threshold 2 --draw out.png", 0);
+    assert_eq!(
+        super::decode(U8, &[1, 1, 1, 3], json!({}), &fs::read(folder.path().join("out.png")).unwrap()),
+        [9.0; 3]
+    );
+}
+
+#[test]
+fn tensors_that_share_a_name_are_all_given() {
+    let folder = folder();
+    fs::write(folder.path().join("p.json"), r#"{"outputs": [{"type": "tensor"}, {"type": "tensor", "tensor": 0}]}"#)
+        .unwrap();
+    let [stdout, _] = serin(&folder, "run bundle SEVEN.PNG --pipeline p.json --json", 0);
+    assert_eq!(serde_json::from_str::<Value>(&stdout).unwrap()[0]["tensors"].as_object().unwrap().len(), 2);
 }

@@ -31,7 +31,7 @@ struct Uses<'a> {
     unsupported: BTreeSet<&'a str>,
 }
 
-struct Findings<'a> {
+struct Inspection<'a> {
     model: &'a Model,
     operators: BTreeMap<&'a str, Uses<'a>>,
     tensors: Option<Vec<TensorInfo>>,
@@ -49,8 +49,8 @@ impl Inspect {
             uses.unsupported.extend(node.unsupported());
         }
         let tensors = self.tensors.then(|| model.tensors().collect());
-        let findings = Findings { model, operators, tensors, problems: problems(model) };
-        Ok(if self.json { report::json(out, &findings.json()) } else { findings.print(out) }?)
+        let inspection = Inspection { model, operators, tensors, problems: problems(model) };
+        Ok(if self.json { report::json(out, &inspection.json()) } else { inspection.print(out) }?)
     }
 }
 
@@ -58,13 +58,15 @@ fn problems(model: &Model) -> BTreeSet<String> {
     let names = model.signatures().iter().map(|signature| Some(signature.name()));
     let problem = |name: Option<&str>| {
         let mut options = InterpreterOptions::new();
-        name.map(|name| options.signature(name));
+        if let Some(name) = name {
+            options.signature(name);
+        }
         Some(options.create(model).and_then(|mut interpreter| interpreter.prepare()).err()?.to_string())
     };
     names.chain([None]).filter_map(problem).collect()
 }
 
-impl Findings<'_> {
+impl Inspection<'_> {
     fn print(&self, out: &mut dyn Write) -> io::Result<()> {
         let model = self.model;
         if let Some(version) = model.version() {
@@ -102,7 +104,8 @@ impl Findings<'_> {
     fn json(&self) -> Value {
         let model = self.model;
         let signatures = model.signatures().iter().map(|signature| {
-            let (inputs, outputs) = (describe(signature.inputs()), describe(signature.outputs()));
+            let inputs = describe(signature.inputs());
+            let outputs = describe(signature.outputs());
             json!({"name": signature.name(), "inputs": inputs, "outputs": outputs})
         });
         let operators = self.operators.iter();
@@ -110,7 +113,7 @@ impl Findings<'_> {
             operators.map(|(name, uses)| json!({"name": name, "count": uses.count, "unsupported": uses.unsupported}));
         let metadata =
             model.metadata_names().map(|name| json!({"name": name, "bytes": model.metadata(name).map(<[u8]>::len)}));
-        let mut findings = json!({
+        let mut report = json!({
             "version": model.version(),
             "inputs": describe(model.inputs()),
             "outputs": describe(model.outputs()),
@@ -120,13 +123,13 @@ impl Findings<'_> {
             "problems": self.problems,
         });
         if let Some(tensors) = &self.tensors {
-            findings["tensors"] = describe(tensors);
+            report["tensors"] = describe(tensors);
         }
         #[cfg(feature = "keras")]
         if !model.layers().is_empty() {
-            findings["layers"] = describe_layers(model.layers());
+            report["layers"] = describe_layers(model.layers());
         }
-        findings
+        report
     }
 }
 

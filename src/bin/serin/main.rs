@@ -7,10 +7,12 @@ mod bench;
 mod export;
 mod inspect;
 mod npz;
+mod output;
 mod remote;
 mod report;
 mod run;
 mod setup;
+mod summary;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -7,10 +7,10 @@ use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use serin::ModelOptions;
 
 const HEADING: &str = "Loading from a URL";
+/// How finely the bar shows the fraction that has come.
 const STEPS: u64 = 1000;
 
 #[derive(Args)]
-
 pub struct RemoteArgs {
     /// Send this header. Repeat it for several.
     #[arg(help_heading = HEADING, long, value_name = "NAME: VALUE", value_parser = pair)]

@@ -1,19 +1,14 @@
-//! `serin run`: one invoke, from arrays to arrays.
+//! `serin run`: checks what will be written, then invokes the bare model or hands over to a pipeline.
 
-use std::collections::HashSet;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use serin::{DType, Interpreter, TensorView};
 
-use crate::npz;
-use crate::report::printable;
+use crate::output::{Output, is_same_file};
 use crate::setup::{InterpreterArgs, ModelArgs};
-
-/// How many of an output's values the summary shows.
-const SHOWN: usize = 10;
+use crate::{npz, summary};
 
 /// Run a model on photos, sounds, texts or arrays.
 #[derive(Args)]
@@ -28,6 +23,9 @@ pub struct Run {
     /// Write the outputs here, in order, and print no summary.
     #[arg(long, value_name = "OUT.npz")]
     save: Option<PathBuf>,
+    /// Let --save and --draw replace a file of any kind, unless the run reads it.
+    #[arg(long)]
+    force: bool,
     #[cfg(feature = "pipeline")]
     #[command(flatten)]
     answer: crate::answer::AnswerArgs,
@@ -36,6 +34,7 @@ pub struct Run {
 impl Run {
     pub fn execute(&self, out: &mut dyn Write) -> Result<()> {
         let model = self.model.load()?;
+        self.check_outputs(&model)?;
         let arrays = self.inputs.as_deref().map_or(Ok(Vec::new()), npz::read)?;
         #[cfg(feature = "pipeline")]
         if self.answer.is_wanted() {
@@ -43,56 +42,46 @@ impl Run {
         }
         let mut interpreter = self.interpreter.create_with(&model, &arrays)?;
         interpreter.invoke()?;
-        let outputs = keys(&interpreter).into_iter().enumerate();
-        let outputs = outputs.map(|(index, key)| Ok((key, interpreter.output(index)?))).collect::<Result<Vec<_>>>()?;
-        match &self.save {
-            Some(path) => npz::write(path, &outputs),
-            None => outputs.iter().try_for_each(|(name, output)| summarize(out, name, output)),
+        let mut outputs = Vec::new();
+        for (position, info) in interpreter.outputs().iter().enumerate() {
+            outputs.push((info.name(), interpreter.output(position)?));
         }
+        if let Some(path) = &self.save {
+            return npz::write(path, &outputs);
+        }
+        for (key, (_, output)) in npz::keys(&outputs).iter().zip(&outputs) {
+            summary::print(out, key, output)?;
+        }
+        Ok(())
     }
-}
 
-/// The outputs' names, or their positions unless every name is distinct and safe as a path in a zip.
-fn keys(interpreter: &Interpreter) -> Vec<String> {
-    let names = || interpreter.outputs().iter().map(|output| output.name());
-    let is_safe = |name: &str| {
-        name.len() < 1024
-            && (name.is_ascii() || !name.contains(':'))
-            && !name.contains(|c: char| c == '\\' || c.is_control())
-            && name.split('/').all(|part| !matches!(part, "" | "." | ".."))
-    };
-    if names().all(is_safe) && names().collect::<HashSet<_>>().len() == names().len() {
-        names().map(str::to_owned).collect()
-    } else {
-        (0..names().len()).map(|index| index.to_string()).collect()
-    }
-}
+    /// Refuses to write where something would be lost, before anything runs.
+    #[cfg_attr(not(feature = "pipeline"), expect(unused_variables, reason = "only a pipeline reads more files"))]
+    fn check_outputs(&self, model: &serin::Model) -> Result<()> {
+        let saved = self.save.as_deref();
+        let saved =
+            saved.map(|path| Output { option: "--save", path, replaces: "an .npz file", is_replaceable: npz::is_npz });
+        let outputs = saved.into_iter();
+        let inputs = self.model.paths().chain(self.inputs.as_deref());
+        #[cfg(feature = "pipeline")]
+        let outputs = outputs.chain(self.answer.drawing());
+        #[cfg(feature = "pipeline")]
+        let inputs = inputs.chain(self.answer.paths());
+        let outputs: Vec<Output<'_>> = outputs.collect();
+        let inputs: Vec<&Path> = inputs.collect();
 
-pub fn summarize(out: &mut dyn Write, name: &str, output: &TensorView<'_>) -> Result<()> {
-    let floats = output.to_floats().unwrap_or_default();
-    let is_quantized = output.quantization().is_some() && !floats.is_empty();
-    writeln!(out, "{}: {output}{}", printable(name), if is_quantized { ", dequantised" } else { "" })?;
-    fn first<T: ToString>(values: impl IntoIterator<Item = T>) -> Vec<String> {
-        values.into_iter().take(SHOWN).map(|value| value.to_string()).collect()
+        if let [first, second] = &outputs[..] {
+            anyhow::ensure!(!is_same_file(first.path, second.path), "--save and --draw name the same file");
+        }
+        for output in outputs.iter().filter(|output| output.is_occupied()) {
+            output.check_not_input(inputs.iter().any(|input| is_same_file(input, output.path)))?;
+            // Shards and labels, which other files name.
+            #[cfg(feature = "pipeline")]
+            output.check_not_input(self.answer.reads(model, output.path))?;
+            if !self.force {
+                output.check_kind()?;
+            }
+        }
+        Ok(())
     }
-    let shown = match output.dtype() {
-        DType::String => first(output.strings()?.map(|text| format!("{:?}", String::from_utf8_lossy(text)))),
-        DType::Bool => first(output.bools()?),
-        DType::I32 if !is_quantized => first(output.values::<i32>()?),
-        DType::I64 if !is_quantized => first(output.values::<i64>()?),
-        DType::U32 if !is_quantized => first(output.values::<u32>()?),
-        DType::U64 if !is_quantized => first(output.values::<u64>()?),
-        _ => first(floats.iter().map(|float| format!("{float:?}"))),
-    };
-    if !shown.is_empty() {
-        writeln!(out, "  {}{}", shown.join(" "), if output.element_count() > SHOWN { " ..." } else { "" })?;
-    }
-    let numbers = || floats.iter().enumerate().filter(|(_, float)| !float.is_nan());
-    if let Some((at, most)) = numbers().rev().max_by(|a, b| a.1.total_cmp(b.1)).filter(|_| floats.len() > 1) {
-        let (least, count) = (floats.iter().copied().fold(f32::INFINITY, f32::min), numbers().count());
-        let mean = (numbers().map(|(_, &float)| f64::from(float)).sum::<f64>() / count as f64) as f32;
-        let nans = if count < floats.len() { format!(", {} NaN", floats.len() - count) } else { String::new() };
-        writeln!(out, "  min {least:?}, mean {mean:?}, max {most:?} at index {at}{nans}")?;
-    }
-    Ok(())
 }

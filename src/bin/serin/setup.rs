@@ -1,6 +1,6 @@
 //! The arguments that subcommands share, and the model and interpreter that they describe.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
@@ -32,6 +32,11 @@ fn parse_limit(text: &str) -> Result<(Limit, u64)> {
 }
 
 impl ModelArgs {
+    /// The files that the arguments name.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        std::iter::once(self.model.as_path()).chain(self.weights.as_deref())
+    }
+
     pub fn load(&self) -> Result<Model> {
         let mut options = ModelOptions::new();
         if let Some(weights) = &self.weights {
@@ -98,7 +103,8 @@ impl InterpreterArgs {
             Ok(index) if !is_input(name) => Key::Index(index),
             _ => Key::Name(name),
         });
-        let (mut keys, mut options): (Vec<Key<'_>>, _) = (keys.collect(), self.options());
+        let mut keys: Vec<Key<'_>> = keys.collect();
+        let mut options = self.options();
         let is_inner = |key: &Key<'_>| matches!(*key, Key::Name(name) if !is_input(name) && model.tensor(name).is_ok());
         if keys.iter().any(is_inner) {
             // Feeds renumber the inputs, so the positions become names.

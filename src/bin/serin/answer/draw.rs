@@ -1,15 +1,20 @@
 //! Draws an answer's boxes, points and masks on its photo.
 
+use std::fs::File;
+use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use serin::Model;
-use serin::pipeline::{Answer, PipelineOptions};
+use serde_json::{Value, json};
+use serin::pipeline::{Answer, Finding, Pipeline, PipelineOptions};
+use serin::{Model, TensorView};
 
 use super::print;
+use crate::output::replace_file;
 
 type Color = [u8; 3];
 
+const BLACK: Color = [0; 3];
 const PALETTE: [Color; 8] = [
     [0, 200, 83],
     [255, 82, 82],
@@ -23,69 +28,110 @@ const PALETTE: [Color; 8] = [
 
 /// The side of a letter, in dots.
 const GLYPH: usize = 8;
+/// The height of a caption, in dots: a letter, with a dot above and below.
+const CAPTION: usize = GLYPH + 2;
+/// About how many dots lie along a photo's longer side.
+const DOTS_A_SIDE: usize = 480;
+
+/// The text in a PNG file that tells a drawing from a photo.
+const MARK_KEYWORD: &str = "Software";
+const MARK_TEXT: &str = "serin run --draw";
 
 struct Canvas {
     pixels: Vec<Color>,
-    size: [usize; 2],
+    width: usize,
+    height: usize,
     /// The width of a line and of a letter's dot, which grows with the photo.
     dot: usize,
 }
 
-pub fn write(model: &Model, photo: &[u8], answer: &Answer, path: &Path) -> Result<()> {
-    let mut canvas = Canvas::decode(model, photo).context("--draw needs a photo")?;
-    let mask = |output: &str| answer.tensor(output).ok().zip(answer.tensor(&format!("{output}_region")).ok());
-    for group in answer.findings().chunk_by(|a, b| a.output() == b.output()) {
-        let mask = mask(group[0].output());
+/// Whether [`write`] made this file.
+pub fn is_drawing(path: &Path) -> bool {
+    let Ok(file) = File::open(path) else { return false };
+    let Ok(reader) = png::Decoder::new(BufReader::new(file)).read_info() else { return false };
+    reader.info().uncompressed_latin1_text.iter().any(|text| text.keyword == MARK_KEYWORD && text.text == MARK_TEXT)
+}
+
+pub fn write(model: &Model, pipeline: &Pipeline, photo: &[u8], answer: &Answer, path: &Path) -> Result<()> {
+    let mut canvas = Canvas::decode(model, pipeline, photo).context("--draw needs a photo")?;
+    for findings in answer.findings().chunk_by(|a, b| a.output() == b.output()) {
+        let output = findings[0].output();
+        let mask = answer.tensor(output).ok().zip(answer.tensor(&format!("{output}_region")).ok());
         if let Some((mask, region)) = mask {
-            canvas.tint(mask.values()?, mask.shape(), region.values()?);
+            canvas.tint(mask, region)?;
         }
         // The best last, so that it lies on top.
-        for (rank, finding) in
-            group.iter().enumerate().rev().filter(|(_, finding)| mask.is_none() || finding.index() > 0)
-        {
-            let color = PALETTE[finding.index() % PALETTE.len()];
-            let edges = finding.bounds().map(|edges| edges.map(|edge| edge.round() as usize));
-            if let Some(edges) = edges.filter(|_| mask.is_none()) {
-                canvas.outline(edges, color);
+        for (rank, finding) in findings.iter().enumerate().rev() {
+            match mask {
+                None => canvas.mark_object(finding, rank),
+                Some(_) if finding.index() > 0 => canvas.name(finding, rank),
+                Some(_) => {}
             }
-            for point in finding.keypoints().iter().filter(|point| point.iter().all(|&at| at >= 0.0)) {
-                let ([x, y], reach) = (point.map(|at| at as u16 as usize), 2 * canvas.dot);
-                canvas.fill([x.saturating_sub(reach), y.saturating_sub(reach), x + reach, y + reach], color);
-            }
-            let line = (GLYPH + 2) * canvas.dot;
-            let corner = edges.map_or([0, rank * line], |[left, top, ..]| [left, top.saturating_sub(line)]);
-            canvas.caption(corner, &format!("{} {:.2}", print::name(finding), finding.score()), color);
         }
     }
-    let mut file = Vec::new();
-    let mut encoder = png::Encoder::new(&mut file, canvas.size[0] as u32, canvas.size[1] as u32);
-    encoder.set_color(png::ColorType::Rgb);
-    encoder.set_compression(png::Compression::Fast);
-    encoder.write_header()?.write_image_data(canvas.pixels.as_flattened())?;
-    crate::npz::replace_file(path, |out| Ok(out.write_all(&file)?))
+    replace_file(path, |out| {
+        let mut encoder = png::Encoder::new(out, canvas.width as u32, canvas.height as u32);
+        encoder.set_color(png::ColorType::Rgb);
+        encoder.set_compression(png::Compression::Fast);
+        encoder.add_text_chunk(MARK_KEYWORD.into(), MARK_TEXT.into())?;
+        let mut writer = encoder.write_header()?;
+        writer.write_image_data(canvas.pixels.as_flattened())?;
+        Ok(writer.finish()?)
+    })
+}
+
+fn color_of(class: usize) -> Color {
+    PALETTE[class % PALETTE.len()]
+}
+
+fn edges_of(finding: &Finding) -> Option<[usize; 4]> {
+    Some(finding.bounds()?.map(|edge| edge.round() as usize))
 }
 
 impl Canvas {
-    /// Decodes the photo with a pipeline that does nothing else, so that it is upright just as the model saw it.
-    fn decode(model: &Model, photo: &[u8]) -> Result<Self> {
-        let mut pipeline = PipelineOptions::new()
+    /// Decodes the photo with a pipeline that does nothing else, so that it looks just as it did to `pipeline`.
+    fn decode(model: &Model, pipeline: &Pipeline, photo: &[u8]) -> Result<Self> {
+        let description: Value = serde_json::from_str(pipeline.description())?;
+        let background = &description["inputs"][0]["background"];
+        let input = json!({"type": "image", "dtype": "uint8", "shape": [-1, -1, 3], "background": background});
+        let mut decoder = PipelineOptions::new()
             .json(r#"{"inputs": [], "outputs": [], "example": false, "preprocess": null, "postprocess": null}"#)
-            .json(r#"{"inference": "none", "inputs": {"type": "image", "dtype": "uint8", "shape": [-1, -1, 3]}}"#)
+            .json(&json!({"inference": "none", "inputs": input}).to_string())
             .create(model)?;
-        let answer = pipeline.run(photo)?;
+        let answer = decoder.run(photo)?;
         let tensor = answer.tensor(0)?;
         let &[height, width, _] = tensor.shape() else { bail!("the photo decoded to {tensor}") };
-        Ok(Self {
-            pixels: tensor.bytes().as_chunks().0.to_vec(),
-            size: [width, height],
-            dot: width.max(height).div_ceil(480),
-        })
+        let pixels = tensor.bytes().as_chunks().0.to_vec();
+        Ok(Self { pixels, width, height, dot: width.max(height).div_ceil(DOTS_A_SIDE) })
+    }
+
+    fn mark_object(&mut self, finding: &Finding, rank: usize) {
+        let color = color_of(finding.index());
+        if let Some(edges) = edges_of(finding) {
+            self.outline(edges, color);
+        }
+        let reach = 2 * self.dot;
+        for &[x, y] in finding.keypoints() {
+            if (0.0..self.width as f32).contains(&x) && (0.0..self.height as f32).contains(&y) {
+                let [x, y] = [x, y].map(|at| at as usize);
+                self.fill([x.saturating_sub(reach), y.saturating_sub(reach), x + reach, y + reach], color);
+            }
+        }
+        self.name(finding, rank);
+    }
+
+    /// Writes a finding's name above its box or, if it has none, in a list at the top left.
+    fn name(&mut self, finding: &Finding, rank: usize) {
+        let line = CAPTION * self.dot;
+        let corner = edges_of(finding).map_or([0, rank * line], |[left, top, ..]| [left, top.saturating_sub(line)]);
+        self.caption(corner, &format!("{} {:.2}", print::name(finding), finding.score()), color_of(finding.index()));
     }
 
     fn fill(&mut self, [left, top, right, bottom]: [usize; 4], color: Color) {
-        let [width, height] = self.size;
-        for y in top..bottom.min(height) {
-            (left..right.min(width)).for_each(|x| self.pixels[y * width + x] = color);
+        for y in top..bottom.min(self.height) {
+            for x in left..right.min(self.width) {
+                self.pixels[y * self.width + x] = color;
+            }
         }
     }
 
@@ -98,38 +144,45 @@ impl Canvas {
     }
 
     fn caption(&mut self, [left, top]: [usize; 2], text: &str, color: Color) {
-        let (dot, width) = (self.dot, (text.chars().count() * GLYPH + 2) * self.dot);
-        let left = left.min(self.size[0].saturating_sub(width));
-        self.fill([left, top, left + width, top + (GLYPH + 2) * dot], color);
-        let glyphs = &font8x8::legacy::BASIC_LEGACY;
+        let dot = self.dot;
+        let width = (text.chars().count() * GLYPH + 2) * dot;
+        let left = left.min(self.width.saturating_sub(width));
+        self.fill([left, top, left + width, top + CAPTION * dot], color);
         for (place, character) in text.chars().enumerate() {
-            let glyph = glyphs.get(character as usize).unwrap_or(&glyphs[usize::from(b'?')]);
-            for (row, column) in (0..GLYPH * GLYPH)
-                .map(|at| (at / GLYPH, at % GLYPH))
-                .filter(|&(row, column)| glyph[row] >> column & 1 == 1)
-            {
-                let (x, y) = (left + (1 + place * GLYPH + column) * dot, top + (1 + row) * dot);
-                self.fill([x, y, x + dot, y + dot], [0; 3]);
+            self.letter([left + (1 + place * GLYPH) * dot, top + dot], character);
+        }
+    }
+
+    fn letter(&mut self, [left, top]: [usize; 2], character: char) {
+        let glyphs = &font8x8::legacy::BASIC_LEGACY;
+        let rows = glyphs.get(character as usize).unwrap_or(&glyphs[usize::from(b'?')]);
+        for (row, bits) in rows.iter().enumerate() {
+            for column in (0..GLYPH).filter(|column| bits >> column & 1 == 1) {
+                let x = left + column * self.dot;
+                let y = top + row * self.dot;
+                self.fill([x, y, x + self.dot, y + self.dot], BLACK);
             }
         }
     }
 
     /// Blends each class but the background with its colour.
-    fn tint(&mut self, mask: &[u8], shape: &[usize], region: &[f32]) {
-        let cell = |axis: usize, at: usize| {
-            let fraction = (at as f32 + 0.5 - region[axis]) / (region[axis + 2] - region[axis]);
-            (0.0..1.0)
-                .contains(&fraction)
-                .then(|| ((fraction * shape[1 - axis] as f32) as usize).min(shape[1 - axis] - 1))
+    fn tint(&mut self, mask: TensorView<'_>, region: TensorView<'_>) -> Result<()> {
+        let &[rows, columns] = mask.shape() else { bail!("the mask is {mask}") };
+        let &[left, top, right, bottom] = region.values::<f32>()? else { bail!("the mask's region is {region}") };
+        let classes = mask.values::<u8>()?;
+        let cell = |pixel: usize, [start, end]: [f32; 2], cells: usize| {
+            let fraction = (pixel as f32 + 0.5 - start) / (end - start);
+            (0.0..1.0).contains(&fraction).then(|| ((fraction * cells as f32) as usize).min(cells - 1))
         };
-        for (at, pixel) in self.pixels.iter_mut().enumerate() {
-            let class =
-                cell(0, at % self.size[0]).zip(cell(1, at / self.size[0])).map_or(0, |(x, y)| mask[y * shape[1] + x]);
+        for (position, pixel) in self.pixels.iter_mut().enumerate() {
+            let column = cell(position % self.width, [left, right], columns);
+            let row = cell(position / self.width, [top, bottom], rows);
+            let class = row.zip(column).map_or(0, |(row, column)| classes[row * columns + column]);
             if class > 0 {
-                *pixel = std::array::from_fn(|channel| {
-                    pixel[channel].midpoint(PALETTE[usize::from(class) % PALETTE.len()][channel])
-                });
+                let color = color_of(class.into());
+                *pixel = std::array::from_fn(|channel| pixel[channel].midpoint(color[channel]));
             }
         }
+        Ok(())
     }
 }

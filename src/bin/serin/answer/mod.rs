@@ -1,19 +1,22 @@
 //! `serin run` through a pipeline: from files and texts to answers.
 
 mod draw;
+mod items;
 mod print;
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::{Args, CommandFactory};
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::json;
-use serin::pipeline::{Answer, Input, Pipeline, PipelineOptions};
+use items::{Answered, Item, STANDARD_INPUT, Source, answer_all};
+use serde_json::{Value, json};
+use serin::pipeline::{Answer, Pipeline, PipelineOptions};
 use serin::{Model, TensorBuf};
 
 use crate::npz;
+use crate::output::Output;
 use crate::report::printable;
 use crate::setup::InterpreterArgs;
 
@@ -35,15 +38,21 @@ pub struct AnswerArgs {
     /// A pipeline file, which supplies or overrides the model's metadata. Repeat it to apply several in order.
     #[arg(long, value_name = "FILE")]
     pipeline: Vec<PathBuf>,
-    /// The first output's labels, one on each line.
+    /// The first output's labels: a line for each class, numbered or not; JSON; or a .pbtxt label map.
     #[arg(long, value_name = "FILE")]
     labels: Option<String>,
     /// Give at most this many findings.
     #[arg(long, value_name = "N")]
     top_k: Option<usize>,
     /// Give no finding with a lower score.
-    #[arg(long, value_name = "SCORE", allow_negative_numbers = true)]
+    #[arg(long, value_name = "SCORE", allow_negative_numbers = true, value_parser = finite)]
     threshold: Option<f64>,
+    /// What shows through a transparent picture: white (the default), black, or R,G,B from 0 to 255.
+    #[arg(long, value_name = "COLOR", value_parser = color)]
+    background: Option<[u8; 3]>,
+    /// Let each file go on from the state that the one before it left in the model.
+    #[arg(long)]
+    keep_state: bool,
     /// Print a JSON list, with an object for each file.
     #[arg(long)]
     json: bool,
@@ -56,49 +65,19 @@ fn named_file(argument: &str) -> Result<(String, PathBuf), &'static str> {
     argument.split_once('=').map(|(name, file)| (name.into(), file.into())).ok_or("it has no '='")
 }
 
-enum Source<'a> {
-    File(&'a Path),
-    Text(&'a str),
-    Tensor(&'a TensorBuf),
+fn finite(argument: &str) -> Result<f64, &'static str> {
+    argument.parse().ok().filter(|number: &f64| number.is_finite()).ok_or("it is not a finite number")
 }
 
-/// What gets one answer.
-struct Item<'a> {
-    title: String,
-    sources: Vec<(&'a str, Source<'a>)>,
-}
-
-impl Item<'_> {
-    /// The contents of each source that is a file.
-    fn read(&self) -> Result<Vec<Vec<u8>>> {
-        let read = |(_, source): &(&str, Source<'_>)| match source {
-            Source::File(path) => read_file(path).with_context(|| format!("cannot read {path:?}")),
-            _ => Ok(Vec::new()),
-        };
-        self.sources.iter().map(read).collect()
+fn color(argument: &str) -> Result<[u8; 3], &'static str> {
+    match argument {
+        "white" => Ok([u8::MAX; 3]),
+        "black" => Ok([0; 3]),
+        _ => {
+            let levels: Option<Vec<u8>> = argument.split(',').map(|level| level.trim().parse().ok()).collect();
+            levels.and_then(|levels| levels.try_into().ok()).ok_or("it is not white, black or R,G,B")
+        }
     }
-
-    fn inputs<'a>(&'a self, contents: &'a [Vec<u8>]) -> Vec<(&'a str, Input<'a>)> {
-        let input = |((name, source), bytes): (&'a (&str, Source<'_>), &'a Vec<u8>)| match source {
-            Source::File(_) => (*name, bytes.into()),
-            Source::Text(text) => (*name, (*text).into()),
-            Source::Tensor(tensor) => (*name, tensor.view().into()),
-        };
-        self.sources.iter().zip(contents).map(input).collect()
-    }
-}
-
-fn read_file(path: &Path) -> Result<Vec<u8>> {
-    const LARGEST: u64 = 1 << 30;
-    let reader: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
-    let mut bytes = Vec::new();
-    let too_large = path.metadata().is_ok_and(|metadata| metadata.len() > LARGEST);
-    ensure!(
-        !too_large && reader.take(LARGEST + 1).read_to_end(&mut bytes)? as u64 <= LARGEST,
-        "it is larger than 1 GiB"
-    );
-    Ok(bytes)
 }
 
 fn usage_error(message: &str) -> ! {
@@ -108,13 +87,30 @@ fn usage_error(message: &str) -> ! {
 impl AnswerArgs {
     /// Whether anything asks for a pipeline, and not for the bare model.
     pub fn is_wanted(&self) -> bool {
-        let has_lists = self.files.len() + self.text.len() + self.with.len() + self.pipeline.len() > 0;
-        has_lists
-            || self.json
-            || self.draw.is_some()
-            || self.labels.is_some()
-            || self.top_k.is_some()
-            || self.threshold.is_some()
+        let has_items = !(self.files.is_empty() && self.text.is_empty() && self.with.is_empty());
+        has_items || !self.pipeline.is_empty() || !self.changes().is_empty() || self.json || self.draw.is_some()
+    }
+
+    /// The files that the arguments name for reading.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        let files = self.files.iter().chain(self.with.iter().map(|(_, file)| file));
+        let files = files.map(|file| if file == Path::new(STANDARD_INPUT) { Path::new("/dev/stdin") } else { file });
+        files.chain(self.pipeline.iter().map(PathBuf::as_path)).chain(self.labels.iter().map(Path::new))
+    }
+
+    /// Whether `path` holds a file of the model, or one that a pipeline file names.
+    pub fn reads(&self, model: &Model, path: &Path) -> bool {
+        let mut options = PipelineOptions::new();
+        // A pipe can be read only once.
+        for file in self.pipeline.iter().filter(|file| file.is_file()) {
+            options.file(file);
+        }
+        options.reads(model, path)
+    }
+
+    pub fn drawing(&self) -> Option<Output<'_>> {
+        let path = self.draw.as_deref()?;
+        Some(Output { option: "--draw", path, replaces: "a picture that Serin drew", is_replaceable: draw::is_drawing })
     }
 
     pub fn execute(
@@ -135,30 +131,24 @@ impl AnswerArgs {
         }
         let bar = if items.len() > 1 { ProgressBar::new(items.len() as u64) } else { ProgressBar::hidden() };
         bar.set_style(ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left")?);
-        let (mut done, mut failures) = (0, 0);
         let threads = if args.threads == 0 { std::thread::available_parallelism()?.get() } else { args.threads };
-        for group in items.chunks(if threads == 1 { 1 } else { threads * FILES_PER_THREAD }) {
-            for (item, answer) in group.iter().zip(answer_all(&mut pipeline, group)) {
-                let answer = answer.and_then(|(answer, contents)| {
-                    let tensors =
-                        || answer.tensors().map(|(name, tensor)| (name.to_owned(), tensor)).collect::<Vec<_>>();
-                    save.map(|path| npz::write(path, &tensors())).transpose()?;
-                    self.draw.as_ref().map(|path| draw::write(model, &contents[0], &answer, path)).transpose()?;
+        let batch_size = if threads == 1 { 1 } else { threads * FILES_PER_THREAD };
+        let mut done = 0;
+        let mut failures = 0;
+        for batch in items.chunks(batch_size) {
+            for (item, answered) in batch.iter().zip(answer_all(&mut pipeline, batch)) {
+                let answer = answered.and_then(|Answered { answer, contents }| {
+                    if let Some(path) = save {
+                        npz::write(path, &answer.tensors().collect::<Vec<_>>())?;
+                    }
+                    if let Some(path) = &self.draw {
+                        draw::write(model, &pipeline, &contents[0], &answer, path)?;
+                    }
                     Ok(answer)
                 });
-                bar.suspend(|| {
-                    if self.json {
-                        print::json(out, &item.title, &answer, done, items.len())?;
-                    }
-                    match &answer {
-                        Err(error) if items.len() == 1 => bail!("{}: {error:#}", printable(&item.title)),
-                        Err(error) => writeln!(io::stderr(), "serin: {}: {error:#}", printable(&item.title))?,
-                        Ok(answer) if !self.json => print::text(out, (items.len() > 1).then_some(&item.title), answer)?,
-                        Ok(_) => {}
-                    }
-                    anyhow::Ok(())
-                })?;
-                (done, failures) = (done + 1, failures + usize::from(answer.is_err()));
+                bar.suspend(|| self.report(out, &item.title, &answer, done, items.len()))?;
+                done += 1;
+                failures += usize::from(answer.is_err());
                 bar.inc(1);
             }
         }
@@ -167,16 +157,46 @@ impl AnswerArgs {
         Ok(())
     }
 
+    /// Prints the outcome of item `index` of `count`. The failure of an only item is the command's.
+    fn report(
+        &self,
+        out: &mut dyn Write,
+        title: &str,
+        answer: &Result<Answer>,
+        index: usize,
+        count: usize,
+    ) -> Result<()> {
+        if self.json {
+            print::json(out, title, answer, index, count)?;
+        }
+        match answer {
+            Err(error) if count == 1 => bail!("{}: {error:#}", printable(title)),
+            Err(error) => Ok(writeln!(io::stderr(), "serin: {}: {error:#}", printable(title))?),
+            Ok(answer) if !self.json => print::text(out, (count > 1).then_some(title), answer),
+            Ok(_) => Ok(()),
+        }
+    }
+
+    /// What the options change, as pipeline files.
+    fn changes(&self) -> Vec<Value> {
+        let changes = [
+            self.labels.as_ref().map(|labels| json!({"outputs": {"labels": labels}})),
+            self.top_k.map(|top_k| json!({"outputs": {"top_k": top_k}})),
+            self.threshold.map(|threshold| json!({"outputs": {"threshold": threshold}})),
+            self.background.map(|background| json!({"inputs": {"background": background}})),
+            self.keep_state.then(|| json!({"state": "keep"})),
+        ];
+        changes.into_iter().flatten().collect()
+    }
+
     fn create(&self, model: &Model, args: &InterpreterArgs) -> Result<Pipeline> {
         let mut options = PipelineOptions::new();
         options.interpreter(&args.options());
         for file in &self.pipeline {
             options.file(file);
         }
-        let changes =
-            [("labels", json!(self.labels)), ("top_k", json!(self.top_k)), ("threshold", json!(self.threshold))];
-        for (key, value) in changes.into_iter().filter(|(_, value)| !value.is_null()) {
-            options.json(&json!({"outputs": {key: value}}).to_string());
+        for change in self.changes() {
+            options.json(&change.to_string());
         }
         if !args.fetch.is_empty() {
             options.json(&json!({"fetches": args.fetch}).to_string());
@@ -195,31 +215,12 @@ impl AnswerArgs {
         let alone = |title: String, source| Item { title, sources: vec![("", source)] };
         let files = self.files.iter().map(|path| alone(path.display().to_string(), Source::File(path)));
         let texts = self.text.iter().map(|text| alone(text.clone(), Source::Text(text)));
-        let mut sources: Vec<_> = self.with.iter().map(|(name, path)| (name.as_str(), Source::File(path))).collect();
-        sources.extend(
-            arrays
-                .iter()
-                .map(|(name, array)| (if arrays.len() == 1 && name == "0" { "" } else { name }, Source::Tensor(array))),
-        );
+        let named_files = self.with.iter().map(|(name, path)| (name.as_str(), Source::File(path)));
+        // A lone array may be keyed by its position, as it is for the bare model.
+        let input_name = |key: &'a str| if arrays.len() == 1 && key == "0" { "" } else { key };
+        let named_arrays = arrays.iter().map(|(key, array)| (input_name(key), Source::Tensor(array)));
+        let sources: Vec<_> = named_files.chain(named_arrays).collect();
         let named = (!sources.is_empty()).then(|| Item { title: "inputs".into(), sources });
         files.chain(texts).chain(named).collect()
     }
-}
-
-/// Each item's answer, and the contents of its files.
-fn answer_all(pipeline: &mut Pipeline, items: &[Item<'_>]) -> Vec<Result<(Answer, Vec<Vec<u8>>)>> {
-    let contents: Vec<_> = items.iter().map(Item::read).collect();
-    let readable =
-        items.iter().zip(&contents).filter_map(|(item, contents)| Some(item.inputs(contents.as_ref().ok()?)));
-    let inputs: Vec<_> = readable.collect();
-    let mut answers = pipeline.run_batch(&inputs.iter().map(Vec::as_slice).collect::<Vec<_>>()).into_iter().enumerate();
-    let answer = |contents: Result<_>| {
-        let contents = contents?;
-        let (index, answer) = answers.next().context("an answer is missing")?;
-        // The title names the item better than its place in this group does.
-        let unnumbered =
-            |error: serin::Error| anyhow!("{}", error.message().trim_start_matches(&format!("item {index}: ")));
-        Ok((answer.map_err(unnumbered)?, contents))
-    };
-    contents.into_iter().map(answer).collect()
 }

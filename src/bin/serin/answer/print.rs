@@ -1,5 +1,6 @@
 //! Answers as text for people, and as JSON for scripts.
 
+use std::collections::HashSet;
 use std::io::Write;
 
 use anyhow::Result;
@@ -8,8 +9,9 @@ use serin::pipeline::{Answer, Finding};
 use serin::{DType, TensorView};
 
 use crate::report::{printable, table};
+use crate::summary;
 
-pub fn text(out: &mut dyn Write, title: Option<&String>, answer: &Answer) -> Result<()> {
+pub fn text(out: &mut dyn Write, title: Option<&str>, answer: &Answer) -> Result<()> {
     if let Some(title) = title {
         writeln!(out, "{}", printable(title))?;
     }
@@ -22,12 +24,6 @@ pub fn text(out: &mut dyn Write, title: Option<&String>, answer: &Answer) -> Res
         if !heading.is_empty() {
             writeln!(out, "{}:", heading.join(", "))?;
         }
-        let row = |finding: &Finding| {
-            let place = finding
-                .bounds()
-                .map(|[left, top, right, bottom]| format!("({left:.0}, {top:.0}) to ({right:.0}, {bottom:.0})"));
-            vec![format!("{:.3}", finding.score()), name(finding), place.unwrap_or_default()]
-        };
         table(out, "><<", group.iter().map(row))?;
     }
     // A mask's findings say more than its numbers would.
@@ -35,12 +31,17 @@ pub fn text(out: &mut dyn Write, title: Option<&String>, answer: &Answer) -> Res
         groups().any(|group| [group[0].output(), &format!("{}_region", group[0].output())].contains(&name))
     };
     for (name, tensor) in answer.tensors().filter(|(name, _)| !is_explained(name)) {
-        crate::run::summarize(out, name, &tensor)?;
+        summary::print(out, name, &tensor)?;
     }
     if answer.findings().is_empty() && answer.tensors().len() == 0 {
         writeln!(out, "  nothing found")?;
     }
     Ok(())
+}
+
+fn row(finding: &Finding) -> Vec<String> {
+    let describe = |[left, top, right, bottom]: [f32; 4]| format!("({left:.0}, {top:.0}) to ({right:.0}, {bottom:.0})");
+    vec![format!("{:.3}", finding.score()), name(finding), finding.bounds().map(describe).unwrap_or_default()]
 }
 
 /// The label, or else the number of the class.
@@ -52,13 +53,22 @@ pub fn name(finding: &Finding) -> String {
 pub fn json(out: &mut dyn Write, title: &str, answer: &Result<Answer>, index: usize, count: usize) -> Result<()> {
     let object = match answer {
         Ok(answer) => {
-            let tensors =
-                answer.tensors().map(|(name, view)| Ok((name.to_owned(), tensor(view)?))).collect::<Result<Value>>()?;
-            json!({"input": title, "findings": answer.findings().iter().map(finding).collect::<Value>(), "tensors": tensors})
+            let findings: Value = answer.findings().iter().map(finding).collect();
+            json!({"input": title, "findings": findings, "tensors": tensors(answer)?})
         }
         Err(error) => json!({"input": title, "error": format!("{error:#}")}),
     };
-    Ok(writeln!(out, "{}{object}{}", if index == 0 { "[" } else { " " }, if index + 1 == count { "]" } else { "," })?)
+    let before = if index == 0 { "[" } else { " " };
+    let after = if index + 1 == count { "]" } else { "," };
+    Ok(writeln!(out, "{before}{object}{after}")?)
+}
+
+/// By their names or, if an object could not hold them all so, by their positions.
+fn tensors(answer: &Answer) -> Result<Value> {
+    let names: HashSet<&str> = answer.tensors().map(|(name, _)| name).collect();
+    let are_distinct = names.len() == answer.tensors().len();
+    let key = |position: usize, name: &str| if are_distinct { name.to_owned() } else { position.to_string() };
+    answer.tensors().enumerate().map(|(position, (name, view))| Ok((key(position, name), tensor(view)?))).collect()
 }
 
 /// With only the digits that a 32-bit float has.
@@ -71,7 +81,12 @@ fn numbers(values: &[f32]) -> Value {
 }
 
 fn finding(finding: &Finding) -> Value {
-    let mut object = json!({"output": finding.output(), "index": finding.index(), "label": finding.label(), "score": number(finding.score())});
+    let mut object = json!({
+        "output": finding.output(),
+        "index": finding.index(),
+        "label": finding.label(),
+        "score": number(finding.score()),
+    });
     if let Some(bounds) = finding.bounds() {
         object["bounds"] = numbers(&bounds);
     }
@@ -95,6 +110,7 @@ fn tensor(view: TensorView<'_>) -> Result<Value> {
         DType::I64 => view.values::<i64>()?.into(),
         DType::U32 => view.values::<u32>()?.into(),
         DType::U64 => view.values::<u64>()?.into(),
+        DType::F64 => view.values::<f64>()?.into(),
         _ => numbers(&view.to_floats()?),
     };
     Ok(json!({"dtype": view.dtype().name(), "shape": view.shape(), "values": values}))
