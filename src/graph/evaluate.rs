@@ -191,3 +191,54 @@ pub(crate) fn evaluate_within(
     let owners: Vec<_> = inputs.iter().map(|input| input.as_ref()?.constant).collect();
     Ok(eager.run(op, inputs, &owners, outputs, setup, &mut Detached::default(), &mut Recycler::default())?.collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::ErrorKind;
+    use crate::kernels::Isa;
+    use crate::tensor::DType;
+
+    /// Says `inferred`, and then gives two zeros.
+    struct TwoZeros {
+        inferred: Inferred,
+        is_dynamic: bool,
+    }
+
+    impl Operator for TwoZeros {
+        fn infer(&self, _: &Operands<'_>) -> Result<Inferred> {
+            Ok(self.inferred.clone())
+        }
+
+        fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
+            if self.is_dynamic {
+                return Ok(Prepared::dynamic(|io| io.set_output(0, Tensor::from_slice([2], &[0u8; 2])?)));
+            }
+            Ok(Prepared::new(|io| {
+                io.output(0).copy_from_slice(&[0u8; 2]);
+                Ok(())
+            }))
+        }
+    }
+
+    fn failure(inferred: Inferred, is_dynamic: bool) -> Option<ErrorKind> {
+        let output = Value::new("output", DType::U8);
+        let results = evaluate(&TwoZeros { inferred, is_dynamic }, &[], &[&output], &Setup::standalone(Isa::best()));
+        results.err().map(|error| error.kind())
+    }
+
+    #[test]
+    fn a_kernel_is_held_to_its_rule() {
+        assert_eq!(failure(Inferred::one([2]), false), None);
+        assert_eq!(failure(Inferred::one([2]), true), None);
+        assert_eq!(failure(Inferred::AtRunTime, true), None);
+        assert_eq!(failure(Inferred::one([3]), true), Some(ErrorKind::Internal));
+        assert_eq!(failure(Inferred::AtRunTime, false), Some(ErrorKind::Internal));
+    }
+
+    #[test]
+    fn a_rule_is_held_to_the_node_and_the_limits() {
+        assert_eq!(failure(Inferred::each(&[]), false), Some(ErrorKind::InvalidModel));
+        assert_eq!(failure(Inferred::one([usize::MAX, 2]), false), Some(ErrorKind::LimitExceeded));
+    }
+}

@@ -67,13 +67,15 @@ pub(crate) enum Inferred {
 }
 
 impl Inferred {
+    // These two are out of line, since every rule ends in one of them.
+
     /// For a node with one output.
+    #[inline(never)]
     pub fn one(shape: impl Into<Shape>) -> Self {
         Self::each(&[shape.into()])
     }
 
     /// For a node with any number of outputs, or none.
-    // Out of line, since every rule ends here.
     #[inline(never)]
     pub fn each(shapes: &[Shape]) -> Self {
         let mut all = Shapes::new();

@@ -1,7 +1,9 @@
 //! The position of the largest or smallest element along an axis.
 
+use super::FLOATS_PER_LINE;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
+use crate::kernels::Isa;
 use crate::kernels::arg_extreme::{LONGEST, Search};
 use crate::kernels::broadcast::BLOCK;
 use crate::kernels::wide::{Wide, is_integer};
@@ -31,46 +33,81 @@ impl Operator for ArgExtreme {
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let input = cx.input(0)?;
-        let dtype = input.dtype;
-        let index_type = cx.output(0)?.dtype;
-        let isa = cx.isa();
         let (outer, count, inner) = input.shape.split_at_axis(input.shape.axis(cx.int(1)?)?);
         let search = Search { count, inner, largest: self.largest };
-        let has_lanes = matches!(dtype, DType::F32 | DType::I8 | DType::U8 | DType::I16) && count <= LONGEST;
-        // Whole slabs are searched a batch at a time, into 32-bit positions.
-        let batch = (BLOCK / inner.max(1)).clamp(1, outer.max(1));
-        let batch = if has_lanes { batch } else { batch.min(BLOCK.div_ceil((count * inner).max(1))) };
-        let positions = DType::I32.byte_size((batch * inner).next_multiple_of(16))?;
-        let widened = if has_lanes { 0 } else { DType::F64.byte_size(batch * count * inner)? };
-        let slab_bytes = count * inner * dtype.size();
-        let row_bytes = index_type.byte_size(inner)?;
+        let slabs = Slabs::new(cx, search, outer)?;
+        let scratch = slabs.position_bytes.saturating_add(slabs.widened_bytes).saturating_mul(cx.pool().threads());
         let prepared = Prepared::new(move |io| {
             let input = io.input::<u8>(0);
-            io.pool().for_rows_with(
-                io.output::<u8>(0),
-                row_bytes,
-                count * inner,
-                io.scratch(),
-                &|first, output, scratch| {
-                    let (positions, widened) = scratch.split_at_mut(positions);
-                    for (output, slab) in output.chunks_mut(batch * row_bytes).zip((first..).step_by(batch)) {
-                        let from = &input[slab * slab_bytes..][..output.len() / row_bytes * slab_bytes];
-                        let to = &mut cast_mut::<i32>(positions)[..output.len() / index_type.size()];
-                        match dtype {
-                            _ if has_lanes => search.run(isa, dtype, from, to),
-                            _ if dtype.is_float() => search.run_plainly(f64::view(dtype, from, cast_mut(widened)), to),
-                            _ => search.run_plainly(i64::view(dtype, from, cast_mut(widened)), to),
-                        }
-                        let to = bytemuck::cast_slice::<i32, u8>(to);
-                        match index_type {
-                            DType::I64 => i64::widen(DType::I32, to, cast_mut(output)),
-                            _ => output.copy_from_slice(to),
-                        }
-                    }
-                },
-            );
+            let job = |first: usize, output: &mut [u8], scratch: &mut [u8]| slabs.run(input, first, output, scratch);
+            io.pool().for_rows_with(io.output::<u8>(0), slabs.result_bytes, count * inner, io.scratch(), &job);
             Ok(())
         });
-        Ok(prepared.with_scratch(positions.saturating_add(widened).saturating_mul(cx.pool().threads())))
+        Ok(prepared.with_scratch(scratch))
+    }
+}
+
+/// Searches slabs of `[count, inner]` elements a batch at a time, into 32-bit positions.
+struct Slabs {
+    isa: Isa,
+    search: Search,
+    dtype: DType,
+    index_type: DType,
+    /// Whether a vector kernel takes the elements as they are. If not, they are first widened to 64 bits.
+    has_lanes: bool,
+    batch: usize,
+    /// The sizes of one slab and of its results.
+    slab_bytes: usize,
+    result_bytes: usize,
+    /// The two parts of a thread's scratch.
+    position_bytes: usize,
+    widened_bytes: usize,
+}
+
+impl Slabs {
+    fn new(cx: &Prepare<'_>, search: Search, slabs: usize) -> Result<Self> {
+        let Search { count, inner, .. } = search;
+        let dtype = cx.input(0)?.dtype;
+        let index_type = cx.output(0)?.dtype;
+        let has_lanes = matches!(dtype, DType::F32 | DType::I8 | DType::U8 | DType::I16) && count <= LONGEST;
+        // A batch gives about a block of results and, if it is widened, takes about a block of elements.
+        let mut batch = (BLOCK / inner.max(1)).clamp(1, slabs.max(1));
+        if !has_lanes {
+            batch = batch.min(BLOCK.div_ceil((count * inner).max(1)));
+        }
+        Ok(Self {
+            isa: cx.isa(),
+            search,
+            dtype,
+            index_type,
+            has_lanes,
+            batch,
+            slab_bytes: count * inner * dtype.size(),
+            result_bytes: index_type.byte_size(inner)?,
+            position_bytes: DType::I32.byte_size((batch * inner).next_multiple_of(FLOATS_PER_LINE))?,
+            widened_bytes: if has_lanes { 0 } else { DType::F64.byte_size(batch * count * inner)? },
+        })
+    }
+
+    /// Fills `output` with the results of the slabs from number `first` on.
+    fn run(&self, input: &[u8], first: usize, output: &mut [u8], scratch: &mut [u8]) {
+        let Self { isa, ref search, dtype, index_type, batch, slab_bytes, result_bytes, .. } = *self;
+        let (positions, widened) = scratch.split_at_mut(self.position_bytes);
+        for (output, slab) in output.chunks_mut(batch * result_bytes).zip((first..).step_by(batch)) {
+            let from = &input[slab * slab_bytes..][..output.len() / result_bytes * slab_bytes];
+            let found = &mut cast_mut::<i32>(positions)[..output.len() / index_type.size()];
+            if self.has_lanes {
+                search.run(isa, dtype, from, found);
+            } else if dtype.is_float() {
+                search.run_plainly(f64::view(dtype, from, cast_mut(widened)), found);
+            } else {
+                search.run_plainly(i64::view(dtype, from, cast_mut(widened)), found);
+            }
+            let found = bytemuck::cast_slice::<i32, u8>(found);
+            match index_type {
+                DType::I64 => i64::widen(DType::I32, found, cast_mut(output)),
+                _ => output.copy_from_slice(found),
+            }
+        }
     }
 }

@@ -11,6 +11,9 @@ use crate::kernels::{Clamp, Slide};
 use crate::tensor::{DType, Shape};
 use crate::threads::Stop;
 
+/// What a place has beyond its tap's number, so that rounding it down is safe.
+const PLACE_FRACTION: f32 = 0.1;
+
 /// Outputs the maxima and their places. Attributes are for the height, then the width.
 pub(crate) struct MaxPoolWithArgmax {
     pub window: [usize; 2],
@@ -161,12 +164,12 @@ impl Windows {
                     |tap, start| {
                         let values = s.load(&input[start + channel..]);
                         let greater = s.lt(greatest, values);
-                        (greatest, place) =
-                            (s.select(greater, values, greatest), s.select(greater, s.splat(tap), place));
+                        greatest = s.select(greater, values, greatest);
+                        place = s.select(greater, s.splat(tap), place);
                     },
                 );
                 s.store(&mut maxima[channel..], s.clamp(greatest, s.splat(clamp.min), s.splat(clamp.max)));
-                s.store(&mut places[channel..], s.add(place, s.splat(0.1)));
+                s.store(&mut places[channel..], s.add(place, s.splat(PLACE_FRACTION)));
             }
         }
     }

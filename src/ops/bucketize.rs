@@ -1,11 +1,14 @@
 //! Numbers the interval that each element falls in.
 
-use super::elementwise::{Elementwise, buffers};
+use super::elementwise::Elementwise;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::number::NUMBERS;
 use crate::kernels::wide::Wide;
 use crate::tensor::{DType, cast_mut};
+
+/// The work of a binary search, in additions.
+const COST: usize = 32;
 
 /// Each result is how many of the boundaries are at most the element.
 pub(crate) struct Bucketize {
@@ -24,16 +27,18 @@ impl Operator for Bucketize {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let dtype = cx.input(0)?.dtype;
         let boundaries = self.boundaries.clone();
-        Ok(Elementwise::new(cx, 1)?.costing(32).with_work(8).run(move |from, to, work| {
+        let pass = Elementwise::new(cx, 1)?.costing(COST).with_work(size_of::<f64>());
+        Ok(pass.run(move |from, to, work| {
             // NaN goes in the last bucket.
             let bucket = |value: f64| boundaries.partition_point(|&at| f64::from(at) <= value || value.is_nan()) as i32;
-            let to = cast_mut::<i32>(to).iter_mut();
-            let [work] = buffers::<u8, 1>(work);
+            let buckets = cast_mut::<i32>(to).iter_mut();
             if dtype.is_float() {
-                to.zip(f64::view(dtype, from[0], cast_mut(work))).for_each(|(to, &value)| *to = bucket(value));
+                let values = f64::view(dtype, from[0], cast_mut(work));
+                buckets.zip(values).for_each(|(to, &value)| *to = bucket(value));
             } else {
-                to.zip(i64::view(dtype, from[0], cast_mut(work)))
-                    .for_each(|(to, &value)| *to = bucket((value as f32).into()));
+                // An integer is compared as the `float32` nearest to it.
+                let values = i64::view(dtype, from[0], cast_mut(work));
+                buckets.zip(values).for_each(|(to, &value)| *to = bucket((value as f32).into()));
             }
         }))
     }

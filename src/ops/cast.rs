@@ -15,8 +15,11 @@ use crate::tensor::{DType, cast, cast_mut};
 /// gives its real part.
 pub(crate) struct Cast;
 
-/// The working memory of [`cast_block`], for each element.
-const WORK: usize = 24;
+/// The bytes of the widest real number, which a cast goes through if it has no loop of its own.
+const WIDE: usize = size_of::<f64>();
+
+/// The working memory for each element: two wide values for [`cast_widely`], and one more for [`cast_saturating`].
+const WORK: usize = 3 * WIDE;
 
 impl Operator for Cast {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
@@ -37,40 +40,50 @@ impl Operator for Cast {
         if from == to {
             return Ok(Prepared::view(0));
         }
-        if from.size() > 0 && to.size() > 0 {
-            let pass = Elementwise::new(cx, 1)?.with_work(WORK);
-            return Ok(pass.run(move |input, output, work| cast_block(isa, from, to, input[0], output, work)));
+        if is_packed(from) || is_packed(to) {
+            return Ok(cast_packed(isa, from, to, input.shape.elements()));
         }
-        let elements = input.shape.elements();
-        let prepared = Prepared::new(move |io| {
-            let (bytes, work) = io.scratch::<u8>().split_at_mut(2 * BLOCK);
-            let [unpacked, unpacked_result] = buffers::<u8, 2>(bytes);
-            for (block, output) in io.output::<u8>(0).chunks_mut(BLOCK * to.bits() / 8).enumerate() {
-                let first = block * BLOCK;
-                let len = BLOCK.min(elements - block * BLOCK);
-                let (from, input) = if from.size() == 0 {
-                    unpack(from, io.input(0), first, cast_mut(&mut unpacked[..len]));
-                    (DType::I8, &unpacked[..len])
-                } else {
-                    (from, &io.input(0)[first * from.size()..][..len * from.size()])
-                };
-                if to.size() == 0 {
-                    cast_saturating(from, to, input, &mut unpacked_result[..len], work);
-                    pack(to, cast(&unpacked_result[..len]), output);
-                } else {
-                    cast_block(isa, from, to, input, output, work);
-                }
-            }
-            Ok(())
-        });
-        Ok(prepared.with_scratch(BLOCK * (2 + WORK)))
+        let pass = Elementwise::new(cx, 1)?.with_work(WORK);
+        Ok(pass.run(move |input, output, work| cast_block(isa, from, to, input[0], output, work)))
     }
+}
+
+/// Whether several elements of a number type share a byte.
+fn is_packed(dtype: DType) -> bool {
+    dtype.size() == 0
+}
+
+/// Casts a block at a time, with a byte for each element of whichever side is packed.
+fn cast_packed(isa: Isa, from: DType, to: DType, elements: usize) -> Prepared {
+    const UNPACKED_BYTES: usize = 2 * BLOCK;
+    let prepared = Prepared::new(move |io| {
+        let (bytes, work) = io.scratch::<u8>().split_at_mut(UNPACKED_BYTES);
+        let [unpacked, unpacked_result] = buffers::<u8, 2>(bytes);
+        for (block, output) in io.output::<u8>(0).chunks_mut(BLOCK * to.bits() / 8).enumerate() {
+            let first = block * BLOCK;
+            let len = BLOCK.min(elements - first);
+            let (from, input) = if is_packed(from) {
+                unpack(from, io.input(0), first, cast_mut(&mut unpacked[..len]));
+                (DType::I8, &unpacked[..len])
+            } else {
+                (from, &io.input(0)[first * from.size()..][..len * from.size()])
+            };
+            if is_packed(to) {
+                cast_saturating(from, to, input, &mut unpacked_result[..len], work);
+                pack(to, cast(&unpacked_result[..len]), output);
+            } else {
+                cast_block(isa, from, to, input, output, work);
+            }
+        }
+        Ok(())
+    });
+    prepared.with_scratch(UNPACKED_BYTES + BLOCK * WORK)
 }
 
 /// To bytes in the range of a packed type.
 fn cast_saturating(from: DType, to: DType, input: &[u8], output: &mut [u8], work: &mut [u8]) {
-    let (doubles, work) = work.split_at_mut(8 * BLOCK);
-    let doubles = &mut doubles[..8 * output.len()];
+    let (doubles, work) = work.split_at_mut(WIDE * BLOCK);
+    let doubles = &mut doubles[..WIDE * output.len()];
     let (min, max) = stored_range(to).unwrap_or_default();
     cast_widely(from, DType::F64, input, doubles, work);
     convert(doubles, output, |value: f64| (value as i32).clamp(min, max) as i8);
@@ -98,7 +111,7 @@ fn cast_block(isa: Isa, from: DType, to: DType, input: &[u8], output: &mut [u8],
 /// By way of 64-bit integers or floats.
 fn cast_widely(from: DType, to: DType, input: &[u8], output: &mut [u8], work: &mut [u8]) {
     let len = input.len() / from.size();
-    let [integers, reals] = buffers::<u8, 2>(work).map(|buffer| &mut buffer[..8 * len]);
+    let [integers, reals] = buffers::<u8, 2>(work).map(|buffer| &mut buffer[..WIDE * len]);
     match from {
         _ if is_integer(from) && is_integer(to) => {
             return i64::narrow(to, i64::view(from, input, cast_mut(integers)), output);

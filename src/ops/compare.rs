@@ -22,11 +22,22 @@ pub(crate) enum Comparison {
     GreaterEqual,
 }
 
+// The work for one element, in additions.
+const RESCALED_COST: usize = 8;
+const WIDENED_COST: usize = 4;
+
+/// LiteRT compares quantised numbers with this many bits after the point.
+const FRACTION_BITS: u32 = 8;
+
 impl Comparison {
+    fn is_ordering(self) -> bool {
+        !matches!(self, Self::Equal | Self::NotEqual)
+    }
+
     #[inline(always)]
     fn apply<T: PartialOrd + Copy>(self, a: &[T], b: &[T], to: &mut [u8]) {
         let (a, b) = if matches!(self, Self::Greater | Self::GreaterEqual) { (b, a) } else { (a, b) };
-        let if_less = !matches!(self, Self::Equal | Self::NotEqual);
+        let if_less = self.is_ordering();
         let if_equal = !matches!(self, Self::Less | Self::Greater);
         let negated = self == Self::NotEqual;
         for ((to, a), b) in to.iter_mut().zip(a).zip(b) {
@@ -59,14 +70,12 @@ impl Operator for Compare {
             return compare_strings(cx, comparison);
         }
         let pass = Elementwise::new(cx, 2)?;
-        let is_stored = dtype == DType::I16 && !matches!(comparison, Comparison::Equal | Comparison::NotEqual);
-        if !is_stored && let (Some(a), Some(b)) = (in_256ths(a)?, in_256ths(b)?) {
-            return Ok(pass.costing(8).with_work(16).run(move |from, to, work| {
+        let is_stored = dtype == DType::I16 && comparison.is_ordering();
+        if !is_stored && let (Some(a), Some(b)) = (FixedPoint::of(a)?, FixedPoint::of(b)?) {
+            return Ok(pass.costing(RESCALED_COST).with_work(2 * size_of::<i64>()).run(move |from, to, work| {
                 let [left, right] = buffers::<i64, 2>(work).map(|buffer| &mut buffer[..to.len()]);
-                for (bytes, values, (zero_point, scale)) in [(from[0], &mut *left, a), (from[1], &mut *right, b)] {
-                    i64::widen(dtype, bytes, values);
-                    values.iter_mut().for_each(|value| *value = scale.apply((*value as i32 - zero_point) << 8).into());
-                }
+                a.read(dtype, from[0], left);
+                b.read(dtype, from[1], right);
                 comparison.apply(left, right, to)
             }));
         }
@@ -74,7 +83,7 @@ impl Operator for Compare {
             _ if !is_stored && is_real(a) && is_real(b) => {
                 let a = input_encoding(a)?;
                 let b = input_encoding(b)?;
-                pass.with_work(if a == Encoding::F32 { 0 } else { 8 }).run(move |from, to, work| {
+                pass.with_work(if a == Encoding::F32 { 0 } else { 2 * size_of::<f32>() }).run(move |from, to, work| {
                     let [left, right] = buffers(work);
                     let left = a.floats(isa, from[0], left);
                     let right = b.floats(isa, from[1], right);
@@ -85,19 +94,39 @@ impl Operator for Compare {
                 .run(move |from, to, _| dispatch!(isa, |_s| comparison.apply::<i32>(cast(from[0]), cast(from[1]), to))),
             DType::F64 => pass.run(move |from, to, _| comparison.apply::<f64>(cast(from[0]), cast(from[1]), to)),
             DType::U64 => pass.run(move |from, to, _| comparison.apply::<u64>(cast(from[0]), cast(from[1]), to)),
-            _ if is_integer(dtype) => pass.costing(4).with_work(16).run(move |from, to, work| {
-                let [left, right] = buffers(work);
-                comparison.apply(i64::view(dtype, from[0], left), i64::view(dtype, from[1], right), to)
-            }),
+            _ if is_integer(dtype) => {
+                pass.costing(WIDENED_COST).with_work(2 * size_of::<i64>()).run(move |from, to, work| {
+                    let [left, right] = buffers(work);
+                    comparison.apply(i64::view(dtype, from[0], left), i64::view(dtype, from[1], right), to)
+                })
+            }
             _ => bail!(Unsupported, "cannot compare {a}"),
         })
     }
 }
 
-/// The zero point and the scale of a quantised tensor whose steps are finer than whole numbers.
-fn in_256ths(ty: &TensorType) -> Result<Option<(i32, Multiplier)>> {
-    let affine = is_quantized(ty).then(|| Affine::of_input(ty)).transpose()?;
-    Ok(affine.filter(|affine| affine.scale < 1.0).map(|affine| (affine.zero_point, Multiplier::new(affine.scale))))
+/// Turns quantised values into the numbers that they stand for, with [`FRACTION_BITS`].
+struct FixedPoint {
+    zero_point: i32,
+    scale: Multiplier,
+}
+
+impl FixedPoint {
+    /// For a quantised tensor whose steps are finer than whole numbers.
+    fn of(ty: &TensorType) -> Result<Option<Self>> {
+        if !is_quantized(ty) {
+            return Ok(None);
+        }
+        let Affine { scale, zero_point, .. } = Affine::of_input(ty)?;
+        Ok((scale < 1.0).then(|| Self { zero_point, scale: Multiplier::new(scale) }))
+    }
+
+    fn read(&self, dtype: DType, stored: &[u8], numbers: &mut [i64]) {
+        i64::widen(dtype, stored, numbers);
+        for number in numbers {
+            *number = self.scale.apply((*number as i32 - self.zero_point) << FRACTION_BITS).into();
+        }
+    }
 }
 
 fn compare_strings(cx: &Prepare<'_>, comparison: Comparison) -> Result<Prepared> {

@@ -13,31 +13,45 @@ use crate::tensor::{DType, Shape, cast_mut};
 /// About how much memory the patches of one product take, so that they stay in the cache.
 const PATCH_BYTES: usize = 512 << 10;
 
+/// With fewer patches than this, a product would spend its time fetching weights.
+const LEAST_ROWS: usize = 48;
+
+/// The position of the weights among the inputs of both operators.
+const WEIGHTS: usize = 1;
+
 /// Inputs: the values, weights `[depth, height, width, inputs, outputs]`, and an optional bias.
 pub(crate) struct Conv3d {
     pub stepping: [Stepping; 3],
     pub clamp: Clamp,
 }
 
+impl Conv3d {
+    // The positions of the inputs.
+    const DATA: usize = 0;
+    const BIAS: usize = 2;
+}
+
 impl Operator for Conv3d {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=3, 1)?;
-        let input = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
+        let input = cx.input_of(Self::DATA, &[DType::F32])?.shape.fixed()?;
         let patches = Patches::new(cx, self.stepping, input)?;
-        check_bias(cx, 2, patches.filters)?;
+        check_bias(cx, Self::BIAS, patches.filters)?;
         Ok(Inferred::one(patches.smaller_shape(input[0])))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let patches = Patches::new(cx, self.stepping, cx.input(0)?.shape.fixed()?)?;
+        let patches = Patches::new(cx, self.stepping, cx.input(Self::DATA)?.shape.fixed()?)?;
         let channels = patches.filters;
         let pixels = cx.output_shape(0).elements() / channels;
         let clamp = self.clamp;
-        let (mut linear, rows) = patches.product(cx, pixels, true)?;
+        let rows = patches.per_product(pixels);
+        let inputs = LinearInputs { weights: WEIGHTS, transposed: true, bias: None };
+        let mut linear = Linear::new(cx, inputs, rows, Numbers::Float(Symmetry::Symmetric))?;
         let scratch = linear.scratch_bytes();
         let prepared = Prepared::new(move |io| {
             let (scratch, buffer) = io.scratch::<u8>().split_at_mut(scratch);
-            let input = io.input::<f32>(0);
+            let input = io.input::<f32>(Self::DATA);
             let output = io.output::<f32>(0);
             let buffer = cast_mut::<f32>(buffer);
             linear.refresh(io);
@@ -55,7 +69,7 @@ impl Operator for Conv3d {
                 });
                 linear.run(buffer, &[], &mut output[first * channels..][..rows * channels], scratch, io.pool());
             }
-            finish(output, io.input(2), clamp);
+            add_bias_and_clamp(output, io.input(Self::BIAS), clamp);
             Ok(())
         });
         Ok(patches.measured(prepared, scratch, rows, pixels * channels))
@@ -69,13 +83,20 @@ pub(crate) struct TransposeConv3d {
     pub clamp: Clamp,
 }
 
+impl TransposeConv3d {
+    // The positions of the inputs.
+    const SHAPE: usize = 0;
+    const DATA: usize = 2;
+    const BIAS: usize = 3;
+}
+
 impl Operator for TransposeConv3d {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=4, 1)?;
-        let shape = Shape::from_signed(&cx.ints(0)?)?;
-        let input = cx.input_of(2, &[DType::F32])?;
+        let shape = Shape::from_signed(&cx.ints(Self::SHAPE)?)?;
+        let input = cx.input_of(Self::DATA, &[DType::F32])?;
         let patches = Patches::new(cx, self.stepping, shape.fixed()?)?;
-        check_bias(cx, 3, patches.channels)?;
+        check_bias(cx, Self::BIAS, patches.channels)?;
         let fits = input.shape == patches.smaller_shape(shape[0]);
         ensure!(fits, ShapeMismatch, "the weights and strides do not take {input} to {shape}");
         Ok(Inferred::one(shape))
@@ -84,13 +105,14 @@ impl Operator for TransposeConv3d {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let patches = Patches::new(cx, self.stepping, cx.output_shape(0).fixed()?)?;
         let channels = patches.filters;
-        let pixels = cx.input(2)?.shape.elements() / channels;
+        let pixels = cx.input(Self::DATA)?.shape.elements() / channels;
         let clamp = self.clamp;
-        let (mut linear, rows) = patches.product(cx, pixels, false)?;
+        let rows = patches.per_product(pixels);
+        let mut linear = Linear::over_last_axis(cx, WEIGHTS, rows)?;
         let scratch = linear.scratch_bytes();
         let prepared = Prepared::new(move |io| {
             let (scratch, buffer) = io.scratch::<u8>().split_at_mut(scratch);
-            let input = io.input::<f32>(2);
+            let input = io.input::<f32>(Self::DATA);
             let output = io.output::<f32>(0);
             let buffer = cast_mut::<f32>(buffer);
             linear.refresh(io);
@@ -105,7 +127,7 @@ impl Operator for TransposeConv3d {
                     });
                 }
             }
-            finish(output, io.input(3), clamp);
+            add_bias_and_clamp(output, io.input(Self::BIAS), clamp);
             Ok(())
         });
         Ok(patches.measured(prepared, scratch, rows, pixels * channels))
@@ -136,7 +158,7 @@ impl Patches {
     /// Checks the weights against `shape`, which is that of the larger side.
     fn new(cx: &Operands<'_>, stepping: [Stepping; 3], shape: [usize; 5]) -> Result<Self> {
         cx.expect_output(0, DType::F32)?;
-        let weights = cx.input_of(1, &[DType::F32])?;
+        let weights = cx.input_of(WEIGHTS, &[DType::F32])?;
         let sizes @ [.., channels, filters] = weights.shape.fixed::<5>()?;
         let fits = channels == shape[4] && !sizes.contains(&0);
         ensure!(fits, ShapeMismatch, "the weights {weights} do not suit {} channels", shape[4]);
@@ -150,17 +172,14 @@ impl Patches {
         Shape::from([batch, depth, height, width, self.filters])
     }
 
-    /// The product of patches with the weights, if `forwards`, or else to patches; and how many it takes at once.
-    fn product(&self, cx: &Prepare<'_>, pixels: usize, forwards: bool) -> Result<(Linear, usize)> {
-        /// With fewer rows, a product would spend its time fetching weights.
-        const LEAST_ROWS: usize = 48;
-        let parts = pixels.div_ceil((PATCH_BYTES / size_of::<f32>() / self.len).max(LEAST_ROWS));
-        let rows = pixels.div_ceil(parts.max(1));
-        let inputs = LinearInputs { weights: 1, transposed: true, bias: None };
-        let numbers = Numbers::Float(Symmetry::Symmetric);
-        Ok((if forwards { Linear::new(cx, inputs, rows, numbers) } else { Linear::over_last_axis(cx, 1, rows) }?, rows))
+    /// How many of the patches of `pixels` one matrix product takes.
+    fn per_product(&self, pixels: usize) -> usize {
+        let most = (PATCH_BYTES / size_of::<f32>() / self.len).max(LEAST_ROWS);
+        let products = pixels.div_ceil(most);
+        pixels.div_ceil(products.max(1))
     }
 
+    /// Adds the product's `scratch`, room for `rows` patches, and the work for `smaller_side` elements.
     fn measured(&self, prepared: Prepared, scratch: usize, rows: usize, smaller_side: usize) -> Prepared {
         let buffer = (rows * self.len).saturating_mul(size_of::<f32>());
         prepared.with_scratch(scratch.saturating_add(buffer)).with_macs(smaller_side as u64 * self.len as u64)
@@ -191,7 +210,7 @@ impl Patches {
     }
 }
 
-fn finish(output: &mut [f32], bias: &[f32], clamp: Clamp) {
+fn add_bias_and_clamp(output: &mut [f32], bias: &[f32], clamp: Clamp) {
     for pixel in output.chunks_exact_mut(bias.len().max(1)).filter(|_| !bias.is_empty()) {
         pixel.iter_mut().zip(bias).for_each(|(value, bias)| *value += bias);
     }

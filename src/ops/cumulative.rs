@@ -6,6 +6,9 @@ use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::number::{NUMBERS, Number, combine_into, with_number};
 use crate::tensor::{cast, cast_mut};
 
+/// The work for one element, in additions.
+const COST: usize = 8;
+
 /// The inputs are the tensor and the axis.
 #[derive(Clone, Copy)]
 pub(crate) struct Cumulative {
@@ -23,7 +26,8 @@ impl Cumulative {
             let mut running = T::identity(self.function);
             for at in (0..count).map(start) {
                 let next = running.combine(from[at], self.function);
-                (to[at], running) = (if self.exclusive { running } else { next }, next);
+                to[at] = if self.exclusive { running } else { next };
+                running = next;
             }
             return;
         }
@@ -59,7 +63,7 @@ impl Operator for Cumulative {
         let slab = dtype.byte_size(count * inner)?;
         Ok(Prepared::new(move |io| {
             let input = io.input::<u8>(0);
-            io.pool().for_rows(io.output::<u8>(0), slab, (count * inner).saturating_mul(8), &|first, output| {
+            io.pool().for_rows(io.output::<u8>(0), slab, (count * inner).saturating_mul(COST), &|first, output| {
                 for (from, to) in input[first * slab..].chunks(slab).zip(output.chunks_mut(slab)) {
                     with_number!(dtype, |T| this.scan::<T>(inner, cast(from), cast_mut(to)));
                 }

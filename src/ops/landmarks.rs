@@ -7,6 +7,11 @@ use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::simd::dispatch;
 use crate::tensor::DType;
 
+/// A landmark's x, y and depth.
+const COORDINATES: usize = 3;
+
+const MATRIX_SIDE: usize = 4;
+
 /// The matrix of the upright box around some of the landmarks `[1, count, 3]`.
 #[derive(Clone)]
 pub(crate) struct LandmarksToMatrix {
@@ -25,18 +30,22 @@ impl Operator for LandmarksToMatrix {
         cx.expect_arity(1..=1, 1)?;
         cx.expect_output(0, DType::F32)?;
         let input = cx.input_of(0, &[DType::F32])?;
-        let count = input.shape.elements() / 3;
+        let count = input.shape.elements() / COORDINATES;
         let exist = !self.subset.is_empty() && self.subset.iter().chain(&self.axis).all(|&index| index < count);
-        ensure!(exist && input.shape.elements() == 3 * count, InvalidModel, "the chosen landmarks are not in {input}");
+        ensure!(
+            exist && input.shape.elements() == COORDINATES * count,
+            InvalidModel,
+            "the chosen landmarks are not in {input}"
+        );
         let positive = self.scale.iter().chain(&self.size).all(|&factor| factor > 0.0);
         ensure!(positive, InvalidModel, "the crop's scale and size must be positive");
-        Ok(Inferred::one([1, 4, 4]))
+        Ok(Inferred::one([1, MATRIX_SIDE, MATRIX_SIDE]))
     }
 
     fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
         let Self { subset, axis, angle, scale, size } = self.clone();
         Ok(Prepared::new(move |io| {
-            let landmarks = io.input::<[f32; 3]>(0);
+            let landmarks = io.input::<[f32; COORDINATES]>(0);
             let [from, to] = axis.map(|index| landmarks[index]);
             let (sine, cosine) = libm::sincosf(angle - libm::atan2f(to[1] - from[1], to[0] - from[0]));
             // The crop's two axes in the image, each with the box's middle and the crop's pixel size along it.
@@ -103,26 +112,20 @@ impl Operator for TransformBilinear {
         Ok(Prepared::new(move |io| {
             let input = io.input::<f32>(0);
             let matrix = io.input(1);
-            // The pixels before and after a coordinate, and the weight of the latter.
-            let neighbours = |centre: f32, size: usize| {
-                let at = centre - 0.5;
-                let last = size.checked_sub(1)?;
-                let before = (at as usize).min(last);
-                (0.0..=last as f32).contains(&at).then_some((before, last.min(before + 1), at - before as f32))
-            };
             let pixel = |y: usize, x: usize| &input[(y * width + x) * channels..][..channels];
             for (index, output) in io.output::<f32>(0).chunks_exact_mut(channels.max(1)).enumerate() {
                 let [x, y] = transform(matrix, (index % crop_width) as f32 + 0.5, (index / crop_width) as f32 + 0.5);
-                let Some(((left, right, across), (top, bottom, down))) =
-                    neighbours(x, width).zip(neighbours(y, height))
-                else {
+                let Some((across, down)) = Neighbours::of(x, width).zip(Neighbours::of(y, height)) else {
                     output.fill(0.0);
                     continue;
                 };
-                let [upper, lower] = [top, bottom].map(|y| pixel(y, left).iter().zip(pixel(y, right)));
+                let [upper, lower] =
+                    [down.before, down.after].map(|y| pixel(y, across.before).iter().zip(pixel(y, across.after)));
                 let blend = |from: f32, to: f32, weight: f32| (1.0 - weight) * from + weight * to;
                 dispatch!(isa, |_s| for (to, (upper, lower)) in output.iter_mut().zip(upper.zip(lower)) {
-                    *to = blend(blend(*upper.0, *upper.1, across), blend(*lower.0, *lower.1, across), down);
+                    let upper = blend(*upper.0, *upper.1, across.weight);
+                    let lower = blend(*lower.0, *lower.1, across.weight);
+                    *to = blend(upper, lower, down.weight);
                 });
             }
             Ok(())
@@ -130,15 +133,34 @@ impl Operator for TransformBilinear {
     }
 }
 
+/// The two pixels on either side of a coordinate.
+struct Neighbours {
+    before: usize,
+    after: usize,
+    /// That of `after`.
+    weight: f32,
+}
+
+impl Neighbours {
+    /// `None` outside the centres of `size` pixels.
+    fn of(coordinate: f32, size: usize) -> Option<Self> {
+        let at = coordinate - 0.5;
+        let last = size.checked_sub(1)?;
+        let before = (at as usize).min(last);
+        let is_inside = (0.0..=last as f32).contains(&at);
+        is_inside.then_some(Self { before, after: last.min(before + 1), weight: at - before as f32 })
+    }
+}
+
 fn expect_matrix(cx: &Operands<'_>) -> Result<()> {
     cx.expect_arity(2..=2, 1)?;
     cx.expect_output(0, DType::F32)?;
     let matrix = cx.input_of(1, &[DType::F32])?;
-    ensure!(matrix.shape.elements() == 16, ShapeMismatch, "wants a 4 by 4 matrix, got {matrix}");
+    ensure!(matrix.shape.elements() == MATRIX_SIDE * MATRIX_SIDE, ShapeMismatch, "wants a 4 by 4 matrix, got {matrix}");
     Ok(())
 }
 
-fn transform(matrix: &[[f32; 4]], x: f32, y: f32) -> [f32; 2] {
+fn transform(matrix: &[[f32; MATRIX_SIDE]], x: f32, y: f32) -> [f32; 2] {
     [matrix[0], matrix[1]].map(|row| row[0] * x + row[1] * y + row[3])
 }
 

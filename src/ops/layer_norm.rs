@@ -5,6 +5,11 @@ use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::normalize::RowNorm;
 use crate::tensor::{DType, Shape};
 
+// The positions of the inputs.
+const DATA: usize = 0;
+const SCALES: usize = 1;
+const OFFSETS: usize = 2;
+
 /// The inputs are the data, then a scale and an offset for each element of a row, which sets the rows' length.
 pub(crate) struct LayerNorm {
     /// Whether each row's mean is taken away first.
@@ -19,20 +24,20 @@ impl Operator for LayerNorm {
         cx.expect_arity(3..=3, 1)?;
         cx.expect_output(0, DType::F32)?;
         let count = |index| cx.input_of(index, &[DType::F32]).map(|input| input.shape.elements());
-        let elements = count(0)?;
-        let len = count(1)?;
-        let fits = elements.is_multiple_of(len) && count(2)? == len && self.shape.checked_elements()? == elements;
-        ensure!(fits, ShapeMismatch, "cannot normalise {} in rows of {len}", cx.input(0)?);
+        let elements = count(DATA)?;
+        let len = count(SCALES)?;
+        let fits = elements.is_multiple_of(len) && count(OFFSETS)? == len && self.shape.checked_elements()? == elements;
+        ensure!(fits, ShapeMismatch, "cannot normalise {} in rows of {len}", cx.input(DATA)?);
         Ok(Inferred::one(&self.shape))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let Self { centered, epsilon, .. } = *self;
-        let len = cx.input(1)?.shape.elements();
+        let len = cx.input(SCALES)?.shape.elements();
         let isa = cx.isa();
         Ok(Prepared::new(move |io| {
-            let input = io.input::<f32>(0);
-            let norm = RowNorm { centered, epsilon, scales: io.input(1), offsets: io.input(2) };
+            let input = io.input::<f32>(DATA);
+            let norm = RowNorm { centered, epsilon, scales: io.input(SCALES), offsets: io.input(OFFSETS) };
             io.pool().for_rows(io.output(0), len, 2 * len, &|first, to| norm.run(isa, &input[first * len..], to));
             Ok(())
         }))

@@ -12,6 +12,9 @@ use crate::kernels::wide::convert;
 use crate::kernels::word_table::{SigmoidTable, WordTable};
 use crate::tensor::DType;
 
+/// The work of interpolating in a table, in additions.
+const INT16_COST: usize = 8;
+
 /// Replaces each byte of an 8-bit tensor with the entry that it numbers.
 pub(crate) struct Lookup(pub [u8; 256]);
 
@@ -48,11 +51,11 @@ pub(super) fn of_bytes(cx: &Prepare<'_>, entries: [u8; 256]) -> Result<Prepared>
 }
 
 /// A function between int16 tensors.
-pub(super) fn of_words(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
+pub(super) fn of_int16(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
     let from = Affine::of_input(cx.input_of(0, &[DType::I16])?)?;
     let to = Affine::of_output(cx.expect_output(0, DType::I16)?)?;
-    let pass = Elementwise::new(cx, 1)?.costing(8);
-    let is_standard = (from.zero_point, to.zero_point, to.scale) == (0, 0, SigmoidTable::OUTPUT_SCALE);
+    let pass = Elementwise::new(cx, 1)?.costing(INT16_COST);
+    let is_standard = from.zero_point == 0 && to.zero_point == 0 && to.scale == SigmoidTable::OUTPUT_SCALE;
     if is_standard && matches!(function, UnaryFunction::Sigmoid | UnaryFunction::Tanh) {
         let table = SigmoidTable::new(function == UnaryFunction::Tanh, from.scale);
         return Ok(pass.run(move |from, to, _| convert(from[0], to, |stored| table.get(stored))));

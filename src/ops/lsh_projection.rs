@@ -5,6 +5,11 @@ use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::farmhash::fingerprint64;
 use crate::tensor::{DType, make_room};
 
+// The positions of the inputs.
+const SEEDS: usize = 0;
+const ROWS: usize = 1;
+const WEIGHTS: usize = 2;
+
 /// Each seed gives a bit: whether the weighted sum of the rows' seeded fingerprints is positive.
 ///
 /// Inputs: seeds `[functions, bits]`, rows of any type, and optional weights.
@@ -17,29 +22,29 @@ impl Operator for LshProjection {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=3, 1)?;
         cx.expect_output(0, DType::I32)?;
-        let [functions, bits] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
-        ensure!(bits <= 32, InvalidModel, "a hash function has at most 32 bits, got {bits}");
-        let input = cx.input(1)?;
+        let [functions, bits] = cx.input_of(SEEDS, &[DType::F32])?.shape.fixed()?;
+        ensure!(bits <= u32::BITS as usize, InvalidModel, "a hash function has at most 32 bits, got {bits}");
+        let input = cx.input(ROWS)?;
         let rows = input.shape.first().copied().unwrap_or(0);
         ensure!(rows > 0, ShapeMismatch, "wants at least one row to hash, got {input}");
-        if cx.optional_input(2).is_some() {
-            let weights = cx.input_of(2, &[DType::F32])?;
+        if cx.optional_input(WEIGHTS).is_some() {
+            let weights = cx.input_of(WEIGHTS, &[DType::F32])?;
             ensure!(weights.shape[..] == [rows], ShapeMismatch, "wants {rows} weights, got {weights}");
         }
         Ok(Inferred::one([if self.sparse { functions } else { functions * bits }]))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let [functions, bits] = cx.input(0)?.shape.fixed()?;
-        let input = cx.input(1)?;
+        let [functions, bits] = cx.input(SEEDS)?.shape.fixed()?;
+        let input = cx.input(ROWS)?;
         let rows = input.shape[0];
         let sparse = self.sparse;
         let mut key = Vec::new();
         let steps = [functions, bits, input.shape.elements()];
         let prepared = Prepared::new(move |io| {
-            let seeds = io.input::<[u8; 4]>(0);
-            let bytes = io.input::<u8>(1);
-            let weights = io.input::<f32>(2);
+            let seeds = io.input::<[u8; 4]>(SEEDS);
+            let bytes = io.input::<u8>(ROWS);
+            let weights = io.input::<f32>(WEIGHTS);
             // Rows that are all empty and unweighted give equal terms, however many there are.
             let rows = if bytes.is_empty() && weights.is_empty() { 1 } else { rows };
             let row_len = bytes.len() / rows;

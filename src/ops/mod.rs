@@ -1,4 +1,5 @@
-//! The operators, one family a file: attributes, checks, shape rule and choice of kernel.
+//! The operators, one family a file: attributes, the rule that checks a node and gives its shapes, and the choice of
+//! kernel.
 
 pub(crate) mod arg_extreme;
 pub(crate) mod argmax_pool;
@@ -58,3 +59,6 @@ pub(crate) mod top_k;
 pub(crate) mod unary;
 pub(crate) mod variable;
 pub(crate) mod window;
+
+/// The 32-bit values in a cache line. Each part of a kernel's scratch is a multiple of this, so the next is aligned.
+const FLOATS_PER_LINE: usize = 16;

@@ -7,6 +7,10 @@ pub(crate) use crate::kernels::normalize::LocalResponseNorm;
 use crate::kernels::normalize::{l2_normalize, l2_normalize_plainly};
 use crate::tensor::{DType, cast_mut};
 
+// The work for one element, in additions.
+const L2_COST: usize = 2;
+const LOCAL_RESPONSE_COST: usize = 16;
+
 /// Divides each row by its Euclidean norm.
 pub(crate) struct L2Normalize;
 
@@ -26,7 +30,7 @@ impl Operator for L2Normalize {
             cx,
             0,
             Box::new(move |io, input, output, _| {
-                io.pool().for_rows(output, len, 2 * len, &|first, to| {
+                io.pool().for_rows(output, len, L2_COST * len, &|first, to| {
                     let from = &input[first * len..];
                     if is_quantized {
                         from.chunks(len).zip(to.chunks_mut(len)).for_each(|(from, to)| l2_normalize_plainly(from, to));
@@ -58,9 +62,13 @@ impl Operator for LocalResponseNorm {
             cx,
             scratch,
             Box::new(move |io, input, output, scratch| {
-                io.pool().for_rows_with(output, len, len.saturating_mul(16), scratch, &|first, to, sums| {
-                    this.run(isa, &input[first * len..], to, cast_mut(sums))
-                })
+                io.pool().for_rows_with(
+                    output,
+                    len,
+                    len.saturating_mul(LOCAL_RESPONSE_COST),
+                    scratch,
+                    &|first, to, sums| this.run(isa, &input[first * len..], to, cast_mut(sums)),
+                )
             }),
         )
     }

@@ -2,7 +2,7 @@
 
 use super::quantized::{Affine, stored_range};
 use super::real::through_floats;
-use super::reduce::{Finish, in_lanes, sums_exactly};
+use super::reduce::{Rescale, in_lanes, sums_exactly};
 use super::window::Stepping;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared, Value};
@@ -134,5 +134,5 @@ fn as_reduction(isa: Isa, kernel: &PoolKernel, batch: usize) -> Result<Prepared>
     let count = pixels(kernel);
     let (fold, factor) =
         if function == PoolFunction::Max { (Fold::Max, 1.0) } else { (Fold::Sum, share(dtype, count)) };
-    in_lanes(isa, fold, dtype, &[[batch, count, channels]], Finish { offset: 0.0, factor, clamp, to })
+    in_lanes(isa, fold, dtype, &[[batch, count, channels]], Rescale { offset: 0.0, factor, clamp, to })
 }

@@ -5,6 +5,13 @@ use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::kernels::random::{Philox, normal_pair, philox, threefry, unit_f32, unit_f64};
 use crate::tensor::{DType, Shape};
 
+/// The 32-bit words that one step of each generator gives.
+const PHILOX_WORDS: usize = 4;
+const THREEFRY_WORDS: usize = 2;
+
+/// TensorFlow reserves this many blocks for each class that it draws, far more than it uses.
+const BLOCKS_PER_DRAW: u64 = 512;
+
 /// A node's own generator, which goes on from one invoke to the next.
 #[derive(Clone, Copy)]
 pub(crate) struct Stream {
@@ -43,10 +50,10 @@ impl Operator for Random {
         let Self { stream, normal } = *self;
         Ok(Prepared::new(move |io| {
             let output = io.output::<f32>(0);
-            let mut generator = stream.take(io, output.len().div_ceil(4) as u64);
-            for to in output.chunks_mut(4) {
+            let mut generator = stream.take(io, output.len().div_ceil(PHILOX_WORDS) as u64);
+            for to in output.chunks_mut(PHILOX_WORDS) {
                 let bits @ [a, b, c, d] = generator.next_block();
-                let values: [f32; 4] =
+                let values: [f32; PHILOX_WORDS] =
                     if normal { bytemuck::cast([normal_pair(a, b), normal_pair(c, d)]) } else { bits.map(unit_f32) };
                 to.copy_from_slice(&values[..to.len()]);
             }
@@ -81,8 +88,8 @@ impl Operator for Multinomial {
         let dtype = cx.output(0)?.dtype;
         let stream = self.stream;
         let kernel = move |io: &Io<'_>| {
-            // TensorFlow reserves far more blocks than it uses.
-            let mut generator = stream.take(io, batch as u64 * draws.next_multiple_of(4) as u64 * 512);
+            let reserved_draws = batch as u64 * draws.next_multiple_of(PHILOX_WORDS) as u64;
+            let mut generator = stream.take(io, reserved_draws * BLOCKS_PER_DRAW);
             let mut units = std::iter::repeat_with(|| generator.next_block())
                 .flat_map(|[a, b, c, d]| [unit_f64(a, b), unit_f64(c, d)]);
             let mut output = io.output::<u8>(0).chunks_exact_mut(dtype.size());
@@ -138,7 +145,7 @@ impl Operator for RandomBits {
             // Without a third word, the key is also the upper half of the counter.
             let key = state[0];
             let upper = u128::from(state[2 % words]) << 64;
-            for to in io.output::<u32>(1).chunks_mut(if is_threefry { 2 } else { 4 }) {
+            for to in io.output::<u32>(1).chunks_mut(if is_threefry { THREEFRY_WORDS } else { PHILOX_WORDS }) {
                 match is_threefry {
                     true => to.copy_from_slice(&threefry(key, state[1])[..to.len()]),
                     false => to.copy_from_slice(&philox(key, upper | u128::from(state[1]))[..to.len()]),

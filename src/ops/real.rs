@@ -1,5 +1,6 @@
 //! Lets an operator that is written for float32 take half-precision and quantised tensors too.
 
+use super::FLOATS_PER_LINE;
 use super::quantized::Affine;
 use crate::error::{Result, err};
 use crate::graph::{Io, Operands, Prepare, Prepared, Value};
@@ -59,7 +60,7 @@ pub(crate) fn through_floats(cx: &Prepare<'_>, scratch: usize, kernel: FloatKern
     let to = output_encoding(cx.output(0)?, Clamp::NONE)?;
     let room = |elements: usize| match from {
         Encoding::F32 => Ok(0),
-        _ => DType::F32.byte_size(elements.next_multiple_of(16)),
+        _ => DType::F32.byte_size(elements.next_multiple_of(FLOATS_PER_LINE)),
     };
     let decoded = room(input.shape.elements())?;
     let computed = room(cx.output_shape(0).elements())?;

@@ -9,6 +9,12 @@ use crate::tensor::{DType, Shape, try_collect, with_room};
 /// Each element of a side has several weights, so the limit on elements alone would not bound their memory.
 const LONGEST_SIDE: usize = 1 << 20;
 
+/// The positions between two pixels that [`Filter::TabulatedCubic`] tells apart.
+const TABLE_STEPS: f32 = 1024.0;
+
+/// Nearer to its centre than this, a Lanczos filter counts as one, since its formula divides by zero there.
+const LANCZOS_CENTRE: f32 = 1e-3;
+
 /// How an output element draws on the inputs around it. Pixel centres lie at halves.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Filter {
@@ -43,7 +49,7 @@ struct Span {
 }
 
 /// The resizing of one axis.
-struct Pass {
+struct AxisResize {
     input: usize,
     /// The elements after the axis.
     inner: usize,
@@ -70,7 +76,7 @@ impl Filter {
             Self::Mitchell if x < 1.0 => (7.0 / 6.0 * x - 2.0) * x * x + 8.0 / 9.0,
             Self::Mitchell => ((-7.0 / 18.0 * x + 2.0) * x - 10.0 / 3.0) * x + 16.0 / 9.0,
             Self::Gaussian => libm::expf(-2.0 * x * x),
-            Self::Lanczos(radius) if x > 1e-3 => {
+            Self::Lanczos(radius) if x > LANCZOS_CENTRE => {
                 radius * libm::sinf(PI * x) * libm::sinf(PI * x / radius) / (PI * x).powi(2)
             }
             Self::Lanczos(_) => 1.0,
@@ -96,7 +102,7 @@ impl Resample {
                 let mut centre = (index as f32 + 0.5) * scale - 0.5;
                 let width = self.width(scale);
                 if filter == Filter::TabulatedCubic {
-                    centre = (centre * 1024.0).round_ties_even() / 1024.0;
+                    centre = (centre * TABLE_STEPS).round_ties_even() / TABLE_STEPS;
                 }
                 let reach = filter.radius() * width;
                 let within = |at: f32| (at as usize).min(input - 1);
@@ -121,10 +127,8 @@ impl Operator for Resample {
         cx.expect_output(0, DType::F32)?;
         let mut shape = cx.input_of(0, &[DType::F32])?.shape.clone();
         let sizes = Shape::from_signed(&cx.ints(1)?)?;
-        let fits = sizes.rank() > 0
-            && shape.rank() == sizes.rank() + 2
-            && !sizes.contains(&0)
-            && !shape[1..=sizes.rank()].contains(&0);
+        let ranks_agree = sizes.rank() > 0 && shape.rank() == sizes.rank() + 2;
+        let fits = ranks_agree && !sizes.contains(&0) && !shape[1..=sizes.rank()].contains(&0);
         ensure!(fits, ShapeMismatch, "cannot resize shape {shape} to {sizes}");
         for (size, &wanted) in shape[1..].iter_mut().zip(sizes.iter()) {
             ensure!(wanted.max(*size) <= LONGEST_SIDE, LimitExceeded, "a side is past the limit of {LONGEST_SIDE}");
@@ -145,12 +149,13 @@ impl Operator for Resample {
             for index in 0..output {
                 spans.push(self.span(index, input, output)?);
             }
-            passes.push(Pass { input, inner, spans, output_elements: shape.checked_elements()? });
+            passes.push(AxisResize { input, inner, spans, output_elements: shape.checked_elements()? });
         }
-        let half = passes[..passes.len() - 1].iter().map(|pass| pass.output_elements).max().unwrap_or(0);
+        // The passes before the last take turns with two buffers.
+        let buffer_len = passes[..passes.len() - 1].iter().map(|pass| pass.output_elements).max().unwrap_or(0);
         let is_max = self.filter == Filter::CoveringMax;
         let prepared = Prepared::new(move |io| {
-            let (mut from, mut to) = io.scratch::<f32>().split_at_mut(half);
+            let (mut from, mut to) = io.scratch::<f32>().split_at_mut(buffer_len);
             for (index, pass) in passes.iter().enumerate() {
                 let target = if index + 1 == passes.len() { io.output(0) } else { &mut to[..pass.output_elements] };
                 pass.run(if index == 0 { io.input(0) } else { from }, target, is_max);
@@ -158,11 +163,11 @@ impl Operator for Resample {
             }
             Ok(())
         });
-        Ok(prepared.with_scratch(half.saturating_mul(2 * size_of::<f32>())))
+        Ok(prepared.with_scratch(buffer_len.saturating_mul(2 * size_of::<f32>())))
     }
 }
 
-impl Pass {
+impl AxisResize {
     fn run(&self, input: &[f32], output: &mut [f32], is_max: bool) {
         for (index, row) in output.chunks_exact_mut(self.inner.max(1)).enumerate() {
             let Span { start, weights } = &self.spans[index % self.spans.len()];

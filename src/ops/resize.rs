@@ -1,12 +1,15 @@
 //! Changes the height and width of channels-last images.
 
-use super::real::through_floats;
+use super::real::{FloatKernel, through_floats};
 use crate::error::{Result, bail, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Isa;
 use crate::kernels::resize::{Resampling, Tap};
 use crate::tensor::{DType, Shape, cast_mut, try_filled};
 use crate::threads::Pool;
+
+/// LiteRT places the pixels of an int16 image in this many steps between two, which shows in its results.
+const INT16_STEPS: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ResizeMethod {
@@ -37,8 +40,8 @@ impl Resize {
         let last = input as u32 - 1;
         let scale = span as f32 / steps as f32;
         let half = if self.half_pixel_centers { 0.5 } else { 0.0 };
-        // LiteRT places the pixels of an int16 image in steps of 1/1024, which shows in its results.
-        let fixed_scale = ((span << 10) + steps / 2) / steps;
+        let fixed_scale = (span * INT16_STEPS + steps / 2) / steps;
+        let fixed_half = if self.half_pixel_centers { fixed_scale / 2 } else { 0 };
         let mut taps = try_filled(output, Tap::default())?;
         for (index, tap) in taps.iter_mut().enumerate() {
             let scaled = (index as f32 + half) * scale;
@@ -46,9 +49,7 @@ impl Resize {
                 ResizeMethod::Nearest if self.align_corners => scaled.round(),
                 ResizeMethod::Nearest => scaled.floor(),
                 ResizeMethod::Bilinear if dtype == DType::I16 => {
-                    (index as u64 * fixed_scale + u64::from(self.half_pixel_centers) * (fixed_scale / 2)) as f32
-                        / 1024.0
-                        - half
+                    (index as u64 * fixed_scale + fixed_half) as f32 / INT16_STEPS as f32 - half
                 }
                 ResizeMethod::Bilinear => scaled - half,
             };
@@ -97,43 +98,34 @@ impl Operator for Resize {
             ResizeMethod::Nearest => 0,
             ResizeMethod::Bilinear => resampling.scratch_bytes().saturating_mul(cx.pool().threads()),
         };
+        let kernel = ResizeKernel { isa, method, resampling };
         if dtype != input.dtype {
-            return through_floats(
-                cx,
-                scratch,
-                Box::new(move |io, from, to, scratch| {
-                    run(
-                        isa,
-                        method,
-                        &resampling,
-                        io.pool(),
-                        bytemuck::cast_slice(from),
-                        bytemuck::cast_slice_mut(to),
-                        scratch,
-                    )
-                }),
-            );
+            let on_floats: FloatKernel = Box::new(move |io, from, to, scratch| {
+                kernel.run(io.pool(), bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to), scratch)
+            });
+            return through_floats(cx, scratch, on_floats);
         }
         let prepared = Prepared::new(move |io| {
-            run(isa, method, &resampling, io.pool(), io.input(0), io.output(0), io.scratch());
+            kernel.run(io.pool(), io.input(0), io.output(0), io.scratch());
             Ok(())
         });
         Ok(prepared.with_scratch(scratch))
     }
 }
 
-fn run(
+struct ResizeKernel {
     isa: Isa,
     method: ResizeMethod,
-    resampling: &Resampling,
-    pool: &Pool,
-    from: &[u8],
-    to: &mut [u8],
-    scratch: &mut [u8],
-) {
-    let row = resampling.row_bytes();
-    pool.for_rows_with(to, row, row / 2, scratch, &|first, to, scratch| match method {
-        ResizeMethod::Nearest => resampling.nearest(from, first, to),
-        ResizeMethod::Bilinear => resampling.bilinear(isa, from, first, to, cast_mut(scratch)),
-    });
+    resampling: Resampling,
+}
+
+impl ResizeKernel {
+    fn run(&self, pool: &Pool, from: &[u8], to: &mut [u8], scratch: &mut [u8]) {
+        let row_bytes = self.resampling.row_bytes();
+        let row_cost = row_bytes / 2;
+        pool.for_rows_with(to, row_bytes, row_cost, scratch, &|first, to, scratch| match self.method {
+            ResizeMethod::Nearest => self.resampling.nearest(from, first, to),
+            ResizeMethod::Bilinear => self.resampling.bilinear(self.isa, from, first, to, cast_mut(scratch)),
+        });
+    }
 }

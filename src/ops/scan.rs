@@ -65,9 +65,15 @@ impl Operator for Scan {
             types.push(ty);
         }
         let first = &cx.input(0)?.shape;
-        let mut run =
-            Run { scan: *self, batch: first[0], steps: first[1], types, arguments: Vec::new(), results: Vec::new() };
-        Ok(Prepared::new(move |io| run.all_steps(io)))
+        let mut scanner = Scanner {
+            scan: *self,
+            batch: first[0],
+            steps: first[1],
+            types,
+            arguments: Vec::new(),
+            results: Vec::new(),
+        };
+        Ok(Prepared::new(move |io| scanner.all_steps(io)))
     }
 
     fn has_effects(&self) -> bool {
@@ -79,7 +85,7 @@ impl Operator for Scan {
     }
 }
 
-struct Run {
+struct Scanner {
     scan: Scan,
     batch: usize,
     steps: usize,
@@ -90,61 +96,82 @@ struct Run {
     results: Vec<Tensor>,
 }
 
-impl Run {
+impl Scanner {
     fn all_steps(&mut self, io: &Io<'_>) -> Result<()> {
-        let Scan { sequences, collects, memory, .. } = self.scan;
-        let mut host = io.host();
-        if self.arguments.is_empty() {
-            self.arguments = self.types.iter().cloned().map(Tensor::zeros).collect::<Result<_>>()?;
-        }
-        for (index, state) in self.arguments.iter_mut().enumerate().skip(sequences) {
-            state.bytes.make_mut()?.copy_from_slice(io.input(index));
-        }
-        if let Some(memory) = memory {
-            for (state, kept) in
-                self.arguments[sequences + 1..].iter_mut().zip(&host.state().entry::<Remembered>(memory).0)
-            {
-                ensure!(
-                    state.ty == kept.ty,
-                    ShapeMismatch,
-                    "its state is {}: reset that before it becomes {}",
-                    kept.ty,
-                    state.ty
-                );
-                state.bytes.make_mut()?.copy_from_slice(&kept.bytes);
-            }
-        }
+        self.load_states(io)?;
         let output = io.output::<u8>(0);
-        for step in 0..if self.batch == 0 { 0 } else { self.steps } {
-            host.check_cancelled()?;
-            let time = if self.scan.backwards { self.steps - 1 - step } else { step };
-            for (index, slice) in self.arguments[..sequences].iter_mut().enumerate() {
-                let size = slice.bytes.len() / self.batch;
-                for (entry, row) in slice.bytes.make_mut()?.chunks_exact_mut(size.max(1)).enumerate() {
-                    row.copy_from_slice(&io.input(index)[(entry * self.steps + time) * size..][..size]);
-                }
-            }
-            host.call(self.scan.body, &self.arguments, &mut self.results)?;
-            let states = &mut self.arguments[sequences..];
-            let fits = self.results.iter().map(|result| &result.ty).eq(states.iter().map(|state| &state.ty));
-            ensure!(fits, ShapeMismatch, "a step changes the shape of a state, which starts as {}", states[0].ty);
-            states.swap_with_slice(&mut self.results);
-            let size = states[0].bytes.len() / self.batch;
-            for (entry, row) in states[0].bytes.chunks_exact(size.max(1)).enumerate().filter(|_| collects) {
-                output[(entry * self.steps + step) * size..][..size].copy_from_slice(row);
+        let steps = if self.batch == 0 { 0 } else { self.steps };
+        for step in 0..steps {
+            io.host().check_cancelled()?;
+            self.take_step(io, if self.scan.backwards { steps - 1 - step } else { step })?;
+            if self.scan.collects {
+                self.collect(step, output);
             }
         }
-        let states = &self.arguments[sequences..];
-        if !collects {
+        let states = self.states();
+        if !self.scan.collects {
             output.copy_from_slice(&states[0].bytes);
         }
         (1..states.len()).for_each(|index| io.output(index).copy_from_slice(&states[index].bytes));
-        if let Some(memory) = memory {
-            let kept = &mut host.state().entry::<Remembered>(memory).0;
-            kept.extend_from_slice(&states[1 + kept.len()..]);
-            for (kept, state) in kept.iter_mut().zip(&states[1..]) {
-                kept.bytes.make_mut()?.copy_from_slice(&state.bytes);
+        self.remember_states(io)
+    }
+
+    fn states(&self) -> &[Tensor] {
+        &self.arguments[self.scan.sequences..]
+    }
+
+    /// Takes the states from the inputs, or from the last invoke if they are kept.
+    fn load_states(&mut self, io: &Io<'_>) -> Result<()> {
+        if self.arguments.is_empty() {
+            self.arguments = self.types.iter().cloned().map(Tensor::zeros).collect::<Result<_>>()?;
+        }
+        for (index, state) in self.arguments.iter_mut().enumerate().skip(self.scan.sequences) {
+            state.bytes.make_mut()?.copy_from_slice(io.input(index));
+        }
+        let Some(memory) = self.scan.memory else { return Ok(()) };
+        let mut host = io.host();
+        let Remembered(remembered) = host.state().entry(memory);
+        for (Tensor { ty, bytes }, kept) in self.arguments[self.scan.sequences + 1..].iter_mut().zip(remembered) {
+            ensure!(*ty == kept.ty, ShapeMismatch, "its state is {}: reset that before it becomes {ty}", kept.ty);
+            bytes.make_mut()?.copy_from_slice(&kept.bytes);
+        }
+        Ok(())
+    }
+
+    /// Runs the body on position `time` of the sequences, and makes its results the states.
+    fn take_step(&mut self, io: &Io<'_>, time: usize) -> Result<()> {
+        for (index, slice) in self.arguments[..self.scan.sequences].iter_mut().enumerate() {
+            let size = slice.bytes.len() / self.batch;
+            for (entry, row) in slice.bytes.make_mut()?.chunks_exact_mut(size.max(1)).enumerate() {
+                row.copy_from_slice(&io.input(index)[(entry * self.steps + time) * size..][..size]);
             }
+        }
+        io.host().call(self.scan.body, &self.arguments, &mut self.results)?;
+        let states = &mut self.arguments[self.scan.sequences..];
+        let fits = self.results.iter().map(|result| &result.ty).eq(states.iter().map(|state| &state.ty));
+        ensure!(fits, ShapeMismatch, "a step changes the shape of a state, which starts as {}", states[0].ty);
+        states.swap_with_slice(&mut self.results);
+        Ok(())
+    }
+
+    /// Copies the first state to position `step` of the output.
+    fn collect(&self, step: usize, output: &mut [u8]) {
+        let state = &self.states()[0].bytes;
+        let size = state.len() / self.batch;
+        for (entry, row) in state.chunks_exact(size.max(1)).enumerate() {
+            output[(entry * self.steps + step) * size..][..size].copy_from_slice(row);
+        }
+    }
+
+    fn remember_states(&self, io: &Io<'_>) -> Result<()> {
+        let Some(memory) = self.scan.memory else { return Ok(()) };
+        let states = &self.states()[1..];
+        let mut host = io.host();
+        let Remembered(remembered) = host.state().entry(memory);
+        // Only the first invoke, and the first after a reset, add any.
+        remembered.extend_from_slice(&states[remembered.len()..]);
+        for (kept, state) in remembered.iter_mut().zip(states) {
+            kept.bytes.make_mut()?.copy_from_slice(&state.bytes);
         }
         Ok(())
     }

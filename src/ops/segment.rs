@@ -6,6 +6,11 @@ use crate::graph::{Inferred, Ints, Io, Operands, Operator, Prepare, Prepared};
 use crate::kernels::number::{NUMBERS, Number, combine_into, with_number};
 use crate::tensor::{DType, Shape};
 
+// The positions of the inputs.
+const DATA: usize = 0;
+const IDS: usize = 1;
+const SEGMENT_COUNT: usize = 2;
+
 /// The inputs are the data, a segment number for each of its rows, and optionally the number of segments.
 ///
 /// Without that number the segments must be sorted. With it, rows whose segment is negative are left out.
@@ -16,16 +21,16 @@ pub(crate) struct SegmentReduce {
 impl Operator for SegmentReduce {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=3, 1)?;
-        let data = cx.input_of(0, NUMBERS)?;
-        let ids = cx.input_of(1, &[DType::I32, DType::I64])?;
+        let data = cx.input_of(DATA, NUMBERS)?;
+        let ids = cx.input_of(IDS, &[DType::I32, DType::I64])?;
         let function = self.function;
         cx.expect_output(0, data.dtype)?;
         ensure!(function != ReduceFunction::Mean, Unsupported, "cannot take the mean of segments");
         ensure!(data.shape.starts_with(&ids.shape), ShapeMismatch, "segments {ids} do not number the rows of {data}");
-        let segments = if cx.optional_input(2).is_some() {
-            cx.int(2)?
+        let segments = if cx.optional_input(SEGMENT_COUNT).is_some() {
+            cx.int(SEGMENT_COUNT)?
         } else {
-            let ids = cx.value(1)?.to_i64s()?;
+            let ids = cx.value(IDS)?.to_i64s()?;
             let is_sorted = ids.is_sorted() && ids.first().is_none_or(|&first| first >= 0);
             ensure!(is_sorted, InvalidValue, "segment numbers must be sorted, and not negative");
             ids.last().map_or(0, |last| last.saturating_add(1))
@@ -36,14 +41,15 @@ impl Operator for SegmentReduce {
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let dtype = cx.input(0)?.dtype;
-        let id_type = cx.input(1)?.dtype;
-        let rows = cx.input(1)?.shape.elements();
+        let dtype = cx.input(DATA)?.dtype;
+        let id_type = cx.input(IDS)?.dtype;
+        let rows = cx.input(IDS)?.shape.elements();
         let (_, segments, len) = cx.output_shape(0).split_at_axis(0);
         let function = self.function;
         Ok(Prepared::new(move |io| {
             let segment = |row: usize| {
-                let id = if id_type == DType::I32 { io.input::<i32>(1)[row].into() } else { io.input::<i64>(1)[row] };
+                let id =
+                    if id_type == DType::I32 { io.input::<i32>(IDS)[row].into() } else { io.input::<i64>(IDS)[row] };
                 ensure!(id < segments as i64, InvalidValue, "segment {id} is out of range for {segments} segments");
                 Ok(usize::try_from(id).ok())
             };
@@ -59,7 +65,7 @@ fn fold<T: Number>(
     len: usize,
     segment: &dyn Fn(usize) -> Result<Option<usize>>,
 ) -> Result<()> {
-    let from = io.input::<T>(0);
+    let from = io.input::<T>(DATA);
     let to = io.output::<T>(0);
     to.fill(T::identity(function));
     for row in 0..rows {

@@ -9,6 +9,11 @@ use crate::kernels::broadcast::Spread;
 use crate::kernels::simd::dispatch;
 use crate::tensor::{DType, Shape, Strings, Tensor, TensorType, cast, cast_mut};
 
+// The positions of the inputs.
+const CONDITION: usize = 0;
+const IF_TRUE: usize = 1;
+const IF_FALSE: usize = 2;
+
 /// The inputs are the condition, the values where it holds, and the values where it does not.
 pub(crate) struct Select {
     /// Whether a one-dimensional condition runs along the first axis, where broadcasting would take the last.
@@ -18,9 +23,9 @@ pub(crate) struct Select {
 impl Select {
     /// The shape in which the condition is broadcast.
     fn condition_shape(&self, cx: &Operands<'_>) -> Result<Shape> {
-        let mut shape = cx.input_of(0, &[DType::Bool])?.shape.clone();
+        let mut shape = cx.input_of(CONDITION, &[DType::Bool])?.shape.clone();
         if self.by_rows && shape.rank() == 1 {
-            shape.resize(cx.input(1)?.shape.rank().max(1), 1);
+            shape.resize(cx.input(IF_TRUE)?.shape.rank().max(1), 1);
         }
         Ok(shape)
     }
@@ -30,15 +35,15 @@ impl Operator for Select {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 1)?;
         let condition = self.condition_shape(cx)?;
-        let a = cx.input(1)?;
-        let b = cx.input(2)?;
+        let a = cx.input(IF_TRUE)?;
+        let b = cx.input(IF_FALSE)?;
         ensure!(a.dtype == b.dtype, TypeMismatch, "wants values of one type, got {a} and {b}");
         cx.expect_output(0, a.dtype)?;
         Ok(Inferred::one(condition.broadcast(&a.shape)?.broadcast(&b.shape)?))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let shapes = [&self.condition_shape(cx)?, &cx.input(1)?.shape, &cx.input(2)?.shape];
+        let shapes = [&self.condition_shape(cx)?, &cx.input(IF_TRUE)?.shape, &cx.input(IF_FALSE)?.shape];
         let dtype = cx.output(0)?.dtype;
         if dtype == DType::String {
             return select_strings(shapes, cx.output_shape(0));
@@ -57,7 +62,8 @@ impl Operator for Select {
 
 #[inline(always)]
 fn select<T: Pod>(from: &[&[u8]], to: &mut [u8]) {
-    for (((to, &holds), &a), &b) in cast_mut::<T>(to).iter_mut().zip(from[0]).zip(cast(from[1])).zip(cast(from[2])) {
+    let choices = cast::<T>(from[IF_TRUE]).iter().zip(cast(from[IF_FALSE]));
+    for ((to, &holds), (&a, &b)) in cast_mut::<T>(to).iter_mut().zip(from[CONDITION]).zip(choices) {
         *to = std::hint::select_unpredictable(holds != 0, a, b);
     }
 }
@@ -66,11 +72,12 @@ fn select_strings(shapes: [&Shape; 3], output: &Shape) -> Result<Prepared> {
     let ty = TensorType::new(DType::String, output);
     let spreads = shapes.map(|own| Spread::new(own, &ty.shape, 1));
     Ok(Prepared::dynamic(move |io| {
-        let condition = io.input::<u8>(0);
-        let values = [io.strings(1)?, io.strings(2)?];
-        let bytes = Strings::encode(ty.shape.elements(), &|index| {
-            let side = usize::from(condition[spreads[0].index(index)] == 0);
-            values[side].get(spreads[side + 1].index(index))
+        let condition = io.input::<u8>(CONDITION);
+        let if_true = io.strings(IF_TRUE)?;
+        let if_false = io.strings(IF_FALSE)?;
+        let bytes = Strings::encode(ty.shape.elements(), &|index| match condition[spreads[CONDITION].index(index)] {
+            0 => if_false.get(spreads[IF_FALSE].index(index)),
+            _ => if_true.get(spreads[IF_TRUE].index(index)),
         })?;
         io.set_output(0, Tensor { ty: ty.clone(), bytes })
     }))

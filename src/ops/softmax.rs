@@ -1,6 +1,6 @@
 //! Softmax along the last axis.
 
-use super::real::{expect_encodings, input_encoding, output_encoding, through_floats};
+use super::real::{FloatKernel, expect_encodings, input_encoding, output_encoding, through_floats};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
@@ -16,8 +16,13 @@ pub(crate) struct Softmax {
     pub log: bool,
 }
 
-/// The work for one element, in additions.
-const COST: usize = 4;
+// The work for one element, in additions.
+const FLOAT_COST: usize = 4;
+const BYTE_COST: usize = 16;
+const INT16_COST: usize = 32;
+
+/// About how many results of bytes wait as floats to be encoded together, so that short rows still fill vectors.
+const BATCH_ELEMENTS: usize = 1024;
 
 impl Operator for Softmax {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
@@ -39,61 +44,61 @@ impl Operator for Softmax {
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let Self { beta, log } = *self;
         let input = cx.input(0)?;
         let len = input.shape[input.shape.rank() - 1];
-        let isa = cx.isa();
-        let Encoding::Affine { dtype, scale, .. } = input_encoding(input)? else {
-            return through_floats(
-                cx,
-                0,
-                Box::new(move |io, input, output, _| {
-                    io.pool().for_rows(output, len, len.saturating_mul(COST), &|first, output| {
-                        softmax(isa, beta, log, len, &input[first * len..][..output.len()], output)
-                    })
-                }),
-            );
-        };
-        let to = output_encoding(cx.output(0)?, Clamp::NONE)?;
-        if dtype == DType::I16 {
-            return Ok(of_words(scale * beta, len));
+        match input_encoding(input)? {
+            Encoding::Affine { dtype: DType::I16, scale, .. } => Ok(self.on_int16(scale, len)),
+            Encoding::Affine { scale, .. } => self.on_bytes(cx, scale, len),
+            _ => self.on_floats(cx, len),
         }
-        let kernel = ByteSoftmax::new(scale * beta, dtype == DType::I8);
-        let from_bytes = dtype.byte_size(len)?;
-        let to_bytes = cx.output(0)?.dtype.byte_size(len)?;
-        let batch = (1024 / len.max(1)).clamp(1, input.shape.elements().max(1));
+    }
+}
+
+// Each kernel is for rows of `len` elements.
+impl Softmax {
+    fn on_floats(&self, cx: &Prepare<'_>, len: usize) -> Result<Prepared> {
+        let Self { beta, log } = *self;
+        let isa = cx.isa();
+        let kernel: FloatKernel = Box::new(move |io, input, output, _| {
+            io.pool().for_rows(output, len, len.saturating_mul(FLOAT_COST), &|first, output| {
+                softmax(isa, beta, log, len, &input[first * len..][..output.len()], output)
+            })
+        });
+        through_floats(cx, 0, kernel)
+    }
+
+    fn on_bytes(&self, cx: &Prepare<'_>, scale: f32, len: usize) -> Result<Prepared> {
+        let input = cx.input(0)?;
+        let kernel = ByteSoftmax::new(scale * self.beta, input.dtype == DType::I8);
+        let encoding = output_encoding(cx.output(0)?, Clamp::NONE)?;
+        let result_bytes = cx.output(0)?.dtype.byte_size(len)?;
+        let batch = (BATCH_ELEMENTS / len.max(1)).clamp(1, input.shape.elements().max(1));
+        let log = self.log;
+        let isa = cx.isa();
         let prepared = Prepared::new(move |io| {
             let input = io.input::<u8>(0);
-            io.pool().for_rows_with(
-                io.output::<u8>(0),
-                to_bytes,
-                len.saturating_mul(4 * COST),
-                io.scratch(),
-                &|first, output, scratch| {
-                    for (from, output) in
-                        input[first * from_bytes..].chunks(batch * from_bytes).zip(output.chunks_mut(batch * to_bytes))
-                    {
-                        to.write(isa, output, cast_mut(scratch), &mut |reals| {
-                            for (from, reals) in from.chunks(from_bytes).zip(reals.chunks_mut(len)) {
-                                kernel.row(log, from, reals);
-                            }
-                        });
-                    }
-                },
-            );
+            let job = |first: usize, output: &mut [u8], scratch: &mut [u8]| {
+                let batches = input[first * len..].chunks(batch * len);
+                for (rows, output) in batches.zip(output.chunks_mut(batch * result_bytes)) {
+                    encoding.write(isa, output, cast_mut(scratch), &mut |reals| {
+                        rows.chunks(len).zip(reals.chunks_mut(len)).for_each(|(row, to)| kernel.row(log, row, to));
+                    });
+                }
+            };
+            io.pool().for_rows_with(io.output(0), result_bytes, len.saturating_mul(BYTE_COST), io.scratch(), &job);
             Ok(())
         });
         Ok(prepared.with_scratch(DType::F32.byte_size(batch * len)?.saturating_mul(cx.pool().threads())))
     }
-}
 
-fn of_words(step: f32, len: usize) -> Prepared {
-    let kernel = WordSoftmax::new(step);
-    Prepared::new(move |io| {
-        let input = io.input::<i16>(0);
-        io.pool().for_rows(io.output::<i16>(0), len, len.saturating_mul(8 * COST), &|first, output| {
-            input[first * len..].chunks(len).zip(output.chunks_mut(len)).for_each(|(from, to)| kernel.row(from, to))
-        });
-        Ok(())
-    })
+    fn on_int16(&self, scale: f32, len: usize) -> Prepared {
+        let kernel = WordSoftmax::new(scale * self.beta);
+        Prepared::new(move |io| {
+            let input = io.input::<i16>(0);
+            io.pool().for_rows(io.output::<i16>(0), len, len.saturating_mul(INT16_COST), &|first, output| {
+                input[first * len..].chunks(len).zip(output.chunks_mut(len)).for_each(|(row, to)| kernel.row(row, to))
+            });
+            Ok(())
+        })
+    }
 }

@@ -12,6 +12,9 @@ pub(crate) struct TopK;
 /// The elements that are turned into keys at a time.
 const CHUNK: usize = 256;
 
+/// Room for fewer candidates than this would run out too often where `k` is small.
+const LEAST_ROOM: usize = 32;
+
 /// A key that is smaller for a larger element, and the element's position.
 type Candidate = [i64; 2];
 
@@ -28,7 +31,8 @@ impl Operator for TopK {
         let k = cx.int(1)?;
         let len = input.shape[axis];
         ensure!((0..=len as i64).contains(&k), InvalidValue, "cannot take the top {k} of rows of {len}");
-        ensure!(index_type != DType::I16 || len <= 1 << 15, InvalidModel, "positions in rows of {len} overflow int16");
+        let positions_fit = index_type != DType::I16 || len <= i16::MAX as usize + 1;
+        ensure!(positions_fit, InvalidModel, "positions in rows of {len} overflow int16");
         let mut shape = input.shape.clone();
         shape[axis] = k as usize;
         Ok(Inferred::each(&[shape.clone(), shape]))
@@ -42,7 +46,7 @@ impl Operator for TopK {
         let last = input.shape.rank() - 1;
         let len = input.shape[last];
         let k = cx.output_shape(0)[last];
-        let room = (2 * k).max(32).min(len + 1);
+        let room = (2 * k).max(LEAST_ROOM).min(len + 1);
         let prepared = Prepared::new(move |io| {
             let candidates = io.scratch::<Candidate>();
             let values = io.output::<u8>(0);
@@ -61,7 +65,7 @@ impl Operator for TopK {
             }
             Ok(())
         });
-        Ok(prepared.with_scratch(DType::Complex128.byte_size(room)?))
+        Ok(prepared.with_scratch(room.saturating_mul(size_of::<Candidate>())))
     }
 }
 
@@ -75,13 +79,17 @@ fn select(dtype: DType, row: &[u8], k: usize, candidates: &mut [Candidate]) {
         let keys = &mut keys[..chunk.len() / dtype.size()];
         to_keys(dtype, chunk, keys);
         for (position, &key) in (start..).zip(&*keys) {
-            if bar.is_some_and(|bar| !key >= bar) {
+            // Inverted, so that the largest element sorts first.
+            let key = !key;
+            if bar.is_some_and(|bar| key >= bar) {
                 continue;
             }
-            candidates[count] = [!key, position];
+            candidates[count] = [key, position];
             count += 1;
             if count == candidates.len() {
-                (bar, count) = (Some(candidates.select_nth_unstable(k - 1).1[0]), k);
+                let (_, &mut [worst_kept, _], _) = candidates.select_nth_unstable(k - 1);
+                bar = Some(worst_kept);
+                count = k;
             }
         }
     }
@@ -95,5 +103,9 @@ fn to_keys(dtype: DType, from: &[u8], keys: &mut [i64]) {
     }
     f64::widen(dtype, from, bytemuck::cast_slice_mut(keys));
     // Sign and magnitude to two's complement, in which both zeros are one.
-    keys.iter_mut().for_each(|bits| *bits = ((*bits & i64::MAX) ^ (*bits >> 63)) - (*bits >> 63));
+    for bits in keys {
+        let magnitude = *bits & i64::MAX;
+        let all_ones_if_negative = *bits >> (i64::BITS - 1);
+        *bits = (magnitude ^ all_ones_if_negative) - all_ones_if_negative;
+    }
 }

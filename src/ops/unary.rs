@@ -11,6 +11,11 @@ pub(crate) use crate::kernels::unary::UnaryFunction;
 use crate::kernels::wide::{Wide, convert, is_integer};
 use crate::tensor::{DType, TensorType};
 
+// The work for one element, in additions.
+const DOUBLE_COST: usize = 32;
+const WIDENED_COST: usize = 8;
+const COMPLEX_COST: usize = 4;
+
 pub(crate) struct Unary(pub UnaryFunction);
 
 /// The kind of number that a function is computed on.
@@ -87,21 +92,23 @@ pub(super) fn on_reals(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prep
         return lookup::of_bytes(cx, lookup::tabulate_bytes(from, to, function));
     }
     if matches!(to, Encoding::Affine { .. }) && !function.is_reproducible() {
-        return lookup::of_words(cx, function);
+        return lookup::of_int16(cx, function);
     }
     let isa = cx.isa();
     let pass = Elementwise::new(cx, 1)?.costing(function.cost());
-    Ok(pass.with_work(if (from, to) == (Encoding::F32, Encoding::F32) { 0 } else { 8 }).run(
-        move |input, output, work| {
-            let [decoded, computed] = buffers(work);
-            let input = from.floats(isa, input[0], decoded);
-            to.write(isa, output, computed, &mut |output| function.apply(isa, input, output));
-        },
-    ))
+    let converts = from != Encoding::F32 || to != Encoding::F32;
+    let pass = pass.with_work(if converts { 2 * size_of::<f32>() } else { 0 });
+    Ok(pass.run(move |input, output, work| {
+        let [decoded, computed] = buffers(work);
+        let input = from.floats(isa, input[0], decoded);
+        to.write(isa, output, computed, &mut |output| function.apply(isa, input, output));
+    }))
 }
 
 fn on_doubles(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
-    Ok(Elementwise::new(cx, 1)?.costing(32).run(move |from, to, _| convert(from[0], to, |x| function.evaluate(x))))
+    Ok(Elementwise::new(cx, 1)?
+        .costing(DOUBLE_COST)
+        .run(move |from, to, _| convert(from[0], to, |x| function.evaluate(x))))
 }
 
 fn negate(cx: &Prepare<'_>) -> Result<Prepared> {
@@ -110,7 +117,7 @@ fn negate(cx: &Prepare<'_>) -> Result<Prepared> {
 
 fn on_integers(cx: &Prepare<'_>, function: UnaryFunction, apply: fn(i64, UnaryFunction) -> i64) -> Result<Prepared> {
     let dtype = cx.input(0)?.dtype;
-    Ok(Elementwise::new(cx, 1)?.costing(8).with_work(8).run(move |from, to, work| {
+    Ok(Elementwise::new(cx, 1)?.costing(WIDENED_COST).with_work(size_of::<i64>()).run(move |from, to, work| {
         let [values] = buffers::<i64, 1>(work);
         let values = &mut values[..to.len() / dtype.size()];
         i64::widen(dtype, from[0], values);
@@ -121,7 +128,7 @@ fn on_integers(cx: &Prepare<'_>, function: UnaryFunction, apply: fn(i64, UnaryFu
 
 fn classify(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
     let dtype = cx.input(0)?.dtype;
-    Ok(Elementwise::new(cx, 1)?.costing(8).with_work(8).run(move |from, to, work| {
+    Ok(Elementwise::new(cx, 1)?.costing(WIDENED_COST).with_work(size_of::<f64>()).run(move |from, to, work| {
         let [buffer] = buffers(work);
         to.iter_mut().zip(f64::view(dtype, from[0], buffer)).for_each(|(to, &x)| *to = function.evaluate(x) as u8);
     }))
@@ -130,7 +137,7 @@ fn classify(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
 fn complex_part(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
     let is_single = cx.input(0)?.dtype == DType::Complex64;
     let part = usize::from(function == UnaryFunction::Imag);
-    Ok(Elementwise::new(cx, 1)?.costing(4).run(move |from, to, _| match (function, is_single) {
+    Ok(Elementwise::new(cx, 1)?.costing(COMPLEX_COST).run(move |from, to, _| match (function, is_single) {
         // Squares of floats cannot overflow a double.
         (UnaryFunction::Abs, true) => convert(from[0], to, |[re, im]: [f32; 2]| {
             (f64::from(re) * f64::from(re) + f64::from(im) * f64::from(im)).sqrt() as f32

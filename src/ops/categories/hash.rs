@@ -98,10 +98,11 @@ impl Operator for Cross {
             for (index, &is_text) in are_text.iter().enumerate() {
                 let strings = is_text.then(|| io.strings(index)).transpose()?;
                 for (at, hash) in hashes.iter_mut().enumerate() {
-                    *hash = chain(
-                        *hash,
-                        strings.map_or_else(|| io.input(index)[at], |strings| fingerprint64(strings.get(at))),
-                    );
+                    let next = match strings {
+                        Some(strings) => fingerprint64(strings.get(at)),
+                        None => io.input(index)[at],
+                    };
+                    *hash = chain(*hash, next);
                 }
             }
             hashes.iter_mut().for_each(|hash| *hash %= bins);

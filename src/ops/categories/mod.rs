@@ -31,9 +31,10 @@ fn number_each(cx: &Prepare<'_>, number: impl Fn(&[u8]) -> Result<i64> + Send + 
     Ok(Prepared::new(move |io| {
         let output = io.output::<i64>(0).iter_mut();
         if is_text {
-            return output
-                .zip(io.strings(0)?.iter())
-                .try_for_each(|(slot, key)| number(key).map(|found| *slot = found));
+            for (slot, key) in output.zip(io.strings(0)?.iter()) {
+                *slot = number(key)?;
+            }
+            return Ok(());
         }
         for (slot, integer) in output.zip(io.input::<i64>(0)) {
             let mut digits = [0; "-9223372036854775808".len()];

@@ -11,6 +11,20 @@ use crate::kernels::simd::{Simd, dispatch};
 use crate::ops::quantized::Affine;
 use crate::tensor::{DType, cast, try_filled};
 
+// The positions of the inputs.
+const ENCODINGS: usize = 0;
+const SCORES: usize = 1;
+const ANCHORS: usize = 2;
+
+// The positions of the outputs.
+const FOUND_BOXES: usize = 0;
+const FOUND_CLASSES: usize = 1;
+const FOUND_SCORES: usize = 2;
+const FOUND_COUNT: usize = 3;
+
+/// The numbers that describe a box.
+const BOX_NUMBERS: usize = 4;
+
 /// Inputs: box encodings `[1, anchors, 4 or more]`, scores `[1, anchors, columns]` and anchors `[anchors, 4]`.
 ///
 /// Outputs: corners, classes, scores and the number of detections, all floats and padded with zeros.
@@ -29,8 +43,12 @@ pub(crate) struct DetectionPostProcess {
 }
 
 impl DetectionPostProcess {
-    fn layouts(&self, cx: &Operands<'_>) -> Result<[Layout; 3]> {
-        Ok([Layout::of(cx, 0, 4)?, Layout::of(cx, 1, self.classes)?, Layout::of(cx, 2, 4)?])
+    fn inputs(&self, cx: &Operands<'_>) -> Result<[RealRows; 3]> {
+        Ok([
+            RealRows::of(cx, ENCODINGS, BOX_NUMBERS)?,
+            RealRows::of(cx, SCORES, self.classes)?,
+            RealRows::of(cx, ANCHORS, BOX_NUMBERS)?,
+        ])
     }
 }
 
@@ -38,10 +56,10 @@ impl Operator for DetectionPostProcess {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 4)?;
         cx.expect_outputs(DType::F32)?;
-        self.layouts(cx)?;
-        let boxes = &cx.input(0)?.shape;
-        let scores = &cx.input(1)?.shape;
-        let anchors = &cx.input(2)?.shape;
+        self.inputs(cx)?;
+        let boxes = &cx.input(ENCODINGS)?.shape;
+        let scores = &cx.input(SCORES)?.shape;
+        let anchors = &cx.input(ANCHORS)?.shape;
         let [count, _] = anchors.fixed()?;
         let agree = [boxes, scores].iter().all(|shape| matches!(shape[..], [1, rows, _] if rows == count));
         ensure!(agree, ShapeMismatch, "boxes {boxes} and scores {scores} are not one image's for anchors {anchors}");
@@ -51,15 +69,15 @@ impl Operator for DetectionPostProcess {
         ensure!(overlap > 0.0 && overlap <= 1.0, InvalidModel, "the overlap threshold {overlap} is not in (0, 1]");
 
         let slots = self.max_detections.saturating_mul(self.classes_per_detection);
-        Ok(Inferred::each(&[[1, slots, 4].into(), [1, slots].into(), [1, slots].into(), [1].into()]))
+        Ok(Inferred::each(&[[1, slots, BOX_NUMBERS].into(), [1, slots].into(), [1, slots].into(), [1].into()]))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let [count, _] = cx.input(2)?.shape.fixed()?;
+        let [count, _] = cx.input(ANCHORS)?.shape.fixed()?;
         let mut detector = Detector {
             options: *self,
             isa: cx.isa(),
-            layouts: self.layouts(cx)?,
+            inputs: self.inputs(cx)?,
             best_scores: try_filled(count, 0.0)?,
             queue: Queue::new(count)?,
         };
@@ -69,13 +87,13 @@ impl Operator for DetectionPostProcess {
 
 /// How an input stores its rows of real numbers.
 #[derive(Clone, Copy)]
-struct Layout {
+struct RealRows {
     columns: usize,
     /// `None` for floats.
     affine: Option<Affine>,
 }
 
-impl Layout {
+impl RealRows {
     fn of(cx: &Operands<'_>, index: usize, least_columns: usize) -> Result<Self> {
         let input = cx.input_of(index, &[DType::F32, DType::U8])?;
         let columns = input.shape.last().copied().unwrap_or(0);
@@ -89,11 +107,13 @@ impl Layout {
     }
 }
 
-/// A candidate's order is its class plus one, then its anchor. Zero stands for a class that is not yet looked up.
+/// A candidate's order is its class plus one, then its anchor. This stands for a class that is not yet looked up.
+const UNRESOLVED: u32 = 0;
+
 struct Detector {
     options: DetectionPostProcess,
     isa: Isa,
-    layouts: [Layout; 3],
+    inputs: [RealRows; 3],
     best_scores: Vec<f32>,
     queue: Queue,
 }
@@ -101,15 +121,15 @@ struct Detector {
 impl Detector {
     fn run(&mut self, io: &Io<'_>) -> Result<()> {
         let DetectionPostProcess { max_detections, per_class, least_score, most_overlap, .. } = self.options;
-        let boxes = io.output::<Corners>(0);
-        let classes = io.output::<f32>(1);
-        let scores = io.output::<f32>(2);
+        let boxes = io.output::<Corners>(FOUND_BOXES);
+        let classes = io.output::<f32>(FOUND_CLASSES);
+        let scores = io.output::<f32>(FOUND_SCORES);
         boxes.fill([0.0; 4]);
         classes.fill(0.0);
         scores.fill(0.0);
-        self.find_best_scores(io.input(1));
+        self.find_best_scores(io.input(SCORES));
         let passing = self.best_scores.iter().zip(0..).filter(|&(&score, _)| score >= least_score);
-        self.queue.refill(passing.map(|(&score, anchor)| Candidate { score, order: [0, anchor] }))?;
+        self.queue.refill(passing.map(|(&score, anchor)| Candidate { score, order: [UNRESOLVED, anchor] }))?;
 
         let slots = if per_class.is_some() { 1 } else { self.options.classes_per_detection };
         let mut found = 0;
@@ -119,10 +139,11 @@ impl Detector {
             io.host().check_cancelled()?;
             if per_class.is_some() {
                 // An anchor's classes enter the heap one at a time, each when the one before leaves.
-                if let Some(next) = self.next_class(io.input(1), candidate).filter(|next| next.score >= least_score) {
+                let next = self.next_class(io.input(SCORES), candidate);
+                if let Some(next) = next.filter(|next| next.score >= least_score) {
                     self.queue.0.push(next);
                 }
-                if rank == 0 {
+                if rank == UNRESOLVED {
                     continue;
                 }
             }
@@ -132,18 +153,22 @@ impl Detector {
             if is_full || rivals.into_iter().any(|index| overlap(boxes[index * slots], corners) > most_overlap) {
                 continue;
             }
-            let ranked = std::iter::successors(Some(candidate), |&last| self.next_class(io.input(1), last));
-            for (slot, class) in (found * slots..(found + 1) * slots).zip(ranked.filter(|class| class.order[0] > 0)) {
-                (boxes[slot], classes[slot], scores[slot]) = (corners, (class.order[0] - 1) as f32, class.score);
+            let ranked = std::iter::successors(Some(candidate), |&last| self.next_class(io.input(SCORES), last));
+            let best_classes = ranked.filter(|class| class.order[0] != UNRESOLVED);
+            let own_slots = found * slots..(found + 1) * slots;
+            for (slot, Candidate { score, order: [rank, _] }) in own_slots.zip(best_classes) {
+                boxes[slot] = corners;
+                classes[slot] = (rank - 1) as f32;
+                scores[slot] = score;
             }
             found += 1;
         }
-        io.output::<f32>(3)[0] = found as f32;
+        io.output::<f32>(FOUND_COUNT)[0] = found as f32;
         Ok(())
     }
 
     fn find_best_scores(&mut self, scores: &[u8]) {
-        let Layout { columns, affine } = self.layouts[1];
+        let RealRows { columns, affine } = self.inputs[SCORES];
         let background = columns - self.options.classes;
         let best = self.best_scores.iter_mut();
         match affine {
@@ -158,24 +183,23 @@ impl Detector {
 
     /// The class of the same anchor that ranks next below `last`.
     fn next_class(&self, scores: &[u8], last: Candidate) -> Option<Candidate> {
-        let layout = self.layouts[1];
+        let rows = self.inputs[SCORES];
         let classes = self.options.classes;
         let anchor = last.order[1];
-        let all = (layout.columns - classes..layout.columns).zip(1..);
-        all.map(|(column, rank)| Candidate {
-            score: layout.get(scores, anchor as usize, column),
-            order: [rank, anchor],
-        })
-        .filter(|class| !class.score.is_nan() && *class < last)
-        .max()
+        let all = (rows.columns - classes..rows.columns).zip(1..);
+        all.map(|(column, rank)| Candidate { score: rows.get(scores, anchor as usize, column), order: [rank, anchor] })
+            .filter(|class| !class.score.is_nan() && *class < last)
+            .max()
     }
 
     fn decode(&self, io: &Io<'_>, anchor: usize) -> Corners {
-        let get = |input: usize, column: usize| f64::from(self.layouts[input].get(io.input(input), anchor, column));
-        let offset = |column: usize| get(0, column) / f64::from(self.options.scales[column]);
+        let get = |input: usize, column: usize| f64::from(self.inputs[input].get(io.input(input), anchor, column));
+        let offset = |column: usize| get(ENCODINGS, column) / f64::from(self.options.scales[column]);
+        // Encodings and anchors both have the centre's y and x, then the height and the width.
         let [[top, bottom], [left, right]] = [0, 1].map(|axis| {
-            let centre = (offset(axis) * get(2, axis + 2) + get(2, axis)) as f32;
-            let half = (0.5 * libm::exp(offset(axis + 2)) * get(2, axis + 2)) as f32;
+            let anchor_size = get(ANCHORS, axis + 2);
+            let centre = (offset(axis) * anchor_size + get(ANCHORS, axis)) as f32;
+            let half = (0.5 * libm::exp(offset(axis + 2)) * anchor_size) as f32;
             [centre - half, centre + half]
         });
         [top, left, bottom, right]
@@ -185,8 +209,9 @@ impl Detector {
 /// The last vector overlaps the one before it, so that no row has a scalar tail.
 #[inline(always)]
 fn greatest_byte(row: &[u8]) -> u8 {
-    let Some(mut greatest) = row.last_chunk::<16>().copied() else { return row.iter().copied().fold(0, u8::max) };
-    for chunk in row.as_chunks::<16>().0 {
+    const LANES: usize = 16;
+    let Some(mut greatest) = row.last_chunk::<LANES>().copied() else { return row.iter().copied().fold(0, u8::max) };
+    for chunk in row.as_chunks::<LANES>().0 {
         for lane in 0..chunk.len() {
             greatest[lane] = greatest[lane].max(chunk[lane]);
         }

@@ -86,7 +86,8 @@ fn refused(op: &dyn Operator, inputs: &[Tensor], outputs: &[DType], kind: ErrorK
 fn position(mut index: usize, shape: &[usize]) -> Vec<usize> {
     let mut position = vec![0; shape.len()];
     for (at, size) in position.iter_mut().zip(shape).rev() {
-        (*at, index) = (index % size, index / size);
+        *at = index % size;
+        index /= size;
     }
     position
 }

@@ -1,13 +1,16 @@
 //! Trades blocks of the spatial dimensions for depth or for batch.
 
 use super::indices;
-use super::moves::{Moves, Region, Source, infer_moved};
+use super::moves::{CopySource, Moves, Region, infer_moved};
 use super::pad::{Margins, margins};
 use super::reorder::permuted;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::copy::Axis;
 use crate::tensor::Shape;
+
+/// The order of `[rows, a, b, run]` that trades a block's rows for the image's columns.
+const SWAP_MIDDLE: [usize; 4] = [0, 2, 1, 3];
 
 /// Spreads each pixel's channels over a square of pixels.
 pub(crate) struct DepthToSpace {
@@ -30,7 +33,7 @@ impl Operator for DepthToSpace {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let [batch, height, width, depth] = cx.input(0)?.shape.fixed()?;
         let block = self.block;
-        Moves::single(cx, &|| permuted(&[batch * height, width, block, depth / block].into(), &[0, 2, 1, 3]))
+        Moves::single(cx, &|| permuted(&[batch * height, width, block, depth / block].into(), &SWAP_MIDDLE))
     }
 }
 
@@ -57,7 +60,7 @@ impl Operator for SpaceToDepth {
         let [batch, rows, columns, _] = cx.output_shape(0).fixed()?;
         let depth = cx.input(0)?.shape[3];
         let block = self.block;
-        Moves::single(cx, &|| permuted(&[batch * rows, block, columns, block * depth].into(), &[0, 2, 1, 3]))
+        Moves::single(cx, &|| permuted(&[batch * rows, block, columns, block * depth].into(), &SWAP_MIDDLE))
     }
 }
 
@@ -84,9 +87,9 @@ impl Operator for SpaceToBatch {
         let batched = cx.output_shape(0);
         let mut moves = Moves::new(cx, 0)?;
         if batched.elements() > space.elements() {
-            moves.fill(Source::zero(cx)?);
+            moves.fill(CopySource::zero(cx)?);
         }
-        Blocks::read(cx)?.regions(space, batched)?.iter().for_each(|region| moves.add(Source::Input(0), region));
+        Blocks::read(cx)?.regions(space, batched)?.iter().for_each(|region| moves.add(CopySource::Input(0), region));
         moves.finish()
     }
 }
@@ -114,24 +117,29 @@ impl Operator for BatchToSpace {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let regions = Blocks::read(cx)?.regions(cx.output_shape(0), &cx.input(0)?.shape)?;
         let mut moves = Moves::new(cx, 0)?;
-        regions.iter().for_each(|region| moves.add(Source::Input(0), &region.reversed()));
+        regions.iter().for_each(|region| moves.add(CopySource::Input(0), &region.reversed()));
         moves.finish()
     }
 }
 
+/// The second and third inputs of [`SpaceToBatch`] and [`BatchToSpace`].
 struct Blocks {
     sizes: Shape,
     margins: Margins,
 }
 
 impl Blocks {
+    // The positions of the inputs.
+    const SIZES: usize = 1;
+    const MARGINS: usize = 2;
+
     fn read(cx: &Operands<'_>) -> Result<Self> {
         cx.expect_arity(3..=3, 1)?;
         let input = &cx.input(0)?.shape;
-        let sizes = Shape::from(&indices::sizes(&cx.ints(1)?)?[..]);
+        let sizes = Shape::from(&indices::sizes(&cx.ints(Self::SIZES)?)?[..]);
         let fits = sizes.rank() < input.rank() && sizes.checked_elements()? > 0;
         ensure!(fits, ShapeMismatch, "shape {input} has no blocks of {sizes}");
-        Ok(Self { margins: margins(cx, 2, sizes.rank())?, sizes })
+        Ok(Self { margins: margins(cx, Self::MARGINS, sizes.rank())?, sizes })
     }
 
     /// Where each element of the spatial tensor is in the batched one.
@@ -144,11 +152,12 @@ impl Blocks {
         let last = self.sizes.rank();
         let rest = [Axis::new(space[0], from[0], to[0]), Axis::new(from[last], 1, 1)];
         let mut lists = vec![vec![Region::new(0, 0, &rest)]];
-        for (index, within) in self.sizes.strides().into_iter().enumerate() {
+        for (index, block_stride) in self.sizes.strides().into_iter().enumerate() {
             let block = self.sizes[index];
             let from = from[index + 1];
+            // The steps in the batched tensor from one block to the next, and from one position in a block to the next.
             let across = to[index + 1];
-            let within = within * space[0] * to[0];
+            let within = block_stride * space[0] * to[0];
             let start = self.margins[index][0];
             let end = start + space[index + 1];
             // The end of a first block, whole blocks, and the start of a last one.

@@ -85,21 +85,27 @@ impl Carrier {
     }
 }
 
+/// The strings of one input, and the position that carries the first of them.
+struct NumberedStrings<'a> {
+    first: usize,
+    strings: Strings<'a>,
+}
+
+/// `counts` has the number of elements in each input of the carried type.
 fn carry_strings(counts: Vec<Option<usize>>, shapes: Vec<Shape>, mut writer: Writer) -> Prepared {
     Prepared::dynamic(move |io| {
-        // The position of each input's first string.
-        let mut lists: Vec<(usize, Strings<'_>)> = Vec::new();
+        let mut lists: Vec<NumberedStrings<'_>> = Vec::new();
         let mut converted = Vec::new();
         for (index, count) in counts.iter().enumerate() {
             converted.push(count.map(Block::zeroed_for::<u32>).transpose()?);
             let Some(block) = &mut converted[index] else { continue };
-            let first = lists.last().map_or(1, |(first, strings)| first + strings.len());
+            let first = lists.last().map_or(1, |list| list.first + list.strings.len());
             block.values_mut().iter_mut().zip(first..).for_each(|(slot, position)| *slot = position as u32);
-            lists.push((first, io.strings(index)?));
+            lists.push(NumberedStrings { first, strings: io.strings(index)? });
         }
-        let string = |position: u32| match lists.partition_point(|list| list.0 <= position as usize) {
+        let string = |position: u32| match lists.partition_point(|list| list.first <= position as usize) {
             0 => &[],
-            after => lists[after - 1].1.get(position as usize - lists[after - 1].0),
+            after => lists[after - 1].strings.get(position as usize - lists[after - 1].first),
         };
         for (index, shape) in shapes.iter().enumerate() {
             let mut positions = Block::zeroed_for::<u32>(shape.elements())?;

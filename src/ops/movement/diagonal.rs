@@ -1,11 +1,12 @@
 //! The main diagonals of a batch of matrices.
 
 use super::carrier::Carrier;
-use super::moves::{Moves, Region, Source, infer_moved};
+use super::moves::{CopySource, Moves, Region, infer_moved};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::copy::Axis;
 
+/// From dense vectors to the diagonals of `count` matrices.
 fn diagonals(count: usize, rows: usize, columns: usize) -> Region {
     let len = rows.min(columns);
     Region::new(0, 0, &[Axis::new(count, len, rows * columns), Axis::new(len, 1, columns + 1)])
@@ -27,8 +28,8 @@ impl Operator for MatrixDiag {
         let input = &cx.input(0)?.shape;
         let (count, len, _) = input.split_at_axis(input.rank() - 1);
         let mut moves = Moves::new(cx, 0)?;
-        moves.fill(Source::Value(0));
-        moves.add(Source::Input(0), &diagonals(count, len, len));
+        moves.fill(CopySource::Value(0));
+        moves.add(CopySource::Input(0), &diagonals(count, len, len));
         moves.finish()
     }
 }
@@ -51,8 +52,8 @@ impl Operator for MatrixSetDiag {
         let shape = cx.output_shape(0);
         let (count, rows, columns) = shape.split_at_axis(shape.rank() - 2);
         let mut moves = Moves::new(cx, 0)?;
-        moves.add(Source::Input(0), &Region::whole(shape));
-        moves.add(Source::Input(1), &diagonals(count, rows, columns));
+        moves.add(CopySource::Input(0), &Region::whole(shape));
+        moves.add(CopySource::Input(1), &diagonals(count, rows, columns));
         moves.finish()
     }
 }

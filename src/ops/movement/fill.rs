@@ -1,10 +1,10 @@
-//! Tensors made from a few numbers.
+//! Tensors whose elements are all alike.
 
 use super::carrier::Carrier;
-use super::moves::{Moves, Source};
-use crate::error::{Result, ensure};
+use super::moves::{CopySource, Moves};
+use crate::error::Result;
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
-use crate::tensor::{DType, Shape, Tensor};
+use crate::tensor::{Shape, Tensor};
 
 /// Inputs: a shape, and the value of every element.
 pub(crate) struct Fill;
@@ -18,7 +18,7 @@ impl Operator for Fill {
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let mut moves = Moves::new(cx, 1)?;
-        moves.fill(Source::Input(1));
+        moves.fill(CopySource::Input(1));
         moves.finish()
     }
 }
@@ -48,75 +48,4 @@ impl Operator for ZerosLike {
     fn reads_only_shapes(&self) -> bool {
         true
     }
-}
-
-/// Inputs: the first value, a limit that is not reached, and the step.
-pub(crate) struct Range;
-
-impl Operator for Range {
-    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
-        use DType::*;
-        cx.expect_arity(3..=3, 1)?;
-        let dtype = cx.input_of(0, &[I32, I64, F32, F64])?.dtype;
-        let carrier = Carrier::of(cx, 0)?;
-        (0..3).try_for_each(|index| carrier.scalar(cx, index))?;
-        Ok(Inferred::one([if dtype.is_float() { float_len(cx)? } else { integer_len(cx)? }]))
-    }
-
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let dtype = cx.input(0)?.dtype;
-        if dtype.is_float() {
-            return float_range(cx, dtype);
-        }
-        let start = cx.int(0)?;
-        let step = cx.int(2)?;
-        Ok(Prepared::new(move |io| {
-            let value = |index: usize| start.wrapping_add(step.wrapping_mul(index as i64));
-            match dtype {
-                DType::I32 => io.output(0).iter_mut().enumerate().for_each(|(index, to)| *to = value(index) as i32),
-                _ => io.output(0).iter_mut().enumerate().for_each(|(index, to)| *to = value(index)),
-            }
-            Ok(())
-        }))
-    }
-}
-
-fn integer_len(cx: &Operands<'_>) -> Result<usize> {
-    let [start, limit, step] = [cx.int(0)?, cx.int(1)?, cx.int(2)?];
-    let reaches = if step > 0 { start <= limit } else { step < 0 && start >= limit };
-    ensure!(reaches, InvalidValue, "steps of {step} do not lead from {start} to {limit}");
-    Ok(usize::try_from(start.abs_diff(limit).div_ceil(step.unsigned_abs())).unwrap_or(usize::MAX))
-}
-
-fn float_len(cx: &Operands<'_>) -> Result<usize> {
-    let dtype = cx.input(0)?.dtype;
-    let [start, limit, step] = [float(cx, 0)?, float(cx, 1)?, float(cx, 2)?];
-    let reaches = if step > 0.0 { start <= limit } else { step < 0.0 && start >= limit };
-    ensure!(reaches, InvalidValue, "steps of {step} do not lead from {start} to {limit}");
-    Ok(libm::ceil(rounded(dtype, rounded(dtype, limit - start) / step)) as usize)
-}
-
-/// The one value of a `float32` or `float64` input.
-fn float(cx: &Operands<'_>, index: usize) -> Result<f64> {
-    let value = cx.value(index)?;
-    Ok(if value.ty.dtype == DType::F32 { value.values::<f32>()[0].into() } else { value.values()[0] })
-}
-
-/// The nearest value that `dtype` has.
-fn rounded(dtype: DType, value: f64) -> f64 {
-    if dtype == DType::F32 { f64::from(value as f32) } else { value }
-}
-
-fn float_range(cx: &Prepare<'_>, dtype: DType) -> Result<Prepared> {
-    let start = float(cx, 0)?;
-    let step = float(cx, 2)?;
-    Ok(Prepared::new(move |io| {
-        // Added up step by step, with the rounding that this gives in LiteRT.
-        let values = std::iter::successors(Some(start), |value| Some(rounded(dtype, value + step)));
-        match dtype {
-            DType::F32 => io.output(0).iter_mut().zip(values).for_each(|(to, value)| *to = value as f32),
-            _ => io.output(0).iter_mut().zip(values).for_each(|(to, value)| *to = value),
-        }
-        Ok(())
-    }))
 }

@@ -78,8 +78,10 @@ fn gather(cx: &Prepare<'_>, batches: usize, count: usize, indexed: std::ops::Ran
     let inner: usize = data[indexed.end..].iter().product();
     let mut run = inner * carrier.size;
     // Packed rows that are whole bytes need no unpacking, which matters for a large table.
-    if carrier.dtype.is_sized() && !carrier.is_direct() && inner.is_multiple_of(8 / carrier.dtype.bits()) {
-        (run, carrier) = (carrier.dtype.byte_size(inner)?, Carrier { dtype: DType::U8, size: 1 });
+    let is_packed = carrier.dtype.is_sized() && !carrier.is_direct();
+    if is_packed && inner.is_multiple_of(8 / carrier.dtype.bits()) {
+        run = carrier.dtype.byte_size(inner)?;
+        carrier = Carrier { dtype: DType::U8, size: 1 };
     }
     let sizes = Shape::from(&data[indexed]);
     let prepared = carrier.prepare(

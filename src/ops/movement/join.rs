@@ -1,7 +1,7 @@
 //! Joins tensors along an axis.
 
 use super::carrier::Carrier;
-use super::moves::{Moves, Region, Source};
+use super::moves::{CopySource, Moves, Region};
 use super::reshape::with_new_axis;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
@@ -71,16 +71,16 @@ fn join(cx: &Prepare<'_>, axis: usize, sizes: &[usize]) -> Result<Prepared> {
     for (index, size) in sizes.iter().enumerate() {
         let run = size * inner;
         let axes = [Axis::new(outer, run, total * inner), Axis::new(run, 1, 1)];
-        moves.add(Source::Input(index), &Region::new(0, start, &axes));
+        moves.add(CopySource::Input(index), &Region::new(0, start, &axes));
         start += run;
     }
     moves.finish()
 }
 
-type Table = Box<[u8; 256]>;
+type ByteMap = Box<[u8; 256]>;
 
 /// What each byte of an 8-bit input becomes in the output, if the two are quantised differently.
-fn rescaling(cx: &Prepare<'_>, index: usize) -> Result<Option<Table>> {
+fn rescaling(cx: &Prepare<'_>, index: usize) -> Result<Option<ByteMap>> {
     let input = cx.input(index)?;
     let output = cx.output(0)?;
     let parameters = [&input.quantization, &output.quantization].map(|given| given.as_ref()?.uniform());
@@ -94,11 +94,14 @@ fn rescaling(cx: &Prepare<'_>, index: usize) -> Result<Option<Table>> {
     let bias = -from.zero_point as f32 * scale;
     Ok(Some(Box::new(std::array::from_fn(|byte| {
         let stored = if input.dtype == DType::I8 { f32::from(byte as i8) } else { byte as f32 };
-        (libm::roundf(stored * scale + bias) as i32).saturating_add(to.zero_point).clamp(to.range.0, to.range.1) as u8
+        let (lowest, highest) = to.range;
+        let steps = libm::roundf(stored * scale + bias) as i32;
+        steps.saturating_add(to.zero_point).clamp(lowest, highest) as u8
     }))))
 }
 
-fn join_rescaled(row: usize, runs: Vec<usize>, tables: Vec<Option<Table>>) -> Prepared {
+/// Each row of the output has `row` bytes: a run from each input, through its table if it has one.
+fn join_rescaled(row: usize, runs: Vec<usize>, tables: Vec<Option<ByteMap>>) -> Prepared {
     Prepared::new(move |io| {
         let output = io.output::<u8>(0);
         let mut start = 0;

@@ -8,13 +8,13 @@ use crate::tensor::{DType, Shape};
 
 /// Where a copy reads.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Source {
+pub(super) enum CopySource {
     Input(usize),
     /// One element, in the low bytes.
     Value(i64),
 }
 
-impl Source {
+impl CopySource {
     /// The element that stands for zero in output 0: its zero point, if it is quantised.
     pub fn zero(cx: &Prepare<'_>) -> Result<Self> {
         let output = cx.output(0)?;
@@ -68,7 +68,9 @@ impl Region {
 
     /// Every way to take one region from each list and nest them.
     pub fn product(lists: &[Vec<Self>]) -> Result<Vec<Self>> {
-        const MOST: usize = 3usize.pow(8);
+        // Each padded or cropped dimension has up to three parts.
+        const MOST_DIMENSIONS: u32 = 8;
+        const MOST: usize = 3usize.pow(MOST_DIMENSIONS);
         let mut regions = vec![Self::default()];
         for list in lists {
             let mut nested = Vec::new();
@@ -79,7 +81,7 @@ impl Region {
                     nested.push(region);
                 }
             }
-            ensure!(nested.len() <= MOST, LimitExceeded, "pads or crops more than 8 dimensions");
+            ensure!(nested.len() <= MOST, LimitExceeded, "pads or crops more than {MOST_DIMENSIONS} dimensions");
             regions = nested;
         }
         Ok(regions)
@@ -101,7 +103,7 @@ pub(super) struct Moves<'cx, 'a> {
     cx: &'cx Prepare<'a>,
     carrier: Carrier,
     /// For each output.
-    copies: Vec<Vec<(Source, StridedCopy)>>,
+    copies: Vec<Vec<(CopySource, StridedCopy)>>,
 }
 
 impl<'cx, 'a> Moves<'cx, 'a> {
@@ -120,31 +122,31 @@ impl<'cx, 'a> Moves<'cx, 'a> {
     pub fn single(cx: &'cx Prepare<'a>, region: &dyn Fn() -> Region) -> Result<Prepared> {
         let mut moves = Self::new(cx, 0)?;
         if cx.output_shape(0).elements() > 0 {
-            moves.add(Source::Input(0), &region());
+            moves.add(CopySource::Input(0), &region());
         }
         moves.finish()
     }
 
     /// Adds a copy to the first output.
-    pub fn add(&mut self, source: Source, region: &Region) {
+    pub fn add(&mut self, source: CopySource, region: &Region) {
         self.add_to(0, source, region);
     }
 
-    pub fn add_to(&mut self, output: usize, source: Source, region: &Region) {
+    pub fn add_to(&mut self, output: usize, source: CopySource, region: &Region) {
         if region.axes.iter().all(|axis| axis.len > 0) {
             self.copies[output].push((source, region.copy(self.cx, self.carrier)));
         }
     }
 
     /// Sets all of the first output to one element.
-    pub fn fill(&mut self, source: Source) {
+    pub fn fill(&mut self, source: CopySource) {
         self.add(source, &Region::filling(self.cx.output_shape(0)));
     }
 
     pub fn finish(self) -> Result<Prepared> {
         let Self { cx, carrier, copies } = self;
-        let view = |(shape, copies): (&Shape, &Vec<(Source, StridedCopy)>)| match &copies[..] {
-            [(Source::Input(0), copy)] if carrier.is_direct() => copy.as_view(shape.elements() * carrier.size),
+        let view = |(shape, copies): (&Shape, &Vec<(CopySource, StridedCopy)>)| match &copies[..] {
+            [(CopySource::Input(0), copy)] if carrier.is_direct() => copy.as_view(shape.elements() * carrier.size),
             _ => None,
         };
         if let Some(offsets) = cx.output_shapes().iter().zip(&copies).map(view).collect() {
@@ -155,8 +157,10 @@ impl<'cx, 'a> Moves<'cx, 'a> {
             Box::new(move |inputs, index, output| {
                 for (source, copy) in &copies[index] {
                     match *source {
-                        Source::Input(input) => copy.run(inputs.io.pool(), inputs.get(input), output),
-                        Source::Value(value) => copy.run(inputs.io.pool(), &i128::from(value).to_le_bytes(), output),
+                        CopySource::Input(input) => copy.run(inputs.io.pool(), inputs.get(input), output),
+                        CopySource::Value(value) => {
+                            copy.run(inputs.io.pool(), &i128::from(value).to_le_bytes(), output)
+                        }
                     }
                 }
                 Ok(())

@@ -9,6 +9,13 @@ use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::combine::Combine;
 use crate::tensor::{Dims, Shape};
 
+// The positions of the inputs.
+const DATA: usize = 0;
+const INITIAL: usize = 1;
+const SIZES: usize = 2;
+const STEPS: usize = 3;
+const DILATIONS: usize = 4;
+
 /// Inputs: the data, the value to start from, and for each dimension the window's size, stride and dilation.
 pub(crate) struct ReduceWindow {
     pub combine: Combine,
@@ -23,21 +30,21 @@ struct Window {
 
 impl Window {
     fn read(cx: &Operands<'_>) -> Result<Self> {
-        let rank = cx.input(0)?.shape.rank();
+        let rank = cx.input(DATA)?.shape.rank();
         let positive = |index: usize| {
             let values = indices::sizes(&indices::exactly(cx, index, rank)?)?;
             ensure!(!values.contains(&0), InvalidValue, "a window's sizes, strides and dilations cannot be {values:?}");
             Ok(values)
         };
-        Ok(Self { sizes: positive(2)?, steps: positive(3)?, dilations: positive(4)? })
+        Ok(Self { sizes: positive(SIZES)?, steps: positive(STEPS)?, dilations: positive(DILATIONS)? })
     }
 }
 
 impl Operator for ReduceWindow {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(5..=5, 1)?;
-        combining(cx, self.combine)?.scalar(cx, 1)?;
-        let input = &cx.input(0)?.shape;
+        combining(cx, self.combine)?.scalar(cx, INITIAL)?;
+        let input = &cx.input(DATA)?.shape;
         let Window { sizes, steps, dilations } = Window::read(cx)?;
         let places = |axis: usize| {
             let reach = (sizes[axis] - 1).saturating_mul(dilations[axis]).saturating_add(1);
@@ -47,8 +54,8 @@ impl Operator for ReduceWindow {
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let carrier = Carrier::of(cx, 0)?;
-        let input = &cx.input(0)?.shape;
+        let carrier = Carrier::of(cx, DATA)?;
+        let input = &cx.input(DATA)?.shape;
         let strides = input.strides();
         let shape = cx.output_shape(0);
         let Window { sizes: window, steps, dilations } = Window::read(cx)?;
@@ -65,10 +72,10 @@ impl Operator for ReduceWindow {
         let bytes = carrier.check(shape)?;
         let work = [&window[..], &[bytes]].concat();
         let prepared = Prepared::new(move |io| {
-            let input = io.input::<u8>(0);
+            let input = io.input::<u8>(DATA);
             let output = io.output::<u8>(0);
             let samples = &mut io.scratch::<u8>()[..bytes];
-            fill.run(io.pool(), io.input(1), output);
+            fill.run(io.pool(), io.input(INITIAL), output);
             let mut tap = Dims::from_elem(0, window.len());
             let mut has_next = bytes > 0;
             while has_next {

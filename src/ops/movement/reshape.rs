@@ -38,8 +38,8 @@ impl Operator for Reshape {
             // Where both shapes are empty, their other dimensions still decide the free one.
             let given = Shape::from_signed(&sizes)?;
             let product = |shape: &Shape| shape.iter().filter(|&&size| size > 0).product::<usize>();
-            let is_zero = input.elements() == 0 && given.elements() > 0;
-            sizes[free] = if is_zero { 0 } else { (product(input) / product(&given)) as i64 };
+            let must_be_empty = input.elements() == 0 && given.elements() > 0;
+            sizes[free] = if must_be_empty { 0 } else { (product(input) / product(&given)) as i64 };
         }
         let shape = Shape::from_signed(&sizes)?;
         ensure!(shape.elements() == input.elements(), ShapeMismatch, "cannot reshape {input} to {wanted:?}");

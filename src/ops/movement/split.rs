@@ -2,7 +2,7 @@
 
 use super::carrier::Carrier;
 use super::indices;
-use super::moves::{Moves, Region, Source};
+use super::moves::{CopySource, Moves, Region};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared, Shapes};
 use crate::tensor::Dims;
@@ -29,12 +29,19 @@ impl Operator for Split {
 /// Inputs: the data, the sizes of the parts, of which one may be -1, and the axis.
 pub(crate) struct SplitV;
 
+impl SplitV {
+    // The positions of the inputs.
+    const DATA: usize = 0;
+    const SIZES: usize = 1;
+    const AXIS: usize = 2;
+}
+
 impl Operator for SplitV {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, cx.output_count().max(1))?;
-        let input = &cx.input(0)?.shape;
-        let wanted = indices::exactly(cx, 1, cx.output_count())?;
-        let axis = input.axis(cx.int(2)?)?;
+        let input = &cx.input(Self::DATA)?.shape;
+        let wanted = indices::exactly(cx, Self::SIZES, cx.output_count())?;
+        let axis = input.axis(cx.int(Self::AXIS)?)?;
         let sum = |sizes: &[i64]| sizes.iter().fold(0, |sum: i64, &size| sum.saturating_add(size.max(0)));
         let mut sizes = wanted.clone();
         if let Some(free) = sizes.iter_mut().find(|size| **size == -1) {
@@ -46,7 +53,7 @@ impl Operator for SplitV {
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        cut(cx, cx.int(2)?)
+        cut(cx, cx.int(Self::AXIS)?)
     }
 }
 
@@ -88,7 +95,11 @@ fn cut(cx: &Prepare<'_>, axis: i64) -> Result<Prepared> {
     let mut start = 0;
     for (output, shape) in cx.output_shapes().iter().enumerate() {
         let run: usize = shape[axis..].iter().product();
-        moves.add_to(output, Source::Input(0), &Region::read(start, &[(outer, (total * inner) as isize), (run, 1)]));
+        moves.add_to(
+            output,
+            CopySource::Input(0),
+            &Region::read(start, &[(outer, (total * inner) as isize), (run, 1)]),
+        );
         start += run;
     }
     moves.finish()

@@ -324,6 +324,19 @@ fn contiguous_results_are_views() {
 }
 
 #[test]
+fn a_rule_needs_only_types_and_the_values_that_decide_shapes() {
+    let unknown =
+        |dtype, shape: &[usize]| Some(Operand { ty: TensorType::new(dtype, shape), constant: None, current: None });
+    let declared = output(DType::String);
+    let infer = |op: &dyn Operator, second| {
+        Operands::new(&[unknown(DType::String, &[2, 3]), second], &[&declared]).infer(op).unwrap()
+    };
+    assert_eq!(infer(&Concat { axis: 1 }, unknown(DType::String, &[2, 4])), Inferred::one([2, 7]));
+    assert_eq!(infer(&Reverse, unknown(DType::I32, &[1])), Inferred::one([2, 3]));
+    assert_eq!(infer(&Tile, unknown(DType::I32, &[2])), Inferred::AtRunTime);
+}
+
+#[test]
 fn a_slice_at_a_computed_place_has_a_static_shape() {
     assert!(plan(&Slice, &[floats(&[4, 3]), ints(&[1, 0]), ints(&[1, 3])], 2, 1).is_ok());
     let row = StridedSlice { shrink_axis_mask: 1, ..StridedSlice::default() };

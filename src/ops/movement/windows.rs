@@ -9,6 +9,14 @@ use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::combine::Combine;
 use crate::tensor::{Dims, MAX_RANK, Shape};
 
+// The positions of the inputs.
+const DATA: usize = 0;
+const CORNERS: usize = 1;
+const UPDATES: usize = 2;
+
+/// A corner is held to this distance from the origin: far enough outside to stay there, and near enough to add to.
+const FAR: i64 = 1 << 40;
+
 /// How the data (input 0), the corners (input 1) and the tensor of all the boxes relate.
 pub(crate) struct WindowIndexing {
     /// The dimensions of the boxes' tensor that run within a box. The others run over the corners.
@@ -22,7 +30,7 @@ pub(crate) struct WindowIndexing {
 }
 
 /// A [`WindowIndexing`], checked against shapes.
-struct Layout {
+struct WindowAxes {
     corners: IndexInput,
     /// The sizes and the strides of the dimensions of input 1 that run over the corners.
     list: Shape,
@@ -36,9 +44,9 @@ struct Layout {
 }
 
 impl WindowIndexing {
-    fn layout(&self, cx: &Operands<'_>) -> Result<Layout> {
-        let data = &cx.input(0)?.shape;
-        let mut list = cx.input(1)?.shape.clone();
+    fn axes(&self, cx: &Operands<'_>) -> Result<WindowAxes> {
+        let data = &cx.input(DATA)?.shape;
+        let mut list = cx.input(CORNERS)?.shape.clone();
         if self.vector_axis == list.rank() as i64 {
             list.push(1);
         }
@@ -52,8 +60,8 @@ impl WindowIndexing {
         let fits = len == self.corner_axes.len() && self.window_axes.len() + self.collapsed_axes.len() == data.rank();
         ensure!(fits, ShapeMismatch, "the dimension numbers do not fit shape {data} and corners of {len} numbers");
         let axes = |set: &[bool], wanted: bool| (0..set.len()).filter(|&axis| set[axis] == wanted).collect::<Vec<_>>();
-        Ok(Layout {
-            corners: IndexInput::new(cx, 1)?,
+        Ok(WindowAxes {
+            corners: IndexInput::new(cx, CORNERS)?,
             list,
             list_strides,
             numbers: self.corner_axes.iter().enumerate().map(|(index, &axis)| (axis as usize, index * step)).collect(),
@@ -72,12 +80,11 @@ pub(crate) struct GatherWindows {
 impl Operator for GatherWindows {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
-        let data = &cx.input(0)?.shape;
+        let data = &cx.input(DATA)?.shape;
         let sizes = Shape::from_signed(&self.sizes)?;
-        let Layout { list, list_axes, window, .. } = self.indexing.layout(cx)?;
-        let fits = sizes.rank() == data.rank()
-            && sizes.iter().zip(data.iter()).all(|(part, whole)| part <= whole)
-            && self.indexing.collapsed_axes.iter().all(|&axis| sizes[axis as usize] == 1);
+        let WindowAxes { list, list_axes, window, .. } = self.indexing.axes(cx)?;
+        let is_within = sizes.rank() == data.rank() && sizes.iter().zip(data.iter()).all(|(part, whole)| part <= whole);
+        let fits = is_within && self.indexing.collapsed_axes.iter().all(|&axis| sizes[axis as usize] == 1);
         ensure!(fits, ShapeMismatch, "cannot take slices of {sizes} from shape {data}");
         let mut shape: Shape = std::iter::repeat_n(0, list_axes.len() + window.len()).collect();
         list_axes.iter().zip(list.iter()).for_each(|(&axis, &size)| shape[axis] = size);
@@ -86,10 +93,10 @@ impl Operator for GatherWindows {
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let carrier = Carrier::of(cx, 0)?;
-        let data = cx.input(0)?.shape.clone();
+        let carrier = Carrier::of(cx, DATA)?;
+        let data = cx.input(DATA)?.shape.clone();
         let sizes = Shape::from_signed(&self.sizes)?;
-        let Layout { corners, list, list_strides, numbers, list_axes, window } = self.indexing.layout(cx)?;
+        let WindowAxes { corners, list, list_strides, numbers, list_axes, window } = self.indexing.axes(cx)?;
         let shape = cx.output_shape(0);
         carrier.check(shape)?;
         let from = data.strides();
@@ -112,7 +119,7 @@ impl Operator for GatherWindows {
                     let start = |&(axis, at): &(usize, usize)| {
                         corners.get(first + at).clamp(0, (data[axis] - sizes[axis]) as i64) as usize * from[axis]
                     };
-                    let source = &inputs.get(0)[numbers.iter().map(start).sum::<usize>() * carrier.size..];
+                    let source = &inputs.get(DATA)[numbers.iter().map(start).sum::<usize>() * carrier.size..];
                     copy.run(inputs.io.pool(), source, &mut output[offset(&entry, &to) * carrier.size..]);
                     has_next = advance(&mut entry, &list);
                 }
@@ -132,9 +139,9 @@ impl Operator for ScatterWindows {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 1)?;
         let carrier = combining(cx, self.combine)?;
-        let data = &cx.input(0)?.shape;
-        let Layout { list, list_axes, window, .. } = self.indexing.layout(cx)?;
-        let rows = &carrier.input(cx, 2)?.shape;
+        let data = &cx.input(DATA)?.shape;
+        let WindowAxes { list, list_axes, window, .. } = self.indexing.axes(cx)?;
+        let rows = &carrier.input(cx, UPDATES)?.shape;
         let fits = rows.rank() == list_axes.len() + window.len()
             && list_axes.iter().zip(list.iter()).all(|(&axis, &size)| rows[axis] == size);
         ensure!(fits, ShapeMismatch, "updates of shape {rows} are not {list} slices of shape {data}");
@@ -142,10 +149,10 @@ impl Operator for ScatterWindows {
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let carrier = Carrier::of(cx, 0)?;
+        let carrier = Carrier::of(cx, DATA)?;
         let data = cx.output_shape(0).clone();
-        let Layout { corners, list_strides, numbers, list_axes, window, .. } = self.indexing.layout(cx)?;
-        let mut rows = cx.input(2)?.shape.clone();
+        let WindowAxes { corners, list_strides, numbers, list_axes, window, .. } = self.indexing.axes(cx)?;
+        let mut rows = cx.input(UPDATES)?.shape.clone();
         let combine = self.combine;
         // Where both tensors end in the same dimension of a box, its elements go as one run.
         let run = match window.last() {
@@ -159,17 +166,16 @@ impl Operator for ScatterWindows {
         let prepared = Prepared::new(move |io| {
             let corners = corners.read(io);
             let output = io.output::<u8>(0);
-            if !io.is_overwritten(0) {
-                keep.run(io.pool(), io.input(0), output);
+            if !io.is_overwritten(DATA) {
+                keep.run(io.pool(), io.input(DATA), output);
             }
             let mut index = Dims::from_elem(0, rows.rank());
             let sizes = data.padded_to(1);
             let last = sizes.rank() - 1;
-            for update in io.input::<u8>(2).chunks_exact((run * size).max(1)) {
+            for update in io.input::<u8>(UPDATES).chunks_exact((run * size).max(1)) {
                 let first: usize = list_axes.iter().zip(&list_strides).map(|(&axis, step)| index[axis] * step).sum();
                 let mut place = [0i64; MAX_RANK];
-                // Far enough outside to stay there, and near enough to add to.
-                numbers.iter().for_each(|&(axis, at)| place[axis] = corners.get(first + at).clamp(-1 << 40, 1 << 40));
+                numbers.iter().for_each(|&(axis, at)| place[axis] = corners.get(first + at).clamp(-FAR, FAR));
                 window.iter().for_each(|&(axis, along)| place[along] += index[axis] as i64);
                 advance(&mut index, &rows);
                 let row = (0..last).try_fold(0, |row, axis| {
@@ -185,6 +191,6 @@ impl Operator for ScatterWindows {
             }
             Ok(())
         });
-        Ok(prepared.overwriting(0))
+        Ok(prepared.overwriting(DATA))
     }
 }

@@ -1,7 +1,7 @@
 //! A pass over float sequences, with float or 8-bit weights.
 
-use super::layer::{GateInputs, Geometry, Pass, PassKernel, Recurrent};
-use super::products::{Products, float_numbers};
+use super::layer::{GateInputs, Pass, PassKernel, PassSizes, Recurrent};
+use super::products::{ProductSizes, Products, float_numbers};
 use super::{buffer, floats};
 use crate::error::Result;
 use crate::graph::Prepare;
@@ -9,30 +9,35 @@ use crate::kernels::Clamp;
 use crate::kernels::recurrent::float::{Cell, Gate};
 use crate::tensor::{Shape, cast_mut};
 
+/// The kernel, and the bytes of scratch that it wants.
 pub(super) fn prepare(
     cx: &Prepare<'_>,
     layer: &Recurrent,
     pass: &Pass,
-    geometry: Geometry,
+    sizes: PassSizes,
 ) -> Result<(PassKernel, usize)> {
-    let Geometry { batch, units, width, state_output, .. } = geometry;
+    let PassSizes { batch, units, width, state_output, .. } = sizes;
     let numbers = float_numbers(layer.asymmetric);
-    let rows = geometry.rows();
+    let rows = sizes.rows();
     let of_gates = |weights: fn(&GateInputs) -> usize, rows, depth| {
-        Products::new(cx, &pass.gates.iter().map(weights).collect::<Vec<_>>(), numbers, [rows, depth, units])
+        let weights: Vec<usize> = pass.gates.iter().map(weights).collect();
+        Products::new(cx, &weights, numbers, ProductSizes { rows, depth, units })
     };
     let features = |index| Ok(cx.input(index)?.shape.last().copied().unwrap_or(0));
     let mut of_input = of_gates(|gate| gate.weights, rows, features(pass.input)?)?;
     let of_extra = |index| Ok((index, of_gates(|gate| gate.extra_weights, rows, features(index)?)?));
     let mut of_extra = pass.extra_input.map(of_extra).transpose()?;
     let mut of_state = of_gates(|gate| gate.recurrent_weights, batch, width)?;
-    let projection = pass.projection.map(|index| Products::new(cx, &[index], numbers, [batch, units, width]));
-    let mut projection = projection.transpose()?;
+    let projected = ProductSizes { rows: batch, depth: units, units: width };
+    let mut projection = pass.projection.map(|index| Products::new(cx, &[index], numbers, projected)).transpose()?;
     let projection_bias = floats(cx, pass.projection_bias, width)?;
 
     let gate = |gate: &GateInputs| {
-        let [bias, peephole, norm] = [Some(gate.bias), gate.peephole, gate.norm].map(|index| floats(cx, index, units));
-        Ok(Gate { bias: bias?, peephole: peephole?, norm: norm? })
+        Ok(Gate {
+            bias: floats(cx, Some(gate.bias), units)?,
+            peephole: floats(cx, gate.peephole, units)?,
+            norm: floats(cx, gate.norm, units)?,
+        })
     };
     let gates = pass.gates.iter().map(gate).collect::<Result<Vec<_>>>()?;
     let clamp = |clip: f32| if clip > 0.0 { Clamp { min: -clip, max: clip } } else { Clamp::NONE };
@@ -43,7 +48,8 @@ pub(super) fn prepare(
     let projection_clamp = clamp(layer.projection_clip);
     let Pass { input, output_state, cell_state, .. } = *pass;
 
-    let scratch_bytes = planes.saturating_mul(size_of::<f32>() * (1 + usize::from(of_extra.is_some())));
+    let sequences = if of_extra.is_some() { 2 } else { 1 };
+    let scratch_bytes = planes.saturating_mul(sequences * size_of::<f32>());
     let kernel: PassKernel = Box::new(move |io, output, scratch| {
         // The inputs of all the steps are multiplied at once.
         let (from_input, from_extra) = cast_mut::<f32>(&mut scratch[..scratch_bytes]).split_at_mut(planes);
@@ -58,8 +64,10 @@ pub(super) fn prepare(
         cells.copy_from_slice(cell_state.map_or(&[], |index| io.input(index)));
 
         of_state.refresh(io);
-        projection.as_mut().map(|projection| projection.refresh(io));
-        for time in geometry.times() {
+        if let Some(projection) = &mut projection {
+            projection.refresh(io);
+        }
+        for time in sizes.times() {
             io.host().check_cancelled()?;
             of_state.run(io.pool(), state, &mut recurrent);
             let unprojected = if projection.is_some() { &mut hidden[..] } else { &mut *state };
@@ -68,7 +76,7 @@ pub(super) fn prepare(
                 let mut planes = recurrent.chunks_exact_mut(batch * units);
                 let gates =
                     std::array::from_fn(|_| planes.next().map(|plane| &mut plane[own.clone()]).unwrap_or_default());
-                let from_input = geometry.gates(from_input, rows, geometry.row(time, sequence));
+                let from_input = sizes.gates(from_input, rows, sizes.row(time, sequence));
                 cell.step(from_input, gates, cells.get_mut(own).unwrap_or_default(), hidden);
             }
             if let Some(projection) = &mut projection {
@@ -78,7 +86,7 @@ pub(super) fn prepare(
                     row.iter_mut().for_each(|value| *value = projection_clamp.apply(*value));
                 }
             }
-            geometry.emit(time, state, cast_mut(output));
+            sizes.emit(time, state, cast_mut(output));
         }
         Ok(())
     });

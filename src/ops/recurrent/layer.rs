@@ -55,7 +55,7 @@ pub(crate) struct GateInputs {
 
 /// The sizes of a pass, and where its results go.
 #[derive(Clone, Copy)]
-pub(super) struct Geometry {
+pub(super) struct PassSizes {
     pub steps: usize,
     pub batch: usize,
     pub units: usize,
@@ -72,7 +72,7 @@ pub(super) struct Geometry {
     column: usize,
 }
 
-impl Geometry {
+impl PassSizes {
     pub fn rows(&self) -> usize {
         self.steps * self.batch
     }
@@ -105,7 +105,8 @@ impl Geometry {
 pub(super) type PassKernel = Box<dyn FnMut(&Io<'_>, &mut [u8], &mut [u8]) -> Result<()> + Send>;
 
 impl Recurrent {
-    fn measure(&self, cx: &Operands<'_>) -> Result<(Vec<Geometry>, Shapes)> {
+    /// The sizes of each pass, and the shapes of the node's outputs.
+    fn measure(&self, cx: &Operands<'_>) -> Result<(Vec<PassSizes>, Shapes)> {
         let sequences = if self.join_outputs { 1 } else { self.passes.len() };
         let first = cx.input_of(0, &[DType::F32, DType::I8])?;
         let (steps, batch) = match first.shape[..] {
@@ -116,7 +117,7 @@ impl Recurrent {
         };
         let last = first.shape.rank() - 1;
         let mut shapes = Shapes::from_elem(Shape::joined(&[&first.shape[..last], &[0]]), sequences);
-        let mut geometries = Vec::new();
+        let mut all_sizes = Vec::new();
         for (index, pass) in self.passes.iter().enumerate() {
             for input in pass.extra_input.into_iter().chain([pass.input]) {
                 let input = cx.input_of(input, &[first.dtype])?;
@@ -131,37 +132,32 @@ impl Recurrent {
             let state_output = shapes.len();
             cx.expect_output(sequence_output, first.dtype)?;
             let cell_dtype = if first.dtype == DType::I8 { DType::I16 } else { DType::F32 };
-            for (state, dtype, len) in
-                [(Some(pass.output_state), first.dtype, width), (pass.cell_state, cell_dtype, units)]
-            {
-                if let Some(state) = state {
-                    expect_state(cx, state, shapes.len(), dtype, [batch, len])?;
-                    shapes.push(cx.input(state)?.shape.clone());
-                }
+            expect_state(cx, pass.output_state, state_output, first.dtype, [batch, width])?;
+            shapes.push(cx.input(pass.output_state)?.shape.clone());
+            if let Some(cell_state) = pass.cell_state {
+                expect_state(cx, cell_state, state_output + 1, cell_dtype, [batch, units])?;
+                shapes.push(cx.input(cell_state)?.shape.clone());
             }
-            let time_major = self.time_major || last == 1;
-            let backwards = pass.backwards;
             let column = shapes[sequence_output][last];
             shapes[sequence_output][last] += width;
-            let rounds = if self.repeats { steps } else { 1 };
-            let row_len = 0;
-            geometries.push(Geometry {
+            all_sizes.push(PassSizes {
                 steps,
                 batch,
                 units,
                 width,
-                time_major,
-                backwards,
-                rounds,
+                time_major: self.time_major || last == 1,
+                backwards: pass.backwards,
+                rounds: if self.repeats { steps } else { 1 },
                 sequence_output,
                 state_output,
-                row_len,
+                // Known once all the passes that share the row have their columns.
+                row_len: 0,
                 column,
             });
         }
-        geometries.iter_mut().for_each(|geometry| geometry.row_len = shapes[geometry.sequence_output][last]);
+        all_sizes.iter_mut().for_each(|sizes| sizes.row_len = shapes[sizes.sequence_output][last]);
 
-        Ok((geometries, shapes))
+        Ok((all_sizes, shapes))
     }
 }
 
@@ -173,27 +169,26 @@ impl Operator for Recurrent {
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let (geometries, _) = self.measure(cx)?;
+        let (all_sizes, _) = self.measure(cx)?;
         let prepare = if cx.input(0)?.dtype == DType::I8 { integer_pass::prepare } else { float_pass::prepare };
         let mut kernels = Vec::new();
         let mut scratch = 0;
         let mut macs = 0u64;
-        for (pass, geometry) in self.passes.iter().zip(geometries) {
-            let (kernel, bytes) = prepare(cx, self, pass, geometry)?;
-            kernels.push((kernel, geometry));
+        for (pass, sizes) in self.passes.iter().zip(all_sizes) {
+            let (kernel, bytes) = prepare(cx, self, pass, sizes)?;
+            kernels.push((kernel, sizes));
             scratch = bytes.max(scratch);
-            for index in
-                pass.gates.iter().flat_map(|gate| [gate.weights, gate.recurrent_weights]).chain(pass.projection)
-            {
-                macs = macs.saturating_add(cx.input(index)?.shape.elements() as u64 * geometry.rows() as u64);
+            let matrices = pass.gates.iter().flat_map(|gate| [gate.weights, gate.recurrent_weights]);
+            for index in matrices.chain(pass.projection) {
+                macs = macs.saturating_add(cx.input(index)?.shape.elements() as u64 * sizes.rows() as u64);
             }
         }
         let prepared = Prepared::new(move |io| {
             let scratch: &mut [u8] = io.scratch();
             let mut output: &mut [u8] = &mut [];
-            for (kernel, geometry) in &mut kernels {
-                if geometry.column == 0 {
-                    output = io.output(geometry.sequence_output);
+            for (kernel, sizes) in &mut kernels {
+                if sizes.column == 0 {
+                    output = io.output(sizes.sequence_output);
                 }
                 kernel(io, output, scratch)?;
             }

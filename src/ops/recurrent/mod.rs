@@ -23,6 +23,9 @@ use crate::error::{Result, ensure, err};
 use crate::graph::Operands;
 use crate::tensor::{DType, Element, Shape, TensorType, try_collect, try_filled};
 
+/// How far the logarithm of a scale may be from a whole number, for the scale to count as a power of two.
+const EXPONENT_TOLERANCE: f32 = 1e-3;
+
 /// The values of input `index`, which must be `len` of type `T`.
 fn vector<T: Element>(cx: &Operands<'_>, index: usize, len: usize) -> Result<Vec<T>> {
     expect_len(cx, index, T::DTYPE, len)?;

@@ -9,17 +9,27 @@ use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Io, Operand, Operands, Prepare};
 use crate::kernels::conv::convert::Symmetry;
 use crate::ops::linear::{Linear, LinearInputs, Numbers};
-use crate::tensor::{Block, Bytes, DType, Quantization, Tensor, TensorType, try_collect, try_filled, with_room};
+use crate::tensor::{
+    Block, Bytes, DType, Quantization, Tensor, TensorType, cast, cast_mut, try_collect, try_filled, with_room,
+};
 use crate::threads::Pool;
 
-enum Weights {
+enum GateWeights {
     Matrix(Box<Linear>),
     Diagonal(Vec<f32>),
 }
 
 pub(super) struct Products {
-    gates: Vec<Weights>,
+    gates: Vec<GateWeights>,
     scratch: Block,
+}
+
+/// The input is `[rows, depth]`, and each gate's weights are `[units, depth]`.
+#[derive(Clone, Copy)]
+pub(super) struct ProductSizes {
+    pub rows: usize,
+    pub depth: usize,
+    pub units: usize,
 }
 
 /// Floats, which are quantised in this way if the weights are bytes.
@@ -28,24 +38,20 @@ pub(super) fn float_numbers(asymmetric: bool) -> Numbers {
 }
 
 impl Products {
-    /// For `rows` rows of `depth` values. Each of the inputs `weights` must be `[units, depth]`.
-    pub fn new(
-        cx: &Prepare<'_>,
-        weights: &[usize],
-        numbers: Numbers,
-        [rows, depth, units]: [usize; 3],
-    ) -> Result<Self> {
-        let operands = |weights| LinearInputs { weights, transposed: false, bias: None };
+    /// `weights` has the position of each gate's weights among the inputs.
+    pub fn new(cx: &Prepare<'_>, weights: &[usize], numbers: Numbers, sizes: ProductSizes) -> Result<Self> {
+        let ProductSizes { rows, depth, units } = sizes;
+        let inputs = |weights| LinearInputs { weights, transposed: false, bias: None };
         // With one row, the gates' planes are the row of one product.
         if rows == 1
             && let Some(Tensor { ty, bytes }) = stack(cx, weights, [units, depth])?
         {
             let stacked = Operand { ty, constant: Some(&bytes), current: None };
             let alone = Prepare::new(Operands::new(&[Some(stacked)], &[]), Inferred::each(&[]), cx.setup());
-            let linear = Linear::new(&alone, operands(0), 1, numbers)?;
+            let linear = Linear::new(&alone, inputs(0), 1, numbers)?;
             return Ok(Self {
                 scratch: Block::zeroed(linear.scratch_bytes())?,
-                gates: vec![Weights::Matrix(linear.into())],
+                gates: vec![GateWeights::Matrix(linear.into())],
             });
         }
         let mut gates = Vec::new();
@@ -53,13 +59,13 @@ impl Products {
         for &index in weights {
             let ty = cx.input(index)?;
             if ty.shape.rank() == 1 && depth == units && matches!(numbers, Numbers::Float(_)) {
-                gates.push(Weights::Diagonal(vector(cx, index, units)?));
+                gates.push(GateWeights::Diagonal(vector(cx, index, units)?));
                 continue;
             }
             ensure!(ty.shape[..] == [units, depth], ShapeMismatch, "input {index} wants [{units},{depth}], got {ty}");
-            let linear = Linear::new(cx, operands(index), rows, numbers)?;
+            let linear = Linear::new(cx, inputs(index), rows, numbers)?;
             scratch = linear.scratch_bytes().max(scratch);
-            gates.push(Weights::Matrix(linear.into()));
+            gates.push(GateWeights::Matrix(linear.into()));
         }
         Ok(Self { gates, scratch: Block::zeroed(scratch)? })
     }
@@ -67,7 +73,7 @@ impl Products {
     /// Takes in the weights that are not constants. Call it once in each run, before [`Self::run`].
     pub fn refresh(&mut self, io: &Io<'_>) -> &mut Self {
         for gate in &mut self.gates {
-            if let Weights::Matrix(linear) = gate {
+            if let GateWeights::Matrix(linear) = gate {
                 linear.refresh(io);
             }
         }
@@ -82,15 +88,13 @@ impl Products {
     fn run_bytes(&mut self, pool: &Pool, input: &[u8], planes: &mut [u8]) {
         for (gate, plane) in self.gates.iter().zip(planes.chunks_exact_mut((planes.len() / self.gates.len()).max(1))) {
             match gate {
-                Weights::Matrix(linear) => linear.run(input, &[], plane, &mut self.scratch, pool),
-                Weights::Diagonal(weights) => {
-                    let rows = bytemuck::cast_slice::<_, f32>(input).chunks_exact(weights.len());
-                    for (to, from) in
-                        bytemuck::cast_slice_mut::<_, f32>(plane).chunks_exact_mut(weights.len()).zip(rows)
-                    {
-                        to.iter_mut()
-                            .zip(from.iter().zip(weights))
-                            .for_each(|(to, (from, weight))| *to = from * weight);
+                GateWeights::Matrix(linear) => linear.run(input, &[], plane, &mut self.scratch, pool),
+                GateWeights::Diagonal(weights) => {
+                    let rows = cast::<f32>(input).chunks_exact(weights.len());
+                    for (results, row) in cast_mut::<f32>(plane).chunks_exact_mut(weights.len()).zip(rows) {
+                        for (to, (value, weight)) in results.iter_mut().zip(row.iter().zip(weights)) {
+                            *to = value * weight;
+                        }
                     }
                 }
             }

@@ -6,7 +6,7 @@ use crate::tensor::{DType, Shape, try_filled};
 
 /// Empty until it is first stored, and after a reset.
 #[derive(Default)]
-struct Stored(Vec<u8>);
+struct KeptBytes(Vec<u8>);
 
 /// Gives what was last stored under `id`, or else real zeros.
 pub(crate) struct LoadState {
@@ -17,7 +17,7 @@ pub(crate) struct LoadState {
 impl LoadState {
     /// Has every such node give zeros again.
     pub fn reset_all(state: &mut State) {
-        state.reset_only::<Stored>();
+        state.reset_only::<KeptBytes>();
     }
 }
 
@@ -35,7 +35,7 @@ impl Operator for LoadState {
         Ok(Prepared::new(move |io| {
             let output = io.output::<u8>(0);
             let mut host = io.host();
-            match &host.state().entry::<Stored>(id).0[..] {
+            match &host.state().entry::<KeptBytes>(id).0[..] {
                 [] => output.fill(zero),
                 stored => {
                     let now = stored.len();
@@ -69,7 +69,7 @@ impl Operator for StoreState {
         Ok(Prepared::new(move |io| {
             let input = io.input::<u8>(0);
             let mut host = io.host();
-            let Stored(stored) = host.state().entry(id);
+            let KeptBytes(stored) = host.state().entry(id);
             if stored.len() != input.len() {
                 *stored = try_filled(input.len(), 0)?;
             }

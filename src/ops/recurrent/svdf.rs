@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use super::products::{Products, float_numbers};
+use super::products::{ProductSizes, Products, float_numbers};
 use super::{buffer, expect_state, floats, scale, vector};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
@@ -13,6 +13,17 @@ use crate::kernels::simd::dispatch;
 use crate::ops::linear::Numbers;
 use crate::ops::quantized::Affine;
 use crate::tensor::DType;
+
+// The positions of the inputs.
+const DATA: usize = 0;
+const FEATURE_WEIGHTS: usize = 1;
+const TIME_WEIGHTS: usize = 2;
+const BIAS: usize = 3;
+const STATE: usize = 4;
+
+// The positions of the outputs.
+const OUTPUT: usize = 0;
+const NEW_STATE: usize = 1;
 
 /// Each filter turns the input into one number and remembers the last few. A unit sums `rank` filters over time.
 ///
@@ -25,7 +36,7 @@ pub(crate) struct Svdf {
 }
 
 #[derive(Clone, Copy)]
-struct Sizes {
+struct SvdfSizes {
     batch: usize,
     features: usize,
     filters: usize,
@@ -36,17 +47,17 @@ struct Sizes {
 impl Operator for Svdf {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(5..=5, 2)?;
-        let input = cx.input_of(0, &[DType::F32, DType::I8])?;
-        let Sizes { batch, filters, memory, units, .. } = self.sizes(cx)?;
-        cx.expect_output(0, input.dtype)?;
+        let input = cx.input_of(DATA, &[DType::F32, DType::I8])?;
+        let SvdfSizes { batch, filters, memory, units, .. } = self.sizes(cx)?;
+        cx.expect_output(OUTPUT, input.dtype)?;
         let state_dtype = if input.dtype == DType::F32 { DType::F32 } else { DType::I16 };
-        expect_state(cx, 4, 1, state_dtype, [batch, filters * memory])?;
-        Ok(Inferred::each(&[[batch, units].into(), cx.input(4)?.shape.clone()]))
+        expect_state(cx, STATE, NEW_STATE, state_dtype, [batch, filters * memory])?;
+        Ok(Inferred::each(&[[batch, units].into(), cx.input(STATE)?.shape.clone()]))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let sizes @ Sizes { batch, features, filters, memory, .. } = self.sizes(cx)?;
-        let prepared = if cx.input(0)?.dtype == DType::F32 { self.float(cx, sizes) } else { integer(cx, sizes) };
+        let sizes @ SvdfSizes { batch, features, filters, memory, .. } = self.sizes(cx)?;
+        let prepared = if cx.input(DATA)?.dtype == DType::F32 { self.float(cx, sizes) } else { integer(cx, sizes) };
         Ok(prepared?.with_macs(batch as u64 * filters as u64 * (features + memory) as u64))
     }
 }
@@ -54,36 +65,41 @@ impl Operator for Svdf {
 /// The new state: the old one a step further back, with `newest` at the end of each filter's memory.
 #[inline(always)]
 fn advance<'a, T: Pod>(io: &Io<'a>, memory: usize, newest: impl Iterator<Item = T>) -> &'a [T] {
-    let state = io.output::<T>(1);
-    let kept = io.input::<T>(4).get(1..).unwrap_or_default();
+    let state = io.output::<T>(NEW_STATE);
+    let kept = io.input::<T>(STATE).get(1..).unwrap_or_default();
     state[..kept.len()].copy_from_slice(kept);
     state.chunks_exact_mut(memory).zip(newest).for_each(|(filter, value)| filter[memory - 1] = value);
     state
 }
 
 impl Svdf {
-    fn sizes(&self, cx: &Operands<'_>) -> Result<Sizes> {
-        let [batch, features] = cx.input(0)?.shape.fixed()?;
-        let [filters, memory] = cx.input(2)?.shape.fixed()?;
+    fn sizes(&self, cx: &Operands<'_>) -> Result<SvdfSizes> {
+        let [batch, features] = cx.input(DATA)?.shape.fixed()?;
+        let [filters, memory] = cx.input(TIME_WEIGHTS)?.shape.fixed()?;
         let rank = self.rank;
         let divides = filters > 0 && memory > 0 && filters.is_multiple_of(rank);
         ensure!(divides, ShapeMismatch, "{filters} filters that remember {memory} do not make units of rank {rank}");
-        Ok(Sizes { batch, features, filters, memory, units: filters / rank })
+        Ok(SvdfSizes { batch, features, filters, memory, units: filters / rank })
     }
 
-    fn float(&self, cx: &Prepare<'_>, sizes: Sizes) -> Result<Prepared> {
-        let Sizes { batch, features, filters, memory, units } = sizes;
-        let mut products = Products::new(cx, &[1], float_numbers(self.asymmetric), [batch, features, filters])?;
-        let weights = floats(cx, Some(2), filters * memory)?;
+    fn float(&self, cx: &Prepare<'_>, sizes: SvdfSizes) -> Result<Prepared> {
+        let SvdfSizes { batch, features, filters, memory, units } = sizes;
+        let mut products = Products::new(
+            cx,
+            &[FEATURE_WEIGHTS],
+            float_numbers(self.asymmetric),
+            ProductSizes { rows: batch, depth: features, units: filters },
+        )?;
+        let weights = floats(cx, Some(TIME_WEIGHTS), filters * memory)?;
         let mut newest = buffer::<f32>(&[batch, filters])?;
-        let bias = if cx.optional_input(3).is_some() { vector(cx, 3, units)? } else { buffer::<f32>(&[units])? };
+        let bias = if cx.optional_input(BIAS).is_some() { vector(cx, BIAS, units)? } else { buffer::<f32>(&[units])? };
         let activation = self.activation;
         let isa = cx.isa();
         let span = self.rank * memory;
         Ok(Prepared::new(move |io| {
-            products.refresh(io).run(io.pool(), io.input::<f32>(0), &mut newest);
+            products.refresh(io).run(io.pool(), io.input::<f32>(DATA), &mut newest);
             let state = advance(io, memory, newest.iter().copied());
-            let output = io.output::<f32>(0);
+            let output = io.output::<f32>(OUTPUT);
             let of_units = weights.chunks_exact(span).zip(&bias).cycle();
             dispatch!(isa, |s| for ((to, state), (weights, bias)) in
                 output.iter_mut().zip(state.chunks_exact(span)).zip(of_units)
@@ -96,22 +112,26 @@ impl Svdf {
     }
 }
 
-fn integer(cx: &Prepare<'_>, sizes: Sizes) -> Result<Prepared> {
-    let Sizes { batch, features, filters, memory, units } = sizes;
-    let input = Affine::of_input(cx.input(0)?)?;
-    let state = Affine::of_input(cx.input(4)?)?;
-    let output = Affine::of_output(cx.output(0)?)?;
-    let mut products =
-        Products::new(cx, &[1], Numbers::Sums { zero_point: input.zero_point }, [batch, features, filters])?;
-    let weights = vector::<i16>(cx, 2, filters * memory)?;
+fn integer(cx: &Prepare<'_>, sizes: SvdfSizes) -> Result<Prepared> {
+    let SvdfSizes { batch, features, filters, memory, units } = sizes;
+    let input = Affine::of_input(cx.input(DATA)?)?;
+    let state = Affine::of_input(cx.input(STATE)?)?;
+    let output = Affine::of_output(cx.output(OUTPUT)?)?;
+    let mut products = Products::new(
+        cx,
+        &[FEATURE_WEIGHTS],
+        Numbers::Sums { zero_point: input.zero_point },
+        ProductSizes { rows: batch, depth: features, units: filters },
+    )?;
+    let weights = vector::<i16>(cx, TIME_WEIGHTS, filters * memory)?;
     let mut sums = buffer::<i32>(&[batch, filters])?;
-    let bias = if cx.optional_input(3).is_some() { vector(cx, 3, units)? } else { buffer::<i32>(&[units])? };
-    let to_state = Multiplier::new(input.scale * scale(cx.input(1)?)? / state.scale);
-    let to_output = Multiplier::new(state.scale * scale(cx.input(2)?)? / output.scale);
+    let bias = if cx.optional_input(BIAS).is_some() { vector(cx, BIAS, units)? } else { buffer::<i32>(&[units])? };
+    let to_state = Multiplier::new(input.scale * scale(cx.input(FEATURE_WEIGHTS)?)? / state.scale);
+    let to_output = Multiplier::new(state.scale * scale(cx.input(TIME_WEIGHTS)?)? / output.scale);
     let isa = cx.isa();
     let span = filters / units * memory;
     Ok(Prepared::new(move |io| {
-        products.refresh(io).run(io.pool(), io.input::<i8>(0), &mut sums);
+        products.refresh(io).run(io.pool(), io.input::<i8>(DATA), &mut sums);
         dispatch!(isa, |_s| {
             sums.iter_mut().for_each(|sum| *sum = saturate(to_state.apply(*sum)).into());
             let state = advance(io, memory, sums.iter().map(|&sum| sum as i16));
@@ -120,7 +140,7 @@ fn integer(cx: &Prepare<'_>, sizes: Sizes) -> Result<Prepared> {
                     sums[unit] = dot_16(&state[unit * span..][..span], &weights[unit * span..][..span], bias[unit]);
                 }
             }
-            for (to, &sum) in io.output::<i8>(0).iter_mut().zip(&sums) {
+            for (to, &sum) in io.output::<i8>(OUTPUT).iter_mut().zip(&sums) {
                 *to = to_byte(to_output.apply(sum), output.zero_point);
             }
         });
@@ -128,13 +148,14 @@ fn integer(cx: &Prepare<'_>, sizes: Sizes) -> Result<Prepared> {
     }))
 }
 
-/// In blocks of 8, because a filter's memory is too short for the compiler's own vector loop.
+/// In small blocks, because a filter's memory is too short for the compiler's own vector loop.
 #[inline(always)]
 fn dot_16(a: &[i16], b: &[i16], mut sum: i32) -> i32 {
-    let (a, a_rest) = a.as_chunks::<8>();
-    let (b, b_rest) = b.as_chunks::<8>();
+    const LANES: usize = 8;
+    let (a, a_rest) = a.as_chunks::<LANES>();
+    let (b, b_rest) = b.as_chunks::<LANES>();
     for block in 0..a.len() {
-        for lane in 0..8 {
+        for lane in 0..LANES {
             sum = sum.wrapping_add(i32::from(a[block][lane]) * i32::from(b[block][lane]));
         }
     }

@@ -1,6 +1,6 @@
 //! The operators that take Fourier transforms.
 
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::fft::{Fft, Spectrum};
 use crate::tensor::{DType, Shape, cast_mut, try_filled};
@@ -18,14 +18,15 @@ impl Operator for Rfft2d {
         cx.expect_output(0, DType::Complex64)?;
         let mut shape = cx.input_of(0, &[DType::F32])?.shape.clone();
         let lengths = Shape::from_signed(&cx.ints(1)?)?;
-        let ([.., rows, bins], &[height, width]) = (&mut shape[..], &lengths[..]) else {
-            bail!(ShapeMismatch, "wants two axes and two lengths, got {} and {lengths}", cx.input(0)?);
-        };
+        let fits = shape.rank() >= 2 && lengths.rank() == 2;
+        ensure!(fits, ShapeMismatch, "wants two axes and two lengths, got {} and {lengths}", cx.input(0)?);
+        let [height, width] = lengths.fixed()?;
         let usable = height.is_power_of_two() && width.is_power_of_two();
         ensure!(usable, InvalidValue, "the lengths {lengths} are not powers of two");
         ensure!(height.max(width) <= MAX_LEN, LimitExceeded, "the lengths {lengths} are past the limit of {MAX_LEN}");
-        *rows = height;
-        *bins = width / 2 + 1;
+        let last = shape.rank() - 1;
+        shape[last - 1] = height;
+        shape[last] = width / 2 + 1;
         Ok(Inferred::one(shape))
     }
 
@@ -89,20 +90,16 @@ impl Operator for AudioSpectrogram {
             return Ok(Prepared::idle());
         }
         let fft = Fft::new(cx.isa(), size.next_power_of_two())?;
-        let mut window = try_filled(size, 0.0)?;
-        for (index, weight) in window.iter_mut().enumerate() {
-            *weight = (0.5 - 0.5 * libm::cos(std::f64::consts::TAU * index as f64 / size as f64)) as f32;
-        }
+        let window = hann_window(size)?;
         let spectrum = if squared { Spectrum::Power } else { Spectrum::Magnitude };
         let work_bytes = fft.work_bytes().saturating_mul(cx.pool().threads());
         let prepared = Prepared::new(move |io| {
             let (work, signal) = io.scratch::<u8>().split_at_mut(work_bytes);
             let signal = cast_mut::<f32>(signal);
             for (channel, output) in io.output::<f32>(0).chunks_exact_mut(frames * frequencies).enumerate() {
-                signal
-                    .iter_mut()
-                    .zip(io.input::<f32>(0).chunks_exact(channels))
-                    .for_each(|(to, all)| *to = all[channel]);
+                for (to, sample) in signal.iter_mut().zip(io.input::<f32>(0).chunks_exact(channels)) {
+                    *to = sample[channel];
+                }
                 let frame = |index: usize| &signal[index * stride..][..size];
                 transform_frames(io.pool(), &fft, &frame, &window, spectrum, output, work);
             }
@@ -110,6 +107,14 @@ impl Operator for AudioSpectrogram {
         });
         Ok(prepared.with_scratch(work_bytes.saturating_add(samples * size_of::<f32>())))
     }
+}
+
+fn hann_window(size: usize) -> Result<Vec<f32>> {
+    let mut window = try_filled(size, 0.0)?;
+    for (index, weight) in window.iter_mut().enumerate() {
+        *weight = (0.5 - 0.5 * libm::cos(std::f64::consts::TAU * index as f64 / size as f64)) as f32;
+    }
+    Ok(window)
 }
 
 /// [`Fft::real`] on the pool's threads, each with its part of `work`.

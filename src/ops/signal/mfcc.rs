@@ -37,11 +37,7 @@ impl Operator for Mfcc {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let [channels, frames, bins] = cx.input(0)?.shape.fixed()?;
         let options @ Self { bands, coefficients, .. } = *self;
-        let mut cosines = try_filled(Shape::from([coefficients, bands]).checked_elements()?, 0.0)?;
-        for (index, cosine) in cosines.iter_mut().enumerate() {
-            let turns = (index / bands) as f64 * ((index % bands) as f64 + 0.5) / bands as f64;
-            *cosine = (2.0 / bands as f64).sqrt() * libm::cos(std::f64::consts::PI * turns);
-        }
+        let cosines = cosine_transform(coefficients, bands)?;
         let mut filters = Filters { rate: None, used: 0..0, shares: try_filled(bins, (0, 0.0))? };
         // With a spare band at each end, for the outer slopes of the first and the last filter.
         let mut energies = try_filled(bands + 2, 0.0)?;
@@ -68,6 +64,23 @@ impl Operator for Mfcc {
     }
 }
 
+/// The `[coefficients, bands]` matrix of the discrete cosine transform.
+fn cosine_transform(coefficients: usize, bands: usize) -> Result<Vec<f64>> {
+    let mut cosines = try_filled(Shape::from([coefficients, bands]).checked_elements()?, 0.0)?;
+    for (index, cosine) in cosines.iter_mut().enumerate() {
+        let half_turns = (index / bands) as f64 * ((index % bands) as f64 + 0.5) / bands as f64;
+        *cosine = (2.0 / bands as f64).sqrt() * libm::cos(std::f64::consts::PI * half_turns);
+    }
+    Ok(cosines)
+}
+
+/// A frequency on the mel scale.
+fn mel(hertz: f64) -> f64 {
+    const MELS_PER_NEPER: f64 = 1127.0;
+    const CORNER_HERTZ: f64 = 700.0;
+    MELS_PER_NEPER * libm::log1p(hertz / CORNER_HERTZ)
+}
+
 /// Triangular filters, evenly spaced on the mel scale.
 struct Filters {
     rate: Option<i32>,
@@ -83,7 +96,6 @@ impl Filters {
             return Ok(());
         }
         ensure!(rate > 0, InvalidValue, "the sample rate {rate} is not positive");
-        let mel = |hertz: f64| 1127.0 * libm::log1p(hertz / 700.0);
         let bin_hertz = 0.5 * f64::from(rate) / (self.shares.len() - 1) as f64;
         let lowest = mel(options.lowest_hertz);
         let spacing = (mel(options.highest_hertz) - lowest) / (options.bands + 1) as f64;
@@ -93,7 +105,9 @@ impl Filters {
             *share = (peak, (peak + 1) as f64 - position);
         }
         let last = (options.highest_hertz / bin_hertz) as usize;
-        self.used = (1.5 + options.lowest_hertz / bin_hertz) as usize..last.saturating_add(1);
+        // The bin after the one that is nearest to the lowest frequency.
+        let first = (1.5 + options.lowest_hertz / bin_hertz) as usize;
+        self.used = first..last.saturating_add(1);
         if self.used.end > self.shares.len() {
             log::warn!("Mfcc gives zeros, as in LiteRT: {} Hz is past half the sample rate", options.highest_hertz);
         }

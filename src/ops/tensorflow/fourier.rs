@@ -55,18 +55,27 @@ impl Operator for Fourier {
             let output = io.output::<f32>(0);
             // The inverse is the conjugate of the conjugate's transform, over the length.
             let read = |signal: usize, at: usize| {
-                let mirrored = real && inverse && at > len / 2;
-                let at = if mirrored { len - at } else { at };
-                match signal * input_len + at {
-                    _ if at >= input_len => [0.0; 2],
-                    at if real && !inverse => [input[at], 0.0],
-                    at => [input[2 * at], if inverse && !mirrored { -input[2 * at + 1] } else { input[2 * at + 1] }],
+                // The spectrum of a real signal holds only the lower half, whose conjugate the upper half is.
+                let is_mirrored = real && inverse && at > len / 2;
+                let at = if is_mirrored { len - at } else { at };
+                if at >= input_len {
+                    return [0.0; 2];
                 }
+                let element = signal * input_len + at;
+                if real && !inverse {
+                    return [input[element], 0.0];
+                }
+                let value = [input[2 * element], input[2 * element + 1]];
+                if inverse && !is_mirrored { conjugate(value) } else { value }
             };
-            let mut write = |signal: usize, at: usize, [re, im]: Complex| match signal * output_len + at {
-                at if real && inverse => output[at] = re / len as f32,
-                at if inverse => (output[2 * at], output[2 * at + 1]) = (re / len as f32, -im / len as f32),
-                at => (output[2 * at], output[2 * at + 1]) = (re, im),
+            let mut write = |signal: usize, at: usize, value: Complex| {
+                let element = signal * output_len + at;
+                let value = if inverse { conjugate(value).map(|part| part / len as f32) } else { value };
+                if real && inverse {
+                    output[element] = value[0];
+                } else {
+                    output[2 * element..][..2].copy_from_slice(&value);
+                }
             };
             transform.run(signals, output_len, &read, &mut write);
             Ok(())
@@ -95,7 +104,8 @@ impl Transform {
         let mut chirp = Vec::new();
         let mut filter = Vec::new();
         if size != len {
-            (chirp, filter) = (with_room(len)?, try_filled(size, [0.0; 2])?);
+            chirp = with_room(len)?;
+            filter = try_filled(size, [0.0; 2])?;
             for at in 0..len {
                 let angle = std::f64::consts::PI * ((at as u64).pow(2) % (2 * len as u64)) as f64 / len as f64;
                 let cos = libm::cos(angle) as f32;

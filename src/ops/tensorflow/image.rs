@@ -5,6 +5,13 @@ use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{DType, Shape};
 
+// The work for one element, in additions.
+const CROP_COST: usize = 8;
+const TRANSFORM_COST: usize = 16;
+
+/// A projective map is a 3 by 3 matrix whose last number is one.
+const MAP_NUMBERS: usize = 8;
+
 /// One image.
 #[derive(Clone, Copy)]
 struct Picture<'a> {
@@ -53,38 +60,41 @@ pub(crate) struct CropAndResize {
     pub outside: f32,
 }
 
+impl CropAndResize {
+    // The positions of the inputs.
+    const IMAGES: usize = 0;
+    const BOXES: usize = 1;
+    const OWNERS: usize = 2;
+    const SIZE: usize = 3;
+}
+
 impl Operator for CropAndResize {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(4..=4, 1)?;
         cx.expect_output(0, DType::F32)?;
-        let [_, _, _, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
-        let boxes = cx.input_of(1, &[DType::F32])?;
-        let [count] = cx.input_of(2, &[DType::I32])?.shape.fixed()?;
+        let [_, _, _, channels] = cx.input_of(Self::IMAGES, &[DType::F32])?.shape.fixed()?;
+        let boxes = cx.input_of(Self::BOXES, &[DType::F32])?;
+        let [count] = cx.input_of(Self::OWNERS, &[DType::I32])?.shape.fixed()?;
         ensure!(boxes.shape.elements() / 4 == count, ShapeMismatch, "wants {count} boxes, got {boxes}");
-        let [rows, columns] = Shape::from_signed(&cx.ints(3)?)?.fixed()?;
+        let [rows, columns] = Shape::from_signed(&cx.ints(Self::SIZE)?)?.fixed()?;
         Ok(Inferred::one([count, rows, columns, channels]))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let Self { nearest, outside } = *self;
-        let sizes @ [batch, height, width, channels] = cx.input(0)?.shape.fixed()?;
+        let sizes @ [batch, height, width, channels] = cx.input(Self::IMAGES)?.shape.fixed()?;
         let [_, rows, columns, _] = cx.output_shape(0).fixed()?;
-        let place = |from: f32, to: f32, size: usize, index: usize, steps: usize| {
-            let last = size as f32 - 1.0;
-            let stepped = || from * last + index as f32 * ((to - from) * last / (steps - 1) as f32);
-            Some(if steps > 1 { stepped() } else { 0.5 * (from + to) * last }).filter(|at| (0.0..=last).contains(at))
-        };
         Ok(Prepared::new(move |io| {
-            let images = io.input::<f32>(0);
-            let boxes = io.input::<f32>(1);
-            let owners = io.input::<i32>(2);
+            let images = io.input::<f32>(Self::IMAGES);
+            let boxes = io.input::<f32>(Self::BOXES);
+            let owners = io.input::<i32>(Self::OWNERS);
             owners.iter().try_for_each(|&owner| position(owner.into(), batch).map(drop))?;
             let output = io.output::<f32>(0);
             let line = columns * channels;
             if output.is_empty() {
                 return Ok(());
             }
-            io.pool().for_rows(output, line, 8 * line, &|first, lines| {
+            io.pool().for_rows(output, line, CROP_COST * line, &|first, lines| {
                 for (index, line) in (first..).zip(lines.chunks_exact_mut(line)) {
                     let [top, left, bottom, right] = boxes.as_chunks().0[index / rows];
                     let picture = Picture::of(images, sizes, owners[index / rows] as usize, outside);
@@ -102,6 +112,18 @@ impl Operator for CropAndResize {
     }
 }
 
+/// The coordinate of sample `index` of `steps` between two fractions of `size` pixels, if it is in the image.
+fn place(from: f32, to: f32, size: usize, index: usize, steps: usize) -> Option<f32> {
+    let last = size as f32 - 1.0;
+    let at = if steps > 1 {
+        let step = (to - from) * last / (steps - 1) as f32;
+        from * last + index as f32 * step
+    } else {
+        0.5 * (from + to) * last
+    };
+    (0.0..=last).contains(&at).then_some(at)
+}
+
 /// What lies past the edge of an image.
 #[derive(Clone, Copy)]
 pub(crate) enum Border {
@@ -113,12 +135,16 @@ pub(crate) enum Border {
 
 impl Border {
     fn map(self, at: f32, size: usize) -> f32 {
-        let (size, last) = (size as f32, size as f32 - 1.0);
+        let size = size as f32;
+        let last = size - 1.0;
         let folded = match self {
             Self::Constant => return at,
             _ if (0.0..=last).contains(&at) || last <= 0.0 => at,
             Self::Nearest => at,
-            Self::Reflect => Some(at.rem_euclid(2.0 * size)).map_or(at, |at| at.min(2.0 * size - 1.0 - at)),
+            Self::Reflect => {
+                let at = at.rem_euclid(2.0 * size);
+                at.min(2.0 * size - 1.0 - at)
+            }
             // TensorFlow counts whole turns by the last index, and then steps by the size.
             Self::Wrap if at < 0.0 => at + size * ((-at / last).trunc() + 1.0),
             Self::Wrap => at - size * (at / last).trunc(),
@@ -135,47 +161,56 @@ pub(crate) struct ProjectiveTransform {
     pub border: Border,
 }
 
+impl ProjectiveTransform {
+    // The positions of the inputs.
+    const IMAGES: usize = 0;
+    const MAPS: usize = 1;
+    const SIZE: usize = 2;
+    const OUTSIDE: usize = 3;
+}
+
 impl Operator for ProjectiveTransform {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(4..=4, 1)?;
         cx.expect_output(0, DType::F32)?;
-        let [batch, _, _, channels] = cx.input_of(0, &[DType::F32])?.shape.fixed()?;
-        let maps = cx.input_of(1, &[DType::F32])?;
-        let outside = cx.input_of(3, &[DType::F32])?;
-        let suits = maps.shape[..] == [batch, 8] || maps.shape[..] == [1, 8];
+        let [batch, _, _, channels] = cx.input_of(Self::IMAGES, &[DType::F32])?.shape.fixed()?;
+        let maps = cx.input_of(Self::MAPS, &[DType::F32])?;
+        let outside = cx.input_of(Self::OUTSIDE, &[DType::F32])?;
+        let suits = maps.shape[..] == [batch, MAP_NUMBERS] || maps.shape[..] == [1, MAP_NUMBERS];
         ensure!(suits, ShapeMismatch, "wants 8 numbers for each of {batch} images, got {maps}");
         ensure!(outside.shape.elements() == 1, ShapeMismatch, "wants one value to fill with, got {outside}");
-        let [rows, columns] = Shape::from_signed(&cx.ints(2)?)?.fixed()?;
+        let [rows, columns] = Shape::from_signed(&cx.ints(Self::SIZE)?)?.fixed()?;
         Ok(Inferred::one([batch, rows, columns, channels]))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let Self { nearest, border } = *self;
-        let sizes @ [_, height, width, channels] = cx.input(0)?.shape.fixed()?;
+        let sizes @ [_, height, width, channels] = cx.input(Self::IMAGES)?.shape.fixed()?;
         let [_, rows, columns, _] = cx.output_shape(0).fixed()?;
         Ok(Prepared::new(move |io| {
-            let images = io.input::<f32>(0);
-            let maps = io.input::<[f32; 8]>(1);
-            let outside = io.input::<f32>(3)[0];
+            let images = io.input::<f32>(Self::IMAGES);
+            let maps = io.input::<[f32; MAP_NUMBERS]>(Self::MAPS);
+            let outside = io.input::<f32>(Self::OUTSIDE)[0];
             let output = io.output::<f32>(0);
             let line = columns * channels;
             if output.is_empty() {
                 return Ok(());
             }
-            io.pool().for_rows(output, line, 16 * line, &|first, lines| {
+            io.pool().for_rows(output, line, TRANSFORM_COST * line, &|first, lines| {
                 for (index, line) in (first..).zip(lines.chunks_exact_mut(line)) {
                     let map = maps[index / rows % maps.len()];
                     let y = (index % rows) as f32;
                     let picture = Picture::of(images, sizes, index / rows, outside);
                     for (column, pixel) in line.chunks_exact_mut(channels).enumerate() {
                         let x = column as f32;
-                        let depth = map[6] * x + map[7] * y + 1.0;
-                        let from =
-                            |at: usize, size| border.map((map[at] * x + map[at + 1] * y + map[at + 2]) / depth, size);
+                        let [xx, xy, x0, yx, yy, y0, depth_x, depth_y] = map;
+                        let depth = depth_x * x + depth_y * y + 1.0;
                         if depth == 0.0 {
                             pixel.fill(outside);
                         } else {
-                            picture.sample(from(3, height), from(0, width), nearest, pixel);
+                            let from_x = border.map((xx * x + xy * y + x0) / depth, width);
+                            let from_y = border.map((yx * x + yy * y + y0) / depth, height);
+                            picture.sample(from_y, from_x, nearest, pixel);
                         }
                     }
                 }

@@ -7,9 +7,11 @@ mod fourier;
 mod image;
 mod list;
 mod morphology;
+mod ngrams;
 mod ragged;
 mod search;
 mod sparse;
+mod split_strings;
 mod string_writer;
 mod strings;
 #[cfg(test)]
@@ -23,11 +25,13 @@ pub(crate) use fourier::Fourier;
 pub(crate) use image::{Border, CropAndResize, ProjectiveTransform};
 pub(crate) use list::ListOp;
 pub(crate) use morphology::{ArgMaxPool, Dilation};
+pub(crate) use ngrams::NGrams;
 pub(crate) use ragged::{Partition, RaggedGather, RaggedRange, RaggedToDense};
 pub(crate) use search::{Bincount, ListDiff, SearchSorted};
 pub(crate) use sparse::{FillEmptyRows, SparseReshape};
+pub(crate) use split_strings::SplitStrings;
 pub(crate) use string_writer::StringWriter;
-pub(crate) use strings::{HashBucket, NGrams, Rewrite, SplitStrings};
+pub(crate) use strings::{HashBucket, Rewrite};
 pub(crate) use wav::DecodeWav;
 
 use crate::error::{Result, ensure, err};

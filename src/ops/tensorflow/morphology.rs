@@ -116,7 +116,8 @@ impl Operator for ArgMaxPool {
             windows.for_each(io, &mut |pixel, _, source| {
                 for (to, from) in (pixel..pixel + windows.channels).zip(source..) {
                     if input[from] > maxima[to] || places[to] < 0 {
-                        (maxima[to], places[to]) = (input[from], (from % span) as i64);
+                        maxima[to] = input[from];
+                        places[to] = (from % span) as i64;
                     }
                 }
             })

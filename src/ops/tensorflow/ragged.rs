@@ -48,14 +48,21 @@ impl Operator for RaggedRange {
 /// Outputs: the new splits, and which values to take.
 pub(crate) struct RaggedGather;
 
+impl RaggedGather {
+    // The positions of the inputs.
+    const PICKS: usize = 0;
+    const VALUES_SHAPE: usize = 1;
+    const FIRST_SPLITS: usize = 2;
+}
+
 impl Operator for RaggedGather {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
-        infer_at_run_time(cx, cx.input_count().max(3))
+        infer_at_run_time(cx, cx.input_count().max(Self::FIRST_SPLITS + 1))
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         of_tensors(cx, |inputs| {
-            let picks = &inputs[0].ty.shape;
+            let picks = &inputs[Self::PICKS].ty.shape;
             let mut outputs = Vec::new();
             // Each further dimension of the picks becomes a ragged one whose rows are all as long.
             for axis in 1..picks.rank() {
@@ -64,9 +71,9 @@ impl Operator for RaggedGather {
                 splits.extend((0..=rows).map(|row| (row * picks[axis]) as i64));
                 outputs.push(vector(&splits)?);
             }
-            let mut picked = ints(&inputs[0])?;
-            let values = count(ints(&inputs[1])?.first().copied().unwrap_or(0))?;
-            for (level, splits) in inputs.iter().enumerate().skip(2) {
+            let mut picked = ints(&inputs[Self::PICKS])?;
+            let values = count(ints(&inputs[Self::VALUES_SHAPE])?.first().copied().unwrap_or(0))?;
+            for (level, splits) in inputs.iter().enumerate().skip(Self::FIRST_SPLITS) {
                 let below = inputs.get(level + 1).map_or(values, |next| next.ty.shape.elements().saturating_sub(1));
                 let bounds = row_bounds(splits, below)?;
                 let mut splits = with_room(picked.len() + 1)?;
@@ -104,6 +111,11 @@ pub(crate) struct RaggedToDense {
 }
 
 impl RaggedToDense {
+    // The positions of the inputs.
+    const SHAPE: usize = 0;
+    const VALUES_SHAPE: usize = 1;
+    const FIRST_PARTITION: usize = 2;
+
     /// How many of the partitions only count rows: the first, or none.
     fn counted(&self) -> usize {
         usize::from(self.partitions.first() == Some(&Partition::RowCount))
@@ -115,20 +127,24 @@ impl Operator for RaggedToDense {
         let kinds = &self.partitions;
         let is_valid = kinds.len() > self.counted() && kinds[0] != Partition::RowIds;
         ensure!(is_valid && !kinds[1..].contains(&Partition::RowCount), InvalidModel, "the partitions make no sense");
-        infer_at_run_time(cx, 2 + kinds.len())
+        infer_at_run_time(cx, Self::FIRST_PARTITION + kinds.len())
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let kinds = self.partitions.clone();
         let counted = self.counted();
         of_tensors(cx, move |inputs| {
-            let values = Shape::from_signed(&ints(&inputs[1])?)?;
+            let values = Shape::from_signed(&ints(&inputs[Self::VALUES_SHAPE])?)?;
             ensure!(values.rank() > 0, ShapeMismatch, "the values cannot be a scalar");
-            let first = if counted == 1 { int(&inputs[2])? } else { inputs[2].ty.shape.elements() as i64 - 1 };
+            let first = if counted == 1 {
+                int(&inputs[Self::FIRST_PARTITION])?
+            } else {
+                inputs[Self::FIRST_PARTITION].ty.shape.elements() as i64 - 1
+            };
             let mut rows = count(first)?;
             let mut levels = Vec::new();
             let mut sizes = vec![first];
-            for (&kind, partition) in kinds.iter().zip(&inputs[2..]).skip(counted) {
+            for (&kind, partition) in kinds.iter().zip(&inputs[Self::FIRST_PARTITION..]).skip(counted) {
                 let bounds = bounds_of(kind, partition, rows)?;
                 sizes.push(bounds.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0) as i64);
                 rows = bounds[rows];
@@ -136,8 +152,8 @@ impl Operator for RaggedToDense {
             }
             ensure!(rows <= values[0], InvalidValue, "the rows take {rows} values, and there are {}", values[0]);
             sizes.extend(values[1..].iter().map(|&size| size as i64));
-            if inputs[0].ty.shape.rank() > 0 {
-                let asked = ints(&inputs[0])?;
+            if inputs[Self::SHAPE].ty.shape.rank() > 0 {
+                let asked = ints(&inputs[Self::SHAPE])?;
                 ensure!(asked.len() == sizes.len(), ShapeMismatch, "cannot make shape {asked:?} from {sizes:?}");
                 sizes.iter_mut().zip(asked).filter(|(_, asked)| *asked >= 0).for_each(|(size, asked)| *size = asked);
             }

@@ -13,15 +13,22 @@ pub(crate) struct Bincount {
     pub binary: bool,
 }
 
+impl Bincount {
+    // The positions of the inputs.
+    const VALUES: usize = 0;
+    const BINS: usize = 1;
+    const WEIGHTS: usize = 2;
+}
+
 impl Operator for Bincount {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(3..=3, 1)?;
         cx.expect_output(0, DType::F64)?;
-        let values = &cx.input_of(0, &[DType::I64])?.shape;
-        let weights = &cx.input_of(2, &[DType::F64])?.shape;
+        let values = &cx.input_of(Self::VALUES, &[DType::I64])?.shape;
+        let weights = &cx.input_of(Self::WEIGHTS, &[DType::F64])?.shape;
         let suits = [0, values.elements()].contains(&weights.elements());
         ensure!(suits, ShapeMismatch, "weights of shape {weights} do not suit values of shape {values}");
-        let bins = super::count(cx.int(1)?)?;
+        let bins = super::count(cx.int(Self::BINS)?)?;
         Ok(match values[..] {
             [rows, _] if self.by_rows => Inferred::one([rows, bins]),
             _ => Inferred::one([bins]),
@@ -29,17 +36,19 @@ impl Operator for Bincount {
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let values = &cx.input(0)?.shape;
+        let values = &cx.input(Self::VALUES)?.shape;
         let shape = cx.output_shape(0);
         let bins = shape[shape.rank() - 1];
         // How many values share a row of bins.
         let width = if shape.rank() == 2 { values[1] } else { values.elements() };
         let binary = self.binary;
         Ok(Prepared::new(move |io| {
-            let weights = io.input::<f64>(2);
+            let weights = io.input::<f64>(Self::WEIGHTS);
             let output = io.output::<f64>(0);
             output.fill(0.0);
-            for (at, &value) in io.input::<i64>(0).iter().enumerate().filter(|(_, value)| **value < bins as i64) {
+            for (at, &value) in
+                io.input::<i64>(Self::VALUES).iter().enumerate().filter(|(_, value)| **value < bins as i64)
+            {
                 let bin = &mut output[position(value, bins)? + at / width * bins];
                 *bin = if binary { 1.0 } else { *bin + weights.get(at).unwrap_or(&1.0) };
             }

@@ -24,6 +24,7 @@ impl Operator for FillEmptyRows {
         of_tensors(cx, move |inputs| {
             let positions = ints(&inputs[0])?;
             let rows = count(ints(&inputs[1])?[0])?;
+            // First each row's number of entries, then where its next entry goes.
             let mut starts = try_filled(rows, 0)?;
             for entry in positions.chunks_exact(rank) {
                 starts[position(entry[0], rows)?] += 1;
@@ -31,7 +32,9 @@ impl Operator for FillEmptyRows {
             let empty = try_collect(starts.iter().map(|&entries| u8::from(entries == 0)))?;
             let mut total = 0;
             for start in &mut starts {
-                (*start, total) = (total, total + usize::max(*start, 1));
+                let entries = usize::max(*start, 1);
+                *start = total;
+                total += entries;
             }
             let shape = Shape::from([total, rank]);
             let mut filled = try_filled(shape.checked_elements()?, 0)?;
@@ -54,20 +57,27 @@ impl Operator for FillEmptyRows {
 /// Inputs: the positions, the dense shape, and a new one in which one size may be -1. Outputs: both, reshaped.
 pub(crate) struct SparseReshape;
 
+impl SparseReshape {
+    // The positions of the inputs.
+    const POSITIONS: usize = 0;
+    const OLD_SHAPE: usize = 1;
+    const NEW_SHAPE: usize = 2;
+}
+
 impl Operator for SparseReshape {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
-        let [_, rank] = cx.input(0)?.shape.fixed()?;
-        let dense = cx.input(1)?;
+        let [_, rank] = cx.input(Self::POSITIONS)?.shape.fixed()?;
+        let dense = cx.input(Self::OLD_SHAPE)?;
         ensure!(dense.shape[..] == [rank], ShapeMismatch, "positions of rank {rank} do not suit {dense}");
         infer_at_run_time(cx, 3)
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let [entries, rank] = cx.input(0)?.shape.fixed()?;
+        let [entries, rank] = cx.input(Self::POSITIONS)?.shape.fixed()?;
         of_tensors(cx, move |inputs| {
-            let positions = ints(&inputs[0])?;
-            let old = ints(&inputs[1])?;
-            let mut new = ints(&inputs[2])?;
+            let positions = ints(&inputs[Self::POSITIONS])?;
+            let old = ints(&inputs[Self::OLD_SHAPE])?;
+            let mut new = ints(&inputs[Self::NEW_SHAPE])?;
             let refusal = err!(ShapeMismatch, "cannot reshape {old:?} to {new:?}");
             let product = |sizes: &[i64]| {
                 sizes.iter().try_fold(1i64, |product, &size| product.checked_mul(size).filter(|_| size >= 0))
@@ -88,7 +98,8 @@ impl Operator for SparseReshape {
                     flat = flat * size + index;
                 }
                 for (to, &size) in reshaped[entry * new.len()..][..new.len()].iter_mut().zip(&new).rev() {
-                    (*to, flat) = (flat % size, flat / size);
+                    *to = flat % size;
+                    flat /= size;
                 }
             }
             Ok(vec![Tensor::from_slice(shape, &reshaped)?, vector(&new)?])

@@ -32,9 +32,13 @@ impl Operator for Blacklist {
             let mut is_clean = true;
             phrases.find(text, max_skip, &mut |category| {
                 is_clean = false;
-                row.iter_mut().skip(category).take(1).for_each(|to| *to = 1.0);
+                if let Some(to) = row.get_mut(category) {
+                    *to = 1.0;
+                }
             });
-            row.iter_mut().take(if is_clean { negative_categories } else { 0 }).for_each(|to| *to = 1.0);
+            if is_clean {
+                row.iter_mut().take(negative_categories).for_each(|to| *to = 1.0);
+            }
             Ok(())
         };
         features_of_strings(cx, categories, Box::new(features))

@@ -24,6 +24,9 @@ use crate::graph::{Inferred, Operands, Prepare, Prepared};
 use crate::ops::quantized::Affine;
 use crate::tensor::{DType, Shape, cast_mut, try_filled};
 
+/// The most bytes that UTF-8 gives a character.
+const LONGEST_CHARACTER: u32 = 4;
+
 /// Fills a row from a text.
 type Features = Box<dyn Fn(&[u8], &mut [f32]) -> Result<()> + Send>;
 
@@ -64,8 +67,9 @@ fn features_of_strings(cx: &Prepare<'_>, width: usize, features: Features) -> Re
 /// Cuts text by the lengths that UTF-8's leading bytes state, valid or not, and leaves out an unfinished last character.
 fn characters(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
-        let character;
-        (character, text) = text.split_at_checked(text.first()?.leading_ones().clamp(1, 4) as usize)?;
+        let len = text.first()?.leading_ones().clamp(1, LONGEST_CHARACTER) as usize;
+        let (character, rest) = text.split_at_checked(len)?;
+        text = rest;
         Some(character)
     })
 }

@@ -138,11 +138,16 @@ impl PieceModel {
 /// Outputs: all the codes, and where each string's begin and end.
 pub(crate) struct TokenizePieces(pub Arc<PieceModel>);
 
+impl TokenizePieces {
+    /// The positions of the inputs that say whether to add the start code, to add the end code, and to reverse.
+    const FLAGS: [usize; 3] = [1, 2, 3];
+}
+
 impl Operator for TokenizePieces {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(4..=4, 2)?;
         cx.input_of(0, &[DType::String])?;
-        (1..4).try_for_each(|index| cx.input_of(index, &[DType::Bool]).map(drop))?;
+        Self::FLAGS.into_iter().try_for_each(|index| cx.input_of(index, &[DType::Bool]).map(drop))?;
         Ok(Inferred::AtRunTime)
     }
 
@@ -150,7 +155,7 @@ impl Operator for TokenizePieces {
         let model = self.0.clone();
         Ok(Prepared::dynamic(move |io| {
             let [add_start, add_end, reverse] =
-                [1, 2, 3].map(|index| io.input::<u8>(index).iter().any(|&set| set != 0));
+                Self::FLAGS.map(|index| io.input::<u8>(index).iter().any(|&set| set != 0));
             let mut codes = Vec::new();
             let mut splits = vec![0];
             for text in io.strings(0)?.iter() {

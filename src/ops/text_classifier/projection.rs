@@ -11,6 +11,15 @@ use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::farmhash::fingerprint64;
 use crate::ops::skip_gram::SkipGram;
 
+/// What a feature's sum is divided by before its tanh.
+const SUM_SCALE: f64 = (1u64 << 31) as f64;
+
+/// The most characters in a unit whose repeats are shortened.
+const LONGEST_PERIOD: usize = 3;
+
+/// A unit that comes more often than this in a row is cut to this many.
+const KEPT_REPEATS: usize = 2;
+
 /// Gives each string one feature for each seed.
 #[derive(Clone)]
 pub(crate) struct StringProjection {
@@ -48,7 +57,7 @@ impl StringProjection {
         for (feature, seed) in features.iter_mut().zip(&self.seeds) {
             let hash = |gram: u64| fingerprint64(&(gram << 32 | u64::from(seed.to_bits())).to_le_bytes()) as i64;
             let sum: f64 = weights.iter().map(|(&gram, weight)| weight * hash(gram) as f64).sum();
-            *feature = if self.binary { f32::from(sum > 0.0) } else { libm::tanh(sum / 2f64.powi(31)) as f32 };
+            *feature = if self.binary { f32::from(sum > 0.0) } else { libm::tanh(sum / SUM_SCALE) as f32 };
         }
         Ok(())
     }
@@ -73,7 +82,7 @@ impl Tokenizer {
     pub(super) fn normalize(&self, text: &[u8]) -> Vec<u8> {
         let mut text = text[..text.len().min(self.max_bytes)].to_vec();
         if self.shorten_repeats {
-            text = (1..=3).fold(text, shorten_repeats);
+            text = (1..=LONGEST_PERIOD).fold(text, shorten_repeats);
         }
         let mut spaced = Vec::with_capacity(text.len());
         for (index, &byte) in text.iter().enumerate() {
@@ -102,7 +111,7 @@ impl Tokenizer {
 
 /// Cuts three or more repeats of `period` characters to two, unless they hold a space or start with a digit.
 fn shorten_repeats(text: Vec<u8>, period: usize) -> Vec<u8> {
-    if text.len() < 3 * period {
+    if text.len() < (KEPT_REPEATS + 1) * period {
         return text;
     }
     let all: Vec<&[u8]> = characters(&text).collect();
@@ -113,7 +122,7 @@ fn shorten_repeats(text: Vec<u8>, period: usize) -> Vec<u8> {
         let unit =
             rest.get(..period).filter(|unit| !unit.contains(&&b" "[..]) && !decode(unit[0]).is_some_and(is_digit));
         let repeats = rest.chunks_exact(period).take_while(|&next| Some(next) == unit).count();
-        let (kept, used) = if repeats >= 3 { (2 * period, repeats * period) } else { (1, 1) };
+        let (kept, used) = if repeats > KEPT_REPEATS { (KEPT_REPEATS * period, repeats * period) } else { (1, 1) };
         shortened.extend(rest[..kept].iter().copied().flatten());
         rest = &rest[used..];
     }

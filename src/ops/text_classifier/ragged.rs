@@ -74,7 +74,8 @@ fn ranges<T: bytemuck::Pod>(
     for (row, ends) in splits.windows(2).enumerate() {
         let [mut value, _, step] = range(row);
         for to in &mut values[ends[0] as usize..ends[1] as usize] {
-            (*to, value) = (value, add(value, step));
+            *to = value;
+            value = add(value, step);
         }
     }
     Ok(tensor)
@@ -95,6 +96,10 @@ pub(crate) enum Partition {
 /// it all open; the values; the padding; and one tensor for each partition, the outermost first.
 pub(crate) struct RaggedToDense(pub Vec<Partition>);
 
+// The positions of its inputs.
+const SHAPE: usize = 0;
+const VALUES: usize = 1;
+const PADDING: usize = 2;
 const FIRST_PARTITION: usize = 3;
 
 impl Operator for RaggedToDense {
@@ -105,11 +110,11 @@ impl Operator for RaggedToDense {
         let starts_well = matches!(partitions[..], [Partition::Splits, ..] | [Partition::RowCount, _, ..]);
         let ordered = starts_well && !partitions[1..].contains(&Partition::RowCount);
         ensure!(ordered, InvalidModel, "the partitions must start with splits, or with the one count of rows");
-        let values = cx.input_of(1, &[DType::I32, DType::I64, DType::F32])?;
-        let padding = cx.input_of(2, &[values.dtype])?;
+        let values = cx.input_of(VALUES, &[DType::I32, DType::I64, DType::F32])?;
+        let padding = cx.input_of(PADDING, &[values.dtype])?;
         ensure!(padding.shape.elements() == 1, Unsupported, "wants one value to pad with, got {padding}");
         ensure!(values.shape.rank() > 0, ShapeMismatch, "wants a list of values, got {values}");
-        for index in [0].into_iter().chain(FIRST_PARTITION..inputs) {
+        for index in [SHAPE].into_iter().chain(FIRST_PARTITION..inputs) {
             cx.input_of(index, INDICES)?;
         }
         Ok(Inferred::AtRunTime)
@@ -124,7 +129,7 @@ impl Operator for RaggedToDense {
 
 fn densify(io: &Io<'_>, types: &[TensorType], partitions: &[Partition]) -> Result<Tensor> {
     let ints = |index: usize| TensorRef { ty: &types[index], bytes: io.input(index) }.to_i64s();
-    let wanted = if types[0].shape.rank() == 0 { Vec::new() } else { ints(0)? };
+    let wanted = if types[SHAPE].shape.rank() == 0 { Vec::new() } else { ints(SHAPE)? };
     let size = |axis: usize, needed: usize| wanted.get(axis).and_then(|&size| size.try_into().ok()).unwrap_or(needed);
     let mut rows = match (partitions[0], &ints(FIRST_PARTITION)?[..]) {
         (Partition::RowCount, &[count]) => Shape::from_signed(&[count])?[0],
@@ -136,8 +141,8 @@ fn densify(io: &Io<'_>, types: &[TensorType], partitions: &[Partition]) -> Resul
     // Where each row of the present level goes among the dense ones, unless it is cut off.
     let mut places = try_filled(rows, None)?;
     places.iter_mut().take(shape[0]).enumerate().for_each(|(row, place)| *place = Some(row));
-    for (index, &partition) in partitions.iter().enumerate().filter(|(_, partition)| **partition != Partition::RowCount)
-    {
+    let levels = partitions.iter().enumerate().filter(|(_, partition)| **partition != Partition::RowCount);
+    for (index, &partition) in levels {
         let lengths = row_lengths(partition, &ints(FIRST_PARTITION + index)?, rows)?;
         let least = usize::from(partition == Partition::Splits && rows > 0);
         let width = size(shape.rank(), lengths.iter().copied().fold(least, usize::max));
@@ -147,7 +152,7 @@ fn densify(io: &Io<'_>, types: &[TensorType], partitions: &[Partition]) -> Resul
         // The next input bounds how many there can be, so that a wild split cannot exhaust memory.
         let next = types.get(FIRST_PARTITION + index + 1);
         let most = match (next, partitions.get(index + 1)) {
-            (None, _) => types[1].shape[0],
+            (None, _) => types[VALUES].shape[0],
             (Some(splits), Some(Partition::Splits)) => splits.shape.elements(),
             _ => MAX_ELEMENTS,
         };
@@ -160,14 +165,14 @@ fn densify(io: &Io<'_>, types: &[TensorType], partitions: &[Partition]) -> Resul
         }
         places = inner;
     }
-    let element = Shape::from(&types[1].shape[1..]);
+    let element = Shape::from(&types[VALUES].shape[1..]);
     shape.extend(element.iter().copied());
-    let mut dense = Tensor::zeros(TensorType::new(types[1].dtype, shape))?;
-    let padding = io.input::<u8>(2);
+    let mut dense = Tensor::zeros(TensorType::new(types[VALUES].dtype, shape))?;
+    let padding = io.input::<u8>(PADDING);
     let bytes = dense.bytes.make_mut()?;
     let len = element.elements() * padding.len();
     bytes.chunks_exact_mut(padding.len()).for_each(|to| to.copy_from_slice(padding));
-    for (place, value) in places.into_iter().zip(io.input::<u8>(1).chunks_exact(len.max(1))) {
+    for (place, value) in places.into_iter().zip(io.input::<u8>(VALUES).chunks_exact(len.max(1))) {
         place.into_iter().for_each(|place| bytes[place * len..][..len].copy_from_slice(value));
     }
     Ok(dense)
@@ -180,12 +185,10 @@ fn row_lengths(partition: Partition, numbers: &[i64], rows: usize) -> Result<Vec
         return Err(invalid());
     }
     if partition == Partition::Splits {
-        let fits = numbers.len() == rows + 1 && numbers[0] == 0;
-        return if fits {
-            try_collect(numbers.windows(2).map(|ends| (ends[1] - ends[0]) as usize))
-        } else {
-            Err(invalid())
-        };
+        if numbers.len() != rows + 1 || numbers[0] != 0 {
+            return Err(invalid());
+        }
+        return try_collect(numbers.windows(2).map(|ends| (ends[1] - ends[0]) as usize));
     }
     let mut lengths = try_filled(rows, 0)?;
     numbers.iter().for_each(|&row| lengths[row as usize] += 1);

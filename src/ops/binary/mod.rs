@@ -1,4 +1,8 @@
-//! Applies a function to the elements of two tensors, which are broadcast together, and sums many tensors.
+//! Applies a function to the elements of two tensors, which are broadcast together.
+
+mod add_n;
+
+pub(crate) use add_n::AddN;
 
 use super::elementwise::{Elementwise, GRAIN, broadcast_shape, buffers};
 use super::real::{input_encoding, is_real, output_encoding};
@@ -7,12 +11,20 @@ use crate::error::{Result, bail, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
 pub(crate) use crate::kernels::binary::BinaryFunction;
-use crate::kernels::broadcast::BLOCK;
+
 use crate::kernels::byte_arithmetic::ByteArithmetic;
 use crate::kernels::encoding::Encoding;
 use crate::kernels::rows::RowLayout;
 use crate::kernels::wide::{Wide, is_integer};
 use crate::tensor::{DType, TensorType, cast, cast_mut};
+
+// The work for one element, in additions.
+const DOUBLE_COST: usize = 16;
+const COMPLEX_COST: usize = 8;
+const INTEGER_COST: usize = 2;
+
+/// A kernel that converts has a buffer for each operand and one for the result.
+const BUFFERS: usize = 3;
 
 pub(crate) struct Binary {
     pub function: BinaryFunction,
@@ -63,36 +75,42 @@ impl Binary {
         let Self { function, clamp } = *self;
         let isa = cx.isa();
         let [a, b, to] = self.encodings(cx)?;
-        let pass = Elementwise::new(cx, 2)?.costing(function.cost());
         if to == Encoding::F32 {
-            if let Some(function) = self.as_unary(cx) {
-                return unary::on_reals(cx, function);
-            }
-            let shapes = [&cx.input(0)?.shape, &cx.input(1)?.shape];
-
-            let Some(layout) = RowLayout::new(shapes, cx.output_shape(0)).filter(|_| function.is_vectorized()) else {
-                return Ok(
-                    pass.run(move |from, to, _| function.apply(isa, clamp, cast(from[0]), cast(from[1]), cast_mut(to)))
-                );
-            };
-            return Ok(Prepared::new(move |io| {
-                let from = [io.input(0), io.input(1)];
-                io.pool().for_rows(io.output(0), GRAIN, GRAIN, &|first, to| {
-                    layout.for_runs(from, first * GRAIN, to, |from, len, to| {
-                        function.apply_to_rows(isa, clamp, from, len, to)
-                    })
-                });
-                Ok(())
-            }));
+            return self.on_floats(cx);
         }
+        let pass = Elementwise::new(cx, 2)?.costing(function.cost());
         if let Some(kernel) = ByteArithmetic::new(function, [a, b, to]) {
             return Ok(pass.run(move |from, to, _| kernel.apply(isa, from[0], from[1], to)));
         }
-        Ok(pass.with_work(12).run(move |from, result, work| {
+        Ok(pass.with_work(BUFFERS * size_of::<f32>()).run(move |from, result, work| {
             let [left, right, computed] = buffers(work);
             let left = a.floats(isa, from[0], left);
             let right = b.floats(isa, from[1], right);
             to.write(isa, result, computed, &mut |result| function.apply(isa, clamp, left, right, result));
+        }))
+    }
+
+    fn on_floats(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        if let Some(function) = self.as_unary(cx) {
+            return unary::on_reals(cx, function);
+        }
+        let Self { function, clamp } = *self;
+        let isa = cx.isa();
+        let shapes = [&cx.input(0)?.shape, &cx.input(1)?.shape];
+        let Some(rows) = RowLayout::new(shapes, cx.output_shape(0)).filter(|_| function.is_vectorized()) else {
+            let pass = Elementwise::new(cx, 2)?.costing(function.cost());
+            return Ok(
+                pass.run(move |from, to, _| function.apply(isa, clamp, cast(from[0]), cast(from[1]), cast_mut(to)))
+            );
+        };
+        Ok(Prepared::new(move |io| {
+            let from = [io.input(0), io.input(1)];
+            io.pool().for_rows(io.output(0), GRAIN, GRAIN, &|first, to| {
+                rows.for_runs(from, first * GRAIN, to, |from, len, to| {
+                    function.apply_to_rows(isa, clamp, from, len, to)
+                })
+            });
+            Ok(())
         }))
     }
 
@@ -104,13 +122,13 @@ impl Binary {
     fn as_unary(&self, cx: &Prepare<'_>) -> Option<UnaryFunction> {
         let operand = cx.constant(1)?;
         let &[value] = operand.values() else { return None };
-        self.with_constant(value)
-            .filter(|_| cx.input(0).is_ok_and(|input| operand.ty.shape.rank() <= input.shape.rank()))
+        let keeps_rank = operand.ty.shape.rank() <= cx.input(0).ok()?.shape.rank();
+        self.with_constant(value).filter(|_| keeps_rank)
     }
 
     fn on_doubles(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let Self { function, clamp } = *self;
-        Ok(Elementwise::new(cx, 2)?.costing(16).run(move |from, to, _| {
+        Ok(Elementwise::new(cx, 2)?.costing(DOUBLE_COST).run(move |from, to, _| {
             for ((to, &a), &b) in cast_mut::<f64>(to).iter_mut().zip(cast(from[0])).zip(cast(from[1])) {
                 *to = UnaryFunction::Clamp(clamp).evaluate(function.evaluate(a, b));
             }
@@ -121,7 +139,8 @@ impl Binary {
         let Self { function, clamp } = *self;
         let isa = cx.isa();
         let is_int32 = dtype == DType::I32 && clamp == Clamp::NONE;
-        Ok(Elementwise::new(cx, 2)?.costing(2).with_work(24).try_run(move |from, to, work| {
+        let pass = Elementwise::new(cx, 2)?.costing(INTEGER_COST).with_work(BUFFERS * size_of::<i64>());
+        Ok(pass.try_run(move |from, to, work| {
             if is_int32 && function.apply_to_int32(isa, cast(from[0]), cast(from[1]), cast_mut(to)) {
                 return Ok(());
             }
@@ -130,9 +149,8 @@ impl Binary {
             let b = i64::view(dtype, from[1], b);
             let result = &mut result[..a.len()];
             function.apply_to_integers(dtype.bits(), a, b, result)?;
-            // Where just one has its top bit set, a signed comparison has chosen the other way round.
             if dtype == DType::U64 && matches!(function, BinaryFunction::Min | BinaryFunction::Max) {
-                result.iter_mut().zip(a).zip(b).for_each(|((result, a), b)| *result ^= (a ^ b) & (a ^ b) >> 63);
+                choose_as_unsigned(a, b, result);
             }
             if clamp != Clamp::NONE {
                 result.iter_mut().for_each(|value| *value = (*value).max(clamp.min as i64).min(clamp.max as i64));
@@ -158,14 +176,14 @@ impl Binary {
 
     fn on_complex(&self, cx: &Prepare<'_>, part: DType) -> Result<Prepared> {
         let function = self.function;
-        Ok(Elementwise::new(cx, 2)?.costing(8).with_work(48).run(move |from, to, work| {
+        let pass = Elementwise::new(cx, 2)?.costing(COMPLEX_COST).with_work(BUFFERS * size_of::<[f64; 2]>());
+        Ok(pass.run(move |from, to, work| {
             let [a, b, result] = buffers(work);
             let a = f64::view(part, from[0], a);
             let b = f64::view(part, from[1], b);
             let result = &mut result[..a.len()];
-            for ((result, &[a, b]), &[c, d]) in
-                result.as_chunks_mut().0.iter_mut().zip(a.as_chunks().0).zip(b.as_chunks().0)
-            {
+            let pairs = a.as_chunks().0.iter().zip(b.as_chunks().0);
+            for (result, (&[a, b], &[c, d])) in result.as_chunks_mut().0.iter_mut().zip(pairs) {
                 *result = match function {
                     BinaryFunction::Mul => [a * c - b * d, a * d + b * c],
                     BinaryFunction::Div => [a * c + b * d, b * c - a * d].map(|part| part / (c * c + d * d)),
@@ -174,6 +192,15 @@ impl Binary {
             }
             f64::narrow(part, result, to);
         }))
+    }
+}
+
+/// Corrects minima or maxima that compared `uint64`s as signed, and so chose wrongly where just one has its top bit set.
+fn choose_as_unsigned(a: &[i64], b: &[i64], chosen: &mut [i64]) {
+    for ((chosen, a), b) in chosen.iter_mut().zip(a).zip(b) {
+        let difference = a ^ b;
+        let all_ones_if_signs_differ = difference >> (i64::BITS - 1);
+        *chosen ^= difference & all_ones_if_signs_differ;
     }
 }
 
@@ -203,56 +230,5 @@ impl Operator for Binary {
             Domain::Truths => self.on_truths(cx),
             Domain::Integers => self.on_integers(cx, input.dtype),
         }
-    }
-}
-
-/// The sum of any number of tensors of one shape.
-pub(crate) struct AddN;
-
-impl Operator for AddN {
-    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
-        cx.expect_arity(1..=usize::MAX, 1)?;
-        let first = cx.input_of(0, &[DType::F32, DType::F64, DType::I32, DType::I64])?;
-        let count = cx.input_count();
-        for index in 1..count {
-            let other = cx.input_of(index, &[first.dtype])?;
-            ensure!(other.shape == first.shape, ShapeMismatch, "input {index} wants {first}, got {other}");
-        }
-        cx.expect_output(0, first.dtype)?;
-        Ok(Inferred::one(&first.shape))
-    }
-
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let dtype = cx.input(0)?.dtype;
-        let count = cx.input_count();
-        Ok(Prepared::new(move |io| {
-            const GROUP: usize = 8;
-            let sums = io.output::<u8>(0);
-            let block = BLOCK * dtype.size();
-            for group in (0..count).step_by(GROUP) {
-                let terms: [&[u8]; GROUP] = std::array::from_fn(|index| io.input(group + index));
-                io.pool().for_rows(sums, block, BLOCK * count.min(GROUP), &|first, sums| {
-                    for (position, sums) in (first..).zip(sums.chunks_mut(block)) {
-                        for (index, term) in (group..count).zip(terms) {
-                            let term = &term[position * block..][..sums.len()];
-                            if index == 0 { sums.copy_from_slice(term) } else { accumulate(dtype, term, sums) }
-                        }
-                    }
-                });
-            }
-            Ok(())
-        }))
-    }
-}
-
-fn accumulate(dtype: DType, terms: &[u8], sums: &mut [u8]) {
-    fn add<T: bytemuck::Pod>(terms: &[u8], sums: &mut [u8], add: impl Fn(T, T) -> T) {
-        cast_mut(sums).iter_mut().zip(cast(terms)).for_each(|(sum, &term)| *sum = add(*sum, term));
-    }
-    match dtype {
-        DType::F32 => add::<f32>(terms, sums, |a, b| a + b),
-        DType::F64 => add::<f64>(terms, sums, |a, b| a + b),
-        DType::I32 => add(terms, sums, i32::wrapping_add),
-        _ => add(terms, sums, i64::wrapping_add),
     }
 }

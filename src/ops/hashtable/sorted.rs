@@ -1,0 +1,60 @@
+//! Finds rows by a binary search among sorted keys.
+
+use super::items::{Items, collect, write};
+use crate::error::{Result, ensure};
+use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
+use crate::tensor::{DType, Shape};
+
+/// Inputs: the keys to find, sorted keys, and a row for each of those. Outputs: the rows, which are zero where a key
+/// is missing, and a byte for each that says whether it was found.
+pub(crate) struct SortedLookup;
+
+impl SortedLookup {
+    // The positions of the inputs.
+    const WANTED: usize = 0;
+    const KEYS: usize = 1;
+    const ROWS: usize = 2;
+
+    // The positions of the outputs.
+    const FOUND_ROWS: usize = 0;
+    const HITS: usize = 1;
+}
+
+impl Operator for SortedLookup {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        cx.expect_arity(3..=3, 2)?;
+        let [count] = cx.input_of(Self::WANTED, &[DType::I32])?.shape.fixed()?;
+        let [keys] = cx.input_of(Self::KEYS, &[DType::I32])?.shape.fixed()?;
+        let rows = Items::check(cx, Self::ROWS)?;
+        ensure!(rows.shape.first() == Some(&keys), ShapeMismatch, "has {keys} keys and values {rows}");
+        cx.expect_output(Self::FOUND_ROWS, rows.dtype)?;
+        cx.expect_output(Self::HITS, DType::U8)?;
+        Ok(Inferred::each(&[Shape::joined(&[&[count], &rows.shape[1..]]), [count].into()]))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let dtype = cx.input(Self::ROWS)?.dtype;
+        let shape = cx.output_shape(Self::FOUND_ROWS).clone();
+        let (_, count, width) = shape.split_at_axis(0);
+        let kernel = move |io: &Io<'_>| {
+            let wanted = io.input::<i32>(Self::WANTED);
+            let keys = io.input::<i32>(Self::KEYS);
+            let rows = Items::of(io, Self::ROWS, dtype)?;
+            let find = |index: usize| keys.binary_search(&wanted[index]).ok();
+            let hit = |index| -> &[u8] { if find(index).is_some() { &[1] } else { &[] } };
+            if let Items::Fixed { bytes, size } = rows {
+                let rows = Items::Fixed { bytes, size: size * width };
+                write(io.output(Self::FOUND_ROWS), (size * width).max(1), &|index| {
+                    find(index).map_or(&[], |row| rows.get(row))
+                });
+                write(io.output(Self::HITS), 1, &hit);
+                return Ok(());
+            }
+            let string =
+                |index: usize| find(index / width).map_or(&[][..], |row| rows.get(row * width + index % width));
+            io.set_output(Self::FOUND_ROWS, collect(dtype, &shape, &string)?)?;
+            io.set_output(Self::HITS, collect(DType::U8, &[count].into(), &hit)?)
+        };
+        Ok(if dtype == DType::String { Prepared::dynamic(kernel) } else { Prepared::new(kernel) })
+    }
+}
