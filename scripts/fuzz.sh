@@ -79,7 +79,8 @@ esac
 
 build_fuzzer
 rm -rf "$FOLDER/own-seeds"
-targets=$(SERIN_FUZZ_DESCRIBE=$FOLDER/own-seeds "$FUZZER")
+mkdir -p "$FOLDER"
+targets=$(SERIN_FUZZ_DESCRIBE=$FOLDER/own-seeds "$FUZZER" 2>"$FOLDER/start.log") || fail "see $FOLDER/start.log"
 names=$(cut -d' ' -f1 <<<"$targets")
 for wanted; do
   grep -qxF -- "$wanted" <<<"$names" || fail "there is no target '$wanted': choose from ${names//$'\n'/, }"
