@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{Action, Inferred, Node, Operands, Operator, Prepared, Subgraph, WeightCache};
+use super::{Action, Inferred, Operands, Operator, Prepared, WeightCache};
 use crate::error::{Result, bail, ensure};
 use crate::kernels::Isa;
 use crate::tensor::Shape;
@@ -44,13 +44,6 @@ impl<'a> Prepare<'a> {
     /// `inferred` is what [`Operands::infer`] gave for `operands`.
     pub fn new(operands: Operands<'a>, inferred: Inferred, setup: &'a Setup) -> Self {
         Self { operands, inferred, setup }
-    }
-
-    /// The context of `node`, if the shapes of all its inputs are known and its rule accepts them.
-    pub fn of_node(node: &Node, graph: &'a Subgraph, setup: &'a Setup) -> Option<Self> {
-        let operands = Operands::of_node(node, graph)?;
-        let inferred = operands.infer(&*node.op).ok()?;
-        (!operands.is_waiting()).then(|| Self::new(operands, inferred, setup))
     }
 
     /// The context that an operator would have if the node lacked its last input.

@@ -49,6 +49,20 @@ impl WeightCache {
         layout: &[u64],
         pack: impl Fn() -> Result<T>,
     ) -> Result<Arc<T>> {
+        self.get_without_release(sources, layout, || {
+            let packed = pack();
+            sources.iter().for_each(|source| source.release());
+            packed
+        })
+    }
+
+    /// As [`Self::get`], for something that is not the last use of the sources, whose pages therefore stay.
+    pub fn get_without_release<T: Any + Send + Sync>(
+        &self,
+        sources: &[&Bytes],
+        layout: &[u64],
+        pack: impl Fn() -> Result<T>,
+    ) -> Result<Arc<T>> {
         let packed = self.erased(TypeId::of::<T>(), sources, layout, &|| Ok(Arc::new(pack()?)))?;
         packed.downcast().map_err(|_| err!(Internal, "the weight cache holds another type"))
     }
@@ -72,11 +86,6 @@ impl WeightCache {
             let new = || Arc::new(Entry { sources: ids, packed: OnceCell::new() });
             entries.by_key.entry((ty, key)).or_insert_with(new).clone()
         };
-        let packed = entry.packed.get_or_try_init(|| {
-            let packed = pack();
-            sources.iter().for_each(|source| source.release());
-            packed
-        });
-        packed.cloned()
+        entry.packed.get_or_try_init(pack).cloned()
     }
 }

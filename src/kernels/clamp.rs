@@ -7,6 +7,12 @@ pub(crate) struct Clamp {
     pub max: f32,
 }
 
+impl std::hash::Hash for Clamp {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        [self.min, self.max].map(f32::to_bits).hash(state);
+    }
+}
+
 impl Clamp {
     pub const NONE: Self = Self { min: f32::NEG_INFINITY, max: f32::INFINITY };
     pub const RELU: Self = Self { min: 0.0, max: f32::INFINITY };

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::tensor::Block;
 
 /// A function of each float result.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Hash, PartialEq)]
 pub(crate) enum Activation {
     Clamp(Clamp),
     /// Negative results are multiplied by a slope for each channel.
@@ -27,13 +27,18 @@ pub(crate) enum Activation {
 impl Activation {
     pub const NONE: Self = Self::Clamp(Clamp::NONE);
 
+    /// The bounds, if this is a clamp.
+    pub fn clamp(self) -> Clamp {
+        if let Self::Clamp(clamp) = self { clamp } else { Clamp::NONE }
+    }
+
     fn runs_in_tiles(self) -> bool {
         matches!(self, Self::Clamp(_) | Self::Prelu | Self::HardSwish)
     }
 }
 
 /// How scaled sums become bytes. The numbers are those of `i8`; `uint8` is the same with its top bit flipped.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Hash, PartialEq)]
 pub(crate) struct ByteRange {
     pub zero_point: i16,
     pub min: i8,
@@ -41,7 +46,7 @@ pub(crate) struct ByteRange {
     pub flip: u8,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Hash, PartialEq)]
 pub(crate) enum Finish {
     /// Float sums: add the residual if there is one, then apply the activation.
     Float(Activation),

@@ -15,6 +15,7 @@ pub(crate) mod encoding;
 pub(crate) mod epilogue;
 pub(crate) mod farmhash;
 pub(crate) mod fft;
+pub(crate) mod fixed_point;
 pub(crate) mod gemm;
 #[cfg(feature = "pipeline")]
 pub(crate) mod image;
@@ -27,6 +28,7 @@ pub(crate) mod pool;
 pub(crate) mod random;
 pub(crate) mod recurrent;
 pub(crate) mod reduce;
+pub(crate) mod rescale;
 pub(crate) mod resize;
 pub(crate) mod rows;
 pub(crate) mod sentencepiece;

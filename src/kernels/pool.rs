@@ -51,10 +51,45 @@ impl PoolKernel {
                 let window = Mean::<f32, true>(clamp, PhantomData);
                 dispatch!(isa, |s| self.rows(s, window, cast(from), first, cast_mut(to), rows))
             }
+            (PoolFunction::Average, _) if self.needs_integer_sums() => {
+                dispatch!(isa, |_s| self.average_int16(cast(from), first, cast_mut(to), rows))
+            }
             (PoolFunction::Average, _) => with_sample!(dtype, |T| {
                 let window = Mean::<T, false>(clamp, PhantomData);
                 dispatch!(isa, |s| self.rows(s, window, cast(from), first, cast_mut(to), rows))
             }),
+        }
+    }
+
+    /// Whether this is a mean of so many int16 values that a float would round it to the wrong step now and then.
+    pub fn needs_integer_sums(&self) -> bool {
+        const MOST_TAPS_IN_FLOATS: usize = 32;
+        let taps = self.most_rows().saturating_mul(self.slides[2].kernel.min(self.slides[2].input));
+        self.function == PoolFunction::Average && self.dtype == DType::I16 && taps > MOST_TAPS_IN_FLOATS
+    }
+
+    /// Rounds ties away from zero.
+    #[inline(always)]
+    fn average_int16(&self, from: &[i16], first: usize, to: &mut [i16], rows: &mut [usize]) {
+        const STRIP: usize = 64;
+        let width = self.slides[2];
+        for (row, to) in (first..).zip(to.chunks_exact_mut(width.output * self.channels)) {
+            let rows = self.rows_under(row, rows);
+            for (x, to) in to.chunks_exact_mut(self.channels).enumerate() {
+                let count = (rows.len() * width.taps(x).len()).max(1) as i64;
+                for (channel, to) in (0..).step_by(STRIP).zip(to.chunks_mut(STRIP)) {
+                    let mut sums = [0i64; STRIP];
+                    for row in rows {
+                        for column in width.taps(x).filter_map(|tap| width.source(x, tap)) {
+                            let pixel = &from[row + column * self.channels + channel..][..to.len()];
+                            sums.iter_mut().zip(pixel).for_each(|(sum, &value)| *sum += i64::from(value));
+                        }
+                    }
+                    for (to, sum) in to.iter_mut().zip(sums) {
+                        *to = self.clamp.apply(((sum + sum.signum() * (count / 2)) / count) as f32) as i16;
+                    }
+                }
+            }
         }
     }
 

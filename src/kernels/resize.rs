@@ -1,7 +1,7 @@
 //! Resizes channels-last images, by nearest neighbour or bilinearly.
 
 use super::Isa;
-use super::lanes::{ByteRange, Sample, for_vectors, inlined, with_sample};
+use super::lanes::{ByteRange, Sample, for_vectors, inlined};
 use super::simd::{MAX_LANES, Simd, dispatch};
 use crate::tensor::{DType, cast, cast_mut};
 
@@ -82,13 +82,38 @@ impl Resampling {
     /// same on every CPU.
     pub fn bilinear(&self, isa: Isa, from: &[u8], first: usize, to: &mut [u8], scratch: &mut [f32]) {
         let isa = isa.narrowed_to(self.input[2]);
-        with_sample!(self.dtype, |T| dispatch!(isa, |s| self.blend_rows::<_, T>(
-            s,
-            cast(from),
-            first,
-            cast_mut(to),
-            scratch
-        )))
+        match self.dtype {
+            DType::I16 => dispatch!(isa, |_s| self.blend_int16(cast(from), first, cast_mut(to))),
+            DType::I8 => dispatch!(isa, |s| self.blend_rows::<_, i8>(s, cast(from), first, cast_mut(to), scratch)),
+            DType::U8 => dispatch!(isa, |s| self.blend_rows::<_, u8>(s, from, first, to, scratch)),
+            _ => dispatch!(isa, |s| self.blend_rows::<_, f32>(s, cast(from), first, cast_mut(to), scratch)),
+        }
+    }
+
+    /// Blends exactly, with weights that are whole 1024ths, and rounds halves away from zero as LiteRT does. A float
+    /// has too few digits for that.
+    #[inline(always)]
+    fn blend_int16(&self, from: &[i16], first: usize, to: &mut [i16]) {
+        const WEIGHT_BITS: u32 = 10;
+        const ONE: i32 = 1 << WEIGHT_BITS;
+        const HALF_A_STEP: i64 = 1 << (2 * WEIGHT_BITS - 1);
+        let [_, width, channels] = self.input;
+        for (row, to) in (first..).zip(to.chunks_exact_mut(self.columns.len() * channels)) {
+            let ([upper, lower], weight) = self.sources(row);
+            let down = (weight * ONE as f32) as i32;
+            for (tap, to) in self.columns.iter().zip(to.chunks_exact_mut(channels)) {
+                let across = (tap.weight * ONE as f32) as i32;
+                let pixel = |row: usize, column: u32| &from[(row * width + column as usize) * channels..][..channels];
+                let stretch =
+                    |(&left, &right): (&i16, &i16)| i32::from(left) * (ONE - across) + i32::from(right) * across;
+                let above = pixel(upper, tap.low).iter().zip(pixel(upper, tap.high)).map(stretch);
+                let below = pixel(lower, tap.low).iter().zip(pixel(lower, tap.high)).map(stretch);
+                for (to, (above, below)) in to.iter_mut().zip(above.zip(below)) {
+                    let exact = i64::from(above) * i64::from(ONE - down) + i64::from(below) * i64::from(down);
+                    *to = ((exact + HALF_A_STEP - i64::from(exact < 0)) >> (2 * WEIGHT_BITS)) as i16;
+                }
+            }
+        }
     }
 
     #[inline(always)]

@@ -3,40 +3,70 @@
 //! The points lie where LiteRT puts them. Its error reaches hundreds of steps on steep curves, so models that were
 //! validated with it would not give the same answers with exact functions.
 
-use super::recurrent::fixed_point::Multiplier;
+use std::convert::identity;
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use super::fixed_point::Multiplier;
 use super::unary::UnaryFunction;
 
 const PIECES: usize = 512;
 
-/// A scale and a zero point.
-type Affine = (f64, f64);
+/// How the stored values of a table's input or output stand for real ones.
+#[derive(Clone, Copy)]
+pub(crate) struct Grid {
+    pub scale: f64,
+    pub zero_point: f64,
+}
 
-/// The value at `x` of a piece that ends `width` later, moved to halve its error in the middle.
-fn balanced(function: &dyn Fn(f64) -> f64, x: f64, width: f64) -> f64 {
-    let start = libm::round(function(x));
-    let error = libm::round((start + function(x + width)) / 2.0) - libm::round(function(x + width / 2.0));
-    start - libm::round(error / 2.0)
+impl Grid {
+    fn real(self, stored: i16) -> f64 {
+        (f64::from(stored) - self.zero_point) * self.scale
+    }
+}
+
+/// Rounds to single precision, in which LiteRT works out the points of every table but those of softmax.
+fn single(value: f64) -> f64 {
+    f64::from(value as f32)
 }
 
 /// Any function, over the whole range of the input.
 pub(crate) struct WordTable(Box<[i16; PIECES + 1]>);
 
 impl WordTable {
-    pub fn of_function(function: UnaryFunction, from: Affine, to: Affine) -> Self {
-        let edge = |stored: i16| (f64::from(stored) - to.1) * to.0;
-        Self::new(from, to, &|x| match function {
-            UnaryFunction::Log if x <= 0.0 => edge(i16::MIN),
-            UnaryFunction::Rsqrt if x <= 0.0 => edge(i16::MAX),
+    pub fn of_function(function: UnaryFunction, from: Grid, to: Grid) -> Self {
+        Self::new(from, to, single, &|x| match function {
+            UnaryFunction::Log if x <= 0.0 => to.real(i16::MIN),
+            UnaryFunction::Rsqrt if x <= 0.0 => to.real(i16::MAX),
+            UnaryFunction::Rsqrt => 1.0 / single(x.sqrt()),
+            UnaryFunction::Gelu => 0.5 * x * single(libm::erfc(single(-x * single(FRAC_1_SQRT_2)))),
+            UnaryFunction::GeluTanh => {
+                let x = x as f32;
+                let inner = (FRAC_2_SQRT_PI * FRAC_1_SQRT_2) as f32 * (x + 0.044_715 * x * x * x);
+                (0.5 * x * (1.0 + libm::tanhf(inner))).into()
+            }
             _ => function.evaluate(x),
         })
     }
 
-    fn new((in_scale, in_zero): Affine, (out_scale, out_zero): Affine, function: &dyn Fn(f64) -> f64) -> Self {
-        let (width, steps) = (65535.0 / PIECES as f64, 65536.0 / 65535.0 / out_scale);
-        let stored = |x: f64| (function((x - 32768.0 - in_zero) * in_scale) * steps + out_zero).clamp(-1e30, 1e30);
-        Self(Box::new(std::array::from_fn(|piece| match piece {
-            PIECES => libm::round(stored(65535.0)) as i16,
-            _ => balanced(&stored, piece as f64 * width, width) as i16,
+    /// `rounded` follows each operation, and so sets the precision.
+    fn new(from: Grid, to: Grid, rounded: fn(f64) -> f64, function: &dyn Fn(f64) -> f64) -> Self {
+        /// Keeps infinities out of the differences below.
+        const FAR: f64 = 1e30;
+        let span = |grid: Grid| rounded(rounded(grid.real(i16::MAX)) - rounded(grid.real(i16::MIN)));
+        let width = span(from) / PIECES as f64;
+        let steps_per_unit = rounded(65536.0 / span(to));
+        let steps = |x: f64| rounded(rounded(function(x)) * steps_per_unit).clamp(-FAR, FAR);
+        let start_of = |piece: usize| rounded(rounded(from.real(i16::MIN)) + rounded(piece as f64 * width));
+        // Each point is moved so as to halve the error in the middle of the piece that it starts.
+        let point = |piece: usize| {
+            let start = libm::round(steps(start_of(piece)));
+            let straight_middle = libm::round(rounded(start + steps(start_of(piece + 1))) / 2.0);
+            let true_middle = libm::round(steps(rounded(start_of(piece) + width / 2.0)));
+            start - libm::round((straight_middle - true_middle) / 2.0)
+        };
+        let last = libm::round(steps(rounded(from.real(i16::MAX))));
+        Self(Box::new(std::array::from_fn(|piece| {
+            (to.zero_point + if piece == PIECES { last } else { point(piece) }) as i16
         })))
     }
 
@@ -98,10 +128,13 @@ impl WordSoftmax {
     /// `step` is the input's scale times beta, and not negative.
     pub fn new(step: f32) -> Self {
         const RANGE: f64 = 65535.0;
+        const EXPONENTS: Grid = Grid { scale: 10.0 / RANGE, zero_point: i16::MAX as f64 };
+        const FRACTIONS: Grid = Grid { scale: 1.0 / RANGE, zero_point: i16::MIN as f64 };
+        const RESULTS: Grid = Grid { scale: 2.0 / RANGE, zero_point: 0.0 };
         Self {
-            powers: WordTable::new((10.0 / RANGE, 32767.0), (2.0 / RANGE, 0.0), &libm::exp),
-            reciprocals: WordTable::new((1.0 / RANGE, -32768.0), (2.0 / RANGE, 0.0), &|x| 1.0 / (1.0 + x)),
-            factor: Multiplier::of_double(f64::from(step) / (10.0 / RANGE)),
+            powers: WordTable::new(EXPONENTS, RESULTS, identity, &libm::exp),
+            reciprocals: WordTable::new(FRACTIONS, RESULTS, identity, &|x| 1.0 / (1.0 + x)),
+            factor: Multiplier::of_double(f64::from(step) / EXPONENTS.scale),
         }
     }
 

@@ -7,7 +7,7 @@ use crate::error::{Result, bail, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::broadcast::Spread;
 use crate::kernels::encoding::Encoding;
-use crate::kernels::recurrent::fixed_point::Multiplier;
+use crate::kernels::fixed_point::Multiplier;
 use crate::kernels::simd::dispatch;
 use crate::kernels::wide::{Wide, is_integer};
 use crate::tensor::{DType, TensorType, cast};

@@ -1,7 +1,7 @@
 //! The fully connected layer.
 
 use super::conv::{inputs, prepare_layers};
-use super::layer::{Layers, Order, Spec};
+use super::layer::{Kind, Layers, Order, Spec, dynamic_range};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
@@ -16,7 +16,7 @@ pub(crate) struct FullyConnected {
     /// Whether the output keeps the input's leading dimensions, or is a matrix.
     pub keep_dims: bool,
     pub activation: Activation,
-    /// How a float input is quantised for integer weights.
+    /// How the file asks for a float input to be quantised for integer weights. [`dynamic_range`] has the last word.
     pub symmetry: Symmetry,
     pub weights: WeightOrder,
 }
@@ -51,7 +51,8 @@ impl FullyConnected {
             WeightOrder::Plain => (first, second, Order::Channels { depth: second }, 0),
             WeightOrder::Transposed => (second, first, Order::Transposed { channels: second }, 1),
             WeightOrder::Shuffled => {
-                ensure!(first % 4 == 0 && second % 16 == 0, ShapeMismatch, "weights {weights} cannot be shuffled");
+                let fills_patches = first % Order::PATCH_CHANNELS == 0 && second % Order::PATCH_INPUTS == 0;
+                ensure!(fills_patches, ShapeMismatch, "weights {weights} cannot be shuffled");
                 (first, second, Order::Shuffled { depth: second }, 0)
             }
         };
@@ -78,7 +79,8 @@ impl FullyConnected {
             order,
             channel_axis,
             activation: self.activation,
-            dynamic: (self.symmetry, depth),
+            dynamic: dynamic_range::of_fully_connected(cx, depth, self.symmetry),
+            kind: Kind::FullyConnected,
         })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::layer::{ABSENT, Layers, Order, Spec};
+use super::layer::{ABSENT, DynamicRange, Kind, Layers, Order, Spec};
 use crate::error::{Result, ensure};
 use crate::graph::{Io, Prepare};
 use crate::kernels::conv::Geometry;
@@ -74,7 +74,8 @@ impl Linear {
             order: if inputs.transposed { Order::Transposed { channels } } else { Order::Channels { depth } },
             channel_axis,
             activation: Activation::NONE,
-            dynamic: (symmetry, depth),
+            dynamic: DynamicRange { symmetry, row_len: depth },
+            kind: Kind::FullyConnected,
         };
         Layers::single(cx, spec).map(Self)
     }

@@ -9,7 +9,7 @@ use crate::kernels::byte_table::ByteTable;
 use crate::kernels::encoding::Encoding;
 use crate::kernels::unary::UnaryFunction;
 use crate::kernels::wide::convert;
-use crate::kernels::word_table::{SigmoidTable, WordTable};
+use crate::kernels::word_table::{Grid, SigmoidTable, WordTable};
 use crate::tensor::DType;
 
 /// The work of interpolating in a table, in additions.
@@ -60,7 +60,7 @@ pub(super) fn of_int16(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prep
         let table = SigmoidTable::new(function == UnaryFunction::Tanh, from.scale);
         return Ok(pass.run(move |from, to, _| convert(from[0], to, |stored| table.get(stored))));
     }
-    let [from, to] = [from, to].map(|affine| (affine.scale.into(), affine.zero_point.into()));
+    let [from, to] = [from, to].map(|affine| Grid { scale: affine.scale.into(), zero_point: affine.zero_point.into() });
     let table = WordTable::of_function(function, from, to);
     Ok(pass.run(move |from, to, _| convert(from[0], to, |stored| table.get(stored))))
 }

@@ -1,6 +1,6 @@
 //! Batched matrix products.
 
-use super::layer::{ABSENT, Layers, Order, Spec};
+use super::layer::{ABSENT, Kind, Layers, Order, Spec, dynamic_range};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::kernels::conv::convert::Symmetry;
@@ -15,7 +15,7 @@ use crate::tensor::{DType, Shape, cast};
 pub(crate) struct MatMul {
     pub transpose_a: bool,
     pub transpose_b: bool,
-    /// How a float left input is quantised for an integer right one.
+    /// How the file asks for a float left input to be quantised. [`dynamic_range`] has the last word.
     pub symmetry: Symmetry,
 }
 
@@ -84,7 +84,8 @@ impl MatMul {
             },
             channel_axis: cx.input(1)?.shape.rank() - 1 - usize::from(self.transpose_b),
             activation: Activation::NONE,
-            dynamic: (self.symmetry, *depth),
+            dynamic: dynamic_range::of_matrix_product(cx, *depth, self.symmetry),
+            kind: Kind::MatrixProduct,
         })
     }
 

@@ -40,6 +40,7 @@ pub(crate) mod recurrent;
 pub(crate) mod reduce;
 #[cfg(feature = "keras")]
 pub(crate) mod resample;
+pub(crate) mod rescale;
 pub(crate) mod resize;
 #[cfg(feature = "keras")]
 pub(crate) mod scan;

@@ -124,6 +124,7 @@ fn pixels(kernel: &PoolKernel) -> usize {
 fn is_global(kernel: &PoolKernel) -> bool {
     let covers = |slide: &Slide| slide.output == 1 && slide.input > 0 && slide.taps(0).len() == slide.input;
     kernel.function != PoolFunction::L2
+        && !kernel.needs_integer_sums()
         && kernel.slides.iter().all(covers)
         && sums_exactly(kernel.dtype, pixels(kernel))
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::elementwise::{Elementwise, buffers};
-use super::lookup;
 use super::quantized::stored_range;
 use super::real::{input_encoding, output_encoding};
+use super::{lookup, rescale};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
@@ -32,7 +32,10 @@ impl Operator for Quantize {
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        convert(cx)
+        let input = cx.input(0)?;
+        let output = cx.output(0)?;
+        let changes = input.dtype != output.dtype || input.quantization != output.quantization;
+        changes.then(|| rescale::requantize(cx)).flatten().unwrap_or_else(|| convert(cx))
     }
 }
 
@@ -60,7 +63,8 @@ fn convert(cx: &Prepare<'_>) -> Result<Prepared> {
     if from.size() == 1 && to.size() == 1 {
         return lookup::of_bytes(cx, lookup::tabulate_bytes(from, to, UnaryFunction::Clamp(Clamp::NONE)));
     }
-    let (pass, isa) = (Elementwise::new(cx, 1)?, cx.isa());
+    let pass = Elementwise::new(cx, 1)?;
+    let isa = cx.isa();
     Ok(match (from, to) {
         (Encoding::F32, _) => pass.run(move |input, output, _| to.encode(isa, cast(input[0]), output)),
         (_, Encoding::F32) => pass.run(move |input, output, _| from.decode(isa, input[0], cast_mut(output))),
@@ -73,9 +77,15 @@ fn convert(cx: &Prepare<'_>) -> Result<Prepared> {
 
 /// Takes packed and 32-bit integers, and scales for each channel or block.
 fn convert_generally(input: &TensorType, output: &TensorType) -> Result<Prepared> {
-    let (from, to, elements) = (Stored::new(input, false)?, Stored::new(output, true)?, input.shape.elements());
+    let from = Stored::new(input)?;
+    let to = Stored::new(output)?;
+    if let Some(quantization) = &to.quantization {
+        quantization.scales.iter().copied().try_for_each(super::quantized::check_scale)?;
+    }
+    let elements = input.shape.elements();
     Ok(Prepared::new(move |io| {
-        let (input, chunk_bytes) = (io.input::<u8>(0), CHUNK * to.dtype.bits() / 8);
+        let input = io.input::<u8>(0);
+        let chunk_bytes = CHUNK * to.dtype.bits() / 8;
         io.pool().for_rows(io.output::<u8>(0), chunk_bytes, 8 * CHUNK, &|first, output| {
             let mut reals = [0.0; CHUNK];
             for (chunk, output) in (first..).zip(output.chunks_mut(chunk_bytes)) {
@@ -97,7 +107,7 @@ struct Stored {
 }
 
 impl Stored {
-    fn new(ty: &TensorType, is_written: bool) -> Result<Self> {
+    fn new(ty: &TensorType) -> Result<Self> {
         if ty.dtype.is_float() {
             return Ok(Self { dtype: ty.dtype, quantization: None, run: 1 });
         }
@@ -111,9 +121,6 @@ impl Stored {
             block => (count.checked_mul(block) == Some(elements)).then_some(block),
         };
         let run = run.ok_or_else(|| err!(ShapeMismatch, "{count} scales do not fit {ty}"))?.max(1);
-        if is_written {
-            scales.iter().copied().try_for_each(super::quantized::check_scale)?;
-        }
         Ok(Self { dtype: ty.dtype, quantization: Some(quantization), run })
     }
 
@@ -148,7 +155,11 @@ impl Stored {
     fn write(&self, reals: &mut [f64], first: usize, to: &mut [u8]) {
         let Some((min, max)) = stored_range(self.dtype) else { return f64::narrow(self.dtype, reals, to) };
         self.for_runs(first, reals, |run, scale, zero| {
-            run.iter_mut().for_each(|real| *real = ((*real / scale).round() + zero).max(min.into()).min(max.into()));
+            for real in run {
+                // LiteRT divides in single precision, which has the digits for all but 32-bit results.
+                let steps = if self.dtype == DType::I32 { *real / scale } else { f64::from((*real / scale) as f32) };
+                *real = (steps.round() + zero).max(min.into()).min(max.into());
+            }
         });
         if self.dtype.size() == 0 {
             let bytes = &mut [0; CHUNK][..reals.len()];

@@ -1,8 +1,8 @@
 //! Applies a function to each element.
 
 use super::elementwise::{Elementwise, buffers};
-use super::lookup;
 use super::real::{expect_encodings, input_encoding, is_real, output_encoding};
+use super::{lookup, rescale};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
@@ -90,6 +90,9 @@ pub(super) fn on_reals(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prep
     let to = output_encoding(cx.output(0)?, Clamp::NONE)?;
     if from.size() == 1 && to.size() == 1 {
         return lookup::of_bytes(cx, lookup::tabulate_bytes(from, to, function));
+    }
+    if let Some(prepared) = rescale::unary(cx, function) {
+        return prepared;
     }
     if matches!(to, Encoding::Affine { .. }) && !function.is_reproducible() {
         return lookup::of_int16(cx, function);

@@ -6,11 +6,11 @@
 
 use std::ops::Range;
 
-use super::{Addend, Buffers, Dense, Depthwise, Geometry, Parameters, lines};
+use super::{Addend, Buffers, Dense, Depthwise, Geometry, Parameters, Trio, lines};
 use crate::error::Result;
 use crate::kernels::dot::{Word, unroll};
 use crate::kernels::epilogue::{Residual, Target};
-use crate::kernels::gemm::split_vectors;
+use crate::kernels::gemm::{Packer, split_vectors};
 use crate::kernels::simd::{Simd, dispatch};
 use crate::kernels::walk::Walk;
 use crate::tensor::try_collect;
@@ -132,16 +132,12 @@ impl Block {
         })
     }
 
-    pub fn expand(&self) -> Option<&Dense> {
-        self.expand.as_ref()
-    }
-
-    pub fn project(&self) -> Option<&Dense> {
-        self.project.as_ref()
-    }
-
-    pub fn depthwise(&self) -> &Depthwise {
-        &self.depthwise
+    pub fn packers(&self) -> Trio<&dyn Packer> {
+        Trio {
+            expand: self.expand.as_ref().map(Dense::packer),
+            main: &self.depthwise,
+            project: self.project.as_ref().map(Dense::packer),
+        }
     }
 
     pub fn scratch_bytes(&self, pool: &Pool) -> usize {
@@ -150,18 +146,18 @@ impl Block {
     }
 
     /// `parameters` are those of the three layers. Only a projection takes a residual.
-    pub fn run(&self, parameters: [Option<Parameters<'_>>; 3], buffers: Buffers<'_>, pool: &Pool) {
+    pub fn run(&self, parameters: Trio<Parameters<'_>>, buffers: Buffers<'_>, pool: &Pool) {
         let Geometry { batch, rows, .. } = self.depthwise.geometry;
         let (element, pixels) = (self.depthwise.family.element_size(), self.depthwise.geometry.out_pixels());
         let image_bytes =
             self.expand.as_ref().map_or(self.depthwise.geometry, |expand| expand.geometry).image_len() * element;
         let last = self.project.as_ref().map_or(self.depthwise.geometry, |project| project.geometry);
         let Buffers { input, residual, scales, output, scratch, stop } = buffers;
-        let [expand, Some(depthwise), project] = parameters else { unreachable!("a block has a depthwise layer") };
+        let Trio { expand, main: depthwise, project } = parameters;
         let result_size = project.unwrap_or(depthwise).epilogue.element_size();
         assert!(input.len() == batch * image_bytes && output.len() == pixels * last.out_channels * result_size);
         let is_alone = expand.is_none() && project.is_none();
-        assert!(is_alone || parameters.iter().flatten().all(|layer| layer.epilogue.element_size() == element));
+        assert!(is_alone || parameters.into_iter().all(|layer| layer.epilogue.element_size() == element));
         assert!(expand.is_some() == self.expand.is_some() && project.is_some() == self.project.is_some());
         if output.is_empty() {
             return;

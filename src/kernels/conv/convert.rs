@@ -2,6 +2,7 @@
 
 use crate::kernels::Isa;
 use crate::kernels::epilogue::RowScale;
+use crate::kernels::lanes::{for_vectors, inlined};
 use crate::kernels::simd::{Lane, Simd, dispatch};
 use crate::threads::{Disjoint, Pool};
 
@@ -12,6 +13,8 @@ pub(crate) enum Symmetry {
     Symmetric,
     /// The whole range of `i8`, fitted to the values and zero.
     Asymmetric,
+    /// The same range, rounded as XNNPACK does: halves go to even, before the zero point is added.
+    AsymmetricToEven,
 }
 
 /// Cuts `values` into as many equal rows as there are `scales`, and quantises each to a range that is fitted to it.
@@ -23,39 +26,54 @@ pub(crate) fn quantize_rows(
     scales: &mut [RowScale],
     pool: &Pool,
 ) {
-    let (len, quantized) = (values.len() / scales.len().max(1), Disjoint::new(quantized));
+    let len = values.len() / scales.len().max(1);
+    let quantized = Disjoint::new(quantized);
     pool.for_rows(scales, 1, len, &|first, scales| {
-        for (row, scale) in (first..).zip(scales) {
-            // SAFETY: each row is in one task.
-            *scale =
-                quantize_to_fit(isa, symmetry, &values[row * len..][..len], unsafe { quantized.slice(row * len, len) });
-        }
+        // SAFETY: `for_rows` gives each scale to one task, and only that task takes the scale's row.
+        let quantized = unsafe { quantized.slice(first * len, scales.len() * len) };
+        dispatch!(isa, |s| quantize_part(s, symmetry, len, &values[first * len..], quantized, scales));
     });
 }
 
-fn quantize_to_fit(isa: Isa, symmetry: Symmetry, values: &[f32], quantized: &mut [i8]) -> RowScale {
-    dispatch!(isa, |s| {
-        let (fitted, inverse) = fit(s, symmetry, values);
-        for_vectors(
-            s,
-            values.len(),
-            #[inline(always)]
-            |at, count| {
-                let stored = quantize(s, s.load(&values[at..][..count]), inverse, fitted.zero_point);
+/// Fitting a row is a long chain of steps. So several short rows are fitted before any is quantised, and their chains overlap.
+#[inline(always)]
+fn quantize_part<S: Simd>(
+    s: S,
+    symmetry: Symmetry,
+    len: usize,
+    values: &[f32],
+    quantized: &mut [i8],
+    scales: &mut [RowScale],
+) {
+    const MOST_ROWS: usize = 16;
+    /// This many stay in the first-level cache between the two steps.
+    const MOST_VALUES: usize = 4096;
+    let at_once = (MOST_VALUES / len.max(1)).clamp(1, MOST_ROWS);
+    let mut fits = [Fit::of_range(symmetry, 0.0, 0.0); MOST_ROWS];
+    for (first, scales) in (0..).step_by(at_once).zip(scales.chunks_mut(at_once)) {
+        for (row, fit) in (first..).zip(&mut fits[..scales.len()]) {
+            *fit = Fit::new(s, symmetry, &values[row * len..][..len]);
+        }
+        for (row, (scale, fit)) in (first..).zip(scales.iter_mut().zip(&fits)) {
+            let values = &values[row * len..][..len];
+            let quantized = &mut quantized[row * len..][..len];
+            let quantize = inlined!(|at: usize, count: usize| {
+                let stored = fit.quantize(s, s.load(&values[at..][..count]));
                 s.store_int(&mut quantized[at..][..count], s.to_int(stored));
-            },
-        );
-        fitted
-    })
+            });
+            for_vectors::<S>(len, quantize);
+            *scale = fit.row;
+        }
+    }
 }
 
 /// The real values that [`quantize_rows`] would give for one row.
 pub(crate) fn round_to_fit(isa: Isa, symmetry: Symmetry, values: &[f32], rounded: &mut [f32]) {
     dispatch!(isa, |s| {
-        let (RowScale { scale, zero_point }, inverse) = fit(s, symmetry, values);
+        let fit = Fit::new(s, symmetry, values);
         for at in (0..values.len()).step_by(isa.lanes()) {
-            let stored = quantize(s, s.load(&values[at..]), inverse, zero_point);
-            s.store(&mut rounded[at..], s.mul(s.sub(stored, s.splat(zero_point as f32)), s.splat(scale)));
+            let steps = s.sub(fit.quantize(s, s.load(&values[at..])), s.splat(fit.row.zero_point as f32));
+            s.store(&mut rounded[at..], s.mul(steps, s.splat(fit.row.scale)));
         }
     });
 }
@@ -87,49 +105,70 @@ pub(crate) fn requantize<T: Lane>(
     });
 }
 
-/// Calls `step(at, count)` on whole vectors, and then on what is left.
-#[inline(always)]
-fn for_vectors<S: Simd>(_: S, len: usize, mut step: impl FnMut(usize, usize)) {
-    let whole = len - len % S::LANES;
-    for at in (0..whole).step_by(S::LANES) {
-        step(at, S::LANES);
-    }
-    if whole < len {
-        step(whole, len - whole);
-    }
+/// The quantisation that fits one row.
+#[derive(Clone, Copy)]
+struct Fit {
+    row: RowScale,
+    /// The reciprocal of the scale.
+    steps_per_unit: f32,
+    rounds_to_even: bool,
 }
 
-/// The quantisation, and the reciprocal of its scale.
-#[inline(always)]
-fn fit<S: Simd>(s: S, symmetry: Symmetry, values: &[f32]) -> (RowScale, f32) {
-    let (mut lowest, mut highest) = (s.splat(0.0), s.splat(0.0));
-    for_vectors(
-        s,
-        values.len(),
-        #[inline(always)]
-        |at, count| {
+impl Fit {
+    const LOWEST: f32 = i8::MIN as f32;
+    const HIGHEST: f32 = i8::MAX as f32;
+    const STEPS: f32 = Self::HIGHEST - Self::LOWEST;
+
+    #[inline(always)]
+    fn new<S: Simd>(s: S, symmetry: Symmetry, values: &[f32]) -> Self {
+        let mut lowest = s.splat(0.0);
+        let mut highest = s.splat(0.0);
+        let widen = inlined!(|at: usize, count: usize| {
             let vector = s.load(&values[at..][..count]);
-            (lowest, highest) = (s.min(lowest, vector), s.max(highest, vector));
-        },
-    );
-    let (below, above) = (s.max_lanes(s.neg(lowest)), s.max_lanes(highest));
-    if below == 0.0 && above == 0.0 {
-        return (RowScale { scale: 1.0, zero_point: 0 }, 1.0);
+            lowest = s.min(lowest, vector);
+            highest = s.max(highest, vector);
+        });
+        for_vectors::<S>(values.len(), widen);
+        Self::of_range(symmetry, s.max_lanes(s.neg(lowest)), s.max_lanes(highest))
     }
-    if symmetry == Symmetry::Symmetric {
-        let range = below.max(above);
-        return (RowScale { scale: range / 127.0, zero_point: 0 }, 127.0 / range);
-    }
-    let scale = (f64::from(above) + f64::from(below)) / 255.0;
-    let zero_point = ((f64::from(below) / scale - 128.0).round() as i32).clamp(-128, 127);
-    (RowScale { scale: scale as f32, zero_point }, 1.0 / scale as f32)
-}
 
-/// Rounds half away from zero, as LiteRT's reference kernels do.
-#[inline(always)]
-fn quantize<S: Simd>(s: S, real: S::F, inverse: f32, zero_point: i32) -> S::F {
-    let exact = s.add(s.mul(real, s.splat(inverse)), s.splat(zero_point as f32));
-    // Setting the last bit moves a tie outwards, and moves no other value across one.
-    let outwards = s.with_bits(s.or(s.to_bits(exact), s.splat_int(1)));
-    s.clamp(s.round(outwards), s.splat(-128.0), s.splat(127.0))
+    /// For values that reach so far below zero, and so far above it.
+    #[inline(always)]
+    fn of_range(symmetry: Symmetry, below: f32, above: f32) -> Self {
+        let fit = |scale: f32, steps_per_unit: f32, zero_point: i32| Self {
+            row: RowScale { scale, zero_point: zero_point.clamp(i8::MIN.into(), i8::MAX.into()) },
+            steps_per_unit,
+            rounds_to_even: symmetry == Symmetry::AsymmetricToEven,
+        };
+        match symmetry {
+            _ if below == 0.0 && above == 0.0 => fit(1.0, 1.0, 0),
+            Symmetry::Symmetric => fit(below.max(above) / Self::HIGHEST, Self::HIGHEST / below.max(above), 0),
+            Symmetry::Asymmetric => {
+                let scale = (f64::from(above) + f64::from(below)) / f64::from(Self::STEPS);
+                let zero_point = (f64::from(below) / scale + f64::from(Self::LOWEST)).round();
+                fit(scale as f32, 1.0 / scale as f32, zero_point as i32)
+            }
+            Symmetry::AsymmetricToEven => {
+                // Halving is exact, and keeps the span of the largest floats finite.
+                let steps_per_unit = (Self::STEPS / 2.0) / (above / 2.0 + below / 2.0);
+                let zero_point = (below * steps_per_unit + Self::LOWEST).round_ties_even();
+                fit(1.0 / steps_per_unit, steps_per_unit, zero_point as i32)
+            }
+        }
+    }
+
+    /// The stored values, as floats.
+    #[inline(always)]
+    fn quantize<S: Simd>(self, s: S, real: S::F) -> S::F {
+        let steps = s.mul(real, s.splat(self.steps_per_unit));
+        let zero_point = s.splat(self.row.zero_point as f32);
+        let stored = if self.rounds_to_even {
+            s.add(s.round(steps), zero_point)
+        } else {
+            // LiteRT's own kernels round halves away from zero. Setting the last bit moves a tie outwards, and moves
+            // no other value across one.
+            s.round(s.with_bits(s.or(s.to_bits(s.add(steps, zero_point)), s.splat_int(1))))
+        };
+        s.clamp(stored, s.splat(Self::LOWEST), s.splat(Self::HIGHEST))
+    }
 }

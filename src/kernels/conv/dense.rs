@@ -6,7 +6,7 @@ use super::{Addend, Buffers, ByteInput, Geometry, Parameters, lines};
 use crate::error::Result;
 use crate::kernels::dot::{Family, WORD, Word, round_to_halves};
 use crate::kernels::epilogue::{Epilogue, Finish, RowScale, Target};
-use crate::kernels::gemm::{Input, Layout, Panel};
+use crate::kernels::gemm::{Input, Layout, Packer, Panel};
 use crate::kernels::simd::dispatch;
 use crate::kernels::walk::Walk;
 use crate::tensor;
@@ -80,7 +80,7 @@ impl Dense {
         Self { layout: self.layout.with_result_size(0), ..self }
     }
 
-    pub fn layout(&self) -> &Layout {
+    pub fn packer(&self) -> &dyn Packer {
         &self.layout
     }
 

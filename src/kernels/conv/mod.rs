@@ -8,12 +8,14 @@ pub(crate) mod convert;
 mod dense;
 mod depthwise;
 pub(super) mod depthwise_tile;
-pub(crate) mod halves;
+pub(crate) mod planes;
+mod trio;
 mod winograd;
 
 pub(crate) use block::Block;
 pub(crate) use dense::Dense;
 pub(crate) use depthwise::Depthwise;
+pub(crate) use trio::Trio;
 pub(crate) use winograd::Winograd;
 
 use super::Slide;
@@ -68,7 +70,7 @@ impl Geometry {
         Self { rows: self.columns, columns: self.rows, ..self }
     }
 
-    fn image_len(&self) -> usize {
+    pub fn image_len(&self) -> usize {
         self.rows.input * self.columns.input * self.in_channels
     }
 }

@@ -1,9 +1,9 @@
 //! One step of an LSTM with 8-bit inputs and 16-bit gates. A gate has 3 integer bits before its activation, none after.
 
-use super::fixed_point::{Multiplier, ONE, product, saturate, shift_rounding};
 use super::tables::{sigmoid, tanh};
 use super::{Gates, gate};
 use crate::kernels::Isa;
+use crate::kernels::fixed_point::{Multiplier, ONE, product, saturate, shift_rounding};
 use crate::kernels::simd::dispatch;
 
 #[derive(Default)]

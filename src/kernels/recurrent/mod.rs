@@ -1,6 +1,5 @@
 //! What recurrent cells do between their matrix products.
 
-pub(crate) mod fixed_point;
 pub(crate) mod float;
 pub(crate) mod integer;
 mod tables;

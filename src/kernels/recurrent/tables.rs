@@ -4,7 +4,7 @@
 
 use std::sync::atomic::{AtomicI16, Ordering::Relaxed};
 
-use super::fixed_point::{self, ONE};
+use crate::kernels::fixed_point::{self, ONE};
 
 /// The results for minus each magnitude; zero if not yet known. Threads that race write the same value.
 type Table = [AtomicI16; (1 << 15) + 1];

@@ -6,6 +6,7 @@ pub(crate) use add_n::AddN;
 
 use super::elementwise::{Elementwise, GRAIN, broadcast_shape, buffers};
 use super::real::{input_encoding, is_real, output_encoding};
+use super::rescale;
 use super::unary::{self, UnaryFunction};
 use crate::error::{Result, bail, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
@@ -81,6 +82,9 @@ impl Binary {
         let pass = Elementwise::new(cx, 2)?.costing(function.cost());
         if let Some(kernel) = ByteArithmetic::new(function, [a, b, to]) {
             return Ok(pass.run(move |from, to, _| kernel.apply(isa, from[0], from[1], to)));
+        }
+        if let Some(prepared) = rescale::binary(cx, function, clamp) {
+            return prepared;
         }
         Ok(pass.with_work(BUFFERS * size_of::<f32>()).run(move |from, result, work| {
             let [left, right, computed] = buffers(work);

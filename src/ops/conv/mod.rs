@@ -8,13 +8,12 @@ mod transposed;
 pub(crate) use block::ConvBlock;
 pub(crate) use transposed::{TransposeConv, TransposedSize};
 
-use super::layer::{Layers, Order, Spec};
+use super::layer::{Kind, Layers, Order, Spec, can_fuse, dynamic_range};
 use super::window::Stepping;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
 use crate::kernels::conv::Geometry;
-use crate::kernels::conv::convert::Symmetry;
 use crate::kernels::epilogue::Activation;
 use crate::tensor::{DType, Shape, TensorType};
 
@@ -68,9 +67,10 @@ impl Conv {
     }
 
     /// The layer's sizes, if it can be part of a [`ConvBlock`].
-    pub fn fusable_geometry(&self, cx: &Prepare<'_>) -> Option<Geometry> {
-        let spec = self.own_spec(cx).ok()?;
-        Some(spec.geometry).filter(|geometry| geometry.macs() > 0 && Layers::can_fuse(cx, spec))
+    pub fn fusable_geometry(&self, input: &TensorType, weights: &TensorType, output: DType) -> Option<Geometry> {
+        let geometry = self.geometry(&input.shape, &weights.shape).ok()?;
+        let has_work = geometry.macs() > 0;
+        (has_work && can_fuse(input.dtype, weights, output, self.is_depthwise, geometry.groups)).then_some(geometry)
     }
 
     /// The layer whose inputs are numbered from `base`.
@@ -81,15 +81,14 @@ impl Conv {
             true => (Order::Depthwise { channels: geometry.out_channels }, 3),
             false => (Order::Channels { depth: weights.shape[1..].iter().product() }, 0),
         };
-        // LiteRT gives the input a zero point unless all the channels of a dense layer have one scale.
-        let scales = weights.quantization.as_ref().map_or(&[][..], |quantization| &quantization.scales);
-        let is_symmetric = !self.is_depthwise && scales.iter().all(|&scale| scale == scales[0]);
+        let dynamic = match self.is_depthwise {
+            true => dynamic_range::of_depthwise_convolution(&geometry),
+            false => dynamic_range::of_convolution(cx, &geometry),
+        };
         Ok(Spec {
             geometry,
-            dynamic: (
-                if is_symmetric { Symmetry::Symmetric } else { Symmetry::Asymmetric },
-                input.shape[1..].iter().product(),
-            ),
+            dynamic,
+            kind: Kind::Convolution,
             input,
             output: TensorType { shape: output_shape(&geometry), ..output },
             weights: base + inputs::WEIGHTS,

@@ -7,6 +7,7 @@ use fastrand::Rng;
 use super::*;
 use crate::graph::{Operand, Setup, Value};
 use crate::kernels::Isa;
+use crate::kernels::conv::convert::Symmetry;
 use crate::kernels::dot::Family;
 use crate::ops::fully_connected::FullyConnected;
 use crate::ops::matmul::MatMul;
@@ -324,7 +325,71 @@ fn dynamic_range_layers_are_exact_on_inputs_that_quantise_exactly() {
         };
         let expected: Vec<f64> = ndarray::indices((rows, channels)).into_iter().map(element).collect();
         let op = FullyConnected { symmetry, ..FullyConnected::new(Clamp::RELU) };
-        assert_matches(&op, &inputs, 1, &output(DType::F32), &expected, Clamp::RELU);
+        // A layer follows the file where its weights are not constant.
+        assert_matches(&op, &inputs, 2, &output(DType::F32), &expected, Clamp::RELU);
+    }
+}
+
+/// Runs of `len` values, each of which quantises exactly if it has a zero point and a scale of its own, and not otherwise.
+fn lopsided(random: &mut Rng, shape: &[usize], len: usize) -> Tensor {
+    let value = |index: usize| [-28, 227, random.i32(-28..228)][(index % len).min(2)] as f32 * (1 + index / len) as f32;
+    tensor(shape, &(0..shape.iter().product()).map(value).collect::<Vec<f32>>())
+}
+
+#[test]
+fn constant_weights_give_the_input_a_zero_point_whatever_the_file_asks() {
+    let mut random = Rng::with_seed(10);
+    let assert = |op: &dyn Operator, inputs: &[Tensor], expected: &[f64]| {
+        assert_matches(op, inputs, 1, &output(DType::F32), expected, Clamp::NONE);
+    };
+    let weights = |random: &mut Rng, shape: &[usize]| quantized(random_ints::<i8>(random, shape), 0.5, 0);
+    let conv = Conv::new([Stepping { padding: Padding::Same, ..Stepping::UNIT }; 2], Clamp::NONE);
+    let inputs =
+        [lopsided(&mut random, &[2, 5, 4, 3], 60), weights(&mut random, &[7, 3, 3, 3]), tensor(&[7], &[0f32; 7])];
+    assert(&conv, &inputs, &plain_conv(&conv, &inputs));
+
+    // A grouped layer has a zero point on LiteRT's own kernels too.
+    let inputs =
+        [lopsided(&mut random, &[2, 5, 4, 6], 120), weights(&mut random, &[8, 3, 3, 3]), tensor(&[8], &[0f32; 8])];
+    assert_matches(&conv, &inputs, 2, &output(DType::F32), &plain_conv(&conv, &inputs), Clamp::NONE);
+
+    // One row takes the compact kernels on some CPUs.
+    for rows in [1, 9] {
+        let mut inputs = [
+            lopsided(&mut random, &[rows, 1, 1, 40], 40),
+            weights(&mut random, &[7, 1, 1, 40]),
+            tensor(&[7], &[0f32; 7]),
+        ];
+        let expected = plain_conv(&conv, &inputs);
+        // The rows are the pixels of one image too.
+        inputs[0].ty.shape = [1, rows, 1, 40].into();
+        assert(&conv, &inputs, &expected);
+        inputs[1].ty.shape = [7, 40].into();
+        assert(&FullyConnected::new(Clamp::NONE), &inputs, &expected);
+        assert(&MatMul::new(false, true), &inputs[..2], &expected);
+    }
+}
+
+#[test]
+fn layers_that_share_constants_keep_their_own_numbers() {
+    let mut random = Rng::with_seed(11);
+    let image = random_image(&mut random, DType::I8, &[1, 4, 4, 8]);
+    let ([weights, bias], declared) = random_parameters(&mut random, &image.ty, &[9, 1, 1, 8], 0);
+    let conv = |clamp| Conv::new([Stepping::UNIT; 2], clamp);
+    let plain = [image.clone(), weights.clone(), bias.clone()];
+    let cases = [
+        (conv(Clamp::NONE), plain.clone(), declared.clone()),
+        (conv(Clamp::RELU), plain.clone(), declared.clone()),
+        (conv(Clamp::NONE), plain, quantized_output(DType::I8, 0.03, 1)),
+        (conv(Clamp::NONE), [quantized(image.clone(), 0.01, 7), weights.clone(), bias.clone()], declared.clone()),
+        (conv(Clamp::NONE), [image.clone(), quantized(weights.clone(), 0.003, 0), bias], declared.clone()),
+        (conv(Clamp::NONE), [image, weights, tensor(&[9], &[7777; 9])], declared),
+    ];
+    let shared = Setup::standalone(Isa::best());
+    for (conv, inputs, declared) in cases {
+        let run = |setup| run_with(setup, &conv, &inputs, 1, std::slice::from_ref(&declared)).unwrap().remove(0);
+        let own = Setup::standalone(Isa::best());
+        assert_eq!(run(&shared).bytes[..], run(&own).bytes[..]);
     }
 }
 
@@ -355,7 +420,9 @@ fn compact_layers_are_exact_on_inputs_that_quantise_exactly() {
             f64::from(bias.values::<f32>()[channel]) + products.sum::<f64>()
         };
         let expected: Vec<f64> = ndarray::indices((rows, channels)).into_iter().map(element).collect();
-        let op = FullyConnected { symmetry: Symmetry::Asymmetric, ..FullyConnected::new(Clamp::RELU) };
+        // XNNPACK has no such short blocks, so there the file must ask for a zero point.
+        let symmetry = if block_size == 8 { Symmetry::Asymmetric } else { Symmetry::Symmetric };
+        let op = FullyConnected { symmetry, ..FullyConnected::new(Clamp::RELU) };
         assert_matches(
             &op,
             &[tensor(&[rows, depth], &input), weights, bias],

@@ -4,11 +4,10 @@
 use super::inputs;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
-use crate::kernels::conv::convert::Symmetry;
 use crate::kernels::conv::{Geometry, lines};
 use crate::kernels::epilogue::Activation;
 use crate::kernels::{Clamp, Slide};
-use crate::ops::layer::{ABSENT, Layers, Order, PhaseAxis, Spec};
+use crate::ops::layer::{ABSENT, Kind, Layers, Order, PhaseAxis, Spec, dynamic_range};
 use crate::ops::window::{Padding, Stepping};
 use crate::tensor::{Shape, TensorType};
 
@@ -101,15 +100,16 @@ impl TransposeConv {
         let (rows, columns) = (down.slide, across.slide);
         Shape::from([batch, rows.output, columns.output, down.stride, across.stride, channels]).checked_elements()?;
         Shape::from([down.stride, across.stride, channels, rows.kernel, columns.kernel, depth]).checked_elements()?;
+        let geometry = Geometry {
+            batch,
+            rows,
+            columns,
+            in_channels,
+            out_channels: down.stride * across.stride * channels,
+            groups: 1,
+        };
         let spec = Spec {
-            geometry: Geometry {
-                batch,
-                rows,
-                columns,
-                in_channels,
-                out_channels: down.stride * across.stride * channels,
-                groups: 1,
-            },
+            geometry,
             input: input.clone(),
             output: cx.output(0)?.with_shape(shape.clone()),
             weights: inputs::WEIGHTS,
@@ -118,7 +118,8 @@ impl TransposeConv {
             order: Order::Phases { channels, inputs: in_channels, axes: [down_phases, across_phases] },
             channel_axis: 0,
             activation: self.activation,
-            dynamic: (Symmetry::Asymmetric, height * width * in_channels),
+            dynamic: dynamic_range::of_transposed_convolution(cx, &geometry),
+            kind: Kind::Convolution,
         };
         Ok((spec, [down, across], shape))
     }

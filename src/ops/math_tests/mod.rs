@@ -1,6 +1,7 @@
 //! Holds the elementwise operators, reductions, pools and resizes to their definitions, on every instruction set.
 
 mod elementwise;
+mod fixed_point;
 mod reductions;
 mod windows;
 

@@ -5,7 +5,7 @@ use super::{EXPONENT_TOLERANCE, buffer, expect_state, floats, scale, vector};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
-use crate::kernels::recurrent::fixed_point::{Multiplier, saturate};
+use crate::kernels::fixed_point::{Multiplier, saturate};
 use crate::kernels::recurrent::float::{Activation, Cell, Gate};
 use crate::kernels::recurrent::integer::basic_step;
 use crate::ops::linear::Numbers;

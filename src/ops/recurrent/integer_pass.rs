@@ -5,7 +5,7 @@ use super::products::{ProductSizes, Products};
 use super::{EXPONENT_TOLERANCE, buffer, scale, vector};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Prepare, Value};
-use crate::kernels::recurrent::fixed_point::Multiplier;
+use crate::kernels::fixed_point::Multiplier;
 use crate::kernels::recurrent::integer::{Gate, Lstm, Norm, to_byte};
 use crate::ops::linear::Numbers;
 use crate::ops::quantized::Affine;

@@ -6,7 +6,7 @@ use super::products::{ProductSizes, Products, float_numbers};
 use super::{buffer, expect_state, floats, scale, vector};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
-use crate::kernels::recurrent::fixed_point::{Multiplier, saturate};
+use crate::kernels::fixed_point::{Multiplier, saturate};
 use crate::kernels::recurrent::float::{Activation, dot};
 use crate::kernels::recurrent::integer::to_byte;
 use crate::kernels::simd::dispatch;

@@ -1,8 +1,10 @@
 //! Folds a tensor along some of its axes.
 
+mod int16;
 mod lanes;
 mod wide;
 
+use int16::{MOST_INT16_TERMS, sum_int16};
 pub(super) use lanes::{Rescale, in_lanes, sums_exactly};
 use wide::{on_reals_widely, on_wide_numbers};
 
@@ -61,6 +63,10 @@ impl Operator for Reduce {
         }
         if !is_real(input) {
             return on_wide_numbers::<i64>(function, dtype, reduction, results);
+        }
+        let is_sum = matches!(function, ReduceFunction::Sum | ReduceFunction::Mean);
+        if is_sum && dtype == DType::I16 && (1..=MOST_INT16_TERMS).contains(&reduction.count) {
+            return sum_int16(cx, function, reduction, results);
         }
         let from = input_encoding(input)?;
         let to = output_encoding(cx.output(0)?, Clamp::NONE)?;

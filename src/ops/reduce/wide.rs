@@ -12,7 +12,7 @@ use crate::tensor::{DType, cast_mut};
 
 impl Reduction {
     /// Leaves the `results` at the start of `values`.
-    fn fold<T: Number>(&self, function: ReduceFunction, identity: T, values: &mut [T], results: usize) {
+    pub(super) fn fold<T: Number>(&self, function: ReduceFunction, identity: T, values: &mut [T], results: usize) {
         if self.elements == 0 {
             values[..results].fill(identity);
         } else {

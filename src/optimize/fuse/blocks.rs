@@ -89,11 +89,9 @@ fn traits(editor: &Editor<'_>, index: usize) -> Option<Traits> {
     let conv = *editor.op::<Conv>(index)?;
     let node = editor.node(index)?.clone();
     editor.ask(move |graph| {
-        let geometry = conv.fusable_geometry(&crate::graph::Prepare::of_node(
-            &node,
-            graph,
-            &crate::graph::Setup::standalone(crate::kernels::Isa::best()),
-        )?)?;
+        let ty = |position| graph[node.input(position)?].ty();
+        let output = graph[*node.outputs.first()?].dtype;
+        let geometry = conv.fusable_geometry(&ty(inputs::DATA)?, &ty(inputs::WEIGHTS)?, output)?;
         Some(Traits {
             is_grouped: geometry.groups > 1,
             is_pointwise: geometry.is_pointwise(),

@@ -29,7 +29,9 @@ pub(super) fn matmul_to_layer(editor: &mut Editor<'_>, index: usize) -> Option<(
     let &MatMul { transpose_a: false, transpose_b, symmetry } = editor.op(index)? else { return None };
     let weights = editor.input(index, 1)?;
     let is_matrix = editor.is_constant(weights) && editor.outline(weights)?.rank() == 2;
-    (is_matrix && editor.node(index)?.inputs.len() == 2).then_some(())?;
+    // A fully connected layer rounds 16-bit results in another way.
+    let rounds_alike = editor.dtype(editor.output(index)?) != DType::I16;
+    (is_matrix && rounds_alike && editor.node(index)?.inputs.len() == 2).then_some(())?;
     let weights = if transpose_b { WeightOrder::Plain } else { WeightOrder::Transposed };
     editor.edit(index, |node| {
         node.op = Arc::new(FullyConnected { symmetry, weights, ..FullyConnected::new(Clamp::NONE) })

@@ -65,7 +65,8 @@ def linear(b: Builder, op: str, given: Type, stored: Type) -> None:
         grown = [size * step + is_valid * max(taps - step, 0) for size, step, taps in zip(image, strides, window)]
         w, w_type = weights(b, stored, [units, *window, depth], area * depth, 0, constant)
         inputs = [b.setting([batch, *grown, units]), w, b.data(x_type, [batch, *image, depth])]
-        b.apply(op, inputs + [bias(b, x_type, w_type, units)] * b.flip(), y_type, "TransposeConv", **options)
+        [y] = b.apply(op, inputs + [bias(b, x_type, w_type, units)] * b.flip(), y_type, "TransposeConv", **options)
+        b.declare(y, [batch, *grown, units])
         return
     options |= {"dilationHFactor": dilations[0], "dilationWFactor": dilations[1]}
     if op == "CONV_2D":
@@ -77,7 +78,11 @@ def linear(b: Builder, op: str, given: Type, stored: Type) -> None:
         options["depthMultiplier"] = multiplier = b.pick(1, 1, 2, 3)
         units, table = depth * multiplier, "DepthwiseConv2D"
         w, w_type = weights(b, stored, [1, *window, units], area, 3, constant)
-    b.apply(op, [b.data(x_type, [batch, *image, depth]), w, bias(b, x_type, w_type, units)], y_type, table, **options)
+    inputs = [b.data(x_type, [batch, *image, depth]), w, bias(b, x_type, w_type, units)]
+    [y] = b.apply(op, inputs, y_type, table, **options)
+    # XNNPACK takes a convolution only if the file states the shape of its output.
+    lost = [is_valid * (size - 1) * dilation for size, dilation in zip(window, dilations)]
+    b.declare(y, [batch, *((size - less - 1) // step + 1 for size, less, step in zip(image, lost, strides)), units])
 
 
 LINEAR = "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED"

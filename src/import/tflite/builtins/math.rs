@@ -16,6 +16,7 @@ use crate::ops::normalize::{L2Normalize, LocalResponseNorm};
 use crate::ops::pool::{PoolFunction, Pooling};
 use crate::ops::quantize::{Dequantize, Quantize};
 use crate::ops::reduce::{Reduce, ReduceFunction};
+use crate::ops::rescale::ShiftedSum;
 use crate::ops::resize::{Resize, ResizeMethod};
 use crate::ops::segment::SegmentReduce;
 use crate::ops::select::Select;
@@ -57,8 +58,8 @@ pub(super) const ROWS: &[Row] = &[
         unary(UnaryFunction::FakeQuant { min, max, bits, narrow_range: options.flag(3)? })
     }),
     ("BUCKETIZE", |node| op(Bucketize { boundaries: node.options.vector(0)? })),
-    ("ADD", |node| clamped(node, BinaryFunction::Add)),
-    ("SUB", |node| clamped(node, BinaryFunction::Sub)),
+    ("ADD", |node| sum(node, BinaryFunction::Add)),
+    ("SUB", |node| sum(node, BinaryFunction::Sub)),
     ("MUL", |node| clamped(node, BinaryFunction::Mul)),
     ("DIV", |node| clamped(node, BinaryFunction::Div)),
     ("MAXIMUM", |_| binary(BinaryFunction::Max)),
@@ -127,6 +128,20 @@ fn binary(function: BinaryFunction) -> Result<Arc<dyn Operator>> {
 
 fn clamped(node: &NodeReader<'_>, function: BinaryFunction) -> Result<Arc<dyn Operator>> {
     op(Binary { function, clamp: node.clamp(0)? })
+}
+
+/// `ADD` or `SUB`, whose options say whether int16 scales that are powers of two get an arithmetic of their own.
+fn sum(node: &NodeReader<'_>, function: BinaryFunction) -> Result<Arc<dyn Operator>> {
+    const POT_SCALE_INT16: u16 = 1;
+    if let (&[Some(a), Some(b)], &[result]) = (&node.inputs[..], &node.outputs[..])
+        && let Some(sum) =
+            ShiftedSum::new(function, node.clamp(0)?, [&node.graph[a], &node.graph[b]], &node.graph[result])
+        && node.options.is_present()
+        && node.options.get_or(POT_SCALE_INT16, 1u8)? != 0
+    {
+        return op(sum);
+    }
+    clamped(node, function)
 }
 
 fn reduce(node: &NodeReader<'_>, function: ReduceFunction) -> Result<Arc<dyn Operator>> {

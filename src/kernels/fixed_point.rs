@@ -1,7 +1,7 @@
-//! The fixed-point arithmetic of integer recurrent cells, rounded step for step as in LiteRT.
+//! Fixed-point arithmetic, rounded step for step as in LiteRT.
 //!
-//! A cell feeds its rounding errors back, so a merely accurate result would drift away from the one that a model was
-//! validated with.
+//! A recurrent cell feeds its rounding errors back, and at 16 bits a step of difference grows from layer to layer. So a
+//! merely accurate result would drift away from the one that a model was validated with.
 
 /// A positive real factor, as `mantissa * 2^(exponent - 31)`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -19,7 +19,35 @@ impl Multiplier {
     pub fn of_double(real: f64) -> Self {
         let (fraction, exponent) = libm::frexp(real);
         let mantissa = if exponent < -31 { 0 } else { libm::round(fraction * f64::from(1u32 << 31)) as i32 };
+        Self::with_exponent(mantissa, exponent)
+    }
+
+    fn with_exponent(mantissa: i32, exponent: i32) -> Self {
         Self { mantissa, left: exponent.clamp(0, 30) as u32, right: (-exponent).clamp(0, 31) as u32 }
+    }
+
+    fn exponent(self) -> i32 {
+        self.left as i32 - self.right as i32
+    }
+
+    /// This factor over `count`, which is not zero. The mantissa is rounded down.
+    pub fn divided_by(self, count: u32) -> Self {
+        let shift = (count.ilog2() as i32).min(31 + self.exponent());
+        let mantissa = (i64::from(self.mantissa) << shift) / i64::from(count);
+        Self::with_exponent(mantissa as i32, self.exponent() - shift)
+    }
+
+    /// `dividend / divisor` times this factor, by way of the reciprocal of `divisor`, which is positive.
+    #[inline(always)]
+    pub fn apply_to_quotient(self, dividend: i32, divisor: i32) -> i32 {
+        let divisor_exponent = divisor.ilog2();
+        let divisor_fraction = (divisor << (31 - divisor_exponent)) & i32::MAX;
+        let headroom = (dividend ^ (dividend >> 31)).leading_zeros() - 1;
+        let quotient = product_32(dividend << headroom, reciprocal_32(divisor_fraction));
+        match self.exponent() - (divisor_exponent + headroom) as i32 {
+            ..-31 => 0,
+            exponent => Self::with_exponent(self.mantissa, exponent).apply_saturating(quotient),
+        }
     }
 
     /// `1 / sqrt(value)`, by five steps of Newton's method on numbers with three integer bits.
@@ -51,7 +79,8 @@ impl Multiplier {
     /// As [`Self::apply`], but a result that is far too large stays so.
     #[inline(always)]
     pub fn apply_saturating(self, value: i32) -> i32 {
-        shift_rounding(product_32(value.saturating_mul(1 << self.left), self.mantissa), self.right)
+        let largest = i32::MAX >> self.left;
+        self.apply(value.max(-largest).min(largest))
     }
 
     /// As [`Self::apply`], but the second rounding takes halves up, as LiteRT's matrix products do.
@@ -77,6 +106,21 @@ pub(crate) fn saturate(value: i32) -> i16 {
 #[inline(always)]
 fn product_32(a: i32, b: i32) -> i32 {
     ((i64::from(a) * i64::from(b) + (1 << 30)) >> 31) as i32
+}
+
+/// `1 / (1 + x)` where all 31 bits of both are a fraction, by the method of [`twice_reciprocal`].
+#[inline(always)]
+fn reciprocal_32(x: i32) -> i32 {
+    // These have two integer bits.
+    const ONE: i32 = 1 << 29;
+    const START: i32 = (((48 << 29) + 8) / 17i64) as i32;
+    const SLOPE: i32 = -((((32 << 29) + 8) / 17i64) as i32);
+    let half = (x >> 1) + (1 << 30);
+    let mut estimate = START + product_32(half, SLOPE);
+    for _ in 0..3 {
+        estimate += 4 * product_32(estimate, ONE - product_32(half, estimate));
+    }
+    estimate.saturating_add(estimate)
 }
 
 /// The product of two 16-bit numbers over 2^15, with halves rounded up. Both may not be the lowest value.
