@@ -7,4 +7,10 @@
   <packaging>aar</packaging>
   <name>@NAME@</name>
   <description>A fast, small neural-network runtime that apps embed</description>
+  <licenses>
+    <license>
+      <name>Apache-2.0</name>
+      <url>https://www.apache.org/licenses/LICENSE-2.0.txt</url>
+    </license>
+  </licenses>
 </project>
