@@ -35,7 +35,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     interpreter.set_input_values(REPLY_COUNT, &[3])?;
     interpreter.invoke()?;
 
-    let (replies, scores) = (interpreter.output(REPLIES)?, interpreter.output(SCORES)?);
+    let replies = interpreter.output(REPLIES)?;
+    let scores = interpreter.output(SCORES)?;
     for (reply, score) in replies.strings()?.zip(scores.to_floats()?) {
         println!("{score:.3}  {}", String::from_utf8_lossy(reply));
     }

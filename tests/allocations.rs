@@ -86,7 +86,8 @@ fn a_stream_of_frames_allocates_nothing() {
         ]
     }"#;
     let mut pipeline = PipelineOptions::new().json(file).create(&load(DIGITS.to_vec())).unwrap();
-    let (pixels, mut answer) = (vec![99; 64 * 48 * 3 / 2], Answer::new());
+    let pixels = vec![99; 64 * 48 * 3 / 2];
+    let mut answer = Answer::new();
     let frame = Frame::new(PixelFormat::Nv21, 64, 48, &pixels).rotation(90);
     let mut round = || pipeline.run_into(&[("", (&frame).into())], &mut answer).unwrap();
     assert!(allocations(&mut round).0 > 0);

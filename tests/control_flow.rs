@@ -9,7 +9,8 @@ use crate::support::{fails, run, start};
 /// A subgraph that applies `op` to its input and a constant vector.
 fn with_constant(op: &str, constant: &[i32]) -> Graph {
     let mut graph = Graph::default();
-    let (x, y) = (graph.input("x", F32, &[-1]), graph.output("y", F32, &[-1]));
+    let x = graph.input("x", F32, &[-1]);
+    let y = graph.output("y", F32, &[-1]);
     let constant = graph.constant("constant", &[constant.len() as i32], constant);
     graph.op(op, &[x, constant], &[y]);
     graph
@@ -17,7 +18,8 @@ fn with_constant(op: &str, constant: &[i32]) -> Graph {
 
 fn composite(body: i32) -> Graph {
     let mut graph = Graph::default();
-    let (x, y) = (graph.input("x", F32, &[3]), graph.output("y", F32, &[3]));
+    let x = graph.input("x", F32, &[3]);
+    let y = graph.output("y", F32, &[3]);
     graph.op("STABLEHLO_COMPOSITE", &[x], &[y]).options(vec![(1, Field::I32(body))]);
     graph
 }
@@ -25,7 +27,9 @@ fn composite(body: i32) -> Graph {
 #[test]
 fn branches_may_differ_in_shape() {
     let mut main = Graph::default();
-    let (x, choice, y) = (main.input("x", F32, &[2]), main.input("choice", Bool, &[]), main.output("y", F32, &[-1]));
+    let x = main.input("x", F32, &[2]);
+    let choice = main.input("choice", Bool, &[]);
+    let y = main.output("y", F32, &[-1]);
     main.op("IF", &[choice, x], &[y]).options(vec![(0, Field::I32(1)), (1, Field::I32(2))]);
     let mut interpreter = start(File::new([main, with_constant("TILE", &[2]), with_constant("GATHER", &[1])]).build());
     for (choice, expected) in [(1, &[1.0, 2.0, 1.0, 2.0][..]), (0, &[2.0]), (1, &[1.0, 2.0, 1.0, 2.0])] {
@@ -37,11 +41,14 @@ fn branches_may_differ_in_shape() {
 #[test]
 fn a_loop_may_grow_its_values() {
     let mut main = Graph::default();
-    let (x, y) = (main.input("x", F32, &[1]), main.output("y", F32, &[-1]));
+    let x = main.input("x", F32, &[1]);
+    let y = main.output("y", F32, &[-1]);
     main.op("WHILE", &[x], &[y]).options(vec![(0, Field::I32(1)), (1, Field::I32(2))]);
     let mut condition = Graph::default();
-    let (x, goes_on) = (condition.input("x", F32, &[-1]), condition.output("goes on", Bool, &[1]));
-    let (len, limit) = (condition.tensor("len", I32, &[1]), condition.constant("limit", &[], &[1000]));
+    let x = condition.input("x", F32, &[-1]);
+    let goes_on = condition.output("goes on", Bool, &[1]);
+    let len = condition.tensor("len", I32, &[1]);
+    let limit = condition.constant("limit", &[], &[1000]);
     condition.op("SHAPE", &[x], &[len]).op("LESS", &[len, limit], &[goes_on]);
     let mut interpreter = start(File::new([main, condition, with_constant("TILE", &[2])]).build());
     assert_eq!(run(&mut interpreter, &[3.0]), [3.0; 1024]);
@@ -58,8 +65,10 @@ fn composites_are_inlined_and_keep_static_shapes() {
 
 #[test]
 fn a_tensor_that_a_body_takes_twice_gets_the_last_argument() {
-    let (mut main, mut body) = (Graph::default(), Graph::default());
-    let (first, last) = (main.input("first", F32, &[3]), main.input("last", F32, &[2]));
+    let mut main = Graph::default();
+    let mut body = Graph::default();
+    let first = main.input("first", F32, &[3]);
+    let last = main.input("last", F32, &[2]);
     let y = main.output("y", F32, &[2]);
     main.op("STABLEHLO_COMPOSITE", &[first, last], &[y]).options(vec![(1, Field::I32(1))]);
     let x = body.input("x", F32, &[2]);
@@ -79,7 +88,9 @@ fn a_subgraph_that_calls_itself_is_stopped() {
 /// Gives the input of the invoke before, and at first what subgraph 1 has assigned.
 fn delay(setup: Graph) -> Interpreter {
     let mut main = Graph::default();
-    let (x, y, handle) = (main.input("x", F32, &[2]), main.output("y", F32, &[2]), main.tensor("v", Resource, &[]));
+    let x = main.input("x", F32, &[2]);
+    let y = main.output("y", F32, &[2]);
+    let handle = main.tensor("v", Resource, &[]);
     main.op("CALL_ONCE", &[], &[]).options(vec![(0, Field::I32(1))]);
     main.op("VAR_HANDLE", &[], &[handle]).options(vec![(1, text("v"))]);
     main.op("READ_VARIABLE", &[handle], &[y]).op("ASSIGN_VARIABLE", &[handle, x], &[]);
@@ -88,7 +99,8 @@ fn delay(setup: Graph) -> Interpreter {
 
 fn assigning(name: &str, values: &[f32]) -> Graph {
     let mut setup = Graph::default();
-    let (handle, value) = (setup.tensor("v", Resource, &[]), setup.constant("first", &[values.len() as i32], values));
+    let handle = setup.tensor("v", Resource, &[]);
+    let value = setup.constant("first", &[values.len() as i32], values);
     setup.op("VAR_HANDLE", &[], &[handle]).options(vec![(1, text(name))]);
     setup.op("ASSIGN_VARIABLE", &[handle, value], &[]);
     setup
@@ -113,9 +125,12 @@ fn a_variable_must_hold_what_is_read() {
 #[test]
 fn a_table_finds_its_keys() {
     let mut graph = Graph::default();
-    let (wanted, found) = (graph.input("keys", I64, &[3]), graph.output("values", I64, &[3]));
-    let (keys, values) = (graph.constant("", &[2], &[5i64, 9]), graph.constant("", &[2], &[50i64, 90]));
-    let (table, default) = (graph.tensor("table", Resource, &[1]), graph.constant("", &[1], &[-1i64]));
+    let wanted = graph.input("keys", I64, &[3]);
+    let found = graph.output("values", I64, &[3]);
+    let keys = graph.constant("", &[2], &[5i64, 9]);
+    let values = graph.constant("", &[2], &[50i64, 90]);
+    let table = graph.tensor("table", Resource, &[1]);
+    let default = graph.constant("", &[1], &[-1i64]);
     graph.op("HASHTABLE", &[], &[table]).op("HASHTABLE_IMPORT", &[table, keys, values], &[]);
     graph.op("HASHTABLE_FIND", &[table, wanted, default], &[found]);
     let mut interpreter = start(graph.build());
@@ -127,7 +142,8 @@ fn a_table_finds_its_keys() {
 #[test]
 fn a_seeded_stream_goes_on_and_starts_again_after_a_reset() {
     let mut graph = Graph::default();
-    let (shape, y) = (graph.constant("shape", &[1], &[3]), graph.output("y", F32, &[3]));
+    let shape = graph.constant("shape", &[1], &[3]);
+    let y = graph.output("y", F32, &[3]);
     graph.op("RANDOM_UNIFORM", &[shape], &[y]).options(vec![(0, Field::I64(7))]);
     let mut interpreter = start(graph.build());
     let draw = |interpreter: &mut Interpreter| {

@@ -78,7 +78,8 @@ fn assert_computes(model: serin::Result<Model>) {
 
 #[test]
 fn headers_and_the_query_reach_every_file_and_progress_ends_at_one() {
-    let (server, (sender, reports)) = (Server::new(files), mpsc::channel());
+    let server = Server::new(files);
+    let (sender, reports) = mpsc::channel();
     let mut options = ModelOptions::new();
     options.header("X-Key", "open").credentials("a", "b").progress(move |progress| sender.send(progress).unwrap());
     assert_computes(options.load_url(&server.at("m/model.json?v=2")));
@@ -173,7 +174,8 @@ fn block_on<T>(future: impl Future<Output = T>) -> T {
         }
     }
 
-    let (mut future, waker) = (pin!(future), Arc::new(Unpark(thread::current())).into());
+    let mut future = pin!(future);
+    let waker = Arc::new(Unpark(thread::current())).into();
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(result) => return result,
@@ -210,7 +212,8 @@ impl LoadHandler for Store {
 
 #[test]
 fn one_handler_takes_a_url_before_the_built_in_ones() {
-    let (server, mut options) = (Server::new(files), ModelOptions::new());
+    let server = Server::new(files);
+    let mut options = ModelOptions::new();
     options.handler("store", Store("store:")).handler("cache", Store("http:")).handler("twin", Store("store://b"));
     assert_computes(options.load_url("store://a/model.json"));
     assert_computes(options.load_url(&server.at("model.json")));

@@ -42,7 +42,8 @@ impl Network {
 
     fn layer(&mut self, op: &str, input: i32, shape: &[i32], stride: i32) -> i32 {
         let axis = if op == "DEPTHWISE_CONV_2D" { 3 } else { 0 };
-        let (channels, count) = (shape[axis], shape.iter().product::<i32>());
+        let channels = shape[axis];
+        let count = shape.iter().product::<i32>();
         let bytes: Vec<u8> = (0..count).map(|_| self.random.u32(..256) as u8).collect();
         let scale = 0.012 / ((count / channels) as f32).sqrt();
         let weights = if self.dtype == DType::U8 {
@@ -63,7 +64,8 @@ impl Network {
 
     fn build(dtype: DType) -> Vec<u8> {
         let mut net = Self { graph: Graph::default(), dtype, random: Rng::with_seed(1) };
-        let (input, (scale, zero_point)) = (net.graph.input("image", dtype, &SHAPE), net.quantization(SCALE, 3));
+        let input = net.graph.input("image", dtype, &SHAPE);
+        let (scale, zero_point) = net.quantization(SCALE, 3);
         net.graph.quantize(input, &[scale], &[zero_point], 0);
         let stem = net.layer("CONV_2D", input, &[22, 3, 3, 3], 2);
         let wide = net.layer("CONV_2D", stem, &[52, 1, 1, 22], 1);
@@ -88,7 +90,8 @@ impl Network {
 #[test]
 fn quantized_models_give_the_same_bits_everywhere() {
     for (dtype, expected) in HASHES {
-        let (model, mut random) = (Model::from_buffer(Network::build(dtype)).unwrap(), Rng::with_seed(2));
+        let model = Model::from_buffer(Network::build(dtype)).unwrap();
+        let mut random = Rng::with_seed(2);
         let shape = SHAPE.map(|size| size as usize);
         let len = shape.iter().product::<usize>() * if dtype == DType::I16 { 2 } else { 1 };
         let image: Vec<u8> = (0..len).map(|_| random.u32(..256) as u8).collect();

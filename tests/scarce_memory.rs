@@ -38,7 +38,8 @@ static ALLOCATOR: Scarce = Scarce;
 /// Refuses each large allocation in turn. An invoke with none refused must then end in `ending`.
 #[track_caller]
 fn survives(graph: Graph, ending: Result<(), ErrorKind>) {
-    let (file, mut refusals) = (graph.build(), 0);
+    let file = graph.build();
+    let mut refusals = 0;
     for served in 0.. {
         let model = Model::from_bytes(&file).unwrap();
         LEFT.set(served);
@@ -74,7 +75,8 @@ fn the_tables_of_a_convolution_with_many_groups_or_taps() {
 fn the_working_copies_of_unique() {
     let mut graph = Graph::default();
     let from = graph.input("from", DType::I32, &[]);
-    let (to, by) = (graph.constant("to", &[], &[MANY]), graph.constant("by", &[], &[1]));
+    let to = graph.constant("to", &[], &[MANY]);
+    let by = graph.constant("by", &[], &[1]);
     let [all, distinct, places] = ["all", "distinct", "places"].map(|name| graph.output(name, DType::I32, &[MANY]));
     graph.op("RANGE", &[from, to, by], &[all]);
     graph.op("UNIQUE", &[all], &[distinct, places]);
@@ -84,7 +86,8 @@ fn the_working_copies_of_unique() {
 #[test]
 fn segment_numbers() {
     let mut graph = Graph::default();
-    let (data, ids) = (graph.input("data", DType::F32, &[MANY]), graph.input("ids", DType::I32, &[MANY]));
+    let data = graph.input("data", DType::F32, &[MANY]);
+    let ids = graph.input("ids", DType::I32, &[MANY]);
     let sums = graph.output("sums", DType::F32, &[1]);
     graph.op("SEGMENT_SUM", &[data, ids], &[sums]);
     survives(graph, Ok(()));
@@ -94,7 +97,8 @@ fn segment_numbers() {
 fn a_long_list_of_sizes_is_neither_copied_nor_quoted() {
     for operator in ["RESHAPE", "RESIZE_BILINEAR", "BROADCAST_TO"] {
         let mut graph = Graph::default();
-        let (x, sizes) = (graph.input("x", DType::F32, &[1; 4]), graph.input("sizes", DType::I32, &[MANY]));
+        let x = graph.input("x", DType::F32, &[1; 4]);
+        let sizes = graph.input("sizes", DType::I32, &[MANY]);
         let y = graph.output("y", DType::F32, &[1; 4]);
         graph.op(operator, &[x, sizes], &[y]);
         survives(graph, Err(ErrorKind::ShapeMismatch));
@@ -104,9 +108,11 @@ fn a_long_list_of_sizes_is_neither_copied_nor_quoted() {
 #[test]
 fn the_vectors_of_a_recurrent_layer() {
     let mut graph = Graph::default();
-    let (x, weights) = (graph.input("x", DType::F32, &[1, 1]), graph.input("w", DType::F32, &[MANY, 1]));
+    let x = graph.input("x", DType::F32, &[1, 1]);
+    let weights = graph.input("w", DType::F32, &[MANY, 1]);
     let [diagonal, bias] = ["r", "b"].map(|name| graph.input(name, DType::F32, &[MANY]));
-    let (state, y) = (graph.variable("state", &[1, MANY]), graph.output("y", DType::F32, &[1, MANY]));
+    let state = graph.variable("state", &[1, MANY]);
+    let y = graph.output("y", DType::F32, &[1, MANY]);
     graph.op("RNN", &[x, weights, diagonal, bias, state], &[y]);
     survives(graph, Ok(()));
 }

@@ -9,7 +9,8 @@ use crate::support::{fails, start};
 /// A `[2, 4]` matrix in blocks of two columns, as compressed rows.
 fn matrix(starts: &[i32], columns: &[i32], values: &[f32]) -> Vec<u8> {
     let mut graph = Graph::default();
-    let (stored, dense) = (graph.constant("stored", &[2, 4], values), graph.output("dense", DType::F32, &[2, 4]));
+    let stored = graph.constant("stored", &[2, 4], values);
+    let dense = graph.output("dense", DType::F32, &[2, 4]);
     let list = |numbers: &[i32]| Table(vec![(0, I32s(numbers.to_vec()))]);
     let compressed = vec![(0, I8(1)), (2, I8(1)), (3, list(starts)), (4, I8(1)), (5, list(columns))];
     let levels = Tables(vec![vec![(1, I32(2))], compressed, vec![(1, I32(2))]]);

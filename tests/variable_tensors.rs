@@ -39,7 +39,8 @@ fn a_batch_that_the_state_cannot_hold_is_refused_and_the_state_survives() {
 #[test]
 fn any_operator_may_write_a_variable_that_is_an_output() {
     let mut graph = Graph::default();
-    let (x, total) = (graph.input("x", DType::F32, &[1]), graph.variable("total", &[1]));
+    let x = graph.input("x", DType::F32, &[1]);
+    let total = graph.variable("total", &[1]);
     graph.op("ADD", &[total, x], &[total]).add_output(total);
     let mut interpreter = start(graph.build());
     assert_eq!([run(&mut interpreter, &[2.0]), run(&mut interpreter, &[3.0])], [[2.0], [5.0]]);

@@ -117,7 +117,8 @@ impl Entry {
             return error;
         }
         let resized = self.inputs.infos.iter().zip(&self.inputs.slots).find_map(|(info, &slot)| {
-            let (wanted, got) = (info.shape()?, &self.executor.slots()[slot].ty);
+            let wanted = info.shape()?;
+            let got = &self.executor.slots()[slot].ty;
             let differs = |axis: usize| wanted[axis] != got.shape[axis] && !info.is_free(axis);
             (wanted.len() != got.shape.rank() || (0..wanted.len()).any(differs)).then_some((info, got))
         });

@@ -86,7 +86,9 @@ impl<'a> Port<'a> {
     }
 
     fn set(self, given: TensorView<'_>) -> Result<()> {
-        let (label, Self { info, tensor, budget }, bytes) = (self.label(), self, given.bytes());
+        let label = self.label();
+        let Self { info, tensor, budget } = self;
+        let bytes = given.bytes();
         let TensorType { dtype, shape, .. } = &tensor.ty;
         ensure!(given.dtype() == *dtype, TypeMismatch, "{label} wants {info}, got {given}");
         if dtype.is_sized() && bytes.len() == tensor.bytes.len() && given.shape().iter().eq(shape.iter()) {
@@ -104,7 +106,8 @@ impl<'a> Port<'a> {
             ShapeMismatch,
             "{label} wants {info}, got {given}; to change a size that the model fixes, resize the input first"
         );
-        let (_scope, within) = (budget.enter(), |error: Error| error.within(&label));
+        let _scope = budget.enter();
+        let within = |error: Error| error.within(&label);
         let shape = given.labelled(label).check()?;
         tensor.bytes.replace_with(&|| Bytes::copy_of(bytes)).map_err(within)?;
         tensor.ty.shape = shape;
@@ -118,7 +121,9 @@ impl<'a> Port<'a> {
     }
 
     fn set_flat(self, dtype: DType, count: usize, bytes: &[u8]) -> Result<()> {
-        let (label, ty, shape) = (self.label(), &self.tensor.ty, self.flat_shape(count));
+        let label = self.label();
+        let ty = &self.tensor.ty;
+        let shape = self.flat_shape(count);
         ensure!(dtype == ty.dtype, TypeMismatch, "{label} wants {ty}, got {count} of {dtype}");
         let wanted = shape.elements();
         ensure!(count == wanted, SizeMismatch, "{label} is {ty}, which takes {wanted} values, got {count}");
@@ -162,12 +167,14 @@ impl<'a> Port<'a> {
     }
 
     fn zeros(&mut self, shape: Shape) -> Result<Tensor> {
-        let (label, _scope) = (self.label(), self.budget.enter());
+        let label = self.label();
+        let _scope = self.budget.enter();
         Tensor::zeros(TensorType { shape, ..self.tensor.ty.clone() }).map_err(|error| error.within(&label))
     }
 
     fn into_mut(self) -> Result<TensorViewMut<'a>> {
-        let (label, Tensor { ty, bytes }) = (self.label(), self.tensor);
+        let label = self.label();
+        let Tensor { ty, bytes } = self.tensor;
         if !ty.dtype.is_sized() {
             return Err(err!(TypeMismatch, "{label} is {ty}, which cannot be written in place or from numbers"));
         }

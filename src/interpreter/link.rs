@@ -28,7 +28,8 @@ impl Linker {
 
     /// The graph of an entry point, ready to plan. The subgraphs that it calls go to the engine.
     pub fn link(&mut self, alteration: Alteration, engine: &mut Engine) -> Result<Arc<Subgraph>> {
-        let (subgraph, mut seen) = (alteration.subgraph, BTreeSet::new());
+        let subgraph = alteration.subgraph;
+        let mut seen = BTreeSet::new();
         let mut graphs = vec![(subgraph, self.simplified(alteration, engine)?)];
         let mut visited = 0;
         while let Some((_, graph)) = graphs.get(visited).cloned() {
@@ -67,7 +68,8 @@ impl Linker {
         let mut text = String::new();
         for (reason, kinds) in missing {
             for (index, (kind, nodes)) in kinds.into_iter().enumerate() {
-                let (kind, label) = (kind.escape_debug(), nodes[0].origin.label.escape_debug());
+                let kind = kind.escape_debug();
+                let label = nodes[0].origin.label.escape_debug();
                 let others = if nodes.len() > 1 { format!(" and {} more", nodes.len() - 1) } else { String::new() };
                 let _ = write!(text, "{}{kind} (node {label}{others})", if index == 0 { "\n  " } else { ", " });
             }

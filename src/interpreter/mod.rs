@@ -128,7 +128,8 @@ impl Interpreter {
     /// input is resized, and its values mean nothing until an invoke.
     pub fn prepare(&mut self) -> Result<()> {
         self.model.check_files()?;
-        let (entry, _scope) = (&mut self.entries[self.selected], self.budget.enter());
+        let entry = &mut self.entries[self.selected];
+        let _scope = self.budget.enter();
         let result = entry.executor.prepare(&self.engine.setup);
         entry.failed = result.is_err();
         result.map_err(|error| entry.explain(error))
@@ -177,7 +178,8 @@ impl Interpreter {
 
     /// Sets exactly the inputs, in order, invokes, and returns all the outputs.
     pub fn predict(&mut self, inputs: &[TensorView<'_>]) -> Result<Vec<TensorView<'_>>> {
-        let (wanted, got) = (self.inputs().len(), inputs.len());
+        let wanted = self.inputs().len();
+        let got = inputs.len();
         ensure!(wanted == got, InvalidArgument, "the model wants {wanted} inputs ({}), got {got}", self.input_names());
         let keyed: Vec<_> = inputs.iter().enumerate().map(|(index, &input)| (Key::Index(index), input)).collect();
         self.predict_with(&keyed)
@@ -239,7 +241,8 @@ impl Interpreter {
     }
 
     fn run(&mut self, profile: Option<&mut Vec<NodeProfile>>) -> Result<()> {
-        let (entry, _scope) = (&mut self.entries[self.selected], self.budget.enter());
+        let entry = &mut self.entries[self.selected];
+        let _scope = self.budget.enter();
         entry.failed = true;
         self.model.check_files()?;
         self.engine.invoke(&mut entry.executor, profile).map_err(|error| entry.explain(error))?;
@@ -249,7 +252,8 @@ impl Interpreter {
 
     fn output_at(&self, index: usize) -> Result<TensorView<'_>> {
         let Entry { outputs, executor, failed, .. } = self.entry();
-        let (info, label) = (&outputs.infos[index], Label("output", outputs.infos[index].name()));
+        let info = &outputs.infos[index];
+        let label = Label("output", outputs.infos[index].name());
         ensure!(!failed, NotReady, "{label} has no value, because the last invoke failed");
         Ok(info.view("output", executor.output(outputs.slots[index]).map_err(|error| error.within(&label))?))
     }

@@ -90,11 +90,13 @@ pub(super) fn all(
 
 impl Batch {
     fn watch(&self, settings: &Settings, token: &CancelToken, meter: &mut Meter, share: f64) -> Result<Vec<Bytes>> {
-        let (start, mut done) = (meter.0, vec![None; self.files.len()]);
+        let start = meter.0;
+        let mut done = vec![None; self.files.len()];
         let mut last_change = (Instant::now(), (0, 0));
         loop {
             check_cancelled(token)?;
-            let (mut parts, mut bytes) = (0.0, 0);
+            let mut parts = 0.0;
+            let mut bytes = 0;
             for (file, done) in self.files.iter().zip(&mut done) {
                 if let Some(result) = file.result.lock().unwrap_or_else(PoisonError::into_inner).take() {
                     *done = Some(result.map_err(|error| error.within(&url::printable(&file.url)))?);
@@ -114,7 +116,8 @@ impl Batch {
             if state != last_change.1 {
                 last_change = (Instant::now(), state);
             } else if last_change.0.elapsed() > settings.timeout {
-                let (url, seconds) = (url::printable(&self.files[late].url), settings.timeout.as_secs_f32());
+                let url = url::printable(&self.files[late].url);
+                let seconds = settings.timeout.as_secs_f32();
                 bail!(Io, "{url}: timed out, with nothing received for {seconds} s");
             }
             thread::park_timeout(TICK);
@@ -133,10 +136,13 @@ impl Batch {
     }
 
     fn fetch(&self, file: &File) -> Result<Bytes> {
-        let (mut url, mut headers) = (file.url.clone(), &self.settings.headers[..]);
+        let mut url = file.url.clone();
+        let mut headers = &self.settings.headers[..];
         for _ in 0..=MOST_REDIRECTS {
             let handler = self.settings.handler(&url)?.ok_or_else(|| err!(Io, "no load handler takes this file"))?;
-            let (timeout, abandoned, tally) = (self.settings.timeout, &self.abandoned, &file.tally);
+            let timeout = self.settings.timeout;
+            let abandoned = &self.abandoned;
+            let tally = &file.tally;
             let mut request = Request {
                 url: &url,
                 headers,
@@ -151,7 +157,8 @@ impl Batch {
             handler.fetch(&mut request)?;
             let Request { mut body, expected, location, .. } = request;
             let Some(location) = location else {
-                let (len, size) = (body.len() as u64, expected.unwrap_or(body.len() as u64));
+                let len = body.len() as u64;
+                let size = expected.unwrap_or(body.len() as u64);
                 ensure!(len == size, Io, "the transfer ended after {len} of {size} bytes");
                 body.shrink_to_fit();
                 return Ok(Bytes::new(body));

@@ -27,7 +27,8 @@ impl LoadHandler for Client {
         let call =
             request.headers().iter().fold(agent.get(request.url()), |call, (name, value)| call.header(name, value));
         let response = call.call().map_err(failure)?;
-        let (status, location) = (response.status(), response.headers().get("location"));
+        let status = response.status();
+        let location = response.headers().get("location");
         if let Some(location) = location.filter(|_| status.is_redirection()) {
             request.redirect(location.to_str().map_err(failure)?);
             return Ok(());
@@ -36,7 +37,8 @@ impl LoadHandler for Client {
         if let Some(size) = response.body().content_length() {
             request.set_size(size);
         }
-        let (mut body, mut buffer) = (response.into_body().into_reader(), vec![0; 1 << 16]);
+        let mut body = response.into_body().into_reader();
+        let mut buffer = vec![0; 1 << 16];
         loop {
             match body.read(&mut buffer).map_err(failure)? {
                 0 => return Ok(()),

@@ -56,7 +56,8 @@ pub(crate) fn find_value(graph: &Subgraph, name: &str) -> Option<ValueId> {
 /// Quoted names for a message, cut short if there are very many.
 pub(crate) fn list(names: &mut dyn ExactSizeIterator<Item = &str>) -> impl fmt::Display + use<> {
     const MOST: usize = 32;
-    let (count, mut text) = (names.len(), String::new());
+    let count = names.len();
+    let mut text = String::new();
     for (index, name) in names.take(MOST).enumerate() {
         let _ = write!(text, "{}'{}'", if index == 0 { "" } else { ", " }, name.escape_debug());
     }

@@ -29,8 +29,8 @@ impl Model {
     pub(super) fn of_program(program: Program, file: &Bytes) -> Result<Self> {
         let [producer, min_consumer] = program.versions;
         let shared = Shared::new(program.whole()?, Some(file.clone()));
-        let (version, lowerings) =
-            (format!("{producer}.{min_consumer}"), Lowerings { program, in_use: Mutex::default() });
+        let version = format!("{producer}.{min_consumer}");
+        let lowerings = Lowerings { program, in_use: Mutex::default() };
         Ok(Self(Arc::new(Shared { version: Some(version), lowerings: Some(lowerings), ..shared })))
     }
 

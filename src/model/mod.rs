@@ -60,17 +60,20 @@ impl Shared {
     fn new(graph: Graph, file: Option<Bytes>) -> Self {
         let main = &graph.subgraphs[0];
         let describe = |ids: &[ValueId]| ids.iter().map(|&id| TensorInfo::new(main, id)).collect();
-        let (inputs, outputs) = (describe(&main.inputs), describe(&main.outputs));
+        let inputs = describe(&main.inputs);
+        let outputs = describe(&main.outputs);
         let primary = Signature { name: String::new(), subgraph: 0, inputs, outputs };
         let signatures = graph.signatures.iter().map(|signature| {
             let subgraph = &graph.subgraphs[signature.subgraph];
             let describe = |ends: &[(String, ValueId)]| {
                 ends.iter().map(|(name, id)| TensorInfo::new(subgraph, *id).named(name)).collect()
             };
-            let (inputs, outputs) = (describe(&signature.inputs), describe(&signature.outputs));
+            let inputs = describe(&signature.inputs);
+            let outputs = describe(&signature.outputs);
             Signature { name: signature.name.clone(), subgraph: signature.subgraph, inputs, outputs }
         });
-        let (signatures, variants) = (signatures.collect(), Variants::new(&graph));
+        let signatures = signatures.collect();
+        let variants = Variants::new(&graph);
         Self {
             graph,
             #[cfg(feature = "keras")]

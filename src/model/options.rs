@@ -112,7 +112,8 @@ impl ModelOptions {
 
     /// Starts to load from a URL or a path in the background.
     pub fn load_async(&self, url: &str) -> Task<Result<Model>> {
-        let (options, url) = (self.clone(), url.to_owned());
+        let options = self.clone();
+        let url = url.to_owned();
         Task::spawn(move |token| options.load_url_with(&url, token))
     }
 

@@ -120,9 +120,12 @@ fn moments_norm(b: &mut Builder, x: ValueId, axis: i32, statistics: &[i32], colu
     let variance = b.reduce(ReduceFunction::Mean, squares, axis, false);
     let padded = b.with(Add, variance, 1e-3);
     let root = b.unary(Rsqrt, padded);
-    let (root, scales, offsets) = (b.reshape(root, statistics), b.weights(columns), b.weights(columns));
+    let root = b.reshape(root, statistics);
+    let scales = b.weights(columns);
+    let offsets = b.weights(columns);
     let factor = b.binary(Mul, root, scales);
-    let (scaled, shift) = (b.binary(Mul, x, factor), b.binary(Mul, mean, factor));
+    let scaled = b.binary(Mul, x, factor);
+    let shift = b.binary(Mul, mean, factor);
     let shift = b.binary(Sub, offsets, shift);
     b.binary(Add, scaled, shift)
 }
@@ -149,7 +152,8 @@ fn layer_norms_fuse_in_each_form() {
         let squares = b.unary(Square, x);
         let mean = b.reduce(ReduceFunction::Mean, squares, 1, true);
         let padded = b.with(Add, mean, 1e-6);
-        let (root, scales) = (b.unary(Rsqrt, padded), b.weights(&[1, len]));
+        let root = b.unary(Rsqrt, padded);
+        let scales = b.weights(&[1, len]);
         let normal = b.binary(Mul, x, root);
         let y = b.binary(Mul, normal, scales);
         assert_eq!(b.fused(&[y]), ["LayerNorm"]);
@@ -177,7 +181,8 @@ fn activations_fuse_only_with_the_right_constants() {
     assert_eq!(b.fused(&[y]), ["Swish"]);
 
     let gelu = |b: &mut Builder, curve| {
-        let (half, gate) = (b.with(Mul, x, 0.5), b.with(Add, curve, 1.0));
+        let half = b.with(Mul, x, 0.5);
+        let gate = b.with(Add, curve, 1.0);
         let y = b.binary(Mul, half, gate);
         b.fused(&[y])
     };
@@ -207,7 +212,8 @@ fn activations_fuse_only_with_the_right_constants() {
 fn functions_of_one_byte_become_a_table() {
     let b = &mut Builder::new();
     let pixels = random_ints::<u8>(&mut b.rng, &[300, 3]);
-    let (x, declared) = (b.feed(pixels), |scale| quantized_output(DType::I8, scale, -9));
+    let x = b.feed(pixels);
+    let declared = |scale| quantized_output(DType::I8, scale, -9);
     let floats = b.node(Cast, &[x], output(DType::F32));
     let roots = b.unary(Sqrt, floats);
     let stored = b.node(Quantize, &[roots], declared(0.12));
@@ -224,9 +230,12 @@ fn functions_of_one_byte_become_a_table() {
 fn chains_keep_broadcasts_encodings_and_shared_results() {
     let b = &mut Builder::new();
     let bytes = quantized(random_ints::<i8>(&mut b.rng, &[700, 5]), 0.02, 3);
-    let (bytes, rows, columns) = (b.feed(bytes), b.input(&[700, 1]), b.weights(&[5]));
+    let bytes = b.feed(bytes);
+    let rows = b.input(&[700, 1]);
+    let columns = b.weights(&[5]);
     let x = b.node(Dequantize, &[bytes], output(DType::F32));
-    let (left, right) = (b.binary(Mul, x, rows), b.binary(Sub, columns, x));
+    let left = b.binary(Mul, x, rows);
+    let right = b.binary(Sub, columns, x);
     let sum = b.node(Binary { function: Add, clamp: Clamp::RELU }, &[left, right], output(DType::F32));
     let stored = b.node(Quantize, &[sum], quantized_output(DType::U8, 0.05, 0));
     assert_eq!(b.fused(&[stored]), ["Chain"]);

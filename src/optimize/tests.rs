@@ -72,14 +72,16 @@ impl Case {
     fn assert_runs_as(mut self, result: ValueId, kernels: &[&str]) {
         self.graph.outputs = vec![result];
         for &isa in Isa::supported() {
-            let (setup, mut graph) = (Setup { pool: Pool::new(2), ..Setup::standalone(isa) }, self.graph.clone());
+            let setup = Setup { pool: Pool::new(2), ..Setup::standalone(isa) };
+            let mut graph = self.graph.clone();
             super::simplify(&mut graph, &[], &setup);
             let mut executor = Executor::new(Arc::new(graph)).unwrap();
             executor.slots_mut().extend(self.graph.inputs.iter().map(|id| self.tensors[id.0].clone()));
             let mut profile = Vec::new();
             Engine::new(setup).invoke(&mut executor, Some(&mut profile)).unwrap();
             assert_eq!(profile.iter().map(|node| node.kernel).collect::<Vec<_>>(), kernels);
-            let (actual, expected) = (executor.output(0).unwrap(), &self.tensors[result.0]);
+            let actual = executor.output(0).unwrap();
+            let expected = &self.tensors[result.0];
             assert_eq!(actual.ty.shape, expected.ty.shape);
             assert_close(actual.values(), expected.values(), 2e-4);
         }
@@ -129,7 +131,8 @@ fn space_to_batch_around_a_convolution_is_dilation() {
 #[test]
 fn masked_attention_on_sliced_heads_is_one_kernel() {
     let mut case = Case::new();
-    let (joint, mask) = (case.input(&[2, 29, 3, 4, 6]), case.input(&[2, 1, 1, 29]));
+    let joint = case.input(&[2, 29, 3, 4, 6]);
+    let mask = case.input(&[2, 1, 1, 29]);
     let [q, k, v] = [(0, [0, 2, 1, 3]), (1, [0, 2, 3, 1]), (2, [0, 2, 1, 3])].map(|(part, order)| {
         let x = case.moved(Slice, joint, &[(&[5], &[0, 0, part, 0, 0]), (&[5], &[2, 29, 1, 4, 6])]);
         let x = case.arranged(Reshape, x, &[2, 29, 4, 6]);
@@ -148,8 +151,10 @@ fn masked_attention_on_sliced_heads_is_one_kernel() {
 #[test]
 fn a_broadcast_product_reads_through_transposes() {
     let mut case = Case::new();
-    let (a, b) = (case.input(&[9, 2, 3, 7]), case.input(&[20, 3, 7]));
-    let (a, b) = (case.arranged(Transpose, a, &[1, 2, 0, 3]), case.arranged(Transpose, b, &[1, 2, 0]));
+    let a = case.input(&[9, 2, 3, 7]);
+    let b = case.input(&[20, 3, 7]);
+    let a = case.arranged(Transpose, a, &[1, 2, 0, 3]);
+    let b = case.arranged(Transpose, b, &[1, 2, 0]);
     let y = case.node(MatMul::new(false, false), &[a, b]);
     case.assert_runs_as(y, &["StridedMatMul"]);
 }

@@ -29,7 +29,9 @@ pub(super) fn lay_out(requests: &[Request]) -> Result<(Vec<usize>, usize)> {
 
     let steps = requests.iter().map(|request| request.last + 1).max().unwrap_or(0);
     let mut taken_at: Vec<Vec<(usize, usize)>> = vec![Vec::new(); steps];
-    let (mut offsets, mut total, mut taken) = (vec![0; requests.len()], 0, Vec::new());
+    let mut offsets = vec![0; requests.len()];
+    let mut total = 0;
+    let mut taken = Vec::new();
     for index in shared.into_iter().filter(|&index| sizes[index] > 0) {
         let life = &mut taken_at[requests[index].first..=requests[index].last];
         taken.clear();

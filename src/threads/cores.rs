@@ -22,7 +22,9 @@ pub(crate) fn fast_cores() -> usize {
 #[cfg(target_vendor = "apple")]
 #[allow(unsafe_code)]
 fn performance_cores() -> Option<NonZero<usize>> {
-    let (name, mut count, mut len) = (c"hw.perflevel0.logicalcpu", 0u32, size_of::<u32>());
+    let name = c"hw.perflevel0.logicalcpu";
+    let mut count = 0u32;
+    let mut len = size_of::<u32>();
     // SAFETY: the call writes at most `len` bytes, and none if it fails.
     unsafe { libc::sysctlbyname(name.as_ptr(), (&raw mut count).cast(), &mut len, std::ptr::null_mut(), 0) };
     NonZero::new(count as usize)

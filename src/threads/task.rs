@@ -36,7 +36,8 @@ impl<T: Send + 'static> Task<T> {
     pub(crate) fn spawn(work: impl FnOnce(&CancelToken) -> T + Send + 'static) -> Self {
         let slot = Mutex::new(Slot { result: None, waker: None });
         let task = Self { shared: Arc::new(Shared { slot, finished: Condvar::new() }), token: CancelToken::new() };
-        let (shared, token) = (task.shared.clone(), task.token.clone());
+        let shared = task.shared.clone();
+        let token = task.token.clone();
         run_in_background(Box::new(move || {
             let result = catch_unwind(AssertUnwindSafe(|| work(&token)));
             let mut slot = shared.lock();

@@ -61,7 +61,8 @@ impl TensorView<'_> {
 
     fn runs<'q>(&self, quantization: &'q Quantization, shape: &Shape) -> Result<impl Iterator<Item = Run> + use<'q>> {
         let Quantization { scales, zero_points, axis, block_size } = quantization;
-        let (count, elements) = (scales.len(), shape.elements());
+        let count = scales.len();
+        let elements = shape.elements();
         let len = match *block_size {
             _ if count == 1 => elements,
             0 if shape.get(*axis) == Some(&count) => shape.split_at_axis(*axis).2,
@@ -90,7 +91,8 @@ impl TensorViewMut<'_> {
             (dtype @ (DType::U8 | DType::I8 | DType::I16 | DType::I32), Some(quantization)) => {
                 for (range, scale, zero_point) in self.view().runs(quantization, &self.shape().into())? {
                     let bytes = &mut self.bytes[range.start * dtype.size()..range.end * dtype.size()];
-                    let (floats, quantize) = (&floats[range], |float: f32| (float / scale).round() + zero_point);
+                    let floats = &floats[range];
+                    let quantize = |float: f32| (float / scale).round() + zero_point;
                     match dtype {
                         DType::U8 => write(bytes, floats, |float| quantize(float) as u8),
                         DType::I8 => write(bytes, floats, |float| quantize(float) as i8),

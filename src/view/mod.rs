@@ -125,7 +125,8 @@ impl<'a> TensorView<'a> {
 
     /// Holds the shape to the limits, and the data to the shape.
     pub(crate) fn check(&self) -> Result<Shape> {
-        let (Self { label, dtype, .. }, shape) = (self, Shape::from(self.shape));
+        let Self { label, dtype, .. } = self;
+        let shape = Shape::from(self.shape);
         let elements = shape.checked_elements().map_err(|error| error.within(label))?;
         let (wanted, got, unit) = match dtype {
             DType::String => (elements, Strings::parse(self.bytes).map_err(|e| e.within(label))?.len(), "strings"),
@@ -142,7 +143,8 @@ impl<'a> TensorView<'a> {
     }
 
     fn check_count(&self, count: usize) -> Result<()> {
-        let (label, wanted) = (self.label, self.element_count());
+        let label = self.label;
+        let wanted = self.element_count();
         ensure!(count == wanted, SizeMismatch, "{label} is {self}, which takes {wanted} values, got {count}");
         Ok(())
     }

@@ -48,7 +48,8 @@ impl TensorViewMut<'_> {
             Number::Int(int) => (Some(int), int as f64),
             Number::Float(float) => ((float.fract() == 0.0).then_some(float as i128), float),
         };
-        let (view, dtype) = (self.view(), self.dtype());
+        let view = self.view();
+        let dtype = self.dtype();
         view.check_count(1)?;
         let mut encoded = [0; 8];
         let mut encode = |bytes: &[u8], fits: bool| {

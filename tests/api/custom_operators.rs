@@ -97,8 +97,10 @@ fn an_overridden_builtin_is_neither_fused_nor_rewired() {
 #[test]
 fn a_builtin_that_updates_a_variable_tensor_cannot_be_overridden() {
     let mut graph = Graph::default();
-    let (x, y) = (graph.input("x", DType::F32, &[1, 1]), graph.output("y", DType::F32, &[1, 1]));
-    let (weights, bias) = (graph.constant("weights", &[1, 1], &[1f32]), graph.constant("bias", &[1], &[0f32]));
+    let x = graph.input("x", DType::F32, &[1, 1]);
+    let y = graph.output("y", DType::F32, &[1, 1]);
+    let weights = graph.constant("weights", &[1, 1], &[1f32]);
+    let bias = graph.constant("bias", &[1], &[0f32]);
     let state = graph.tensor("state", DType::F32, &[1, 1]);
     graph.op("RNN", &[x, weights, weights, bias, state], &[y]);
     fails(start_with(graph.build(), "RNN", |_| Ok(Scale(1., Arc::default()))), Unsupported, &["RNN", "variable"]);
@@ -107,7 +109,8 @@ fn a_builtin_that_updates_a_variable_tensor_cannot_be_overridden() {
 #[test]
 fn an_operator_with_state_is_not_folded() {
     let mut graph = Graph::default();
-    let (constant, y) = (graph.constant("c", &[], &[0f32]), graph.output("y", DType::F32, &[]));
+    let constant = graph.constant("c", &[], &[0f32]);
+    let y = graph.output("y", DType::F32, &[]);
     graph.input("unused", DType::F32, &[]);
     graph.op("Count", &[constant], &[y]);
     let create = |_: &NodeInfo<'_>| {
@@ -124,7 +127,8 @@ fn an_operator_with_state_is_not_folded() {
 #[test]
 fn outputs_may_depend_on_the_values_and_inputs_may_be_absent() {
     let mut graph = Graph::default();
-    let (x, y) = (graph.input("x", DType::F32, &[-1]), graph.output("y", DType::String, &[-1]));
+    let x = graph.input("x", DType::F32, &[-1]);
+    let y = graph.output("y", DType::String, &[-1]);
     graph.op("Scale", &[x, -1], &[y]);
     let mut interpreter = start_dynamic(graph.build(), |evaluation| {
         assert_eq!((evaluation.input_count(), evaluation.output_count()), (2, 1));

@@ -40,7 +40,8 @@ fn signatures_share_state_and_keep_their_own_tensors() {
 fn a_signature_has_its_own_order_and_may_name_any_tensor() {
     let mut graph = Graph::default();
     let [a, b] = ["a", "b"].map(|name| graph.input(name, DType::F32, &[1]));
-    let (difference, y) = (graph.tensor("difference", DType::F32, &[1]), graph.output("y", DType::F32, &[1]));
+    let difference = graph.tensor("difference", DType::F32, &[1]);
+    let y = graph.output("y", DType::F32, &[1]);
     graph.op("SUB", &[a, b], &[difference]).op("MUL", &[difference, a], &[y]);
     let file = File::new([graph]).signature("s", 0, &[("second", b), ("first", a)], &[("d", difference), ("p", y)]);
     let mut interpreter = start(file.build());
@@ -52,7 +53,8 @@ fn a_signature_has_its_own_order_and_may_name_any_tensor() {
 
 #[test]
 fn any_tensor_can_be_fetched_in_any_order() {
-    let (model, mut options) = (load(models::arithmetic()), InterpreterOptions::new());
+    let model = load(models::arithmetic());
+    let mut options = InterpreterOptions::new();
     let mut interpreter =
         options.fetch("sum").fetch("result").fetch("bias").fetch("x").fetch("sum").create(&model).unwrap();
     run(&mut interpreter, &[5., 6.]);
@@ -90,10 +92,13 @@ fn only_the_operators_that_a_request_needs_must_exist() {
 #[test]
 fn a_missing_operator_is_found_in_a_loop_and_where_it_has_no_output() {
     use crate::support::builder::Field::I32;
-    let (mut main, mut body) = (Graph::default(), Graph::default());
-    let (x, y) = (main.input("x", DType::Bool, &[]), main.output("y", DType::Bool, &[]));
+    let mut main = Graph::default();
+    let mut body = Graph::default();
+    let x = main.input("x", DType::Bool, &[]);
+    let y = main.output("y", DType::Bool, &[]);
     main.op("Print", &[x], &[]).op("WHILE", &[x], &[y]).options(vec![(0, I32(1)), (1, I32(1))]);
-    let (x, y) = (body.input("x", DType::Bool, &[]), body.output("y", DType::Bool, &[]));
+    let x = body.input("x", DType::Bool, &[]);
+    let y = body.output("y", DType::Bool, &[]);
     body.op("Inner", &[x], &[y]);
     fails(Interpreter::new(&load(File::new([main, body]).build())), Unsupported, &["Print", "Inner"]);
 }

@@ -116,7 +116,8 @@ fn floats_are_quantised_and_dequantised_on_request() {
 #[test]
 fn floats_follow_a_scale_for_each_channel_and_fill_narrow_floats() {
     let mut graph = Graph::default();
-    let (levels, halves) = (graph.input("levels", DType::U8, &[2, 2, 2]), graph.input("halves", DType::F16, &[-1]));
+    let levels = graph.input("levels", DType::U8, &[2, 2, 2]);
+    let halves = graph.input("halves", DType::F16, &[-1]);
     graph.quantize(levels, &[1., 0.5], &[0, 10], 1);
     graph.add_output(levels);
     graph.add_output(halves);

@@ -50,7 +50,8 @@ fn interpreters_share_the_memory_limit_and_give_their_part_back() {
 #[test]
 fn endless_recursion_is_refused_within_a_small_stack() {
     let mut graph = Graph::default();
-    let (x, y) = (graph.input("x", DType::Bool, &[]), graph.output("y", DType::Bool, &[]));
+    let x = graph.input("x", DType::Bool, &[]);
+    let y = graph.output("y", DType::Bool, &[]);
     graph.op("IF", &[x, x], &[y]).options(vec![(0, Field::I32(1)), (1, Field::I32(1))]);
     let file = File::new([graph.clone(), graph]).build();
     let check = move || {

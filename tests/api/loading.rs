@@ -31,8 +31,10 @@ fn a_file_loads_whatever_its_name_and_may_then_be_deleted() {
 
 #[test]
 fn a_range_of_a_file_loads_from_any_offset() {
-    let (folder, model) = (tempfile::tempdir().unwrap(), models::arithmetic());
-    let (path, len) = (folder.path().join("assets"), model.len() as u64);
+    let folder = tempfile::tempdir().unwrap();
+    let model = models::arithmetic();
+    let path = folder.path().join("assets");
+    let len = model.len() as u64;
     fs::write(&path, [&[7; 4099], &model[..], b"more"].concat()).unwrap();
     let file = File::open(path).unwrap();
     fails(Model::from_file_range(&file, 4099, len + 5), ErrorKind::Io, &["past the file's"]);
@@ -67,7 +69,8 @@ fn a_buffer_loads_at_any_alignment_and_lives_as_long_as_it_is_needed() {
 
 #[test]
 fn each_kind_of_bad_file_has_its_own_error() {
-    let (folder, model) = (tempfile::tempdir().unwrap(), models::arithmetic());
+    let folder = tempfile::tempdir().unwrap();
+    let model = models::arithmetic();
     fails(Model::from_file(folder.path().join("absent.tflite")), ErrorKind::Io, &["absent.tflite"]);
     fails(Model::from_file(folder.path()), ErrorKind::Io, &["folder"]);
     fails(Model::from_bytes(b""), ErrorKind::UnknownFormat, &[]);
@@ -83,7 +86,8 @@ fn a_model_describes_its_inputs_outputs_and_signatures() {
     assert_eq!((x.name(), x.dtype(), x.shape()), ("x", DType::F32, Some(&[1, 2][..])));
     assert_eq!([0, 1, 2, 99].map(|axis| x.is_free(axis)), [true, false, false, false]);
     assert_eq!((product.to_string(), product.quantization()), ("float32 [?,2]".to_owned(), None));
-    let (a, result) = (&signature.inputs()[0], &signature.outputs()[0]);
+    let a = &signature.inputs()[0];
+    let result = &signature.outputs()[0];
     assert_eq!([signature.name(), a.name(), a.tensor_name(), result.name()], ["serving_default", "a", "x", "result"]);
     fails(model.signature("other"), ErrorKind::NotFound, &["'other'", "'serving_default'"]);
     assert_eq!(load(models::quantized()).inputs()[0].quantization().unwrap().uniform(), Some((0.5, 1)));

@@ -55,7 +55,8 @@ fn addresses_hold_from_prepare_on() {
         let mut interpreter = start(file);
         interpreter.prepare().unwrap();
         let addresses = |it: &Interpreter| [it.input(0), it.output(0)].map(|view| view.unwrap().bytes().as_ptr());
-        let (before, input) = (addresses(&interpreter), interpreter.input(0).unwrap().to_buf().unwrap());
+        let before = addresses(&interpreter);
+        let input = interpreter.input(0).unwrap().to_buf().unwrap();
         for _ in 0..3 {
             interpreter.set_input(0, input.view()).unwrap();
             interpreter.input_mut(0).unwrap().into_bytes().fill(1);
@@ -80,7 +81,8 @@ fn setting_an_input_leaves_the_outputs_alone() {
 fn predict_wants_exactly_the_inputs() {
     let mut interpreter = start(models::strings());
     let words = serin::TensorBuf::from_strings(&[2], &["a", "b"]).unwrap();
-    let (words, indices) = (words.view(), TensorView::new(&[1], &[1]));
+    let words = words.view();
+    let indices = TensorView::new(&[1], &[1]);
     assert!(interpreter.predict(&[words, indices]).unwrap()[0].strings().unwrap().eq([b"b"]));
     assert_eq!(interpreter.predict_named(&[("indices", indices), ("words", words)]).unwrap().len(), 1);
     let wanted = "'words', 'indices'";
@@ -94,7 +96,8 @@ fn predict_wants_exactly_the_inputs() {
 fn cancel_stops_an_endless_loop_and_the_interpreter_works_afterwards() {
     let mut interpreter = start(models::endless());
     interpreter.set_input_scalar(0, true).unwrap();
-    let (token, (running, ended)) = (interpreter.cancel_token(), channel::<()>());
+    let token = interpreter.cancel_token();
+    let (running, ended) = channel::<()>();
     // Repeated, because a cancel that comes before the invoke has no effect.
     let canceller = thread::spawn(move || {
         while ended.recv_timeout(Duration::from_millis(5)) == Err(RecvTimeoutError::Timeout) {
@@ -111,7 +114,8 @@ fn cancel_stops_an_endless_loop_and_the_interpreter_works_afterwards() {
 
 #[test]
 fn a_token_stops_an_invoke_that_has_not_begun_and_no_other() {
-    let (mut interpreter, token) = (start(models::arithmetic()), CancelToken::new());
+    let mut interpreter = start(models::arithmetic());
+    let token = CancelToken::new();
     interpreter.invoke_with(&token).unwrap();
     token.cancel();
     fails(interpreter.invoke_with(&token), Cancelled, &[]);

@@ -8,7 +8,8 @@ use crate::support::{fails, models, start};
 
 #[test]
 fn arrays_go_in_and_come_out() {
-    let (mut interpreter, input) = (start(models::arithmetic()), array![[1f32, 2.], [3., 4.]]);
+    let mut interpreter = start(models::arithmetic());
+    let input = array![[1f32, 2.], [3., 4.]];
     interpreter.set_input(0, TensorView::from_array(&input).unwrap()).unwrap();
     interpreter.input_mut(0).unwrap().into_array::<f32>().unwrap()[[1, 0]] = 0.;
     interpreter.invoke().unwrap();

@@ -37,7 +37,8 @@ fn subgraphs_that_call_each_other() {
         is_bounded(|depth| {
             let level = |index: i32| {
                 let mut graph = Graph::default();
-                let (x, y) = (graph.input("x", DType::Bool, &[]), graph.output("y", DType::Bool, &[]));
+                let x = graph.input("x", DType::Bool, &[]);
+                let y = graph.output("y", DType::Bool, &[]);
                 match operator {
                     _ if index == depth as i32 => _ = graph.op("LOGICAL_AND", &[x, x], &[y]),
                     _ => graph

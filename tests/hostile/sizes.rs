@@ -10,8 +10,10 @@ use crate::support::builder::{Field, Graph};
 #[test]
 fn a_dynamic_range_layer_with_no_input_gives_its_biases() {
     let mut graph = Graph::default();
-    let (x, y) = (graph.input("x", DType::F32, &[1, 0, 1, 1]), graph.output("y", DType::F32, &[1, 1, 1, 1]));
-    let (weights, bias) = (graph.constant("w", &[1, 1, 1, 1], &[3i8]), graph.constant("b", &[1], &[5f32]));
+    let x = graph.input("x", DType::F32, &[1, 0, 1, 1]);
+    let y = graph.output("y", DType::F32, &[1, 1, 1, 1]);
+    let weights = graph.constant("w", &[1, 1, 1, 1], &[3i8]);
+    let bias = graph.constant("b", &[1], &[5f32]);
     graph.quantize(weights, &[0.5], &[0], 0);
     let shape = graph.constant("shape", &[4], &[1, 1, 1, 1]);
     graph.op("TRANSPOSE_CONV", &[shape, weights, x, bias], &[y]).options(vec![(1, Field::I32(1)), (2, Field::I32(1))]);
@@ -21,8 +23,10 @@ fn a_dynamic_range_layer_with_no_input_gives_its_biases() {
 #[test]
 fn a_vast_stride_is_refused_before_its_weights_are_laid_out() {
     let mut graph = Graph::default();
-    let (x, y) = (graph.input("x", DType::F32, &[1; 4]), graph.output("y", DType::F32, &[1; 4]));
-    let (weights, shape) = (graph.constant("w", &[1; 4], &[3f32]), graph.constant("shape", &[4], &[1; 4]));
+    let x = graph.input("x", DType::F32, &[1; 4]);
+    let y = graph.output("y", DType::F32, &[1; 4]);
+    let weights = graph.constant("w", &[1; 4], &[3f32]);
+    let shape = graph.constant("shape", &[4], &[1; 4]);
     graph.op("TRANSPOSE_CONV", &[shape, weights, x], &[y]).options(vec![(1, Field::I32(1 << 30)), (2, Field::I32(1))]);
     assert_eq!(run(graph.build()).err().unwrap().kind(), ErrorKind::LimitExceeded);
 }
@@ -31,8 +35,10 @@ fn a_vast_stride_is_refused_before_its_weights_are_laid_out() {
 fn an_empty_tensor_may_be_no_longer_than_a_full_one() {
     let scatter = |count| {
         let mut graph = Graph::default();
-        let (places, shape) = (graph.input("places", DType::I32, &[count, 0]), graph.input("shape", DType::I32, &[0]));
-        let (value, rest) = (graph.constant("value", &[], &[7]), graph.constant("rest", &[], &[1]));
+        let places = graph.input("places", DType::I32, &[count, 0]);
+        let shape = graph.input("shape", DType::I32, &[0]);
+        let value = graph.constant("value", &[], &[7]);
+        let rest = graph.constant("rest", &[], &[1]);
         let y = graph.output("y", DType::I32, &[]);
         graph.op("SPARSE_TO_DENSE", &[places, shape, value, rest], &[y]);
         run(graph.build()).map(|run| run.output(0).unwrap().values::<i32>().unwrap()[0]).map_err(|error| error.kind())
@@ -52,7 +58,8 @@ fn weights_are_packed_anew_when_a_resize_changes_the_groups() {
     // Whatever the vectors' width, some of these counts give as many panels in one group as in two.
     for channels in (2..200).step_by(2) {
         let mut graph = Graph::default();
-        let (x, y) = (graph.input("x", DType::F32, &[1; 4]), graph.output("y", DType::F32, &[1, 1, 1, channels]));
+        let x = graph.input("x", DType::F32, &[1; 4]);
+        let y = graph.output("y", DType::F32, &[1, 1, 1, channels]);
         let weights: Vec<f32> = (0..channels).map(|channel| channel as f32).collect();
         let constant = graph.constant("w", &[channels, 1, 1, 1], &weights);
         graph.op("CONV_2D", &[x, constant], &[y]).options(vec![(1, Field::I32(1)), (2, Field::I32(1))]);
@@ -87,7 +94,8 @@ fn strings_that_a_graph_makes_count_against_the_memory_limit() {
 #[test]
 fn a_denormal_scale_is_refused() {
     let mut graph = Graph::default();
-    let (x, y) = (graph.input("x", DType::I16, &[1; 4]), graph.output("y", DType::I16, &[1; 4]));
+    let x = graph.input("x", DType::I16, &[1; 4]);
+    let y = graph.output("y", DType::I16, &[1; 4]);
     let weights = graph.constant("w", &[1; 4], &[3i8]);
     [(x, 1.0), (weights, 1.0), (y, 1e-40)].into_iter().for_each(|(id, scale)| graph.quantize(id, &[scale], &[0], 0));
     graph.op("CONV_2D", &[x, weights], &[y]).options(vec![(1, Field::I32(1)), (2, Field::I32(1))]);

@@ -15,8 +15,10 @@ fn a_cancel_stops_a_layer_that_has_begun() {
     const TAPS: i32 = 1 << 14;
     for operator in ["CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D", "MaxPoolingWithArgmax2D"] {
         let mut graph = Graph::default();
-        let (x, y) = (graph.input("x", DType::F32, &[1, ROWS, 1, 1]), graph.output("y", DType::F32, &[1, ROWS, 1, 1]));
-        let (mut inputs, mut options) = (vec![x], vec![(1, Field::I32(1)), (2, Field::I32(1))]);
+        let x = graph.input("x", DType::F32, &[1, ROWS, 1, 1]);
+        let y = graph.output("y", DType::F32, &[1, ROWS, 1, 1]);
+        let mut inputs = vec![x];
+        let mut options = vec![(1, Field::I32(1)), (2, Field::I32(1))];
         if operator == "MAX_POOL_2D" {
             options.extend([(3, Field::I32(1)), (4, Field::I32(TAPS))]);
         } else {
@@ -30,7 +32,8 @@ fn a_cancel_stops_a_layer_that_has_begun() {
         }
         let mut interpreter = Interpreter::new(&Model::from_bytes(&graph.build()).unwrap()).unwrap();
         interpreter.prepare().unwrap();
-        let (token, (running, ended)) = (interpreter.cancel_token(), channel::<()>());
+        let token = interpreter.cancel_token();
+        let (running, ended) = channel::<()>();
         thread::spawn(move || {
             while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
                 token.cancel();
@@ -45,7 +48,8 @@ fn a_cancel_stops_a_layer_that_has_begun() {
 fn a_vast_radius_takes_linear_time() {
     const LEN: i32 = 1 << 18;
     let mut graph = Graph::default();
-    let (x, y) = (graph.constant("x", &[LEN], &vec![1f32; LEN as usize]), graph.output("y", DType::F32, &[LEN]));
+    let x = graph.constant("x", &[LEN], &vec![1f32; LEN as usize]);
+    let y = graph.output("y", DType::F32, &[LEN]);
     let options = vec![(0, Field::I32(LEN)), (2, Field::F32(1.0)), (3, Field::F32(0.5))];
     graph.op("LOCAL_RESPONSE_NORMALIZATION", &[x], &[y]).options(options);
     let interpreter = run(graph.build()).unwrap();
@@ -56,8 +60,8 @@ fn a_vast_radius_takes_linear_time() {
 fn empty_rows_are_hashed_once() {
     let project = |rows| {
         let mut graph = Graph::default();
-        let (seeds, x) =
-            (graph.constant("seeds", &[2, 2], &[1f32, 2., 3., 4.]), graph.input("x", DType::F32, &[rows, 0]));
+        let seeds = graph.constant("seeds", &[2, 2], &[1f32, 2., 3., 4.]);
+        let x = graph.input("x", DType::F32, &[rows, 0]);
         let y = graph.output("y", DType::I32, &[4]);
         graph.op("LSH_PROJECTION", &[seeds, x], &[y]).options(vec![(0, Field::I8(2))]);
         let mut interpreter = Interpreter::new(&Model::from_bytes(&graph.build()).unwrap()).unwrap();

@@ -179,7 +179,9 @@ impl File {
     }
 
     pub fn build(self) -> Vec<u8> {
-        let (mut buffers, mut codes, mut graphs) = (vec![Table::new()], Vec::new(), Vec::new());
+        let mut buffers = vec![Table::new()];
+        let mut codes = Vec::new();
+        let mut graphs = Vec::new();
         let mut add_buffer = |bytes| {
             buffers.push(vec![(0, Bytes(bytes))]);
             I32(buffers.len() as i32 - 1)
@@ -195,12 +197,16 @@ impl File {
                 codes.push(vec![(1, text(&name)), (3, I32(code(&name).or(code("CUSTOM")).unwrap() as i32))]);
                 table
             });
-            let (tensors, operators) = (Tables(tensors.collect()), Tables(operators.collect()));
+            let tensors = Tables(tensors.collect());
+            let operators = Tables(operators.collect());
             graphs.push(vec![(0, tensors), (1, I32s(inputs)), (2, I32s(outputs)), (3, operators)]);
         }
         let metadata = self.metadata.into_iter().map(|(name, bytes)| vec![(0, text(&name)), (1, add_buffer(bytes))]);
-        let (metadata, signatures) = (Tables(metadata.collect()), Tables(self.signatures));
-        let (codes, graphs, buffers) = (Tables(codes), Tables(graphs), Tables(buffers));
+        let metadata = Tables(metadata.collect());
+        let signatures = Tables(self.signatures);
+        let codes = Tables(codes);
+        let graphs = Tables(graphs);
+        let buffers = Tables(buffers);
         serialize(&vec![(0, I32(3)), (1, codes), (2, graphs), (4, buffers), (6, metadata), (7, signatures)])
     }
 }

@@ -26,8 +26,10 @@ pub fn all() -> Vec<(&'static str, Vec<u8>)> {
 /// The signature `serving_default` calls them `a` and `result`. The metadata `note` is `hello`.
 pub fn arithmetic() -> Vec<u8> {
     let mut graph = Graph::default();
-    let (x, bias) = (graph.input("x", F32, &[-1, 2]), graph.constant("bias", &[2], &[1f32, 2.]));
-    let (sum, ten) = (graph.tensor("sum", F32, &[-1, 2]), graph.constant("ten", &[], &[10f32]));
+    let x = graph.input("x", F32, &[-1, 2]);
+    let bias = graph.constant("bias", &[2], &[1f32, 2.]);
+    let sum = graph.tensor("sum", F32, &[-1, 2]);
+    let ten = graph.constant("ten", &[], &[10f32]);
     let product = graph.output("product", F32, &[-1, 2]);
     graph.op("ADD", &[x, bias], &[sum]).op("MUL", &[sum, ten], &[product]);
     let file = File::new([graph]).signature("serving_default", 0, &[("a", x)], &[("result", product)]);
@@ -44,16 +46,20 @@ pub fn counter() -> Vec<u8> {
     };
     let [mut add, mut read, mut start]: [Graph; 3] = Default::default();
     add.op("CALL_ONCE", &[], &[]).options(vec![(0, Field::I32(2))]);
-    let (variable, amount) = (handle(&mut add), add.input("amount", F32, &[1]));
-    let (before, after) = (add.tensor("before", F32, &[1]), add.output("after", F32, &[1]));
+    let variable = handle(&mut add);
+    let amount = add.input("amount", F32, &[1]);
+    let before = add.tensor("before", F32, &[1]);
+    let after = add.output("after", F32, &[1]);
     add.op("READ_VARIABLE", &[variable], &[before]).op("ADD", &[before, amount], &[after]);
     add.op("ASSIGN_VARIABLE", &[variable, after], &[]);
 
     read.op("CALL_ONCE", &[], &[]).options(vec![(0, Field::I32(2))]);
-    let (variable, now) = (handle(&mut read), read.output("now", F32, &[1]));
+    let variable = handle(&mut read);
+    let now = read.output("now", F32, &[1]);
     read.op("READ_VARIABLE", &[variable], &[now]);
 
-    let (variable, zero) = (handle(&mut start), start.constant("zero", &[1], &[0f32]));
+    let variable = handle(&mut start);
+    let zero = start.constant("zero", &[1], &[0f32]);
     start.op("ASSIGN_VARIABLE", &[variable, zero], &[]);
     File::new([add, read, start])
         .signature("add", 0, &[("amount", amount)], &[("total", after)])
@@ -64,15 +70,18 @@ pub fn counter() -> Vec<u8> {
 /// `y = Scale(x)` on float32 [?]. The custom operator's options are the four bytes of the float 3.
 pub fn custom() -> Vec<u8> {
     let mut graph = Graph::default();
-    let (x, y) = (graph.input("x", F32, &[-1]), graph.output("y", F32, &[-1]));
+    let x = graph.input("x", F32, &[-1]);
+    let y = graph.output("y", F32, &[-1]);
     graph.op("Scale", &[x], &[y]).custom_options(&3f32.to_le_bytes());
     graph.build()
 }
 
 /// A loop that never ends if its input, the bool scalar `forever`, is true.
 pub fn endless() -> Vec<u8> {
-    let (mut main, mut identity) = (Graph::default(), Graph::default());
-    let (forever, done) = (main.input("forever", Bool, &[]), main.output("done", Bool, &[]));
+    let mut main = Graph::default();
+    let mut identity = Graph::default();
+    let forever = main.input("forever", Bool, &[]);
+    let done = main.output("done", Bool, &[]);
     main.op("WHILE", &[forever], &[done]).options(vec![(0, Field::I32(1)), (1, Field::I32(2))]);
     let flag = identity.input("flag", Bool, &[]);
     identity.add_output(flag);
@@ -82,7 +91,8 @@ pub fn endless() -> Vec<u8> {
 /// Reshapes `image`, float32 [1,4], to `square`, [2,2], so that no other size works.
 pub fn fixed() -> Vec<u8> {
     let mut graph = Graph::default();
-    let (image, shape) = (graph.input("image", F32, &[1, 4]), graph.constant("shape", &[2], &[2, 2]));
+    let image = graph.input("image", F32, &[1, 4]);
+    let shape = graph.constant("shape", &[2], &[2, 2]);
     let square = graph.output("square", F32, &[2, 2]);
     graph.op("RESHAPE", &[image, shape], &[square]);
     graph.build()
@@ -91,7 +101,8 @@ pub fn fixed() -> Vec<u8> {
 /// `y = LEAKY_RELU(x)` on float32 [?], with option 0 set to 0.5: a builtin to override.
 pub fn leaky() -> Vec<u8> {
     let mut graph = Graph::default();
-    let (x, y) = (graph.input("x", F32, &[-1]), graph.output("y", F32, &[-1]));
+    let x = graph.input("x", F32, &[-1]);
+    let y = graph.output("y", F32, &[-1]);
     graph.op("LEAKY_RELU", &[x], &[y]).options(vec![(0, Field::F32(0.5))]);
     graph.build()
 }
@@ -148,7 +159,8 @@ pub fn running_sum() -> Vec<u8> {
 /// `picked = words[indices]`, where `words` is string [?] and `indices` is int32 [?].
 pub fn strings() -> Vec<u8> {
     let mut graph = Graph::default();
-    let (words, indices) = (graph.input("words", String, &[-1]), graph.input("indices", I32, &[-1]));
+    let words = graph.input("words", String, &[-1]);
+    let indices = graph.input("indices", I32, &[-1]);
     let picked = graph.output("picked", String, &[-1]);
     graph.op("GATHER", &[words, indices], &[picked]);
     graph.build()
@@ -157,8 +169,10 @@ pub fn strings() -> Vec<u8> {
 /// Steps a recurrent cell twice in each invoke: `state = x + state / 2`. Outputs both steps' results.
 pub fn leaky_sum() -> Vec<u8> {
     let mut graph = Graph::default();
-    let (x, state) = (graph.input("x", F32, &[-1, 1]), graph.variable("state", &[1, 1]));
-    let (one, half) = (graph.constant("one", &[1, 1], &[1f32]), graph.constant("half", &[1, 1], &[0.5f32]));
+    let x = graph.input("x", F32, &[-1, 1]);
+    let state = graph.variable("state", &[1, 1]);
+    let one = graph.constant("one", &[1, 1], &[1f32]);
+    let half = graph.constant("half", &[1, 1], &[0.5f32]);
     let bias = graph.constant("bias", &[1], &[0f32]);
     for name in ["first", "second"] {
         let result = graph.output(name, F32, &[-1, 1]);

@@ -28,7 +28,8 @@ pub(crate) fn reserve(graph: &mut Subgraph, operators: &[String]) {
             graph.nodes.push(node);
         } else if replaced.insert(Arc::as_ptr(&node.origin)) {
             let op = Arc::new(Missing { reason: "the app supplies this operator".to_owned() });
-            let (inputs, outputs) = (node.original_inputs().to_vec(), node.original_outputs().to_vec());
+            let inputs = node.original_inputs().to_vec();
+            let outputs = node.original_outputs().to_vec();
             graph.nodes.push(Node { op, inputs, outputs, origin: node.origin });
         }
     }
