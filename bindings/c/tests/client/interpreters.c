@@ -130,7 +130,7 @@ static void test_carries(void) {
   OK(serin_interpreter_carry(interpreter, 0, 0));
   OK(serin_interpreter_carry_to(interpreter, 0, "double", "sum"));
   FAILS(serin_interpreter_carry(interpreter, 0, 1), SERIN_INVALID_ARGUMENT, "'amount'");
-  FAILS(serin_interpreter_carry_to(interpreter, 0, "double", NULL), SERIN_INVALID_ARGUMENT, "input");
+  FAILS(serin_interpreter_carry_to(interpreter, 0, "double", NULL), SERIN_NULL_POINTER, "input");
   OK(serin_interpreter_invoke(interpreter));
   OK(serin_interpreter_output_view(interpreter, 0, &total));
   OK(serin_interpreter_invoke(interpreter));
