@@ -24,7 +24,7 @@ pub use serde_json::Value;
 
 use crate::error::Result;
 use crate::graph::{Node, Subgraph};
-use crate::import::keras::{self, CustomObjects, Saved, Shapes};
+use crate::import::keras::{self, CustomObjects, Saved, ShapeList};
 pub use crate::import::keras::{LayerSummary, Version};
 use crate::interpreter::Resolver;
 use crate::load::{Loader, Settings};
@@ -58,11 +58,12 @@ impl CustomObjects for Resolver {
         self.get(name).is_some()
     }
 
-    fn output_shapes(&self, graph: &Subgraph, node: &Node, inputs: &[Shapes; 2]) -> Result<[Option<Shapes>; 2]> {
+    fn output_shapes(&self, graph: &Subgraph, node: &Node, inputs: &[ShapeList; 2]) -> Result<[Option<ShapeList>; 2]> {
         let Some(create) = self.get(&node.origin.kind) else { return Ok([None, None]) };
         let operator = create(&NodeInfo { graph, node })?;
-        let answer =
-            |shapes: &Shapes| operator.output_shapes(&shapes.iter().map(|shape| Some(&shape[..])).collect::<Vec<_>>());
+        let answer = |shapes: &ShapeList| {
+            operator.output_shapes(&shapes.iter().map(|shape| Some(&shape[..])).collect::<Vec<_>>())
+        };
         Ok([answer(&inputs[0])?, answer(&inputs[1])?])
     }
 }

@@ -1,4 +1,4 @@
-//! A module of `src/` uses only those below it.
+//! A module of `src/` uses only those below it, and so does a module of the Keras importer or of the builder.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -45,4 +45,77 @@ fn modules_depend_only_downward() {
         }
     }
     assert!(faults.is_empty(), "{faults:#?}");
+}
+
+/// From the bottom up. A folder's own module comes after those within it.
+const KERAS_MODULES: &str = "tree config dialect wiring spec objects weights \
+    files::json files::contents files::hdf5 files::archive files vocabulary saved literals call custom interface \
+    layers::activation layers::convolution layers::categories layers::image layers::merging layers::cells \
+    layers::attention layers::audio layers::containers layers::core layers::features layers::local \
+    layers::normalization layers::pooling layers::ragged layers::recurrent layers::reshaping layers::text layers \
+    operations::operation operations::arithmetic operations::movement operations::network operations registry \
+    parse::class parse::unknown parse::wiring parse lower summary \
+    serialize::writer serialize::options serialize::operations serialize::calls serialize";
+
+const BUILDER_MODULES: &str = "nodes unranked dims symbol rules movement slicing arithmetic products";
+
+/// The paths that follow each `start` in the code, with one level of braces spelt out.
+fn paths_after(code: &str, start: &str) -> Vec<String> {
+    let is_in_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
+    let mut paths = Vec::new();
+    for text in code.split(start).skip(1) {
+        let (stem, rest) = text.split_at(text.find(|c| !is_in_path(c)).unwrap());
+        match rest.strip_prefix('{') {
+            Some(list) => {
+                let items = list.split('}').next().unwrap().split(',').map(str::trim).filter(|item| !item.is_empty());
+                paths.extend(items.map(|item| format!("{stem}{item}")));
+            }
+            None => paths.push(stem.to_owned()),
+        }
+    }
+    paths
+}
+
+/// Where a module of `src/import/{folder}` uses one that `order` does not have before it. The folder's root is last.
+fn upward_uses(folder: &str, order: &str) -> Vec<String> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/import").join(folder);
+    let order: Vec<&str> = order.split_ascii_whitespace().collect();
+    let level_of = |path: &str| {
+        let holds = |module: &&str| path == *module || path.starts_with(&format!("{module}::"));
+        order.iter().position(holds).unwrap_or(order.len())
+    };
+    let mut faults = Vec::new();
+    for file in sources(&root) {
+        let relative = file.strip_prefix(&root).unwrap().with_extension("");
+        let parts: Vec<&str> =
+            relative.iter().map(|part| part.to_str().unwrap()).filter(|&part| part != "mod").collect();
+        let Some((&name, parents)) = parts.split_last() else { continue };
+        if name == "tests" {
+            continue;
+        }
+        let module = parts.join("::");
+        let own = order.iter().position(|listed| *listed == module);
+        let own = own.unwrap_or_else(|| panic!("give `{folder}::{module}` its place in the order"));
+
+        let source = fs::read_to_string(&file).unwrap().replace('\r', "");
+        let code = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        let from_root = paths_after(code, &format!("crate::import::{folder}::"));
+        let from_parent = paths_after(code, "super::").into_iter().map(|path| [parents, &[&path]].concat().join("::"));
+        for used in from_root.into_iter().chain(from_parent).filter(|used| level_of(used) > own) {
+            faults.push(format!("{folder}::{module} uses {used}"));
+        }
+    }
+    faults
+}
+
+#[test]
+fn the_importers_modules_depend_only_downward() {
+    let faults = [upward_uses("keras", KERAS_MODULES), upward_uses("builder", BUILDER_MODULES)].concat();
+    assert!(faults.is_empty(), "{faults:#?}");
+}
+
+#[test]
+fn a_use_against_the_order_is_found() {
+    let swapped = KERAS_MODULES.replace("wiring spec", "spec wiring");
+    assert_eq!(upward_uses("keras", &swapped), ["keras::spec uses wiring::Wiring"]);
 }

@@ -40,7 +40,8 @@ fn corrupt(error: impl Display) -> Error {
 impl Archive {
     pub fn open(bytes: &Bytes) -> Result<Self> {
         let zip = ZipArchive::from_slice(Shared(bytes.clone())).map_err(corrupt)?;
-        let (mut entries, mut start) = (BTreeMap::new(), zip.directory_offset());
+        let mut entries = BTreeMap::new();
+        let mut start = zip.directory_offset();
         let mut directory = zip.entries();
         while let Some(entry) = directory.next_entry().map_err(corrupt)? {
             start = start.min(entry.local_header_offset());

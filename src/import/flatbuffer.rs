@@ -22,8 +22,12 @@ const TABLE_COST: usize = 32;
 
 impl<'a> Reader<'a> {
     pub fn new(buffer: &'a [u8]) -> Self {
-        // Writers do share some strings and vectors, and importers read some twice.
-        Self { buffer, allowance: Cell::new(buffer.len().saturating_mul(8).saturating_add(1 << 20)) }
+        /// Writers do share some strings and vectors, and importers read some twice.
+        const READS_PER_BYTE: usize = 8;
+        /// So that the cost of tables never stops a small file.
+        const LEAST_ALLOWANCE: usize = 1 << 20;
+        let allowance = buffer.len().saturating_mul(READS_PER_BYTE).saturating_add(LEAST_ALLOWANCE);
+        Self { buffer, allowance: Cell::new(allowance) }
     }
 
     pub fn root(&self) -> Result<Table<'_>> {
@@ -43,7 +47,7 @@ impl<'a> Follow<'a> for RawTable {
     type Inner = flatbuffers::Table<'a>;
 
     unsafe fn follow(buffer: &'a [u8], position: usize) -> Self::Inner {
-        // SAFETY: the same contract.
+        // SAFETY: `Follow`'s caller has run `run_verifier` below, which found a table and its vtable at `position`.
         unsafe { flatbuffers::Table::new(buffer, position) }
     }
 }
@@ -106,7 +110,9 @@ impl<'a> Table<'a> {
 
     /// The first `len` bytes of a field of the table at `position`, if the table is sound and has the field.
     pub fn field_bytes(buffer: &'a [u8], position: usize, field: u16, len: usize) -> Option<&'a [u8]> {
-        let slot = field.checked_add(2)?.checked_mul(2)?;
+        /// A vtable starts with its own size and the table's.
+        const HEADER_ENTRIES: u16 = 2;
+        let slot = field.checked_add(HEADER_ENTRIES)?.checked_mul(size_of::<u16>() as u16)?;
         let start = Verifier::new(&OPTIONS, buffer).visit_table(position).ok()?.deref(slot).ok()??;
         buffer.get(start..)?.get(..len)
     }
@@ -123,6 +129,16 @@ impl<'a> Table<'a> {
     /// A `bool` whose default is false.
     pub fn flag(self, field: u16) -> Result<bool> {
         Ok(self.get::<u8>(field)? != 0)
+    }
+
+    /// A `bool` whose default is true.
+    pub fn flag_or_true(self, field: u16) -> Result<bool> {
+        Ok(self.get_or(field, 1u8)? != 0)
+    }
+
+    /// An `int` that may not be negative, and whose default is zero.
+    pub fn size(self, field: u16) -> Result<usize> {
+        self.size_or(field, 0)
     }
 
     /// An `int` that may not be negative.

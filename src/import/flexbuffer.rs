@@ -24,6 +24,20 @@ mod kind {
     pub const BOOL: u8 = 26;
 }
 
+/// A packed type has a kind above this many bits, which hold the logarithm of a width.
+const WIDTH_BITS: u8 = 2;
+
+/// The kinds of vectors of a fixed length go through ints, uints and floats, for each length from the shortest on.
+const FIXED_VECTOR_ELEMENT_KINDS: u8 = 3;
+const SHORTEST_FIXED_VECTOR: u8 = 2;
+
+/// How many words before its elements a vector or a map keeps each fact about itself.
+mod before {
+    pub const LEN: usize = 1;
+    pub const WIDTH_OF_KEYS: usize = 2;
+    pub const KEYS: usize = 3;
+}
+
 #[cold]
 fn corrupt() -> Error {
     err!(InvalidModel, "the custom options are not a valid FlexBuffers map")
@@ -83,7 +97,7 @@ impl<'a> Flex<'a> {
     /// An entry of this map; null if it has none under `key`.
     pub fn get(self, key: &'static str) -> Result<Self> {
         ensure!(self.kind == kind::MAP, InvalidModel, "{}", corrupt());
-        let keys = self.data.back(3)?.follow(self.data.back(2)?.size()?)?;
+        let keys = self.data.back(before::KEYS)?.follow(self.data.back(before::WIDTH_OF_KEYS)?.size()?)?;
         for index in 0..self.len()? {
             let stored = keys.forward(index).follow(1)?.bytes(key.len() + 1);
             if stored.is_ok_and(|stored| stored.strip_suffix(&[0]) == Some(key.as_bytes())) {
@@ -100,7 +114,11 @@ impl<'a> Flex<'a> {
     pub fn number(self) -> Result<f64> {
         let word = || self.data.unsigned();
         match (self.kind, self.data.width) {
-            (kind::INT, width) => Ok(((word()? << (64 - 8 * width)) as i64 >> (64 - 8 * width)) as f64),
+            (kind::INT, width) => {
+                // Shifting up and back extends the sign.
+                let spare_bits = 8 * (size_of::<u64>() - width);
+                Ok(((word()? << spare_bits) as i64 >> spare_bits) as f64)
+            }
             (kind::UINT | kind::BOOL, _) => Ok(word()? as f64),
             (kind::FLOAT, 4) => Ok(f32::from_bits(word()? as u32).into()),
             (kind::FLOAT, 8) => Ok(f64::from_bits(word()?)),
@@ -158,7 +176,8 @@ impl<'a> Flex<'a> {
 
     /// The value whose slot holds either itself or an offset to it.
     fn in_slot(slot: Words<'a>, packed_type: u8, key: &'static str) -> Result<Self> {
-        let (kind, width) = (packed_type >> 2, 1 << (packed_type & 3));
+        let kind = packed_type >> WIDTH_BITS;
+        let width = 1 << (packed_type % (1 << WIDTH_BITS));
         slot.unsigned()?;
         Ok(match kind {
             kind::NULL..=kind::FLOAT | kind::BOOL => Self { data: slot, kind, key },
@@ -171,8 +190,10 @@ impl<'a> Flex<'a> {
 
     fn len(self) -> Result<usize> {
         match self.kind {
-            kind::VECTOR_INT_2..=kind::VECTOR_FLOAT_4 => Ok(usize::from(self.kind - kind::VECTOR_INT_2) / 3 + 2),
-            _ => self.data.back(1)?.size(),
+            kind::VECTOR_INT_2..=kind::VECTOR_FLOAT_4 => {
+                Ok(usize::from(SHORTEST_FIXED_VECTOR + (self.kind - kind::VECTOR_INT_2) / FIXED_VECTOR_ELEMENT_KINDS))
+            }
+            _ => self.data.back(before::LEN)?.size(),
         }
     }
 
@@ -180,9 +201,9 @@ impl<'a> Flex<'a> {
         let packed_type = match self.kind {
             kind::MAP | kind::VECTOR => self.data.forward(self.len()?).bytes(index + 1)?[index],
             // The widths of these strings' lengths are not recorded, so they are read to their terminators.
-            kind::VECTOR_STRING => kind::KEY << 2,
-            kind::VECTOR_INT..kind::VECTOR_STRING => (self.kind - kind::VECTOR_INT + kind::INT) << 2,
-            _ => ((self.kind - kind::VECTOR_INT_2) % 3 + kind::INT) << 2,
+            kind::VECTOR_STRING => kind::KEY << WIDTH_BITS,
+            kind::VECTOR_INT..kind::VECTOR_STRING => (self.kind - kind::VECTOR_INT + kind::INT) << WIDTH_BITS,
+            _ => ((self.kind - kind::VECTOR_INT_2) % FIXED_VECTOR_ELEMENT_KINDS + kind::INT) << WIDTH_BITS,
         };
         Self::in_slot(self.data.forward(index), packed_type, self.key)
     }

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "archive")]
 pub(crate) mod archive;
+mod builder;
 pub(crate) mod flatbuffer;
 pub(crate) mod flexbuffer;
 #[cfg(feature = "graphdef")]

@@ -32,10 +32,11 @@ struct Group<'a> {
 
 impl<'a> Group<'a> {
     fn parse(group: &'a Json) -> Result<Self> {
+        let lacking =
+            || err!(InvalidModel, "a group of the weights manifest lacks its list of 'paths' or of 'weights'");
         let paths = group["paths"].as_array().and_then(|paths| paths.iter().map(Json::as_str).collect());
-        let (Some(paths), Some(weights)): (Option<Vec<&str>>, _) = (paths, group["weights"].as_array()) else {
-            bail!(InvalidModel, "a group of the weights manifest lacks its list of 'paths' or of 'weights'");
-        };
+        let paths: Vec<&str> = paths.ok_or_else(lacking)?;
+        let weights = group["weights"].as_array().ok_or_else(lacking)?;
         for path in &paths {
             let path_text = path.escape_debug();
             ensure!(stays_inside(path), InvalidModel, "the manifest's path '{path_text}' leaves the model's folder");
@@ -51,7 +52,7 @@ impl<'a> Group<'a> {
         }
         // Some writers pad a group to a whole word.
         let left = stream.left;
-        ensure!(left < 4, InvalidModel, "{left} bytes follow the last weight that the manifest lists");
+        ensure!(left < size_of::<u32>(), InvalidModel, "{left} bytes follow the last weight that the manifest lists");
         Ok(())
     }
 
@@ -93,7 +94,7 @@ fn decode(entry: &Json, stream: &mut Stream) -> Result<Tensor> {
 fn decode_strings(shape: Shape, stream: &mut Stream) -> Result<Tensor> {
     let mut strings = Vec::new();
     for _ in 0..shape.elements() {
-        let len = u32::from_le_bytes(bytemuck::pod_read_unaligned(&stream.take(4)?));
+        let len = u32::from_le_bytes(bytemuck::pod_read_unaligned(&stream.take(size_of::<u32>())?));
         strings.push(stream.take(len as usize)?);
     }
     Tensor::from_strings(shape, &strings.iter().map(|string| &string[..]).collect::<Vec<_>>())
@@ -151,7 +152,8 @@ impl Stream {
         ensure!(len <= left, InvalidModel, "it needs {len} bytes and {left} are left: a shard is short");
         self.left -= len;
         while self.shards.get(self.shard).is_some_and(|shard| shard.len() == self.offset) {
-            (self.shard, self.offset) = (self.shard + 1, 0);
+            self.shard += 1;
+            self.offset = 0;
         }
         if let Some(bytes) = self.shards.get(self.shard).and_then(|shard| shard.slice(self.offset, len)) {
             self.offset += len;
@@ -164,8 +166,11 @@ impl Stream {
             let count = rest.len().min(len - filled);
             block[filled..][..count].copy_from_slice(&rest[..count]);
             filled += count;
-            (self.shard, self.offset) =
-                if count == rest.len() { (self.shard + 1, 0) } else { (self.shard, self.offset + count) };
+            self.offset += count;
+            if count == rest.len() {
+                self.shard += 1;
+                self.offset = 0;
+            }
         }
         Ok(block.into())
     }

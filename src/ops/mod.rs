@@ -15,6 +15,8 @@ pub(crate) mod conv;
 pub(crate) mod conv3d;
 pub(crate) mod cumulative;
 pub(crate) mod detection;
+#[cfg(any(feature = "graphdef", feature = "keras"))]
+pub(crate) mod einsum;
 pub(crate) mod elementwise;
 pub(crate) mod embedding;
 pub(crate) mod fully_connected;

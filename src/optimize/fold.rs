@@ -49,8 +49,8 @@ pub(super) fn infer_shapes<'a>(
     while let Some(node) = pending.pop() {
         let inferred = infer(&node, &graph).map_err(|error| error.within(&node.origin))?;
         let shapes = inferred.shapes();
-        #[cfg(feature = "graphdef")]
-        if let Some(einsum) = node.op_as::<crate::ops::tensorflow::Einsum>().filter(|_| shapes.is_some()) {
+        #[cfg(any(feature = "graphdef", feature = "keras"))]
+        if let Some(einsum) = node.op_as::<crate::ops::einsum::Einsum>().filter(|_| shapes.is_some()) {
             einsum.expand(&mut graph, &node.present_inputs().collect::<Vec<_>>(), node.outputs[0], &node.origin)?;
             pending.extend(graph.nodes.drain(..).rev().map(Cow::Owned));
             continue;

@@ -124,10 +124,12 @@ fn the_last_handle_takes_the_weights_with_it() {
 fn flex_operators_run_or_are_named() {
     let with_flex = |op: &str| {
         let mut graph = Graph::default();
-        let (x, y) = (graph.input("x", DType::F32, &[2]), graph.output("y", DType::F32, &[2]));
+        let x = graph.input("x", DType::F32, &[2]);
+        let y = graph.output("y", DType::F32, &[2]);
         // A FlexBuffers vector of two strings: the name, and the node.
         let def = field(2, op.as_bytes());
-        let (name_len, def_len) = (op.len() as u8, def.len() as u8);
+        let name_len = op.len() as u8;
+        let def_len = def.len() as u8;
         let tail = [0, 2, name_len + def_len + 4, def_len + 3, 20, 20, 4, 40, 1];
         let options = [&[name_len], op.as_bytes(), &[0, def_len], &def, &tail].concat();
         graph.op(&format!("Flex{op}"), &[x], &[y]).custom_options(&options);

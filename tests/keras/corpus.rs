@@ -55,9 +55,11 @@ impl Case {
     /// The arrays whose keys start with `prefix`, in order.
     fn arrays(&self, prefix: &str) -> Vec<TensorBuf> {
         let archive = rawzip::ZipArchive::from_slice(fs::read(self.folder.join("case.npz")).unwrap()).unwrap();
-        let (mut entries, mut arrays) = (archive.entries(), Vec::new());
+        let mut entries = archive.entries();
+        let mut arrays = Vec::new();
         while let Some(entry) = entries.next_entry().unwrap() {
-            let (data, mut inflated) = (archive.get_entry(entry.wayfinder()).unwrap().data(), Vec::new());
+            let data = archive.get_entry(entry.wayfinder()).unwrap().data();
+            let mut inflated = Vec::new();
             if entry.file_path().as_ref().starts_with(prefix.as_bytes()) {
                 let is_stored = entry.compression_method() == rawzip::CompressionMethod::STORE;
                 assert!(is_stored || flate2::read::DeflateDecoder::new(data).read_to_end(&mut inflated).is_ok());
@@ -68,8 +70,9 @@ impl Case {
     }
 
     fn check(&self, model: &Model) {
-        let (inputs, expected, mut interpreter) =
-            (self.arrays("in:"), self.arrays("out:"), Interpreter::new(model).unwrap());
+        let inputs = self.arrays("in:");
+        let expected = self.arrays("out:");
+        let mut interpreter = Interpreter::new(model).unwrap();
         let outputs = interpreter.predict(&inputs.iter().map(TensorBuf::view).collect::<Vec<_>>()).unwrap();
         assert_eq!(outputs.len(), expected.len());
         for (index, (output, expected)) in outputs.iter().zip(expected.iter().map(TensorBuf::view)).enumerate() {
@@ -126,8 +129,10 @@ fn damaged_configs_never_panic() {
         if case.name.contains("real_") || case.entry.get("custom").is_some() {
             return;
         }
-        let (original, mut random) = (case.layer(), fastrand::Rng::with_seed(1));
-        let (config, weights) = (original.to_value(original.version()).unwrap(), original.weights().unwrap());
+        let original = case.layer();
+        let mut random = fastrand::Rng::with_seed(1);
+        let config = original.to_value(original.version()).unwrap();
+        let weights = original.weights().unwrap();
         for _ in 0..20 {
             let mut config = config.clone();
             mutate(&mut config, &mut random);

@@ -35,7 +35,8 @@ fn texts(texts: &[&str]) -> AttrValue {
 
 /// The legacy layout, with the layers under other names if there is a `prefix`.
 fn legacy(prefix: &str, config: Option<&Value>) -> Vec<u8> {
-    let (mut file, names) = (FileBuilder::new(), KERNELS.map(|(name, ..)| format!("{prefix}{name}")));
+    let mut file = FileBuilder::new();
+    let names = KERNELS.map(|(name, ..)| format!("{prefix}{name}"));
     file.set_attr("layer_names", texts(&[&names[0], &names[1]]));
     if let Some(config) = config {
         file.set_attr("model_config", AttrValue::String(config.to_string()));
@@ -101,7 +102,8 @@ fn whole_models_load() {
 #[test]
 fn a_config_takes_any_weights_file() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, text) = (folder.path().join("WEIGHTS.H5"), format!("\u{feff}{:#}\n\n", config()).replace('\n', "\r\n"));
+    let path = folder.path().join("WEIGHTS.H5");
+    let text = format!("\u{feff}{:#}\n\n", config()).replace('\n', "\r\n");
     for weights in [by_path(), legacy("", None), legacy("twin_", None), archive("")] {
         fs::write(&path, weights).unwrap();
         assert_is_the_model(ModelOptions::new().weights(&path).load_bytes(text.as_bytes()));
@@ -193,7 +195,8 @@ fn a_config_and_its_weights_become_one_bundle() {
     use serin::pipeline::{Pipeline, PipelineOptions};
 
     let folder = tempfile::tempdir().unwrap();
-    let (weights, bundle) = (folder.path().join("weights.h5"), folder.path().join("model.bundle"));
+    let weights = folder.path().join("weights.h5");
+    let bundle = folder.path().join("model.bundle");
     fs::write(&weights, by_path()).unwrap();
     let model = ModelOptions::new().weights(&weights).load_bytes(config().to_string().as_bytes()).unwrap();
     PipelineOptions::new().json(r#"{"signatures": {"classify": {"outputs": []}}}"#).export(&model, &bundle).unwrap();

@@ -8,7 +8,9 @@ use crate::support::{fails, run};
 
 /// A recurrent layer that keeps a running sum, and its weights.
 pub fn adder(mut options: Value) -> Value {
-    (options["units"], options["activation"], options["use_bias"]) = (1.into(), "linear".into(), false.into());
+    options["units"] = 1.into();
+    options["activation"] = "linear".into();
+    options["use_bias"] = false.into();
     layer("SimpleRNN", options)
 }
 
@@ -44,7 +46,8 @@ fn a_backward_layer_is_implied_and_its_output_reversed() {
 fn a_stateful_layer_remembers_until_it_is_reset() {
     let config = sequential(json!([1, 2, 1]), &[adder(json!({"stateful": true}))]);
     let model = with_weights(config, &[ONE, ONE]).build(&[]).unwrap();
-    let (mut first, mut second) = (Interpreter::new(&model).unwrap(), Interpreter::new(&model).unwrap());
+    let mut first = Interpreter::new(&model).unwrap();
+    let mut second = Interpreter::new(&model).unwrap();
     assert_eq!([(); 3].map(|()| run(&mut first, &[1.0, 2.0])[0]), [3.0, 6.0, 9.0]);
     assert_eq!(run(&mut second, &[1.0, 1.0]), [2.0]);
     first.reset_state();
@@ -66,6 +69,20 @@ fn layers_are_summarised_and_can_be_fetched_by_name() {
     assert_eq!(scale.output_shapes, [[None, Some(1), None, Some(2)]]);
     let mut interpreter = InterpreterOptions::new().fetch("drop").create(&model).unwrap();
     assert_eq!(run(&mut interpreter, &[1.0, 2.0, 3.0, 4.0]), [31.5, 42.5]);
+}
+
+#[test]
+fn an_einsum_dense_layer_takes_any_equation() {
+    let output = |equation: &str, output_shape: Value| {
+        let layers = [layer("EinsumDense", json!({"equation": equation, "output_shape": output_shape}))];
+        let kernel: Floats<'_> = (&[2, 2], &[1.0, 2.0, 3.0, 4.0]);
+        let model = with_weights(sequential(json!([null, 2]), &layers), &[kernel]).build(&[]).unwrap();
+        predict(&model, &[(&[1, 2], &[1.0, 10.0])])
+    };
+    assert_eq!(output("ab,bc->ac", json!([2])), [31.0, 42.0]);
+    assert_eq!(output("...b,cb->...c", json!([2])), [21.0, 43.0]);
+    assert_eq!(output("ab,bc->abc", json!([2, 2])), [1.0, 2.0, 30.0, 40.0]);
+    assert_eq!(output("ab,bc->acb", json!([2, 2])), [1.0, 30.0, 2.0, 40.0]);
 }
 
 fn numbers(class: &str, config: Value, shape: &[usize], texts: &[&str]) -> serin::Result<Vec<f32>> {

@@ -179,6 +179,20 @@ def attentions(K: Any, is_keras3: bool) -> Iterator[Case]:
         [TOKENS],
     )
     yield "masked_blocks", each(masked(residual, residual), masked(residual, L.GlobalAveragePooling1D())), [TOKENS]
+
+    def mean_before_attention(x: Any) -> Any:
+        mean = L.Dense(2)(L.Dense(2)(L.GlobalAveragePooling1D()(x)))
+        return [L.MultiHeadAttention(2, 3)(x, x), mean]
+
+    def mean_after_attention(x: Any) -> Any:
+        mean = L.GlobalAveragePooling1D()(x)
+        return [mean, L.Dense(2)(L.MultiHeadAttention(2, 3)(x, x))]
+
+    def two_attentions(x: Any) -> Any:
+        return L.Concatenate()([L.MultiHeadAttention(2, 3)(x, x), L.MultiHeadAttention(1, 2)(x, x)])
+
+    for sharing in mean_before_attention, mean_after_attention, two_attentions:
+        yield sharing.__name__, masked(sharing), [TOKENS]
     if is_keras3:
         yield (
             "grouped_attention",
@@ -209,6 +223,7 @@ def containers(K: Any, is_keras3: bool) -> Iterator[Case]:
         lambda x, y: [L.Dot((1, 2))([x, y]), L.EinsumDense("abc,cbd->adb", (4, 3), bias_axes="d")(x)],
         [floats(2, 3, 4), floats(2, 5, 3)],
     )
+    yield "buckets", L.Discretization([-0.5, 0.5]), [floats(2, 3)]
     yield "layer_as_activation", L.Dense(3, activation=L.LeakyReLU(0.1)), [floats(2, 3)]
     if is_keras3:
         yield "spectral", L.SpectralNormalization(L.Conv1D(2, 2)), [floats(2, 4, 3)]
@@ -282,6 +297,7 @@ def operations(K: Any, is_keras3: bool) -> Iterator[Case]:
         o = K.ops
         return [
             o.einsum("bij,bkj->bik", x, x),
+            o.einsum("...ij,...kj,...kl->...li", x, x, x),
             o.matmul(x, o.swapaxes(x, 1, 2)),
             o.clip(x, -0.5, 1),
             o.argmax(x, 1),

@@ -32,7 +32,8 @@ fn every_listed_name_is_found_from_any_thread() {
 /// Calls a nested model twice, and takes and gives dicts.
 fn siamese() -> Value {
     let wired = |mut layer: Value, calls: Value| {
-        (layer["name"], layer["inbound_nodes"]) = (layer["config"]["name"].clone(), calls);
+        layer["name"] = layer["config"]["name"].clone();
+        layer["inbound_nodes"] = calls;
         layer
     };
     let input =

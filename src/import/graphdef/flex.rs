@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use prost::Message;
 
-use super::builder::Builder;
+use super::node::NodeReader;
 use super::proto::NodeDef;
 use super::rows;
 use crate::error::{ErrorKind, Result, ensure, err};
@@ -36,21 +36,28 @@ pub(crate) fn import(
     }
 }
 
+/// The position of the encoded node among the options.
+const NODE_OPTION: usize = 1;
+
+/// The input of a fused batch norm that stands in for the statistics which it outputs in training.
+const MEAN_INPUT: usize = 3;
+
 fn lower(graph: &mut Subgraph, origin: &Arc<Origin>, inputs: &[ValueId], outputs: &[ValueId]) -> Result<()> {
     let options = Flex::root(origin.options.as_deref().unwrap_or_default()).and_then(|root| root.list(Flex::bytes));
     let options = options.unwrap_or_default();
-    let def = options.get(1).and_then(|&encoded| NodeDef::decode(encoded).ok());
+    let def = options.get(NODE_OPTION).and_then(|&encoded| NodeDef::decode(encoded).ok());
     let mut def = def.ok_or_else(|| err!(Unsupported, "its options hold no TensorFlow node"))?;
     def.op = origin.kind.trim_start_matches("Flex").to_owned();
     // Their flows are lists here, and the file declares them as floats.
     ensure!(!def.op.starts_with("TensorArray"), Unsupported, "convert the model with TensorFlow 2's control flow");
-    let results = rows::import(&mut Builder { graph, def: &def, inputs, origin: origin.clone() })?;
-    let (wanted, count) = (outputs.len(), results.len());
+    let results = rows::import(&mut NodeReader { graph, def: &def, inputs, origin: origin.clone() })?;
+    let wanted = outputs.len();
+    let count = results.len();
     // Some have outputs that serve only training.
     let is_unneeded = def.op.starts_with("FusedBatchNorm");
     ensure!(wanted <= count || is_unneeded, InvalidModel, "wants {count} outputs, got {wanted}");
     for (index, &output) in outputs.iter().enumerate() {
-        let result = results.get(index).or(inputs.get(3)).copied();
+        let result = results.get(index).or(inputs.get(MEAN_INPUT)).copied();
         let op = Arc::new(Identity);
         graph.nodes.push(Node { op, inputs: vec![result], outputs: vec![output], origin: origin.clone() });
     }

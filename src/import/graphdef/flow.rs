@@ -130,8 +130,10 @@ impl<'a> Flow<'a> {
 
     /// The nodes that `targets` need, in the order to lower them, and the edges at which `stop` ended the search.
     pub fn walk(&self, targets: &[Edge], stop: &dyn Fn(Edge) -> bool) -> (Vec<usize>, Vec<Edge>) {
-        let (mut nodes, mut boundary) = (Vec::new(), Vec::new());
-        let (mut seen, mut pending) = (HashSet::new(), targets.to_vec());
+        let mut nodes = Vec::new();
+        let mut boundary = Vec::new();
+        let mut seen = HashSet::new();
+        let mut pending = targets.to_vec();
         while let Some(edge) = pending.pop() {
             if self.is_dead(edge) {
                 continue;
@@ -140,7 +142,8 @@ impl<'a> Flow<'a> {
                 boundary.push(edge);
             } else if seen.insert(edge.node) {
                 nodes.push(edge.node);
-                let (vertex, position) = (&self.body.vertices[edge.node], &self.positions[edge.node]);
+                let vertex = &self.body.vertices[edge.node];
+                let position = &self.positions[edge.node];
                 pending.extend(&vertex.inputs);
                 let effects = vertex.controls.iter().filter(|&&control| self.positions[control].has_effects);
                 pending.extend(effects.map(|&control| Edge::control(control)));
@@ -191,7 +194,8 @@ impl<'a> Flow<'a> {
             Done,
         }
         let mut marks = vec![Mark::New; self.positions.len()];
-        let (mut order, mut roots) = (Vec::new(), roots.iter().rev().copied().collect::<Vec<_>>());
+        let mut order = Vec::new();
+        let mut roots = roots.iter().rev().copied().collect::<Vec<_>>();
         while let Some(root) = roots.pop() {
             let mut stack = vec![(root, false)];
             while let Some((node, is_closing)) = stack.pop() {
@@ -241,7 +245,8 @@ impl<'a> Flow<'a> {
 
     /// The position of a node, from those of its inputs.
     fn place(&mut self, node: usize, has_effects: bool) -> Result<Position> {
-        let (body, def) = (self.body, &self.body.vertices[node].def);
+        let body = self.body;
+        let def = &self.body.vertices[node].def;
         let before = || self.arrivals(node).map(|edge| &self.positions[edge.node]);
         let mut position = Position {
             frame: before().find_map(|input| input.frame),
@@ -284,7 +289,8 @@ impl<'a> Flow<'a> {
                 first_exit.get_or_insert(node);
                 let of_loop = |guard: Guard| condition.and_then(|node| taken_by(guard, Edge::first(node))).is_some();
                 position.guards.retain(|&guard| guard != Guard::Frame(frame) && !of_loop(guard));
-                (position.role, position.frame) = (Role::Exit { frame }, *parent);
+                position.role = Role::Exit { frame };
+                position.frame = *parent;
             }
             _ => {}
         }

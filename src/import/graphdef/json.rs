@@ -8,8 +8,8 @@ use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::proto::{
-    Attr, AttrList, AttrValue, Dim, FunctionDef, FunctionSignature, GraphDef, Library, Named, NodeDef, TensorProto,
-    TensorShape, Versions,
+    Attr, AttrList, AttrValue, Dimension, FunctionDef, FunctionSignature, GraphDef, Library, Named, NodeDef,
+    TensorProto, TensorShape, Versions,
 };
 use super::types;
 use crate::error::{Error, Result, err};
@@ -56,7 +56,8 @@ fn node(json: &Json) -> Result<NodeDef> {
     let name = string(&json["name"]).map_err(|error| error.within(&"a node's name"))?;
     let read = || {
         let attrs = entries(&json["attr"]).map(|(key, value)| Ok((key.clone(), AttrValue { value: attr(value)? })));
-        let (op, inputs) = (string(&json["op"])?, list(&json["input"], string)?);
+        let op = string(&json["op"])?;
+        let inputs = list(&json["input"], string)?;
         Ok(NodeDef { name: name.clone(), op, inputs, attrs: attrs.collect::<Result<_>>()? })
     };
     read().map_err(|error: Error| error.within(&format_args!("node {}", name.escape_debug())))
@@ -104,7 +105,7 @@ fn tensor(json: &Json) -> Result<TensorProto> {
 }
 
 pub(super) fn shape(json: &Json) -> Result<TensorShape> {
-    let dim = |dim: &Json| Ok(Dim { size: if dim["size"].is_null() { 0 } else { int(&dim["size"])? } });
+    let dim = |dim: &Json| Ok(Dimension { size: if dim["size"].is_null() { 0 } else { int(&dim["size"])? } });
     Ok(TensorShape { dims: list(&json["dim"], dim)?, unknown_rank: json["unknownRank"] == true })
 }
 

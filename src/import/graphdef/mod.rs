@@ -5,12 +5,12 @@
 
 mod attrs;
 mod body;
-mod builder;
 mod files;
 pub(crate) mod flex;
 mod flow;
 mod json;
 mod lower;
+mod node;
 mod program;
 mod proto;
 mod request;

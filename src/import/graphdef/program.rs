@@ -64,7 +64,8 @@ impl Program {
         };
         let [inputs, outputs] = signature;
         program.bind_tables(inputs, &description["initializerSignature"]["outputs"]);
-        (program.inputs, program.outputs) = (program.ends(inputs)?, program.ends(outputs)?);
+        program.inputs = program.ends(inputs)?;
+        program.outputs = program.ends(outputs)?;
         program.has_signature = !(program.inputs.is_empty() && program.outputs.is_empty());
         if program.inputs.is_empty() {
             // Freezing leaves placeholders behind for the loop variables that it removes.
@@ -191,7 +192,8 @@ fn callees(def: &NodeDef) -> impl Iterator<Item = &str> {
 }
 
 fn effectful(functions: &HashMap<String, Body>) -> HashSet<String> {
-    let (mut callers, mut pending) = (HashMap::<&str, Vec<&str>>::new(), Vec::new());
+    let mut callers = HashMap::<&str, Vec<&str>>::new();
+    let mut pending = Vec::new();
     for (name, body) in functions {
         for def in body.vertices.iter().map(|vertex| &vertex.def) {
             callees(def).for_each(|callee| callers.entry(callee).or_default().push(name));

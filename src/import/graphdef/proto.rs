@@ -89,13 +89,13 @@ pub(super) struct Named {
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct TensorShape {
     #[prost(message, repeated, tag = "2")]
-    pub dims: Vec<Dim>,
+    pub dims: Vec<Dimension>,
     #[prost(bool, tag = "3")]
     pub unknown_rank: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct Dim {
+pub(super) struct Dimension {
     #[prost(int64, tag = "1")]
     pub size: i64,
 }

@@ -36,7 +36,8 @@ impl Program {
             let own = own.iter().filter(|_| names.is_empty()).map(|end| Ok((end.edge, self.main.name(end.edge))));
             own.chain(names.iter().map(|name| Ok((self.find(name)?, name.clone())))).collect()
         };
-        let (fed, fetched) = (resolve(feeds, &self.inputs)?, resolve(fetches, &self.outputs)?);
+        let fed = resolve(feeds, &self.inputs)?;
+        let fetched = resolve(fetches, &self.outputs)?;
         let mut seen = HashSet::new();
         for (edge, name) in &fed {
             ensure!(seen.insert(edge), InvalidArgument, "{name:?} is fed twice");

@@ -39,14 +39,16 @@ const REFERENCE: i32 = 100;
 const MOST_FILLED_BYTES: usize = 1 << 28;
 
 pub(super) fn dtype(code: i32) -> Result<DType> {
-    let found = TYPES.iter().find(|entry| entry.0 == code % REFERENCE);
-    found.map(|entry| entry.2).ok_or_else(|| err!(Unsupported, "TensorFlow's element type {code} is not supported"))
+    let found = TYPES.iter().find(|&&(number, ..)| number == code % REFERENCE);
+    found
+        .map(|&(.., dtype)| dtype)
+        .ok_or_else(|| err!(Unsupported, "TensorFlow's element type {code} is not supported"))
 }
 
 /// The number of a name such as `DT_FLOAT`, or zero.
 pub(super) fn code_of(name: &str) -> i32 {
     let name = name.trim_start_matches("DT_").trim_end_matches("_REF");
-    TYPES.iter().find(|entry| entry.1 == name).map_or(0, |entry| entry.0)
+    TYPES.iter().find(|&&(_, listed, _)| listed == name).map_or(0, |&(number, ..)| number)
 }
 
 impl TensorShape {
@@ -77,7 +79,8 @@ impl TensorProto {
     /// The tensor, which shares the bytes of `file` where it can.
     pub fn tensor(&self, file: Option<&Bytes>) -> Result<Tensor> {
         let ty = self.ty()?;
-        let (dtype, count) = (ty.dtype, ty.shape.elements());
+        let dtype = ty.dtype;
+        let count = ty.shape.elements();
         ensure!(!matches!(dtype, DType::Variant | DType::Resource), Unsupported, "a {dtype} constant cannot be read");
         if !self.content.is_empty() {
             ensure!(dtype.is_sized(), Unsupported, "a packed {dtype} constant cannot be read");

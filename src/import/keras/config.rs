@@ -58,7 +58,8 @@ pub(super) fn items(value: &Json) -> &[Json] {
 
 /// The shape and the elements of nested lists, if they are rectangular.
 pub(super) fn array(value: &Json) -> Option<(Vec<usize>, Vec<&Json>)> {
-    let (mut shape, mut level) = (Vec::new(), vec![untagged(value)]);
+    let mut shape = Vec::new();
+    let mut level = vec![untagged(value)];
     while let Some(size) = level.first().and_then(|first| first.as_array()).map(Vec::len) {
         let rows = level.iter().map(|row| row.as_array().filter(|row| row.len() == size));
         level = rows.collect::<Option<Vec<_>>>()?.into_iter().flatten().map(untagged).collect();

@@ -1,4 +1,4 @@
-//! Layers and functions that the app supplies.
+//! The nodes of the layers and functions that the app supplies.
 //!
 //! Each becomes a node that the app's operator is linked to, as a custom operator of a `.tflite` model is.
 
@@ -6,84 +6,30 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value as Json};
 
-use super::builder::{Dim, Symbol};
+use super::call::{Call, Outputs};
 use super::config::{self, is_off};
-use super::lower::{Call, Outputs};
-use super::spec::{Class, Spec};
+use super::objects::ShapeList;
 use super::tree::Tree;
 use super::weights::{Slot, as_float32};
-use super::{CustomObjects, layers, operations};
 use crate::error::{Result, ensure};
 use crate::graph::{Node, Origin, Value};
+use crate::import::builder::{Dim, Symbol};
 use crate::ops::missing::Missing;
 use crate::tensor::{Bytes, DType};
 
 /// Two sizes for every free dimension, each with many divisors. Where the outputs differ, they are free too.
 const PROBES: [usize; 2] = [96, 192];
 
-/// Fails with every class and function named that is neither built in nor registered.
-pub(super) fn expect_all_known(root: &Spec, custom: &dyn CustomObjects) -> Result<()> {
-    fn collect(spec: &Spec, custom: &dyn CustomObjects, unknown: &mut Vec<String>) {
-        let mut found = Vec::new();
-        match &spec.class {
-            Class::Unknown(name) if spec.class_name == "Lambda" => found.push(format!("{name:?} (a Lambda layer)")),
-            Class::Unknown(name) => found.push(format!("{name:?}")),
-            Class::Builtin(_) => {
-                found.extend(operations::unknown_function(spec).map(|name| format!("{name:?} (a function)")));
-                for key in ["activation", "recurrent_activation"] {
-                    let name = spec.options.get(key).and_then(function_name);
-                    let name =
-                        name.filter(|name| registered_as(name, custom).is_none() && !layers::is_activation(name));
-                    found.extend(name.map(|name| format!("{name:?} (an activation)")));
-                }
-            }
-            Class::Operation | Class::Custom(_) => {}
-        }
-        for name in found {
-            if !unknown.contains(&name) && unknown.len() < 100 {
-                unknown.push(name);
-            }
-        }
-        let needed = spec.wiring.as_ref().map(|wiring| wiring.needed_layers());
-        let is_needed = |index: usize| needed.as_ref().is_none_or(|needed| needed[index]);
-        spec.children
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| is_needed(*index))
-            .for_each(|(_, child)| collect(child, custom, unknown));
-    }
-    let mut unknown = Vec::new();
-    collect(root, custom, &mut unknown);
-    let advice = "Add an operator of each name to a Resolver, and give that to ModelOptions as its custom objects \
-        (in C, serin_model_options_set_custom_objects). Serin never runs the Python code in a file";
-    ensure!(
-        unknown.is_empty(),
-        Unsupported,
-        "the model uses objects that are not built in: {}. {advice}",
-        unknown.join(", ")
-    );
-    Ok(())
-}
-
-/// The name of a function, or of the class that stands for one.
-pub(super) fn function_name(value: &Json) -> Option<&str> {
-    [value, &value["config"], &value["class_name"]].into_iter().find_map(Json::as_str)
-}
-
-/// The name under which the app registered an object: with its package, as in `Demo>cube`, or without.
-pub(super) fn registered_as<'a>(name: &'a str, custom: &dyn CustomObjects) -> Option<&'a str> {
-    [name, name.rsplit('>').next()?].into_iter().find(|name| custom.has(name))
-}
-
 pub(super) fn layer(call: &Call<'_>, name: &str) -> Result<Outputs> {
-    let (model, spec) = (call.model, call.spec);
+    let model = call.model;
+    let spec = call.spec;
     let mut weights = model.saved.weights_of_custom(&model.locations[&spec.identity]);
     for weight in weights.iter_mut().filter(|weight| weight.ty.dtype.is_float()) {
         *weight = as_float32(weight)?;
     }
     // Slots keep these in their place among the weights of the layers around them.
     let slots = weights.iter().map(|weight| Slot::of_custom(weight.clone())).collect();
-    call.builder.slots.borrow_mut().insert(spec.identity, slots);
+    model.slots.borrow_mut().insert(spec.identity, slots);
 
     let mut options = spec.options.clone();
     let plain = |tree: &Tree<Symbol>| {
@@ -131,23 +77,24 @@ fn node(
     let trial = Node { op: op.clone(), inputs: ids, outputs, origin: origin.clone() };
     let probes = PROBES
         .map(|free| inputs.iter().map(|input| input.shape.iter().map(|size| size.unwrap_or(free)).collect()).collect());
-    let shapes: Vec<Vec<Dim>> =
-        match builder.with_graph(|graph| call.model.custom.output_shapes(graph, &trial, &probes))? {
-            [Some(first), Some(second)] => {
-                let common = |(first, second): (&Vec<usize>, &Vec<usize>)| {
-                    first
-                        .iter()
-                        .enumerate()
-                        .map(|(axis, size)| Some(*size).filter(|size| second.get(axis) == Some(size)))
-                        .collect()
-                };
-                first.iter().zip(&second).map(common).collect()
-            }
-            _ => vec![vec![None; inputs.first().map_or(0, Symbol::rank)]; count],
-        };
+    let shapes = match builder.with_graph(|graph| call.model.custom.output_shapes(graph, &trial, &probes))? {
+        [Some(first), Some(second)] => common_sizes(&first, &second),
+        _ => vec![vec![None; inputs.first().map_or(0, Symbol::rank)]; count],
+    };
     let outer = builder.origin.replace(origin);
-    let outputs =
-        builder.node(op, &inputs.iter().collect::<Vec<_>>(), shapes.into_iter().map(|shape| (dtype, shape)).collect());
+    let outputs = builder.node_of_shapes(
+        op,
+        &inputs.iter().collect::<Vec<_>>(),
+        shapes.into_iter().map(|shape| (dtype, shape)).collect(),
+    );
     builder.origin.replace(outer);
     outputs
+}
+
+/// The shapes with only those sizes fixed that both lists have.
+fn common_sizes(first: &ShapeList, second: &ShapeList) -> Vec<Vec<Dim>> {
+    let common = |(first, second): (&Vec<usize>, &Vec<usize>)| {
+        first.iter().enumerate().map(|(axis, size)| (second.get(axis) == Some(size)).then_some(*size)).collect()
+    };
+    first.iter().zip(second).map(common).collect()
 }

@@ -4,6 +4,9 @@ use serde_json::Value as Json;
 
 use crate::error::{Result, bail};
 
+/// What `keras.backend.epsilon()` gives: the floor under a root or a divisor.
+pub(super) const KERAS_EPSILON: f32 = 1e-7;
+
 /// A generation of Keras. The two write configs differently, and a few of their layers compute differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {

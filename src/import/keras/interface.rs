@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use super::builder::{Dim, Symbol};
+use super::call::{Lowering, Outputs};
 use super::config::{self, Config};
-use super::lower::{Lowering, Outputs};
 use super::spec::Spec;
 use super::tree::Tree;
 use super::wiring::Port;
 use crate::error::{Result, ensure, err};
 use crate::graph::Signature;
+use crate::import::builder::{Dim, Symbol};
 use crate::tensor::DType;
 
 /// The element type and shape of an input.
@@ -68,7 +68,8 @@ pub(super) fn knows_inputs(spec: &Spec) -> bool {
 
 /// Makes the graph's inputs: those that are `given`, or else those that the config declares.
 pub(super) fn inputs(model: &Lowering<'_>, given: &[InputType]) -> Result<Tree<Symbol>> {
-    let (spec, builder) = (&model.saved.spec, &model.builder);
+    let spec = &model.saved.spec;
+    let builder = &model.builder;
     let layers = input_layers(spec)?;
     let is_wired = layers.leaves().iter().all(|layer| layer.is("InputLayer"));
     if !is_wired && !given.is_empty() {
@@ -77,7 +78,8 @@ pub(super) fn inputs(model: &Lowering<'_>, given: &[InputType]) -> Result<Tree<S
         };
         return Ok(Tree::list_of(given.iter().enumerate().map(input).collect()).unpacked());
     }
-    let (wanted, mut given) = (layers.leaves().len(), given.iter());
+    let wanted = layers.leaves().len();
+    let mut given = given.iter();
     ensure!([0, wanted].contains(&given.len()), InvalidArgument, "the model has {wanted} inputs, got {}", given.len());
     layers.map(&mut |layer| {
         let unknown =
@@ -89,7 +91,8 @@ pub(super) fn inputs(model: &Lowering<'_>, given: &[InputType]) -> Result<Tree<S
 
 /// Makes the graph's outputs. Those in a dict are named by their keys, and the others after their layers.
 pub(super) fn signature(model: &Lowering<'_>, inputs: &Tree<Symbol>, outputs: &Outputs) -> Result<Signature> {
-    let (spec, builder) = (&model.saved.spec, &model.builder);
+    let spec = &model.saved.spec;
+    let builder = &model.builder;
     let ports = spec.wiring.as_ref().map(|wiring| wiring.outputs.leaves()).unwrap_or_default();
     let last = if spec.is("Sequential") { spec.children.last().unwrap_or(spec) } else { spec };
     let mut signature = Signature { name: SIGNATURE.to_owned(), subgraph: 0, inputs: Vec::new(), outputs: Vec::new() };

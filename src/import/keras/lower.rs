@@ -1,314 +1,46 @@
-//! Calls layers on symbols, which turns a config into a graph.
+//! Calls a model on symbols, which turns its config into a graph.
 
-use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
-use std::rc::Rc;
-
-use serde_json::Value as Json;
-
-use super::builder::{Builder, Dim, Symbol};
-use super::config::{self, Config, is_off};
-use super::dialect::{Dialect, Version};
-use super::registry::Masks;
-use super::spec::{Class, Spec};
+use super::call::{Call, Dispatch, Lowering, Outputs};
+use super::interface::{self, InputType};
+use super::objects::CustomObjects;
+use super::registry::{self, Masks};
+use super::saved::Saved;
+use super::spec::Class;
 use super::tree::{Arguments, Tree};
-use super::weights::{Location, Slot, locate};
-use super::{CustomObjects, Saved, custom, operations};
-use crate::error::{Result, bail, ensure, err};
-use crate::graph::Origin;
-use crate::tensor::DType;
+use super::{custom, operations, parse};
+use crate::error::{Result, bail, err};
+use crate::graph::Signature;
 
-/// What a layer returns.
-pub(crate) type Outputs = Tree<Symbol>;
-
-/// The type and shape of each output of one call.
-pub(crate) type Trace = Vec<(DType, Vec<Dim>)>;
-
-/// What all the calls of one model share.
-pub(crate) struct Lowering<'a> {
-    pub saved: &'a Saved,
-    pub custom: &'a dyn CustomObjects,
-    pub builder: Rc<Builder>,
-    pub locations: HashMap<usize, Location<'a>>,
-    /// The outputs of each layer's first call, by its identity.
-    pub traces: RefCell<HashMap<usize, Trace>>,
-    /// What the model does that the other generation of Keras would do differently.
-    pub peculiarities: RefCell<BTreeSet<&'static str>>,
-    /// The mask of the last layer whose inputs had any. TF.js hands it to every later layer that has none.
-    last_mask: RefCell<Option<Symbol>>,
+/// Builds the graph for inputs of these types or, with none, for those that the config declares.
+pub(super) fn model<'a>(
+    saved: &'a Saved,
+    inputs: &[InputType],
+    custom: &'a dyn CustomObjects,
+) -> Result<(Lowering<'a>, Signature)> {
+    let dispatch = Dispatch { outputs, parse: |config, version| parse::spec(config, version, &|_| false) };
+    let model = Lowering::new(saved, custom, dispatch);
+    let inputs = interface::inputs(&model, inputs)?;
+    let outputs = model.call(&saved.spec, Arguments::of(inputs.clone()))?;
+    let signature = interface::signature(&model, &inputs, &outputs)?;
+    Ok((model, signature))
 }
 
-impl<'a> Lowering<'a> {
-    pub fn new(saved: &'a Saved, custom: &'a dyn CustomObjects) -> Self {
-        let locations =
-            locate(&saved.spec, saved.dialect.version).into_iter().map(|at| (at.spec.identity, at)).collect();
-        Self {
-            saved,
-            custom,
-            builder: Builder::new(),
-            locations,
-            traces: RefCell::default(),
-            peculiarities: RefCell::default(),
-            last_mask: RefCell::default(),
-        }
-    }
-
-    /// Whether the layer takes the masks off its inputs, so that later layers find none there.
-    pub fn removes_masks(&self, spec: &Spec) -> bool {
-        spec.is("MultiHeadAttention") && self.saved.dialect.is_since_keras3(8)
-    }
-
-    pub fn call(&self, spec: &Spec, arguments: Arguments<Symbol>) -> Result<Outputs> {
-        self.builder.count_node()?;
-        let inputs = arguments.leaves();
-        if inputs.iter().any(|input| input.mask.is_some()) {
-            self.last_mask.replace(inputs[0].mask.clone());
-        }
-        let call = Call::new(self, spec, arguments);
-        let family = if matches!(spec.class, Class::Operation) { "ops." } else { "" };
-        let outer = self.builder.origin.replace(Origin::new(format!("{family}{}", spec.python_class()), &spec.name));
-        let outputs = call.outputs().and_then(|outputs| self.record(spec, &outputs).map(|()| outputs));
-        self.builder.origin.replace(outer);
-        outputs.map_err(|error| {
-            if std::ptr::eq(spec, &self.saved.spec) && spec.is_container() { error } else { error.within(spec) }
-        })
-    }
-
-    /// Notes the outputs of a layer's first call, and names them so that an app can fetch them.
-    fn record(&self, spec: &Spec, outputs: &Outputs) -> Result<()> {
-        let leaves = outputs.leaves();
-        if self.traces.borrow().contains_key(&spec.identity) {
-            return Ok(());
-        }
-        self.traces
-            .borrow_mut()
-            .insert(spec.identity, leaves.iter().map(|leaf| (leaf.dtype, leaf.shape.clone())).collect());
-        for (index, leaf) in leaves.into_iter().enumerate().filter(|(_, leaf)| leaf.row_lengths.is_none()) {
-            let name = if index == 0 { spec.name.clone() } else { format!("{}:{index}", spec.name) };
-            if !self.builder.name(leaf, &name) {
-                self.builder.name(&leaf.alias()?, &name);
-            }
-        }
-        Ok(())
+fn outputs(call: &Call<'_>) -> Result<Outputs> {
+    match &call.spec.class {
+        Class::Builtin(class) => builtin_outputs(call, class),
+        Class::Custom(name) => custom::layer(call, name),
+        Class::Operation => operations::keras3(call),
+        Class::Unknown(name) => bail!(Unsupported, "{name:?} is not registered"),
     }
 }
 
-/// One call of one layer: what a built-in layer's function is given.
-pub(crate) struct Call<'a> {
-    pub model: &'a Lowering<'a>,
-    pub builder: &'a Rc<Builder>,
-    pub spec: &'a Spec,
-    pub config: Config<'a>,
-    pub arguments: Arguments<Symbol>,
-    /// The named arguments that were read.
-    read: RefCell<Vec<String>>,
-}
-
-impl<'a> Call<'a> {
-    pub fn new(model: &'a Lowering<'a>, spec: &'a Spec, arguments: Arguments<Symbol>) -> Self {
-        let read = RefCell::new(["name", "mask", "training"].map(str::to_owned).to_vec());
-        Self { model, builder: &model.builder, spec, config: Config::new(&spec.options), arguments, read }
-    }
-
-    fn outputs(&self) -> Result<Outputs> {
-        let builtin = match &self.spec.class {
-            Class::Builtin(builtin) => builtin,
-            Class::Custom(name) => return custom::layer(self, name),
-            Class::Operation => return operations::keras3(self),
-            Class::Unknown(name) => bail!(Unsupported, "{name:?} is not registered"),
-        };
-        self.check_policy()?;
-        let outputs = (builtin.lower)(self)?;
-        self.config.expect_all_read()?;
-        let is_on = |tree: &Tree<Symbol>| !matches!(tree, Tree::Plain(value) if is_off(value) || config::items(value).iter().all(is_off));
-        let read = self.read.take();
-        if let Some((name, _)) = self.arguments.named.iter().find(|(name, tree)| is_on(tree) && !read.contains(name)) {
-            bail!(Unsupported, "the call argument {name:?} is not supported");
-        }
-        Ok(match (builtin.masks, outputs) {
-            (Masks::PassedOn, Tree::Leaf(output)) => output.with_mask(self.mask()).into(),
-            (_, outputs) => outputs,
-        })
-    }
-
-    /// Layers compute in float32, which does for the half-precision policies too.
-    fn check_policy(&self) -> Result<()> {
-        let policy = self.spec.options.get("dtype").unwrap_or(&Json::Null);
-        let is_quantized = policy["class_name"].as_str().is_some_and(|class| class.contains("Quantized"))
-            || config::dtype_name(policy).is_some_and(|name| name.contains("_from_"));
-        let is_wide = config::dtype_name(policy) == Some("float64") && !self.spec.is("InputLayer");
-        if is_quantized || is_wide { Err(self.config.unsupported("dtype")) } else { Ok(()) }
-    }
-
-    /// Fails if the model forces this layer to act as in training, as Monte Carlo dropout does.
-    pub fn expect_inference(&self) -> Result<()> {
-        ensure!(
-            !self.flag(usize::MAX, "training")?,
-            Unsupported,
-            "it is called with training=True, and Serin only infers"
-        );
-        Ok(())
-    }
-
-    pub fn class(&self) -> &'a str {
-        self.spec.python_class()
-    }
-
-    /// The digit in a class name such as `Conv2DTranspose`.
-    pub fn spatial_rank(&self) -> usize {
-        self.class().chars().find_map(|letter| letter.to_digit(10)).unwrap_or(2) as usize
-    }
-
-    pub fn dialect(&self) -> &'a Dialect {
-        &self.model.saved.dialect
-    }
-
-    pub fn version(&self) -> Version {
-        self.dialect().version
-    }
-
-    /// Whether to follow TF.js, in a `matter` that gives other results in Keras.
-    pub fn follows_tfjs(&self, matter: &'static str) -> bool {
-        let is_tfjs = self.dialect().is_tfjs();
-        if is_tfjs {
-            self.model.peculiarities.borrow_mut().insert(matter);
-        }
-        is_tfjs
-    }
-
-    /// Whether to follow Keras 3, in a `matter` that gives other results in Keras 2.
-    pub fn follows_keras3(&self, matter: &'static str) -> bool {
-        self.model.peculiarities.borrow_mut().insert(matter);
-        self.version() == Version::Keras3
-    }
-
-    /// Whether the output of a recurrent layer or `TimeDistributed` has a mask, which since Keras 3.16 it has not.
-    pub fn passes_masks_through_time(&self) -> bool {
-        !(self.follows_keras3("the mask after a recurrent layer") && self.dialect().is_since_keras3(16))
-    }
-
-    /// An argument that is not `None`, by its position or its name.
-    pub fn argument(&self, position: usize, name: &'static str) -> Option<&Tree<Symbol>> {
-        self.read.borrow_mut().push(name.to_owned());
-        let named = || self.arguments.named.iter().find(|(key, _)| key == name).map(|(_, tree)| tree);
-        self.arguments.positional.get(position).or_else(named).filter(|tree| !matches!(tree, Tree::Plain(Json::Null)))
-    }
-
-    /// Takes on the reading of every named argument.
-    pub fn take_arguments(&self) -> Arguments<Symbol> {
-        self.read.borrow_mut().extend(self.arguments.named.iter().map(|(name, _)| name.clone()));
-        self.arguments.clone()
-    }
-
-    pub fn flag(&self, position: usize, name: &'static str) -> Result<bool> {
-        match self.argument(position, name) {
-            None => Ok(false),
-            Some(Tree::Plain(value)) => Ok(config::number(value).is_some_and(|number| number != 0.0)),
-            Some(_) => bail!(Unsupported, "the call argument '{name}' must be a constant"),
-        }
-    }
-
-    pub fn optional_tensor(&self, position: usize, name: &'static str) -> Result<Option<Symbol>> {
-        self.argument(position, name).map(|tree| operations::tensor(self.builder, tree, None)).transpose()
-    }
-
-    /// The first argument, which Keras 3 may pass by name.
-    pub fn first_argument(&self) -> Result<&Tree<Symbol>> {
-        let found = ["inputs", "x", "sequences", "data"].into_iter().find_map(|name| self.argument(0, name));
-        found.ok_or_else(|| err!(InvalidModel, "it is called with no input"))
-    }
-
-    /// The tensors of the first argument.
-    pub fn inputs(&self) -> Result<Vec<Symbol>> {
-        match self.first_argument()? {
-            Tree::List(items) if items.iter().any(|item| matches!(item, Tree::Plain(_))) => {
-                items.iter().map(|item| operations::tensor(self.builder, item, Some(DType::F32))).collect()
-            }
-            tree => Ok(tree.leaves().into_iter().cloned().collect()),
-        }
-    }
-
-    pub fn input(&self) -> Result<Symbol> {
-        let mut inputs = self.inputs()?;
-        ensure!(inputs.len() == 1, InvalidModel, "wants one input, got {}", inputs.len());
-        Ok(inputs.remove(0))
-    }
-
-    pub fn floats(&self) -> Result<Symbol> {
-        self.input()?.cast(DType::F32)
-    }
-
-    /// The mask that the config passes, or else the one that came with the first input.
-    pub fn mask(&self) -> Option<Symbol> {
-        match self.argument(usize::MAX, "mask") {
-            Some(Tree::Leaf(mask)) => Some(mask.clone()),
-            Some(Tree::List(masks)) => masks.first()?.leaves().first().map(|&mask| mask.clone()),
-            _ => self.first_argument().ok()?.leaves().first()?.mask.clone(),
-        }
-    }
-
-    /// The mask that the layer computes with, which in TF.js may be left over from an earlier layer.
-    pub fn mask_in_force(&self) -> Option<Symbol> {
-        let left_over = || {
-            let mask = self.model.last_mask.borrow().clone()?;
-            self.follows_tfjs("a mask that outlives its tensor").then_some(mask)
-        };
-        self.mask().or_else(left_over)
-    }
-
-    /// The inputs, each with the mask that the config passes for it, if it does.
-    pub fn masked_inputs(&self) -> Result<Vec<Symbol>> {
-        let mut inputs = self.inputs()?;
-        if let Some(Tree::List(masks)) = self.argument(usize::MAX, "mask") {
-            for (input, mask) in inputs.iter_mut().zip(masks) {
-                *input = input.with_mask(mask.leaves().first().map(|&mask| mask.clone()));
-            }
-        }
-        Ok(inputs)
-    }
-
-    /// Runs `work` on a tensor with its channels last, whatever the layer's data format.
-    pub fn spatially(&self, input: &Symbol, work: &dyn Fn(&Symbol) -> Result<Symbol>) -> Result<Symbol> {
-        input.expect_rank(self.spatial_rank() + 2)?;
-        if self.config.channels_first()? { work(&input.channels_last()?)?.channels_first() } else { work(input) }
-    }
-
-    pub fn weight(&self, name: &str, shape: &[Dim]) -> Result<Symbol> {
-        self.weight_of("", name, shape)
-    }
-
-    /// A weight of an inner object that the config does not list, such as `/cell`.
-    pub fn weight_of(&self, part: &str, name: &str, shape: &[Dim]) -> Result<Symbol> {
-        self.declare(part, name, shape, true)
-    }
-
-    /// A weight that training does not change by gradients.
-    pub fn statistic(&self, name: &str, shape: &[Dim]) -> Result<Symbol> {
-        self.declare("", name, shape, false)
-    }
-
-    fn declare(&self, part: &str, name: &str, shape: &[Dim], trainable: bool) -> Result<Symbol> {
-        let slot = Slot {
-            part: part.to_owned(),
-            name: name.to_owned(),
-            shape: shape.to_vec(),
-            trainable,
-            uses: Vec::new(),
-            value: None,
-        };
-        self.builder.weight(self.spec.identity, slot)
-    }
-
-    /// Adds the layer's bias, if it has one, and applies its activation.
-    pub fn finish(&self, output: &Symbol) -> Result<Symbol> {
-        self.activate("activation", "linear", &self.biased("", output)?)
-    }
-
-    pub fn biased(&self, part: &str, output: &Symbol) -> Result<Symbol> {
-        if self.config.flag("use_bias", true)? {
-            output.add(&self.weight_of(part, "bias", &[output.depth()?])?)
-        } else {
-            Ok(output.clone())
-        }
-    }
+fn builtin_outputs(call: &Call<'_>, class: &str) -> Result<Outputs> {
+    let builtin = registry::builtin(class).ok_or_else(|| err!(Internal, "the registry lacks {class}"))?;
+    call.check_policy()?;
+    let outputs = (builtin.lower)(call)?;
+    call.expect_all_read()?;
+    Ok(match (builtin.masks, outputs) {
+        (Masks::PassedOn, Tree::Leaf(output)) => output.with_mask(call.mask()).into(),
+        (_, outputs) => outputs,
+    })
 }

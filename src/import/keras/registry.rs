@@ -1,9 +1,9 @@
 //! The built-in layers, by class name. The table is constant, so any thread may use it.
 
+use super::call::{Call, Outputs};
 use super::config::is_among;
 use super::layers::{activation, attention, audio, categories, containers, convolution, core, features, image};
 use super::layers::{local, merging, normalization, pooling, ragged, recurrent, reshaping, text};
-use super::lower::{Call, Outputs};
 use super::operations;
 use crate::error::Result;
 use Masks::{Own, PassedOn};
@@ -149,18 +149,19 @@ fn builtins() -> impl Iterator<Item = Builtin> {
     })
 }
 
-pub(super) fn find(name: &str) -> Option<Builtin> {
-    let name = ALIASES.iter().find(|(_, aliases)| is_among(name, aliases)).map_or(name, |(class, _)| class);
-    let respelled = RESPELLINGS.iter().find_map(|(start, other)| Some(format!("{start}{}", name.strip_prefix(other)?)));
-    builtins().find(|builtin| builtin.name == name || respelled.as_deref() == Some(builtin.name))
+/// The class with exactly this name.
+pub(super) fn builtin(class: &str) -> Option<Builtin> {
+    builtins().find(|builtin| builtin.name == class)
 }
 
 /// The class that a name or an alias stands for.
 pub(crate) fn class_of(name: &str) -> Option<&'static str> {
-    Some(find(name)?.name)
+    let name = ALIASES.iter().find(|(_, aliases)| is_among(name, aliases)).map_or(name, |(class, _)| class);
+    let respelled = RESPELLINGS.iter().find_map(|(start, other)| Some(format!("{start}{}", name.strip_prefix(other)?)));
+    builtins().map(|builtin| builtin.name).find(|&class| class == name || respelled.as_deref() == Some(class))
 }
 
-/// Every name that [`find`] knows, sorted.
+/// Every name that [`class_of`] knows, sorted.
 pub(crate) fn names() -> Vec<String> {
     let respelled = |name: &'static str| {
         RESPELLINGS.iter().filter_map(move |(start, other)| Some(format!("{other}{}", name.strip_prefix(start)?)))

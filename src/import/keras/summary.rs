@@ -1,6 +1,6 @@
 //! What a file of layers says of each.
 
-use super::lower::Lowering;
+use super::call::Lowering;
 use super::spec::Spec;
 use super::weights::Binder;
 use crate::error::Result;

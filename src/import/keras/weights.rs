@@ -7,15 +7,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use half::{bf16, f16};
 
-use super::builder::{Dim, ShapeText, fixed};
 use super::dialect::Version;
-use super::spec::{Class, Spec, snake_case};
+use super::spec::{Spec, snake_case};
 use crate::error::{Result, bail, ensure, err};
-use crate::graph::ValueId;
+use crate::import::builder::{Dim, LateConstant, ShapeText, agree, fixed};
+
 use crate::tensor::{Block, DType, Tensor, TensorType};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Named {
+pub(crate) struct NamedWeight {
     pub name: String,
     pub tensor: Tensor,
 }
@@ -25,11 +25,11 @@ pub(crate) struct Named {
 pub(crate) enum Store {
     Empty,
     /// `.keras` and `.weights.h5`: each object's variables by position, under a path of classes and counters.
-    ByPath(BTreeMap<String, Vec<Named>>),
+    ByPath(BTreeMap<String, Vec<NamedWeight>>),
     /// Legacy HDF5: a list for each layer of the outermost model, with the trainable weights first.
-    ByLayer(Vec<(String, Vec<Named>)>),
+    ByLayer(Vec<(String, Vec<NamedWeight>)>),
     /// TF.js: one list, with names such as `dense_1/kernel`.
-    ByName(Vec<Named>),
+    ByName(Vec<NamedWeight>),
     /// The list that `get_weights()` gives.
     Listed(Vec<Tensor>),
 }
@@ -42,15 +42,21 @@ pub(crate) struct Slot {
     pub name: String,
     pub shape: Vec<Dim>,
     pub trainable: bool,
-    /// The subgraphs and values that stand for it.
-    pub uses: Vec<(usize, ValueId)>,
+    /// What stands for it in the graph.
+    pub constant: LateConstant,
     pub value: Option<Tensor>,
 }
 
 impl Slot {
     pub fn of_custom(value: Tensor) -> Self {
-        let (part, name, uses) = Default::default();
-        Self { part, name, shape: fixed(&value.ty.shape), trainable: true, uses, value: Some(value) }
+        Self {
+            part: String::new(),
+            name: String::new(),
+            shape: fixed(&value.ty.shape),
+            trainable: true,
+            constant: LateConstant::default(),
+            value: Some(value),
+        }
     }
 }
 
@@ -58,7 +64,7 @@ impl Slot {
 pub(crate) type Slots = HashMap<usize, Vec<Slot>>;
 
 /// A slot's layer, and its position there.
-type Place<'a> = (&'a Spec, usize);
+type SlotRef<'a> = (&'a Spec, usize);
 
 /// Where a layer stands in its model.
 pub(crate) struct Location<'a> {
@@ -72,7 +78,9 @@ pub(crate) struct Location<'a> {
 /// Every layer once, parents first.
 pub(super) fn locate(root: &Spec, version: Version) -> Vec<Location<'_>> {
     fn descend<'a>(at: Location<'a>, version: Version, seen: &mut HashSet<usize>, found: &mut Vec<Location<'a>>) {
-        let (parent, path, names) = (at.spec, at.path.clone(), at.names.clone());
+        let parent = at.spec;
+        let path = at.path.clone();
+        let names = at.names.clone();
         found.push(at);
         let mut counters: HashMap<String, usize> = HashMap::new();
         for child in &parent.children {
@@ -110,15 +118,15 @@ fn is_under(weight: &str, layer: &str) -> bool {
     format!("/{weight}").contains(&format!("/{layer}/"))
 }
 
-fn is_random_state(weight: &Named) -> bool {
+fn is_random_state(weight: &NamedWeight) -> bool {
     !weight.tensor.ty.dtype.is_float() && ["StateVar", "seed_generator"].iter().any(|word| weight.name.contains(word))
 }
 
 impl Store {
     /// All the weights of a custom layer, which does not say how many it has.
     pub fn of_custom(&self, at: &Location<'_>) -> Vec<Tensor> {
-        let under = |weight: &&Named| is_under(&weight.name, &at.spec.name);
-        let found: Vec<&Named> = match self {
+        let under = |weight: &&NamedWeight| is_under(&weight.name, &at.spec.name);
+        let found: Vec<&NamedWeight> = match self {
             Self::Empty => Vec::new(),
             Self::Listed(list) => return if at.names.is_empty() { list.clone() } else { Vec::new() },
             Self::ByPath(objects) => {
@@ -160,22 +168,21 @@ impl<'a> Binder<'a> {
 
     /// Takes a layer's weights in the order of `get_weights()`.
     pub fn bind_listed(&mut self, spec: &'a Spec, list: &[Tensor]) -> Result<()> {
-        if matches!(spec.class, Class::Custom(_)) {
+        if spec.is_custom() {
             return Ok(());
         }
         let mut places = self.listed(spec);
-        places.retain(|(spec, _)| !matches!(spec.class, Class::Custom(_)));
-        let mut has_custom = false;
-        spec.visit(&mut |inner| has_custom |= matches!(inner.class, Class::Custom(_)));
-        let hint = if has_custom { "; set those of a custom layer by the layer's name" } else { "" };
-        let (wanted, count) = (places.len(), list.len());
+        places.retain(|(spec, _)| !spec.is_custom());
+        let hint = if spec.has_custom() { "; set those of a custom layer by the layer's name" } else { "" };
+        let wanted = places.len();
+        let count = list.len();
         ensure!(wanted == count, InvalidModel, "{spec} has {wanted} weights, got {count}{hint}");
         places.into_iter().zip(list).try_for_each(|(place, tensor)| self.fill(place, tensor))
     }
 
     /// The values in the order of `get_weights()`.
     pub fn values(&self, spec: &'a Spec) -> Result<Vec<Tensor>> {
-        let value = |(spec, index): Place<'_>| {
+        let value = |(spec, index): SlotRef<'_>| {
             let slot = &self.slots[&spec.identity][index];
             let name = &slot.name;
             slot.value.clone().ok_or_else(|| {
@@ -185,16 +192,17 @@ impl<'a> Binder<'a> {
         self.listed(spec).into_iter().map(value).collect()
     }
 
-    fn bind_by_path(&mut self, objects: &BTreeMap<String, Vec<Named>>) -> Result<()> {
+    fn bind_by_path(&mut self, objects: &BTreeMap<String, Vec<NamedWeight>>) -> Result<()> {
         for Location { spec, path, .. } in locate(self.root, self.version) {
-            let slots = self.slots.get(&spec.identity).filter(|_| !matches!(spec.class, Class::Custom(_)));
+            let slots = self.slots.get(&spec.identity).filter(|_| !spec.is_custom());
             let parts: Vec<String> = slots.into_iter().flatten().map(|slot| slot.part.clone()).collect();
             for (index, part) in parts.iter().enumerate() {
                 let stored = objects.get(&format!("{path}{part}")).map_or(&[][..], Vec::as_slice);
                 // This wrapper stores its layer's kernel again, before its own vector.
                 let skipped = usize::from(spec.is("SpectralNormalization") && stored.len() == 2);
                 let among = |parts: &[String]| parts.iter().filter(|other| *other == part).count();
-                let (wanted, count) = (among(&parts), stored.len() - skipped);
+                let wanted = among(&parts);
+                let count = stored.len() - skipped;
                 ensure!(
                     wanted == count,
                     InvalidModel,
@@ -206,12 +214,12 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
-    fn bind_by_layer(&mut self, stored: &[(String, Vec<Named>)]) -> Result<()> {
+    fn bind_by_layer(&mut self, stored: &[(String, Vec<NamedWeight>)]) -> Result<()> {
         let root = self.root;
         let layers = if root.is_container() { &root.children[..] } else { std::slice::from_ref(root) };
         let wanting = layers.iter().map(|layer| (layer, self.trainable_first(layer)));
         let wanting: Vec<_> = wanting.filter(|(_, places)| !places.is_empty()).collect();
-        let stored: Vec<(&str, Vec<&Named>)> = stored
+        let stored: Vec<(&str, Vec<&NamedWeight>)> = stored
             .iter()
             .map(|(name, list)| {
                 (name.as_str(), list.iter().filter(|weight| !is_random_state(weight)).collect::<Vec<_>>())
@@ -221,21 +229,23 @@ impl<'a> Binder<'a> {
         let by_name: HashMap<&str, usize> = stored.iter().enumerate().map(|(index, layer)| (layer.0, index)).collect();
         // Keras goes by order, so the weights may come from a twin of the model whose layers have other names.
         let names_match = wanting.iter().all(|(layer, _)| by_name.contains_key(layer.name.as_str()));
-        let (wanted, count) = (wanting.len(), stored.len());
+        let wanted = wanting.len();
+        let count = stored.len();
         if let Some((layer, _)) = wanting.iter().find(|(layer, _)| !by_name.contains_key(layer.name.as_str())) {
             let counts = format_args!("the model has {wanted} layers with weights, and the file {count}");
             ensure!(wanted == count, InvalidModel, "the file has no weights for {layer}: {counts}");
         }
         for (position, (layer, places)) in wanting.into_iter().enumerate() {
             let list = &stored[if names_match { by_name[layer.name.as_str()] } else { position }].1;
-            let (wanted, count) = (places.len(), list.len());
+            let wanted = places.len();
+            let count = list.len();
             ensure!(wanted == count, InvalidModel, "{layer} has {wanted} weights, and the file has {count} for it");
             places.into_iter().zip(list).try_for_each(|(place, weight)| self.fill(place, &weight.tensor))?;
         }
         Ok(())
     }
 
-    fn bind_by_name(&mut self, list: &[Named]) -> Result<()> {
+    fn bind_by_name(&mut self, list: &[NamedWeight]) -> Result<()> {
         let mut by_folder: HashMap<&str, Vec<usize>> = HashMap::new();
         for (index, weight) in list.iter().enumerate() {
             parts(&weight.name)
@@ -282,25 +292,26 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
-    fn fill(&mut self, (spec, index): Place<'_>, tensor: &Tensor) -> Result<()> {
+    fn fill(&mut self, (spec, index): SlotRef<'_>, tensor: &Tensor) -> Result<()> {
         let slot = self.slots.get_mut(&spec.identity).map(|slots| &mut slots[index]);
-        let Some(slot) = slot.filter(|_| !matches!(spec.class, Class::Custom(_))) else { return Ok(()) };
-        let (name, wanted, shape) = (slot.name.clone(), &slot.shape, &tensor.ty.shape);
-        let fits =
-            wanted.len() == shape.rank() && wanted.iter().zip(shape.iter()).all(|(a, b)| a.is_none_or(|a| a == *b));
+        let Some(slot) = slot.filter(|_| !spec.is_custom()) else { return Ok(()) };
+        let name = slot.name.clone();
+        let wanted = &slot.shape;
+        let shape = &tensor.ty.shape;
+        let fits = agree(wanted, &fixed(shape));
         ensure!(fits, ShapeMismatch, "{spec}: its weight '{name}' wants shape {}, got {shape}", ShapeText(wanted));
         // What no node reads, such as a count, keeps its type.
-        let value = if slot.uses.is_empty() { Ok(tensor.clone()) } else { as_float32(tensor) };
+        let value = if slot.constant.is_read() { as_float32(tensor) } else { Ok(tensor.clone()) };
         slot.value = Some(value.map_err(|error| error.within(&format_args!("{spec}: its weight '{name}'")))?);
         Ok(())
     }
 
-    fn own(&self, spec: &'a Spec) -> Vec<Place<'a>> {
+    fn own(&self, spec: &'a Spec) -> Vec<SlotRef<'a>> {
         (0..self.slots.get(&spec.identity).map_or(0, Vec::len)).map(|index| (spec, index)).collect()
     }
 
     /// The order of `get_weights()`.
-    fn listed(&self, spec: &'a Spec) -> Vec<Place<'a>> {
+    fn listed(&self, spec: &'a Spec) -> Vec<SlotRef<'a>> {
         let is_model = spec.is_container() || spec.is("WideDeepModel");
         if self.version == Version::Keras2 && !is_model {
             return self.trainable_first(spec);
@@ -313,25 +324,28 @@ impl<'a> Binder<'a> {
     }
 
     /// The order of `trainable_weights + non_trainable_weights`.
-    fn trainable_first(&self, spec: &'a Spec) -> Vec<Place<'a>> {
+    fn trainable_first(&self, spec: &'a Spec) -> Vec<SlotRef<'a>> {
         once_each(self.by_training(spec).concat())
     }
 
-    fn by_training(&self, spec: &'a Spec) -> [Vec<Place<'a>>; 2] {
-        let (mut trainable, mut frozen) = (Vec::new(), Vec::new());
+    fn by_training(&self, spec: &'a Spec) -> [Vec<SlotRef<'a>>; 2] {
+        let mut trainable = Vec::new();
+        let mut frozen = Vec::new();
         for child in &spec.children {
             let [child_trainable, child_frozen] = self.by_training(child);
             trainable.extend(child_trainable);
             frozen.extend(child_frozen);
         }
         for place in self.own(spec) {
-            if self.slots[&spec.identity][place.1].trainable { &mut trainable } else { &mut frozen }.push(place);
+            let (_, index) = place;
+            let list = if self.slots[&spec.identity][index].trainable { &mut trainable } else { &mut frozen };
+            list.push(place);
         }
         if spec.is_trainable() { [trainable, frozen] } else { [Vec::new(), [trainable, frozen].concat()] }
     }
 }
 
-fn once_each(mut places: Vec<Place<'_>>) -> Vec<Place<'_>> {
+fn once_each(mut places: Vec<SlotRef<'_>>) -> Vec<SlotRef<'_>> {
     let mut seen = HashSet::new();
     places.retain(|(spec, index)| seen.insert((spec.identity, *index)));
     places

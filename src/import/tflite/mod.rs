@@ -19,7 +19,7 @@ use crate::graph::{Graph, Signature, Subgraph, ValueId};
 use crate::limits::Limit;
 use crate::tensor::Bytes;
 use node::Code;
-use schema::{buffer, metadata, model, signature, subgraph, tensor_map};
+use schema::{VERSION, buffer, metadata, model, signature, subgraph, tensor_map};
 
 /// Whether the bytes start as a `.tflite` file does.
 pub(crate) fn is_tflite(bytes: &[u8]) -> bool {
@@ -31,7 +31,11 @@ pub(crate) fn import(bytes: &Bytes) -> Result<Graph> {
     let reader = Reader::new(bytes);
     let root = reader.root()?;
     let version: u32 = root.get(model::VERSION)?;
-    ensure!(version == 3, Unsupported, "the model has schema version {version}, and Serin reads version 3");
+    ensure!(
+        version == VERSION,
+        Unsupported,
+        "the model has schema version {version}, and Serin reads version {VERSION}"
+    );
     let mut file = File {
         bytes,
         buffers: root.tables(model::BUFFERS)?,
@@ -39,7 +43,8 @@ pub(crate) fn import(bytes: &Bytes) -> Result<Graph> {
         subgraphs: root.tables(model::SUBGRAPHS)?,
         resources: HashMap::new(),
         aligned: HashMap::new(),
-        counts: (0, 0),
+        tensor_count: 0,
+        operator_count: 0,
     };
     let mut graph = Graph::default();
     for (index, table) in file.subgraphs.clone().into_iter().enumerate() {
@@ -64,8 +69,9 @@ struct File<'a> {
     resources: HashMap<Vec<u8>, i32>,
     /// Copies of the buffers that lie misaligned, by number, which the tensors that use them share.
     aligned: HashMap<u32, Bytes>,
-    /// The tensors and the operators so far.
-    counts: (usize, usize),
+    /// In the subgraphs so far.
+    tensor_count: usize,
+    operator_count: usize,
 }
 
 impl File<'_> {
@@ -93,8 +99,9 @@ impl File<'_> {
 
     /// Data that is either within the flatbuffer or, in a large model, at an offset past its end.
     fn data(&self, inline: &[u8], offset: u64, size: u64) -> Result<Option<Bytes>> {
-        // Writers put 1 in place of an offset that they never fill in.
-        if !inline.is_empty() || offset <= 1 || size == 0 {
+        /// What writers put in place of an offset that they never fill in.
+        const PLACEHOLDER: u64 = 1;
+        if !inline.is_empty() || offset <= PLACEHOLDER || size == 0 {
             return Ok(self.bytes.share(inline).filter(|bytes| !bytes.is_empty()));
         }
         let range = usize::try_from(offset).ok().zip(usize::try_from(size).ok());
@@ -106,12 +113,15 @@ impl File<'_> {
 
 fn read_subgraph(file: &mut File<'_>, index: usize, table: Table<'_>) -> Result<Subgraph> {
     let mut graph = Subgraph::default();
-    let (tensors, operators) = (table.tables(subgraph::TENSORS)?, table.tables(subgraph::OPERATORS)?);
-    file.counts = (file.counts.0 + tensors.len(), file.counts.1 + operators.len());
-    Limit::Nodes.check(file.counts.0.max(file.counts.1).max(file.subgraphs.len()) as u64)?;
+    let tensors = table.tables(subgraph::TENSORS)?;
+    let operators = table.tables(subgraph::OPERATORS)?;
+    file.tensor_count += tensors.len();
+    file.operator_count += operators.len();
+    Limit::Nodes.check(file.tensor_count.max(file.operator_count).max(file.subgraphs.len()) as u64)?;
     tensors::read_all(file, &tensors, &mut graph)?;
     let ids = |field| table.vector(field)?.into_iter().map(|id| tensors::id(id, tensors.len())).collect::<Result<_>>();
-    (graph.inputs, graph.outputs) = (ids(subgraph::INPUTS)?, ids(subgraph::OUTPUTS)?);
+    graph.inputs = ids(subgraph::INPUTS)?;
+    graph.outputs = ids(subgraph::OUTPUTS)?;
     for (position, operator) in operators.into_iter().enumerate() {
         let label = if index == 0 { position.to_string() } else { format!("{position} of subgraph {index}") };
         node::read(file, operator, label, tensors.len(), &mut graph)?;

@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::names::BUILTIN_NAMES;
-use super::schema::{operator, operator_code, subgraph};
+use super::schema::{NO_TENSOR, activation, operator, operator_code, padding, subgraph};
 use super::{File, builtins, custom, tensors};
 use crate::error::{ErrorKind, Result, err};
-use crate::graph::{Node, Operator, Origin, Subgraph, Value, ValueId};
+use crate::graph::{Node, Operator, Origin, Subgraph, ValueId};
+use crate::import::builder::AddNodes;
 use crate::import::flatbuffer::Table;
 use crate::kernels::Clamp;
 use crate::ops::missing::Missing;
-use crate::ops::window::Padding;
-use crate::tensor::{DType, Tensor};
+use crate::ops::window::{Padding, Stepping};
+use crate::tensor::DType;
 
 /// Makes the operator of a node. An `Unsupported` error leaves the model loadable, with the node missing.
 pub(super) type Import = fn(&mut NodeReader<'_>) -> Result<Arc<dyn Operator>>;
@@ -36,19 +37,30 @@ impl Code {
     pub fn read(table: Table<'_>) -> Result<Self> {
         // Older files fill in only the narrow field.
         let code = table.get::<i32>(operator_code::BUILTIN)?.max(table.get::<i8>(operator_code::OLD_BUILTIN)?.into());
-        let (name, is_custom) = match BUILTIN_NAMES.get(code as usize) {
-            Some(&"CUSTOM") => (table.string(operator_code::CUSTOM)?.into_owned(), true),
-            Some(&name) => (name.to_owned(), false),
-            None => (format!("BUILTIN_{code}"), false),
+        let builtin = BUILTIN_NAMES.get(code as usize).copied();
+        let is_custom = builtin == Some("CUSTOM");
+        let name = match builtin {
+            Some(_) if is_custom => table.string(operator_code::CUSTOM)?.into_owned(),
+            Some(name) => name.to_owned(),
+            None => format!("BUILTIN_{code}"),
         };
-        let mut rows = if is_custom { custom::TABLES } else { builtins::TABLES }.iter().copied().flatten();
-        Ok(Self { import: rows.find(|row| row.0 == name).map(|row| row.1), name, is_custom })
+        let tables = if is_custom { custom::TABLES } else { builtins::TABLES };
+        let row = tables.iter().copied().flatten().find(|(listed, _)| *listed == name);
+        Ok(Self { import: row.map(|&(_, import)| import), name, is_custom })
     }
+}
+
+/// The fields of an operator's options that say how its window moves along each spatial axis, outermost first.
+pub(super) struct SteppingFields<const AXES: usize> {
+    pub padding: u16,
+    pub strides: [u16; AXES],
+    /// `None` if the operator cannot be dilated.
+    pub dilations: Option<[u16; AXES]>,
 }
 
 /// A node on its way into the graph. A row may change its wiring, and add nodes before and after it.
 pub(super) struct NodeReader<'a> {
-    /// The builtin options, whose fields count from zero in the schema's order.
+    /// The builtin options, whose fields `schema` names.
     pub options: Table<'a>,
     pub inputs: Vec<Option<ValueId>>,
     pub outputs: Vec<ValueId>,
@@ -64,13 +76,24 @@ pub(super) struct NodeReader<'a> {
     subgraphs: &'a [Table<'a>],
 }
 
+impl AddNodes for NodeReader<'_> {
+    fn graph(&mut self) -> &mut Subgraph {
+        self.graph
+    }
+
+    fn origin(&self) -> Arc<Origin> {
+        self.origin.clone()
+    }
+}
+
 impl NodeReader<'_> {
     pub fn custom_options(&self) -> &[u8] {
         self.origin.options.as_deref().unwrap_or_default()
     }
 
-    pub fn add_constant(&mut self, tensor: Tensor) -> ValueId {
-        self.graph.add_value(Value::from_tensor("", tensor))
+    /// The input at this position, unless it is left out.
+    pub fn input(&self, position: usize) -> Option<ValueId> {
+        self.inputs.get(position).copied().flatten()
     }
 
     /// Gives the outputs the types that the operator always has, whatever the file says, as LiteRT does.
@@ -78,7 +101,8 @@ impl NodeReader<'_> {
         for (&id, &dtype) in self.outputs.iter().zip(dtypes) {
             // A constant cannot be an output, which is reported later; its type must go on matching its bytes.
             if self.graph[id].constant.is_none() {
-                (self.graph[id].dtype, self.graph[id].quantization) = (dtype, None);
+                self.graph[id].dtype = dtype;
+                self.graph[id].quantization = None;
             }
         }
     }
@@ -98,24 +122,37 @@ impl NodeReader<'_> {
         self.subgraphs.get(index).ok_or_else(missing)?.tables(subgraph::OPERATORS)?.into_iter().map(name).collect()
     }
 
-    /// An `ActivationFunctionType` option. As in LiteRT, the two that are not clamps have no effect.
+    /// An option that names a fused activation.
     pub fn clamp(&self, field: u16) -> Result<Clamp> {
-        match self.options.get::<i8>(field)? {
-            0 | 4 | 5 => Ok(Clamp::NONE),
-            1 => Ok(Clamp::RELU),
-            2 => Ok(Clamp { min: -1.0, max: 1.0 }),
-            3 => Ok(Clamp::RELU6),
-            other => Err(err!(Unsupported, "fused activation {other} is unknown")),
-        }
+        let code = self.options.get(field)?;
+        clamp_of(code).ok_or_else(|| err!(Unsupported, "fused activation {code} is unknown"))
     }
 
-    /// A `Padding` option.
-    pub fn padding(&self, field: u16) -> Result<Padding> {
-        match self.options.get::<i8>(field)? {
-            0 => Ok(Padding::Same),
-            1 => Ok(Padding::VALID),
-            other => Err(err!(Unsupported, "padding {other} is unknown")),
+    pub fn stepping<const AXES: usize>(&self, fields: &SteppingFields<AXES>) -> Result<[Stepping; AXES]> {
+        let padding = match self.options.get(fields.padding)? {
+            padding::SAME => Padding::Same,
+            padding::VALID => Padding::VALID,
+            other => return Err(err!(Unsupported, "padding {other} is unknown")),
+        };
+        let mut axes = [Stepping { padding, ..Stepping::UNIT }; AXES];
+        for (axis, stepping) in axes.iter_mut().enumerate() {
+            stepping.stride = self.options.size(fields.strides[axis])?;
+            if let Some(dilations) = fields.dilations {
+                stepping.dilation = self.options.size_or(dilations[axis], 1)?;
+            }
         }
+        Ok(axes)
+    }
+}
+
+/// What a fused activation does. As in LiteRT, the two that are not clamps have no effect.
+pub(super) fn clamp_of(code: i8) -> Option<Clamp> {
+    match code {
+        activation::NONE | activation::TANH | activation::SIGN_BIT => Some(Clamp::NONE),
+        activation::RELU => Some(Clamp::RELU),
+        activation::RELU_N1_TO_1 => Some(Clamp { min: -1.0, max: 1.0 }),
+        activation::RELU6 => Some(Clamp::RELU6),
+        _ => None,
     }
 }
 
@@ -124,21 +161,21 @@ pub(super) fn read(
     file: &mut File<'_>,
     table: Table<'_>,
     label: String,
-    tensors: usize,
+    tensor_count: usize,
     graph: &mut Subgraph,
 ) -> Result<()> {
     let index = table.get::<u32>(operator::CODE)?;
     let code = file.codes.get(index as usize);
     let code = code.ok_or_else(|| err!(InvalidModel, "node {label} has operator {index}, which does not exist"))?;
-    let (offset, size) = (table.get(operator::CUSTOM_OPTIONS_OFFSET)?, table.get(operator::CUSTOM_OPTIONS_SIZE)?);
+    let offset = table.get(operator::CUSTOM_OPTIONS_OFFSET)?;
+    let size = table.get(operator::CUSTOM_OPTIONS_SIZE)?;
     let options = file.data(table.bytes_in_place(operator::CUSTOM_OPTIONS)?, offset, size)?;
     table.charge(code.name.len() + options.as_ref().map_or(0, |options| options.len()))?;
     let mut origin = Origin { kind: code.name.clone(), label, options, ..Origin::default() };
     origin.builtin_options = builtin_options(table)?.position().map(|position| (file.bytes.clone(), position));
-    origin.wiring = Some(read_wiring(table, tensors).map_err(|error| error.within(&origin))?);
+    origin.wiring = Some(read_wiring(table, tensor_count).map_err(|error| error.within(&origin))?);
     let origin = Arc::new(origin);
-    read_node(table, code, &origin, tensors, graph, &mut file.resources, (&file.codes, &file.subgraphs))
-        .map_err(|error| error.within(&origin))
+    read_node(file, table, index as usize, &origin, tensor_count, graph).map_err(|error| error.within(&origin))
 }
 
 fn builtin_options(table: Table<'_>) -> Result<Table<'_>> {
@@ -146,25 +183,25 @@ fn builtin_options(table: Table<'_>) -> Result<Table<'_>> {
     if options.is_present() { Ok(options) } else { table.table(operator::OPTIONS_2) }
 }
 
-fn optional_ids(table: Table<'_>, field: u16, tensors: usize) -> Result<Vec<Option<ValueId>>> {
-    let id = |index: i32| (index != -1).then(|| tensors::id(index, tensors)).transpose();
+fn optional_ids(table: Table<'_>, field: u16, tensor_count: usize) -> Result<Vec<Option<ValueId>>> {
+    let id = |index: i32| (index != NO_TENSOR).then(|| tensors::id(index, tensor_count)).transpose();
     table.vector(field)?.into_iter().map(id).collect()
 }
 
-fn read_wiring(table: Table<'_>, tensors: usize) -> Result<(Vec<Option<ValueId>>, Vec<ValueId>)> {
-    let outputs = table.vector(operator::OUTPUTS)?.into_iter().map(|id| tensors::id(id, tensors));
-    Ok((optional_ids(table, operator::INPUTS, tensors)?, outputs.collect::<Result<_>>()?))
+fn read_wiring(table: Table<'_>, tensor_count: usize) -> Result<(Vec<Option<ValueId>>, Vec<ValueId>)> {
+    let outputs = table.vector(operator::OUTPUTS)?.into_iter().map(|id| tensors::id(id, tensor_count));
+    Ok((optional_ids(table, operator::INPUTS, tensor_count)?, outputs.collect::<Result<_>>()?))
 }
 
 fn read_node(
+    file: &mut File<'_>,
     table: Table<'_>,
-    code: &Code,
+    code_index: usize,
     origin: &Arc<Origin>,
-    tensors: usize,
+    tensor_count: usize,
     graph: &mut Subgraph,
-    resources: &mut HashMap<Vec<u8>, i32>,
-    (codes, subgraphs): (&[Code], &[Table<'_>]),
 ) -> Result<()> {
+    let code = &file.codes[code_index];
     let (inputs, outputs) = origin.wiring.clone().unwrap_or_default();
     #[cfg(feature = "graphdef")]
     if code.is_custom && code.name.starts_with("Flex") {
@@ -174,16 +211,19 @@ fn read_node(
         options: builtin_options(table)?,
         inputs,
         outputs,
-        intermediates: optional_ids(table, operator::INTERMEDIATES, tensors)?,
+        intermediates: optional_ids(table, operator::INTERMEDIATES, tensor_count)?,
         graph,
         followers: Vec::new(),
         origin: origin.clone(),
-        resources,
-        codes,
-        subgraphs,
+        resources: &mut file.resources,
+        codes: &file.codes,
+        subgraphs: &file.subgraphs,
     };
-    let op = match code.import.map_or_else(|| Err(err!(Unsupported, "{}", advice(code))), |import| import(&mut reader))
-    {
+    let imported = match code.import {
+        Some(import) => import(&mut reader),
+        None => Err(err!(Unsupported, "{}", advice(code))),
+    };
+    let op = match imported {
         Err(error) if error.kind() == ErrorKind::Unsupported => Arc::new(Missing { reason: error.to_string() }),
         imported => imported?,
     };

@@ -3,7 +3,7 @@
 //! The dimensions, some of them cut into blocks, are walked in a stated order. Each level of the walk is dense, or
 //! lists the indices that are present under each position of the level above, as compressed sparse rows do.
 
-use super::schema::{dimension, sparsity};
+use super::schema::{dimension, index_vector, index_vector_kind, sparsity};
 use crate::error::{Result, ensure, err};
 use crate::import::flatbuffer::Table;
 use crate::tensor::{Block, Bytes, Shape, TensorType};
@@ -12,8 +12,14 @@ struct Level {
     size: usize,
     /// The distance in the dense tensor between two indices.
     step: usize,
-    /// Where the indices under each position above start, and the indices.
-    compressed: Option<(Vec<u32>, Vec<u32>)>,
+    /// `None` if every index is present.
+    compressed: Option<Compressed>,
+}
+
+struct Compressed {
+    /// For each position of the level above, where its run of `indices` starts; then where the last run ends.
+    starts: Vec<u32>,
+    indices: Vec<u32>,
 }
 
 /// The dense bytes of a tensor whose present elements are `values`.
@@ -28,17 +34,21 @@ pub(super) fn densify(table: Table<'_>, ty: &TensorType, values: &[u8]) -> Resul
 }
 
 fn levels(table: Table<'_>, shape: &Shape) -> Result<Vec<Level>> {
-    let (order, blocked) = (table.vector::<u32>(sparsity::ORDER)?, table.vector::<u32>(sparsity::BLOCK_MAP)?);
-    let (dimensions, rank) = (table.tables(sparsity::DIMENSIONS)?, shape.rank());
+    let order = table.vector::<u32>(sparsity::ORDER)?;
+    let blocked = table.vector::<u32>(sparsity::BLOCK_MAP)?;
+    let dimensions = table.tables(sparsity::DIMENSIONS)?;
+    let rank = shape.rank();
     let misfit = || err!(InvalidModel, "its sparse layout does not fit shape {shape}");
     if blocked.len() > rank || order.len() != rank + blocked.len() || dimensions.len() != order.len() {
         return Err(misfit());
     }
     let level_of = |axis: usize| order.iter().position(|&other| other as usize == axis).ok_or_else(misfit);
     // The dimensions within a block are numbered after the tensor's own.
-    let (mut sizes, mut steps) = (shape.to_vec(), shape.strides());
+    let mut sizes = shape.to_vec();
+    let mut steps = shape.strides();
     for (index, &axis) in blocked.iter().enumerate() {
-        let (axis, block) = (axis as usize, dimensions[level_of(rank + index)?].size_or(dimension::DENSE_SIZE, 0)?);
+        let axis = axis as usize;
+        let block = dimensions[level_of(rank + index)?].size(dimension::DENSE_SIZE)?;
         if axis >= rank || !sizes[axis].is_multiple_of(block) {
             return Err(misfit());
         }
@@ -49,23 +59,25 @@ fn levels(table: Table<'_>, shape: &Shape) -> Result<Vec<Level>> {
     }
     (0..order.len()).try_for_each(|axis| level_of(axis).map(drop))?;
     let level = |(&axis, table): (&u32, Table<'_>)| {
-        let compressed = match table.flag(dimension::IS_SPARSE)? {
-            true => Some((numbers(table, dimension::SEGMENTS)?, numbers(table, dimension::INDICES)?)),
-            false => None,
-        };
-        ensure!(compressed.iter().all(|(starts, _)| starts.is_sorted()), InvalidModel, "its segments are out of order");
+        let compressed = table.flag(dimension::IS_SPARSE)?.then(|| compressed(table)).transpose()?;
         Ok(Level { size: sizes[axis as usize], step: steps[axis as usize], compressed })
     };
     order.iter().zip(dimensions).map(level).collect()
 }
 
-/// A union of vectors of three widths, whose kind is in `field`.
-fn numbers(table: Table<'_>, field: u16) -> Result<Vec<u32>> {
-    let vector = table.table(field + 1)?;
-    Ok(match table.get::<u8>(field)? {
-        2 => vector.vector::<u16>(0)?.into_iter().map(u32::from).collect(),
-        3 => vector.bytes(0)?.iter().copied().map(u32::from).collect(),
-        _ => vector.vector(0)?,
+fn compressed(table: Table<'_>) -> Result<Compressed> {
+    let starts = numbers(table.get(dimension::SEGMENTS_KIND)?, table.table(dimension::SEGMENTS)?)?;
+    let indices = numbers(table.get(dimension::INDICES_KIND)?, table.table(dimension::INDICES)?)?;
+    ensure!(starts.is_sorted(), InvalidModel, "its segments are out of order");
+    Ok(Compressed { starts, indices })
+}
+
+/// A vector of any of three widths.
+fn numbers(kind: i8, vector: Table<'_>) -> Result<Vec<u32>> {
+    Ok(match kind {
+        index_vector_kind::UINT16 => vector.vector::<u16>(index_vector::VALUES)?.into_iter().map(u32::from).collect(),
+        index_vector_kind::UINT8 => vector.bytes(index_vector::VALUES)?.iter().copied().map(u32::from).collect(),
+        _ => vector.vector(index_vector::VALUES)?,
     })
 }
 
@@ -76,7 +88,7 @@ fn walk(levels: &[Level], position: usize, offset: usize, size: usize, values: &
         return Some(());
     };
     let mut visit = |position, index: usize| walk(below, position, offset + index * level.step, size, values, dense);
-    let Some((starts, indices)) = &level.compressed else {
+    let Some(Compressed { starts, indices }) = &level.compressed else {
         let first = position.checked_mul(level.size)?;
         return (0..level.size).try_for_each(|index| visit(first.checked_add(index)?, index));
     };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::schema::{blockwise, quantization, tensor};
+use super::schema::{blockwise, quantization, quantization_kind, tensor};
 use super::{File, sparse};
 use crate::error::{Error, Result, bail, ensure, err};
 use crate::graph::{DeclaredShape, Subgraph, Value, ValueId};
@@ -53,7 +53,8 @@ pub(super) fn fill_empty(graph: &mut Subgraph) -> Result<()> {
     {
         if let Some(DeclaredShape { sizes, .. }) = value.declared.as_ref().filter(|shape| shape.sizes.contains(&0)) {
             let Tensor { ty, bytes } = Tensor::zeros(value.with_shape(sizes.clone()))?;
-            (value.shape, value.constant) = (Some(ty.shape), Some(bytes));
+            value.shape = Some(ty.shape);
+            value.constant = Some(bytes);
         }
     }
     Ok(())
@@ -63,24 +64,26 @@ fn read(file: &mut File<'_>, table: Table<'_>, name: &str) -> Result<Value> {
     let mut value = Value::new(name, dtype(table.get(tensor::TYPE)?)?);
     let sizes: Vec<i64> = table.vector::<i32>(tensor::SHAPE)?.into_iter().map(i64::from).collect();
     let declared = read_declared_shape(table, &sizes)?;
-    let layout = table.table(tensor::SPARSITY)?;
+    let sparsity = table.table(tensor::SPARSITY)?;
     let stored = match file.aligned_buffer(table.get(tensor::BUFFER)?, value.dtype.size())? {
         // A sparse tensor of zeros has no values.
-        None if layout.is_present() => Some(Bytes::copy_of(&[])?),
+        None if sparsity.is_present() => Some(Bytes::copy_of(&[])?),
         stored => stored,
     };
     let quantization = read_quantization(table.table(tensor::QUANTIZATION)?, &declared.sizes, stored.is_none())?;
     value.quantization = quantization.map(Arc::new);
     if let Some(bytes) = stored {
         let ty = value.with_shape(Shape::from_signed(&sizes)?);
-        if layout.is_present() || ty.dtype == DType::String {
+        if sparsity.is_present() || ty.dtype == DType::String {
             table.charge(bytes.len())?;
         }
-        let bytes = if layout.is_present() { sparse::densify(layout, &ty, &bytes)? } else { bytes };
-        let (size, len) = (if ty.dtype.is_sized() { ty.byte_size()? } else { bytes.len() }, bytes.len());
+        let bytes = if sparsity.is_present() { sparse::densify(sparsity, &ty, &bytes)? } else { bytes };
+        let len = bytes.len();
+        let size = if ty.dtype.is_sized() { ty.byte_size()? } else { len };
         let bytes = bytes.slice(0, size).ok_or_else(|| err!(InvalidModel, "{ty} takes {size} bytes, got {len}"))?;
         let Tensor { ty, bytes } = Tensor::new(ty, bytes)?;
-        (value.shape, value.constant) = (Some(ty.shape), Some(bytes));
+        value.shape = Some(ty.shape);
+        value.constant = Some(bytes);
     }
     // A scalar and a tensor of unknown rank look alike in files that predate the flag.
     let has_rank = !sizes.is_empty() || table.flag(tensor::HAS_RANK)? || value.constant.is_some();
@@ -111,7 +114,7 @@ fn read_quantization(table: Table<'_>, shape: &Shape, is_computed: bool) -> Resu
     let count = scales.len();
     ensure!(zero_points.len() == count, InvalidModel, "has {count} scales and {} zero points", zero_points.len());
     // Some converters give a one-dimensional bias the axis of its weights.
-    let axis = if count == 1 || shape.rank() == 1 { 0 } else { table.size_or(quantization::DIMENSION, 0)? };
+    let axis = if count == 1 || shape.rank() == 1 { 0 } else { table.size(quantization::DIMENSION)? };
     let fits = count == 1 || shape.get(axis) == Some(&count) || (shape.rank() == 0 && is_computed);
     ensure!(fits, InvalidModel, "has {count} scales along axis {axis} of shape {shape}");
     Ok(Some(Quantization { scales, zero_points, axis, block_size: 0 }))
@@ -119,13 +122,12 @@ fn read_quantization(table: Table<'_>, shape: &Shape, is_computed: bool) -> Resu
 
 /// The quantisation of a tensor that has a scale for each block of a row.
 fn read_blocks(table: Table<'_>, graph: &Subgraph, of: ValueId) -> Result<Option<Quantization>> {
-    const BLOCKWISE: u8 = 2;
-    if table.get::<u8>(quantization::DETAILS_KIND)? != BLOCKWISE {
+    if table.get::<i8>(quantization::DETAILS_KIND)? != quantization_kind::BLOCKWISE {
         return Ok(None);
     }
     let details = table.table(quantization::DETAILS)?;
-    let (shape, block_size) =
-        (graph[of].declared.clone().unwrap_or_default().sizes, details.size_or(blockwise::BLOCK_SIZE, 0)?);
+    let shape = graph[of].declared.clone().unwrap_or_default().sizes;
+    let block_size = details.size(blockwise::BLOCK_SIZE)?;
     let divides =
         block_size > 0 && shape.elements() > 0 && shape.last().is_some_and(|row| row.is_multiple_of(block_size));
     ensure!(divides, InvalidModel, "the rows of shape {shape} do not divide into blocks of {block_size}");

@@ -2,7 +2,7 @@
 
 mod axis;
 mod check;
-mod einsum;
+
 mod fourier;
 mod image;
 mod list;
@@ -20,7 +20,7 @@ mod wav;
 
 pub(crate) use axis::AxisFromInput;
 pub(crate) use check::{Assert, EnsureShape};
-pub(crate) use einsum::Einsum;
+
 pub(crate) use fourier::Fourier;
 pub(crate) use image::{Border, CropAndResize, ProjectiveTransform};
 pub(crate) use list::ListOp;

@@ -6,16 +6,18 @@ mod switches;
 use std::collections::{HashMap, HashSet};
 
 use super::body::{Body, Edge};
-use super::builder::Builder;
 use super::flow::{Flow, Guard, Role};
+use super::node::NodeReader;
 use super::program::{Program, fills_table, table_name};
 use super::{rows, types};
 use crate::error::{ErrorKind, Result, bail, ensure, err};
 use crate::graph::{Graph, Origin, Subgraph, Value, ValueId};
+use crate::import::builder::{AddNodes, Unranked};
 use crate::limits::Limit;
 use crate::ops::control::CallOnce;
 use crate::ops::movement::Identity;
 use crate::tensor::{refusal, try_filled};
+use functions::Choosing;
 
 /// How deep functions, loops and branches may nest.
 const MAX_DEPTH: usize = 32;
@@ -54,7 +56,7 @@ pub(super) fn lower(
     (edges, graph.inputs) = given.into_iter().chain(placeholders).unzip();
     if !lowerer.tables.is_empty() {
         let body = lowerer.table_initializer()?;
-        Builder::new(&mut graph, Origin::new("Initializer", "of the tables")).emit_many(CallOnce { body }, &[], &[]);
+        NodeReader::new(&mut graph, Origin::new("Initializer", "of the tables")).emit_many(CallOnce { body }, &[], &[]);
         graph.nodes.rotate_right(1);
     }
     lowerer.subgraphs[0] = graph;
@@ -154,7 +156,8 @@ impl<'a> Lowerer<'a> {
     }
 
     fn node(&mut self, flow: &Flow<'a>, scope: &mut Scope<'_>, node: usize) -> Result<()> {
-        let (vertex, role) = (&flow.body.vertices[node], &flow.positions[node].role);
+        let vertex = &flow.body.vertices[node];
+        let role = &flow.positions[node].role;
         let edges = match *role {
             Role::Passes(index) => &vertex.inputs[index..=index],
             Role::Unstructured | Role::Variable { .. } => &[],
@@ -162,18 +165,19 @@ impl<'a> Lowerer<'a> {
         };
         let inputs = edges.iter().map(|&edge| scope.value(flow, edge)).collect::<Result<Vec<_>>>();
         let origin = Origin::new(&vertex.def.op, &vertex.def.name);
-        let (node_count, value_count) = (scope.graph.nodes.len(), scope.graph.values.len());
+        let node_count = scope.graph.nodes.len();
+        let value_count = scope.graph.values.len();
         let found = inputs.as_deref().unwrap_or_default();
-        let mut builder = Builder { graph: scope.graph, def: &vertex.def, inputs: found, origin: origin.clone() };
+        let mut reader = NodeReader { graph: scope.graph, def: &vertex.def, inputs: found, origin: origin.clone() };
         let outputs = match &inputs {
-            Ok(_) => self.outputs(flow, node, &mut builder),
+            Ok(_) => self.outputs(flow, node, &mut reader),
             Err(error) => Err(err!(Unsupported, "{error}")),
         };
         let outputs = match outputs {
             // It fails only if an interpreter is made for it, and then along with all the others.
             Err(error) if error.kind() == ErrorKind::Unsupported => {
-                builder.graph.nodes.truncate(node_count);
-                builder.missing(error.to_string(), &Program::guess_types(flow.body, node))?
+                reader.graph.nodes.truncate(node_count);
+                reader.missing(error.to_string(), &Program::guess_types(flow.body, node))?
             }
             outputs => outputs.map_err(|error| error.within(&origin))?,
         };
@@ -185,23 +189,23 @@ impl<'a> Lowerer<'a> {
         Ok(())
     }
 
-    fn outputs(&mut self, flow: &Flow<'a>, node: usize, builder: &mut Builder<'_>) -> Result<Vec<ValueId>> {
+    fn outputs(&mut self, flow: &Flow<'a>, node: usize, reader: &mut NodeReader<'_>) -> Result<Vec<ValueId>> {
         let vertex = &flow.body.vertices[node];
         let def = &vertex.def;
         Ok(match (&flow.positions[node].role, flow.body.op(node)) {
-            (Role::Switch { .. }, _) => try_filled(vertex.ports_read.max(2), builder.input(0)?)?,
-            (&Role::Passes(index), _) => vec![builder.input(0)?, builder.int(index as i32)?],
+            (Role::Switch { .. }, _) => try_filled(vertex.ports_read.max(2), reader.input(0)?)?,
+            (&Role::Passes(index), _) => vec![reader.input(0)?, reader.int(index as i32)?],
             (_, "Merge") => bail!(Unsupported, "its inputs are not the branches of one predicate"),
-            (_, "Enter" | "NextIteration" | "LoopCond") => vec![builder.input(0)?],
+            (_, "Enter" | "NextIteration" | "LoopCond") => vec![reader.input(0)?],
             (_, "Const") => {
-                vertex.constant.clone().transpose()?.map(|tensor| builder.constant(tensor)).into_iter().collect()
+                vertex.constant.clone().transpose()?.map(|tensor| reader.constant(tensor)).into_iter().collect()
             }
             (_, "Placeholder" | "PlaceholderV2") => {
                 let is_outermost = self.depth == 1 && std::ptr::eq(flow.body, &self.program.main);
                 ensure!(is_outermost, Unsupported, "a placeholder cannot be fed here");
                 let value =
                     Value { declared: self.program.declared(Edge::first(node)), ..Value::new("", def.dtype("dtype")?) };
-                let id = builder.graph.add_value(value);
+                let id = reader.graph.add_value(value);
                 self.placeholders.push((Edge::first(node), id));
                 vec![id]
             }
@@ -211,19 +215,19 @@ impl<'a> Lowerer<'a> {
                     self.tables.push(name);
                 }
                 let number = self.tables.iter().position(|&table| table == name).unwrap_or_default();
-                rows::hash_table(builder, number as i32)?
+                rows::hash_table(reader, number as i32)?
             }
-            (_, "PartitionedCall" | "StatefulPartitionedCall") => self.call(def.function("f")?, builder)?,
+            (_, "PartitionedCall" | "StatefulPartitionedCall") => self.call(def.function("f")?, reader)?,
             (_, "If" | "StatelessIf") => {
-                self.choose(&[def.function("else_branch")?, def.function("then_branch")?], true, builder)?
+                self.choose(&[def.function("else_branch")?, def.function("then_branch")?], Choosing::ByTruth, reader)?
             }
             (_, "Case" | "StatelessCase") => {
                 let branches: Vec<&str> = def.list("branches").functions.iter().map(|to| to.name.as_str()).collect();
-                self.choose(&branches, false, builder)?
+                self.choose(&branches, Choosing::ByIndex, reader)?
             }
-            (_, "While" | "StatelessWhile") => self.repeat(def.function("cond")?, def.function("body")?, builder)?,
-            (_, op) if self.program.functions.contains_key(op) => self.call(op, builder)?,
-            _ => rows::import(builder)?,
+            (_, "While" | "StatelessWhile") => self.repeat(def.function("cond")?, def.function("body")?, reader)?,
+            (_, op) if self.program.functions.contains_key(op) => self.call(op, reader)?,
+            _ => rows::import(reader)?,
         })
     }
 

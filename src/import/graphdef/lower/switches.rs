@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use super::{Lowerer, Scope, add_input, computed, pass_in};
 use crate::error::{Result, err};
 use crate::graph::{Origin, Subgraph, ValueId};
+use crate::import::builder::Unranked;
 use crate::import::graphdef::body::Edge;
-use crate::import::graphdef::builder::Builder;
 use crate::import::graphdef::flow::{Flow, Guard, Role};
+use crate::import::graphdef::node::NodeReader;
 use crate::ops::control::While;
 
 #[derive(PartialEq, Eq, Hash)]
@@ -101,13 +102,14 @@ impl<'a> Lowerer<'a> {
             let mut inner = captures.open(scope, &mut graph, &[Guard::Branch { predicate, taken }]);
             graph.outputs = self.region(flow, &mut inner, results)?;
             for &merge in &telling {
-                let position = Builder::new(&mut graph, origin.clone()).int(positions(merge)[taken] as i32)?;
+                let position = NodeReader::new(&mut graph, origin.clone()).int(positions(merge)[taken] as i32)?;
                 graph.outputs.push(position);
             }
             branches.push(self.add(graph));
         }
-        let (selector, arguments) = (scope.value(flow, predicate)?, computed(scope.graph, &captures.values));
-        let outputs = self.emit_choice(&mut Builder::new(scope.graph, origin), selector, &arguments, branches);
+        let selector = scope.value(flow, predicate)?;
+        let arguments = computed(scope.graph, &captures.values);
+        let outputs = self.emit_choice(&mut NodeReader::new(scope.graph, origin), selector, &arguments, branches);
         merges.iter().zip(&outputs).for_each(|(&merge, &output)| scope.define(merge, &[output]));
         scope.values.extend(telling.iter().map(|&node| Edge { node, port: 1 }).zip(outputs[merges.len()..].to_vec()));
         Ok(())
@@ -126,7 +128,9 @@ impl<'a> Lowerer<'a> {
         let predicate = predicate.ok_or_else(|| err!(InvalidModel, "{origin}: its loop has no LoopCond"))?;
         let results: Vec<Edge> = exits.iter().map(|&exit| flow.body.vertices[exit].inputs[0]).collect();
         let (captures, nodes) = Captures::find(flow, scope, &[&results[..], &[predicate]].concat())?;
-        let (mut heads, mut initial, mut next) = (Vec::new(), Vec::new(), Vec::new());
+        let mut heads = Vec::new();
+        let mut initial = Vec::new();
+        let mut next = Vec::new();
         for node in nodes {
             if let Role::Variable { frame: own, initial: from, next: then } = flow.positions[node].role
                 && own == frame
@@ -147,7 +151,7 @@ impl<'a> Lowerer<'a> {
             let mut inner = captures.open(scope, &mut graph, further);
             heads.iter().zip(variables).for_each(|(&head, variable)| inner.define(head, &[variable]));
             if is_body {
-                let holds = Builder::new(inner.graph, origin.clone()).flag(true)?;
+                let holds = NodeReader::new(inner.graph, origin.clone()).flag(true)?;
                 inner.define(predicate.node, &[holds]);
             }
             graph.outputs = self.region(flow, &mut inner, targets)?;
@@ -159,9 +163,9 @@ impl<'a> Lowerer<'a> {
         let condition = lower(&[within], &[predicate], false)?;
         let body = lower(&[within, Guard::Branch { predicate, taken: 1 }], &next, true)?;
         let inputs = [initial, computed(scope.graph, &captures.values)].concat();
-        let finals = Builder::new(scope.graph, origin.clone()).emit_loop(While { condition, body }, &inputs);
+        let finals = NodeReader::new(scope.graph, origin.clone()).emit_loop(While { condition, body }, &inputs);
 
-        let ended = Builder::new(scope.graph, origin).flag(false)?;
+        let ended = NodeReader::new(scope.graph, origin).flag(false)?;
         let mut ending = captures.open_in_place(scope, &[within, Guard::Branch { predicate, taken: 0 }]);
         ending.define(predicate.node, &[ended]);
         heads.iter().zip(finals).for_each(|(&head, value)| ending.define(head, &[value]));

@@ -3,8 +3,9 @@
 use super::Row;
 use crate::error::{Result, bail};
 use crate::graph::ValueId;
-use crate::import::graphdef::builder::{Builder, Outputs};
-use crate::ops::binary::BinaryFunction as B;
+use crate::import::builder::{AddNodes, Unranked};
+use crate::import::graphdef::node::{Imported, NodeReader};
+use crate::ops::binary::BinaryFunction;
 use crate::ops::compare::Comparison;
 use crate::ops::detection::NonMaxSuppression;
 use crate::ops::movement::Slice;
@@ -13,11 +14,12 @@ use crate::ops::tensorflow::{Border, CropAndResize, ProjectiveTransform};
 use crate::tensor::DType;
 
 pub(super) const ROWS: &[Row] = &[
-    ("CropAndResize", |n| {
-        let [images, boxes, owners, size] = n.first()?;
-        let (nearest, outside) = (n.def.text("method") == b"nearest", n.def.float_or("extrapolation_value", 0.0));
-        let inputs = [n.cast(images, DType::F32), boxes, owners, size];
-        Ok(vec![n.apply(CropAndResize { nearest, outside }, &inputs)])
+    ("CropAndResize", |node| {
+        let [images, boxes, owners, size] = node.first()?;
+        let nearest = node.def.text("method") == b"nearest";
+        let outside = node.def.float_or("extrapolation_value", 0.0);
+        let inputs = [node.cast(images, DType::F32), boxes, owners, size];
+        Ok(vec![node.apply(CropAndResize { nearest, outside }, &inputs)])
     }),
     ("ImageProjectiveTransformV2", transform),
     ("ImageProjectiveTransformV3", transform),
@@ -26,64 +28,78 @@ pub(super) const ROWS: &[Row] = &[
     ("NonMaxSuppressionV3", suppress),
     ("NonMaxSuppressionV4", suppress),
     ("NonMaxSuppressionV5", suppress),
-    ("ResizeBilinear", |n| Ok(vec![resize(n, ResizeMethod::Bilinear)?])),
-    ("ResizeNearestNeighbor", |n| {
-        let resized = resize(n, ResizeMethod::Nearest)?;
-        Ok(vec![n.cast(resized, n.dtype(n.input(0)?))])
+    ("ResizeBilinear", |node| Ok(vec![resize(node, ResizeMethod::Bilinear)?])),
+    ("ResizeNearestNeighbor", |node| {
+        let resized = resize(node, ResizeMethod::Nearest)?;
+        Ok(vec![node.cast(resized, node.dtype(node.input(0)?))])
     }),
 ];
 
-fn resize(n: &mut Builder<'_>, method: ResizeMethod) -> Result<ValueId> {
-    let (align_corners, half_pixel_centers) = (n.def.flag("align_corners"), n.def.flag("half_pixel_centers"));
-    let inputs = [n.cast(n.input(0)?, DType::F32), n.input(1)?];
-    Ok(n.apply(Resize { method, align_corners, half_pixel_centers }, &inputs))
+fn resize(node: &mut NodeReader<'_>, method: ResizeMethod) -> Result<ValueId> {
+    let align_corners = node.def.flag("align_corners");
+    let half_pixel_centers = node.def.flag("half_pixel_centers");
+    let inputs = [node.cast(node.input(0)?, DType::F32), node.input(1)?];
+    Ok(node.apply(Resize { method, align_corners, half_pixel_centers }, &inputs))
 }
 
-fn transform(n: &mut Builder<'_>) -> Outputs {
-    let [images, maps, size] = n.first()?;
-    let border = match n.def.text("fill_mode") {
+fn transform(node: &mut NodeReader<'_>) -> Imported {
+    let [images, maps, size] = node.first()?;
+    let border = match node.def.text("fill_mode") {
         b"" | b"CONSTANT" => Border::Constant,
         b"NEAREST" => Border::Nearest,
         b"REFLECT" => Border::Reflect,
         b"WRAP" => Border::Wrap,
         other => bail!(Unsupported, "the fill mode '{}' is unknown", other.escape_ascii()),
     };
-    let inputs = [n.cast(images, DType::F32), maps, size, n.input(3).or_else(|_| n.number(0.0, maps))?];
-    let result = n.apply(ProjectiveTransform { nearest: n.def.text("interpolation") == b"NEAREST", border }, &inputs);
-    Ok(vec![n.cast(result, n.dtype(images))])
+    let fill_value = match *node.inputs {
+        [_, _, _, given, ..] => given,
+        _ => node.number(0.0, maps)?,
+    };
+    let inputs = [node.cast(images, DType::F32), maps, size, fill_value];
+    let result =
+        node.apply(ProjectiveTransform { nearest: node.def.text("interpolation") == b"NEAREST", border }, &inputs);
+    Ok(vec![node.cast(result, node.dtype(images))])
 }
 
 /// Each version adds an input to those of the one before, but for the fourth, which adds an output.
-fn suppress(n: &mut Builder<'_>) -> Outputs {
-    let [boxes, scores, mut most] = n.first()?;
-    let [boxes, scores] = [boxes, scores].map(|input| n.cast(input, DType::F32));
-    let defaults = [n.def.float_or("iou_threshold", 0.5), f32::MIN];
-    let [overlap, least_score] = [0, 1].map(|at| n.input(3 + at).or_else(|_| n.number(defaults[at], scores)));
-    let [overlap, least_score] = [overlap?, least_score?].map(|input| n.cast(input, DType::F32));
+fn suppress(node: &mut NodeReader<'_>) -> Imported {
+    const OVERLAP_INPUT: usize = 3;
+    const LEAST_SCORE_INPUT: usize = 4;
+    const SIGMA_INPUT: usize = 5;
+    /// Adding this fraction of a float to it always rounds to the very next float.
+    const NEXT_FLOAT: f32 = 0.51 * f32::EPSILON;
+    let [boxes, scores, mut most] = node.first()?;
+    let [boxes, scores] = [boxes, scores].map(|input| node.cast(input, DType::F32));
+    let overlap =
+        node.input(OVERLAP_INPUT).or_else(|_| node.number(node.def.float_or("iou_threshold", 0.5), scores))?;
+    let least_score = node.input(LEAST_SCORE_INPUT).or_else(|_| node.number(f32::MIN, scores))?;
+    let [overlap, least_score] = [overlap, least_score].map(|input| node.cast(input, DType::F32));
     // The operator suppresses from its threshold on and TensorFlow only above it, so step to the next float.
-    let step = n.with_number(B::Mul, overlap, 0.51 * f32::EPSILON)?;
-    let step = n.with_number(B::Max, step, f32::MIN_POSITIVE)?;
-    let mut overlap = n.binary(B::Add, overlap, step);
-    let sigma = n.inputs.get(5).map(|&sigma| n.cast(sigma, DType::F32));
+    let step = node.with_number(BinaryFunction::Mul, overlap, NEXT_FLOAT)?;
+    let step = node.with_number(BinaryFunction::Max, step, f32::MIN_POSITIVE)?;
+    let mut overlap = node.binary(BinaryFunction::Add, overlap, step);
+    let sigma = node.inputs.get(SIGMA_INPUT).map(|&sigma| node.cast(sigma, DType::F32));
     if let Some(sigma) = sigma {
         // Soft suppression ignores the threshold.
-        let (zero, never) = (n.number(0.0, sigma)?, n.number(f32::INFINITY, sigma)?);
-        let is_soft = n.compare(Comparison::Greater, sigma, zero);
-        overlap = n.select(is_soft, never, overlap);
+        let zero = node.number(0.0, sigma)?;
+        let never = node.number(f32::INFINITY, sigma)?;
+        let is_soft = node.compare(Comparison::Greater, sigma, zero);
+        overlap = node.select(is_soft, never, overlap);
     }
-    let is_padded = n.def.flag("pad_to_max_output_size");
+    let is_padded = node.def.flag("pad_to_max_output_size");
     if !is_padded {
-        let count = n.size(scores, 0)?;
-        most = n.binary(B::Min, most, count);
+        let count = node.size(scores, 0)?;
+        most = node.binary(BinaryFunction::Min, most, count);
     }
     let inputs: Vec<ValueId> = [boxes, scores, most, overlap, least_score].into_iter().chain(sigma).collect();
     let dtypes = if sigma.is_some() { &[DType::I32, DType::F32, DType::I32][..] } else { &[DType::I32; 2] };
-    let mut outputs = n.emit_many(NonMaxSuppression { soft: sigma.is_some() }, &inputs, dtypes);
+    let mut outputs = node.emit_many(NonMaxSuppression { soft: sigma.is_some() }, &inputs, dtypes);
     if let [lists @ .., found] = &mut outputs[..]
         && !is_padded
     {
-        let (start, len) = (n.ints(&[0])?, n.expand(*found, 0)?);
-        lists.iter_mut().for_each(|list| *list = n.apply(Slice, &[*list, start, len]));
+        let start = node.ints(&[0])?;
+        let len = node.expand(*found, 0)?;
+        lists.iter_mut().for_each(|list| *list = node.apply(Slice, &[*list, start, len]));
     }
     Ok(outputs)
 }

@@ -6,92 +6,116 @@
 use super::Row;
 use crate::error::Result;
 use crate::graph::ValueId;
-use crate::import::graphdef::builder::{Builder, Outputs};
+use crate::import::builder::{AddNodes, Unranked};
+use crate::import::graphdef::node::{Imported, NodeReader};
 use crate::import::graphdef::proto::TensorShape;
 use crate::ops::binary::BinaryFunction;
 use crate::ops::tensorflow::ListOp;
 use crate::tensor::{DType, Tensor};
 
 pub(super) const ROWS: &[Row] = &[
-    ("EmptyTensorList", |n| {
-        let zero = n.int(0)?;
-        list(n, ListOp::Reserve { grows: false }, &[n.input(0)?, zero])
+    ("EmptyTensorList", |node| {
+        let zero = node.int(0)?;
+        list(node, ListOp::Reserve { grows: false }, &[node.input(0)?, zero])
     }),
     ("TensorArrayCloseV3", |_| Ok(Vec::new())),
-    ("TensorArrayConcatV3", |n| {
-        let mut sizes = n.def.shape("element_shape_except0").and_then(TensorShape::sizes);
+    ("TensorArrayConcatV3", |node| {
+        let mut sizes = node.def.shape("element_shape_except0").and_then(TensorShape::sizes);
         sizes.iter_mut().for_each(|sizes| sizes.insert(0, 0));
-        let inputs = [n.input(1)?, sizes_value(n, sizes)?];
-        Ok(n.emit_many(ListOp::Concat, &inputs, &[n.def.dtype("dtype")?, DType::I64]))
+        let [_handle, flow] = node.first()?;
+        let inputs = [flow, sizes_value(node, sizes)?];
+        Ok(node.emit_many(ListOp::Concat, &inputs, &[node.def.dtype("dtype")?, DType::I64]))
     }),
-    ("TensorArrayGatherV3", |n| read_array(n, ListOp::Gather)),
-    ("TensorArrayReadV3", |n| read_array(n, ListOp::Get)),
-    ("TensorArrayScatterV3", |n| write_array(n, ListOp::Scatter)),
-    ("TensorArraySizeV3", |n| Ok(vec![n.emit(ListOp::Length, &[n.input(1)?], DType::I32)])),
-    ("TensorArraySplitV3", |n| list(n, ListOp::FromSplit, &[n.input(1)?, n.input(2)?])),
-    ("TensorArrayV3", |n| {
-        let inputs = [element_shape(n)?, n.input(0)?];
-        Ok(vec![n.int(0)?, n.emit(ListOp::Reserve { grows: n.def.flag("dynamic_size") }, &inputs, DType::Variant)])
+    ("TensorArrayGatherV3", |node| read_array(node, ListOp::Gather)),
+    ("TensorArrayReadV3", |node| read_array(node, ListOp::Get)),
+    ("TensorArrayScatterV3", |node| write_array(node, ListOp::Scatter)),
+    ("TensorArraySizeV3", |node| {
+        let [_handle, flow] = node.first()?;
+        Ok(vec![node.emit(ListOp::Length, &[flow], DType::I32)])
     }),
-    ("TensorArrayWriteV3", |n| write_array(n, ListOp::Set { grows: false })),
+    ("TensorArraySplitV3", |node| {
+        let [_handle, value, lengths] = node.first()?;
+        list(node, ListOp::FromSplit, &[value, lengths])
+    }),
+    ("TensorArrayV3", |node| {
+        let inputs = [element_shape(node)?, node.input(0)?];
+        let handle = node.int(0)?;
+        let flow = node.emit(ListOp::Reserve { grows: node.def.flag("dynamic_size") }, &inputs, DType::Variant);
+        Ok(vec![handle, flow])
+    }),
+    ("TensorArrayWriteV3", |node| write_array(node, ListOp::Set { grows: false })),
     ("TensorListConcat", concat),
     ("TensorListConcatV2", concat),
-    ("TensorListFromTensor", |n| list(n, ListOp::FromRows, &[n.input(0)?])),
-    ("TensorListGather", |n| n.typed(ListOp::Gather, n.def.dtype("element_dtype")?)),
-    ("TensorListGetItem", |n| {
-        let inputs = [n.input(0)?, n.input(1)?, n.input(2).or_else(|_| element_shape(n))?];
-        Ok(vec![n.emit(ListOp::Get, &inputs, n.def.dtype("element_dtype")?)])
+    ("TensorListFromTensor", |node| list(node, ListOp::FromRows, &[node.input(0)?])),
+    ("TensorListGather", |node| node.direct_as(ListOp::Gather, node.def.dtype("element_dtype")?)),
+    ("TensorListGetItem", |node| {
+        let inputs = [node.input(0)?, node.input(1)?, node.input(2).or_else(|_| element_shape(node))?];
+        Ok(vec![node.emit(ListOp::Get, &inputs, node.def.dtype("element_dtype")?)])
     }),
-    ("TensorListLength", |n| n.typed(ListOp::Length, DType::I32)),
-    ("TensorListPopBack", |n| Ok(n.emit_many(ListOp::Pop, n.inputs, &[DType::Variant, n.def.dtype("element_dtype")?]))),
-    ("TensorListPushBack", |n| list(n, ListOp::Push, n.inputs)),
-    ("TensorListReserve", |n| list(n, ListOp::Reserve { grows: false }, n.inputs)),
-    ("TensorListResize", |n| list(n, ListOp::Resize, n.inputs)),
+    ("TensorListLength", |node| node.direct_as(ListOp::Length, DType::I32)),
+    ("TensorListPopBack", |node| {
+        Ok(node.emit_many(ListOp::Pop, node.inputs, &[DType::Variant, node.def.dtype("element_dtype")?]))
+    }),
+    ("TensorListPushBack", |node| list(node, ListOp::Push, node.inputs)),
+    ("TensorListReserve", |node| list(node, ListOp::Reserve { grows: false }, node.inputs)),
+    ("TensorListResize", |node| list(node, ListOp::Resize, node.inputs)),
     ("TensorListScatter", scatter),
-    ("TensorListScatterIntoExistingList", |n| list(n, ListOp::Scatter, &[n.input(0)?, n.input(2)?, n.input(1)?])),
+    ("TensorListScatterIntoExistingList", |node| {
+        let [existing, rows, indices] = node.first()?;
+        list(node, ListOp::Scatter, &[existing, indices, rows])
+    }),
     ("TensorListScatterV2", scatter),
-    ("TensorListSetItem", |n| list(n, ListOp::Set { grows: n.def.flag("resize_if_index_out_of_bounds") }, n.inputs)),
-    ("TensorListSplit", |n| list(n, ListOp::FromSplit, &[n.input(0)?, n.input(2)?])),
-    ("TensorListStack", |n| {
-        let inputs = [n.input(0)?, n.input(1).or_else(|_| element_shape(n))?];
-        Ok(vec![n.emit(ListOp::Stack, &inputs, n.def.dtype("element_dtype")?)])
+    ("TensorListSetItem", |node| {
+        list(node, ListOp::Set { grows: node.def.flag("resize_if_index_out_of_bounds") }, node.inputs)
+    }),
+    ("TensorListSplit", |node| {
+        let [value, _element_shape, lengths] = node.first()?;
+        list(node, ListOp::FromSplit, &[value, lengths])
+    }),
+    ("TensorListStack", |node| {
+        let inputs = [node.input(0)?, node.input(1).or_else(|_| element_shape(node))?];
+        Ok(vec![node.emit(ListOp::Stack, &inputs, node.def.dtype("element_dtype")?)])
     }),
 ];
 
-fn list(n: &mut Builder<'_>, op: ListOp, inputs: &[ValueId]) -> Outputs {
-    Ok(vec![n.emit(op, inputs, DType::Variant)])
+fn list(node: &mut NodeReader<'_>, op: ListOp, inputs: &[ValueId]) -> Imported {
+    Ok(vec![node.emit(op, inputs, DType::Variant)])
 }
 
-fn sizes_value(n: &mut Builder<'_>, sizes: Option<Vec<i64>>) -> Result<ValueId> {
-    let Some(sizes) = sizes else { return n.int(-1) };
-    Ok(n.constant(Tensor::from_slice([sizes.len()], &sizes)?))
+fn sizes_value(node: &mut NodeReader<'_>, sizes: Option<Vec<i64>>) -> Result<ValueId> {
+    const UNKNOWN_RANK: i32 = -1;
+    let Some(sizes) = sizes else { return node.int(UNKNOWN_RANK) };
+    Ok(node.constant(Tensor::from_slice([sizes.len()], &sizes)?))
 }
 
-fn element_shape(n: &mut Builder<'_>) -> Result<ValueId> {
-    sizes_value(n, n.def.shape("element_shape").and_then(TensorShape::sizes))
+fn element_shape(node: &mut NodeReader<'_>) -> Result<ValueId> {
+    sizes_value(node, node.def.shape("element_shape").and_then(TensorShape::sizes))
 }
 
-fn read_array(n: &mut Builder<'_>, op: ListOp) -> Outputs {
-    let [_, indices, flow] = n.first()?;
-    let inputs = [flow, indices, element_shape(n)?];
-    Ok(vec![n.emit(op, &inputs, n.def.dtype("dtype")?)])
+fn read_array(node: &mut NodeReader<'_>, op: ListOp) -> Imported {
+    let [_handle, indices, flow] = node.first()?;
+    let inputs = [flow, indices, element_shape(node)?];
+    Ok(vec![node.emit(op, &inputs, node.def.dtype("dtype")?)])
 }
 
-fn write_array(n: &mut Builder<'_>, op: ListOp) -> Outputs {
-    let [_, indices, value, flow] = n.first()?;
-    list(n, op, &[flow, indices, value])
+fn write_array(node: &mut NodeReader<'_>, op: ListOp) -> Imported {
+    let [_handle, indices, value, flow] = node.first()?;
+    list(node, op, &[flow, indices, value])
 }
 
-fn concat(n: &mut Builder<'_>) -> Outputs {
-    let inputs = [n.input(0)?, n.input(1).or_else(|_| element_shape(n))?];
-    Ok(n.emit_many(ListOp::Concat, &inputs, &[n.def.dtype("element_dtype")?, DType::I64]))
+fn concat(node: &mut NodeReader<'_>) -> Imported {
+    let inputs = [node.input(0)?, node.input(1).or_else(|_| element_shape(node))?];
+    Ok(node.emit_many(ListOp::Concat, &inputs, &[node.def.dtype("element_dtype")?, DType::I64]))
 }
 
 /// With no length, or a negative one, the list is as long as its indices need.
-fn scatter(n: &mut Builder<'_>) -> Outputs {
-    let [rows, indices, shape] = n.first()?;
-    let len = n.input(3).or_else(|_| n.int(0))?;
-    let len = n.with_number(BinaryFunction::Max, len, 0.0)?;
-    let empty = n.emit(ListOp::Reserve { grows: true }, &[shape, len], DType::Variant);
-    list(n, ListOp::Scatter, &[empty, indices, rows])
+fn scatter(node: &mut NodeReader<'_>) -> Imported {
+    let [rows, indices, shape] = node.first()?;
+    let len = match *node.inputs {
+        [_, _, _, given, ..] => given,
+        _ => node.int(0)?,
+    };
+    let len = node.with_number(BinaryFunction::Max, len, 0.0)?;
+    let empty = node.emit(ListOp::Reserve { grows: true }, &[shape, len], DType::Variant);
+    list(node, ListOp::Scatter, &[empty, indices, rows])
 }

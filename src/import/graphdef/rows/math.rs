@@ -3,215 +3,238 @@
 use super::Row;
 use crate::error::{Result, err};
 use crate::graph::ValueId;
-use crate::import::graphdef::builder::{Builder, Outputs};
+use crate::import::builder::{AddNodes, Unranked};
+use crate::import::graphdef::node::{Imported, NodeReader};
 use crate::kernels::Clamp;
 use crate::ops::arg_extreme::ArgExtreme;
-use crate::ops::binary::{AddN, Binary, BinaryFunction as B};
+use crate::ops::binary::{AddN, Binary, BinaryFunction};
 use crate::ops::bucketize::Bucketize;
 use crate::ops::compare::{Compare, Comparison};
 use crate::ops::cumulative::Cumulative;
 use crate::ops::movement::{Range, ZerosLike};
-use crate::ops::reduce::{Reduce, ReduceFunction as R};
+use crate::ops::reduce::{Reduce, ReduceFunction};
 use crate::ops::select::Select;
 use crate::ops::softmax::Softmax;
 use crate::ops::tensorflow::{Bincount, SearchSorted};
 use crate::ops::top_k::TopK;
-use crate::ops::unary::{Unary, UnaryFunction as U};
+use crate::ops::unary::{Unary, UnaryFunction};
 use crate::tensor::DType;
 
 pub(super) const ROWS: &[Row] = &[
-    ("Abs", |n| n.same(Unary(U::Abs))),
-    ("Acos", |n| n.same(Unary(U::Acos))),
-    ("Acosh", |n| n.same(Unary(U::Acosh))),
-    ("Add", |n| n.same(Binary::new(B::Add))),
-    ("AddN", |n| n.same(AddN)),
-    ("AddV2", |n| n.same(Binary::new(B::Add))),
-    ("All", |n| reduce(n, R::All)),
-    ("Any", |n| reduce(n, R::Any)),
-    ("ArgMax", |n| n.typed(ArgExtreme { largest: true }, n.def.dtype_or("output_type", DType::I64))),
-    ("ArgMin", |n| n.typed(ArgExtreme { largest: false }, n.def.dtype_or("output_type", DType::I64))),
-    ("Asin", |n| n.same(Unary(U::Asin))),
-    ("Asinh", |n| n.same(Unary(U::Asinh))),
-    ("Atan", |n| n.same(Unary(U::Atan))),
-    ("Atan2", |n| n.same(Binary::new(B::Atan2))),
-    ("Atanh", |n| n.same(Unary(U::Atanh))),
-    ("Bincount", |n| bincount(n, false)),
-    ("BitwiseAnd", |n| n.same(Binary::new(B::And))),
-    ("BitwiseOr", |n| n.same(Binary::new(B::Or))),
-    ("BitwiseXor", |n| n.same(Binary::new(B::Xor))),
-    ("Bucketize", |n| n.typed(Bucketize { boundaries: n.def.list("boundaries").floats.clone() }, DType::I32)),
-    ("Cast", |n| Ok(vec![n.cast(n.input(0)?, n.def.dtype("DstT")?)])),
-    ("Ceil", |n| n.same(Unary(U::Ceil))),
+    ("Abs", |node| node.direct(Unary(UnaryFunction::Abs))),
+    ("Acos", |node| node.direct(Unary(UnaryFunction::Acos))),
+    ("Acosh", |node| node.direct(Unary(UnaryFunction::Acosh))),
+    ("Add", |node| node.direct(Binary::new(BinaryFunction::Add))),
+    ("AddN", |node| node.direct(AddN)),
+    ("AddV2", |node| node.direct(Binary::new(BinaryFunction::Add))),
+    ("All", |node| reduce(node, ReduceFunction::All)),
+    ("Any", |node| reduce(node, ReduceFunction::Any)),
+    ("ArgMax", |node| node.direct_as(ArgExtreme { largest: true }, node.def.dtype_or("output_type", DType::I64))),
+    ("ArgMin", |node| node.direct_as(ArgExtreme { largest: false }, node.def.dtype_or("output_type", DType::I64))),
+    ("Asin", |node| node.direct(Unary(UnaryFunction::Asin))),
+    ("Asinh", |node| node.direct(Unary(UnaryFunction::Asinh))),
+    ("Atan", |node| node.direct(Unary(UnaryFunction::Atan))),
+    ("Atan2", |node| node.direct(Binary::new(BinaryFunction::Atan2))),
+    ("Atanh", |node| node.direct(Unary(UnaryFunction::Atanh))),
+    ("Bincount", |node| bincount(node, Counting::Whole)),
+    ("BitwiseAnd", |node| node.direct(Binary::new(BinaryFunction::And))),
+    ("BitwiseOr", |node| node.direct(Binary::new(BinaryFunction::Or))),
+    ("BitwiseXor", |node| node.direct(Binary::new(BinaryFunction::Xor))),
+    ("Bucketize", |node| {
+        node.direct_as(Bucketize { boundaries: node.def.list("boundaries").floats.clone() }, DType::I32)
+    }),
+    ("Cast", |node| Ok(vec![node.cast(node.input(0)?, node.def.dtype("DstT")?)])),
+    ("Ceil", |node| node.direct(Unary(UnaryFunction::Ceil))),
     ("ClipByValue", clip),
-    ("Cos", |n| n.same(Unary(U::Cos))),
-    ("Cosh", |n| n.same(Unary(U::Cosh))),
-    ("Cumprod", |n| cumulate(n, R::Product)),
-    ("Cumsum", |n| cumulate(n, R::Sum)),
-    ("DenseBincount", |n| bincount(n, true)),
-    ("Div", |n| n.same(Binary::new(B::Div))),
-    ("DivNoNan", |n| n.same(Binary::new(B::DivNoNan))),
-    ("Elu", |n| n.same(Unary(U::Elu(1.0)))),
-    ("Equal", |n| n.typed(Compare(Comparison::Equal), DType::Bool)),
-    ("Erf", |n| n.same(Unary(U::Erf))),
-    ("Erfc", |n| n.same(Unary(U::Erfc))),
+    ("Cos", |node| node.direct(Unary(UnaryFunction::Cos))),
+    ("Cosh", |node| node.direct(Unary(UnaryFunction::Cosh))),
+    ("Cumprod", |node| cumulate(node, ReduceFunction::Product)),
+    ("Cumsum", |node| cumulate(node, ReduceFunction::Sum)),
+    ("DenseBincount", |node| bincount(node, Counting::EachRow)),
+    ("Div", |node| node.direct(Binary::new(BinaryFunction::Div))),
+    ("DivNoNan", |node| node.direct(Binary::new(BinaryFunction::DivNoNan))),
+    ("Elu", |node| node.direct(Unary(UnaryFunction::Elu(1.0)))),
+    ("Equal", |node| node.direct_as(Compare(Comparison::Equal), DType::Bool)),
+    ("Erf", |node| node.direct(Unary(UnaryFunction::Erf))),
+    ("Erfc", |node| node.direct(Unary(UnaryFunction::Erfc))),
     ("EuclideanNorm", euclidean_norm),
-    ("Exp", |n| n.same(Unary(U::Exp))),
-    ("Expm1", |n| n.same(Unary(U::Expm1))),
-    ("FakeQuantWithMinMaxArgs", |n| fake_quantize(n, n.def.float_or("min", -6.0), n.def.float_or("max", 6.0))),
+    ("Exp", |node| node.direct(Unary(UnaryFunction::Exp))),
+    ("Expm1", |node| node.direct(Unary(UnaryFunction::Expm1))),
+    ("FakeQuantWithMinMaxArgs", |node| {
+        fake_quantize(node, node.def.float_or("min", -6.0), node.def.float_or("max", 6.0))
+    }),
     ("FakeQuantWithMinMaxVars", fake_quantize_by_inputs),
-    ("Floor", |n| n.same(Unary(U::Floor))),
-    ("FloorDiv", |n| n.same(Binary::new(B::FloorDiv))),
-    ("FloorMod", |n| n.same(Binary::new(B::FloorMod))),
-    ("Greater", |n| n.typed(Compare(Comparison::Greater), DType::Bool)),
-    ("GreaterEqual", |n| n.typed(Compare(Comparison::GreaterEqual), DType::Bool)),
-    ("Inv", |n| n.same(Unary(U::Reciprocal))),
-    ("Invert", |n| {
-        let ones = n.int(-1)?;
-        let ones = n.cast(ones, n.dtype(n.input(0)?));
-        Ok(vec![n.binary(B::Xor, n.input(0)?, ones)])
+    ("Floor", |node| node.direct(Unary(UnaryFunction::Floor))),
+    ("FloorDiv", |node| node.direct(Binary::new(BinaryFunction::FloorDiv))),
+    ("FloorMod", |node| node.direct(Binary::new(BinaryFunction::FloorMod))),
+    ("Greater", |node| node.direct_as(Compare(Comparison::Greater), DType::Bool)),
+    ("GreaterEqual", |node| node.direct_as(Compare(Comparison::GreaterEqual), DType::Bool)),
+    ("Inv", |node| node.direct(Unary(UnaryFunction::Reciprocal))),
+    ("Invert", |node| {
+        let ones = node.int(-1)?;
+        let ones = node.cast(ones, node.dtype(node.input(0)?));
+        Ok(vec![node.binary(BinaryFunction::Xor, node.input(0)?, ones)])
     }),
-    ("IsFinite", |n| n.typed(Unary(U::IsFinite), DType::Bool)),
-    ("IsInf", |n| n.typed(Unary(U::IsInf), DType::Bool)),
-    ("IsNan", |n| n.typed(Unary(U::IsNan), DType::Bool)),
-    ("LeakyRelu", |n| n.same(Unary(U::LeakyRelu(n.def.float_or("alpha", 0.2))))),
-    ("LeftShift", |n| n.same(Binary::new(B::ShiftLeft))),
-    ("Less", |n| n.typed(Compare(Comparison::Less), DType::Bool)),
-    ("LessEqual", |n| n.typed(Compare(Comparison::LessEqual), DType::Bool)),
+    ("IsFinite", |node| node.direct_as(Unary(UnaryFunction::IsFinite), DType::Bool)),
+    ("IsInf", |node| node.direct_as(Unary(UnaryFunction::IsInf), DType::Bool)),
+    ("IsNan", |node| node.direct_as(Unary(UnaryFunction::IsNan), DType::Bool)),
+    ("LeakyRelu", |node| node.direct(Unary(UnaryFunction::LeakyRelu(node.def.float_or("alpha", 0.2))))),
+    ("LeftShift", |node| node.direct(Binary::new(BinaryFunction::ShiftLeft))),
+    ("Less", |node| node.direct_as(Compare(Comparison::Less), DType::Bool)),
+    ("LessEqual", |node| node.direct_as(Compare(Comparison::LessEqual), DType::Bool)),
     ("LinSpace", linear_space),
-    ("Log", |n| n.same(Unary(U::Log))),
-    ("Log1p", |n| n.same(Unary(U::Log1p))),
-    ("LogSoftmax", |n| n.same(Softmax { beta: 1.0, log: true })),
-    ("LogicalAnd", |n| n.same(Binary::new(B::And))),
-    ("LogicalNot", |n| n.same(Unary(U::Not))),
-    ("LogicalOr", |n| n.same(Binary::new(B::Or))),
-    ("LowerBound", |n| search(n, false)),
-    ("Max", |n| reduce(n, R::Max)),
-    ("Maximum", |n| n.same(Binary::new(B::Max))),
-    ("Mean", |n| reduce(n, R::Mean)),
-    ("Min", |n| reduce(n, R::Min)),
-    ("Minimum", |n| n.same(Binary::new(B::Min))),
-    ("Mod", |n| n.same(Binary::new(B::TruncateMod))),
-    ("Mul", |n| n.same(Binary::new(B::Mul))),
-    ("MulNoNan", |n| n.same(Binary::new(B::MulNoNan))),
-    ("Neg", |n| n.same(Unary(U::Neg))),
-    ("NotEqual", |n| n.typed(Compare(Comparison::NotEqual), DType::Bool)),
-    ("Pow", |n| n.same(Binary::new(B::Pow))),
-    ("Prelu", |n| n.same(Binary::new(B::Prelu))),
-    ("Prod", |n| reduce(n, R::Product)),
-    ("RealDiv", |n| n.same(Binary::new(B::Div))),
-    ("Reciprocal", |n| n.same(Unary(U::Reciprocal))),
-    ("Relu", |n| n.same(Unary(U::Clamp(Clamp::RELU)))),
-    ("Relu6", |n| n.same(Unary(U::Clamp(Clamp::RELU6)))),
-    ("RightShift", |n| n.same(Binary::new(B::ShiftRight))),
-    ("Rint", |n| n.same(Unary(U::Round))),
-    ("Round", |n| n.same(Unary(U::Round))),
-    ("Rsqrt", |n| n.same(Unary(U::Rsqrt))),
-    ("Select", |n| n.like(Select { by_rows: true }, 1)),
-    ("SelectV2", |n| n.like(Select { by_rows: false }, 1)),
-    ("Selu", |n| n.same(Unary(U::Selu))),
-    ("Sigmoid", |n| n.same(Unary(U::Sigmoid))),
-    ("Sign", |n| n.same(Unary(U::Sign))),
-    ("Sin", |n| n.same(Unary(U::Sin))),
-    ("Sinh", |n| n.same(Unary(U::Sinh))),
-    ("Softmax", |n| n.same(Softmax { beta: 1.0, log: false })),
-    ("Softplus", |n| n.same(Unary(U::Softplus))),
-    ("Softsign", |n| n.same(Unary(U::Softsign))),
-    ("Sqrt", |n| n.same(Unary(U::Sqrt))),
-    ("Square", |n| n.same(Unary(U::Square))),
-    ("SquaredDifference", |n| n.same(Binary::new(B::SquaredDifference))),
-    ("Sub", |n| n.same(Binary::new(B::Sub))),
-    ("Sum", |n| reduce(n, R::Sum)),
-    ("Tan", |n| n.same(Unary(U::Tan))),
-    ("Tanh", |n| n.same(Unary(U::Tanh))),
-    ("TopK", |n| {
-        let k = n.int(n.def.int("k")? as i32)?;
-        top_k(n, k)
+    ("Log", |node| node.direct(Unary(UnaryFunction::Log))),
+    ("Log1p", |node| node.direct(Unary(UnaryFunction::Log1p))),
+    ("LogSoftmax", |node| node.direct(Softmax { beta: 1.0, log: true })),
+    ("LogicalAnd", |node| node.direct(Binary::new(BinaryFunction::And))),
+    ("LogicalNot", |node| node.direct(Unary(UnaryFunction::Not))),
+    ("LogicalOr", |node| node.direct(Binary::new(BinaryFunction::Or))),
+    ("LowerBound", |node| search(node, SearchSorted { after_equals: false })),
+    ("Max", |node| reduce(node, ReduceFunction::Max)),
+    ("Maximum", |node| node.direct(Binary::new(BinaryFunction::Max))),
+    ("Mean", |node| reduce(node, ReduceFunction::Mean)),
+    ("Min", |node| reduce(node, ReduceFunction::Min)),
+    ("Minimum", |node| node.direct(Binary::new(BinaryFunction::Min))),
+    ("Mod", |node| node.direct(Binary::new(BinaryFunction::TruncateMod))),
+    ("Mul", |node| node.direct(Binary::new(BinaryFunction::Mul))),
+    ("MulNoNan", |node| node.direct(Binary::new(BinaryFunction::MulNoNan))),
+    ("Neg", |node| node.direct(Unary(UnaryFunction::Neg))),
+    ("NotEqual", |node| node.direct_as(Compare(Comparison::NotEqual), DType::Bool)),
+    ("Pow", |node| node.direct(Binary::new(BinaryFunction::Pow))),
+    ("Prelu", |node| node.direct(Binary::new(BinaryFunction::Prelu))),
+    ("Prod", |node| reduce(node, ReduceFunction::Product)),
+    ("RealDiv", |node| node.direct(Binary::new(BinaryFunction::Div))),
+    ("Reciprocal", |node| node.direct(Unary(UnaryFunction::Reciprocal))),
+    ("Relu", |node| node.direct(Unary(UnaryFunction::Clamp(Clamp::RELU)))),
+    ("Relu6", |node| node.direct(Unary(UnaryFunction::Clamp(Clamp::RELU6)))),
+    ("RightShift", |node| node.direct(Binary::new(BinaryFunction::ShiftRight))),
+    ("Rint", |node| node.direct(Unary(UnaryFunction::Round))),
+    ("Round", |node| node.direct(Unary(UnaryFunction::Round))),
+    ("Rsqrt", |node| node.direct(Unary(UnaryFunction::Rsqrt))),
+    ("Select", |node| select(node, Select { by_rows: true })),
+    ("SelectV2", |node| select(node, Select { by_rows: false })),
+    ("Selu", |node| node.direct(Unary(UnaryFunction::Selu))),
+    ("Sigmoid", |node| node.direct(Unary(UnaryFunction::Sigmoid))),
+    ("Sign", |node| node.direct(Unary(UnaryFunction::Sign))),
+    ("Sin", |node| node.direct(Unary(UnaryFunction::Sin))),
+    ("Sinh", |node| node.direct(Unary(UnaryFunction::Sinh))),
+    ("Softmax", |node| node.direct(Softmax { beta: 1.0, log: false })),
+    ("Softplus", |node| node.direct(Unary(UnaryFunction::Softplus))),
+    ("Softsign", |node| node.direct(Unary(UnaryFunction::Softsign))),
+    ("Sqrt", |node| node.direct(Unary(UnaryFunction::Sqrt))),
+    ("Square", |node| node.direct(Unary(UnaryFunction::Square))),
+    ("SquaredDifference", |node| node.direct(Binary::new(BinaryFunction::SquaredDifference))),
+    ("Sub", |node| node.direct(Binary::new(BinaryFunction::Sub))),
+    ("Sum", |node| reduce(node, ReduceFunction::Sum)),
+    ("Tan", |node| node.direct(Unary(UnaryFunction::Tan))),
+    ("Tanh", |node| node.direct(Unary(UnaryFunction::Tanh))),
+    ("TopK", |node| {
+        let k = node.int(node.def.int("k")? as i32)?;
+        top_k(node, k)
     }),
-    ("TopKV2", |n| top_k(n, n.input(1)?)),
-    ("TruncateDiv", |n| n.same(Binary::new(B::TruncateDiv))),
-    ("TruncateMod", |n| n.same(Binary::new(B::TruncateMod))),
-    ("UpperBound", |n| search(n, true)),
-    ("Xdivy", |n| {
-        let [x, y] = n.first()?;
-        let quotient = n.binary(B::Div, x, y);
-        unless_zero(n, x, quotient)
+    ("TopKV2", |node| top_k(node, node.input(1)?)),
+    ("TruncateDiv", |node| node.direct(Binary::new(BinaryFunction::TruncateDiv))),
+    ("TruncateMod", |node| node.direct(Binary::new(BinaryFunction::TruncateMod))),
+    ("UpperBound", |node| search(node, SearchSorted { after_equals: true })),
+    ("Xdivy", |node| {
+        let [x, y] = node.first()?;
+        let quotient = node.binary(BinaryFunction::Div, x, y);
+        unless_zero(node, x, quotient)
     }),
-    ("Xlogy", |n| {
-        let [x, y] = n.first()?;
-        let log = n.unary(U::Log, y);
-        let product = n.binary(B::Mul, x, log);
-        unless_zero(n, x, product)
+    ("Xlogy", |node| {
+        let [x, y] = node.first()?;
+        let log = node.unary(UnaryFunction::Log, y);
+        let product = node.binary(BinaryFunction::Mul, x, log);
+        unless_zero(node, x, product)
     }),
 ];
 
-fn reduce(n: &mut Builder<'_>, function: R) -> Outputs {
-    n.same(Reduce { function, keep_dims: n.def.flag("keep_dims") })
+fn select(node: &mut NodeReader<'_>, op: Select) -> Imported {
+    let [_condition, then] = node.first()?;
+    node.direct_like(op, then)
 }
 
-fn cumulate(n: &mut Builder<'_>, function: R) -> Outputs {
-    n.same(Cumulative { function, exclusive: n.def.flag("exclusive"), reverse: n.def.flag("reverse") })
+fn reduce(node: &mut NodeReader<'_>, function: ReduceFunction) -> Imported {
+    node.direct(Reduce { function, keep_dims: node.def.flag("keep_dims") })
 }
 
-fn clip(n: &mut Builder<'_>) -> Outputs {
-    let [input, least, most] = n.first()?;
-    let capped = n.binary(B::Min, input, most);
-    Ok(vec![n.binary(B::Max, capped, least)])
+fn cumulate(node: &mut NodeReader<'_>, function: ReduceFunction) -> Imported {
+    node.direct(Cumulative { function, exclusive: node.def.flag("exclusive"), reverse: node.def.flag("reverse") })
 }
 
-fn unless_zero(n: &mut Builder<'_>, input: ValueId, result: ValueId) -> Outputs {
-    let zero = n.number(0.0, input)?;
-    let is_zero = n.compare(Comparison::Equal, input, zero);
-    Ok(vec![n.select(is_zero, zero, result)])
+fn clip(node: &mut NodeReader<'_>) -> Imported {
+    let [input, least, most] = node.first()?;
+    let capped = node.binary(BinaryFunction::Min, input, most);
+    Ok(vec![node.binary(BinaryFunction::Max, capped, least)])
 }
 
-fn euclidean_norm(n: &mut Builder<'_>) -> Outputs {
-    let [input, axes] = n.first()?;
-    let squares = n.unary(U::Square, input);
-    let sum = n.apply(Reduce { function: R::Sum, keep_dims: n.def.flag("keep_dims") }, &[squares, axes]);
-    Ok(vec![n.unary(U::Sqrt, sum)])
+fn unless_zero(node: &mut NodeReader<'_>, input: ValueId, result: ValueId) -> Imported {
+    let zero = node.number(0.0, input)?;
+    let is_zero = node.compare(Comparison::Equal, input, zero);
+    Ok(vec![node.select(is_zero, zero, result)])
 }
 
-fn fake_quantize(n: &mut Builder<'_>, min: f32, max: f32) -> Outputs {
-    let (bits, narrow_range) = (n.def.int_or("num_bits", 8) as _, n.def.flag("narrow_range"));
-    Ok(vec![n.unary(U::FakeQuant { min, max, bits, narrow_range }, n.input(0)?)])
+fn euclidean_norm(node: &mut NodeReader<'_>) -> Imported {
+    let [input, axes] = node.first()?;
+    let squares = node.unary(UnaryFunction::Square, input);
+    let sum =
+        node.apply(Reduce { function: ReduceFunction::Sum, keep_dims: node.def.flag("keep_dims") }, &[squares, axes]);
+    Ok(vec![node.unary(UnaryFunction::Sqrt, sum)])
 }
 
-fn fake_quantize_by_inputs(n: &mut Builder<'_>) -> Outputs {
-    let bound = |index: usize| -> Result<f32> {
-        let tensor = n.graph[n.input(index)?].tensor().filter(|tensor| tensor.ty.dtype == DType::F32);
+fn fake_quantize(node: &mut NodeReader<'_>, min: f32, max: f32) -> Imported {
+    let bits = node.def.int_or("num_bits", 8) as _;
+    let narrow_range = node.def.flag("narrow_range");
+    Ok(vec![node.unary(UnaryFunction::FakeQuant { min, max, bits, narrow_range }, node.input(0)?)])
+}
+
+fn fake_quantize_by_inputs(node: &mut NodeReader<'_>) -> Imported {
+    let [input, min, max] = node.first()?;
+    let bound = |id: ValueId| -> Result<f32> {
+        let tensor = node.graph[id].tensor().filter(|tensor| tensor.ty.dtype == DType::F32);
         let bound = tensor.and_then(|tensor| tensor.values().first().copied());
         bound.ok_or_else(|| err!(Unsupported, "its range must be two float32 constants"))
     };
-    let (min, max) = (bound(1)?, bound(2)?);
-    if min == 0.0 && max == 0.0 { Ok(vec![n.apply(ZerosLike, &n.first::<1>()?)]) } else { fake_quantize(n, min, max) }
+    let min = bound(min)?;
+    let max = bound(max)?;
+    if min == 0.0 && max == 0.0 { Ok(vec![node.apply(ZerosLike, &[input])]) } else { fake_quantize(node, min, max) }
 }
 
-fn linear_space(n: &mut Builder<'_>) -> Outputs {
-    let [start, stop, count] = n.first()?;
-    let count = n.cast(count, n.dtype(start));
-    let (zero, one) = (n.number(0.0, start)?, n.number(1.0, start)?);
-    let (span, gaps) = (n.binary(B::Sub, stop, start), n.binary(B::Sub, count, one));
-    let (step, indices) = (n.binary(B::DivNoNan, span, gaps), n.apply(Range, &[zero, count, one]));
-    let offsets = n.binary(B::Mul, indices, step);
-    Ok(vec![n.binary(B::Add, offsets, start)])
+fn linear_space(node: &mut NodeReader<'_>) -> Imported {
+    let [start, stop, count] = node.first()?;
+    let count = node.cast(count, node.dtype(start));
+    let zero = node.number(0.0, start)?;
+    let one = node.number(1.0, start)?;
+    let span = node.binary(BinaryFunction::Sub, stop, start);
+    let gaps = node.binary(BinaryFunction::Sub, count, one);
+    let step = node.binary(BinaryFunction::DivNoNan, span, gaps);
+    let indices = node.apply(Range, &[zero, count, one]);
+    let offsets = node.binary(BinaryFunction::Mul, indices, step);
+    Ok(vec![node.binary(BinaryFunction::Add, offsets, start)])
 }
 
-fn top_k(n: &mut Builder<'_>, k: ValueId) -> Outputs {
-    let inputs = [n.input(0)?, n.cast(k, DType::I32)];
-    let found = n.emit_many(TopK, &inputs, &[n.dtype(inputs[0]), DType::I32]);
-    Ok(vec![found[0], n.cast(found[1], n.def.dtype_or("index_type", DType::I32))])
+fn top_k(node: &mut NodeReader<'_>, k: ValueId) -> Imported {
+    let inputs = [node.input(0)?, node.cast(k, DType::I32)];
+    let [values, indices] = node.emit_each(TopK, &inputs, [node.dtype(inputs[0]), DType::I32]);
+    Ok(vec![values, node.cast(indices, node.def.dtype_or("index_type", DType::I32))])
 }
 
-fn search(n: &mut Builder<'_>, after_equals: bool) -> Outputs {
-    let wide = if n.dtype(n.input(0)?).is_float() { DType::F64 } else { DType::I64 };
-    let inputs = n.first::<2>()?.map(|input| n.cast(input, wide));
-    let places = n.emit(SearchSorted { after_equals }, &inputs, DType::I64);
-    Ok(vec![n.cast(places, n.def.dtype_or("out_type", DType::I32))])
+fn search(node: &mut NodeReader<'_>, op: SearchSorted) -> Imported {
+    let wide = if node.dtype(node.input(0)?).is_float() { DType::F64 } else { DType::I64 };
+    let inputs = node.first::<2>()?.map(|input| node.cast(input, wide));
+    let places = node.emit(op, &inputs, DType::I64);
+    Ok(vec![node.cast(places, node.def.dtype_or("out_type", DType::I32))])
 }
 
-fn bincount(n: &mut Builder<'_>, by_rows: bool) -> Outputs {
-    let [values, bins, weights] = n.first()?;
-    let inputs = [n.cast(values, DType::I64), bins, n.cast(weights, DType::F64)];
-    let counts = n.emit(Bincount { by_rows, binary: n.def.flag("binary_output") }, &inputs, DType::F64);
-    Ok(vec![n.cast(counts, n.dtype(weights))])
+enum Counting {
+    Whole,
+    EachRow,
+}
+
+fn bincount(node: &mut NodeReader<'_>, counting: Counting) -> Imported {
+    let by_rows = matches!(counting, Counting::EachRow);
+    let [values, bins, weights] = node.first()?;
+    let inputs = [node.cast(values, DType::I64), bins, node.cast(weights, DType::F64)];
+    let counts = node.emit(Bincount { by_rows, binary: node.def.flag("binary_output") }, &inputs, DType::F64);
+    Ok(vec![node.cast(counts, node.dtype(weights))])
 }

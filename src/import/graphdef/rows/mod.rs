@@ -10,13 +10,13 @@ mod sparse;
 mod state;
 mod text;
 
-use super::builder::{Builder, Outputs};
+use super::node::{Imported, NodeReader};
 use crate::error::{Result, ensure, err};
 
 pub(super) use state::hash_table;
 
 /// An operator's name, and how to import it. An `Unsupported` error leaves the model loadable, with the node missing.
-type Row = (&'static str, fn(&mut Builder<'_>) -> Outputs);
+type Row = (&'static str, fn(&mut NodeReader<'_>) -> Imported);
 
 const TABLES: &[&[Row]] = &[
     image::ROWS,
@@ -34,18 +34,19 @@ const TABLES: &[&[Row]] = &[
 pub(super) const HOW_TO_FREEZE: &str = "freeze it with TensorFlow's `convert_variables_to_constants_v2` \
     (`tf.compat.v1.graph_util.convert_variables_to_constants` for a session), and save that GraphDef";
 
-pub(super) fn import(builder: &mut Builder<'_>) -> Outputs {
-    let op = builder.def.op.as_str();
+pub(super) fn import(node: &mut NodeReader<'_>) -> Imported {
+    let op = node.def.op.as_str();
     let is_of_variable = matches!(op, "Variable" | "VariableV2" | "VarHandleOp" | "ReadVariableOp" | "ResourceGather");
     ensure!(!is_of_variable, Unsupported, "the graph is not frozen, and lacks its variables' values: {HOW_TO_FREEZE}");
-    let row = TABLES.iter().copied().flatten().find(|row| row.0 == op);
-    let lacking = || err!(Unsupported, "Serin lacks this TensorFlow operator: feed its result, or register your own");
-    row.ok_or_else(lacking)?.1(builder)
+    match TABLES.iter().copied().flatten().find(|(name, _)| *name == op) {
+        Some((_, import)) => import(node),
+        None => Err(err!(Unsupported, "Serin lacks this TensorFlow operator: feed its result, or register your own")),
+    }
 }
 
 /// A count of outputs, from an attribute.
-fn output_count(builder: &Builder<'_>, attribute: &str) -> Result<usize> {
-    let count = builder.def.size(attribute)?;
+fn output_count(node: &NodeReader<'_>, attribute: &str) -> Result<usize> {
+    let count = node.def.size(attribute)?;
     ensure!(count <= super::body::MAX_PORTS, LimitExceeded, "{count} outputs are past the limit");
     Ok(count)
 }

@@ -3,7 +3,8 @@
 use super::{Row, output_count};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Operator, ValueId};
-use crate::import::graphdef::builder::{Builder, Outputs};
+use crate::import::builder::{AddNodes, Unranked};
+use crate::import::graphdef::node::{Imported, NodeReader};
 use crate::import::graphdef::proto::TensorShape;
 use crate::import::graphdef::types;
 use crate::kernels::combine::Combine;
@@ -15,164 +16,196 @@ use crate::ops::tensorflow::{AxisFromInput, EnsureShape, ListDiff};
 use crate::tensor::{DType, try_filled};
 
 pub(super) const ROWS: &[Row] = &[
-    ("BatchToSpaceND", |n| n.same(BatchToSpace)),
-    ("Bitcast", |n| n.typed(Bitcast, n.def.dtype("type")?)),
-    ("BroadcastArgs", |n| n.same(BroadcastArgs)),
-    ("BroadcastTo", |n| n.same(BroadcastTo)),
-    ("Concat", |n| with_axis(n, &n.inputs[1.min(n.inputs.len())..], n.input(0)?, |axis| Concat { axis })),
-    ("ConcatV2", |n| {
-        let last = n.inputs.len().saturating_sub(1);
-        with_axis(n, &n.inputs[..last], n.input(last)?, |axis| Concat { axis })
+    ("BatchToSpaceND", |node| node.direct(BatchToSpace)),
+    ("Bitcast", |node| node.direct_as(Bitcast, node.def.dtype("type")?)),
+    ("BroadcastArgs", |node| node.direct(BroadcastArgs)),
+    ("BroadcastTo", |node| node.direct(BroadcastTo)),
+    ("Concat", |node| {
+        let [axis] = node.first()?;
+        with_axis(node, &node.inputs[1..], axis, |axis| Concat { axis })
     }),
-    ("EnsureShape", |n| match n.def.shape("shape").and_then(TensorShape::sizes) {
-        Some(sizes) => n.same(EnsureShape { sizes }),
-        None => pass(n),
+    ("ConcatV2", |node| {
+        let last = node.inputs.len().saturating_sub(1);
+        with_axis(node, &node.inputs[..last], node.input(last)?, |axis| Concat { axis })
     }),
-    ("ExpandDims", |n| n.same(ExpandDims)),
-    ("Fill", |n| n.like(Fill, 1)),
-    ("Gather", |n| n.same(Gather { axis: 0, batch_dims: 0 })),
-    ("GatherNd", |n| n.same(GatherNd)),
-    ("GatherV2", |n| {
-        let batch_dims = n.def.int_or("batch_dims", 0);
+    ("EnsureShape", |node| match node.def.shape("shape").and_then(TensorShape::sizes) {
+        Some(sizes) => node.direct(EnsureShape { sizes }),
+        None => pass(node),
+    }),
+    ("ExpandDims", |node| node.direct(ExpandDims)),
+    ("Fill", |node| {
+        let [_shape, value] = node.first()?;
+        node.direct_like(Fill, value)
+    }),
+    ("Gather", |node| node.direct(Gather { axis: 0, batch_dims: 0 })),
+    ("GatherNd", |node| node.direct(GatherNd)),
+    ("GatherV2", |node| {
+        let batch_dims = node.def.int_or("batch_dims", 0);
         // With batch dimensions, the axis 0 stands for the first after them.
         let gather = move |axis| Gather { axis: if axis == 0 { batch_dims.max(0) } else { axis }, batch_dims };
-        with_axis(n, &n.first::<2>()?, n.input(2)?, gather)
+        let [data, indices, axis] = node.first()?;
+        with_axis(node, &[data, indices], axis, gather)
     }),
     ("Identity", pass),
-    ("IdentityN", |n| Ok(n.inputs.to_vec())),
-    ("InvertPermutation", |n| {
-        let [permutation] = n.first()?;
-        let (count, places) = (n.size(permutation, 0)?, n.expand(permutation, 1)?);
-        let order = count_to(n, count)?;
-        let order = n.cast(order, n.dtype(permutation));
-        Ok(vec![n.apply(ScatterNd { combine: Combine::Replace }, &[permutation, places, order])])
+    ("IdentityN", |node| Ok(node.inputs.to_vec())),
+    ("InvertPermutation", |node| {
+        let [permutation] = node.first()?;
+        let count = node.size(permutation, 0)?;
+        let places = node.expand(permutation, 1)?;
+        let order = count_to(node, count)?;
+        let order = node.cast(order, node.dtype(permutation));
+        Ok(vec![node.apply(ScatterNd { combine: Combine::Replace }, &[permutation, places, order])])
     }),
-    ("ListDiff", |n| {
-        let places = n.emit(ListDiff, n.inputs, DType::I64);
-        let values = n.apply(Gather { axis: 0, batch_dims: 0 }, &[n.input(0)?, places]);
-        Ok(vec![values, n.cast(places, n.def.dtype_or("out_idx", DType::I32))])
+    ("ListDiff", |node| {
+        let places = node.emit(ListDiff, node.inputs, DType::I64);
+        let values = node.apply(Gather { axis: 0, batch_dims: 0 }, &[node.input(0)?, places]);
+        Ok(vec![values, node.cast(places, node.def.dtype_or("out_idx", DType::I32))])
     }),
     ("MatrixBandPart", band_part),
-    ("MatrixDiag", |n| n.same(MatrixDiag)),
-    ("MatrixSetDiag", |n| n.same(MatrixSetDiag)),
-    ("MirrorPad", |n| n.same(MirrorPad { symmetric: n.def.text("mode") == b"SYMMETRIC" })),
+    ("MatrixDiag", |node| node.direct(MatrixDiag)),
+    ("MatrixSetDiag", |node| node.direct(MatrixSetDiag)),
+    ("MirrorPad", |node| node.direct(MirrorPad { symmetric: node.def.text("mode") == b"SYMMETRIC" })),
     ("NoOp", |_| Ok(Vec::new())),
-    ("OneHot", |n| n.like(OneHot { axis: n.def.int_or("axis", -1) }, 2)),
-    ("Ones", |n| filled(n, n.input(0)?, 1, n.def.dtype_or("T", DType::F32))),
-    ("OnesLike", |n| {
-        let shape = n.shape(n.input(0)?);
-        filled(n, shape, 1, n.dtype(n.input(0)?))
+    ("OneHot", |node| {
+        let [_indices, _depth, on_value] = node.first()?;
+        node.direct_like(OneHot { axis: node.def.int_or("axis", -1) }, on_value)
     }),
-    ("Pack", |n| n.same(Pack { axis: n.def.int_or("axis", 0) })),
-    ("Pad", |n| n.same(Pad)),
-    ("PadV2", |n| n.same(Pad)),
+    ("Ones", |node| filled(node, node.input(0)?, 1, node.def.dtype_or("T", DType::F32))),
+    ("OnesLike", |node| {
+        let shape = node.shape(node.input(0)?);
+        filled(node, shape, 1, node.dtype(node.input(0)?))
+    }),
+    ("Pack", |node| node.direct(Pack { axis: node.def.int_or("axis", 0) })),
+    ("Pad", |node| node.direct(Pad)),
+    ("PadV2", |node| node.direct(Pad)),
     ("PlaceholderWithDefault", pass),
     ("PreventGradient", pass),
     ("Print", pass),
-    ("Range", |n| n.same(Range)),
-    ("Rank", |n| n.typed(Measure::Rank, DType::I32)),
-    ("Reshape", |n| n.same(Reshape)),
-    ("Reverse", |n| {
-        let places = n.emit(Where, &[n.input(1)?], DType::I64);
-        let axes = n.reshape(places, &[-1])?;
-        Ok(vec![n.apply(Reverse, &[n.input(0)?, axes])])
+    ("Range", |node| node.direct(Range)),
+    ("Rank", |node| node.direct_as(Measure::Rank, DType::I32)),
+    ("Reshape", |node| node.direct(Reshape)),
+    ("Reverse", |node| {
+        let [input, is_reversed] = node.first()?;
+        let places = node.emit(Where, &[is_reversed], DType::I64);
+        let axes = node.reshape(places, &[-1])?;
+        Ok(vec![node.apply(Reverse, &[input, axes])])
     }),
-    ("ReverseSequence", |n| {
-        n.same(ReverseSequence { sequence_axis: n.def.int("seq_dim")?, batch_axis: n.def.int_or("batch_dim", 0) })
+    ("ReverseSequence", |node| {
+        node.direct(ReverseSequence {
+            sequence_axis: node.def.int("seq_dim")?,
+            batch_axis: node.def.int_or("batch_dim", 0),
+        })
     }),
-    ("ReverseV2", |n| n.same(Reverse)),
-    ("ScatterNd", |n| {
-        let [indices, updates, shape] = n.first()?;
-        let zeros = filled(n, shape, 0, n.dtype(updates))?[0];
-        let combine = if n.dtype(updates) == DType::Bool { Combine::Any } else { Combine::Add };
-        Ok(vec![n.apply(ScatterNd { combine }, &[zeros, indices, updates])])
+    ("ReverseV2", |node| node.direct(Reverse)),
+    ("ScatterNd", |node| {
+        let [indices, updates, shape] = node.first()?;
+        let zeros = filled(node, shape, 0, node.dtype(updates))?[0];
+        let combine = if node.dtype(updates) == DType::Bool { Combine::Any } else { Combine::Add };
+        Ok(vec![node.apply(ScatterNd { combine }, &[zeros, indices, updates])])
     }),
-    ("Shape", |n| n.typed(Measure::Shape, out_type(n))),
-    ("ShapeN", |n| Ok(n.inputs.iter().map(|&input| n.emit(Measure::Shape, &[input], out_type(n))).collect())),
-    ("Size", |n| n.typed(Measure::Size, out_type(n))),
-    ("Slice", |n| n.same(Slice)),
+    ("Shape", |node| node.direct_as(Measure::Shape, out_type(node))),
+    ("ShapeN", |node| {
+        Ok(node.inputs.iter().map(|&input| node.emit(Measure::Shape, &[input], out_type(node))).collect())
+    }),
+    ("Size", |node| node.direct_as(Measure::Size, out_type(node))),
+    ("Slice", |node| node.direct(Slice)),
     ("Snapshot", pass),
-    ("SpaceToBatchND", |n| n.same(SpaceToBatch)),
-    ("Split", |n| split(n, Split, &[n.input(1)?, n.input(0)?], "num_split")),
-    ("SplitV", |n| split(n, SplitV, &n.first::<3>()?, "num_split")),
-    ("Squeeze", |n| {
-        let axes = [&n.def.list("squeeze_dims").ints[..], &n.def.list("axis").ints].concat();
-        n.same(Squeeze { axes })
+    ("SpaceToBatchND", |node| node.direct(SpaceToBatch)),
+    ("Split", |node| {
+        let [axis, value] = node.first()?;
+        split(node, Split, &[value, axis], "num_split")
+    }),
+    ("SplitV", |node| split(node, SplitV, &node.first::<3>()?, "num_split")),
+    ("Squeeze", |node| {
+        let axes = [&node.def.list("squeeze_dims").ints[..], &node.def.list("axis").ints].concat();
+        node.direct(Squeeze { axes })
     }),
     ("StopGradient", pass),
-    ("StridedSlice", |n| {
+    ("StridedSlice", |node| {
         let masks = ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"];
         let [begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask] =
-            masks.map(|mask| n.def.int_or(mask, 0) as u32);
-        n.same(StridedSlice { begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask, offset: false })
+            masks.map(|mask| node.def.int_or(mask, 0) as u32);
+        node.direct(StridedSlice {
+            begin_mask,
+            end_mask,
+            ellipsis_mask,
+            new_axis_mask,
+            shrink_axis_mask,
+            offset: false,
+        })
     }),
-    ("TensorScatterAdd", |n| n.same(ScatterNd { combine: Combine::Add })),
-    ("TensorScatterMax", |n| n.same(ScatterNd { combine: Combine::Max })),
-    ("TensorScatterMin", |n| n.same(ScatterNd { combine: Combine::Min })),
-    ("TensorScatterUpdate", |n| n.same(ScatterNd { combine: Combine::Replace })),
-    ("Tile", |n| n.same(Tile)),
-    ("Transpose", |n| n.same(Transpose)),
+    ("TensorScatterAdd", |node| node.direct(ScatterNd { combine: Combine::Add })),
+    ("TensorScatterMax", |node| node.direct(ScatterNd { combine: Combine::Max })),
+    ("TensorScatterMin", |node| node.direct(ScatterNd { combine: Combine::Min })),
+    ("TensorScatterUpdate", |node| node.direct(ScatterNd { combine: Combine::Replace })),
+    ("Tile", |node| node.direct(Tile)),
+    ("Transpose", |node| node.direct(Transpose)),
     ("Unique", unique),
     ("UniqueV2", unique),
-    ("Unpack", |n| split(n, Unpack { axis: n.def.int_or("axis", 0) }, &n.first::<1>()?, "num")),
-    ("Where", |n| n.typed(Where, DType::I64)),
-    ("Zeros", |n| filled(n, n.input(0)?, 0, n.def.dtype_or("T", DType::F32))),
-    ("ZerosLike", |n| n.same(ZerosLike)),
+    ("Unpack", |node| split(node, Unpack { axis: node.def.int_or("axis", 0) }, &node.first::<1>()?, "num")),
+    ("Where", |node| node.direct_as(Where, DType::I64)),
+    ("Zeros", |node| filled(node, node.input(0)?, 0, node.def.dtype_or("T", DType::F32))),
+    ("ZerosLike", |node| node.direct(ZerosLike)),
 ];
 
-fn pass(n: &mut Builder<'_>) -> Outputs {
-    Ok(vec![n.input(0)?])
+fn pass(node: &mut NodeReader<'_>) -> Imported {
+    Ok(vec![node.input(0)?])
 }
 
-fn out_type(n: &Builder<'_>) -> DType {
-    n.def.dtype_or("out_type", DType::I32)
+fn out_type(node: &NodeReader<'_>) -> DType {
+    node.def.dtype_or("out_type", DType::I32)
 }
 
 fn with_axis<T: Operator>(
-    n: &mut Builder<'_>,
+    node: &mut NodeReader<'_>,
     inputs: &[ValueId],
     axis: ValueId,
     make: impl Fn(i64) -> T + Send + Sync + 'static,
-) -> Outputs {
+) -> Imported {
     ensure!(!inputs.is_empty(), InvalidModel, "it has nothing but an axis");
-    Ok(vec![match n.graph[axis].tensor().as_ref().and_then(types::scalar) {
-        Some(axis) => n.apply(make(axis), inputs),
-        None => n.apply(AxisFromInput(Box::new(move |axis| Box::new(make(axis)))), &[inputs, &[axis]].concat()),
+    Ok(vec![match node.graph[axis].tensor().as_ref().and_then(types::scalar) {
+        Some(axis) => node.apply(make(axis), inputs),
+        None => node.apply(AxisFromInput(Box::new(move |axis| Box::new(make(axis)))), &[inputs, &[axis]].concat()),
     }])
 }
 
-fn split(n: &mut Builder<'_>, op: impl Operator, inputs: &[ValueId], count: &str) -> Outputs {
-    Ok(n.emit_many(op, inputs, &try_filled(output_count(n, count)?, n.dtype(inputs[0]))?))
+fn split(node: &mut NodeReader<'_>, op: impl Operator, inputs: &[ValueId], count: &str) -> Imported {
+    Ok(node.emit_many(op, inputs, &try_filled(output_count(node, count)?, node.dtype(inputs[0]))?))
 }
 
-pub(super) fn filled(n: &mut Builder<'_>, shape: ValueId, value: i32, dtype: DType) -> Outputs {
-    let value = n.int(value)?;
-    let value = n.cast(value, dtype);
-    Ok(vec![n.emit(Fill, &[shape, value], dtype)])
+pub(super) fn filled(node: &mut NodeReader<'_>, shape: ValueId, value: i32, dtype: DType) -> Imported {
+    let value = node.int(value)?;
+    let value = node.cast(value, dtype);
+    Ok(vec![node.emit(Fill, &[shape, value], dtype)])
 }
 
-fn count_to(n: &mut Builder<'_>, count: ValueId) -> Result<ValueId> {
-    let bounds = [n.int(0)?, count, n.int(1)?];
-    Ok(n.apply(Range, &bounds))
+fn count_to(node: &mut NodeReader<'_>, count: ValueId) -> Result<ValueId> {
+    let bounds = [node.int(0)?, count, node.int(1)?];
+    Ok(node.apply(Range, &bounds))
 }
 
 /// Along an axis too, if the input is a vector.
-fn unique(n: &mut Builder<'_>) -> Outputs {
-    let input = *n.inputs.first().ok_or_else(|| err!(InvalidModel, "it has no input"))?;
-    Ok(n.emit_many(Unique, &[input], &[n.dtype(input), n.def.dtype_or("out_idx", DType::I32)]))
+fn unique(node: &mut NodeReader<'_>) -> Imported {
+    let input = *node.inputs.first().ok_or_else(|| err!(InvalidModel, "it has no input"))?;
+    Ok(node.emit_many(Unique, &[input], &[node.dtype(input), node.def.dtype_or("out_idx", DType::I32)]))
 }
 
-fn band_part(n: &mut Builder<'_>) -> Outputs {
-    let [matrices, lower, upper] = n.first()?;
-    let (rows, columns) = (n.size(matrices, -2)?, n.size(matrices, -1)?);
-    let (rows, columns) = (count_to(n, rows)?, count_to(n, columns)?);
-    let (rows, zero) = (n.expand(rows, 1)?, n.int(0)?);
+fn band_part(node: &mut NodeReader<'_>) -> Imported {
+    let [matrices, lower, upper] = node.first()?;
+    let rows = node.size(matrices, -2)?;
+    let columns = node.size(matrices, -1)?;
+    let rows = count_to(node, rows)?;
+    let columns = count_to(node, columns)?;
+    let rows = node.expand(rows, 1)?;
+    let zero = node.int(0)?;
     let [below, above] = [(rows, columns, lower), (columns, rows, upper)].map(|(from, to, width)| {
-        let (distance, width) = (n.binary(BinaryFunction::Sub, from, to), n.cast(width, DType::I32));
-        let (is_near, is_whole) =
-            (n.compare(Comparison::LessEqual, distance, width), n.compare(Comparison::Less, width, zero));
-        n.binary(BinaryFunction::Or, is_near, is_whole)
+        let distance = node.binary(BinaryFunction::Sub, from, to);
+        let width = node.cast(width, DType::I32);
+        let is_near = node.compare(Comparison::LessEqual, distance, width);
+        let is_whole = node.compare(Comparison::Less, width, zero);
+        node.binary(BinaryFunction::Or, is_near, is_whole)
     });
-    let (in_band, blank) = (n.binary(BinaryFunction::And, below, above), n.number(0.0, matrices)?);
-    Ok(vec![n.select(in_band, matrices, blank)])
+    let in_band = node.binary(BinaryFunction::And, below, above);
+    let blank = node.number(0.0, matrices)?;
+    Ok(vec![node.select(in_band, matrices, blank)])
 }

@@ -4,11 +4,12 @@ use super::movement::filled;
 use super::{Row, output_count};
 use crate::error::{Result, bail, ensure};
 use crate::graph::ValueId;
-use crate::import::graphdef::builder::{Builder, Outputs};
+use crate::import::builder::{AddNodes, Unranked};
+use crate::import::graphdef::node::{Imported, NodeReader};
 use crate::limits::Limit;
-use crate::ops::binary::BinaryFunction as B;
+use crate::ops::binary::BinaryFunction;
 use crate::ops::movement::{BroadcastTo, Concat, Gather, Slice, SparseToDense};
-use crate::ops::reduce::ReduceFunction as R;
+use crate::ops::reduce::ReduceFunction;
 use crate::ops::segment::SegmentReduce;
 use crate::ops::tensorflow::{FillEmptyRows, Partition, RaggedGather, RaggedRange, RaggedToDense, SparseReshape};
 use crate::ops::unary::UnaryFunction;
@@ -18,88 +19,104 @@ const PICK_ROWS: Gather = Gather { axis: 0, batch_dims: 0 };
 
 pub(super) const ROWS: &[Row] = &[
     ("RaggedGather", ragged_gather),
-    ("RaggedRange", |n| {
-        let bounds = n.first::<3>()?.map(|bound| n.cast(bound, DType::F64));
-        let outputs = n.emit_many(RaggedRange, &bounds, &[DType::I64, DType::F64]);
-        Ok(vec![n.cast(outputs[0], n.def.dtype_or("Tsplits", DType::I64)), n.cast(outputs[1], n.dtype(n.input(0)?))])
+    ("RaggedRange", |node| {
+        let bounds = node.first::<3>()?.map(|bound| node.cast(bound, DType::F64));
+        let [splits, values] = node.emit_each(RaggedRange, &bounds, [DType::I64, DType::F64]);
+        Ok(vec![
+            node.cast(splits, node.def.dtype_or("Tsplits", DType::I64)),
+            node.cast(values, node.dtype(node.input(0)?)),
+        ])
     }),
     ("RaggedTensorToTensor", ragged_to_dense),
-    ("SegmentMean", |n| average(n, &n.first::<2>()?, false)),
-    ("SegmentSum", |n| n.same(SegmentReduce { function: R::Sum })),
-    ("SparseFillEmptyRows", |n| {
-        let [positions, values, shape, default] = n.first()?;
-        let mut outputs =
-            n.emit_many(FillEmptyRows, &[positions, shape], &[DType::I64, DType::I64, DType::Bool, DType::I64]);
-        outputs[1] = pick_or_default(n, values, default, outputs[1])?;
-        Ok(outputs)
+    ("SegmentMean", |node| average(node, &node.first::<2>()?, Divisor::Count)),
+    ("SegmentSum", |node| node.direct(SegmentReduce { function: ReduceFunction::Sum })),
+    ("SparseFillEmptyRows", |node| {
+        let [positions, values, shape, default] = node.first()?;
+        let [positions, sources, were_empty, moved_to] =
+            node.emit_each(FillEmptyRows, &[positions, shape], [DType::I64, DType::I64, DType::Bool, DType::I64]);
+        Ok(vec![positions, pick_or_default(node, values, default, sources)?, were_empty, moved_to])
     }),
-    ("SparseReshape", |n| Ok(n.emit_many(SparseReshape, n.inputs, &[DType::I64; 2]))),
-    ("SparseSegmentMean", |n| picked(n).and_then(|inputs| average(n, &inputs, false))),
-    ("SparseSegmentMeanWithNumSegments", |n| picked(n).and_then(|inputs| average(n, &inputs, false))),
-    ("SparseSegmentSqrtN", |n| picked(n).and_then(|inputs| average(n, &inputs, true))),
+    ("SparseReshape", |node| Ok(node.emit_many(SparseReshape, node.inputs, &[DType::I64; 2]))),
+    ("SparseSegmentMean", |node| picked(node).and_then(|inputs| average(node, &inputs, Divisor::Count))),
+    ("SparseSegmentMeanWithNumSegments", |node| picked(node).and_then(|inputs| average(node, &inputs, Divisor::Count))),
+    ("SparseSegmentSqrtN", |node| picked(node).and_then(|inputs| average(node, &inputs, Divisor::RootOfCount))),
     ("SparseSegmentSum", sparse_sum),
     ("SparseSegmentSumWithNumSegments", sparse_sum),
-    ("SparseToDense", |n| n.like(SparseToDense, 2)),
-    ("UnsortedSegmentMax", |n| n.same(SegmentReduce { function: R::Max })),
-    ("UnsortedSegmentMin", |n| n.same(SegmentReduce { function: R::Min })),
-    ("UnsortedSegmentProd", |n| n.same(SegmentReduce { function: R::Product })),
-    ("UnsortedSegmentSum", |n| n.same(SegmentReduce { function: R::Sum })),
+    ("SparseToDense", |node| {
+        let [_indices, _shape, values] = node.first()?;
+        node.direct_like(SparseToDense, values)
+    }),
+    ("UnsortedSegmentMax", |node| node.direct(SegmentReduce { function: ReduceFunction::Max })),
+    ("UnsortedSegmentMin", |node| node.direct(SegmentReduce { function: ReduceFunction::Min })),
+    ("UnsortedSegmentProd", |node| node.direct(SegmentReduce { function: ReduceFunction::Product })),
+    ("UnsortedSegmentSum", |node| node.direct(SegmentReduce { function: ReduceFunction::Sum })),
 ];
 
 /// The rows that a sparse segment operator picks, then its other inputs.
-fn picked(n: &mut Builder<'_>) -> Outputs {
-    let [data, indices, _] = n.first()?;
-    Ok([&[n.apply(PICK_ROWS, &[data, indices])], &n.inputs[2..]].concat())
+fn picked(node: &mut NodeReader<'_>) -> Imported {
+    let [data, indices, _] = node.first()?;
+    Ok([&[node.apply(PICK_ROWS, &[data, indices])], &node.inputs[2..]].concat())
 }
 
-fn sparse_sum(n: &mut Builder<'_>) -> Outputs {
-    let inputs = picked(n)?;
-    Ok(vec![n.apply(SegmentReduce { function: R::Sum }, &inputs)])
+fn sparse_sum(node: &mut NodeReader<'_>) -> Imported {
+    let inputs = picked(node)?;
+    Ok(vec![node.apply(SegmentReduce { function: ReduceFunction::Sum }, &inputs)])
 }
 
-/// Each segment's sum over its number of rows, or over the root of that.
-fn average(n: &mut Builder<'_>, inputs: &[ValueId], by_root: bool) -> Outputs {
-    let shape = n.shape(inputs[0]);
-    let ones = filled(n, shape, 1, n.dtype(inputs[0]))?;
-    let sums = n.apply(SegmentReduce { function: R::Sum }, inputs);
-    let counts = n.apply(SegmentReduce { function: R::Sum }, &[&ones, &inputs[1..]].concat());
-    let divisors = if by_root { n.unary(UnaryFunction::Sqrt, counts) } else { counts };
-    Ok(vec![n.binary(B::DivNoNan, sums, divisors)])
+/// What a segment's sum is divided by, of its count of rows.
+enum Divisor {
+    Count,
+    RootOfCount,
+}
+
+fn average(node: &mut NodeReader<'_>, inputs: &[ValueId], divisor: Divisor) -> Imported {
+    let shape = node.shape(inputs[0]);
+    let ones = filled(node, shape, 1, node.dtype(inputs[0]))?;
+    let sums = node.apply(SegmentReduce { function: ReduceFunction::Sum }, inputs);
+    let counts = node.apply(SegmentReduce { function: ReduceFunction::Sum }, &[&ones, &inputs[1..]].concat());
+    let divisors = match divisor {
+        Divisor::Count => counts,
+        Divisor::RootOfCount => node.unary(UnaryFunction::Sqrt, counts),
+    };
+    Ok(vec![node.binary(BinaryFunction::DivNoNan, sums, divisors)])
 }
 
 /// The elements at `places` in the flat `values` followed by the flat `default`.
-fn pick_or_default(n: &mut Builder<'_>, values: ValueId, default: ValueId, places: ValueId) -> Result<ValueId> {
-    let parts = [n.reshape(values, &[-1])?, n.reshape(default, &[-1])?];
-    let all = n.apply(Concat { axis: 0 }, &parts);
-    Ok(n.apply(PICK_ROWS, &[all, places]))
+fn pick_or_default(node: &mut NodeReader<'_>, values: ValueId, default: ValueId, places: ValueId) -> Result<ValueId> {
+    let parts = [node.reshape(values, &[-1])?, node.reshape(default, &[-1])?];
+    let all = node.apply(Concat { axis: 0 }, &parts);
+    Ok(node.apply(PICK_ROWS, &[all, places]))
 }
 
-fn ragged_gather(n: &mut Builder<'_>) -> Outputs {
-    let &[ref splits @ .., values, indices] = n.inputs else { bail!(InvalidModel, "it lacks inputs") };
-    let (rank, shape) = (output_count(n, "OUTPUT_RAGGED_RANK")?, n.shape(values));
+fn ragged_gather(node: &mut NodeReader<'_>) -> Imported {
+    let &[ref splits @ .., values, indices] = node.inputs else { bail!(InvalidModel, "it lacks inputs") };
+    let rank = output_count(node, "OUTPUT_RAGGED_RANK")?;
+    let shape = node.shape(values);
     // Each comes from the splits, or from an axis of the indices.
     let fits = rank.saturating_sub(splits.len()) as u64 <= Limit::Rank.current();
     ensure!(fits, InvalidModel, "{} ragged dimensions cannot give {rank}", splits.len());
-    let outputs = n.emit_many(RaggedGather, &[&[indices, shape], splits].concat(), &vec![DType::I64; rank + 1]);
+    let outputs = node.emit_many(RaggedGather, &[&[indices, shape], splits].concat(), &vec![DType::I64; rank + 1]);
     let mut results: Vec<_> =
-        outputs[..rank].iter().map(|&id| n.cast(id, n.def.dtype_or("Tsplits", DType::I64))).collect();
-    results.push(n.apply(PICK_ROWS, &[values, outputs[rank]]));
+        outputs[..rank].iter().map(|&id| node.cast(id, node.def.dtype_or("Tsplits", DType::I64))).collect();
+    results.push(node.apply(PICK_ROWS, &[values, outputs[rank]]));
     Ok(results)
 }
 
-fn ragged_to_dense(n: &mut Builder<'_>) -> Outputs {
-    let [shape, values, default] = n.first()?;
+fn ragged_to_dense(node: &mut NodeReader<'_>) -> Imported {
+    let [shape, values, default] = node.first()?;
     let partition = |name: &Vec<u8>| match &name[..] {
         b"FIRST_DIM_SIZE" => Ok(Partition::RowCount),
         b"VALUE_ROWIDS" => Ok(Partition::RowIds),
         b"ROW_SPLITS" => Ok(Partition::Splits),
         other => bail!(Unsupported, "the partition '{}' is unknown", other.escape_ascii()),
     };
-    let partitions: Vec<_> = n.def.list("row_partition_types").texts.iter().map(partition).collect::<Result<_>>()?;
+    let partitions: Vec<_> = node.def.list("row_partition_types").texts.iter().map(partition).collect::<Result<_>>()?;
     ensure!(!partitions.is_empty(), InvalidModel, "it has no partition");
-    let bounds = [n.shape(values), n.ints(&[1])?, n.ints(&[-1])?];
-    let places = n.emit(RaggedToDense { partitions }, &[&[shape, bounds[0]], &n.inputs[3..]].concat(), DType::I64);
-    let item_shape = n.apply(Slice, &bounds);
-    let default = n.apply(BroadcastTo, &[default, item_shape]);
-    Ok(vec![pick_or_default(n, values, default, places)?])
+    let values_shape = node.shape(values);
+    let partitioning = &node.inputs[[shape, values, default].len()..];
+    let places = node.emit(RaggedToDense { partitions }, &[&[shape, values_shape], partitioning].concat(), DType::I64);
+    let after_first_axis = [values_shape, node.ints(&[1])?, node.ints(&[-1])?];
+    let item_shape = node.apply(Slice, &after_first_axis);
+    let default = node.apply(BroadcastTo, &[default, item_shape]);
+    Ok(vec![pick_or_default(node, values, default, places)?])
 }

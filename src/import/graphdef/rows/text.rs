@@ -6,58 +6,60 @@ use regex_lite::Regex;
 
 use super::Row;
 use crate::error::{Result, ensure, err};
-use crate::import::graphdef::builder::{Builder, Outputs};
+use crate::import::builder::{AddNodes, Unranked};
+use crate::import::graphdef::node::{Imported, NodeReader};
 use crate::ops::tensorflow::{HashBucket, NGrams, Rewrite, SplitStrings};
 use crate::tensor::DType;
 
 pub(super) const ROWS: &[Row] = &[
     ("StaticRegexReplace", replace),
-    ("StringLower", |n| change_case(n, <[u8]>::to_ascii_lowercase, str::to_lowercase)),
+    ("StringLower", |node| change_case(node, <[u8]>::to_ascii_lowercase, str::to_lowercase)),
     ("StringNGrams", n_grams),
-    ("StringSplit", |n| split(n, SplitStrings::AtAnyByte { skip_empty: n.def.flag_or("skip_empty", true) })),
-    ("StringSplitV2", |n| {
-        let most = n.def.size("maxsplit").ok().filter(|&most| most > 0).unwrap_or(usize::MAX);
-        split(n, SplitStrings::AtSeparator { most })
+    ("StringSplit", |node| split(node, SplitStrings::AtAnyByte { skip_empty: node.def.flag_or("skip_empty", true) })),
+    ("StringSplitV2", |node| {
+        let most = node.def.size("maxsplit").ok().filter(|&most| most > 0).unwrap_or(usize::MAX);
+        split(node, SplitStrings::AtSeparator { most })
     }),
-    ("StringStrip", |n| n.same(Rewrite(Arc::new(|text, to| to.write(text.trim_ascii()))))),
-    ("StringToHashBucketFast", |n| n.typed(HashBucket { buckets: n.def.int("num_buckets")? }, DType::I64)),
-    ("StringUpper", |n| change_case(n, <[u8]>::to_ascii_uppercase, str::to_uppercase)),
+    ("StringStrip", |node| node.direct(Rewrite(Arc::new(|text, to| to.write(text.trim_ascii()))))),
+    ("StringToHashBucketFast", |node| node.direct_as(HashBucket { buckets: node.def.int("num_buckets")? }, DType::I64)),
+    ("StringUpper", |node| change_case(node, <[u8]>::to_ascii_uppercase, str::to_uppercase)),
 ];
 
-fn split(n: &mut Builder<'_>, op: SplitStrings) -> Outputs {
-    Ok(n.emit_many(op, n.inputs, &[DType::I64, DType::String, DType::I64]))
+fn split(node: &mut NodeReader<'_>, op: SplitStrings) -> Imported {
+    Ok(node.emit_many(op, node.inputs, &[DType::I64, DType::String, DType::I64]))
 }
 
 fn utf8(text: &[u8]) -> Result<&str> {
     str::from_utf8(text).map_err(|error| err!(InvalidValue, "a string is not UTF-8: {error}"))
 }
 
-fn change_case(n: &mut Builder<'_>, ascii: fn(&[u8]) -> Vec<u8>, unicode: fn(&str) -> String) -> Outputs {
-    let is_ascii = n.def.text("encoding").is_empty();
-    n.same(Rewrite(Arc::new(move |text, to| {
+fn change_case(node: &mut NodeReader<'_>, ascii: fn(&[u8]) -> Vec<u8>, unicode: fn(&str) -> String) -> Imported {
+    let is_ascii = node.def.text("encoding").is_empty();
+    node.direct(Rewrite(Arc::new(move |text, to| {
         to.write(&if is_ascii { ascii(text) } else { unicode(utf8(text)?).into() })
     })))
 }
 
-fn n_grams(n: &mut Builder<'_>) -> Outputs {
+fn n_grams(node: &mut NodeReader<'_>) -> Imported {
     let op = NGrams {
-        widths: n.def.list("ngram_widths").ints.iter().map(|&width| width.try_into().unwrap_or(0)).collect(),
-        separator: n.def.text("separator").to_vec(),
-        left_pad: n.def.text("left_pad").to_vec(),
-        right_pad: n.def.text("right_pad").to_vec(),
-        padding: n.def.int_or("pad_width", 0).try_into().ok(),
-        keeps_short_rows: n.def.flag("preserve_short_sequences"),
+        widths: node.def.list("ngram_widths").ints.iter().map(|&width| width.try_into().unwrap_or(0)).collect(),
+        separator: node.def.text("separator").to_vec(),
+        left_pad: node.def.text("left_pad").to_vec(),
+        right_pad: node.def.text("right_pad").to_vec(),
+        padding: node.def.int_or("pad_width", 0).try_into().ok(),
+        keeps_short_rows: node.def.flag("preserve_short_sequences"),
     };
-    let outputs = n.emit_many(op, n.inputs, &[DType::String, DType::I64]);
-    Ok(vec![outputs[0], n.cast(outputs[1], n.dtype(n.input(1)?))])
+    let [_words, word_splits] = node.first()?;
+    let [grams, splits] = node.emit_each(op, node.inputs, [DType::String, DType::I64]);
+    Ok(vec![grams, node.cast(splits, node.dtype(word_splits))])
 }
 
-fn replace(n: &mut Builder<'_>) -> Outputs {
-    let pattern = pattern(utf8(n.def.text("pattern"))?)?;
+fn replace(node: &mut NodeReader<'_>) -> Imported {
+    let pattern = pattern(utf8(node.def.text("pattern"))?)?;
     let regex = Regex::new(&pattern).map_err(|error| err!(Unsupported, "its pattern cannot be used: {error}"))?;
-    let (rewrite, most) =
-        (template(utf8(n.def.text("rewrite"))?), if n.def.flag_or("replace_global", true) { usize::MAX } else { 1 });
-    n.same(Rewrite(Arc::new(move |text, to| {
+    let rewrite = template(utf8(node.def.text("rewrite"))?);
+    let most = if node.def.flag_or("replace_global", true) { usize::MAX } else { 1 };
+    node.direct(Rewrite(Arc::new(move |text, to| {
         let mut done = 0;
         for groups in regex.captures_iter(utf8(text)?).take(most) {
             let range = |group: usize| groups.get(group).map_or(0..0, |found| found.range());
@@ -126,7 +128,8 @@ enum Piece {
 
 /// Reads a replacement in RE2's syntax, where `\1` is a group.
 fn template(re2: &str) -> Vec<Piece> {
-    let (mut pieces, mut chars) = (Vec::new(), re2.chars());
+    let mut pieces = Vec::new();
+    let mut chars = re2.chars();
     while let Some(next) = chars.next() {
         pieces.push(match if next == '\\' { chars.next() } else { None } {
             Some(digit @ '0'..='9') => Piece::Group(digit as usize - '0' as usize),

@@ -1,7 +1,8 @@
 //! The `.keras` archive: a zip of the config, the weights, and the vocabularies of look-up layers.
 
+use super::contents::{Contents, normal_path};
 use super::hdf5::Hdf5;
-use super::{Contents, normal_path, parse_json};
+use super::json::parse_json;
 use crate::error::{Result, bail, err};
 use crate::import::archive::Archive;
 use crate::tensor::Bytes;
@@ -20,7 +21,7 @@ pub(super) fn read(bytes: &Bytes) -> Result<Contents> {
     for name in archive.names() {
         match name.strip_prefix(folder).unwrap_or_default() {
             "metadata.json" => {
-                contents.version = parse_json(&archive.read(name)?)?["keras_version"].as_str().map(str::to_owned);
+                contents.release = parse_json(&archive.read(name)?)?["keras_version"].as_str().map(str::to_owned);
             }
             "model.weights.h5" => contents.weights = Hdf5::open(&archive.read(name)?)?.weights()?,
             "model.weights.npz" => {

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use hdf5_pure::{AttrValue, Dataset, Datatype, DatatypeByteOrder, File, FormatError, Group, Layout};
 
+use super::contents::normal_path;
 use crate::error::{Error, Result, bail, ensure, err};
-use crate::import::keras::weights::{Named, Store};
+use crate::import::keras::weights::{NamedWeight, Store};
 use crate::tensor::{Bytes, DType, Shape, Tensor, TensorType};
 
 /// Links can make groups contain each other, so a walk needs bounds.
@@ -18,9 +19,9 @@ pub(super) fn is_hdf5(bytes: &[u8]) -> bool {
     bytes.starts_with(b"\x89HDF\r\n\x1a\n")
 }
 
-struct Contents(Bytes);
+struct InMemory(Bytes);
 
-impl hdf5_pure::Source for Contents {
+impl hdf5_pure::Source for InMemory {
     fn len(&self) -> u64 {
         self.0.len() as u64
     }
@@ -47,7 +48,7 @@ pub(super) struct Hdf5 {
 impl Hdf5 {
     pub fn open(bytes: &Bytes) -> Result<Self> {
         ensure!(is_hdf5(bytes), UnknownFormat, "the weights are not an HDF5 file");
-        let root = File::from_source(Contents(bytes.clone())).map_err(corrupt)?.root();
+        let root = File::from_source(InMemory(bytes.clone())).map_err(corrupt)?.root();
         Ok(Self { bytes: bytes.clone(), attributes: root.attrs().map_err(corrupt)?, root })
     }
 
@@ -75,7 +76,8 @@ impl Hdf5 {
         for layer in names(model, "layer_names")? {
             // A slash in a layer's name nests its group.
             let group = groups.remove(&layer).map_or_else(|| model.group(&layer), Ok).map_err(corrupt)?;
-            let read = |name: String| Ok(Named { tensor: self.tensor(&group.dataset(&name).map_err(corrupt)?)?, name });
+            let read =
+                |name: String| Ok(NamedWeight { tensor: self.tensor(&group.dataset(&name).map_err(corrupt)?)?, name });
             let weights = names(&group, "weight_names")?.into_iter().map(read).collect::<Result<_>>();
             let weights = weights.map_err(|error| error.within(&format_args!("the weights of layer {layer:?}")))?;
             layers.push((layer, weights));
@@ -90,17 +92,17 @@ impl Hdf5 {
         path: &str,
         depth_left: usize,
         visited: &mut usize,
-        variables: &mut BTreeMap<String, Vec<Named>>,
+        variables: &mut BTreeMap<String, Vec<NamedWeight>>,
     ) -> Result<()> {
         *visited += 1;
         ensure!(depth_left > 0 && *visited <= MOST_GROUPS, InvalidModel, "the HDF5 file's groups nest without end");
         for (name, child) in group.iter_groups().map_err(corrupt)? {
             if name == "vars" {
-                let read = |(name, dataset)| Ok(Named { name, tensor: self.tensor(&dataset)? });
+                let read = |(name, dataset)| Ok(NamedWeight { name, tensor: self.tensor(&dataset)? });
                 let own = child.iter_datasets().map_err(corrupt)?.map(read).collect::<Result<Vec<_>>>();
                 let mut own = own.map_err(|error| error.within(&format_args!("the weights at {path:?}")))?;
                 own.sort_by_cached_key(|variable| (variable.name.len(), variable.name.clone()));
-                variables.insert(super::normal_path(path), own);
+                variables.insert(normal_path(path), own);
             } else if !(path.is_empty() && name == "optimizer") {
                 self.collect(&child, &format!("{path}/{name}"), depth_left - 1, visited, variables)?;
             }

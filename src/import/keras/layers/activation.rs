@@ -3,20 +3,20 @@
 use serde_json::Value as Json;
 
 use crate::error::{Result, err};
-use crate::import::keras::builder::Symbol;
+use crate::import::builder::Symbol;
+use crate::import::keras::call::{Call, Outputs, single};
 use crate::import::keras::config::is_among;
 use crate::import::keras::custom;
 use crate::import::keras::dialect::Version;
-use crate::import::keras::lower::{Call, Outputs};
-use crate::import::keras::spec::{Spec, snake_case};
+use crate::import::keras::objects::{function_name, registered_as};
+use crate::import::keras::spec::{Class, snake_case};
 use crate::import::keras::tree::Arguments;
-use crate::import::keras::{registry, spec::Class};
 use crate::ops::binary::BinaryFunction;
 use crate::ops::compare::Comparison::{Greater, Less};
 use crate::ops::cumulative::Cumulative;
 use crate::ops::reduce::ReduceFunction;
-use crate::ops::top_k::TopK;
-use crate::ops::unary::UnaryFunction as F;
+
+use crate::ops::unary::UnaryFunction;
 use crate::tensor::DType;
 
 /// What a masked score becomes before a softmax.
@@ -26,17 +26,21 @@ const NAMES: &str = "linear relu relu6 leaky_relu elu celu selu gelu gelu_new gl
     sparse_sigmoid silu swish hard_silu hard_swish mish softplus softsign sparse_plus squareplus tanh hard_tanh \
     tanh_shrink hard_shrink soft_shrink exponential softmax softmax_v2 log_softmax log_softmax_v2 sparsemax";
 
-pub(crate) fn is_activation(name: &str) -> bool {
-    is_among(&snake_case(name), NAMES) || registry::find(name).is_some()
+pub(crate) fn is_builtin(name: &str) -> bool {
+    is_among(&snake_case(name), NAMES)
 }
 
 impl Call<'_> {
+    /// Adds the layer's bias, if it has one, and applies its activation.
+    pub fn finish(&self, output: &Symbol) -> Result<Symbol> {
+        self.activate("activation", "linear", &self.biased("", output)?)
+    }
     /// Applies the activation that an option names.
     pub fn activate(&self, key: &str, default: &str, input: &Symbol) -> Result<Symbol> {
         let value = self.config.get(key).unwrap_or(&Json::Null);
-        let name = if value.is_null() { Some(default) } else { custom::function_name(value) };
+        let name = if value.is_null() { Some(default) } else { function_name(value) };
         let name = name.ok_or_else(|| self.config.invalid(key, "an activation"))?;
-        if let Some(registered) = custom::registered_as(name, self.model.custom) {
+        if let Some(registered) = registered_as(name, self.model.custom) {
             return custom::function(self, registered, value, input);
         }
         if !value["config"].is_object() {
@@ -44,12 +48,11 @@ impl Call<'_> {
             return self.named_activation(&snake_case(name), input);
         }
         // A layer stands in for the function. Weights of its own would have no place in the file's lists.
-        let layer = Spec::parse(value.clone(), self.version(), &|_| false)?;
-        match layer.class {
-            Class::Builtin(class) if is_among(class.name, "Activation ReLU LeakyReLU ELU ThresholdedReLU Softmax") => {
-                let call = Call::new(self.model, &layer, Arguments::of(input.with_mask(None)));
-                super::containers::single(&(class.lower)(&call)?)
-            }
+        let spec = (self.model.dispatch.parse)(value.clone(), self.version())?;
+        let call = Call::new(self.model, &spec, Arguments::of(input.with_mask(None)));
+        match spec.class {
+            Class::Builtin("Activation" | "ReLU" | "LeakyReLU" | "ELU" | "ThresholdedReLU") => single(&layer(&call)?),
+            Class::Builtin("Softmax") => single(&softmax(&call)?),
             _ => Err(self.config.unsupported(key)),
         }
     }
@@ -59,30 +62,34 @@ impl Call<'_> {
             "linear" => Ok(x.clone()),
             "relu" => x.clamp(0.0, f32::INFINITY),
             "relu6" => x.clamp(0.0, 6.0),
-            "leaky_relu" => x.unary(F::LeakyRelu(0.2)),
-            "elu" | "celu" => x.unary(F::Elu(1.0)),
-            "selu" => x.unary(F::Selu),
-            "gelu" => x.unary(F::Gelu),
-            "gelu_new" => x.unary(F::GeluTanh),
-            "glu" => x.split().and_then(|[value, gate]| value.mul(&gate.unary(F::Sigmoid)?)),
-            "sigmoid" => x.unary(F::Sigmoid),
-            "hard_sigmoid" if self.follows_keras3("the slope of hard_sigmoid") => x.unary(F::HardSigmoid(1.0 / 6.0)),
-            "hard_sigmoid" => x.unary(F::HardSigmoid(0.2)),
-            "log_sigmoid" => x.unary(F::Neg)?.unary(F::Softplus)?.unary(F::Neg),
-            "sparse_sigmoid" => x.unary(F::HardSigmoid(0.5)),
-            "silu" | "swish" => x.unary(F::Swish),
-            "hard_silu" | "hard_swish" => x.unary(F::HardSwish),
-            "mish" => x.unary(F::Mish),
-            "softplus" => x.unary(F::Softplus),
-            "softsign" => x.unary(F::Softsign),
-            "sparse_plus" => x.add(1)?.max(0)?.unary(F::Square)?.mul(0.25)?.where_else(&x.compare(Less, 1)?, x),
-            "squareplus" => x.unary(F::Square)?.add(4)?.unary(F::Sqrt)?.add(x)?.mul(0.5),
-            "tanh" => x.unary(F::Tanh),
+            "leaky_relu" => x.unary(UnaryFunction::LeakyRelu(0.2)),
+            "elu" | "celu" => x.unary(UnaryFunction::Elu(1.0)),
+            "selu" => x.unary(UnaryFunction::Selu),
+            "gelu" => x.unary(UnaryFunction::Gelu),
+            "gelu_new" => x.unary(UnaryFunction::GeluTanh),
+            "glu" => x.split().and_then(|[value, gate]| value.mul(&gate.unary(UnaryFunction::Sigmoid)?)),
+            "sigmoid" => x.unary(UnaryFunction::Sigmoid),
+            "hard_sigmoid" if self.follows_keras3("the slope of hard_sigmoid") => {
+                x.unary(UnaryFunction::HardSigmoid(1.0 / 6.0))
+            }
+            "hard_sigmoid" => x.unary(UnaryFunction::HardSigmoid(0.2)),
+            "log_sigmoid" => x.unary(UnaryFunction::Neg)?.unary(UnaryFunction::Softplus)?.unary(UnaryFunction::Neg),
+            "sparse_sigmoid" => x.unary(UnaryFunction::HardSigmoid(0.5)),
+            "silu" | "swish" => x.unary(UnaryFunction::Swish),
+            "hard_silu" | "hard_swish" => x.unary(UnaryFunction::HardSwish),
+            "mish" => x.unary(UnaryFunction::Mish),
+            "softplus" => x.unary(UnaryFunction::Softplus),
+            "softsign" => x.unary(UnaryFunction::Softsign),
+            "sparse_plus" => {
+                x.add(1)?.max(0)?.unary(UnaryFunction::Square)?.mul(0.25)?.where_else(&x.compare(Less, 1)?, x)
+            }
+            "squareplus" => x.unary(UnaryFunction::Square)?.add(4)?.unary(UnaryFunction::Sqrt)?.add(x)?.mul(0.5),
+            "tanh" => x.unary(UnaryFunction::Tanh),
             "hard_tanh" => x.clamp(-1.0, 1.0),
-            "tanh_shrink" => x.sub(&x.unary(F::Tanh)?),
-            "hard_shrink" => x.where_else(&x.unary(F::Abs)?.compare(Greater, 0.5)?, 0),
+            "tanh_shrink" => x.sub(&x.unary(UnaryFunction::Tanh)?),
+            "hard_shrink" => x.where_else(&x.unary(UnaryFunction::Abs)?.compare(Greater, 0.5)?, 0),
             "soft_shrink" => x.sub(&x.clamp(-0.5, 0.5)?),
-            "exponential" => x.unary(F::Exp),
+            "exponential" => x.unary(UnaryFunction::Exp),
             "softmax" | "softmax_v2" => x.softmax(&[x.axis(-1)?], false),
             "log_softmax" | "log_softmax_v2" => x.softmax(&[x.axis(-1)?], true),
             "sparsemax" => sparsemax(x),
@@ -94,23 +101,27 @@ impl Call<'_> {
 /// The threshold is the greatest of `(sum of the k largest - 1) / k`.
 fn sparsemax(x: &Symbol) -> Result<Symbol> {
     let last = x.axis(-1)?;
-    let (count, outputs) = (x.size(last)?, vec![(x.dtype, x.shape.clone()), (DType::I32, x.shape.clone())]);
-    let sorted = x.builder().node(std::sync::Arc::new(TopK), &[x, &count], outputs)?.remove(0);
+    let count = x.size(last)?;
+    let sorted = x.top_k(&count, DType::I32)?.remove(0);
     let op = Cumulative { function: ReduceFunction::Sum, exclusive: false, reverse: false };
-    let sums = sorted.apply(op, &[&x.builder().int(last as i64)?], x.dtype, x.shape.clone())?;
+    let sums = sorted.apply(op, &[&x.builder().int(last as i64)?])?;
     let thresholds = sums.sub(1)?.div(&count.range()?.add(1)?.cast(x.dtype)?)?;
     x.sub(&thresholds.reduce(ReduceFunction::Max, &[last], true)?)?.max(0)
 }
 
 pub(crate) fn layer(call: &Call<'_>) -> Result<Outputs> {
-    let (config, x) = (&call.config, call.floats()?);
+    let config = &call.config;
+    let x = call.floats()?;
     Ok(match call.class() {
         "Activation" => call.activate("activation", "linear", &x)?,
-        "LeakyReLU" => x.unary(F::LeakyRelu(config.float("negative_slope", config.float("alpha", 0.3)?)?))?,
-        "ELU" => x.unary(F::Elu(config.float("alpha", 1.0)?))?,
+        "LeakyReLU" => {
+            x.unary(UnaryFunction::LeakyRelu(config.float("negative_slope", config.float("alpha", 0.3)?)?))?
+        }
+        "ELU" => x.unary(UnaryFunction::Elu(config.float("alpha", 1.0)?))?,
         "ThresholdedReLU" => x.where_else(&x.compare(Greater, config.float("theta", 1.0)?)?, 0)?,
         _ => {
-            let (slope, threshold) = (config.float("negative_slope", 0.0)?, config.float("threshold", 0.0)?);
+            let slope = config.float("negative_slope", 0.0)?;
+            let threshold = config.float("threshold", 0.0)?;
             relu(&x, slope, config.float("max_value", f32::INFINITY)?, threshold)?
         }
     }
@@ -119,7 +130,7 @@ pub(crate) fn layer(call: &Call<'_>) -> Result<Outputs> {
 
 fn relu(x: &Symbol, slope: f32, most: f32, threshold: f32) -> Result<Symbol> {
     if slope != 0.0 && threshold == 0.0 && most == f32::INFINITY {
-        return x.unary(F::LeakyRelu(slope));
+        return x.unary(UnaryFunction::LeakyRelu(slope));
     }
     let mut above = if threshold == 0.0 { x.clone() } else { x.where_else(&x.compare(Greater, threshold)?, 0)? };
     if threshold == 0.0 || most != f32::INFINITY {

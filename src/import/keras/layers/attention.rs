@@ -2,13 +2,31 @@
 
 use super::activation::{MASKED_SCORE, zero_masked};
 use crate::error::{Result, ensure, err};
-use crate::import::keras::builder::{Dim, Symbol, fixed};
-use crate::import::keras::lower::{Call, Outputs};
+use crate::import::builder::{Dim, Symbol, fixed};
+use crate::import::keras::call::{Call, Outputs};
 use crate::import::keras::tree::Tree;
 use crate::ops::compare::Comparison;
 use crate::ops::reduce::ReduceFunction;
 use crate::ops::unary::UnaryFunction;
 use crate::tensor::DType;
+
+/// The positions of the arguments of `Attention.call`.
+mod single_head_argument {
+    pub const RETURN_SCORES: usize = 3;
+    pub const USE_CAUSAL_MASK: usize = 4;
+}
+
+/// The positions of the arguments of `MultiHeadAttention.call`.
+mod multi_head_argument {
+    pub const QUERY: usize = 0;
+    pub const VALUE: usize = 1;
+    pub const KEY: usize = 2;
+    /// The masks of those three follow from here, in the same order.
+    pub const FIRST_MASK: usize = 3;
+    pub const ATTENTION_MASK: usize = 6;
+    pub const RETURN_SCORES: usize = 7;
+    pub const USE_CAUSAL_MASK: usize = 9;
+}
 
 /// `[queries, keys]`: how far each key lies before each query, along `axis` of both.
 fn distances(query: &Symbol, value: &Symbol, axis: usize) -> Result<Symbol> {
@@ -32,9 +50,12 @@ fn with_scores(output: Symbol, scores: Symbol, returns_scores: bool) -> Outputs 
 pub(crate) fn single_head(call: &Call<'_>) -> Result<Outputs> {
     let inputs = call.masked_inputs()?.iter().map(|input| input.cast(DType::F32)).collect::<Result<Vec<_>>>()?;
     ensure!(matches!(inputs.len(), 2 | 3), InvalidModel, "wants [query, value] or [query, value, key]");
-    let (query, value, key) = (&inputs[0], &inputs[1], &inputs[inputs.len() - 1]);
+    let query = &inputs[0];
+    let value = &inputs[1];
+    let key = &inputs[inputs.len() - 1];
     ensure!(inputs.iter().all(|input| input.rank() == query.rank()), ShapeMismatch, "its inputs differ in rank");
-    let (config, steps) = (&call.config, query.axis(-2)?);
+    let config = &call.config;
+    let steps = query.axis(-2)?;
     let is_additive = call.class() == "AdditiveAttention";
     let scale_shape = if is_additive { vec![value.depth()?] } else { Vec::new() };
     let scale = config.flag("use_scale", is_additive)?.then(|| call.weight("scale", &scale_shape)).transpose()?;
@@ -50,7 +71,7 @@ pub(crate) fn single_head(call: &Call<'_>) -> Result<Outputs> {
         _ => return Err(config.unsupported("score_mode")),
     };
     let mut masks = value.mask.iter().map(for_each_query).collect::<Result<Vec<_>>>()?;
-    if config.flag("causal", false)? | call.flag(4, "use_causal_mask")? {
+    if config.flag("causal", false)? | call.flag(single_head_argument::USE_CAUSAL_MASK, "use_causal_mask")? {
         masks.push(distances(query, value, steps)?.compare(Comparison::GreaterEqual, 0)?);
     }
     scores = match all_of(masks)? {
@@ -64,7 +85,7 @@ pub(crate) fn single_head(call: &Call<'_>) -> Result<Outputs> {
     if let Some(mask) = &query.mask {
         output = output.where_else(&mask.expand(mask.rank())?, 0)?.with_mask(Some(mask.clone()));
     }
-    Ok(with_scores(output, scores, call.flag(3, "return_attention_scores")?))
+    Ok(with_scores(output, scores, call.flag(single_head_argument::RETURN_SCORES, "return_attention_scores")?))
 }
 
 /// One of the layer's inner dense layers, from the last `bound` dimensions of `input` to dimensions of `sizes`.
@@ -83,15 +104,18 @@ pub(crate) fn multi_head(call: &Call<'_>) -> Result<Outputs> {
     let config = &call.config;
     let tensor = |position, name, mask_name| {
         let Some(input) = call.optional_tensor(position, name)? else { return Ok(None) };
-        // Such a release pays no heed to the query's mask in the config.
-        let is_heeded = position > 0 || !call.model.removes_masks(call.spec);
-        let mask = call.optional_tensor(position + 3, mask_name)?.filter(|_| is_heeded).or(input.mask.clone());
+        // A release that removes masks pays no heed to the query's mask in the config.
+        let is_heeded = position != multi_head_argument::QUERY || !call.model.removes_masks(call.spec);
+        let mask = call
+            .optional_tensor(multi_head_argument::FIRST_MASK + position, mask_name)?
+            .filter(|_| is_heeded)
+            .or(input.mask.clone());
         Ok(Some(input.cast(DType::F32)?.with_mask(mask)))
     };
     let missing = || err!(InvalidModel, "wants a query and a value");
-    let query = tensor(0, "query", "query_mask")?.ok_or_else(missing)?;
-    let value = tensor(1, "value", "value_mask")?.ok_or_else(missing)?;
-    let key = tensor(2, "key", "key_mask")?.unwrap_or(value.clone());
+    let query = tensor(multi_head_argument::QUERY, "query", "query_mask")?.ok_or_else(missing)?;
+    let value = tensor(multi_head_argument::VALUE, "value", "value_mask")?.ok_or_else(missing)?;
+    let key = tensor(multi_head_argument::KEY, "key", "key_mask")?.unwrap_or(value.clone());
     let rank = query.rank();
     ensure!(
         rank >= 3 && value.rank() == rank && key.rank() == rank,
@@ -99,10 +123,10 @@ pub(crate) fn multi_head(call: &Call<'_>) -> Result<Outputs> {
         "cannot attend from {query} to {value}"
     );
 
-    let (heads, shared_heads, key_size) = match call.class() {
-        "MultiHeadAttention" => (config.size("num_heads")?, config.size("num_heads")?, config.size("key_dim")?),
-        _ => (config.size("num_query_heads")?, config.size("num_key_value_heads")?, config.size("head_dim")?),
-    };
+    let is_grouped = call.class() == "GroupedQueryAttention";
+    let heads = config.size(if is_grouped { "num_query_heads" } else { "num_heads" })?;
+    let shared_heads = if is_grouped { config.size("num_key_value_heads")? } else { heads };
+    let key_size = config.size(if is_grouped { "head_dim" } else { "key_dim" })?;
     let value_size = config.optional_size("value_dim")?.unwrap_or(key_size);
     let queries = project(call, "/query_dense", &query, 1, &fixed(&[heads, key_size]))?;
     let keys = project(call, "/key_dense", &key, 1, &fixed(&[shared_heads, key_size]))?;
@@ -130,7 +154,7 @@ pub(crate) fn multi_head(call: &Call<'_>) -> Result<Outputs> {
     let unmerged = |x: &Symbol| spread(&spread(x, first + 1, &keys)?, first, &queries);
     let mut scores = queries.merge(first..rank)?.matmul(&keys.merge(first..rank)?, false, true)?;
 
-    let returns_scores = call.flag(7, "return_attention_scores")?;
+    let returns_scores = call.flag(multi_head_argument::RETURN_SCORES, "return_attention_scores")?;
     config.ignore("softmax_robust_masking");
     let mask = attention_mask(call, &query, &value, &key)?.map(|mask| {
         let head_axis = mask.rank().saturating_sub(2 * attended.len());
@@ -164,8 +188,8 @@ pub(crate) fn multi_head(call: &Call<'_>) -> Result<Outputs> {
 fn attention_mask(call: &Call<'_>, query: &Symbol, value: &Symbol, key: &Symbol) -> Result<Option<Symbol>> {
     let mut masks = [&value.mask, &key.mask].into_iter().flatten().map(for_each_query).collect::<Result<Vec<_>>>()?;
     masks.extend(query.mask.as_ref().map(|mask| mask.expand(mask.rank())).transpose()?);
-    masks.extend(call.optional_tensor(6, "attention_mask")?);
-    if call.flag(9, "use_causal_mask")? {
+    masks.extend(call.optional_tensor(multi_head_argument::ATTENTION_MASK, "attention_mask")?);
+    if call.flag(multi_head_argument::USE_CAUSAL_MASK, "use_causal_mask")? {
         masks.push(distances(query, value, 1)?.compare(Comparison::GreaterEqual, 0)?.expand(0)?);
     }
     if let Some(window) = call.config.optional_size("sliding_window")? {

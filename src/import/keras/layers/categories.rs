@@ -3,10 +3,10 @@
 use serde_json::Value as Json;
 
 use crate::error::{Result, ensure};
-use crate::import::keras::builder::Symbol;
+use crate::import::builder::Symbol;
+use crate::import::keras::call::{Call, Outputs};
 use crate::import::keras::config::{self, Config};
 use crate::import::keras::dialect::Version;
-use crate::import::keras::lower::{Call, Outputs};
 use crate::ops::bucketize::Bucketize;
 use crate::ops::categories::{Count, Cross, Hash, Hasher};
 use crate::tensor::DType;
@@ -34,8 +34,15 @@ pub(super) fn hasher(config: &Config<'_>) -> Result<Hasher> {
 /// How often each of `depth` categories occurs along the last axis.
 pub(super) fn count(indices: &Symbol, op: Count, weights: Option<&Symbol>) -> Result<Symbol> {
     let indices = indices.padded_to(1)?.cast(DType::I64)?;
-    let shape = [&indices.shape[..indices.rank() - 1], &[Some(op.depth)]].concat();
-    indices.apply(op, &Vec::from_iter(weights), DType::F32, shape)
+    let inputs: Vec<&Symbol> = [&indices].into_iter().chain(weights).collect();
+    Symbol::apply_to_all(DType::F32, op, &Symbol::of_one_shape(&inputs))
+}
+
+/// What becomes of a number that is no category's.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum OutOfRange {
+    Fails,
+    IsIgnored,
 }
 
 /// Puts category numbers in the form that the layer's `output_mode` names. The vectors are floats.
@@ -44,8 +51,9 @@ pub(super) fn encode(
     indices: &Symbol,
     default_mode: &str,
     depth: usize,
-    is_strict: bool,
+    out_of_range: OutOfRange,
 ) -> Result<Symbol> {
+    let is_strict = out_of_range == OutOfRange::Fails;
     // Apps get dense tensors, which hold the same values.
     call.config.ignore("sparse");
     let op = |is_binary| Count { depth, is_binary, is_strict };
@@ -79,7 +87,8 @@ fn typed(call: &Call<'_>, output: &Symbol) -> Result<Outputs> {
 
 pub(crate) fn category_encoding(call: &Call<'_>) -> Result<Outputs> {
     let depth = call.config.optional_size("max_tokens")?.map_or_else(|| call.config.size("num_tokens"), Ok)?;
-    typed(call, &encode(call, &call.input()?, "multi_hot", depth, call.version() == Version::Keras2)?)
+    let out_of_range = if call.version() == Version::Keras2 { OutOfRange::Fails } else { OutOfRange::IsIgnored };
+    typed(call, &encode(call, &call.input()?, "multi_hot", depth, out_of_range)?)
 }
 
 pub(super) fn bucketize(input: &Symbol, config: &Config<'_>, key: &str) -> Result<(Symbol, usize)> {
@@ -87,14 +96,14 @@ pub(super) fn bucketize(input: &Symbol, config: &Config<'_>, key: &str) -> Resul
     let boundaries = boundaries.collect::<Option<Vec<f32>>>().filter(|bounds| bounds.is_sorted());
     let boundaries = boundaries.ok_or_else(|| config.invalid(key, "numbers in rising order"))?;
     let count = boundaries.len() + 1;
-    let buckets = input.cast(DType::F32)?.apply(Bucketize { boundaries }, &[], DType::I32, input.shape.clone())?;
+    let buckets = input.cast(DType::F32)?.apply_as(DType::I32, Bucketize { boundaries }, &[])?;
     Ok((buckets.cast(DType::I64)?, count))
 }
 
 pub(crate) fn discretization(call: &Call<'_>) -> Result<Outputs> {
     call.config.ignore("num_bins epsilon");
     let (buckets, count) = bucketize(&call.input()?, &call.config, "bin_boundaries")?;
-    let output = encode(call, &buckets, "int", count, false)?;
+    let output = encode(call, &buckets, "int", count, OutOfRange::IsIgnored)?;
     let gives_numbers = !output.dtype.is_float();
     if gives_numbers && call.dialect().numbers_buckets_in_int32(call.config.get("dtype").and_then(config::dtype_name)) {
         return Ok(output.cast(DType::I32)?.into());
@@ -103,23 +112,24 @@ pub(crate) fn discretization(call: &Call<'_>) -> Result<Outputs> {
 }
 
 pub(crate) fn hashing(call: &Call<'_>) -> Result<Outputs> {
-    let (config, input) = (&call.config, as_keys(&call.input()?)?);
+    let config = &call.config;
+    let input = as_keys(&call.input()?)?;
     let bins = config.size("num_bins")?;
     let mask = config
         .get("mask_value")
         .map(|value| key(value).ok_or_else(|| config.invalid("mask_value", "a string or an integer")));
     let op = Hash { hasher: hasher(config)?, bins, mask: mask.transpose()?.filter(|_| bins > 1) };
-    typed(call, &encode(call, &input.apply(op, &[], DType::I64, input.shape.clone())?, "int", bins, false)?)
+    typed(call, &encode(call, &input.apply_as(DType::I64, op, &[])?, "int", bins, OutOfRange::IsIgnored)?)
 }
 
 pub(super) fn cross(inputs: &[Symbol], bins: usize, seed: Option<i64>) -> Result<Symbol> {
     ensure!(inputs.len() >= 2, InvalidModel, "wants at least 2 inputs, got {}", inputs.len());
     let inputs = inputs.iter().map(as_keys).collect::<Result<Vec<_>>>()?;
     let op = Cross { bins, seed: seed.map_or(Cross::DEFAULT_SEED, |seed| seed as u64) };
-    inputs[0].apply(op, &inputs[1..].iter().collect::<Vec<_>>(), DType::I64, inputs[0].shape.clone())
+    Symbol::apply_to_all(DType::I64, op, &Symbol::of_one_shape(&Vec::from_iter(&inputs)))
 }
 
 pub(crate) fn hashed_crossing(call: &Call<'_>) -> Result<Outputs> {
     let bins = call.config.size("num_bins")?;
-    typed(call, &encode(call, &cross(&call.inputs()?, bins, None)?, "int", bins, false)?)
+    typed(call, &encode(call, &cross(&call.inputs()?, bins, None)?, "int", bins, OutOfRange::IsIgnored)?)
 }

@@ -2,8 +2,9 @@
 
 use super::convolution::{kernel_shape, kernel_window};
 use crate::error::{Result, bail, ensure};
-use crate::import::keras::builder::{Symbol, Window};
-use crate::import::keras::lower::Call;
+use crate::import::builder::{Symbol, Window};
+use crate::import::keras::call::Call;
+use crate::import::keras::dialect::Version;
 use crate::import::keras::spec::{Class, Spec};
 use crate::import::keras::tree::Arguments;
 use crate::ops::window::{Padding, Stepping};
@@ -125,18 +126,20 @@ impl<'a> Cell<'a> {
 
     fn resets_after(&self) -> Result<bool> {
         // Configs from before the option existed mean false; one written by hand for Keras 3 means its default.
-        let default = self.call.class() == "CuDNNGRU" || self.call.version() == crate::import::keras::Version::Keras3;
+        let default = self.call.class() == "CuDNNGRU" || self.call.version() == Version::Keras3;
         Ok(matches!(self.kind, Kind::Gru) && self.call.config.flag("reset_after", default)?)
     }
 
     fn weights(&self, input: &Symbol) -> Result<Weights> {
-        let (call, units) = (&self.call, self.units()?);
+        let call = &self.call;
+        let units = self.units()?;
         let gates = match self.kind {
             Kind::Gru => 3,
             Kind::Lstm => 4,
             _ => 1,
         };
-        let (depth, width) = (input.depth()?, units.checked_mul(gates));
+        let depth = input.depth()?;
+        let width = units.checked_mul(gates);
         let window = self.is_convolutional().then(|| kernel_window(call)).transpose()?;
         let shape = |depth| window.as_ref().map_or(vec![depth, width], |window| kernel_shape(window, [depth, width]));
         let mut kernel = call.weight_of(self.part, "kernel", &shape(depth))?;
@@ -150,15 +153,18 @@ impl<'a> Cell<'a> {
                     matrix.reshape(&[-1, gates, units])?.transpose(&[1, 0, 2])?.reshape(&[gates, units, -1])?;
                 blocks.transpose(&[2, 0, 1])?.reshape(&[-1, gates * units])
             };
-            (kernel, recurrent_kernel) = (convert(&kernel)?, convert(&recurrent_kernel)?);
+            kernel = convert(&kernel)?;
+            recurrent_kernel = convert(&recurrent_kernel)?;
         }
-        let (mut bias, mut recurrent_bias) = (None, None);
+        let mut bias = None;
+        let mut recurrent_bias = None;
         if call.config.flag("use_bias", true)? {
             if is_cudnn || self.resets_after()? {
                 let shape =
                     if is_cudnn { vec![width.and_then(|width| width.checked_mul(2))] } else { vec![Some(2), width] };
                 let [first, second] = call.weight_of(self.part, "bias", &shape)?.reshape(&[-1])?.split()?;
-                (bias, recurrent_bias) = (Some(first), Some(second));
+                bias = Some(first);
+                recurrent_bias = Some(second);
             } else {
                 bias = Some(call.weight_of(self.part, "bias", &[width])?);
             }
@@ -183,7 +189,8 @@ impl<'a> Cell<'a> {
     /// The output and the next states. `input` gives only its shape, unless [`Self::reads_input`].
     pub fn step(&self, input: &Symbol, projected: &Symbol, states: &[Symbol]) -> Result<(Symbol, Vec<Symbol>)> {
         if let Kind::Chain { cells, is_residual } = &self.kind {
-            let (mut output, mut next) = (input.clone(), Vec::new());
+            let mut output = input.clone();
+            let mut next = Vec::new();
             for (index, cell) in cells.iter().enumerate() {
                 let projected = if index == 0 { projected.clone() } else { cell.project(&output)? };
                 let (result, own) =
@@ -193,7 +200,8 @@ impl<'a> Cell<'a> {
             }
             return Ok((if *is_residual { output.add(input)? } else { output }, next));
         }
-        let (call, hidden) = (&self.call, &states[0]);
+        let call = &self.call;
+        let hidden = &states[0];
         let Weights { recurrent_kernel, recurrent_bias, .. } = self.weights(input)?;
         let recur = || {
             if !self.is_convolutional() {

@@ -1,8 +1,8 @@
 //! Models, and layers that hold other layers.
 
 use crate::error::{Result, bail, ensure, err};
-use crate::import::keras::builder::Symbol;
-use crate::import::keras::lower::{Call, Outputs};
+use crate::import::builder::Symbol;
+use crate::import::keras::call::{Call, Outputs, single};
 use crate::import::keras::spec::Spec;
 use crate::import::keras::tree::{Arguments, Tree};
 use crate::import::keras::wiring::{Port, Wiring};
@@ -25,7 +25,8 @@ pub(crate) fn functional(call: &Call<'_>) -> Result<Outputs> {
     let wiring = call.spec.wiring.as_ref().ok_or_else(|| err!(InvalidModel, "it lists no layers"))?;
     let results = wiring.calls.iter().map(|calls| vec![Progress::Waiting; calls.len().max(1)]).collect();
     let mut run = Run { call, wiring, results };
-    let (ports, given) = (wiring.inputs.keyed_leaves(), given_inputs(call)?);
+    let ports = wiring.inputs.keyed_leaves();
+    let given = given_inputs(call)?;
     let leaves = given.leaves();
     let layer_name = |port: &Port| call.spec.children[port.layer].name.as_str();
     let by_key = ports.iter().map(|(key, port)| given.get(key.unwrap_or(layer_name(port)))?.leaves().first().copied());
@@ -147,7 +148,8 @@ impl Run<'_> {
 }
 
 pub(crate) fn linear_model(call: &Call<'_>) -> Result<Outputs> {
-    let (units, mut sum) = (call.config.size("units")?, None::<Symbol>);
+    let units = call.config.size("units")?;
+    let mut sum = None::<Symbol>;
     for (index, input) in call.inputs()?.iter().enumerate() {
         let part = if index == 0 { "/layers/dense".to_owned() } else { format!("/layers/dense_{index}") };
         let term =
@@ -166,17 +168,11 @@ pub(crate) fn wide_deep_model(call: &Call<'_>) -> Result<Outputs> {
     Ok(call.activate("activation", "linear", &run("linear_model", wide)?.add(&run("dnn_model", deep)?)?)?.into())
 }
 
-pub(super) fn single(outputs: &Outputs) -> Result<Symbol> {
-    match outputs.leaves()[..] {
-        [output] => Ok(output.clone()),
-        ref outputs => Err(err!(InvalidModel, "wants a layer with one output, got {}", outputs.len())),
-    }
-}
-
 /// Runs the inner layer once, with the time steps as part of the batch.
 pub(crate) fn time_distributed(call: &Call<'_>) -> Result<Outputs> {
     let first = call.inputs()?.into_iter().next().ok_or_else(|| err!(InvalidModel, "it is called with no input"))?;
-    let (mask, sizes) = (call.mask(), first.sizes()?);
+    let mask = call.mask();
+    let sizes = first.sizes()?;
     let inputs = call.first_argument()?.map(&mut |input| {
         ensure!(input.rank() >= 3, ShapeMismatch, "wants a tensor of rank 3 or more, got {input}");
         let inner_mask = mask.as_ref().filter(|mask| mask.rank() > 2).map(|mask| mask.merge(0..2)).transpose()?;

@@ -1,9 +1,9 @@
 //! Convolutions: plain, transposed, depthwise and separable.
 
 use crate::error::{Result, ensure};
-use crate::import::keras::builder::{Dim, Symbol, Window, fixed};
+use crate::import::builder::{Dim, Symbol, Window, fixed};
+use crate::import::keras::call::{Call, Outputs};
 use crate::import::keras::config::Config;
-use crate::import::keras::lower::{Call, Outputs};
 use crate::ops::window::{Padding, Stepping};
 
 /// The window that the options describe, with `strides` as the default for theirs.
@@ -12,7 +12,8 @@ pub(super) fn window(config: &Config<'_>, sizes: Vec<usize>, strides: &[usize]) 
     let strides = config.optional_sizes("strides", rank, 1)?.unwrap_or(strides.to_vec());
     let dilations = config.sizes_or("dilation_rate", rank, 1)?;
     let stepping = (0..rank).map(|axis| {
-        let (stride, dilation) = (strides[axis], dilations[axis]);
+        let stride = strides[axis];
+        let dilation = dilations[axis];
         let padding = match config.text("padding", "valid")?.to_ascii_lowercase().as_str() {
             "valid" => Padding::VALID,
             "same" => Padding::Same,
@@ -45,7 +46,8 @@ fn expect_one_group(config: &Config<'_>) -> Result<()> {
 }
 
 pub(crate) fn conv(call: &Call<'_>) -> Result<Outputs> {
-    let (filters, groups) = (call.config.size("filters")?, call.config.optional_size("groups")?.unwrap_or(1));
+    let filters = call.config.size("filters")?;
+    let groups = call.config.optional_size("groups")?.unwrap_or(1);
     convolve(call, &|input, window| {
         let divides = filters % groups == 0 && input.depth()?.is_none_or(|channels| channels % groups == 0);
         ensure!(divides, ShapeMismatch, "{groups} groups do not divide {filters} filters and the channels of {input}");

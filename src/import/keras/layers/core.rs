@@ -1,11 +1,11 @@
 //! Dense layers, embeddings, masking, and the layers that change nothing.
 
 use crate::error::{Result, bail, ensure, err};
-use crate::import::keras::builder::{Dim, Symbol, fixed};
+use crate::import::builder::{Dim, Symbol, fixed};
+use crate::import::keras::call::{Call, Outputs};
 use crate::import::keras::config;
-use crate::import::keras::lower::{Call, Outputs};
-use crate::import::keras::operations::einsum::{self, Equation};
 use crate::ops::compare::Comparison;
+use crate::ops::einsum::{Equation, Label};
 use crate::ops::reduce::ReduceFunction;
 use crate::ops::unary::UnaryFunction;
 use crate::tensor::DType;
@@ -37,32 +37,76 @@ pub(crate) fn einsum_dense(call: &Call<'_>) -> Result<Outputs> {
     let equation = Equation::parse(text, &[Some(input.rank()), None])?;
     let declared = call.config.shape("output_shape")?.unwrap_or_default();
     // The declared shape leaves out the batch, and whatever an ellipsis stands for.
-    let named: Vec<char> = equation.output.iter().copied().filter(char::is_ascii).collect();
-    let named = &named[named.len().saturating_sub(declared.len())..];
-    let size = |label: &char| -> Dim {
-        let of_input = equation.inputs[0].iter().position(|other| other == label).map(|axis| input.shape[axis]);
-        let skipped = declared.len() - named.len();
-        of_input.unwrap_or_else(|| declared[skipped + named.iter().position(|other| other == label)?])
+    let letters: Vec<char> = equation.output.iter().filter_map(|label| label.letter()).collect();
+    let size = |label: &Label| -> Dim {
+        match equation.inputs[0].iter().position(|other| other == label) {
+            Some(axis) => input.shape[axis],
+            None => {
+                let from_last = letters.iter().rev().position(|&letter| Label::Letter(letter) == *label)?;
+                *declared.iter().nth_back(from_last)?
+            }
+        }
     };
     let kernel = call.weight("kernel", &equation.inputs[1].iter().map(size).collect::<Vec<_>>())?;
-    let mut output = einsum::apply(&equation, &[input.clone(), kernel])?;
+    let mut output = match DenseEquation::of(&equation) {
+        Some(dense) => dense.apply(&input, &kernel)?,
+        None => Symbol::einsum(text, &[input.clone(), kernel])?,
+    };
     let bias_axes = call.config.text("bias_axes", "")?;
-    if let Some(first) = equation.output.iter().position(|&label| bias_axes.contains(label)) {
-        let bias_size = |label: &char| if bias_axes.contains(*label) { size(label) } else { Some(1) };
-        output =
-            output.add(&call.weight("bias", &equation.output[first..].iter().map(bias_size).collect::<Vec<_>>())?)?;
+    let has_bias = |label: &Label| label.letter().is_some_and(|letter| bias_axes.contains(letter));
+    if let Some(first) = equation.output.iter().position(has_bias) {
+        let bias_size = |label: &Label| if has_bias(label) { size(label) } else { Some(1) };
+        let bias_shape: Vec<Dim> = equation.output[first..].iter().map(bias_size).collect();
+        output = output.add(&call.weight("bias", &bias_shape)?)?;
     }
     Ok(call.activate("activation", "linear", &output)?.into())
 }
 
+/// An equation that only turns the input's last axes into new ones, as nearly all do. Imported as a dense layer, its
+/// kernel is arranged once for all input shapes, and its bias and activation can fuse.
+struct DenseEquation {
+    /// How many of the input's axes stay, and how many are summed over.
+    kept: usize,
+    summed: usize,
+    /// The kernel's axes: the summed ones, then the new ones.
+    kernel_order: Vec<usize>,
+}
+
+impl DenseEquation {
+    fn of(equation: &Equation) -> Option<Self> {
+        let [input, kernel] = &equation.inputs[..] else { return None };
+        let kept = input.iter().zip(&equation.output).take_while(|(given, made)| given == made).count();
+        let summed = &input[kept..];
+        let new = &equation.output[kept..];
+        let position = |label: &Label| kernel.iter().position(|other| other == label);
+        let kernel_order: Vec<usize> = summed.iter().chain(new).map(position).collect::<Option<_>>()?;
+        let takes_each_axis_once =
+            kernel_order.len() == kernel.len() && (0..kernel.len()).all(|axis| kernel_order.contains(&axis));
+        let takes_diagonal = summed.iter().any(|label| input[..kept].contains(label));
+        let is_dense = takes_each_axis_once && !takes_diagonal && !summed.is_empty() && !new.is_empty();
+        is_dense.then_some(Self { kept, summed: summed.len(), kernel_order })
+    }
+
+    fn apply(&self, input: &Symbol, kernel: &Symbol) -> Result<Symbol> {
+        let kernel = kernel.transpose(&self.kernel_order)?;
+        let matrix = kernel.merge(self.summed..kernel.rank())?.merge(0..self.summed)?;
+        let output = input.merge(self.kept..input.rank())?.dense(&matrix)?;
+        let new_sizes = &kernel.sizes()?[self.summed..];
+        if new_sizes.len() == 1 { Ok(output) } else { output.replace_axes(self.kept..self.kept + 1, new_sizes) }
+    }
+}
+
 pub(crate) fn embedding(call: &Call<'_>) -> Result<Outputs> {
-    let (config, input) = (&call.config, call.input()?);
-    let (count, width) = (config.size("input_dim")?, config.size("output_dim")?);
+    let config = &call.config;
+    let input = call.input()?;
+    let count = config.size("input_dim")?;
+    let width = config.size("output_dim")?;
     let table = call.weight("embeddings", &fixed(&[count, width]))?;
     let is_tied = config.flag("tie_weights", true)?;
     let reverse_table =
         if is_tied { table.transpose(&[1, 0])? } else { call.weight("reverse_embeddings", &fixed(&[width, count]))? };
-    let (mask_zero, cap) = (config.flag("mask_zero", false)?, config.optional_float("logit_soft_cap")?);
+    let mask_zero = config.flag("mask_zero", false)?;
+    let cap = config.optional_float("logit_soft_cap")?;
     config.ignore("reverse_dtype");
     if call.flag(1, "reverse")? {
         let logits = input.cast(DType::F32)?.dense(&reverse_table)?;
@@ -78,7 +122,8 @@ pub(crate) fn as_indices(input: &Symbol) -> Result<Symbol> {
 
 pub(crate) fn masking(call: &Call<'_>) -> Result<Outputs> {
     let input = call.floats()?;
-    let (last, value) = (input.axis(-1)?, call.config.float("mask_value", 0.0)?);
+    let last = input.axis(-1)?;
+    let value = call.config.float("mask_value", 0.0)?;
     let mask = input.compare(Comparison::NotEqual, value)?.reduce(ReduceFunction::Any, &[last], false)?;
     Ok(input.where_else(&mask.expand(last)?, 0)?.with_mask(Some(mask)).into())
 }

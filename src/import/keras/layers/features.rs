@@ -8,9 +8,9 @@ use serde_json::{Map, Value as Json};
 
 use super::categories::{as_keys, bucketize, count, cross, key};
 use crate::error::{Result, bail, ensure, err};
-use crate::import::keras::builder::{Symbol, fixed};
+use crate::import::builder::{Symbol, fixed};
+use crate::import::keras::call::{Call, Outputs};
 use crate::import::keras::config::{self, Config};
-use crate::import::keras::lower::{Call, Outputs};
 use crate::import::keras::tree::Tree;
 use crate::ops::binary::BinaryFunction;
 use crate::ops::categories::{Count, Hash, Hasher, Lookup, Vocabulary};
@@ -37,7 +37,9 @@ pub(crate) fn features(call: &Call<'_>) -> Result<Outputs> {
     let mut columns =
         columns.map(|column| column.and_then(|column| Ok((column.name()?, column)))).collect::<Result<Vec<_>>>()?;
     columns.sort_by(|left, right| left.0.cmp(&right.0));
-    let (is_sequence, mut parts, mut lengths) = (call.class() == "SequenceFeatures", Vec::new(), None);
+    let is_sequence = call.class() == "SequenceFeatures";
+    let mut parts = Vec::new();
+    let mut lengths = None;
     for (name, column) in &columns {
         let part = column
             .dense(name, is_sequence.then_some(&mut lengths))
@@ -125,7 +127,8 @@ impl<'a> Column<'a> {
                 .cast(DType::I64)?
                 .where_else(&numbers.compare(GreaterEqual, 0)?, 0)?;
             lengths.get_or_insert(ends.reduce(ReduceFunction::Max, &[1], false)?);
-            (numbers, weights) = (numbers.expand(2)?, weights.map(|weights| weights.expand(2)).transpose()?);
+            numbers = numbers.expand(2)?;
+            weights = weights.map(|weights| weights.expand(2)).transpose()?;
         }
         if self.class == "IndicatorColumn" {
             return tally(&numbers, count, weights.as_ref());
@@ -133,7 +136,8 @@ impl<'a> Column<'a> {
         self.config.ignore("ckpt_to_load_from tensor_name_in_ckpt use_safe_embedding_lookup");
         let table =
             self.call.weight(&format!("{name}/embedding_weights"), &fixed(&[count, self.config.size("dimension")?]))?;
-        let (last, mut vectors) = (numbers.rank() - 1, table.gather(&numbers.max(0)?, 0)?);
+        let last = numbers.rank() - 1;
+        let mut vectors = table.gather(&numbers.max(0)?, 0)?;
         if let Some(most) = self.config.optional_float("max_norm")? {
             let norms = vectors
                 .unary(UnaryFunction::Square)?
@@ -165,7 +169,8 @@ impl<'a> Column<'a> {
                 return Ok(Categories { weights, ..self.inner("categorical_column")?.categories()? });
             }
             "IdentityCategoricalColumn" => {
-                let (input, count) = (self.own_feature()?.cast(DType::I64)?, config.size("number_buckets")?);
+                let input = self.own_feature()?.cast(DType::I64)?;
+                let count = config.size("number_buckets")?;
                 let Some(default) = config.optional_sizes("default_value", 1, 0)? else {
                     return Ok(Categories { numbers: input, count, weights: None });
                 };
@@ -174,18 +179,20 @@ impl<'a> Column<'a> {
             }
             "HashedCategoricalColumn" => {
                 // One more bin, the first, takes the missing values, and is then moved to -1.
-                let (input, count) = (as_keys(&self.own_feature()?)?, config.size("hash_bucket_size")?);
+                let input = as_keys(&self.own_feature()?)?;
+                let count = config.size("hash_bucket_size")?;
                 let op = Hash { hasher: Hasher::Farm, bins: count + 1, mask: Some(missing(&input)) };
-                (input.apply(op, &[], DType::I64, input.shape.clone())?.sub(1)?, count)
+                (input.apply_as(DType::I64, op, &[])?.sub(1)?, count)
             }
             "VocabularyListCategoricalColumn" => {
-                let (input, listed) =
-                    (as_keys(&self.own_feature()?)?, config::items(config.required("vocabulary_list")?));
+                let input = as_keys(&self.own_feature()?)?;
+                let listed = config::items(config.required("vocabulary_list")?);
                 let buckets = config.optional_sizes("num_oov_buckets", 1, 0)?.map_or(0, |sizes| sizes[0]);
                 let numbers = listed.iter().filter_map(key).zip(0..).chain([(missing(&input), -1)]).collect();
                 let unknown = listed.len()..listed.len() + buckets.max(1);
                 let op = Lookup(Arc::new(Vocabulary { numbers, unknown, spread: Hasher::Farm }));
-                let (numbers, count) = (input.apply(op, &[], DType::I64, input.shape.clone())?, listed.len() + buckets);
+                let numbers = input.apply_as(DType::I64, op, &[])?;
+                let count = listed.len() + buckets;
                 (numbers.where_else(&numbers.compare(Less, count)?, config.int("default_value", -1)? as f32)?, count)
             }
             "BucketizedColumn" => {
@@ -199,8 +206,8 @@ impl<'a> Column<'a> {
                     None => Self::new(self.call, key)?.categories()?.numbers.squeeze(1)?.expand(1),
                 };
                 let parts = config::items(config.required("keys")?).iter().map(part).collect::<Result<Vec<_>>>()?;
-                let (count, seed) =
-                    (config.size("hash_bucket_size")?, Some(config.int("hash_key", 0)?).filter(|&seed| seed != 0));
+                let count = config.size("hash_bucket_size")?;
+                let seed = Some(config.int("hash_key", 0)?).filter(|&seed| seed != 0);
                 (cross(&parts, count, seed)?, count)
             }
             class => bail!(Unsupported, "the class {class:?} is not supported here"),

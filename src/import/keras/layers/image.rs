@@ -1,9 +1,10 @@
 //! Image preprocessing layers.
 
 use crate::error::{Result, bail, ensure, err};
-use crate::import::keras::builder::{Index, Symbol};
+use crate::graph::Operator;
+use crate::import::builder::{Index, Symbol, Trials};
+use crate::import::keras::call::{Call, Outputs};
 use crate::import::keras::dialect::Version;
-use crate::import::keras::lower::{Call, Outputs};
 use crate::ops::compare::Comparison;
 use crate::ops::movement::Pad;
 use crate::ops::reduce::ReduceFunction;
@@ -14,16 +15,7 @@ use crate::tensor::{DType, try_collect};
 
 /// `tf.image.resize` of a batch of images with their channels last.
 pub(crate) fn resize(images: &Symbol, sizes: [Symbol; 2], method: &str, antialias: bool) -> Result<Symbol> {
-    let (images, sizes) = (images.expect_rank(4)?.cast(DType::F32)?, images.vector(&sizes)?);
-    let shape = [vec![images.shape[0]], sizes.as_shape()?, vec![images.shape[3]]].concat();
-    let plain = |method| {
-        images.apply(
-            Resize { method, align_corners: false, half_pixel_centers: true },
-            &[&sizes],
-            DType::F32,
-            shape.clone(),
-        )
-    };
+    let plain = |method| resize_by(Resize { method, align_corners: false, half_pixel_centers: true }, images, &sizes);
     let filter = match method {
         "nearest" => return plain(ResizeMethod::Nearest),
         "bilinear" if !antialias => return plain(ResizeMethod::Bilinear),
@@ -37,7 +29,12 @@ pub(crate) fn resize(images: &Symbol, sizes: [Symbol; 2], method: &str, antialia
         "mitchellcubic" => Filter::Mitchell,
         _ => bail!(Unsupported, "the interpolation {method:?} is not supported"),
     };
-    images.apply(Resample { filter, antialias }, &[&sizes], DType::F32, shape)
+    resize_by(Resample { filter, antialias }, images, &sizes)
+}
+
+fn resize_by(op: impl Operator, images: &Symbol, sizes: &[Symbol; 2]) -> Result<Symbol> {
+    let images = images.expect_rank(4)?.cast(DType::F32)?;
+    images.apply_trying(&Trials::default().with_sizes_at(1), op, &[&images.vector(sizes)?])
 }
 
 /// Whether the corner pixels of an image and of its resized copy lie on each other.
@@ -54,16 +51,13 @@ pub(super) fn resize_as_tfjs(
     method: ResizeMethod,
     corners: Corners,
 ) -> Result<Symbol> {
-    let images = images.expect_rank(4)?.cast(DType::F32)?;
-    let sizes = images.vector(&sizes)?;
-    let shape = [vec![images.shape[0]], sizes.as_shape()?, vec![images.shape[3]]].concat();
-    let op = Resize { method, align_corners: corners == Corners::Aligned, half_pixel_centers: false };
-    images.apply(op, &[&sizes], DType::F32, shape)
+    resize_by(Resize { method, align_corners: corners == Corners::Aligned, half_pixel_centers: false }, images, &sizes)
 }
 
 /// Runs `work` on one image or a batch, with the layer's height and width.
 fn on_images(call: &Call<'_>, work: &dyn Fn(&Symbol, [Symbol; 2]) -> Result<Symbol>) -> Result<Symbol> {
-    let (input, size) = (call.floats()?, |key| call.builder.int(call.config.size(key)? as i64));
+    let input = call.floats()?;
+    let size = |key| call.builder.int(call.config.size(key)? as i64);
     let target = [size("height")?, size("width")?];
     let output = call.spatially(&input.padded_to(4)?, &|images| work(images, target.clone()))?;
     if input.rank() == 3 { output.squeeze(0) } else { Ok(output) }
@@ -89,15 +83,12 @@ fn crop_centre(images: &Symbol, sizes: &[Symbol; 2]) -> Result<Symbol> {
 }
 
 fn pad_to_ratio(images: &Symbol, target: &[Symbol; 2], fill: f32) -> Result<Symbol> {
-    let ([height, width], zero) = (at_ratio(images, target)?, images.builder().int(0)?);
+    let [height, width] = at_ratio(images, target)?;
+    let zero = images.builder().int(0)?;
     let margin = |size: Symbol, axis| size.sub(&images.size(axis)?)?.max(0)?.floor_div(2);
     let margins = images.vector(&[zero.clone(), margin(height, 1)?, margin(width, 2)?, zero])?.copies(1, 2)?;
-    images.apply(
-        Pad,
-        &[&margins, &images.number(fill.into())?],
-        DType::F32,
-        vec![images.shape[0], None, None, images.shape[3]],
-    )
+    let shape = vec![images.shape[0], None, None, images.shape[3]];
+    images.apply_stating(DType::F32, shape, Pad, &[&margins, &images.number(fill.into())?])
 }
 
 pub(crate) fn resizing(call: &Call<'_>) -> Result<Outputs> {
@@ -105,7 +96,8 @@ pub(crate) fn resizing(call: &Call<'_>) -> Result<Outputs> {
     if config.text("fill_mode", "constant")? != "constant" {
         return Err(config.unsupported("fill_mode"));
     }
-    let (crops, pads) = (config.flag("crop_to_aspect_ratio", false)?, config.flag("pad_to_aspect_ratio", false)?);
+    let crops = config.flag("crop_to_aspect_ratio", false)?;
+    let pads = config.flag("pad_to_aspect_ratio", false)?;
     let fill = config.float("fill_value", 0.0)?;
     if call.follows_tfjs("Resizing") {
         let method = match config.text("interpolation", "bilinear")? {
@@ -141,7 +133,8 @@ pub(crate) fn center_crop(call: &Call<'_>) -> Result<Outputs> {
             return crop_centre(images, &target);
         }
         let reaches = |axis: usize| images.size(axis)?.compare(Comparison::GreaterEqual, &target[axis - 1]);
-        let (fits, [height, width]) = (reaches(1)?.and(&reaches(2)?)?, largest_box(images, &target)?);
+        let fits = reaches(1)?.and(&reaches(2)?)?;
+        let [height, width] = largest_box(images, &target)?;
         let sizes = [target[0].where_else(&fits, &height)?, target[1].where_else(&fits, &width)?];
         resize(&crop_centre(images, &sizes)?, target, "bilinear", false)
     })?;

@@ -4,8 +4,8 @@
 
 use super::convolution::kernel_window;
 use crate::error::{Result, ensure, err};
-use crate::import::keras::builder::{Symbol, fixed};
-use crate::import::keras::lower::{Call, Outputs};
+use crate::import::builder::{Symbol, fixed};
+use crate::import::keras::call::{Call, Outputs};
 use crate::kernels::Slide;
 use crate::ops::window::{Padding, Stepping};
 use crate::tensor::{Shape, try_collect, try_filled, with_room};
@@ -14,11 +14,15 @@ use crate::tensor::{Shape, try_collect, try_filled, with_room};
 const MOST_WEIGHTS: usize = 1 << 24;
 
 pub(crate) fn locally_connected(call: &Call<'_>) -> Result<Outputs> {
-    let (config, window, input) = (&call.config, kernel_window(call)?, call.floats()?);
-    let (filters, is_first, rank) = (config.size("filters")?, config.channels_first()?, call.spatial_rank());
+    let config = &call.config;
+    let window = kernel_window(call)?;
+    let input = call.floats()?;
+    let filters = config.size("filters")?;
+    let channels_first = config.channels_first()?;
+    let rank = call.spatial_rank();
     let sizes = input.expect_rank(rank + 2)?.shape[1..].iter().copied().collect::<Option<Vec<usize>>>();
     let sizes = sizes.ok_or_else(|| err!(ShapeMismatch, "wants fixed sizes, got {input}"))?;
-    let (channels, extents) = if is_first { (sizes[0], &sizes[1..]) } else { (sizes[rank], &sizes[..rank]) };
+    let (channels, extents) = if channels_first { (sizes[0], &sizes[1..]) } else { (sizes[rank], &sizes[..rank]) };
     let slide = |axis: usize| {
         let slide = window.stepping[axis].slide(extents[axis], window.sizes[axis])?;
         // Unlike a convolution's, a padded window is centred on a multiple of the stride.
@@ -35,44 +39,48 @@ pub(crate) fn locally_connected(call: &Call<'_>) -> Result<Outputs> {
     ensure!(count <= MOST_WEIGHTS, LimitExceeded, "it is past the limit of {MOST_WEIGHTS} weights");
 
     let elements = Shape::from(&sizes[..]).checked_elements()?;
-    let layout = Layout { patches: patches(slides, channels, is_first)?, elements, filters, is_first };
-    let output_sizes = if is_first { [&[filters], &grid[..]].concat() } else { [&grid[..], &[filters]].concat() };
-    let (positions, patch) = (layout.patches.len(), layout.patches[0].len());
+    let connections =
+        Connections { patches: patches(slides, channels, channels_first)?, elements, filters, channels_first };
+    let output_sizes = if channels_first { [&[filters], &grid[..]].concat() } else { [&grid[..], &[filters]].concat() };
+    let positions = connections.patches.len();
+    let patch = connections.patches[0].len();
     let kernel = match config.int("implementation", 1)? {
         1 => call.weight("kernel", &fixed(&[positions, patch, filters]))?,
         2 => {
             let kernel = call.weight("kernel", &fixed(&[&sizes[..], &output_sizes].concat()))?;
             Shape::from([elements, positions, filters]).checked_elements()?;
-            layout.pick(&kernel, &|position, tap, filter| {
-                layout.patches[position][tap].unwrap_or(0) * positions * filters + layout.unit(position, filter)
+            connections.pick(&kernel, &|position, tap, filter| {
+                connections.patches[position][tap].unwrap_or(0) * positions * filters
+                    + connections.unit(position, filter)
             })?
         }
         3 => {
             // Only the connections are stored, in the order of their outputs and then of their inputs.
             let mut starts = try_filled(positions * filters + 1, 0)?;
-            for (position, taps) in layout.patches.iter().enumerate() {
+            for (position, taps) in connections.patches.iter().enumerate() {
                 (0..filters)
-                    .for_each(|filter| starts[layout.unit(position, filter) + 1] = taps.iter().flatten().count());
+                    .for_each(|filter| starts[connections.unit(position, filter) + 1] = taps.iter().flatten().count());
             }
             (1..starts.len()).for_each(|unit| starts[unit] += starts[unit - 1]);
-            let ranks = try_collect(layout.patches.iter().flat_map(|taps| {
+            let ranks = try_collect(connections.patches.iter().flat_map(|taps| {
                 taps.iter().scan(0, |seen, tap| Some(tap.map_or(0, |_| std::mem::replace(seen, *seen + 1))))
             }))?;
             let kernel = call.weight("kernel", &[starts.last().copied()])?;
-            layout.pick(&kernel, &|position, tap, filter| {
-                starts[layout.unit(position, filter)] + ranks[position * patch + tap]
+            connections.pick(&kernel, &|position, tap, filter| {
+                starts[connections.unit(position, filter)] + ranks[position * patch + tap]
             })?
         }
         _ => return Err(config.unsupported("implementation")),
     };
 
     // A zero after the input's last element stands for the padding.
-    let sources = try_collect(layout.patches.iter().flatten().map(|source| source.unwrap_or(layout.elements)))?;
+    let sources =
+        try_collect(connections.patches.iter().flatten().map(|source| source.unwrap_or(connections.elements)))?;
     let sources = call.builder.indices(&sources)?.reshape(&[positions as i64, -1])?;
     let patches = input.merge(1..rank + 2)?.pad(&[[0, 0], [0, 1]])?.gather(&sources, 1)?;
     let products = patches.move_axis(0, 1)?.matmul(&kernel, false, false)?;
     let signed: Vec<i64> = output_sizes.iter().map(|&size| size as i64).collect();
-    let output = products.transpose(if is_first { &[1, 2, 0] } else { &[1, 0, 2] })?;
+    let output = products.transpose(if channels_first { &[1, 2, 0] } else { &[1, 0, 2] })?;
     let mut output =
         output.replace_axes(1..3, &signed.iter().map(|&size| call.builder.int(size)).collect::<Result<Vec<_>>>()?)?;
     if config.flag("use_bias", true)? {
@@ -83,39 +91,44 @@ pub(crate) fn locally_connected(call: &Call<'_>) -> Result<Outputs> {
 }
 
 /// For each position, the flat index of each element of its patch in the input's own order; `None` in the padding.
-fn patches([rows, columns]: [Slide; 2], channels: usize, is_first: bool) -> Result<Vec<Vec<Option<usize>>>> {
-    let (taps, pixels) = (rows.kernel * columns.kernel, rows.input * columns.input);
+fn patches([rows, columns]: [Slide; 2], channels: usize, channels_first: bool) -> Result<Vec<Vec<Option<usize>>>> {
+    let taps = rows.kernel * columns.kernel;
+    let pixels = rows.input * columns.input;
     let mut patches = with_room(rows.output * columns.output)?;
     for position in 0..rows.output * columns.output {
         let source = |element: usize| {
-            let (tap, channel) =
-                if is_first { (element % taps, element / taps) } else { (element / channels, element % channels) };
+            let (tap, channel) = if channels_first {
+                (element % taps, element / taps)
+            } else {
+                (element / channels, element % channels)
+            };
             let row = rows.source(position / columns.output, tap / columns.kernel)?;
             let pixel = row * columns.input + columns.source(position % columns.output, tap % columns.kernel)?;
-            Some(if is_first { channel * pixels + pixel } else { pixel * channels + channel })
+            Some(if channels_first { channel * pixels + pixel } else { pixel * channels + channel })
         };
         patches.push(try_collect((0..taps * channels).map(source))?);
     }
     Ok(patches)
 }
 
-struct Layout {
+struct Connections {
     patches: Vec<Vec<Option<usize>>>,
     /// In one input.
     elements: usize,
     filters: usize,
-    is_first: bool,
+    channels_first: bool,
 }
 
-impl Layout {
+impl Connections {
     /// The flat index of an output.
     fn unit(&self, position: usize, filter: usize) -> usize {
-        if self.is_first { filter * self.patches.len() + position } else { position * self.filters + filter }
+        if self.channels_first { filter * self.patches.len() + position } else { position * self.filters + filter }
     }
 
     /// The weights at the flat `index` of each position, tap and filter.
     fn pick(&self, kernel: &Symbol, index: &dyn Fn(usize, usize, usize) -> usize) -> Result<Symbol> {
-        let (positions, taps) = (self.patches.len(), self.patches[0].len());
+        let positions = self.patches.len();
+        let taps = self.patches[0].len();
         let indices = (0..positions * taps * self.filters)
             .map(|at| index(at / self.filters / taps, at / self.filters % taps, at % self.filters) as i32);
         kernel

@@ -1,9 +1,9 @@
 //! Layers that make one tensor of several.
 
 use crate::error::{Result, ensure};
-use crate::import::keras::builder::Symbol;
-use crate::import::keras::lower::{Call, Outputs};
-use crate::import::keras::operations::promote;
+use crate::import::builder::Symbol;
+use crate::import::keras::call::{Call, Outputs};
+use crate::import::keras::literals::promote;
 use crate::ops::binary::BinaryFunction;
 use crate::ops::reduce::ReduceFunction;
 use crate::tensor::DType;
@@ -76,7 +76,8 @@ fn extreme_of_unmasked(inputs: &[Symbol], function: BinaryFunction) -> Result<Sy
 }
 
 pub(crate) fn concatenate(call: &Call<'_>) -> Result<Outputs> {
-    let (inputs, axis) = (inputs(call)?, call.config.int("axis", -1)?);
+    let inputs = inputs(call)?;
+    let axis = call.config.int("axis", -1)?;
     let output = Symbol::concat(&inputs, axis)?;
     if inputs.iter().all(|input| input.mask.is_none()) {
         return Ok(output.into());
@@ -93,14 +94,16 @@ pub(crate) fn concatenate(call: &Call<'_>) -> Result<Outputs> {
 }
 
 pub(crate) fn dot(call: &Call<'_>) -> Result<Outputs> {
-    let (inputs, axes) = (inputs(call)?, call.config.ints("axes")?.unwrap_or_default());
+    let inputs = inputs(call)?;
+    let axes = call.config.ints("axes")?.unwrap_or_default();
     ensure!(inputs.len() == 2, InvalidModel, "wants 2 inputs, got {}", inputs.len());
     ensure!(matches!(axes.len(), 1 | 2), InvalidModel, "wants one axis or two, got {axes:?}");
     // Each side becomes `[batch, the other axes as one, the axis]`.
     let mut sizes = vec![inputs[0].size(inputs[0].axis(0)?)?];
     let mut matrices = Vec::new();
     for (input, &axis) in inputs.iter().zip(axes.iter().cycle()) {
-        let (axis, last) = (input.axis(axis)?, input.rank() - 1);
+        let axis = input.axis(axis)?;
+        let last = input.rank() - 1;
         ensure!(axis > 0, InvalidModel, "cannot multiply along the batch axis");
         let mut input = input.cast(DType::F32)?;
         if call.config.flag("normalize", false)? {

@@ -18,5 +18,3 @@ pub(super) mod ragged;
 pub(super) mod recurrent;
 pub(super) mod reshaping;
 pub(super) mod text;
-
-pub(super) use activation::is_activation;

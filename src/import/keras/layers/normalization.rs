@@ -1,10 +1,11 @@
 //! Layers that shift and scale. They are plain arithmetic here; the optimiser folds and fuses it.
 
 use crate::error::{Result, ensure};
-use crate::import::keras::builder::{Dim, Symbol};
-use crate::import::keras::dialect::Version;
-use crate::import::keras::lower::{Call, Outputs};
-use crate::import::keras::operations::literal;
+use crate::import::builder::{Dim, Symbol};
+use crate::import::keras::call::{Call, Outputs};
+
+use crate::import::keras::dialect::{KERAS_EPSILON, Version};
+use crate::import::keras::literals::literal;
 use crate::ops::binary::BinaryFunction;
 use crate::ops::reduce::ReduceFunction::Mean;
 use crate::ops::unary::UnaryFunction::{Rsqrt, Sqrt, Square};
@@ -41,12 +42,13 @@ pub(crate) fn batch(call: &Call<'_>) -> Result<Outputs> {
         call.expect_inference()?;
     }
     let (input, axes, sizes) = input_and_axes(call)?;
-    // Over several axes, the weights have the input's rank.
+    // Over several axes, the weights have the input's rank, and so need no spreading.
+    let is_spread = axes.len() == 1;
     let full = |axis| if axes.contains(&axis) { input.shape[axis] } else { Some(1) };
-    let (shape, axes) =
-        if axes.len() == 1 { (sizes, axes) } else { ((0..input.rank()).map(full).collect(), Vec::new()) };
+    let shape = if is_spread { sizes } else { (0..input.rank()).map(full).collect() };
     let [gamma, beta] = scale_and_offset(call, &shape)?;
-    let (mean, variance) = (call.statistic("moving_mean", &shape)?, call.statistic("moving_variance", &shape)?);
+    let mean = call.statistic("moving_mean", &shape)?;
+    let variance = call.statistic("moving_variance", &shape)?;
     if call.config.flag("renorm", false)? {
         ["moving_stddev", "renorm_mean", "renorm_stddev"]
             .into_iter()
@@ -54,7 +56,7 @@ pub(crate) fn batch(call: &Call<'_>) -> Result<Outputs> {
     }
     let scale = affine(&variance.add(call.config.float("epsilon", 1e-3)?)?.unary(Rsqrt)?, [gamma, None], &[])?;
     let offset = beta.map_or_else(|| scale.number(0.0), Ok)?.sub(&mean.mul(&scale)?)?;
-    Ok(affine(&input, [Some(scale), Some(offset)], &axes)?.into())
+    Ok(affine(&input, [Some(scale), Some(offset)], if is_spread { &axes } else { &[] })?.into())
 }
 
 pub(crate) fn layer(call: &Call<'_>) -> Result<Outputs> {
@@ -85,7 +87,8 @@ pub(crate) fn root_mean_square(call: &Call<'_>) -> Result<Outputs> {
 pub(crate) fn group(call: &Call<'_>) -> Result<Outputs> {
     let input = call.floats()?;
     ensure!(call.version() == Version::Keras3 || call.mask().is_none(), Unsupported, "a mask is not supported");
-    let (axis, groups) = (input.axis(call.config.int("axis", -1)?)?, call.config.int("groups", 32)?);
+    let axis = input.axis(call.config.int("axis", -1)?)?;
+    let groups = call.config.int("groups", 32)?;
     let divides = groups == -1 || (groups > 0 && input.shape[axis].is_none_or(|size| size as i64 % groups == 0));
     ensure!(divides && axis > 0, ShapeMismatch, "cannot divide axis {axis} of {input} into {groups} groups");
     let channels = input.size(axis)?;
@@ -99,14 +102,18 @@ pub(crate) fn group(call: &Call<'_>) -> Result<Outputs> {
 
 pub(crate) fn unit(call: &Call<'_>) -> Result<Outputs> {
     let (input, axes, _) = input_and_axes(call)?;
-    Ok(input.unit_length(&axes, if call.version() == Version::Keras3 { 1e-24 } else { 1e-12 })?.into())
+    // Keras 3 floors the length at 1e-12, and Keras 2 its square.
+    let least_square = if call.version() == Version::Keras3 { 1e-24 } else { 1e-12 };
+    Ok(input.unit_length(&axes, least_square)?.into())
 }
 
 /// The `Normalization` layer, whose mean and variance are either options or weights.
 pub(crate) fn features(call: &Call<'_>) -> Result<Outputs> {
-    let (config, (input, mut axes, mut sizes)) = (&call.config, input_and_axes(call)?);
+    let config = &call.config;
+    let (input, mut axes, mut sizes) = input_and_axes(call)?;
     if config.has("axis") && config.get("axis").is_none() {
-        (axes, sizes) = (Vec::new(), Vec::new());
+        axes = Vec::new();
+        sizes = Vec::new();
     }
     let statistic = |name| {
         let Some(value) = config.get(name) else { return call.statistic(name, &sizes)?.along(&axes, input.rank()) };
@@ -116,7 +123,8 @@ pub(crate) fn features(call: &Call<'_>) -> Result<Outputs> {
             None => Ok(given),
         }
     };
-    let (mean, deviation) = (statistic("mean")?, statistic("variance")?.unary(Sqrt)?.max(1e-7)?);
+    let mean = statistic("mean")?;
+    let deviation = statistic("variance")?.unary(Sqrt)?.max(KERAS_EPSILON)?;
     if config.get("mean").is_none() {
         call.statistic("count", &[])?;
     }

@@ -2,8 +2,8 @@
 
 use super::convolution::window;
 use crate::error::Result;
-use crate::import::keras::builder::{Symbol, fixed};
-use crate::import::keras::lower::{Call, Outputs};
+use crate::import::builder::Symbol;
+use crate::import::keras::call::{Call, Outputs};
 use crate::ops::pool::PoolFunction;
 use crate::ops::reduce::ReduceFunction;
 use crate::ops::resample::{Filter, Resample};
@@ -21,7 +21,8 @@ pub(crate) fn windowed(call: &Call<'_>) -> Result<Outputs> {
 }
 
 pub(crate) fn global(call: &Call<'_>) -> Result<Outputs> {
-    let (rank, keep_dims) = (call.spatial_rank(), call.config.flag("keepdims", false)?);
+    let rank = call.spatial_rank();
+    let keep_dims = call.config.flag("keepdims", false)?;
     let axes: Vec<usize> = (1..=rank).collect();
     let reduce = |input: &Symbol| match call.mask() {
         _ if is_max(call) => input.reduce(ReduceFunction::Max, &axes, keep_dims),
@@ -38,9 +39,6 @@ pub(crate) fn global(call: &Call<'_>) -> Result<Outputs> {
 pub(crate) fn adaptive(call: &Call<'_>) -> Result<Outputs> {
     let sizes = call.config.sizes("output_size", call.spatial_rank())?;
     let filter = if is_max(call) { Filter::CoveringMax } else { Filter::CoveringMean };
-    let pool = |input: &Symbol| {
-        let shape = [vec![input.shape[0]], fixed(&sizes), vec![input.depth()?]].concat();
-        input.apply(Resample { filter, antialias: false }, &[&call.builder.indices(&sizes)?], DType::F32, shape)
-    };
+    let pool = |input: &Symbol| input.apply(Resample { filter, antialias: false }, &[&call.builder.indices(&sizes)?]);
     Ok(call.spatially(&call.floats()?, &pool)?.into())
 }

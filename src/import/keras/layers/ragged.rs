@@ -1,9 +1,9 @@
 //! Ragged tensors within a model: those that a class method makes, and what their methods and properties give.
 
 use crate::error::{Result, bail, ensure, err};
-use crate::import::keras::builder::Symbol;
+use crate::import::builder::Symbol;
+use crate::import::keras::call::{BY_NAME, Call, Outputs};
 use crate::import::keras::config;
-use crate::import::keras::lower::{Call, Outputs};
 use crate::import::keras::tree::Tree;
 use crate::ops::compare::Comparison;
 use crate::ops::cumulative::Cumulative;
@@ -11,8 +11,9 @@ use crate::ops::reduce::ReduceFunction;
 use crate::tensor::DType;
 
 pub(crate) fn member(call: &Call<'_>) -> Result<Outputs> {
-    let (config, mut inputs) = (&call.config, call.inputs()?);
-    let extras = [call.argument(usize::MAX, "args"), call.argument(usize::MAX, "kwargs")];
+    let config = &call.config;
+    let mut inputs = call.inputs()?;
+    let extras = [call.argument(BY_NAME, "args"), call.argument(BY_NAME, "kwargs")];
     inputs.extend(extras.iter().flatten().flat_map(|tree| tree.leaves()).cloned());
     let is_set = |value: &serde_json::Value| {
         value.as_object().map_or(!config::items(value).is_empty(), |map| map.keys().any(|key| key != "validate"))
@@ -39,7 +40,7 @@ pub(crate) fn member(call: &Call<'_>) -> Result<Outputs> {
         ragged.row_lengths.as_ref().ok_or_else(|| err!(Unsupported, "wants a ragged tensor, got {ragged}"))?;
     let values = ragged.changed(|facts| facts.row_lengths = None);
     let op = Cumulative { function: ReduceFunction::Sum, exclusive: false, reverse: false };
-    let limits = lengths.apply(op, &[&call.builder.int(0)?], lengths.dtype, lengths.shape.clone())?;
+    let limits = lengths.apply(op, &[&call.builder.int(0)?])?;
     Ok(match config.text("attr_name", "")? {
         "values" | "flat_values" => values,
         "row_lengths" => lengths.clone(),

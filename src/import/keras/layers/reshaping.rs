@@ -2,9 +2,9 @@
 
 use super::image::{Corners, resize, resize_as_tfjs};
 use crate::error::{Result, ensure};
-use crate::import::keras::builder::Symbol;
+use crate::import::builder::Symbol;
+use crate::import::keras::call::{Call, Outputs};
 use crate::import::keras::config::{integer, items};
-use crate::import::keras::lower::{Call, Outputs};
 use crate::ops::resize::ResizeMethod;
 use crate::tensor::{DType, MAX_ELEMENTS};
 
@@ -18,7 +18,8 @@ pub(crate) fn flatten(call: &Call<'_>) -> Result<Outputs> {
 
 pub(crate) fn reshape(call: &Call<'_>) -> Result<Outputs> {
     call.config.required("target_shape")?;
-    let (input, target) = (call.input()?, call.config.shape("target_shape")?.unwrap_or_default());
+    let input = call.input()?;
+    let target = call.config.shape("target_shape")?.unwrap_or_default();
     let flat = input.merge(1..input.axis(-1)? + 1)?;
     let given = target.iter().flatten().fold(1usize, |product, &size| product.saturating_mul(size));
     let free = target.iter().filter(|size| size.is_none()).count();
@@ -45,7 +46,8 @@ pub(crate) fn repeat_vector(call: &Call<'_>) -> Result<Outputs> {
 
 /// `[before, after]` for each spatial axis, from one number, one for each axis, or a pair for each.
 fn margins(call: &Call<'_>, key: &str, default: i64) -> Result<Vec<[usize; 2]>> {
-    let (rank, default) = (call.spatial_rank(), default.into());
+    let rank = call.spatial_rank();
+    let default = default.into();
     let value = call.config.get(key).unwrap_or(&default);
     let size = |value| integer(value).and_then(|size| usize::try_from(size).ok()).filter(|&size| size <= MAX_ELEMENTS);
     let pair = |value| match items(value) {

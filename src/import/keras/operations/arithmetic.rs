@@ -1,55 +1,97 @@
 //! Elementwise functions and reductions.
 
-use super::{Function, NAMED, Operation};
+use super::operation::{Function, Operation};
 use crate::error::Result;
-use crate::import::keras::builder::Symbol;
+use crate::import::builder::Symbol;
+use crate::import::keras::call::{BY_NAME, Outputs};
 use crate::import::keras::config::is_among;
-use crate::import::keras::lower::Outputs;
 use crate::ops::arg_extreme::ArgExtreme;
-use crate::ops::binary::BinaryFunction as B;
-use crate::ops::compare::Comparison as C;
+use crate::ops::binary::BinaryFunction;
+use crate::ops::compare::Comparison;
 use crate::ops::cumulative::Cumulative;
-use crate::ops::reduce::ReduceFunction as R;
-use crate::ops::unary::UnaryFunction as U;
+use crate::ops::reduce::ReduceFunction;
+use crate::ops::unary::UnaryFunction;
 use crate::tensor::DType;
 
-#[rustfmt::skip]
-const UNARY: &[(&str, U)] = &[
-    ("abs absolute", U::Abs), ("neg negative", U::Neg), ("sign", U::Sign), ("square", U::Square), ("floor", U::Floor),
-    ("ceil", U::Ceil), ("round rint", U::Round), ("logicalnot", U::Not), ("sqrt", U::Sqrt), ("rsqrt", U::Rsqrt),
-    ("reciprocal", U::Reciprocal), ("exp", U::Exp), ("expm1", U::Expm1), ("log", U::Log), ("log1p", U::Log1p),
-    ("sin", U::Sin), ("cos", U::Cos), ("tan", U::Tan), ("asin arcsin", U::Asin), ("acos arccos", U::Acos),
-    ("atan arctan", U::Atan), ("sinh", U::Sinh), ("cosh", U::Cosh), ("asinh arcsinh", U::Asinh),
-    ("acosh arccosh", U::Acosh), ("atanh arctanh", U::Atanh), ("erf", U::Erf), ("erfc", U::Erfc), ("isnan", U::IsNan),
-    ("isinf", U::IsInf), ("isfinite", U::IsFinite),
+const UNARY: &[(&str, UnaryFunction)] = &[
+    ("abs absolute", UnaryFunction::Abs),
+    ("neg negative", UnaryFunction::Neg),
+    ("sign", UnaryFunction::Sign),
+    ("square", UnaryFunction::Square),
+    ("floor", UnaryFunction::Floor),
+    ("ceil", UnaryFunction::Ceil),
+    ("round rint", UnaryFunction::Round),
+    ("logicalnot", UnaryFunction::Not),
+    ("sqrt", UnaryFunction::Sqrt),
+    ("rsqrt", UnaryFunction::Rsqrt),
+    ("reciprocal", UnaryFunction::Reciprocal),
+    ("exp", UnaryFunction::Exp),
+    ("expm1", UnaryFunction::Expm1),
+    ("log", UnaryFunction::Log),
+    ("log1p", UnaryFunction::Log1p),
+    ("sin", UnaryFunction::Sin),
+    ("cos", UnaryFunction::Cos),
+    ("tan", UnaryFunction::Tan),
+    ("asin arcsin", UnaryFunction::Asin),
+    ("acos arccos", UnaryFunction::Acos),
+    ("atan arctan", UnaryFunction::Atan),
+    ("sinh", UnaryFunction::Sinh),
+    ("cosh", UnaryFunction::Cosh),
+    ("asinh arcsinh", UnaryFunction::Asinh),
+    ("acosh arccosh", UnaryFunction::Acosh),
+    ("atanh arctanh", UnaryFunction::Atanh),
+    ("erf", UnaryFunction::Erf),
+    ("erfc", UnaryFunction::Erfc),
+    ("isnan", UnaryFunction::IsNan),
+    ("isinf", UnaryFunction::IsInf),
+    ("isfinite", UnaryFunction::IsFinite),
 ];
 
-#[rustfmt::skip]
-const BINARY: &[(&str, B)] = &[
-    ("add biasadd", B::Add), ("sub subtract", B::Sub), ("mul multiply scalarmul", B::Mul),
-    ("divide truediv truedivide realdiv", B::Div), ("dividenonan divnonan", B::DivNoNan),
-    ("multiplynonan mulnonan", B::MulNoNan), ("floordiv floordivide", B::FloorDiv), ("mod floormod", B::FloorMod),
-    ("pow power", B::Pow), ("maximum", B::Max), ("minimum", B::Min), ("squareddifference", B::SquaredDifference),
-    ("atan2 arctan2", B::Atan2), ("logicaland", B::And), ("logicalor", B::Or), ("logicalxor", B::Xor),
-    ("bitwiseand", B::And), ("bitwiseor", B::Or), ("bitwisexor", B::Xor),
+const BINARY: &[(&str, BinaryFunction)] = &[
+    ("add biasadd", BinaryFunction::Add),
+    ("sub subtract", BinaryFunction::Sub),
+    ("mul multiply scalarmul", BinaryFunction::Mul),
+    ("divide truediv truedivide realdiv", BinaryFunction::Div),
+    ("dividenonan divnonan", BinaryFunction::DivNoNan),
+    ("multiplynonan mulnonan", BinaryFunction::MulNoNan),
+    ("floordiv floordivide", BinaryFunction::FloorDiv),
+    ("mod floormod", BinaryFunction::FloorMod),
+    ("pow power", BinaryFunction::Pow),
+    ("maximum", BinaryFunction::Max),
+    ("minimum", BinaryFunction::Min),
+    ("squareddifference", BinaryFunction::SquaredDifference),
+    ("atan2 arctan2", BinaryFunction::Atan2),
+    ("logicaland", BinaryFunction::And),
+    ("logicalor", BinaryFunction::Or),
+    ("logicalxor", BinaryFunction::Xor),
+    ("bitwiseand", BinaryFunction::And),
+    ("bitwiseor", BinaryFunction::Or),
+    ("bitwisexor", BinaryFunction::Xor),
 ];
 
-#[rustfmt::skip]
-const COMPARISONS: &[(&str, C)] = &[
-    ("equal eq", C::Equal), ("notequal ne", C::NotEqual), ("less", C::Less), ("lessequal", C::LessEqual),
-    ("greater", C::Greater), ("greaterequal", C::GreaterEqual),
+const COMPARISONS: &[(&str, Comparison)] = &[
+    ("equal eq", Comparison::Equal),
+    ("notequal ne", Comparison::NotEqual),
+    ("less", Comparison::Less),
+    ("lessequal", Comparison::LessEqual),
+    ("greater", Comparison::Greater),
+    ("greaterequal", Comparison::GreaterEqual),
 ];
 
-#[rustfmt::skip]
-const REDUCTIONS: &[(&str, R)] = &[
-    ("sum reducesum", R::Sum), ("mean average reducemean", R::Mean), ("max amax reducemax", R::Max),
-    ("min amin reducemin", R::Min), ("prod reduceprod", R::Product), ("any reduceany", R::Any), ("all reduceall", R::All),
+const REDUCTIONS: &[(&str, ReduceFunction)] = &[
+    ("sum reducesum", ReduceFunction::Sum),
+    ("mean average reducemean", ReduceFunction::Mean),
+    ("max amax reducemax", ReduceFunction::Max),
+    ("min amin reducemin", ReduceFunction::Min),
+    ("prod reduceprod", ReduceFunction::Product),
+    ("any reduceany", ReduceFunction::Any),
+    ("all reduceall", ReduceFunction::All),
 ];
 
 const OTHERS: &[(&str, Function)] = &[
     ("cast", |op| Ok(op.input()?.cast(op.dtype(1, "dtype DstT", DType::F32)?)?.into())),
-    ("log2", |op| Ok(floats(&op.input()?)?.unary(U::Log)?.div(std::f32::consts::LN_2)?.into())),
-    ("log10", |op| Ok(floats(&op.input()?)?.unary(U::Log)?.div(std::f32::consts::LN_10)?.into())),
+    ("log2", |op| Ok(floats(&op.input()?)?.unary(UnaryFunction::Log)?.div(std::f32::consts::LN_2)?.into())),
+    ("log10", |op| Ok(floats(&op.input()?)?.unary(UnaryFunction::Log)?.div(std::f32::consts::LN_10)?.into())),
     ("addn", |op| {
         let terms = op.list(0, "inputs")?;
         let (first, others) = terms.split_first().ok_or_else(|| op.invalid("inputs", "tensors"))?;
@@ -95,12 +137,12 @@ pub(super) fn floats(x: &Symbol) -> Result<Symbol> {
 fn listed(op: &Operation<'_>) -> Result<Outputs> {
     if let Some(function) = row(UNARY, &op.name) {
         let x = op.input()?;
-        if op.int(NAMED, "decimals", 0)? != 0 {
+        if op.int(BY_NAME, "decimals", 0)? != 0 {
             return Err(op.invalid("decimals", "zero"));
         }
         let x = match function {
-            U::Not => x.cast(DType::Bool)?,
-            U::Abs | U::Neg | U::Sign | U::Square => x,
+            UnaryFunction::Not => x.cast(DType::Bool)?,
+            UnaryFunction::Abs | UnaryFunction::Neg | UnaryFunction::Sign | UnaryFunction::Square => x,
             _ => floats(&x)?,
         };
         return Ok(x.unary(function)?.into());
@@ -108,9 +150,9 @@ fn listed(op: &Operation<'_>) -> Result<Outputs> {
     if let Some(function) = row(REDUCTIONS, &op.name) {
         let x = op.tensor(0, "x input_tensor")?;
         let x = match function {
-            R::Any | R::All => x.cast(DType::Bool)?,
-            R::Mean if op.is_keras3() => floats(&x)?,
-            R::Sum | R::Product if x.dtype == DType::Bool => x.cast(DType::I32)?,
+            ReduceFunction::Any | ReduceFunction::All => x.cast(DType::Bool)?,
+            ReduceFunction::Mean if op.is_keras3() => floats(&x)?,
+            ReduceFunction::Sum | ReduceFunction::Product if x.dtype == DType::Bool => x.cast(DType::I32)?,
             _ => x,
         };
         return Ok(x.reduce(function, &op.axes(1, &x)?, op.flag(2, "keepdims keep_dims", false)?)?.into());
@@ -120,12 +162,12 @@ fn listed(op: &Operation<'_>) -> Result<Outputs> {
         return Ok(left.add(&right.along(&[1], left.rank())?)?.into());
     }
     Ok(match (row(BINARY, &op.name), row(COMPARISONS, &op.name)) {
-        (Some(B::Div), _) => floats(&left)?.div(&floats(&right)?)?,
+        (Some(BinaryFunction::Div), _) => floats(&left)?.div(&floats(&right)?)?,
         (Some(function), _) if op.name.starts_with("logical") => {
             left.cast(DType::Bool)?.binary(function, &right.cast(DType::Bool)?)?
         }
         (Some(function), _) => left.binary(function, &right)?,
-        (None, comparison) => left.compare(comparison.unwrap_or(C::Equal), &right)?,
+        (None, comparison) => left.compare(comparison.unwrap_or(Comparison::Equal), &right)?,
     }
     .into())
 }
@@ -133,24 +175,37 @@ fn listed(op: &Operation<'_>) -> Result<Outputs> {
 /// Reductions that are made of simpler ones.
 fn spread(op: &Operation<'_>) -> Result<Outputs> {
     let x = floats(&op.tensor(0, "x input_tensor tensor")?)?;
-    let (axes, keep) = (op.axes(if op.is("norm") { 2 } else { 1 }, &x)?, op.flag(NAMED, "keepdims keep_dims", false)?);
-    let variance = || x.binary(B::SquaredDifference, &x.reduce(R::Mean, &axes, true)?)?.reduce(R::Mean, &axes, keep);
+    let axes = op.axes(if op.is("norm") { 2 } else { 1 }, &x)?;
+    let keep = op.flag(BY_NAME, "keepdims keep_dims", false)?;
+    let variance = || {
+        x.binary(BinaryFunction::SquaredDifference, &x.reduce(ReduceFunction::Mean, &axes, true)?)?.reduce(
+            ReduceFunction::Mean,
+            &axes,
+            keep,
+        )
+    };
     Ok(match op.name.as_str() {
         "var" | "reducevariance" => variance()?,
-        "std" | "reducestd" => variance()?.unary(U::Sqrt)?,
+        "std" | "reducestd" => variance()?.unary(UnaryFunction::Sqrt)?,
         "norm" => match op.plain(1, "ord")?.map(|order| (order.as_f64(), order.as_str())) {
             None | Some((_, Some("euclidean" | "fro"))) => {
-                x.unary(U::Square)?.reduce(R::Sum, &axes, keep)?.unary(U::Sqrt)?
+                x.unary(UnaryFunction::Square)?.reduce(ReduceFunction::Sum, &axes, keep)?.unary(UnaryFunction::Sqrt)?
             }
             Some((Some(2.0), _)) if axes.len() == 1 => {
-                x.unary(U::Square)?.reduce(R::Sum, &axes, keep)?.unary(U::Sqrt)?
+                x.unary(UnaryFunction::Square)?.reduce(ReduceFunction::Sum, &axes, keep)?.unary(UnaryFunction::Sqrt)?
             }
-            Some((Some(1.0), _)) if axes.len() == 1 => x.unary(U::Abs)?.reduce(R::Sum, &axes, keep)?,
+            Some((Some(1.0), _)) if axes.len() == 1 => {
+                x.unary(UnaryFunction::Abs)?.reduce(ReduceFunction::Sum, &axes, keep)?
+            }
             Some(_) => return Err(op.invalid("ord", "1 or 2, along one axis")),
         },
         _ => {
-            let shifted = x.sub(&x.reduce(R::Max, &axes, true)?)?;
-            shifted.unary(U::Exp)?.reduce(R::Sum, &axes, keep)?.unary(U::Log)?.add(&x.reduce(R::Max, &axes, keep)?)?
+            let shifted = x.sub(&x.reduce(ReduceFunction::Max, &axes, true)?)?;
+            shifted
+                .unary(UnaryFunction::Exp)?
+                .reduce(ReduceFunction::Sum, &axes, keep)?
+                .unary(UnaryFunction::Log)?
+                .add(&x.reduce(ReduceFunction::Max, &axes, keep)?)?
         }
     }
     .into())
@@ -165,16 +220,21 @@ fn along_one_axis(op: &Operation<'_>) -> Result<(Symbol, usize)> {
 
 fn arg_extreme(op: &Operation<'_>) -> Result<Outputs> {
     let (x, axis) = along_one_axis(op)?;
-    let dtype = op.dtype(NAMED, "output_type", if op.is_keras3() { DType::I32 } else { DType::I64 })?;
-    let shape = [&x.shape[..axis], &x.shape[axis + 1..]].concat();
-    let found = x.apply(ArgExtreme { largest: op.is("argmax") }, &[&x.builder().int(axis as i64)?], dtype, shape)?;
-    Ok(if op.flag(NAMED, "keepdims", false)? { found.expand(axis)? } else { found }.into())
+    let dtype = op.dtype(BY_NAME, "output_type", if op.is_keras3() { DType::I32 } else { DType::I64 })?;
+
+    let found = x.apply_as(dtype, ArgExtreme { largest: op.is("argmax") }, &[&x.builder().int(axis as i64)?])?;
+    Ok(if op.flag(BY_NAME, "keepdims", false)? { found.expand(axis)? } else { found }.into())
 }
 
 fn cumulative(op: &Operation<'_>) -> Result<Outputs> {
     let (x, axis) = along_one_axis(op)?;
-    let x = x.cast(op.dtype(NAMED, "dtype", x.dtype)?)?;
-    let (exclusive, reverse) = (op.flag(2, "exclusive", false)?, op.flag(3, "reverse", false)?);
-    let cumulative = Cumulative { function: if op.is("cumsum") { R::Sum } else { R::Product }, exclusive, reverse };
-    Ok(x.apply(cumulative, &[&x.builder().int(axis as i64)?], x.dtype, x.shape.clone())?.into())
+    let x = x.cast(op.dtype(BY_NAME, "dtype", x.dtype)?)?;
+    let exclusive = op.flag(2, "exclusive", false)?;
+    let reverse = op.flag(3, "reverse", false)?;
+    let cumulative = Cumulative {
+        function: if op.is("cumsum") { ReduceFunction::Sum } else { ReduceFunction::Product },
+        exclusive,
+        reverse,
+    };
+    Ok(x.apply(cumulative, &[&x.builder().int(axis as i64)?])?.into())
 }

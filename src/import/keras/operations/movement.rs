@@ -2,22 +2,24 @@
 
 use serde_json::Value as Json;
 
-use super::{Function, NAMED, Operation, tensor};
+use super::operation::{Function, Operation};
 use crate::error::{Result, ensure, err};
-use crate::import::keras::builder::{Index, Symbol};
+use crate::import::builder::{Index, Symbol};
+use crate::import::keras::call::{BY_NAME, Outputs};
 use crate::import::keras::config;
 use crate::import::keras::layers::core::as_indices;
-use crate::import::keras::lower::Outputs;
+use crate::import::keras::literals::tensor;
 use crate::import::keras::tree::Tree;
+use crate::ops::binary::BinaryFunction;
 use crate::ops::compare::Comparison;
-use crate::ops::movement::{self, MirrorPad, Pad};
+use crate::ops::movement::{self, MirrorPad};
 use crate::tensor::DType;
 
 pub(super) const FUNCTIONS: &[(&str, Function)] = &[
     ("identity stopgradient copy", |op| Ok(op.tensor(0, "x input variable")?.into())),
     ("converttotensor", |op| {
         let x = op.tensor(0, "x value")?;
-        op.get(NAMED, "dtype_hint");
+        op.get(BY_NAME, "dtype_hint");
         Ok(x.cast(op.dtype(1, "dtype", x.dtype)?)?.into())
     }),
     ("shape", |op| Ok(op.input()?.measure()?.cast(op.dtype(1, "out_type", DType::I32)?)?.into())),
@@ -37,7 +39,8 @@ pub(super) const FUNCTIONS: &[(&str, Function)] = &[
     ("fill", |op| Ok(op.tensor(1, "value")?.broadcast_to(&op.shape(0, "dims")?)?.into())),
     ("range arange", range),
     ("expanddims", |op| {
-        let (x, axes) = (op.input()?, op.ints(1, "axis dim")?.unwrap_or_default());
+        let x = op.input()?;
+        let axes = op.ints(1, "axis dim")?.unwrap_or_default();
         let rank = (x.rank() + axes.len()) as i64;
         ensure!(
             axes.iter().all(|axis| (-rank..rank).contains(axis)),
@@ -71,7 +74,8 @@ pub(super) const FUNCTIONS: &[(&str, Function)] = &[
     ("reverse flip", |op| op.input().and_then(|x| Ok(x.reverse(&op.axes(1, &x)?)?.into()))),
     ("concat concatenate", |op| Ok(Symbol::concat(&op.list(0, "values xs")?, op.int(1, "axis", 0)?)?.into())),
     ("stack pack", |op| {
-        let (parts, axis) = (op.list(0, "values x")?, op.int(1, "axis", 0)?);
+        let parts = op.list(0, "values x")?;
+        let axis = op.int(1, "axis", 0)?;
         let axis = if axis < 0 { axis + 1 + parts.first().map_or(0, Symbol::rank) as i64 } else { axis };
         Ok(Symbol::stack(&parts, usize::try_from(axis).unwrap_or(usize::MAX))?.into())
     }),
@@ -86,7 +90,8 @@ pub(super) const FUNCTIONS: &[(&str, Function)] = &[
         Ok(Tree::list_of(parts.iter().map(|part| part.squeeze(axis)).collect::<Result<_>>()?))
     }),
     ("tile", |op| {
-        let (x, counts) = (op.input()?, op.shape(1, "multiples repeats")?);
+        let x = op.input()?;
+        let counts = op.shape(1, "multiples repeats")?;
         let given = counts.as_shape()?.len();
         let ones = x.builder().ints(&vec![1; x.rank().saturating_sub(given)])?;
         Ok(x.padded_to(given)?.tile(&Symbol::concat(&[ones, counts], 0)?)?.into())
@@ -97,14 +102,12 @@ pub(super) const FUNCTIONS: &[(&str, Function)] = &[
     }),
     ("roll", |op| {
         let x = op.input()?;
-        let (shifts, axes) =
-            (op.ints(1, "shift")?.unwrap_or_default(), op.ints(2, "axis")?.ok_or_else(|| op.invalid("axis", "axes"))?);
+        let shifts = op.ints(1, "shift")?.unwrap_or_default();
+        let axes = op.ints(2, "axis")?.ok_or_else(|| op.invalid("axis", "axes"))?;
         let roll = |x: Symbol, (&axis, &shift): (&i64, &i64)| {
-            let (axis, size) = (x.axis(axis)?, x.size(x.axis(axis)?)?);
-            let sources = size
-                .range()?
-                .sub(&x.builder().int(shift)?)?
-                .binary(crate::ops::binary::BinaryFunction::FloorMod, &size)?;
+            let axis = x.axis(axis)?;
+            let size = x.size(axis)?;
+            let sources = size.range()?.sub(&x.builder().int(shift)?)?.binary(BinaryFunction::FloorMod, &size)?;
             x.gather(&sources, axis)
         };
         Ok(axes.iter().zip(shifts.iter().cycle()).try_fold(x, roll)?.into())
@@ -112,11 +115,13 @@ pub(super) const FUNCTIONS: &[(&str, Function)] = &[
     ("gather take", |op| {
         let x = op.tensor(0, "x params")?;
         let x = if op.is("take") && op.get(2, "axis").is_none() { x.reshape(&[-1])? } else { x };
-        ensure!(op.int(NAMED, "batch_dims", 0)? == 0, Unsupported, "batch dimensions are not supported");
+        ensure!(op.int(BY_NAME, "batch_dims", 0)? == 0, Unsupported, "batch dimensions are not supported");
         Ok(take(&x, &op.tensor(1, "indices")?, x.axis(op.int(2, "axis", 0)?)?)?.into())
     }),
     ("slice", |op| {
-        let (x, begin, sizes) = (op.input()?, op.ints(1, "begin start_indices")?, op.ints(2, "size shape")?);
+        let x = op.input()?;
+        let begin = op.ints(1, "begin start_indices")?;
+        let sizes = op.ints(2, "size shape")?;
         let mut bounds = begin.into_iter().flatten().zip(sizes.into_iter().flatten()).enumerate();
         Ok(bounds
             .try_fold(x, |x, (axis, (start, size))| {
@@ -128,11 +133,15 @@ pub(super) const FUNCTIONS: &[(&str, Function)] = &[
     ("stridedslice", strided_slice),
     ("pad mirrorpad", pad),
     ("onehot", |op| {
-        let (x, depth) = (as_indices(&op.tensor(0, "x indices")?)?, op.size(1, "depth num_classes")?);
+        let x = as_indices(&op.tensor(0, "x indices")?)?;
+        let depth = op.size(1, "depth num_classes")?;
         let classes = x.builder().int(depth as i64)?.range()?.cast(x.dtype)?;
-        let marks =
-            x.expand(x.rank())?.compare(Comparison::Equal, &classes)?.cast(op.dtype(NAMED, "dtype", DType::F32)?)?;
-        Ok(marks.move_axis(x.rank(), marks.axis(op.int(NAMED, "axis", -1)?)?)?.into())
+        let marks = x.expand(x.rank())?.compare(Comparison::Equal, &classes)?.cast(op.dtype(
+            BY_NAME,
+            "dtype",
+            DType::F32,
+        )?)?;
+        Ok(marks.move_axis(x.rank(), marks.axis(op.int(BY_NAME, "axis", -1)?)?)?.into())
     }),
 ];
 
@@ -144,17 +153,13 @@ fn take(x: &Symbol, indices: &Symbol, axis: usize) -> Result<Symbol> {
 }
 
 fn range(op: &Operation<'_>) -> Result<Outputs> {
-    let (zero, one) = (Tree::Plain(0.into()), Tree::Plain(1.into()));
-    let (first, second) = (op.required(0, "start")?, op.get(1, "limit stop"));
+    let zero = Tree::Plain(0.into());
+    let one = Tree::Plain(1.into());
+    let first = op.required(0, "start")?;
+    let second = op.get(1, "limit stop");
     let parts =
         op.alike(&[second.map_or(&zero, |_| first), second.unwrap_or(first), op.get(2, "delta step").unwrap_or(&one)])?;
-    let count = parts[1].known().filter(|_| parts[0].known() == Some(0) && parts[2].known() == Some(1));
-    let numbers = parts[0].apply(
-        movement::Range,
-        &[&parts[1], &parts[2]],
-        parts[0].dtype,
-        vec![count.and_then(|count| count.try_into().ok())],
-    )?;
+    let numbers = parts[0].apply_stating(parts[0].dtype, vec![None], movement::Range, &[&parts[1], &parts[2]])?;
     Ok(numbers.cast(op.dtype(3, "dtype", numbers.dtype)?)?.into())
 }
 
@@ -189,7 +194,8 @@ fn get_item(op: &Operation<'_>) -> Result<Outputs> {
         None => vec![Tree::Plain(Json::Null)],
     };
     let scalar = |tree: &Tree<Symbol>| tensor(x.builder(), tree, None);
-    let (mut indices, mut lists) = (Vec::new(), Vec::new());
+    let mut indices = Vec::new();
+    let mut lists = Vec::new();
     for entry in &entries {
         let bound = |key: &str| match entry {
             Tree::Plain(slice) => slice.get("config").unwrap_or(slice).get(key).cloned().map(Tree::Plain),
@@ -228,15 +234,16 @@ fn get_item(op: &Operation<'_>) -> Result<Outputs> {
 }
 
 fn strided_slice(op: &Operation<'_>) -> Result<Outputs> {
-    let (x, begin, end) = (op.tensor(0, "input_")?, op.shape(1, "begin")?, op.shape(2, "end")?);
-    let (count, steps) = (begin.as_shape()?.len(), op.ints(3, "strides")?.unwrap_or_default());
+    let x = op.tensor(0, "input_")?;
+    let begin = op.shape(1, "begin")?;
+    let end = op.shape(2, "end")?;
+    let count = begin.as_shape()?.len();
+    let steps = op.ints(3, "strides")?.unwrap_or_default();
     let index = |at: usize| {
-        let has = |mask| Ok(op.int(NAMED, mask, 0)? >> at & 1 == 1);
+        let has = |mask| Ok(op.int(BY_NAME, mask, 0)? >> at & 1 == 1);
         let entry = |list: &Symbol| list.gather(&x.builder().int(at as i64)?, 0);
-        let (start, stop) = (
-            (!has("begin_mask")?).then(|| entry(&begin)).transpose()?,
-            (!has("end_mask")?).then(|| entry(&end)).transpose()?,
-        );
+        let start = (!has("begin_mask")?).then(|| entry(&begin)).transpose()?;
+        let stop = (!has("end_mask")?).then(|| entry(&end)).transpose()?;
         Ok(match [has("ellipsis_mask")?, has("new_axis_mask")?, has("shrink_axis_mask")?] {
             [true, ..] => Index::Ellipsis,
             [_, true, _] => Index::NewAxis,
@@ -248,24 +255,21 @@ fn strided_slice(op: &Operation<'_>) -> Result<Outputs> {
 }
 
 fn pad(op: &Operation<'_>) -> Result<Outputs> {
-    let (x, given) = (op.input()?, op.ints(1, "paddings pad_width")?.unwrap_or_default());
+    let x = op.input()?;
+    let given = op.ints(1, "paddings pad_width")?.unwrap_or_default();
     let sizes =
         given.iter().cycle().take(2 * x.rank()).map(|&size| usize::try_from(size).ok()).collect::<Option<Vec<_>>>();
     let sizes = sizes
         .filter(|_| [1, 2, 2 * x.rank()].contains(&given.len()))
         .ok_or_else(|| op.invalid("paddings", "two sizes for each axis"))?;
-    let (paddings, shape) = (x.builder().indices(&sizes)?.reshape(&[-1, 2])?, x.padded_shape(sizes.as_chunks().0)?);
+    let (margins, _) = sizes.as_chunks();
     let value = op
-        .get(if op.is_keras3() { 2 } else { NAMED }, "constant_values")
+        .get(if op.is_keras3() { 2 } else { BY_NAME }, "constant_values")
         .map(|value| tensor(x.builder(), value, Some(x.dtype)))
         .transpose()?;
-    Ok(match op.text(NAMED, "mode", "constant")?.as_str() {
-        "constant" => {
-            x.apply(Pad, &[Some(&paddings), value.as_ref()].into_iter().flatten().collect::<Vec<_>>(), x.dtype, shape)?
-        }
-        mode @ ("reflect" | "symmetric") => {
-            x.apply(MirrorPad { symmetric: mode == "symmetric" }, &[&paddings], x.dtype, shape)?
-        }
+    Ok(match op.text(BY_NAME, "mode", "constant")?.as_str() {
+        "constant" => value.map_or_else(|| x.pad(margins), |value| x.pad_with(margins, &value))?,
+        mode @ ("reflect" | "symmetric") => x.mirror_pad(margins, MirrorPad { symmetric: mode == "symmetric" })?,
         _ => return Err(op.invalid("mode", "constant, reflect or symmetric")),
     }
     .into())

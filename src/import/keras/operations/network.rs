@@ -1,17 +1,15 @@
 //! Activations, products, normalisations and image functions.
 
-use std::sync::Arc;
-
 use super::arithmetic::floats;
-use super::einsum::{self, Equation};
-use super::{Function, NAMED, Operation};
+
+use super::operation::{Function, Operation};
 use crate::error::{Result, ensure};
-use crate::import::keras::builder::Symbol;
+use crate::import::builder::Symbol;
+use crate::import::keras::call::{BY_NAME, Outputs};
 use crate::import::keras::layers::image::resize;
 use crate::import::keras::layers::normalization::{affine, by_root_mean_square, standardize};
-use crate::import::keras::lower::Outputs;
 use crate::import::keras::tree::Tree;
-use crate::ops::top_k::TopK;
+
 use crate::ops::unary::UnaryFunction;
 use crate::tensor::DType;
 
@@ -24,7 +22,7 @@ pub(super) const FUNCTIONS: &[(&str, Function)] = &[
         "relu relu6 selu sigmoid hardsigmoid logsigmoid sparsesigmoid silu swish hardsilu hardswish mish softplus \
          softsign sparseplus tanh hardtanh tanhshrink",
         |op| {
-            ensure!(op.float(NAMED, "beta", 1.0)? == 1.0, Unsupported, "a beta other than 1 is not supported");
+            ensure!(op.float(BY_NAME, "beta", 1.0)? == 1.0, Unsupported, "a beta other than 1 is not supported");
             let name = ACTIVATIONS.split_ascii_whitespace().find(|name| name.replace('_', "") == op.name);
             Ok(op.call.named_activation(name.unwrap_or_default(), &floats(&op.input()?)?)?.into())
         },
@@ -43,15 +41,15 @@ pub(super) const FUNCTIONS: &[(&str, Function)] = &[
     }),
     ("l2normalize normalize", |op| {
         let x = floats(&op.input()?)?;
-        ensure!(op.int(NAMED, "order", 2)? == 2, Unsupported, "an order other than 2 is not supported");
+        ensure!(op.int(BY_NAME, "order", 2)? == 2, Unsupported, "an order other than 2 is not supported");
         let least =
-            if op.is_keras3() { op.float(NAMED, "epsilon", 1e-7)?.powi(2) } else { op.float(2, "epsilon", 1e-12)? };
+            if op.is_keras3() { op.float(BY_NAME, "epsilon", 1e-7)?.powi(2) } else { op.float(2, "epsilon", 1e-12)? };
         Ok(x.unit_length(&op.axes(1, &x)?, least)?.into())
     }),
     ("layernorm layernormalization rmsnorm rmsnormalization", |op| {
         let x = floats(&op.input()?)?;
-        let (axes, epsilon) =
-            (x.axes(&op.ints(NAMED, "axis")?.unwrap_or(vec![-1]))?, op.float(NAMED, "epsilon", 1e-7)?);
+        let axes = x.axes(&op.ints(BY_NAME, "axis")?.unwrap_or(vec![-1]))?;
+        let epsilon = op.float(BY_NAME, "epsilon", 1e-7)?;
         let weight =
             |position, names| op.get(position, names).map(|_| floats(&op.tensor(position, names)?)).transpose();
         let normalized = if op.name.starts_with("rms") {
@@ -66,31 +64,31 @@ pub(super) const FUNCTIONS: &[(&str, Function)] = &[
         // The equation is the first argument in TensorFlow, and an option in Keras 3.
         let skipped = usize::from(!op.is_keras3());
         let text =
-            op.plain(if op.is_keras3() { NAMED } else { 0 }, "subscripts equation")?.and_then(|text| text.as_str());
+            op.plain(if op.is_keras3() { BY_NAME } else { 0 }, "subscripts equation")?.and_then(|text| text.as_str());
         let operands: Vec<_> = (skipped..).map_while(|position| op.get(position, "")).collect();
-        let operands = op.alike(&operands)?;
-        let ranks: Vec<_> = operands.iter().map(|operand| Some(operand.rank())).collect();
-        Ok(einsum::apply(&Equation::parse(text.unwrap_or("?"), &ranks)?, &operands)?.into())
+        let text = text.ok_or_else(|| op.invalid("equation", "a string"))?;
+        Ok(Symbol::einsum(text, &op.alike(&operands)?)?.into())
     }),
     ("topk", |op| {
-        let (x, count) = (op.input()?, op.size(1, "k")?);
+        let x = op.input()?;
+        let count = op.size(1, "k")?;
         op.get(2, "sorted");
-        op.get(NAMED, "is_stable");
-        let shape = [&x.shape[..x.axis(-1)?], &[Some(count)]].concat();
-        let outputs = vec![(x.dtype, shape.clone()), (op.dtype(NAMED, "index_type", DType::I32)?, shape)];
-        Ok(Tree::list_of(x.builder().node(Arc::new(TopK), &[&x, &x.builder().int(count as i64)?], outputs)?))
+        op.get(BY_NAME, "is_stable");
+        let index_type = op.dtype(BY_NAME, "index_type", DType::I32)?;
+        Ok(Tree::list_of(x.top_k(&x.builder().int(count as i64)?, index_type)?))
     }),
     ("resize", |op| {
-        let (x, sizes) = (op.tensor(0, "images")?, op.shape(1, "size")?);
-        op.get(NAMED, "fill_mode fill_value");
+        let x = op.tensor(0, "images")?;
+        let sizes = op.shape(1, "size")?;
+        op.get(BY_NAME, "fill_mode fill_value");
         ensure!(
-            op.text(NAMED, "data_format", "channels_last")? == "channels_last",
+            op.text(BY_NAME, "data_format", "channels_last")? == "channels_last",
             Unsupported,
             "the channels must be last"
         );
         let size = |axis| sizes.gather(&x.builder().int(axis)?, 0);
         let method = op.text(2, "method interpolation", "bilinear")?;
-        Ok(resize(&x, [size(0)?, size(1)?], &method, op.flag(NAMED, "antialias", false)?)?.into())
+        Ok(resize(&x, [size(0)?, size(1)?], &method, op.flag(BY_NAME, "antialias", false)?)?.into())
     }),
     ("depthtospace", depth_to_space),
 ];
@@ -101,8 +99,8 @@ fn unary(op: &Operation<'_>, function: UnaryFunction) -> Result<Outputs> {
 
 fn matmul(op: &Operation<'_>) -> Result<Outputs> {
     let [left, right] = op.pair()?;
-    let transpose_a = op.flag(NAMED, "transpose_a", false)? | op.flag(NAMED, "adjoint_a adj_x", false)?;
-    let transpose_b = op.flag(NAMED, "transpose_b", false)? | op.flag(NAMED, "adjoint_b adj_y", false)?;
+    let transpose_a = op.flag(BY_NAME, "transpose_a", false)? | op.flag(BY_NAME, "adjoint_a adj_x", false)?;
+    let transpose_b = op.flag(BY_NAME, "transpose_b", false)? | op.flag(BY_NAME, "adjoint_b adj_y", false)?;
     // A vector is a matrix of one row on the left, and of one column on the right.
     let mut product = left.padded_to(2)?.matmul(&right.extended_to(2)?, transpose_a, transpose_b)?;
     if left.rank() == 1 {
@@ -112,7 +110,8 @@ fn matmul(op: &Operation<'_>) -> Result<Outputs> {
 }
 
 fn depth_to_space(op: &Operation<'_>) -> Result<Outputs> {
-    let (x, block) = (op.input()?, op.call.builder.int(op.size(1, "block_size")? as i64)?);
+    let x = op.input()?;
+    let block = op.call.builder.int(op.size(1, "block_size")? as i64)?;
     ensure!(op.text(2, "data_format", "nhwc")? == "nhwc", Unsupported, "the channels must be last");
     let depth: Symbol = x.expect_rank(4)?.size(3)?.floor_div(&block)?.floor_div(&block)?;
     Ok(x.replace_axes(3..4, &[block.clone(), block, depth])?.move_axis(3, 2)?.merge(3..5)?.merge(1..3)?.into())

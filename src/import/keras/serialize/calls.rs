@@ -2,8 +2,9 @@
 
 use serde_json::{Map, Value as Json, json};
 
+use super::operations;
 use super::options::without_tags;
-use super::{Writer, operations};
+use super::writer::Writer;
 use crate::error::Result;
 use crate::import::keras::config::is_off;
 use crate::import::keras::dialect::Version;

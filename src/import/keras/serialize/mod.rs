@@ -7,15 +7,19 @@ mod calls;
 mod operations;
 mod options;
 
+mod writer;
+
 use std::collections::HashMap;
 
 use serde_json::{Map, Value as Json, json};
 
-use super::dialect::{Dialect, Version};
-use super::lower::Trace;
+use super::dialect::Version;
+use super::objects::CustomObjects;
+use super::saved::Saved;
 use super::spec::{Class, Spec};
-use super::{CustomObjects, Saved, interface};
-use crate::error::{Error, Result, err};
+use super::{interface, lower};
+use crate::error::Result;
+use writer::Writer;
 
 pub(super) fn config(saved: &Saved, form: Version, custom: &dyn CustomObjects) -> Result<Json> {
     let dialect = saved.dialect.clone();
@@ -23,7 +27,7 @@ pub(super) fn config(saved: &Saved, form: Version, custom: &dyn CustomObjects) -
         Writer { form, translates: form != dialect.version, dialect, traces: HashMap::new(), copies: HashMap::new() };
     saved.spec.visit(&mut |spec| *writer.copies.entry(spec.identity).or_default() += 1);
     if writer.translates && interface::knows_inputs(&saved.spec) {
-        let (model, _) = saved.lower(&[], custom)?;
+        let (model, _) = lower::model(saved, &[], custom)?;
         if let Some(matter) = model.peculiarities.borrow().first() {
             return Err(writer.refusal(&format_args!("{matter}, which it computes differently")));
         }
@@ -36,21 +40,7 @@ pub(super) fn config(saved: &Saved, form: Version, custom: &dyn CustomObjects) -
     Ok(config)
 }
 
-struct Writer {
-    form: Version,
-    /// The Keras that wrote the config.
-    dialect: Dialect,
-    translates: bool,
-    traces: HashMap<usize, Trace>,
-    /// How many times each layer appears.
-    copies: HashMap<usize, usize>,
-}
-
 impl Writer {
-    fn refusal(&self, what: &dyn std::fmt::Display) -> Error {
-        err!(Unsupported, "the form of Keras {} cannot express {what}", self.form.number())
-    }
-
     fn layer(&self, spec: &Spec) -> Result<Json> {
         let (class, mut options) = match operations::translation(spec).filter(|_| self.translates) {
             Some(translation) => translation.class_and_options(spec, self.form)?,

@@ -43,6 +43,9 @@ const OPERATIONS: &[(&str, &str)] = &[
 const NETWORK: &str = "Relu Relu6 Silu Sigmoid Softmax LogSoftmax Gelu Elu Selu LeakyRelu HardSigmoid HardSilu Softplus \
     Softsign OneHot Normalize";
 
+/// Keras 2 writes a tensor of a call as `[layer, call, output, other arguments]`.
+const OTHER_ARGUMENTS: usize = 3;
+
 pub(super) struct Translation {
     class: &'static str,
     function: &'static str,
@@ -87,8 +90,9 @@ impl Translation {
             return Ok((class, Map::from_iter([("function".to_owned(), self.function.into())])));
         }
         // Each tensor of the first argument is followed by the other arguments.
-        let node = &spec.envelope.get("inbound_nodes").unwrap_or(&Json::Null)[0];
-        let named = if node[0].is_array() { &node[0][3] } else { &node[3] };
+        let call = &spec.envelope.get("inbound_nodes").unwrap_or(&Json::Null)[0];
+        let first_tensor = if call[0].is_array() { &call[0] } else { call };
+        let named = &first_tensor[OTHER_ARGUMENTS];
         let options = self.parameters().filter(|(is_option, ..)| *is_option);
         Ok((
             self.class,
@@ -99,7 +103,8 @@ impl Translation {
     }
 
     pub fn arguments(&self, spec: &Spec, call: &Arguments<Port>, form: Version) -> Result<Arguments<Port>> {
-        let (mut translated, mut named) = (Arguments { positional: Vec::new(), named: Vec::new() }, call.named.clone());
+        let mut translated = Arguments { positional: Vec::new(), named: Vec::new() };
+        let mut named = call.named.clone();
         named.extend(
             spec.options
                 .iter()

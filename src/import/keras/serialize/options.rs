@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use super::Writer;
+use super::writer::Writer;
 use crate::error::Result;
 use crate::import::keras::config::{dtype_name, is_among, is_inert, is_off, items, untagged};
 use crate::import::keras::dialect::Version;
@@ -32,7 +32,8 @@ const NULLABLE: &str = "merge_mode standardize split axis";
 
 impl Writer {
     pub(super) fn class_and_options<'a>(&self, spec: &'a Spec) -> Result<(&'a str, Map<String, Json>)> {
-        let (mut class, mut options) = (spec.python_class(), spec.options.clone());
+        let mut class = spec.python_class();
+        let mut options = spec.options.clone();
         // Without the option, Keras would take its present default.
         if matches!(spec.class, Class::Builtin(_))
             && is_among(class, "GRU GRUCell")

@@ -4,51 +4,68 @@ use std::sync::Arc;
 
 use crate::error::{Result, ensure};
 use crate::graph::{Node, Value};
-use crate::import::tflite::node::{NodeReader, Row, op};
+use crate::import::tflite::node::{NodeReader, Row, SteppingFields, op};
+use crate::import::tflite::schema::{batch_matmul, conv_2d, depthwise_conv_2d, fully_connected, transpose_conv};
+use crate::kernels::Clamp;
 use crate::kernels::conv::convert::Symmetry;
 use crate::ops::cast::Cast;
 use crate::ops::conv::{Conv, TransposeConv, TransposedSize};
 use crate::ops::fully_connected::{FullyConnected, WeightOrder};
 use crate::ops::matmul::MatMul;
-use crate::ops::window::Stepping;
+
 use crate::tensor::DType;
 
 pub(super) const ROWS: &[Row] = &[
     ("BATCH_MATMUL", |node| {
-        widen_halves(node);
+        compute_float16_in_float32(node);
         op(MatMul {
-            transpose_a: node.options.flag(0)?,
-            transpose_b: node.options.flag(1)?,
-            symmetry: symmetry(node, 2)?,
+            transpose_a: node.options.flag(batch_matmul::TRANSPOSE_A)?,
+            transpose_b: node.options.flag(batch_matmul::TRANSPOSE_B)?,
+            symmetry: symmetry(node, batch_matmul::ASYMMETRIC_INPUTS)?,
         })
     }),
-    ("CONV_2D", |node| op(Conv::new(stepping(node, Some(4))?, layer_clamp(node, 3)?))),
-    ("DEPTHWISE_CONV_2D", |node| op(Conv::depthwise(stepping(node, Some(5))?, layer_clamp(node, 4)?))),
+    ("CONV_2D", |node| {
+        let stepping = node.stepping(&SteppingFields {
+            padding: conv_2d::PADDING,
+            strides: [conv_2d::STRIDE_H, conv_2d::STRIDE_W],
+            dilations: Some([conv_2d::DILATION_H, conv_2d::DILATION_W]),
+        })?;
+        op(Conv::new(stepping, layer_clamp(node, conv_2d::ACTIVATION)?))
+    }),
+    ("DEPTHWISE_CONV_2D", |node| {
+        let stepping = node.stepping(&SteppingFields {
+            padding: depthwise_conv_2d::PADDING,
+            strides: [depthwise_conv_2d::STRIDE_H, depthwise_conv_2d::STRIDE_W],
+            dilations: Some([depthwise_conv_2d::DILATION_H, depthwise_conv_2d::DILATION_W]),
+        })?;
+        op(Conv::depthwise(stepping, layer_clamp(node, depthwise_conv_2d::ACTIVATION)?))
+    }),
     ("FULLY_CONNECTED", |node| {
-        let weights = if node.options.flag(1)? { WeightOrder::Shuffled } else { WeightOrder::Plain };
+        let is_shuffled = node.options.flag(fully_connected::IS_SHUFFLED)?;
         // The shuffled form has a second output, which is only working memory.
         node.outputs.truncate(1);
-        widen_halves(node);
-        let (keep_dims, symmetry) = (node.options.flag(2)?, symmetry(node, 3)?);
-        op(FullyConnected { keep_dims, symmetry, weights, ..FullyConnected::new(layer_clamp(node, 0)?) })
+        compute_float16_in_float32(node);
+        op(FullyConnected {
+            keep_dims: node.options.flag(fully_connected::KEEP_DIMS)?,
+            symmetry: symmetry(node, fully_connected::ASYMMETRIC_INPUTS)?,
+            weights: if is_shuffled { WeightOrder::Shuffled } else { WeightOrder::Plain },
+            ..FullyConnected::new(layer_clamp(node, fully_connected::ACTIVATION)?)
+        })
     }),
     ("TRANSPOSE_CONV", |node| {
-        node.inputs = [2, 1, 3, 0].map(|index| node.inputs.get(index).copied().flatten()).to_vec();
-        op(TransposeConv::new(stepping(node, None)?, TransposedSize::Given, node.clamp(3)?))
+        let [output_shape, weights, image, bias] = std::array::from_fn(|position| node.input(position));
+        node.inputs = vec![image, weights, bias, output_shape];
+        let stepping = node.stepping(&SteppingFields {
+            padding: transpose_conv::PADDING,
+            strides: [transpose_conv::STRIDE_H, transpose_conv::STRIDE_W],
+            dilations: None,
+        })?;
+        op(TransposeConv::new(stepping, TransposedSize::Given, node.clamp(transpose_conv::ACTIVATION)?))
     }),
 ];
 
-/// The options start with the padding and the strides; each pair has the width's first.
-fn stepping(node: &NodeReader<'_>, dilations: Option<u16>) -> Result<[Stepping; 2]> {
-    let axis = |offset: u16| {
-        let dilation = dilations.map_or(Ok(1), |field| node.options.size_or(field + offset, 1))?;
-        Ok(Stepping { stride: node.options.size_or(1 + offset, 0)?, dilation, padding: node.padding(0)? })
-    };
-    Ok([axis(1)?, axis(0)?])
-}
-
-/// The activation of a layer, which in a file has no inputs past its bias.
-fn layer_clamp(node: &NodeReader<'_>, field: u16) -> Result<crate::kernels::Clamp> {
+/// The activation of a layer. Serin's layers take a residual as a fourth input, which a file may not supply.
+fn layer_clamp(node: &NodeReader<'_>, field: u16) -> Result<Clamp> {
     ensure!(node.inputs.len() <= 3, InvalidModel, "wants at most 3 inputs, got {}", node.inputs.len());
     node.clamp(field)
 }
@@ -57,8 +74,8 @@ fn symmetry(node: &NodeReader<'_>, field: u16) -> Result<Symmetry> {
     Ok(if node.options.flag(field)? { Symmetry::Asymmetric } else { Symmetry::Symmetric })
 }
 
-/// Computes a `float16` product in `float32`.
-fn widen_halves(node: &mut NodeReader<'_>) {
+/// Puts casts around a product whose output is `float16`.
+fn compute_float16_in_float32(node: &mut NodeReader<'_>) {
     let [output] = &mut node.outputs[..] else { return };
     if node.graph[*output].dtype != DType::F16 {
         return;
@@ -69,6 +86,6 @@ fn widen_halves(node: &mut NodeReader<'_>) {
         }
     }
     let wide = node.graph.add_value(Value::new("", DType::F32));
-    let (outputs, origin) = (vec![std::mem::replace(output, wide)], node.origin.clone());
-    node.followers.push(Node { op: Arc::new(Cast), inputs: vec![Some(wide)], outputs, origin });
+    let outputs = vec![std::mem::replace(output, wide)];
+    node.followers.push(Node { op: Arc::new(Cast), inputs: vec![Some(wide)], outputs, origin: node.origin.clone() });
 }

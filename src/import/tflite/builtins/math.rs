@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use crate::error::Result;
 use crate::graph::Operator;
-use crate::import::tflite::node::{NodeReader, Row, op};
+use crate::import::tflite::node::{NodeReader, Row, SteppingFields, op};
+use crate::import::tflite::schema::{
+    arithmetic, bucketize, cumsum, fake_quant, gelu, leaky_relu, local_response_normalization, pool_2d, reducer,
+    resize_bilinear, resize_nearest_neighbor, softmax,
+};
 use crate::kernels::Clamp;
 use crate::ops::arg_extreme::ArgExtreme;
 use crate::ops::binary::{AddN, Binary, BinaryFunction};
@@ -23,16 +27,17 @@ use crate::ops::select::Select;
 use crate::ops::softmax::Softmax;
 use crate::ops::top_k::TopK;
 use crate::ops::unary::{Unary, UnaryFunction};
-use crate::ops::window::Stepping;
 
 pub(super) const ROWS: &[Row] = &[
     ("RELU", |_| unary(UnaryFunction::Clamp(Clamp::RELU))),
     ("RELU6", |_| unary(UnaryFunction::Clamp(Clamp::RELU6))),
     ("RELU_N1_TO_1", |_| unary(UnaryFunction::Clamp(Clamp { min: -1.0, max: 1.0 }))),
     ("RELU_0_TO_1", |_| unary(UnaryFunction::Clamp(Clamp { min: 0.0, max: 1.0 }))),
-    ("LEAKY_RELU", |node| unary(UnaryFunction::LeakyRelu(node.options.get(0)?))),
+    ("LEAKY_RELU", |node| unary(UnaryFunction::LeakyRelu(node.options.get(leaky_relu::ALPHA)?))),
     ("ELU", |_| unary(UnaryFunction::Elu(1.0))),
-    ("GELU", |node| unary(if node.options.flag(0)? { UnaryFunction::GeluTanh } else { UnaryFunction::Gelu })),
+    ("GELU", |node| {
+        unary(if node.options.flag(gelu::APPROXIMATE)? { UnaryFunction::GeluTanh } else { UnaryFunction::Gelu })
+    }),
     ("HARD_SWISH", |_| unary(UnaryFunction::HardSwish)),
     ("LOGISTIC", |_| unary(UnaryFunction::Sigmoid)),
     ("TANH", |_| unary(UnaryFunction::Tanh)),
@@ -54,10 +59,14 @@ pub(super) const ROWS: &[Row] = &[
     ("IMAG", |_| unary(UnaryFunction::Imag)),
     ("COMPLEX_ABS", |_| unary(UnaryFunction::Abs)),
     ("FAKE_QUANT", |NodeReader { options, .. }| {
-        let (min, max, bits) = (options.get(0)?, options.get(1)?, options.get(2)?);
-        unary(UnaryFunction::FakeQuant { min, max, bits, narrow_range: options.flag(3)? })
+        unary(UnaryFunction::FakeQuant {
+            min: options.get(fake_quant::MIN)?,
+            max: options.get(fake_quant::MAX)?,
+            bits: options.get(fake_quant::BITS)?,
+            narrow_range: options.flag(fake_quant::NARROW_RANGE)?,
+        })
     }),
-    ("BUCKETIZE", |node| op(Bucketize { boundaries: node.options.vector(0)? })),
+    ("BUCKETIZE", |node| op(Bucketize { boundaries: node.options.vector(bucketize::BOUNDARIES)? })),
     ("ADD", |node| sum(node, BinaryFunction::Add)),
     ("SUB", |node| sum(node, BinaryFunction::Sub)),
     ("MUL", |node| clamped(node, BinaryFunction::Mul)),
@@ -96,7 +105,11 @@ pub(super) const ROWS: &[Row] = &[
     ("ARG_MAX", |_| op(ArgExtreme { largest: true })),
     ("ARG_MIN", |_| op(ArgExtreme { largest: false })),
     ("CUMSUM", |NodeReader { options, .. }| {
-        op(Cumulative { function: ReduceFunction::Sum, exclusive: options.flag(0)?, reverse: options.flag(1)? })
+        op(Cumulative {
+            function: ReduceFunction::Sum,
+            exclusive: options.flag(cumsum::EXCLUSIVE)?,
+            reverse: options.flag(cumsum::REVERSE)?,
+        })
     }),
     ("TOPK_V2", |_| op(TopK)),
     ("SEGMENT_SUM", |_| op(SegmentReduce { function: ReduceFunction::Sum })),
@@ -104,18 +117,34 @@ pub(super) const ROWS: &[Row] = &[
     ("UNSORTED_SEGMENT_PROD", |_| op(SegmentReduce { function: ReduceFunction::Product })),
     ("UNSORTED_SEGMENT_MAX", |_| op(SegmentReduce { function: ReduceFunction::Max })),
     ("UNSORTED_SEGMENT_MIN", |_| op(SegmentReduce { function: ReduceFunction::Min })),
-    ("SOFTMAX", |node| op(Softmax { beta: node.options.get(0)?, log: false })),
+    ("SOFTMAX", |node| op(Softmax { beta: node.options.get(softmax::BETA)?, log: false })),
     ("LOG_SOFTMAX", |_| op(Softmax { beta: 1.0, log: true })),
     ("L2_NORMALIZATION", |_| op(L2Normalize)),
     ("LOCAL_RESPONSE_NORMALIZATION", |NodeReader { options, .. }| {
-        let (bias, alpha, beta) = (options.get(1)?, options.get(2)?, options.get(3)?);
-        op(LocalResponseNorm { radius: options.size_or(0, 0)?, bias, alpha, beta })
+        op(LocalResponseNorm {
+            radius: options.size(local_response_normalization::RADIUS)?,
+            bias: options.get(local_response_normalization::BIAS)?,
+            alpha: options.get(local_response_normalization::ALPHA)?,
+            beta: options.get(local_response_normalization::BETA)?,
+        })
     }),
     ("AVERAGE_POOL_2D", |node| pool(node, PoolFunction::Average)),
     ("MAX_POOL_2D", |node| pool(node, PoolFunction::Max)),
     ("L2_POOL_2D", |node| pool(node, PoolFunction::L2)),
-    ("RESIZE_BILINEAR", |node| resize(node, ResizeMethod::Bilinear, 2)),
-    ("RESIZE_NEAREST_NEIGHBOR", |node| resize(node, ResizeMethod::Nearest, 0)),
+    ("RESIZE_BILINEAR", |NodeReader { options, .. }| {
+        op(Resize {
+            method: ResizeMethod::Bilinear,
+            align_corners: options.flag(resize_bilinear::ALIGN_CORNERS)?,
+            half_pixel_centers: options.flag(resize_bilinear::HALF_PIXEL_CENTERS)?,
+        })
+    }),
+    ("RESIZE_NEAREST_NEIGHBOR", |NodeReader { options, .. }| {
+        op(Resize {
+            method: ResizeMethod::Nearest,
+            align_corners: options.flag(resize_nearest_neighbor::ALIGN_CORNERS)?,
+            half_pixel_centers: options.flag(resize_nearest_neighbor::HALF_PIXEL_CENTERS)?,
+        })
+    }),
 ];
 
 fn unary(function: UnaryFunction) -> Result<Arc<dyn Operator>> {
@@ -127,17 +156,20 @@ fn binary(function: BinaryFunction) -> Result<Arc<dyn Operator>> {
 }
 
 fn clamped(node: &NodeReader<'_>, function: BinaryFunction) -> Result<Arc<dyn Operator>> {
-    op(Binary { function, clamp: node.clamp(0)? })
+    op(Binary { function, clamp: node.clamp(arithmetic::ACTIVATION)? })
 }
 
 /// `ADD` or `SUB`, whose options say whether int16 scales that are powers of two get an arithmetic of their own.
 fn sum(node: &NodeReader<'_>, function: BinaryFunction) -> Result<Arc<dyn Operator>> {
-    const POT_SCALE_INT16: u16 = 1;
     if let (&[Some(a), Some(b)], &[result]) = (&node.inputs[..], &node.outputs[..])
-        && let Some(sum) =
-            ShiftedSum::new(function, node.clamp(0)?, [&node.graph[a], &node.graph[b]], &node.graph[result])
+        && let Some(sum) = ShiftedSum::new(
+            function,
+            node.clamp(arithmetic::ACTIVATION)?,
+            [&node.graph[a], &node.graph[b]],
+            &node.graph[result],
+        )
         && node.options.is_present()
-        && node.options.get_or(POT_SCALE_INT16, 1u8)? != 0
+        && node.options.flag_or_true(arithmetic::POT_SCALE_INT16)?
     {
         return op(sum);
     }
@@ -145,16 +177,15 @@ fn sum(node: &NodeReader<'_>, function: BinaryFunction) -> Result<Arc<dyn Operat
 }
 
 fn reduce(node: &NodeReader<'_>, function: ReduceFunction) -> Result<Arc<dyn Operator>> {
-    op(Reduce { function, keep_dims: node.options.flag(0)? })
+    op(Reduce { function, keep_dims: node.options.flag(reducer::KEEP_DIMS)? })
 }
 
 fn pool(node: &NodeReader<'_>, function: PoolFunction) -> Result<Arc<dyn Operator>> {
-    let (padding, size) = (node.padding(0)?, |field| node.options.size_or(field, 0));
-    let stepping = [size(2)?, size(1)?].map(|stride| Stepping { stride, dilation: 1, padding }).to_vec();
-    op(Pooling { function, window: vec![size(4)?, size(3)?], stepping, clamp: node.clamp(5)? })
-}
-
-fn resize(node: &NodeReader<'_>, method: ResizeMethod, first_field: u16) -> Result<Arc<dyn Operator>> {
-    let (align_corners, half_pixel_centers) = (node.options.flag(first_field)?, node.options.flag(first_field + 1)?);
-    op(Resize { method, align_corners, half_pixel_centers })
+    let stepping = node.stepping(&SteppingFields {
+        padding: pool_2d::PADDING,
+        strides: [pool_2d::STRIDE_H, pool_2d::STRIDE_W],
+        dilations: None,
+    })?;
+    let window = vec![node.options.size(pool_2d::WINDOW_H)?, node.options.size(pool_2d::WINDOW_W)?];
+    op(Pooling { function, window, stepping: stepping.to_vec(), clamp: node.clamp(pool_2d::ACTIVATION)? })
 }

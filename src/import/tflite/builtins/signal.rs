@@ -1,20 +1,24 @@
 //! Transforms, hashing, suppression, and convolutions over volumes.
 
-use crate::error::{Result, bail};
-use crate::import::tflite::node::{NodeReader, Row, op};
+use crate::error::bail;
+use crate::import::tflite::node::{Row, SteppingFields, op};
+use crate::import::tflite::schema::{conv_3d, lsh_projection, lsh_projection_type, skip_gram};
 use crate::ops::conv3d::{Conv3d, TransposeConv3d};
 use crate::ops::detection::NonMaxSuppression;
 use crate::ops::lsh_projection::LshProjection;
 use crate::ops::signal::Rfft2d;
 use crate::ops::skip_gram::SkipGram;
-use crate::ops::window::Stepping;
+
 use crate::tensor::DType;
 
 pub(super) const ROWS: &[Row] = &[
-    ("CONV_3D", |node| op(Conv3d { stepping: volume_stepping(node)?, clamp: node.clamp(4)? })),
-    ("CONV_3D_TRANSPOSE", |node| op(TransposeConv3d { stepping: volume_stepping(node)?, clamp: node.clamp(4)? })),
-    ("LSH_PROJECTION", |node| match node.options.get::<i8>(0)? {
-        kind @ (1 | 2) => op(LshProjection { sparse: kind == 1 }),
+    ("CONV_3D", |node| op(Conv3d { stepping: node.stepping(&VOLUME)?, clamp: node.clamp(conv_3d::ACTIVATION)? })),
+    ("CONV_3D_TRANSPOSE", |node| {
+        op(TransposeConv3d { stepping: node.stepping(&VOLUME)?, clamp: node.clamp(conv_3d::ACTIVATION)? })
+    }),
+    ("LSH_PROJECTION", |node| match node.options.get(lsh_projection::TYPE)? {
+        lsh_projection_type::SPARSE => op(LshProjection { sparse: true }),
+        lsh_projection_type::DENSE => op(LshProjection { sparse: false }),
         other => bail!(Unsupported, "projection type {other} is unknown"),
     }),
     ("NON_MAX_SUPPRESSION_V4", |node| {
@@ -30,19 +34,16 @@ pub(super) const ROWS: &[Row] = &[
         op(Rfft2d)
     }),
     ("SKIP_GRAM", |node| {
-        let options = node.options;
         op(SkipGram {
-            size: options.size_or(0, 0)?,
-            max_skip: options.size_or(1, 0)?,
-            include_shorter: options.flag(2)?,
+            size: node.options.size(skip_gram::SIZE)?,
+            max_skip: node.options.size(skip_gram::MAX_SKIP)?,
+            include_shorter: node.options.flag(skip_gram::INCLUDE_SHORTER)?,
         })
     }),
 ];
 
-/// The options give the depth, then the width, then the height.
-fn volume_stepping(node: &NodeReader<'_>) -> Result<[Stepping; 3]> {
-    let (options, padding) = (node.options, node.padding(0)?);
-    let axis =
-        |at: u16| Ok(Stepping { stride: options.size_or(1 + at, 0)?, dilation: options.size_or(5 + at, 1)?, padding });
-    Ok([axis(0)?, axis(2)?, axis(1)?])
-}
+const VOLUME: SteppingFields<3> = SteppingFields {
+    padding: conv_3d::PADDING,
+    strides: [conv_3d::STRIDE_D, conv_3d::STRIDE_H, conv_3d::STRIDE_W],
+    dilations: Some([conv_3d::DILATION_D, conv_3d::DILATION_H, conv_3d::DILATION_W]),
+};

@@ -1,14 +1,20 @@
-//! MediaPipe's pooling and attention operators.
+//! MediaPipe's transposed convolution, and its pooling and attention operators.
 
 use crate::error::{Result, bail, ensure};
 use crate::import::flexbuffer::Flex;
-use crate::import::tflite::node::{NodeReader, Row, op};
+use crate::import::tflite::node::{NodeReader, Row, clamp_of, op};
 use crate::kernels::Clamp;
 use crate::ops::argmax_pool::{MaxPoolWithArgmax, MaxUnpool};
+use crate::ops::conv::{TransposeConv, TransposedSize};
 use crate::ops::landmarks::{LandmarksToMatrix, TransformBilinear, TransformLandmarks};
 use crate::ops::window::{Padding, Stepping};
 
 pub(super) const ROWS: &[Row] = &[
+    ("Convolution2DTransposeBias", |node| {
+        // The start of the C struct `TfLiteTransposeConvParams`.
+        let [padding, stride_x, stride_y] = c_ints(node)?;
+        op(TransposeConv::new(stepping(padding, [stride_y, stride_x])?, TransposedSize::Trimmed, Clamp::NONE))
+    }),
     ("Landmarks2TransformMatrix", |node| {
         let map = attention_options(node)?;
         op(LandmarksToMatrix {
@@ -38,22 +44,33 @@ fn attention_options<'a>(node: &'a NodeReader<'_>) -> Result<Flex<'a>> {
     Ok(map)
 }
 
-/// The options are the bytes of the C struct `TfLitePoolParams`.
 fn pool(node: &NodeReader<'_>) -> Result<MaxPoolWithArgmax> {
-    let Some(bytes) = node.custom_options().first_chunk::<24>() else {
-        bail!(InvalidModel, "the options take 24 bytes, got {}", node.custom_options().len());
-    };
-    let [padding, stride_x, stride_y, width, height, activation] =
-        bytemuck::pod_read_unaligned::<[u32; 6]>(bytes).map(|field| field as usize);
-    let padding = match padding {
-        1 => Padding::Same,
-        2 => Padding::VALID,
-        other => bail!(Unsupported, "padding {other} is unknown"),
-    };
-    let clamps = [Clamp::NONE, Clamp::RELU, Clamp { min: -1.0, max: 1.0 }, Clamp::RELU6];
+    // The start of the C struct `TfLitePoolParams`, which numbers activations as the schema does.
+    let [padding, stride_x, stride_y, width, height, activation] = c_ints(node)?;
     Ok(MaxPoolWithArgmax {
         window: [height, width],
-        stepping: [stride_y, stride_x].map(|stride| Stepping { stride, dilation: 1, padding }),
-        clamp: clamps.get(activation).copied().unwrap_or(Clamp::NONE),
+        stepping: stepping(padding, [stride_y, stride_x])?,
+        clamp: i8::try_from(activation).ok().and_then(clamp_of).unwrap_or(Clamp::NONE),
     })
+}
+
+/// The first `N` fields of options that are a C struct of `int`s.
+fn c_ints<const N: usize>(node: &NodeReader<'_>) -> Result<[usize; N]> {
+    let options = node.custom_options();
+    let Some(fields) = options.as_chunks().0.first_chunk::<N>() else {
+        bail!(InvalidModel, "the options take {} bytes, got {}", N * size_of::<u32>(), options.len());
+    };
+    Ok(fields.map(|bytes| u32::from_le_bytes(bytes) as usize))
+}
+
+fn stepping(padding: usize, strides: [usize; 2]) -> Result<[Stepping; 2]> {
+    // The C enumeration `TfLitePadding`, whose numbers are not the schema's.
+    const SAME: usize = 1;
+    const VALID: usize = 2;
+    let padding = match padding {
+        SAME => Padding::Same,
+        VALID => Padding::VALID,
+        other => bail!(Unsupported, "padding {other} is unknown"),
+    };
+    Ok(strides.map(|stride| Stepping { stride, dilation: 1, padding }))
 }

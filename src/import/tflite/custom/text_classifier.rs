@@ -6,6 +6,7 @@ use crate::error::{Result, bail, ensure, err};
 use crate::import::flatbuffer::{Reader, Table};
 use crate::import::flexbuffer::Flex;
 use crate::import::tflite::node::{NodeReader, Row, op};
+use crate::import::tflite::schema::tables;
 use crate::ops::random::{Random, Stream};
 use crate::ops::skip_gram::SkipGram;
 use crate::ops::text_classifier::{
@@ -13,6 +14,22 @@ use crate::ops::text_classifier::{
     StringProjection, TokenizePieces, Tokenizer, Vocabulary,
 };
 use crate::tensor::DType;
+
+tables! {
+    text_encoder_config {
+        START = 0, END = 1, OFFSET = 2, UNKNOWN_CODE = 3, UNKNOWN_SCORE = 4, RULES = 5, REPLACEMENTS = 6,
+        PREFIX_SPACE = 7, SQUEEZE_SPACES = 8, MARK_SPACES = 9, SCORES = 10, PIECES = 11, PIECE_STARTS = 12,
+        MATCHER_TYPE = 13
+    }
+    encoder_config {
+        VERSION = 0, START = 1, END = 2, UNKNOWN_CODE = 3, UNKNOWN_SCORE = 4, OFFSET = 5, PIECES = 6, SCORES = 7,
+        SQUEEZE_SPACES = 8, PREFIX_SPACE = 9, MARK_SPACES = 10, RULES = 11, REPLACEMENTS = 12
+    }
+    trie { NODES = 0 }
+}
+
+/// The code of unknown text in a model that has none.
+const NO_CODE: i32 = -1;
 
 pub(super) const ROWS: &[Row] = &[
     ("BLACKLIST", |node| op(blacklist(node.custom_options())?)),
@@ -44,9 +61,11 @@ fn blacklist(options: &[u8]) -> Result<Blacklist> {
     /// Entries can share their text, so a small file could otherwise hold a vast list.
     const MOST_SHARING: usize = 16;
     let map = Flex::root(options)?;
-    let (entries, categories) = (map.get("blacklist")?.list(Ok)?, map.get("blacklist_category")?.list(Flex::count)?);
+    let entries = map.get("blacklist")?.list(Ok)?;
+    let categories = map.get("blacklist_category")?.list(Flex::count)?;
     ensure!(entries.len() == categories.len(), InvalidModel, "the phrases and their categories differ in number");
-    let (mut phrases, mut total) = (Phrases::default(), 0);
+    let mut phrases = Phrases::default();
+    let mut total = 0;
     for (entry, category) in entries.into_iter().zip(categories) {
         let phrase = entry.bytes()?;
         total += phrase.len();
@@ -101,22 +120,25 @@ fn projection(map: Flex<'_>) -> Result<StringProjection> {
 
 /// Reads the table `TextEncoderConfig`.
 fn text_encoder_config(config: Table<'_>) -> Result<PieceModel> {
-    let units = |field| config.bytes(field).map(bytemuck::pod_collect_to_vec);
-    let is_on = |field| config.get_or(field, 1u8).map(|flag| flag != 0);
+    use text_encoder_config::*;
+    const TRIE_MATCHER: i8 = 0;
+    const SORTED_MATCHER: i8 = 1;
+    let trie = |field| config.bytes(field).map(bytemuck::pod_collect_to_vec);
     Ok(PieceModel {
-        start: config.get(0)?,
-        end: config.get_or(1, 1)?,
-        offset: config.get_or(2, 2)?,
-        unknown: Some((config.get_or(3, -1)?, config.get(4)?)).filter(|&(code, _)| code >= 0),
-        rules: units(5)?,
-        replacements: config.vector(6)?,
-        prefix_space: is_on(7)?,
-        squeeze_spaces: is_on(8)?,
-        mark_spaces: is_on(9)?,
-        scores: config.vector(10)?,
-        vocabulary: match config.get::<i8>(13)? {
-            0 => Vocabulary::Trie(units(11)?),
-            1 => Vocabulary::Sorted { text: config.vector(11)?, starts: config.vector(12)? },
+        start: config.get(START)?,
+        end: config.get_or(END, 1)?,
+        offset: config.get_or(OFFSET, 2)?,
+        unknown: Some((config.get_or(UNKNOWN_CODE, NO_CODE)?, config.get(UNKNOWN_SCORE)?))
+            .filter(|&(code, _)| code >= 0),
+        rules: trie(RULES)?,
+        replacements: config.vector(REPLACEMENTS)?,
+        prefix_space: config.flag_or_true(PREFIX_SPACE)?,
+        squeeze_spaces: config.flag_or_true(SQUEEZE_SPACES)?,
+        mark_spaces: config.flag_or_true(MARK_SPACES)?,
+        scores: config.vector(SCORES)?,
+        vocabulary: match config.get(MATCHER_TYPE)? {
+            TRIE_MATCHER => Vocabulary::Trie(trie(PIECES)?),
+            SORTED_MATCHER => Vocabulary::Sorted { text: config.vector(PIECES)?, starts: config.vector(PIECE_STARTS)? },
             other => bail!(Unsupported, "matcher type {other} is unknown"),
         },
     })
@@ -124,6 +146,7 @@ fn text_encoder_config(config: Table<'_>) -> Result<PieceModel> {
 
 /// The first input holds the table `EncoderConfig`. The third and the fourth are for sampling, which is never done.
 fn tokenizer(node: &mut NodeReader<'_>) -> Result<TokenizePieces> {
+    use encoder_config::*;
     let &[Some(model), text, _, _, add_start, add_end, reverse] = &node.inputs[..] else {
         bail!(InvalidModel, "wants 7 inputs, got {}", node.inputs.len());
     };
@@ -131,19 +154,20 @@ fn tokenizer(node: &mut NodeReader<'_>) -> Result<TokenizePieces> {
     let bytes = node.graph[model].constant.as_ref().ok_or_else(|| err!(Unsupported, "the model is not a constant"))?;
     let reader = Reader::new(bytes);
     let config = reader.root()?;
-    let version = config.get::<i8>(0)?;
+    let version = config.get::<i8>(VERSION)?;
     ensure!(version == 0, Unsupported, "encoder version {version} is unknown");
     Ok(TokenizePieces(Arc::new(PieceModel {
-        start: config.get(1)?,
-        end: config.get(2)?,
-        unknown: Some((config.get_or(3, -1)?, config.get(4)?)).filter(|&(code, _)| code >= 0),
-        offset: config.get(5)?,
-        vocabulary: Vocabulary::Trie(config.table(6)?.vector(0)?),
-        scores: config.vector(7)?,
-        squeeze_spaces: config.flag(8)?,
-        prefix_space: config.flag(9)?,
-        mark_spaces: config.flag(10)?,
-        rules: config.table(11)?.vector(0)?,
-        replacements: config.vector(12)?,
+        start: config.get(START)?,
+        end: config.get(END)?,
+        unknown: Some((config.get_or(UNKNOWN_CODE, NO_CODE)?, config.get(UNKNOWN_SCORE)?))
+            .filter(|&(code, _)| code >= 0),
+        offset: config.get(OFFSET)?,
+        vocabulary: Vocabulary::Trie(config.table(PIECES)?.vector(trie::NODES)?),
+        scores: config.vector(SCORES)?,
+        squeeze_spaces: config.flag(SQUEEZE_SPACES)?,
+        prefix_space: config.flag(PREFIX_SPACE)?,
+        mark_spaces: config.flag(MARK_SPACES)?,
+        rules: config.table(RULES)?.vector(trie::NODES)?,
+        replacements: config.vector(REPLACEMENTS)?,
     })))
 }

@@ -1,12 +1,7 @@
 //! Tensors that stand for values of the graph, and whose methods add nodes to it.
 //!
-//! Each [`Symbol`] knows its rank, and the sizes that do not depend on free dimensions, as a Keras tensor does. That
-//! is what lets a layer resolve its axes and check its weights. The graph itself gets no shapes from here.
-
-mod arithmetic;
-mod movement;
-mod products;
-mod slicing;
+//! Each [`Symbol`] knows its rank, and the sizes that do not depend on free dimensions. That is what lets an importer
+//! resolve axes and check weights. The graph itself gets no shapes from here but the declared ones of named values.
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
@@ -14,56 +9,75 @@ use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(super) use products::Window;
-pub(super) use slicing::Index;
-
-use super::weights::{Slot, Slots};
+use super::dims::{Dim, ShapeText, declared, fixed};
+use super::nodes::AddNodes;
 use crate::error::{Result, ensure, err};
-use crate::graph::{DeclaredShape, Node, Operator, Origin, Subgraph, Value, ValueId};
+use crate::graph::{Operator, Origin, Subgraph, Value, ValueId};
 use crate::limits::Limit;
 use crate::tensor::{DType, Element, MAX_RANK, Tensor, try_collect, with_room};
 
-/// The size of a dimension, or `None` if it is free.
-pub(crate) type Dim = Option<usize>;
-
-/// Shows a shape with `?` for its free dimensions.
-pub(crate) struct ShapeText<'a>(pub &'a [Dim]);
-
-impl fmt::Display for ShapeText<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sizes: Vec<String> =
-            self.0.iter().map(|size| size.map_or("?".to_owned(), |size| size.to_string())).collect();
-        write!(f, "[{}]", sizes.join(","))
-    }
-}
-
-pub(super) fn fixed(sizes: &[usize]) -> Vec<Dim> {
-    sizes.iter().copied().map(Some).collect()
-}
-
 pub(crate) struct Builder {
     pub subgraphs: RefCell<Vec<Subgraph>>,
-    pub slots: RefCell<Slots>,
     /// What the nodes that are being added come from.
     pub origin: RefCell<Arc<Origin>>,
+    /// The subgraph that they are added to.
     current: Cell<usize>,
     node_count: Cell<u64>,
 }
 
-#[derive(Clone)]
-enum Source {
-    Value {
-        subgraph: usize,
-        id: ValueId,
-    },
-    /// Constants and weights become values of whichever subgraph reads them.
-    Constant(Tensor),
-    Weight {
-        layer: usize,
-        slot: usize,
-    },
+/// The end of the subgraph that is being built.
+struct Cursor<'a> {
+    graph: &'a mut Subgraph,
+    origin: Arc<Origin>,
 }
 
+impl AddNodes for Cursor<'_> {
+    fn graph(&mut self) -> &mut Subgraph {
+        self.graph
+    }
+
+    fn origin(&self) -> Arc<Origin> {
+        self.origin.clone()
+    }
+}
+
+/// One value of one subgraph.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Address {
+    subgraph: usize,
+    id: ValueId,
+}
+
+/// A constant whose values are given only after the graph has been built, as weights are.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct LateConstant {
+    /// What stands for it in each subgraph that reads it.
+    addresses: Rc<RefCell<Vec<Address>>>,
+}
+
+impl LateConstant {
+    pub fn is_read(&self) -> bool {
+        !self.addresses.borrow().is_empty()
+    }
+
+    pub fn fill(&self, subgraphs: &mut [Subgraph], tensor: &Tensor) {
+        for &Address { subgraph, id } in self.addresses.borrow().iter() {
+            let value = &mut subgraphs[subgraph][id];
+            value.shape = Some(tensor.ty.shape.clone());
+            value.constant = Some(tensor.bytes.clone());
+        }
+    }
+}
+
+/// What a symbol stands for. A constant of either kind becomes a value of whichever subgraph reads it.
+#[derive(Clone)]
+pub(super) enum Referent {
+    Value(Address),
+    Constant(Tensor),
+    LateConstant(LateConstant),
+}
+
+/// What is known of a tensor while the graph is built.
 #[derive(Clone)]
 pub(crate) struct Facts {
     pub dtype: DType,
@@ -75,8 +89,8 @@ pub(crate) struct Facts {
     /// The elements of a short list of integers, such as a shape, as far as they are known.
     pub ints: Option<Vec<Option<i64>>>,
     /// The same tensor with its channels last, if this one only moves them first.
-    channels_last: Option<Symbol>,
-    source: Source,
+    pub(super) channels_last: Option<Symbol>,
+    pub(super) referent: Referent,
     builder: Rc<Builder>,
 }
 
@@ -95,7 +109,7 @@ impl Builder {
     pub fn new() -> Rc<Self> {
         Rc::new(Self {
             subgraphs: vec![Subgraph::default()].into(),
-            slots: RefCell::default(),
+
             origin: Origin::new("", "").into(),
             current: Cell::new(0),
             node_count: Cell::new(0),
@@ -108,7 +122,7 @@ impl Builder {
             graph.inputs.push(id);
             id
         });
-        self.symbol(dtype, shape, Source::Value { subgraph: self.current.get(), id })
+        self.value(dtype, shape, id)
     }
 
     /// Makes `symbol` an output of the subgraph that is being built.
@@ -129,10 +143,11 @@ impl Builder {
     }
 
     pub fn constant(self: &Rc<Self>, tensor: Tensor) -> Symbol {
-        let (dtype, shape) = (tensor.ty.dtype, fixed(&tensor.ty.shape));
+        let dtype = tensor.ty.dtype;
+        let shape = fixed(&tensor.ty.shape);
         let is_short = shape.len() <= 1 && tensor.ty.shape.elements() <= MAX_RANK;
         let ints = if is_short { tensor.view().to_i64s().ok() } else { None };
-        self.symbol(dtype, shape, Source::Constant(tensor))
+        self.symbol(dtype, shape, Referent::Constant(tensor))
             .knowing(ints.map(|ints| ints.into_iter().map(Some).collect()))
     }
 
@@ -156,39 +171,25 @@ impl Builder {
         self.ints(&try_collect(values.iter().map(|&value| value as i64))?)
     }
 
-    /// The weight that `wanted` describes. A layer that is called again gets the same one.
-    pub fn weight(self: &Rc<Self>, layer: usize, wanted: Slot) -> Result<Symbol> {
-        let mut slots = self.slots.borrow_mut();
-        let slots = slots.entry(layer).or_default();
-        let slot = slots.iter().position(|slot| slot.name == wanted.name && slot.part == wanted.part);
-        let slot = slot.unwrap_or_else(|| {
-            slots.push(wanted.clone());
-            slots.len() - 1
-        });
-        let (name, built, shape) = (&wanted.name, ShapeText(&slots[slot].shape), ShapeText(&wanted.shape));
-        ensure!(agree(built.0, shape.0), ShapeMismatch, "one call wants '{name}' to be {built}, and another {shape}");
-        Ok(self.symbol(DType::F32, wanted.shape, Source::Weight { layer, slot }))
+    pub fn late_constant(self: &Rc<Self>, constant: &LateConstant, dtype: DType, shape: Vec<Dim>) -> Symbol {
+        self.symbol(dtype, shape, Referent::LateConstant(constant.clone()))
     }
 
-    /// Adds a node with outputs of these types.
-    pub fn node(
+    /// Adds a node whose outputs have these types and shapes. Its rule is not asked, so the caller vouches for them.
+    pub fn node_of_shapes(
         self: &Rc<Self>,
         op: Arc<dyn Operator>,
         inputs: &[&Symbol],
         outputs: Vec<(DType, Vec<Dim>)>,
     ) -> Result<Vec<Symbol>> {
         self.count_node()?;
+        let rank = outputs.iter().map(|(_, shape)| shape.len()).max().unwrap_or(0);
+        ensure!(rank <= MAX_RANK, LimitExceeded, "rank {rank} is past the limit of {MAX_RANK}");
         let inputs = inputs.iter().map(|input| self.value_of(input).map(Some)).collect::<Result<_>>()?;
-        let mut node = Node { op, inputs, outputs: Vec::new(), origin: self.origin.borrow().clone() };
-        let mut symbols = Vec::new();
-        for (dtype, shape) in outputs {
-            ensure!(shape.len() <= MAX_RANK, LimitExceeded, "rank {} is past the limit of {MAX_RANK}", shape.len());
-            let id = self.with_graph(|graph| graph.add_value(Value::new("", dtype)));
-            node.outputs.push(id);
-            symbols.push(self.symbol(dtype, shape, Source::Value { subgraph: self.current.get(), id }));
-        }
-        self.with_graph(|graph| graph.nodes.push(node));
-        Ok(symbols)
+        let dtypes: Vec<DType> = outputs.iter().map(|&(dtype, _)| dtype).collect();
+        let origin = self.origin.borrow().clone();
+        let ids = self.with_graph(|graph| Cursor { graph, origin }.push(op, inputs, &dtypes));
+        Ok(outputs.into_iter().zip(ids).map(|((dtype, shape), id)| self.value(dtype, shape, id)).collect())
     }
 
     /// Checked as the graph grows, because nested models that each call the next twice grow exponentially.
@@ -199,10 +200,11 @@ impl Builder {
 
     /// Names a value and declares its shape, unless it has a name. Says whether it now has this one.
     pub fn name(&self, symbol: &Symbol, name: &str) -> bool {
-        let Source::Value { subgraph, id } = symbol.source else { return false };
+        let Referent::Value(Address { subgraph, id }) = symbol.referent else { return false };
         let value = &mut self.subgraphs.borrow_mut()[subgraph][id];
         if value.name.is_empty() {
-            (value.name, value.declared) = (name.into(), Some(declared(&symbol.shape)));
+            value.name = name.into();
+            value.declared = Some(declared(&symbol.shape));
         }
         *value.name == *name
     }
@@ -215,28 +217,31 @@ impl Builder {
     pub fn value_of(&self, symbol: &Symbol) -> Result<ValueId> {
         ensure!(symbol.row_lengths.is_none(), Unsupported, "takes no ragged tensor: call to_tensor() first");
         let current = self.current.get();
-        match &symbol.source {
-            Source::Value { subgraph, id } => {
+        match &symbol.referent {
+            Referent::Value(Address { subgraph, id }) => {
                 ensure!(*subgraph == current, Internal, "a value is read outside its subgraph");
                 Ok(*id)
             }
-            Source::Constant(tensor) => {
+            Referent::Constant(tensor) => {
                 Ok(self.with_graph(|graph| graph.add_value(Value::from_tensor("", tensor.clone()))))
             }
-            Source::Weight { layer, slot } => {
-                let mut slots = self.slots.borrow_mut();
-                let uses = &mut slots.entry(*layer).or_default()[*slot].uses;
-                if let Some(&(_, id)) = uses.iter().rfind(|(subgraph, _)| *subgraph == current) {
-                    return Ok(id);
+            Referent::LateConstant(constant) => {
+                let mut addresses = constant.addresses.borrow_mut();
+                if let Some(address) = addresses.iter().rfind(|address| address.subgraph == current) {
+                    return Ok(address.id);
                 }
-                let id = self.with_graph(|graph| graph.add_value(Value::new("", DType::F32)));
-                uses.push((current, id));
+                let id = self.with_graph(|graph| graph.add_value(Value::new("", symbol.dtype)));
+                addresses.push(Address { subgraph: current, id });
                 Ok(id)
             }
         }
     }
 
-    fn symbol(self: &Rc<Self>, dtype: DType, shape: Vec<Dim>, source: Source) -> Symbol {
+    fn value(self: &Rc<Self>, dtype: DType, shape: Vec<Dim>, id: ValueId) -> Symbol {
+        self.symbol(dtype, shape, Referent::Value(Address { subgraph: self.current.get(), id }))
+    }
+
+    fn symbol(self: &Rc<Self>, dtype: DType, shape: Vec<Dim>, referent: Referent) -> Symbol {
         let builder = self.clone();
         Symbol(Rc::new(Facts {
             dtype,
@@ -245,25 +250,15 @@ impl Builder {
             row_lengths: None,
             ints: None,
             channels_last: None,
-            source,
+            referent,
             builder,
         }))
     }
 }
 
-fn narrow(value: i64) -> Result<i32> {
+/// Sizes and indices are int32 in the graph.
+pub(super) fn narrow(value: i64) -> Result<i32> {
     i32::try_from(value).map_err(|_| err!(LimitExceeded, "{value} is past the limit of a size or an index"))
-}
-
-fn declared(shape: &[Dim]) -> DeclaredShape {
-    let free = shape.iter().enumerate().map(|(axis, size)| u32::from(size.is_none()) << axis).sum();
-    DeclaredShape { sizes: shape.iter().map(|size| size.unwrap_or(1)).collect(), free }
-}
-
-/// Whether two shapes can be equal.
-pub(super) fn agree(left: &[Dim], right: &[Dim]) -> bool {
-    left.len() == right.len()
-        && left.iter().zip(right).all(|(left, right)| left.zip(*right).is_none_or(|(a, b)| a == b))
 }
 
 impl Symbol {
@@ -308,22 +303,13 @@ impl Symbol {
         self.changed(|facts| facts.mask = mask)
     }
 
-    fn knowing(&self, ints: Option<Vec<Option<i64>>>) -> Self {
+    pub(super) fn knowing(&self, ints: Option<Vec<Option<i64>>>) -> Self {
         self.changed(|facts| facts.ints = ints)
     }
 
     /// The one integer that the symbol holds, if it is known.
     pub fn known(&self) -> Option<i64> {
         self.ints.as_ref().filter(|ints| ints.len() == 1)?[0]
-    }
-
-    /// Adds a node with one output, whose inputs are this symbol and then `others`.
-    pub fn apply(&self, op: impl Operator, others: &[&Self], dtype: DType, shape: Vec<Dim>) -> Result<Self> {
-        self.apply_shared(Arc::new(op), others, dtype, shape)
-    }
-
-    fn apply_shared(&self, op: Arc<dyn Operator>, others: &[&Self], dtype: DType, shape: Vec<Dim>) -> Result<Self> {
-        Ok(self.builder().node(op, &[&[self], others].concat(), vec![(dtype, shape)])?.remove(0))
     }
 }
 

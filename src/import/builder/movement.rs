@@ -3,29 +3,27 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::arithmetic::broadcast;
-use super::{Dim, Symbol, agree};
+use super::dims::Dim;
+use super::rules::Trials;
+use super::symbol::{Symbol, narrow};
 use crate::error::{Result, ensure, err};
 use crate::ops::movement::{
-    self, BroadcastTo, Concat, ExpandDims, Gather, Identity, Measure, Pack, Pad, Reshape, Reverse, Split, Squeeze,
-    Tile, Transpose,
+    self, BroadcastTo, Concat, ExpandDims, Gather, Identity, Measure, MirrorPad, Pack, Pad, Reshape, Reverse, Split,
+    Squeeze, Tile, Transpose,
 };
+use crate::ops::top_k::TopK;
 use crate::tensor::{DType, MAX_RANK, try_filled};
-
-fn product(sizes: &[Dim]) -> Dim {
-    sizes.iter().try_fold(1usize, |product, &size| product.checked_mul(size?))
-}
 
 impl Symbol {
     /// A new value with the same contents, which can have a name of its own.
     pub fn alias(&self) -> Result<Self> {
-        self.apply(Identity, &[], self.dtype, self.shape.clone())
+        self.apply(Identity, &[])
     }
 
     /// The shape, as a vector that is measured for each plan, so that the graph holds for any size of input.
     pub fn measure(&self) -> Result<Self> {
         let ints = self.shape.iter().map(|size| size.map(|size| size as i64)).collect();
-        Ok(self.apply(Measure::Shape, &[], DType::I32, vec![Some(self.rank())])?.knowing(Some(ints)))
+        Ok(self.apply_as(DType::I32, Measure::Shape, &[])?.knowing(Some(ints)))
     }
 
     /// The size of each dimension, as scalars.
@@ -38,7 +36,7 @@ impl Symbol {
         self.measure()?.gather(&self.builder().int(axis as i64)?, 0)
     }
 
-    /// The dimensions that this vector of sizes describes.
+    /// The dimensions that this vector of sizes describes. One that is unknown or negative is free.
     pub fn as_shape(&self) -> Result<Vec<Dim>> {
         let rank =
             self.shape.first().map_or(Some(1), |&rank| rank).filter(|&rank| rank <= MAX_RANK && self.rank() <= 1);
@@ -54,20 +52,12 @@ impl Symbol {
 
     /// The numbers from zero up to this scalar.
     pub fn range(&self) -> Result<Self> {
-        self.number(0.0)?.apply(movement::Range, &[self, &self.number(1.0)?], self.dtype, self.as_shape()?)
+        self.number(0.0)?.apply_stating(self.dtype, self.as_shape()?, movement::Range, &[self, &self.number(1.0)?])
     }
 
     /// One of the sizes may be -1.
     pub fn reshape_to(&self, sizes: &Self) -> Result<Self> {
-        let mut shape = sizes.as_shape()?;
-        let (total, rest) = (product(&self.shape), sizes.ints.iter().flatten().position(|&size| size == Some(-1)));
-        if let Some(rest) = rest {
-            shape[rest] = Some(1);
-            shape[rest] = total.zip(product(&shape)).and_then(|(total, others)| total.checked_div(others));
-        }
-        let fits = agree(&[total], &[product(&shape)]);
-        ensure!(fits, ShapeMismatch, "cannot reshape {self} to {}", super::ShapeText(&shape));
-        self.apply(Reshape, &[sizes], self.dtype, shape)
+        self.apply_stating(self.dtype, sizes.as_shape()?, Reshape, &[sizes])
     }
 
     pub fn reshape(&self, sizes: &[i64]) -> Result<Self> {
@@ -93,9 +83,8 @@ impl Symbol {
 
     pub fn expand(&self, axis: usize) -> Result<Self> {
         ensure!(axis <= self.rank(), ShapeMismatch, "cannot insert axis {axis} in {self}");
-        let shape = [&self.shape[..axis], &[Some(1)], &self.shape[axis..]].concat();
         let ints = self.ints.clone().filter(|_| self.rank() == 0);
-        Ok(self.apply(ExpandDims, &[&self.builder().int(axis as i64)?], self.dtype, shape)?.knowing(ints))
+        Ok(self.apply(ExpandDims, &[&self.builder().int(axis as i64)?])?.knowing(ints))
     }
 
     /// With leading dimensions of size one, up to `rank`.
@@ -119,8 +108,7 @@ impl Symbol {
     pub fn squeeze(&self, axis: usize) -> Result<Self> {
         let fits = self.shape.get(axis).is_some_and(|size| size.is_none_or(|size| size == 1));
         ensure!(fits, ShapeMismatch, "axis {axis} of {self} must have size 1");
-        let shape = [&self.shape[..axis], &self.shape[axis + 1..]].concat();
-        self.apply(Squeeze { axes: vec![axis as i64] }, &[], self.dtype, shape)
+        self.narrowed(axis, Some(1)).apply(Squeeze { axes: vec![axis as i64] }, &[])
     }
 
     pub fn transpose(&self, order: &[usize]) -> Result<Self> {
@@ -129,8 +117,8 @@ impl Symbol {
         if order.is_sorted() {
             return Ok(self.clone());
         }
-        let shape = order.iter().map(|&axis| self.shape[axis]).collect();
-        self.apply(Transpose, &[&self.builder().indices(order)?], self.dtype, shape)
+
+        self.apply(Transpose, &[&self.builder().indices(order)?])
     }
 
     pub fn move_axis(&self, from: usize, to: usize) -> Result<Self> {
@@ -152,39 +140,29 @@ impl Symbol {
     }
 
     pub fn reverse(&self, axes: &[usize]) -> Result<Self> {
-        self.apply(Reverse, &[&self.builder().indices(axes)?], self.dtype, self.shape.clone())
+        self.apply(Reverse, &[&self.builder().indices(axes)?])
     }
 
     pub fn concat(parts: &[Self], axis: i64) -> Result<Self> {
-        let (first, others) = parts.split_first().ok_or_else(|| err!(InvalidModel, "wants at least one tensor"))?;
-        let (axis, mut shape) = (first.axis(axis)?, first.shape.clone());
-        if let Some(moved) =
-            parts.iter().map(|part| part.channels_last.clone()).collect::<Option<Vec<_>>>().filter(|_| axis == 1)
-        {
+        let first = parts.first().ok_or_else(|| err!(InvalidModel, "wants at least one tensor"))?;
+        let axis = first.axis(axis)?;
+        let all_moved = parts.iter().map(|part| part.channels_last.clone()).collect::<Option<Vec<_>>>();
+        if let Some(moved) = all_moved.filter(|_| axis == 1) {
             return Self::concat(&moved, -1)?.channels_first();
         }
-        for part in others {
-            let total =
-                shape[axis].zip(*part.shape.get(axis).unwrap_or(&None)).and_then(|(sum, size)| sum.checked_add(size));
-            shape[axis] = None;
-            ensure!(agree(&shape, &part.shape), ShapeMismatch, "cannot join {first} and {part} along axis {axis}");
-            shape.iter_mut().zip(&part.shape).for_each(|(size, other)| *size = size.or(*other));
-            shape[axis] = total;
-        }
         let ints = parts.iter().map(|part| part.ints.clone()).collect::<Option<Vec<_>>>().map(|lists| lists.concat());
-        let joined =
-            first.apply(Concat { axis: axis as i64 }, &others.iter().collect::<Vec<_>>(), first.dtype, shape)?;
+        let joined_from_last = first.rank() - 1 - axis;
+        let parts = Self::narrowed_together(&Vec::from_iter(parts), &|from_last, _| from_last != joined_from_last);
+        let joined = Self::apply_to_all(first.dtype, Concat { axis: axis as i64 }, &parts)?;
         Ok(joined.knowing(ints.filter(|ints| ints.len() <= MAX_RANK)))
     }
 
     pub fn stack(parts: &[Self], axis: usize) -> Result<Self> {
-        let (first, others) = parts.split_first().ok_or_else(|| err!(InvalidModel, "wants at least one tensor"))?;
+        let first = parts.first().ok_or_else(|| err!(InvalidModel, "wants at least one tensor"))?;
         ensure!(axis <= first.rank(), ShapeMismatch, "cannot insert axis {axis} in {first}");
-        let shape = [&first.shape[..axis], &[Some(parts.len())], &first.shape[axis..]].concat();
         let ints = (first.rank() == 0).then(|| parts.iter().map(Self::known).collect());
-        Ok(first
-            .apply(Pack { axis: axis as i64 }, &others.iter().collect::<Vec<_>>(), first.dtype, shape)?
-            .knowing(ints))
+        let parts = Self::of_one_shape(&Vec::from_iter(parts));
+        Ok(Self::apply_to_all(first.dtype, Pack { axis: axis as i64 }, &parts)?.knowing(ints))
     }
 
     /// `N` equal parts of the last dimension.
@@ -196,41 +174,47 @@ impl Symbol {
     pub fn split_along(&self, axis: usize, count: usize) -> Result<Vec<Self>> {
         /// More outputs than any model has, and few enough to allocate.
         const MOST_PARTS: usize = 1 << 16;
-        let divides = (1..=MOST_PARTS).contains(&count) && self.shape[axis].is_none_or(|size| size % count == 0);
-        ensure!(divides, ShapeMismatch, "cannot split axis {axis} of {self} into {count} equal parts");
-        let mut shape = self.shape.clone();
-        shape[axis] = shape[axis].map(|size| size / count);
-        self.builder().node(
-            Arc::new(Split),
-            &[self, &self.builder().int(axis as i64)?],
-            try_filled(count, (self.dtype, shape))?,
-        )
+        ensure!((1..=MOST_PARTS).contains(&count), ShapeMismatch, "cannot split {self} into {count} parts");
+        let inputs = [self, &self.builder().int(axis as i64)?];
+        let trials = Trials::default().along(axis, count, count);
+        self.builder().node(Arc::new(Split), &inputs, &try_filled(count, self.dtype)?, &trials)
     }
 
     pub fn gather(&self, indices: &Self, axis: usize) -> Result<Self> {
-        let shape = [&self.shape[..axis], &indices.shape, &self.shape[axis + 1..]].concat();
         let picked = |ints: &Vec<Option<i64>>| Some(vec![*ints.get(usize::try_from(indices.known()?).ok()?)?]);
-        let gathered = self.apply(Gather { axis: axis as i64, batch_dims: 0 }, &[indices], self.dtype, shape)?;
+        let gathered = self.apply(Gather { axis: axis as i64, batch_dims: 0 }, &[indices])?;
         Ok(gathered.knowing(self.ints.as_ref().and_then(picked)))
     }
 
     /// Pads each dimension with `[before, after]` zeros.
     pub fn pad(&self, margins: &[[usize; 2]]) -> Result<Self> {
-        let paddings = self.builder().indices(margins.as_flattened())?.reshape(&[-1, 2])?;
-        self.apply(Pad, &[&paddings], self.dtype, self.padded_shape(margins)?)
+        self.apply(Pad, &[&self.paddings(margins)?])
     }
 
-    pub fn padded_shape(&self, margins: &[[usize; 2]]) -> Result<Vec<Dim>> {
-        let sizes = self.expect_rank(margins.len())?.shape.iter().zip(margins);
-        Ok(sizes.map(|(size, &[before, after])| (*size)?.checked_add(before)?.checked_add(after)).collect())
+    /// [`Self::pad`], with the scalar `value` in place of zeros.
+    pub fn pad_with(&self, margins: &[[usize; 2]], value: &Self) -> Result<Self> {
+        self.apply(Pad, &[&self.paddings(margins)?, value])
+    }
+
+    /// Pads each dimension with `[before, after]` of its own elements, mirrored.
+    pub fn mirror_pad(&self, margins: &[[usize; 2]], op: MirrorPad) -> Result<Self> {
+        let mut trials = Trials::default();
+        for (axis, &[before, after]) in margins.iter().enumerate() {
+            let least_to_mirror = before.max(after).saturating_add(1);
+            trials = trials.along(axis, least_to_mirror, 1);
+        }
+        self.apply_trying(&trials, op, &[&self.paddings(margins)?])
+    }
+
+    fn paddings(&self, margins: &[[usize; 2]]) -> Result<Self> {
+        self.expect_rank(margins.len())?;
+        let margins = margins.as_flattened().iter().map(|&margin| narrow(margin as i64));
+        self.builder().array(&[self.rank(), 2], &margins.collect::<Result<Vec<i32>>>()?)
     }
 
     /// Repeats the whole of each dimension.
     pub fn tile(&self, counts: &Self) -> Result<Self> {
-        let known = counts.as_shape()?;
-        let shape =
-            self.expect_rank(known.len())?.shape.iter().zip(known).map(|(&size, count)| product(&[size, count]));
-        self.apply(Tile, &[counts], self.dtype, shape.collect())
+        self.expect_rank(counts.as_shape()?.len())?.apply_trying(&Trials::default().with_sizes_at(1), Tile, &[counts])
     }
 
     /// Puts a dimension of `count` copies at `axis`.
@@ -245,8 +229,13 @@ impl Symbol {
     }
 
     pub fn broadcast_to(&self, sizes: &Self) -> Result<Self> {
-        let shape = sizes.as_shape()?;
-        broadcast(&self.shape, &shape)?;
-        self.apply(BroadcastTo, &[sizes], self.dtype, shape)
+        self.apply_stating(self.dtype, sizes.as_shape()?, BroadcastTo, &[sizes])
+    }
+
+    /// The `count` largest elements along the last axis, and their positions.
+    pub fn top_k(&self, count: &Self, index_type: DType) -> Result<Vec<Self>> {
+        let least_length = count.as_shape()?[0].unwrap_or(1);
+        let trials = Trials::default().along(self.axis(-1)?, least_length, 1).with_sizes_at(1);
+        self.builder().node(Arc::new(TopK), &[self, count], &[self.dtype, index_type], &trials)
     }
 }

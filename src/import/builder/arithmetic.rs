@@ -1,7 +1,8 @@
 //! Elementwise arithmetic and reductions.
 
-use super::{Dim, ShapeText, Symbol};
+use super::symbol::Symbol;
 use crate::error::{Result, err};
+use crate::graph::Operator;
 use crate::kernels::Clamp;
 use crate::ops::binary::{Binary, BinaryFunction};
 use crate::ops::cast::Cast;
@@ -13,43 +14,37 @@ use crate::ops::unary::{Unary, UnaryFunction};
 use crate::tensor::DType;
 
 /// The other side of an operation: a symbol, or a number that takes the first side's type.
-pub(crate) enum Operand<'a> {
+pub(crate) enum SymbolOrNumber<'a> {
     Symbol(&'a Symbol),
     Number(f64),
 }
 
-impl<'a> From<&'a Symbol> for Operand<'a> {
+impl<'a> From<&'a Symbol> for SymbolOrNumber<'a> {
     fn from(symbol: &'a Symbol) -> Self {
         Self::Symbol(symbol)
     }
 }
 
-impl From<f32> for Operand<'_> {
+impl From<f32> for SymbolOrNumber<'_> {
     fn from(number: f32) -> Self {
         Self::Number(number.into())
     }
 }
 
-impl From<usize> for Operand<'_> {
+impl From<usize> for SymbolOrNumber<'_> {
     fn from(number: usize) -> Self {
         Self::Number(number as f64)
     }
 }
 
-pub(super) fn broadcast(left: &[Dim], right: &[Dim]) -> Result<Vec<Dim>> {
-    let size =
-        |shape: &[Dim], from_end: usize| shape.len().checked_sub(from_end + 1).map_or(Some(1), |axis| shape[axis]);
-    let sizes = (0..left.len().max(right.len())).rev().map(|at| match (size(left, at), size(right, at)) {
-        (Some(1), size) | (size, Some(1)) | (None, size) | (size, None) => Ok(size),
-        (size, other) if size == other => Ok(size),
-        _ => Err(err!(ShapeMismatch, "shapes {} and {} do not broadcast", ShapeText(left), ShapeText(right))),
-    });
-    sizes.collect()
+/// Applies an operator whose inputs broadcast, where any size but 1 binds the others.
+fn broadcasting(dtype: DType, op: impl Operator, inputs: &[&Symbol]) -> Result<Symbol> {
+    Symbol::apply_to_all(dtype, op, &Symbol::narrowed_together(inputs, &|_, size| size != 1))
 }
 
 macro_rules! binary_methods {
     ($($method:ident $function:ident),*) => {
-        $(pub fn $method<'a>(&self, other: impl Into<Operand<'a>>) -> Result<Self> {
+        $(pub fn $method<'a>(&self, other: impl Into<SymbolOrNumber<'a>>) -> Result<Self> {
             self.binary_with(BinaryFunction::$function, other.into())
         })*
     };
@@ -68,10 +63,10 @@ impl Symbol {
         }
     }
 
-    fn operand(&self, other: Operand<'_>) -> Result<Self> {
+    fn as_symbol(&self, other: SymbolOrNumber<'_>) -> Result<Self> {
         match other {
-            Operand::Symbol(symbol) => Ok(symbol.clone()),
-            Operand::Number(number) => self.number(number),
+            SymbolOrNumber::Symbol(symbol) => Ok(symbol.clone()),
+            SymbolOrNumber::Number(number) => self.number(number),
         }
     }
 
@@ -83,7 +78,7 @@ impl Symbol {
             return Err(err!(TypeMismatch, "wants {dtype}, got {self}"));
         }
         let ints = self.ints.clone().filter(|_| matches!(dtype, DType::I32 | DType::I64));
-        Ok(self.apply(Cast, &[], dtype, self.shape.clone())?.knowing(ints).with_mask(self.mask.clone()))
+        Ok(self.apply_as(dtype, Cast, &[])?.knowing(ints).with_mask(self.mask.clone()))
     }
 
     pub fn unary(&self, function: UnaryFunction) -> Result<Self> {
@@ -91,27 +86,25 @@ impl Symbol {
             return moved.unary(function)?.channels_first();
         }
         let is_test = matches!(function, UnaryFunction::IsNan | UnaryFunction::IsInf | UnaryFunction::IsFinite);
-        self.apply(Unary(function), &[], if is_test { DType::Bool } else { self.dtype }, self.shape.clone())
+        self.apply_as(if is_test { DType::Bool } else { self.dtype }, Unary(function), &[])
     }
 
     pub fn clamp(&self, min: f32, max: f32) -> Result<Self> {
         self.unary(UnaryFunction::Clamp(Clamp { min, max }))
     }
 
-    fn binary_with(&self, function: BinaryFunction, other: Operand<'_>) -> Result<Self> {
-        self.binary(function, &self.operand(other)?)
+    fn binary_with(&self, function: BinaryFunction, other: SymbolOrNumber<'_>) -> Result<Self> {
+        self.binary(function, &self.as_symbol(other)?)
     }
 
     pub fn binary(&self, function: BinaryFunction, other: &Self) -> Result<Self> {
-        let shape = broadcast(&self.shape, &other.shape)?;
+        let rank = self.rank().max(other.rank());
         // Staying in the layout of the kernels lets a whole `channels_first` network run without transposing.
-        if [self, other].iter().any(|side| side.channels_last.is_some() && side.rank() == shape.len()) {
+        if [self, other].iter().any(|side| side.channels_last.is_some() && side.rank() == rank) {
             let moved = |side: &Self| {
-                if side.rank() == 0 { Ok(side.clone()) } else { side.padded_to(shape.len())?.channels_last() }
+                if side.rank() == 0 { Ok(side.clone()) } else { side.padded_to(rank)?.channels_last() }
             };
-            let (left, right) = (moved(self)?, moved(other)?);
-            let shape = broadcast(&left.shape, &right.shape)?;
-            return left.apply(Binary::new(function), &[&right], self.dtype, shape)?.channels_first();
+            return broadcasting(self.dtype, Binary::new(function), &[&moved(self)?, &moved(other)?])?.channels_first();
         }
         let known = self.known().zip(other.known()).and_then(|(left, right)| match function {
             BinaryFunction::Add => left.checked_add(right),
@@ -122,33 +115,29 @@ impl Symbol {
             BinaryFunction::Min => Some(left.min(right)),
             _ => None,
         });
-        Ok(self
-            .apply(Binary::new(function), &[other], self.dtype, shape)?
-            .knowing(known.map(|known| vec![Some(known)])))
+        let result = broadcasting(self.dtype, Binary::new(function), &[self, other])?;
+        Ok(result.knowing(known.map(|known| vec![Some(known)])))
     }
 
-    pub fn compare<'a>(&self, comparison: Comparison, other: impl Into<Operand<'a>>) -> Result<Self> {
-        let other = self.operand(other.into())?;
-        self.apply(Compare(comparison), &[&other], DType::Bool, broadcast(&self.shape, &other.shape)?)
+    pub fn compare<'a>(&self, comparison: Comparison, other: impl Into<SymbolOrNumber<'a>>) -> Result<Self> {
+        let other = self.as_symbol(other.into())?;
+        broadcasting(DType::Bool, Compare(comparison), &[self, &other])
     }
 
     /// This symbol where `condition` holds, and `other` elsewhere.
-    pub fn where_else<'a>(&self, condition: &Self, other: impl Into<Operand<'a>>) -> Result<Self> {
-        let other = self.operand(other.into())?;
-        let shape = broadcast(&condition.shape, &broadcast(&self.shape, &other.shape)?)?;
-        condition.cast(DType::Bool)?.apply(Select { by_rows: false }, &[self, &other], self.dtype, shape)
+    pub fn where_else<'a>(&self, condition: &Self, other: impl Into<SymbolOrNumber<'a>>) -> Result<Self> {
+        let other = self.as_symbol(other.into())?;
+        broadcasting(self.dtype, Select { by_rows: false }, &[&condition.cast(DType::Bool)?, self, &other])
     }
 
     pub fn reduce(&self, function: ReduceFunction, axes: &[usize], keep_dims: bool) -> Result<Self> {
-        let size = |(axis, &size)| if axes.contains(&axis) { keep_dims.then_some(Some(1)) } else { Some(size) };
-        let shape = self.shape.iter().enumerate().filter_map(size).collect();
-        self.apply(Reduce { function, keep_dims }, &[&self.builder().indices(axes)?], self.dtype, shape)
+        self.apply(Reduce { function, keep_dims }, &[&self.builder().indices(axes)?])
     }
 
     /// A softmax, or its logarithm, over sorted `axes` together.
     pub fn softmax(&self, axes: &[usize], log: bool) -> Result<Self> {
         if axes == [self.axis(-1)?] {
-            return self.apply(Softmax { beta: 1.0, log }, &[], self.dtype, self.shape.clone());
+            return self.apply(Softmax { beta: 1.0, log }, &[]);
         }
         let shifted = self.sub(&self.reduce(ReduceFunction::Max, axes, true)?)?;
         let powers = shifted.unary(UnaryFunction::Exp)?;

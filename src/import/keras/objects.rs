@@ -1,0 +1,37 @@
+//! The custom objects: layers and functions that the app supplies.
+
+use std::any::Any;
+use std::fmt::Debug;
+
+use serde_json::Value as Json;
+
+use crate::error::Result;
+use crate::graph::{Node, Subgraph};
+
+/// The shape of each input or each output of a node.
+pub(crate) type ShapeList = Vec<Vec<usize>>;
+
+/// The layers and functions that the app supplies.
+pub(crate) trait CustomObjects: Any + Debug + Send + Sync {
+    fn has(&self, _name: &str) -> bool {
+        false
+    }
+
+    /// What the app's operator for a node says of its outputs, for each of two sets of input shapes.
+    fn output_shapes(&self, _: &Subgraph, _: &Node, _inputs: &[ShapeList; 2]) -> Result<[Option<ShapeList>; 2]> {
+        Ok([None, None])
+    }
+}
+
+/// None at all.
+impl CustomObjects for () {}
+
+/// The name of a function, or of the class that stands for one.
+pub(super) fn function_name(value: &Json) -> Option<&str> {
+    [value, &value["config"], &value["class_name"]].into_iter().find_map(Json::as_str)
+}
+
+/// The name under which the app registered an object: with its package, as in `Demo>cube`, or without.
+pub(super) fn registered_as<'a>(name: &'a str, custom: &dyn CustomObjects) -> Option<&'a str> {
+    [name, name.rsplit('>').next()?].into_iter().find(|name| custom.has(name))
+}
