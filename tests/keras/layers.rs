@@ -1,6 +1,7 @@
 //! What particular layers compute, where that is easy to get wrong.
 
 use serde_json::{Value, json};
+use serin::keras::Version;
 use serin::{DType, ErrorKind, Interpreter, InterpreterOptions, TensorBuf};
 
 use super::{Floats, layer, predict, sequential, with_weights};
@@ -127,6 +128,18 @@ fn buckets_are_numbered_in_int32_from_keras_3_12() {
     assert_eq!(dtype_of(Some("3.12.0"), "int64"), DType::I32);
     assert_eq!(dtype_of(None, "float32"), DType::I32);
     assert_eq!(dtype_of(None, "int64"), DType::I64);
+}
+
+#[test]
+fn buckets_keep_their_type_in_the_other_keras_or_are_refused() {
+    let translated = |release: &str, dtype: &str, form| {
+        let mut config = layer("Discretization", json!({"bin_boundaries": [0.5], "dtype": dtype, "trainable": true}));
+        config["keras_version"] = release.into();
+        with_weights(config, &[]).to_value(form)
+    };
+    assert_eq!(translated("3.12.0", "float32", Version::Keras2).unwrap()["config"]["dtype"], "int32");
+    assert_eq!(translated("2.15.0", "int32", Version::Keras3).unwrap()["config"].get("trainable"), None);
+    fails(translated("2.15.0", "int64", Version::Keras3), ErrorKind::Unsupported, &["int64"]);
 }
 
 /// The output of the layer with this name, as Keras 3 refers to it.

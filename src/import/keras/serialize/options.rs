@@ -51,6 +51,13 @@ impl Writer {
         if is_among(class, lacking) || matches!(spec.class, Class::Operation) {
             return Err(self.refusal(&"this class"));
         }
+        if spec.is("Discretization") && self.form == Version::Keras3 {
+            if gives_numbers(&options) && options.get("dtype").and_then(dtype_name) != Some("int32") {
+                return Err(self.refusal(&"bucket numbers in int64"));
+            }
+            // Unlike other layers of Keras 3, it does not take this option.
+            options.remove("trainable");
+        }
         self.translate_type(class, &mut options);
         if matches!(spec.class, Class::Custom(_)) {
             return Ok((class, options));
@@ -90,9 +97,9 @@ impl Writer {
     /// Keras 3 wraps a layer's type in a policy, which is also what marks a lone layer's config as its own.
     fn translate_type(&self, class: &str, options: &mut Map<String, Json>) {
         let stated = options.get("dtype").and_then(dtype_name);
-        let gives_numbers = options.get("output_mode").is_none_or(|mode| mode == "int");
+
         let name = match (class, self.form) {
-            ("Discretization", _) if gives_numbers && self.dialect.numbers_buckets_in_int32(stated) => {
+            ("Discretization", _) if gives_numbers(options) && self.dialect.numbers_buckets_in_int32(stated) => {
                 "int32".to_owned()
             }
             ("TextVectorization", Version::Keras2) => "string".to_owned(),
@@ -154,6 +161,11 @@ impl Writer {
             _ => Some(without_tags(value)),
         })
     }
+}
+
+/// Whether a layer gives the numbers of categories, and not vectors.
+fn gives_numbers(options: &Map<String, Json>) -> bool {
+    options.get("output_mode").is_none_or(|mode| mode == "int")
 }
 
 pub(super) fn without_tags(value: &Json) -> Json {
