@@ -119,3 +119,24 @@ fn a_use_against_the_order_is_found() {
     let swapped = KERAS_MODULES.replace("wiring spec", "spec wiring");
     assert_eq!(upward_uses("keras", &swapped), ["keras::spec uses wiring::Wiring"]);
 }
+
+/// From the bottom up, as the top of `src/kernels/mod.rs` lists them.
+const KERNEL_LAYERS: [&str; 5] = ["simd", "epilogue", "dot", "gemm", "conv"];
+
+#[test]
+fn kernels_depend_only_downward() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/kernels");
+    let mut faults = Vec::new();
+    for (level, module) in KERNEL_LAYERS.into_iter().enumerate() {
+        let paths = sources(&root.join(module));
+        assert!(!paths.is_empty(), "there is no src/kernels/{module}");
+        for path in paths {
+            let source = fs::read_to_string(&path).unwrap();
+            let code = source.lines().filter(|line| !line.trim_start().starts_with("//"));
+            let words = code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'));
+            let higher = words.filter(|word| KERNEL_LAYERS[level + 1..].contains(word));
+            faults.extend(higher.map(|word| format!("{} uses {word}", path.display())));
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+}

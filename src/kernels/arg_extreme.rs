@@ -7,6 +7,9 @@ use crate::tensor::{DType, cast};
 
 /// Positions are counted in float lanes.
 pub(crate) const LONGEST: usize = 1 << 24;
+/// Rows up to this length are quicker to search as columns, if there are at least so many of them.
+const LONGEST_SHORT_ROW: usize = 48;
+const FEWEST_SHORT_ROWS: usize = 4;
 
 /// The middle axis of `[_, count, inner]`.
 #[derive(Clone, Copy, Debug)]
@@ -35,12 +38,13 @@ impl<S: Simd> Best<S> {
     fn offer(&mut self, s: S, value: S::F, position: S::F) {
         let value = s.with_bits(s.xor(s.to_bits(value), self.sign));
         let better = s.lt(self.value, value);
-        (self.value, self.position) = (s.select(better, value, self.value), s.select(better, position, self.position));
+        self.value = s.select(better, value, self.value);
+        self.position = s.select(better, position, self.position);
     }
 
     #[inline(always)]
     fn store(self, s: S, to: &mut [i32]) {
-        // `to_int` stops at 2²², so the two halves are converted apart.
+        // `to_int` stops at 2²², so the high and the low bits are converted apart.
         let high = s.to_int(s.mul(self.position, s.splat(1.0 / 4096.0)));
         let low = s.to_int(s.sub(self.position, s.mul(s.to_float(high), s.splat(4096.0))));
         s.store_int(to, s.add_int(s.shift_left(high, 12), low));
@@ -50,7 +54,7 @@ impl<S: Simd> Best<S> {
 impl Search {
     /// `dtype` is that of a [`Sample`], and `count` from one to [`LONGEST`].
     pub fn run(self, isa: Isa, dtype: DType, from: &[u8], to: &mut [i32]) {
-        let is_short = self.inner == 1 && self.count <= 48 && to.len() >= 4;
+        let is_short = self.inner == 1 && self.count <= LONGEST_SHORT_ROW && to.len() >= FEWEST_SHORT_ROWS;
         // Smaller squares are cheaper to transpose.
         let isa = if is_short { isa.narrowed_to(1) } else { isa };
         with_sample!(dtype, |T| dispatch!(isa, |s| match self.inner {
@@ -69,7 +73,8 @@ impl Search {
             for (position, &value) in line.iter().step_by(self.inner).take(self.count).enumerate() {
                 let is_number = |value: T| value.partial_cmp(&value).is_some();
                 if (if self.largest { value > best } else { value < best }) || (!is_number(best) && is_number(value)) {
-                    (best, *to) = (value, position as i32);
+                    best = value;
+                    *to = position as i32;
                 }
             }
         }
@@ -79,7 +84,8 @@ impl Search {
     #[inline(always)]
     fn short_rows<S: Simd, T: Sample>(self, s: S, from: &[T], to: &mut [i32]) {
         for (group, to) in to.chunks_mut(S::LANES).enumerate() {
-            let (rows, mut best) = (&from[group * S::LANES * self.count..], Best::new(s, self.largest));
+            let rows = &from[group * S::LANES * self.count..];
+            let mut best = Best::new(s, self.largest);
             let mut position = s.splat(0.0);
             for start in (0..self.count).step_by(S::LANES) {
                 let square = transposed(s, &rows[start..], self.count);
@@ -98,7 +104,8 @@ impl Search {
     fn long_rows<S: Simd, T: Sample>(self, s: S, from: &[T], to: &mut [i32]) {
         let lanes: [f32; MAX_LANES] = std::array::from_fn(|lane| lane as f32);
         for (to, row) in to.iter_mut().zip(from.chunks_exact(self.count)) {
-            let (mut best, mut position) = (Best::new(s, self.largest), s.load(&lanes));
+            let mut best = Best::new(s, self.largest);
+            let mut position = s.load(&lanes);
             let mut vectors = row.chunks_exact(S::LANES);
             for vector in &mut vectors {
                 best.offer(s, T::load(s, vector), position);
@@ -117,7 +124,8 @@ impl Search {
             for_vectors::<S>(
                 self.inner,
                 inlined!(|column, count| {
-                    let (mut best, mut position) = (Best::new(s, self.largest), s.splat(0.0));
+                    let mut best = Best::new(s, self.largest);
+                    let mut position = s.splat(0.0);
                     for row in slab[column..].chunks(self.inner) {
                         best.offer(s, T::load(s, &row[..count]), position);
                         position = s.add(position, s.splat(1.0));
@@ -135,7 +143,7 @@ pub(crate) fn transposed<S: Simd, T: Sample>(s: S, rows: &[T], stride: usize) ->
     let mut square = [s.splat(0.0); MAX_LANES];
     if rows.len() >= (S::LANES - 1) * stride + S::LANES {
         for (row, vector) in square[..S::LANES].iter_mut().enumerate() {
-            // SAFETY: the last row has a whole vector.
+            // SAFETY: the test above found a whole vector within `rows` for the last row, and so for each before it.
             *vector = unsafe { T::read_float(s, rows.as_ptr().add(row * stride), S::LANES) };
         }
     } else {

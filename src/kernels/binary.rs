@@ -108,7 +108,9 @@ impl BinaryFunction {
 
     #[inline(always)]
     fn vectorized<S: Simd>(self, s: S, clamp: Clamp, operands: [Rows<'_>; 2], len: usize, to: &mut [f32]) {
-        let (zero, min, max) = (s.splat(0.0), s.splat(clamp.min), s.splat(clamp.max));
+        let zero = s.splat(0.0);
+        let min = s.splat(clamp.min);
+        let max = s.splat(clamp.max);
         macro_rules! each {
             (|$a:ident, $b:ident| $result:expr) => {
                 zip_rows(s, operands, len, to, inlined!(|$a, $b| s.clamp($result, min, max)))
@@ -199,7 +201,8 @@ fn power(mut base: i64, mut exponent: i64) -> i64 {
     let mut product = 1i64;
     while exponent > 0 {
         product = product.wrapping_mul(if exponent & 1 == 1 { base } else { 1 });
-        (base, exponent) = (base.wrapping_mul(base), exponent >> 1);
+        base = base.wrapping_mul(base);
+        exponent >>= 1;
     }
     product
 }

@@ -54,7 +54,8 @@ impl Spread {
     pub fn new(operand: &Shape, result: &Shape, size: usize) -> Self {
         let mut axes = SmallVec::<[Axis; 4]>::new();
         if operand.elements() != result.elements() {
-            let (operand, mut stride) = (operand.padded_to(result.rank()), 1);
+            let operand = operand.padded_to(result.rank());
+            let mut stride = 1;
             for (&own, &size) in operand.iter().zip(result.iter()).rev().filter(|(_, size)| **size != 1) {
                 match axes.last_mut() {
                     Some(last) if (last.stride == 0) == (own == 1) => last.size *= size,
@@ -100,8 +101,10 @@ impl Spread {
     }
 
     fn stage<'a>(&self, isa: Isa, from: &'a [u8], start: usize, len: usize, staging: &'a mut Staging<'_>) -> &'a [u8] {
-        let (inner, size) = (self.axes[0], self.size);
-        let (run, phase) = (start / inner.size, start % inner.size);
+        let inner = self.axes[0];
+        let size = self.size;
+        let run = start / inner.size;
+        let phase = start % inner.size;
         let first = offset(&self.axes[1..], run);
         let in_one_run = phase + len <= inner.size;
         if in_one_run && inner.stride == 1 {
@@ -133,9 +136,13 @@ impl Spread {
     /// `N` elements are a burst.
     #[inline(always)]
     fn gather<T: Pod, const N: usize>(&self, from: &[u8], start: usize, len: usize, to: &mut [u8]) {
-        let (from, to): (&[T], &mut [T]) = (cast(from), cast_mut(to));
-        let (inner, runs) = (self.axes[0], self.axes.get(1).copied().unwrap_or(Axis { size: 1, stride: 0 }));
-        let (mut run, mut phase, mut done) = (start / inner.size, start % inner.size, 0);
+        let from: &[T] = cast(from);
+        let to: &mut [T] = cast_mut(to);
+        let inner = self.axes[0];
+        let runs = self.axes.get(1).copied().unwrap_or(Axis { size: 1, stride: 0 });
+        let mut run = start / inner.size;
+        let mut phase = start % inner.size;
+        let mut done = 0;
         while done < len {
             let mut first = offset(&self.axes[1..], run);
             let last_run = run - run % runs.size + runs.size;
@@ -151,7 +158,10 @@ impl Spread {
                 } else {
                     to[done..end].copy_from_slice(&from[first + phase..][..end - done]);
                 }
-                (run, phase, done, first) = (run + 1, 0, end, first + runs.stride);
+                run += 1;
+                phase = 0;
+                done = end;
+                first += runs.stride;
             }
         }
     }

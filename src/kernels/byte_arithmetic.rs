@@ -84,14 +84,17 @@ impl ByteArithmetic {
 
     #[inline(always)]
     fn run<S: Simd, T: Lane + Ord>(self, s: S, a: &[T], b: &[T], to: &mut [u8]) {
-        let (a, b) = (&a[..to.len()], &b[..to.len()]);
-        // SAFETY: only elements of `to` are asked for, and the operands have as many.
+        let a = &a[..to.len()];
+        let b = &b[..to.len()];
+        // SAFETY: `fill` asks only for elements of `to`, and the operands were cut to as many.
         let read = inlined!(|at, count| unsafe {
             (T::read(s, a.as_ptr().add(at), count), T::read(s, b.as_ptr().add(at), count))
         });
         match self.formula {
             Formula::Sum { factors, bias, shift } => {
-                let (a_factor, b_factor, bias) = (s.splat_int(factors[0]), s.splat_int(factors[1]), s.splat_int(bias));
+                let a_factor = s.splat_int(factors[0]);
+                let b_factor = s.splat_int(factors[1]);
+                let bias = s.splat_int(bias);
                 let sum = inlined!(|at, count| {
                     let (a, b) = read(at, count);
                     s.shift_right(s.add_int(s.add_int(bias, s.mul_int(a, a_factor)), s.mul_int(b, b_factor)), shift)

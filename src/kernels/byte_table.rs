@@ -47,11 +47,12 @@ fn shuffle(isa: Isa, entries: &[u8; 256], from: &[u8], to: &mut [u8]) -> usize {
     use bytemuck::cast;
 
     #[target_feature(enable = "avx512f,avx512bw,avx512vbmi")]
-    fn by_halves(entries: &[u8; 256], from: &[u8], to: &mut [u8]) -> usize {
+    fn by_bytes(entries: &[u8; 256], from: &[u8], to: &mut [u8]) -> usize {
         let [a, b, c, d]: [__m512i; 4] = cast(*entries);
         for (to, from) in to.as_chunks_mut::<64>().0.iter_mut().zip(from.as_chunks::<64>().0) {
             let index = cast(*from);
-            let (low, high) = (_mm512_permutex2var_epi8(a, index, b), _mm512_permutex2var_epi8(c, index, d));
+            let low = _mm512_permutex2var_epi8(a, index, b);
+            let high = _mm512_permutex2var_epi8(c, index, d);
             *to = cast(_mm512_mask_blend_epi8(_mm512_movepi8_mask(index), low, high));
         }
         from.len() / 64 * 64
@@ -62,7 +63,8 @@ fn shuffle(isa: Isa, entries: &[u8; 256], from: &[u8], to: &mut [u8]) -> usize {
     fn by_words(entries: &[u8; 256], from: &[u8], to: &mut [u8]) -> usize {
         let [a, b, c, d]: [__m512i; 4] = cast(*entries);
         let pairs = |index: __m512i, upper_half: __mmask32| {
-            let (low, high) = (_mm512_permutex2var_epi16(a, index, b), _mm512_permutex2var_epi16(c, index, d));
+            let low = _mm512_permutex2var_epi16(a, index, b);
+            let high = _mm512_permutex2var_epi16(c, index, d);
             _mm512_mask_blend_epi16(upper_half, low, high)
         };
         let odd_bytes = 0xaaaa_aaaa_aaaa_aaaa;
@@ -90,7 +92,8 @@ fn shuffle(isa: Isa, entries: &[u8; 256], from: &[u8], to: &mut [u8]) -> usize {
         for (to, from) in to.as_chunks_mut::<32>().0.iter_mut().zip(from.as_chunks::<32>().0) {
             let bytes: __m256i = cast(*from);
             let mut index = _mm256_and_si256(bytes, _mm256_set1_epi8(0x7f));
-            let (mut low, mut high) = (_mm256_setzero_si256(), _mm256_setzero_si256());
+            let mut low = _mm256_setzero_si256();
+            let mut high = _mm256_setzero_si256();
             for row in 0..8 {
                 low = _mm256_xor_si256(low, _mm256_shuffle_epi8(differences[row], index));
                 high = _mm256_xor_si256(high, _mm256_shuffle_epi8(differences[row + 8], index));
@@ -101,10 +104,10 @@ fn shuffle(isa: Isa, entries: &[u8; 256], from: &[u8], to: &mut [u8]) -> usize {
         from.len() / 32 * 32
     }
 
-    // SAFETY: the level, or the check, proves that the CPU has each function's features.
+    // SAFETY: an `Isa` exists only for a level that the CPU has, which with the check covers each function's features.
     unsafe {
         match isa.level() {
-            Level::Avx512Vnni if is_x86_feature_detected!("avx512vbmi") => by_halves(entries, from, to),
+            Level::Avx512Vnni if is_x86_feature_detected!("avx512vbmi") => by_bytes(entries, from, to),
             Level::Avx512Vnni | Level::Avx512 => by_words(entries, from, to),
             Level::AvxVnni | Level::Avx2 => by_rows(entries, from, to),
             Level::Baseline => 0,

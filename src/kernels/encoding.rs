@@ -99,14 +99,15 @@ fn decode_f16<S: Simd>(s: S, from: &[f16], to: &mut [f32]) {
     for_vectors::<S>(
         to.len(),
         #[inline(always)]
-        // SAFETY: both slices hold `at + count` elements.
+        // SAFETY: `for_vectors` keeps `at + count` within `to`, and `from` was cut to its length.
         |at, count| unsafe { s.write(to.as_mut_ptr().add(at), count, s.read_f16(from.as_ptr().add(at), count)) },
     );
 }
 
 #[inline(always)]
 fn dequantize<S: Simd>(s: S, dtype: DType, scale: f32, zero_point: i32, from: &[u8], to: &mut [f32]) {
-    let (scale, zero_point) = (s.splat(scale), s.splat(zero_point as f32));
+    let scale = s.splat(scale);
+    let zero_point = s.splat(zero_point as f32);
     let real = inlined!(|stored| s.mul(s.sub(stored, zero_point), scale));
     match dtype {
         DType::I8 => map::<S, i8>(s, cast(from), to, real),
@@ -118,9 +119,11 @@ fn dequantize<S: Simd>(s: S, dtype: DType, scale: f32, zero_point: i32, from: &[
 #[inline(always)]
 fn quantize<S: Simd>(s: S, dtype: DType, factor: f32, zero: i32, bounds: (i32, i32), from: &[f32], to: &mut [u8]) {
     let from = &from[..to.len() / dtype.size()];
-    let (factor, min, max) = (s.splat(factor), s.splat((bounds.0 - zero) as f32), s.splat((bounds.1 - zero) as f32));
+    let factor = s.splat(factor);
+    let min = s.splat((bounds.0 - zero) as f32);
+    let max = s.splat((bounds.1 - zero) as f32);
     let steps = inlined!(|at, count| {
-        // SAFETY: only elements of `to` are asked for, and `from` has as many.
+        // SAFETY: `for_vectors` and `fill` ask only for elements of `to`, and `from` was cut to as many.
         let steps = s.mul(unsafe { s.read(from.as_ptr().add(at), count) }, factor);
         s.to_int(s.min(max, s.select(s.lt(min, steps), steps, min)))
     });
@@ -129,7 +132,7 @@ fn quantize<S: Simd>(s: S, dtype: DType, factor: f32, zero: i32, bounds: (i32, i
         for_vectors::<S>(
             to.len(),
             #[inline(always)]
-            // SAFETY: the slice holds `at + count` elements.
+            // SAFETY: `for_vectors` keeps `at + count` within `to`.
             |at, count| unsafe {
                 s.write_i16(to.as_mut_ptr().add(at), count, s.add_int(steps(at, count), s.splat_int(zero)))
             },

@@ -13,17 +13,20 @@ const K2: Word = Wrapping(0x9ae1_6a3b_2f90_404f);
 pub(crate) fn fingerprint64(bytes: &[u8]) -> u64 {
     let len = bytes.len();
     let factor = K2 + Wrapping(2 * len as u64);
-    let (head, tail) = (|index: usize| word(bytes, 8 * index), |index: usize| word(bytes, len - 8 * (index + 1)));
+    let head = |index: usize| word(bytes, 8 * index);
+    let tail = |index: usize| word(bytes, len - 8 * (index + 1));
     // The two words that the first and the last 16 bytes are folded to.
     let ends = |first_factor: Word| {
-        let (first, last) = (head(0) * first_factor, tail(0) * factor);
+        let first = head(0) * first_factor;
+        let last = tail(0) * factor;
         (rotate(first + head(1), 43) + rotate(last, 30) + tail(1) * K2, first + rotate(head(1) + K2, 18) + last)
     };
     let hash = match len {
         0 => K2,
         1..4 => {
             let byte = |index: usize| Wrapping(u64::from(bytes[index]));
-            let (low, high) = (byte(0) + (byte(len / 2) << 8), Wrapping(len as u64) + (byte(len - 1) << 2));
+            let low = byte(0) + (byte(len / 2) << 8);
+            let high = Wrapping(len as u64) + (byte(len - 1) << 2);
             spread((low * K2) ^ (high * K0)) * K2
         }
         4..8 => {
@@ -40,7 +43,8 @@ pub(crate) fn fingerprint64(bytes: &[u8]) -> u64 {
         }
         33..=64 => {
             let (left, right) = ends(K2);
-            let (third, inner) = (head(2) * factor, (left + tail(3)) * factor);
+            let third = head(2) * factor;
+            let inner = (left + tail(3)) * factor;
             let outer = (combine(left, right, factor) + tail(2)) * factor;
             let left = rotate(third + head(3), 43) + rotate(inner, 30) + outer;
             combine(left, third + rotate(head(3) + head(0) * K2, 18) + inner, factor)
@@ -63,7 +67,8 @@ impl Mixer {
     fn absorb(&mut self, block: &[u8], factor: Word, weight: Word) {
         let at = |index: usize| word(block, 8 * index);
         let half = |first: usize, seed: Word, other: Word| {
-            let (start, middle) = (seed + at(first), at(first + 1) + at(first + 2));
+            let start = seed + at(first);
+            let middle = at(first + 1) + at(first + 2);
             [
                 start + middle + at(first + 3),
                 rotate(other + start + at(first + 3), 21) + rotate(start + middle, 44) + start,
@@ -79,7 +84,9 @@ impl Mixer {
 }
 
 fn long(bytes: &[u8]) -> Word {
-    let (seed, offset, zeros) = (Wrapping(81), Wrapping(113), [Wrapping(0); 2]);
+    let seed = Wrapping(81);
+    let offset = Wrapping(113);
+    let zeros = [Wrapping(0); 2];
     let y = seed * K1 + offset;
     let mut state =
         Mixer { x: seed * K2 + word(bytes, 0), y, z: spread(y * K2 + offset) * K2, low: zeros, high: zeros };

@@ -66,7 +66,9 @@ impl Fft {
         output: &mut [f32],
         work: &mut [f32],
     ) {
-        let (row_len, batch, points) = (self.row_len(spectrum), self.batch(), self.len.div_ceil(2));
+        let row_len = self.row_len(spectrum);
+        let batch = self.batch();
+        let points = self.len.div_ceil(2);
         for (group, rows) in output.chunks_mut(row_len * batch).enumerate() {
             let mut frames: [&[f32]; MAX_LANES] = [&[]; MAX_LANES];
             for (lane, slot) in frames[..rows.len() / row_len].iter_mut().enumerate() {
@@ -88,7 +90,8 @@ impl Fft {
 
     /// Transforms, in place, each column of a complex matrix that has as many rows as the plan's length.
     pub fn columns(&self, matrix: &mut [[f32; 2]], work: &mut [f32]) {
-        let (width, lanes) = (matrix.len() / self.len, self.batch());
+        let width = matrix.len() / self.len;
+        let lanes = self.batch();
         for first in (0..width).step_by(lanes) {
             let columns = first..width.min(first + lanes);
             for (index, row) in matrix.chunks_exact(width).enumerate() {
@@ -131,15 +134,17 @@ impl Fft {
             let step = self.len / (4 * span);
             for block in work.chunks_exact_mut(4 * span * size) {
                 let (low, high) = block.split_at_mut(2 * span * size);
-                let ((first, second), (third, fourth)) =
-                    (low.split_at_mut(span * size), high.split_at_mut(span * size));
+                let (first, second) = low.split_at_mut(span * size);
+                let (third, fourth) = high.split_at_mut(span * size);
                 let low = first.chunks_exact_mut(size).zip(second.chunks_exact_mut(size));
                 let high = third.chunks_exact_mut(size).zip(fourth.chunks_exact_mut(size));
                 for (index, ((first, second), (third, fourth))) in low.zip(high).enumerate() {
-                    let (inner, outer) = (self.twiddles[2 * index * step], self.twiddles[index * step]);
+                    let inner = self.twiddles[2 * index * step];
+                    let outer = self.twiddles[index * step];
                     let (a, b) = Point::load(s, first).butterfly(Point::load(s, second).times(inner));
                     let (c, d) = Point::load(s, third).butterfly(Point::load(s, fourth).times(inner));
-                    let ((a, c), (b, d)) = (a.butterfly(c.times(outer)), b.butterfly(d.times([outer[1], -outer[0]])));
+                    let (a, c) = a.butterfly(c.times(outer));
+                    let (b, d) = b.butterfly(d.times([outer[1], -outer[0]]));
                     a.store(first);
                     b.store(second);
                     c.store(third);
@@ -154,11 +159,14 @@ impl Fft {
     #[inline(always)]
     fn separate<S: Simd>(&self, s: S, points: usize, work: &mut [f32]) {
         let size = 2 * S::LANES;
-        let (Point { re, im, .. }, zero, half) = (Point::load(s, work), s.splat(0.0), s.splat(0.5));
+        let Point { re, im, .. } = Point::load(s, work);
+        let zero = s.splat(0.0);
+        let half = s.splat(0.5);
         Point { s, re: s.add(re, im), im: zero }.store(work);
         Point { s, re: s.sub(re, im), im: zero }.store(&mut work[points * size..]);
         for index in 1..=points / 2 {
-            let (low, high) = (index * size, (points - index) * size);
+            let low = index * size;
+            let high = (points - index) * size;
             let (sum, difference) = Point::load(s, &work[low..]).butterfly(Point::load(s, &work[high..]).conjugate());
             let [cosine, sine] = self.twiddles[index];
             let even = Point { s, re: s.mul(sum.re, half), im: s.mul(sum.im, half) };
@@ -201,7 +209,8 @@ impl<S: Simd> Point<S> {
     #[inline(always)]
     fn times(self, [cosine, sine]: [f32; 2]) -> Self {
         let Self { s, re, im } = self;
-        let (cosine, sine) = (s.splat(cosine), s.splat(sine));
+        let cosine = s.splat(cosine);
+        let sine = s.splat(sine);
         Self { s, re: s.sub(s.mul(re, cosine), s.mul(im, sine)), im: s.add(s.mul(re, sine), s.mul(im, cosine)) }
     }
 

@@ -58,7 +58,8 @@ impl Multiplier {
         // Powers of four bring the value into [2^27, 2^29).
         let pairs = (value.leading_zeros() as i32 - 1) / 2 - 1;
         let scaled = if pairs < 0 { value / 4 } else { value << (2 * pairs) };
-        let (half, mut root) = (shift_rounding(scaled >> 1, 1), 1 << 28);
+        let half = shift_rounding(scaled >> 1, 1);
+        let mut root = 1 << 28;
         for _ in 0..5 {
             let cube = product_32(product_32(root, root), root).saturating_mul(64);
             root = (product_32(3 << 27, root) - product_32(half, cube)).saturating_mul(8);
@@ -83,7 +84,7 @@ impl Multiplier {
         self.apply(value.max(-largest).min(largest))
     }
 
-    /// As [`Self::apply`], but the second rounding takes halves up, as LiteRT's matrix products do.
+    /// As [`Self::apply`], but the second rounding takes ties up, as LiteRT's matrix products do.
     #[inline(always)]
     pub fn apply_upwards(self, value: i32) -> i32 {
         let scaled = i64::from(product_32(value.wrapping_shl(self.left), self.mantissa));
@@ -91,7 +92,7 @@ impl Multiplier {
     }
 }
 
-/// Divides by `2^bits`, with halves rounded away from zero.
+/// Divides by `2^bits`, with ties rounded away from zero.
 #[inline(always)]
 pub(crate) fn shift_rounding(value: i32, bits: u32) -> i32 {
     let mask = (1u32.wrapping_shl(bits) - 1) as i32;
@@ -123,7 +124,7 @@ fn reciprocal_32(x: i32) -> i32 {
     estimate.saturating_add(estimate)
 }
 
-/// The product of two 16-bit numbers over 2^15, with halves rounded up. Both may not be the lowest value.
+/// The product of two 16-bit numbers over 2^15, with ties rounded up. Both may not be the lowest value.
 #[inline(always)]
 pub(crate) fn product(a: i16, b: i16) -> i16 {
     ((i32::from(a) * i32::from(b) + (1 << 14)) >> 15) as i16
@@ -151,8 +152,10 @@ fn decay(x: i16, integer_bits: u32) -> i16 {
     const EXP_MINUS_EIGHTH: i16 = 28918;
     const THIRD: i16 = 10923;
     // The magnitude is whole quarters and a rest in (0, 1/4], which a series around -1/8 handles.
-    let (below, quarter_bits) = (x.unsigned_abs().wrapping_sub(1), 13 - integer_bits.min(7));
-    let (quarters, rest) = (below >> quarter_bits, (below & ((1 << quarter_bits) - 1)) + 1);
+    let below = x.unsigned_abs().wrapping_sub(1);
+    let quarter_bits = 13 - integer_bits.min(7);
+    let quarters = below >> quarter_bits;
+    let rest = (below & ((1 << quarter_bits) - 1)) + 1;
     let offset = (1 << 12) - (rest << integer_bits.min(7)) as i16;
     let square = product(offset, offset);
     let higher = product(narrow_shift(product(square, square), 2) + product(square, offset), THIRD);

@@ -87,8 +87,10 @@ pub(crate) fn map_interleaved<S: Simd>(
     mut several: impl FnMut([S::F; WAYS]) -> [S::F; WAYS],
     mut one: impl FnMut(S::F, usize) -> S::F,
 ) {
-    let (len, n) = (output.len(), S::LANES);
-    let (from, to) = (input[..len].chunks_exact(WAYS * n), output.chunks_exact_mut(WAYS * n));
+    let len = output.len();
+    let n = S::LANES;
+    let from = input[..len].chunks_exact(WAYS * n);
+    let to = output.chunks_exact_mut(WAYS * n);
     for (from, to) in from.zip(to) {
         let read = inlined!(|way: usize| s.load(&from[way * n..][..n]));
         let results = several([read(0), read(1), read(2), read(3)]);
@@ -97,7 +99,8 @@ pub(crate) fn map_interleaved<S: Simd>(
         }
     }
     let done = len - len % (WAYS * n);
-    let (from, to) = (&input[done..len], &mut output[done..]);
+    let from = &input[done..len];
+    let to = &mut output[done..];
     for_vectors::<S>(
         to.len(),
         inlined!(|at, count| s.store(&mut to[at..at + count], one(s.load(&from[at..at + count]), count))),

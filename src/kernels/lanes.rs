@@ -24,7 +24,7 @@ pub(crate) fn map<S: Simd, T: Sample>(s: S, input: &[T], output: &mut [f32], fun
     for_vectors::<S>(
         output.len(),
         #[inline(always)]
-        // SAFETY: both slices hold `at + count` elements.
+        // SAFETY: `for_vectors` keeps `at + count` within `output`, and `input` was cut to its length.
         |at, count| unsafe {
             s.write(output.as_mut_ptr().add(at), count, function(T::read_float(s, input.as_ptr().add(at), count)))
         },
@@ -34,7 +34,8 @@ pub(crate) fn map<S: Simd, T: Sample>(s: S, input: &[T], output: &mut [f32], fun
 /// `output[i] = function(a[i], b[i])`.
 #[inline(always)]
 pub(crate) fn zip<S: Simd>(s: S, a: &[f32], b: &[f32], output: &mut [f32], function: impl Fn(S::F, S::F) -> S::F) {
-    let (a, b) = (&a[..output.len()], &b[..output.len()]);
+    let a = &a[..output.len()];
+    let b = &b[..output.len()];
     for_vectors::<S>(
         output.len(),
         #[inline(always)]
@@ -81,21 +82,24 @@ impl ByteRange {
     /// Sets `output` to the clamped values of `lanes(start, count)`, which is asked only for elements of `output`.
     #[inline(always)]
     pub fn fill<S: Simd>(self, s: S, output: &mut [u8], lanes: impl Fn(usize, usize) -> S::I) {
-        let (min, max) = (s.splat_byte(self.min as u8), s.splat_byte(self.max as u8));
-        let (offset, n) = (s.splat_byte(self.offset), S::LANES);
+        let min = s.splat_byte(self.min as u8);
+        let max = s.splat_byte(self.max as u8);
+        let offset = s.splat_byte(self.offset);
+        let n = S::LANES;
         let whole = output.len() - output.len() % (4 * n);
         let mut at = 0;
         while at < whole {
             let bytes = s.pack_i8([lanes(at, n), lanes(at + n, n), lanes(at + 2 * n, n), lanes(at + 3 * n, n)]);
             let bytes = s.xor(s.min_i8(s.max_i8(bytes, min), max), offset);
-            // SAFETY: a vector's bytes are within `output`, and the write needs no alignment.
+            // SAFETY: `at` is below `whole`, so a vector's bytes from there are within `output`, and the write needs no
+            // alignment.
             unsafe { s.write(output.as_mut_ptr().add(at).cast(), n, s.with_bits(bytes)) };
             at += 4 * n;
         }
         for rest in output[whole..].chunks_mut(n) {
             let clamped = s.max_int(lanes(at, rest.len()), s.splat_int(self.min.into()));
             let clamped = s.min_int(clamped, s.splat_int(self.max.into()));
-            // SAFETY: the chunk is at most a vector long.
+            // SAFETY: `chunks_mut` makes `rest` at most a vector's lanes long, and just its bytes are written.
             unsafe { s.write_bytes(rest.as_mut_ptr(), rest.len(), s.xor(clamped, offset)) };
             at += n;
         }
@@ -117,7 +121,7 @@ pub(crate) trait Sample: Element {
     /// As [`Simd::load`].
     #[inline(always)]
     fn load<S: Simd>(s: S, from: &[Self]) -> S::F {
-        // SAFETY: the count is within the slice and the vector.
+        // SAFETY: the test below keeps the count within both the slice and the vector.
         unsafe {
             if from.len() >= S::LANES {
                 Self::read_float(s, from.as_ptr(), S::LANES)
@@ -131,13 +135,13 @@ pub(crate) trait Sample: Element {
 impl Sample for f32 {
     #[inline(always)]
     unsafe fn read_float<S: Simd>(s: S, from: *const f32, count: usize) -> S::F {
-        // SAFETY: the same contract.
+        // SAFETY: the caller guarantees `count` readable elements, and no more than a vector.
         unsafe { s.read(from, count) }
     }
 
     #[inline(always)]
     unsafe fn write_float<S: Simd>(s: S, to: *mut f32, count: usize, a: S::F) {
-        // SAFETY: the same contract.
+        // SAFETY: the caller guarantees `count` writable elements, and no more than a vector.
         unsafe { s.write(to, count, a) }
     }
 }
@@ -145,13 +149,13 @@ impl Sample for f32 {
 impl<T: Lane> Sample for T {
     #[inline(always)]
     unsafe fn read_float<S: Simd>(s: S, from: *const T, count: usize) -> S::F {
-        // SAFETY: the same contract.
+        // SAFETY: the caller guarantees `count` readable elements, and no more than a vector.
         s.to_float(unsafe { T::read(s, from, count) })
     }
 
     #[inline(always)]
     unsafe fn write_float<S: Simd>(s: S, to: *mut T, count: usize, a: S::F) {
-        // SAFETY: the same contract.
+        // SAFETY: the caller guarantees `count` writable elements, and no more than a vector.
         unsafe { T::write(s, to, count, s.to_int(a)) }
     }
 }

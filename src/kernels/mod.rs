@@ -1,4 +1,32 @@
 //! Arithmetic on slices. Nothing here knows a graph.
+//!
+//! The layers with weights are built in this order, each module on those before it: `simd` (vectors), `epilogue` (what
+//! becomes of sums), `dot` (the inner loops), `gemm` (packed matrices) and `conv` (the drivers).
+//!
+//! # Glossary
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | lane, vector | A vector register, and each of its 32-bit parts |
+//! | word | The 32 bits of operands that one lane multiplies at once: one float, two 16-bit numbers or four bytes |
+//! | depth | How many elements a word has, or how many products a sum has |
+//! | half | A half-precision float |
+//! | plane | The high bytes, or the low bytes, of 16-bit integers. In `copy`, the two innermost loops |
+//! | flip | The bits to invert in a byte, to go between `i8` and the unsigned form of a tensor or an instruction |
+//! | pixel | One place of an image, with all its channels. A row of a matrix counts as one |
+//! | tap | One place of a convolution's window |
+//! | segment | Contiguous input that a pixel's sums take in: a row of its window, or one tap |
+//! | panel | A few vectors of output channels, whose weights are packed together |
+//! | tile | A few pixels by a panel: the sums that stay in registers |
+//! | band | The rows of an image that meet every panel while they stay in cache |
+//! | staging | Copying a band, to pad it or to convert it |
+//! | block | A depthwise layer that is fused with its neighbours. Of weights: those that share a scale |
+//! | ring | The padded rows between a block's first two layers, of which the newest replace the oldest |
+//! | family | The inner loops of one arithmetic on one instruction set |
+//! | driver | What cuts a layer into bands and panels, and shares them between threads |
+//! | job | The arguments of an inner loop. Its type says when one is *valid*, and so safe to run |
+//! | epilogue | What becomes of sums: a bias, a residual, an activation, requantisation |
+//! | target | Where a tile's results go |
 #![allow(unsafe_code)]
 
 pub(crate) mod arg_extreme;
@@ -6,6 +34,7 @@ pub(crate) mod binary;
 pub(crate) mod broadcast;
 pub(crate) mod byte_arithmetic;
 pub(crate) mod byte_table;
+mod cache;
 mod clamp;
 pub(crate) mod combine;
 pub(crate) mod conv;
@@ -19,6 +48,7 @@ pub(crate) mod fixed_point;
 pub(crate) mod gemm;
 #[cfg(feature = "pipeline")]
 pub(crate) mod image;
+pub(crate) mod int16_table;
 pub(crate) mod interleave;
 mod isa;
 pub(crate) mod lanes;
@@ -35,14 +65,15 @@ pub(crate) mod sentencepiece;
 pub(crate) mod simd;
 pub(crate) mod softmax;
 pub(crate) mod unary;
+mod unroll;
 pub(crate) mod vector_math;
 mod walk;
 #[cfg(any(feature = "audio", feature = "graphdef"))]
 pub(crate) mod wav;
 pub(crate) mod wide;
 mod window;
-pub(crate) mod word_table;
 
+pub(crate) use cache::whole_cache_lines;
 pub(crate) use clamp::Clamp;
 pub(crate) use isa::{Isa, Level};
 pub(crate) use window::Slide;

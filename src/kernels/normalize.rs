@@ -46,7 +46,8 @@ impl LocalResponseNorm {
 
     #[inline(always)]
     fn rows<S: Simd>(self, s: S, from: &[f32], to: &mut [f32], sums: &mut [f32]) {
-        let (len, negative_sign) = (sums.len(), s.splat((-1.0f32).powf(self.beta)));
+        let len = sums.len();
+        let negative_sign = s.splat((-1.0f32).powf(self.beta));
         for (from, to) in from.chunks_exact(len).zip(to.chunks_exact_mut(len)) {
             map(s, from, to, inlined!(|x| s.mul(x, x)));
             let radius = self.radius.min(len - 1);
@@ -79,14 +80,17 @@ impl LocalResponseNorm {
 /// Past this, adding each neighbour a vector at a time is the slower way.
 const WIDE_RADIUS: usize = 16;
 
-/// Sums the values within `radius` of each, in linear time. Cut into pieces as long as a window, the padded row has each
-/// window in the end of one piece and the start of the next. Nothing is subtracted, so no large value spoils later sums.
+/// Sums the values within `radius` of each, in linear time. Cut into pieces as long as a window, the padded row has
+/// each window in the end of one piece and the start of the next. Nothing is subtracted, so no large value spoils later
+/// sums.
 fn sum_wide_windows(values: &[f32], radius: usize, sums: &mut [f32]) {
     let width = 2 * radius + 1;
     let padded = |at: usize| values.get(at.wrapping_sub(radius)).copied().unwrap_or(0.0);
     for (piece, sums) in sums.chunks_mut(width).enumerate() {
-        let (start, next) = (piece * width, (piece + 1) * width);
-        let (mut ending, mut starting) = ((start + sums.len()..next).map(padded).sum::<f32>(), 0.0);
+        let start = piece * width;
+        let next = (piece + 1) * width;
+        let mut ending = (start + sums.len()..next).map(padded).sum::<f32>();
+        let mut starting = 0.0;
         for (offset, sum) in sums.iter_mut().enumerate().rev() {
             ending += padded(start + offset);
             *sum = ending;
@@ -100,6 +104,8 @@ fn sum_wide_windows(values: &[f32], radius: usize, sums: &mut [f32]) {
 
 /// Rows go through each step of a layer norm this many at a time, so that their waiting overlaps.
 const GROUP: usize = 8;
+/// A group of longer rows would not stay in the first-level cache.
+const LONGEST_GROUPED_ROW: usize = 512;
 
 /// Brings each row to unit variance, or if not `centered` to unit mean square, then scales and offsets each column.
 pub(crate) struct RowNorm<'a> {
@@ -117,11 +123,14 @@ impl RowNorm<'_> {
 
     #[inline(always)]
     fn rows<S: Simd>(&self, s: S, from: &[f32], to: &mut [f32]) {
-        let (len, share) = (self.scales.len(), 1.0 / self.scales.len() as f32);
-        let (scales, offsets) = (self.scales, &self.offsets[..len]);
-        let group = len * if len <= 512 { GROUP } else { 1 };
+        let len = self.scales.len();
+        let share = 1.0 / self.scales.len() as f32;
+        let scales = self.scales;
+        let offsets = &self.offsets[..len];
+        let group = len * if len <= LONGEST_GROUPED_ROW { GROUP } else { 1 };
         for (from, to) in from[..to.len()].chunks(group).zip(to.chunks_mut(group)) {
-            let (mut means, mut factors) = ([0.0; GROUP], [1.0; GROUP]);
+            let mut means = [0.0; GROUP];
+            let mut factors = [1.0; GROUP];
             if self.centered {
                 for (mean, row) in means.iter_mut().zip(from.chunks(len)) {
                     *mean = fold_mapped::<S, f32, Summing>(s, row, inlined!(|x| x)) * share;
@@ -136,14 +145,16 @@ impl RowNorm<'_> {
             }
             for (row, (from, to)) in from.chunks(len).zip(to.chunks_mut(len)).enumerate() {
                 assert!(from.len() == len && to.len() == len);
-                let (mean, factor) = (s.splat(means[row]), s.splat(factors[row]));
+                let mean = s.splat(means[row]);
+                let factor = s.splat(factors[row]);
                 for_vectors::<S>(
                     len,
-                    // SAFETY: all four slices hold `at + count` elements.
+                    // SAFETY: `for_vectors` keeps `at + count` within `len`, which the assertion and the slicing above
+                    // give all four.
                     inlined!(|at, count| unsafe {
                         let normal = s.mul(s.sub(s.read(from.as_ptr().add(at), count), mean), factor);
-                        let (scale, offset) =
-                            (s.read(scales.as_ptr().add(at), count), s.read(offsets.as_ptr().add(at), count));
+                        let scale = s.read(scales.as_ptr().add(at), count);
+                        let offset = s.read(offsets.as_ptr().add(at), count);
                         s.write(to.as_mut_ptr().add(at), count, s.mul_add(normal, scale, offset))
                     }),
                 );

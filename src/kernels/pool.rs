@@ -103,9 +103,12 @@ impl PoolKernel {
         to: &mut [W::T],
         rows: &mut [usize],
     ) {
-        let (width, channels) = (self.slides[2], self.channels);
-        let (interior, tap_step) = (width.interior(), width.dilation.min(width.input) * channels);
-        let (row_len, rounded) = (width.output * channels, channels.next_multiple_of(W::STEP));
+        let width = self.slides[2];
+        let channels = self.channels;
+        let interior = width.interior();
+        let tap_step = width.dilation.min(width.input) * channels;
+        let row_len = width.output * channels;
+        let rounded = channels.next_multiple_of(W::STEP);
         for (row, row_start) in (first..).zip((0..to.len()).step_by(row_len)) {
             let rows = self.rows_under(row, rows);
             assert!(row_start + row_len <= to.len());
@@ -113,8 +116,10 @@ impl PoolKernel {
             let mut x = 0;
             while x < width.output {
                 let taps = width.taps(x);
-                let (start, at) = (width.source(x, taps.start).unwrap_or(0) * channels, row_start + x * channels);
-                let (step, count) = (width.stride.min(width.input) * channels, rows.len() * taps.len());
+                let start = width.source(x, taps.start).unwrap_or(0) * channels;
+                let at = row_start + x * channels;
+                let step = width.stride.min(width.input) * channels;
+                let count = rows.len() * taps.len();
                 // Whole vectors run over into the next pixel, which is written later. That must stop at the ends.
                 let last = rows.last().unwrap_or(&0) + start + taps.len().saturating_sub(1) * tap_step;
                 let readable = from.len().checked_sub(last + rounded).map_or(0, |room| room / step.max(1) + 1);
@@ -128,8 +133,9 @@ impl PoolKernel {
                     tap_step,
                     channels,
                 };
-                // SAFETY: every tap of these pixels is on the input, and whole vectors are used only where the last
-                // tap and the result of each have room for them.
+                // SAFETY: `taps` and `rows_under` give only places on the input, whose length is asserted above.
+                // `readable` and `writable` allow whole vectors only where the last tap and the result have room for
+                // them.
                 unsafe {
                     match (rows, taps.len()) {
                         _ if pixels == 0 => run.pool::<S, W, false>(s, window, rows, taps.len(), count, 1),
@@ -146,8 +152,11 @@ impl PoolKernel {
     /// Where the input rows under an output row start, in rising order.
     fn rows_under<'a>(&self, row: usize, starts: &'a mut [usize]) -> &'a [usize] {
         let [depth, height, width] = self.slides;
-        let (plane, y) = (row / height.output, row % height.output);
-        let (batch, z, mut count) = (plane / depth.output, plane % depth.output, 0);
+        let plane = row / height.output;
+        let y = row % height.output;
+        let batch = plane / depth.output;
+        let z = plane % depth.output;
+        let mut count = 0;
         for z in depth.taps(z).filter_map(|tap| depth.source(z, tap)) {
             for y in height.taps(y).filter_map(|tap| height.source(y, tap)) {
                 starts[count] = ((batch * depth.input + z) * height.input + y) * width.input * self.channels;
@@ -187,7 +196,8 @@ impl<T: Element> Run<T> {
             let mut channel = 0;
             while channel < self.channels {
                 let lanes = if WHOLE { W::STEP } else { W::STEP.min(self.channels - channel) };
-                // SAFETY: by the caller's word.
+                // SAFETY: the caller guarantees `lanes` elements from `channel` on, at each tap and at each pixel's
+                // result.
                 unsafe {
                     let mut pooled = window.start(s);
                     for row in rows {
@@ -241,13 +251,13 @@ impl<S: Simd, T: Sample> Window<S> for Max<T> {
 
     #[inline(always)]
     unsafe fn take(self, s: S, pooled: S::F, from: *const T, count: usize) -> S::F {
-        // SAFETY: the same contract.
+        // SAFETY: the caller guarantees `count` readable elements, and no more than a vector.
         s.max(pooled, unsafe { T::read_float(s, from, count) })
     }
 
     #[inline(always)]
     unsafe fn finish(self, s: S, pooled: S::F, _: f32, to: *mut T, count: usize) {
-        // SAFETY: the same contract.
+        // SAFETY: the caller guarantees `count` writable elements, and no more than a vector.
         unsafe { T::write_float(s, to, count, s.min(s.splat(self.0.max), pooled)) }
     }
 }
@@ -275,7 +285,7 @@ impl<S: Simd, T: Sample, const OF_SQUARES: bool> Window<S> for Mean<T, OF_SQUARE
 
     #[inline(always)]
     unsafe fn take(self, s: S, sum: S::F, from: *const T, count: usize) -> S::F {
-        // SAFETY: the same contract.
+        // SAFETY: the caller guarantees `count` readable elements, and no more than a vector.
         let value = unsafe { T::read_float(s, from, count) };
         if OF_SQUARES { s.mul_add(value, value, sum) } else { s.add(sum, value) }
     }
@@ -284,7 +294,7 @@ impl<S: Simd, T: Sample, const OF_SQUARES: bool> Window<S> for Mean<T, OF_SQUARE
     unsafe fn finish(self, s: S, sum: S::F, share: f32, to: *mut T, count: usize) {
         let mean = s.mul(sum, s.splat(share));
         let result = s.clamp(if OF_SQUARES { s.sqrt(mean) } else { mean }, s.splat(self.0.min), s.splat(self.0.max));
-        // SAFETY: the same contract.
+        // SAFETY: the caller guarantees `count` writable elements, and no more than a vector.
         unsafe { T::write_float(s, to, count, result) }
     }
 }
@@ -310,7 +320,7 @@ impl<S: Simd> Window<S> for ByteMax {
     #[inline(always)]
     unsafe fn take(self, s: S, pooled: S::I, mut from: *const u8, count: usize) -> S::I {
         let mut padded = [0; 4 * MAX_LANES];
-        // SAFETY: `count` bytes are readable, and a vector is read from there only if it is no longer.
+        // SAFETY: the caller guarantees `count` readable bytes, and fewer than a vector are first copied to `padded`.
         let bytes = unsafe {
             if count < 4 * S::LANES {
                 from.copy_to_nonoverlapping(padded.as_mut_ptr(), count);
@@ -326,7 +336,7 @@ impl<S: Simd> Window<S> for ByteMax {
         let pooled = s.min_i8(pooled, s.splat_byte(self.clamp.max as i32 as u8 ^ self.flip));
         let mut bytes = [0.0; MAX_LANES];
         s.store(&mut bytes, s.with_bits(s.xor(pooled, s.splat_byte(self.flip))));
-        // SAFETY: `count` bytes are writable, and the array has as many.
+        // SAFETY: the caller guarantees `count` writable bytes, and no more than the vector that `bytes` holds.
         unsafe { to.copy_from_nonoverlapping(bytes.as_ptr().cast(), count) }
     }
 }

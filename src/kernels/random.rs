@@ -8,7 +8,8 @@ pub(crate) fn philox(key: u64, counter: u128) -> [u32; 4] {
     let mut key = [key as u32, (key >> 32) as u32];
     let mut words = [0, 32, 64, 96].map(|shift| (counter >> shift) as u32);
     for _ in 0..10 {
-        let (first, second) = (0xD251_1F53 * u64::from(words[0]), 0xCD9E_8D57 * u64::from(words[2]));
+        let first = 0xD251_1F53 * u64::from(words[0]);
+        let second = 0xCD9E_8D57 * u64::from(words[2]);
         let mixed = |product: u64, word: u32, key: u32| (product >> 32) as u32 ^ word ^ key;
         words = [mixed(second, words[1], key[0]), second as u32, mixed(first, words[3], key[1]), first as u32];
         key = [key[0].wrapping_add(0x9E37_79B9), key[1].wrapping_add(0xBB67_AE85)];
@@ -19,9 +20,11 @@ pub(crate) fn philox(key: u64, counter: u128) -> [u32; 4] {
 /// Threefry 2x32 with twenty rounds.
 pub(crate) fn threefry(key: u64, counter: u64) -> [u32; 2] {
     const ROTATIONS: [u32; 8] = [13, 15, 26, 6, 17, 29, 16, 24];
-    let (low, high) = (key as u32, (key >> 32) as u32);
+    let low = key as u32;
+    let high = (key >> 32) as u32;
     let keys = [low, high, low ^ high ^ 0x1BD1_1BDA];
-    let (mut a, mut b) = (counter as u32, (counter >> 32) as u32);
+    let mut a = counter as u32;
+    let mut b = (counter >> 32) as u32;
     for round in 0..=20 {
         if round % 4 == 0 {
             let injection = round / 4;

@@ -80,7 +80,8 @@ impl Pass {
         let mut column = first % width;
         for slab in slabs {
             let Some(to) = to.split_off_mut(..to.len().min(width - column)).filter(|to| !to.is_empty()) else { break };
-            let (rows, ragged) = (slab.len() / width, (slab.len() % width).saturating_sub(column));
+            let rows = slab.len() / width;
+            let ragged = (slab.len() % width).saturating_sub(column);
             to.fill(f32::from_bits(F::IDENTITY.to_bits() ^ folding.sign() as u32));
             let mut row = 0;
             while row < rows + usize::from(ragged > 0) {
@@ -165,7 +166,8 @@ fn fold_row<S: Simd, T: Sample, F: Folding>(s: S, folding: F, row: &[T]) -> f32 
 #[inline(always)]
 pub(crate) fn fold_mapped<S: Simd, T: Sample, F: Folding>(s: S, row: &[T], function: impl Fn(S::F) -> S::F) -> f32 {
     let identity = s.splat(F::IDENTITY);
-    let (mut folded, mut strips) = (identity, row.chunks_exact(4 * S::LANES));
+    let mut folded = identity;
+    let mut strips = row.chunks_exact(4 * S::LANES);
     if row.len() >= 4 * S::LANES {
         let mut partial = [identity; 4];
         for strip in &mut strips {
@@ -197,14 +199,15 @@ fn fold_columns<S: Simd, T: Sample, F: Folding>(
     to: &mut [f32],
 ) {
     assert!(rows > 0 && (rows - 1) * stride + to.len() <= from.len());
-    // SAFETY: by the assertion, each row has as many elements as `to`, and only those are asked for.
+    // SAFETY: the assertion above gives each row as many elements as `to`, and the loops below ask only for those.
     let read = inlined!(|row: usize, column: usize, count| unsafe {
         folding.signed(s, T::read_float(s, from.as_ptr().add(row * stride + column), count))
     });
     let merge = inlined!(|to: &mut [f32], folded| {
         s.store(to, folding.signed(s, F::combine(s, folded, folding.signed(s, s.load(to)))))
     });
-    let (mut strips, mut column) = (to.chunks_exact_mut(4 * S::LANES), 0);
+    let mut strips = to.chunks_exact_mut(4 * S::LANES);
+    let mut column = 0;
     for strip in &mut strips {
         let mut folded = [s.splat(F::IDENTITY); 4];
         for row in 0..rows {

@@ -32,13 +32,15 @@ impl Resampling {
 
     /// The batch's input row numbers for an output row, and the weight of the second.
     fn sources(&self, row: usize) -> ([usize; 2], f32) {
-        let (first, tap) = (row / self.rows.len() * self.input[0], self.rows[row % self.rows.len()]);
+        let first = row / self.rows.len() * self.input[0];
+        let tap = self.rows[row % self.rows.len()];
         ([first + tap.low as usize, first + tap.high as usize], tap.weight)
     }
 
     /// Computes whole output rows from `first` on, from the `low` taps.
     pub fn nearest(&self, from: &[u8], first: usize, to: &mut [u8]) {
-        let (pixel, len) = (self.input[2] * self.dtype.size(), self.row_bytes());
+        let pixel = self.input[2] * self.dtype.size();
+        let len = self.row_bytes();
         let mut previous = None;
         for (row, start) in (first..).zip((0..to.len()).step_by(len)) {
             let source = self.sources(row).0[0];
@@ -46,7 +48,8 @@ impl Resampling {
                 to.copy_within(start - len..start, start);
                 continue;
             }
-            let (from, to) = (&from[source * self.input[1] * pixel..], &mut to[start..][..len]);
+            let from = &from[source * self.input[1] * pixel..];
+            let to = &mut to[start..][..len];
             match pixel {
                 1..=4 => self.copy_pixels::<4>(pixel, from, to),
                 5..=16 => self.copy_pixels::<16>(pixel, from, to),
@@ -59,7 +62,8 @@ impl Resampling {
     /// Copies `N` bytes for each pixel where there is room, which needs no call. The next pixel covers the excess.
     fn copy_pixels<const N: usize>(&self, pixel: usize, from: &[u8], to: &mut [u8]) {
         for (tap, at) in self.columns.iter().zip((0..).step_by(pixel)) {
-            let (from, to) = (&from[tap.low as usize * pixel..], &mut to[at..]);
+            let from = &from[tap.low as usize * pixel..];
+            let to = &mut to[at..];
             match (from.first_chunk::<N>(), to.first_chunk_mut::<N>()) {
                 (Some(from), Some(to)) if N > 0 => *to = *from,
                 _ => to[..pixel].copy_from_slice(&from[..pixel]),
@@ -90,7 +94,7 @@ impl Resampling {
         }
     }
 
-    /// Blends exactly, with weights that are whole 1024ths, and rounds halves away from zero as LiteRT does. A float
+    /// Blends exactly, with weights that are whole 1024ths, and rounds ties away from zero as LiteRT does. A float
     /// has too few digits for that.
     #[inline(always)]
     fn blend_int16(&self, from: &[i16], first: usize, to: &mut [i16]) {
@@ -118,12 +122,14 @@ impl Resampling {
 
     #[inline(always)]
     fn blend_rows<S: Simd, T: Sample>(&self, s: S, from: &[T], first: usize, to: &mut [T], scratch: &mut [f32]) {
-        let ([_, width, channels], strip) = (self.input, self.strip_pixels());
+        let [_, width, channels] = self.input;
+        let strip = self.strip_pixels();
         let row_len = self.columns.len() * channels;
         let (upper, lower) = scratch.split_at_mut(scratch.len() / 2);
         let mut stretched = [upper, lower];
         for (columns, start) in self.columns.chunks(strip).zip((0..).step_by(strip * channels)) {
-            let (len, mut held) = (columns.len() * channels, [usize::MAX; 2]);
+            let len = columns.len() * channels;
+            let mut held = [usize::MAX; 2];
             for (row, to) in (first..).zip(to.chunks_exact_mut(row_len)) {
                 let (sources, weight) = self.sources(row);
                 if held[1] == sources[0] && held[0] != sources[0] {
@@ -158,10 +164,14 @@ fn stretch<S: Simd, T: Sample>(s: S, from: &[T], columns: &[Tap], channels: usiz
     let rounded = channels.next_multiple_of(S::LANES);
     assert!(to.len() >= columns.len() * channels + S::LANES);
     for (pixel, tap) in columns.iter().enumerate() {
-        let (low, high, weight) = (tap.low as usize * channels, tap.high as usize * channels, s.splat(tap.weight));
-        let (has_room, mut channel) = (low.max(high) + rounded <= from.len(), 0);
+        let low = tap.low as usize * channels;
+        let high = tap.high as usize * channels;
+        let weight = s.splat(tap.weight);
+        let has_room = low.max(high) + rounded <= from.len();
+        let mut channel = 0;
         while channel < channels {
-            // SAFETY: the reads are checked by `has_room`, and the write by the assertion.
+            // SAFETY: `has_room` found whole vectors of both pixels within `from`, and the assertion above leaves `to`
+            // a vector past its last pixel.
             unsafe {
                 let (low, high) = if has_room {
                     let at = from.as_ptr().add(channel);
@@ -182,8 +192,10 @@ fn stretch<S: Simd, T: Sample>(s: S, from: &[T], columns: &[Tap], channels: usiz
 
 #[inline(always)]
 fn blend<S: Simd, T: Sample>(s: S, upper: &[f32], lower: &[f32], weight: f32, to: &mut [T]) {
-    let (upper, lower, weight) = (&upper[..to.len()], &lower[..to.len()], s.splat(weight));
-    // SAFETY: only elements of `to` are asked for, and both rows have as many.
+    let upper = &upper[..to.len()];
+    let lower = &lower[..to.len()];
+    let weight = s.splat(weight);
+    // SAFETY: `for_vectors` and `fill` ask only for elements of `to`, and both rows were cut to as many.
     let blended = inlined!(|at, count| unsafe {
         interpolate::<S, T>(s, s.read(upper.as_ptr().add(at), count), s.read(lower.as_ptr().add(at), count), weight)
     });
@@ -197,7 +209,7 @@ fn blend<S: Simd, T: Sample>(s: S, upper: &[f32], lower: &[f32], weight: f32, to
             inlined!(|at, count| s.add_int(s.to_int(blended(at, count)), offset)),
         );
     } else {
-        // SAFETY: the slice holds `at + count` elements.
+        // SAFETY: `for_vectors` keeps `at + count` within `to`.
         for_vectors::<S>(
             to.len(),
             inlined!(|at, count| unsafe { T::write_float(s, to.as_mut_ptr().add(at), count, blended(at, count)) }),

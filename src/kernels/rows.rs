@@ -32,8 +32,10 @@ impl RowLayout {
     /// The layout of two shapes that broadcast to `result`, if three axes describe it and its rows are not short.
     pub fn new(operands: [&Shape; 2], result: &Shape) -> Option<Self> {
         let operands = operands.map(|shape| shape.padded_to(result.rank()));
-        let (mut layout, mut passed) = (Self { sizes: [1; 3], strides: [[0; 3]; 2] }, [1; 2]);
-        let (mut slot, mut previous) = (3usize, None);
+        let mut layout = Self { sizes: [1; 3], strides: [[0; 3]; 2] };
+        let mut passed = [1; 2];
+        let mut slot = 3usize;
+        let mut previous = None;
         for axis in (0..result.rank()).rev().filter(|&axis| result[axis] != 1) {
             let present = [0, 1].map(|side| operands[side][axis] != 1);
             if previous.replace(present) != Some(present) {
@@ -91,18 +93,21 @@ pub(crate) fn zip_rows<S: Simd>(
     }
     if b.is_repeated && !a.is_repeated {
         for (row, to) in rows {
-            let (a, b) = (&a.values[row * a.stride..][..to.len()], s.splat(b.values[row * b.stride]));
+            let a = &a.values[row * a.stride..][..to.len()];
+            let b = s.splat(b.values[row * b.stride]);
             each!(|at, count| s.load(&a[at..at + count]), b, to);
         }
     } else if a.is_repeated {
         // Both are repeated only in a result of one element.
         for (row, to) in rows {
-            let (a, b) = (s.splat(a.values[row * a.stride]), &b.values[row * b.stride..][..to.len()]);
+            let a = s.splat(a.values[row * a.stride]);
+            let b = &b.values[row * b.stride..][..to.len()];
             each!(|at, count| a, s.load(&b[at..at + count]), to);
         }
     } else {
         for (row, to) in rows {
-            let (a, b) = (&a.values[row * a.stride..][..to.len()], &b.values[row * b.stride..][..to.len()]);
+            let a = &a.values[row * a.stride..][..to.len()];
+            let b = &b.values[row * b.stride..][..to.len()];
             each!(|at, count| s.load(&a[at..at + count]), s.load(&b[at..at + count]), to);
         }
     }

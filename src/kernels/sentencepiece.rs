@@ -81,7 +81,8 @@ pub(crate) fn best_pieces(len: usize, pieces_at: &mut dyn FnMut(usize, &mut Offe
             }
         });
     }
-    let (mut pieces, mut end) = (Vec::new(), len);
+    let mut pieces = Vec::new();
+    let mut end = len;
     while end > 0 {
         let path = best[end]?;
         pieces.push(Piece { id: path.last_id, bytes: path.last_start..end });

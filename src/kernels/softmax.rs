@@ -10,6 +10,8 @@ use super::vector_math::{exp_bounded, log};
 
 /// Rows go through each step this many at a time, so that one row's waiting overlaps another's work.
 const GROUP: usize = 4;
+/// A longer row has enough work of its own.
+const LONGEST_GROUPED_ROW: usize = 512;
 
 /// `beta` must not be negative, and `len`, the length of a row, not zero.
 pub(crate) fn softmax(isa: Isa, beta: f32, logarithm: bool, len: usize, from: &[f32], to: &mut [f32]) {
@@ -23,8 +25,11 @@ pub(crate) fn softmax(isa: Isa, beta: f32, logarithm: bool, len: usize, from: &[
 /// Sets `to` to `exp((from - max) * beta)`, and returns their sum.
 #[inline(always)]
 fn exponentiate<S: Simd>(s: S, from: &[f32], max: f32, beta: f32, to: &mut [f32]) -> f32 {
-    let (zero, max, beta) = (s.splat(0.0), s.splat(max), s.splat(beta));
-    let (mut sum, mut rest) = (zero, zero);
+    let zero = s.splat(0.0);
+    let max = s.splat(max);
+    let beta = s.splat(beta);
+    let mut sum = zero;
+    let mut rest = zero;
     let exponent = inlined!(|x| s.mul(s.sub(x, max), beta));
     let several = inlined!(|[a, b, c, d]: [S::F; WAYS]| {
         let [a, b, c, d] = exp_bounded(Interleaved(s), [exponent(a), exponent(b), exponent(c), exponent(d)]);
@@ -42,9 +47,10 @@ fn exponentiate<S: Simd>(s: S, from: &[f32], max: f32, beta: f32, to: &mut [f32]
 
 #[inline(always)]
 fn long_rows<S: Simd>(s: S, beta: f32, logarithm: bool, len: usize, from: &[f32], to: &mut [f32]) {
-    let group = if len <= 512 { GROUP * len } else { len };
+    let group = if len <= LONGEST_GROUPED_ROW { GROUP * len } else { len };
     for (from, to) in from.chunks(group).zip(to.chunks_mut(group)) {
-        let (mut maxima, mut sums) = ([0.0; GROUP], [0.0; GROUP]);
+        let mut maxima = [0.0; GROUP];
+        let mut sums = [0.0; GROUP];
         for (max, from) in maxima.iter_mut().zip(from.chunks(len)) {
             *max = fold_mapped::<S, f32, Extreme>(s, from, inlined!(|x| x));
         }
@@ -53,7 +59,8 @@ fn long_rows<S: Simd>(s: S, beta: f32, logarithm: bool, len: usize, from: &[f32]
         }
         for (row, (from, to)) in from.chunks(len).zip(to.chunks_mut(len)).enumerate() {
             if logarithm {
-                let (max, offset) = (s.splat(maxima[row]), s.neg(log(s, s.splat(sums[row]))));
+                let max = s.splat(maxima[row]);
+                let offset = s.neg(log(s, s.splat(sums[row])));
                 map(s, from, to, inlined!(|x| s.mul_add(s.sub(x, max), s.splat(beta), offset)));
             } else {
                 let factor = s.splat(1.0 / sums[row]);
@@ -68,14 +75,16 @@ fn long_rows<S: Simd>(s: S, beta: f32, logarithm: bool, len: usize, from: &[f32]
 fn short_rows<S: Simd>(s: S, beta: f32, logarithm: bool, len: usize, from: &[f32], to: &mut [f32]) {
     for start in (0..to.len()).step_by(S::LANES * len) {
         let mut square = transposed(s, &from[start..], len);
-        let (mut max, mut sum) = (square[0], s.splat(0.0));
+        let mut max = square[0];
+        let mut sum = s.splat(0.0);
         for &column in &square[1..len] {
             max = s.max(column, max);
         }
         for column in &mut square[..len] {
             let exponent = s.mul(s.sub(*column, max), s.splat(beta));
             let power = exp_bounded(s, exponent);
-            (*column, sum) = (if logarithm { exponent } else { power }, s.add(sum, power));
+            *column = if logarithm { exponent } else { power };
+            sum = s.add(sum, power);
         }
         let one = s.splat(1.0);
         let (factor, offset) = if logarithm { (one, s.neg(log(s, sum))) } else { (s.div(one, sum), s.splat(0.0)) };
@@ -107,7 +116,8 @@ impl ByteSoftmax {
 
     /// `step` is the input's scale times beta, and not negative.
     pub fn new(step: f32, signed: bool) -> Self {
-        let (ratio, mut power) = (libm::exp(-f64::from(step)), Self::ONE);
+        let ratio = libm::exp(-f64::from(step));
+        let mut power = Self::ONE;
         let powers = std::array::from_fn(|_| {
             let entry = (power + 0.5) as u32;
             power = if entry == 0 { 0.0 } else { power * ratio };

@@ -194,7 +194,8 @@ impl UnaryFunction {
                 )
             };
         }
-        let (zero, one) = (s.splat(0.0), s.splat(1.0));
+        let zero = s.splat(0.0);
+        let one = s.splat(1.0);
         match self {
             Self::Clamp(Clamp { min, max }) => each!(|x| s.clamp(x, s.splat(min), s.splat(max))),
             Self::LeakyRelu(slope) => each!(|x| s.select(s.lt(x, zero), s.mul(x, s.splat(slope)), x)),
@@ -216,7 +217,8 @@ impl UnaryFunction {
             Self::Swish => interleaved!(swish),
             // With n = eˣ(eˣ + 2), tanh(ln(1 + eˣ)) is n / (n + 2).
             Self::Mish => each!(|x| {
-                let (power, two) = (vector_math::exp_bounded(s, s.min(s.splat(20.0), x)), s.splat(2.0));
+                let power = vector_math::exp_bounded(s, s.min(s.splat(20.0), x));
+                let two = s.splat(2.0);
                 let n = s.mul(power, s.add(power, two));
                 s.mul(x, s.div(n, s.add(n, two)))
             }),
@@ -256,7 +258,9 @@ impl UnaryFunction {
             }
             Self::FakeQuant { min, max, bits, narrow_range } => {
                 let (range, step) = grid(min, max, bits, narrow_range);
-                let (min, max, per_step) = (s.splat(range.min), s.splat(range.max), s.splat(1.0 / step));
+                let min = s.splat(range.min);
+                let max = s.splat(range.max);
+                let per_step = s.splat(1.0 / step);
                 each!(|x| {
                     let steps = s.add(s.mul(s.sub(s.clamp(x, min, max), min), per_step), s.splat(0.5));
                     s.add(s.mul(s.floor(steps), s.splat(step)), min)
@@ -294,7 +298,8 @@ fn own_frame<S: Simd>(s: S, mut kernel: impl FnMut()) {
 
 /// The ends and the step of a [`UnaryFunction::FakeQuant`] grid.
 fn grid(min: f32, max: f32, bits: u32, narrow_range: bool) -> (Clamp, f32) {
-    let (first, last) = (f32::from(u8::from(narrow_range)), ((1u32 << bits.min(24)) - 1) as f32);
+    let first = f32::from(u8::from(narrow_range));
+    let last = ((1u32 << bits.min(24)) - 1) as f32;
     let step = (max - min) / (last - first);
     let zero = libm::roundf(Clamp { min: first, max: last }.apply(first - min / step));
     (Clamp { min: (first - zero) * step, max: (last - zero) * step }, step)

@@ -71,7 +71,7 @@ pub(crate) fn exp<S: Arithmetic>(s: S, x: S::F) -> S::F {
     let x = s.clamp(x, s.splat(-104.0), s.splat(89.0));
     let rounded = s.mul_add(x, s.splat(LOG2_E), s.splat(EXPONENT_ROUNDER + 127.0));
     let r = subtract_multiple(s, x, s.sub(rounded, s.splat(EXPONENT_ROUNDER + 127.0)), LN_2_PARTS);
-    // The power of two comes in two halves, so that it can overflow and underflow gradually.
+    // The power of two comes in two factors, so that it can overflow and underflow gradually.
     let half = s.shift_right(s.to_bits(rounded), 1);
     let rest = s.sub_int(s.to_bits(rounded), half);
     let fraction = s.mul_add(r, polynomial(s, r, EXP_SERIES), s.splat(1.0));
@@ -91,7 +91,8 @@ pub(crate) fn log<S: Arithmetic>(s: S, x: S::F) -> S::F {
         0.333_331_97,
         -0.499_999_37,
     ];
-    let (zero, infinity) = (s.splat(0.0), s.splat(f32::INFINITY));
+    let zero = s.splat(0.0);
+    let infinity = s.splat(f32::INFINITY);
     let tiny = s.lt(x, s.splat(f32::MIN_POSITIVE));
     let bits = s.to_bits(s.select(tiny, s.mul(x, s.splat(8_388_608.0)), x));
     // x = 2ⁿ(1 + r), with r within a third of zero.
@@ -105,7 +106,8 @@ pub(crate) fn log<S: Arithmetic>(s: S, x: S::F) -> S::F {
 
 #[inline(always)]
 pub(crate) fn sigmoid<S: Arithmetic>(s: S, x: S::F) -> S::F {
-    let (small, one) = (exp_bounded(s, s.neg(s.abs(x))), s.splat(1.0));
+    let small = exp_bounded(s, s.neg(s.abs(x)));
+    let one = s.splat(1.0);
     s.div(s.select(s.lt(x, s.splat(0.0)), small, one), s.add(small, one))
 }
 

@@ -63,7 +63,8 @@ impl Walk {
         self.at = self.at.wrapping_add(self.step);
         self.left -= 1;
         if self.left == 0 {
-            (self.at, self.left) = (self.at.wrapping_add(self.skip), self.width);
+            self.at = self.at.wrapping_add(self.skip);
+            self.left = self.width;
         }
         pixel
     }

@@ -7,9 +7,9 @@ use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Isa;
 use crate::kernels::byte_table::ByteTable;
 use crate::kernels::encoding::Encoding;
+use crate::kernels::int16_table::{Grid, Int16Table, SigmoidTable};
 use crate::kernels::unary::UnaryFunction;
 use crate::kernels::wide::convert;
-use crate::kernels::word_table::{Grid, SigmoidTable, WordTable};
 use crate::tensor::DType;
 
 /// The work of interpolating in a table, in additions.
@@ -61,6 +61,6 @@ pub(super) fn of_int16(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prep
         return Ok(pass.run(move |from, to, _| convert(from[0], to, |stored| table.get(stored))));
     }
     let [from, to] = [from, to].map(|affine| Grid { scale: affine.scale.into(), zero_point: affine.zero_point.into() });
-    let table = WordTable::of_function(function, from, to);
+    let table = Int16Table::of_function(function, from, to);
     Ok(pass.run(move |from, to, _| convert(from[0], to, |stored| table.get(stored))))
 }

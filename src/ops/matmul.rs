@@ -3,11 +3,12 @@
 use super::layer::{ABSENT, Kind, Layers, Order, Spec, dynamic_range};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
+use crate::kernels::conv::Geometry;
 use crate::kernels::conv::convert::Symmetry;
-use crate::kernels::conv::{Geometry, lines};
 use crate::kernels::copy::{Axis, StridedCopy};
 use crate::kernels::epilogue::Activation;
 use crate::kernels::gemm::{BatchProduct, Matrices};
+use crate::kernels::whole_cache_lines;
 use crate::tensor::{DType, Shape, cast};
 
 /// Multiplies the matrices in the last two dimensions of its two inputs, and broadcasts the other dimensions.
@@ -155,7 +156,7 @@ impl Operator for MatMul {
         let copy_bytes = if transposer.is_some() { a.byte_size()? } else { 0 };
         let macs = shape.elements() as u64 * depth as u64;
         let prepared = Prepared::new(move |io| {
-            let (copy, scratch) = io.scratch::<u8>().split_at_mut(lines(copy_bytes));
+            let (copy, scratch) = io.scratch::<u8>().split_at_mut(whole_cache_lines(copy_bytes));
             let mut a = io.input(0);
             if let Some(transposer) = &transposer {
                 transposer.run(io.pool(), a, copy);
@@ -164,6 +165,6 @@ impl Operator for MatMul {
             multiply(io, a, scratch);
             Ok(())
         });
-        Ok(prepared.with_scratch(scratch.saturating_add(lines(copy_bytes))).with_macs(macs))
+        Ok(prepared.with_scratch(scratch.saturating_add(whole_cache_lines(copy_bytes))).with_macs(macs))
     }
 }

@@ -114,7 +114,8 @@ impl Stored {
         ensure!(stored_range(ty.dtype).is_some(), Unsupported, "{} is not a quantised type", ty.dtype);
         let quantization = ty.quantization.clone().ok_or_else(|| err!(InvalidModel, "{ty} has no scale"))?;
         let Quantization { scales, axis, block_size, .. } = &*quantization;
-        let (count, elements) = (scales.len(), ty.shape.elements());
+        let count = scales.len();
+        let elements = ty.shape.elements();
         let run = match *block_size {
             _ if count == 1 => Some(elements),
             0 => (ty.shape.get(*axis) == Some(&count)).then(|| ty.shape.split_at_axis(*axis).2),
@@ -127,15 +128,18 @@ impl Stored {
     /// Calls `apply(values, scale, zero_point)` on each run of `values`, which start at element `first`.
     fn for_runs(&self, first: usize, mut values: &mut [f64], apply: impl Fn(&mut [f64], f64, f64)) {
         let Some(quantization) = &self.quantization else { return };
-        let (mut index, mut len) = (first / self.run % quantization.scales.len(), self.run - first % self.run);
+        let mut index = first / self.run % quantization.scales.len();
+        let mut len = self.run - first % self.run;
         while let Some(run) = values.split_off_mut(..len.min(values.len())).filter(|run| !run.is_empty()) {
             apply(run, quantization.scales[index].into(), quantization.zero_points[index].into());
-            (index, len) = (if index + 1 == quantization.scales.len() { 0 } else { index + 1 }, self.run);
+            index = if index + 1 == quantization.scales.len() { 0 } else { index + 1 };
+            len = self.run;
         }
     }
 
     fn read(&self, from: &[u8], first: usize, reals: &mut [f64]) {
-        let (size, len) = (self.dtype.size(), reals.len());
+        let size = self.dtype.size();
+        let len = reals.len();
         let whole = &from[first * size..][..len * size];
         if self.dtype.is_float() {
             return f64::widen(self.dtype, whole, reals);

@@ -5,8 +5,8 @@ use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
 use crate::kernels::encoding::Encoding;
+use crate::kernels::int16_table::Int16Softmax;
 use crate::kernels::softmax::{ByteSoftmax, softmax};
-use crate::kernels::word_table::WordSoftmax;
 use crate::tensor::{DType, cast_mut};
 
 pub(crate) struct Softmax {
@@ -92,7 +92,7 @@ impl Softmax {
     }
 
     fn on_int16(&self, scale: f32, len: usize) -> Prepared {
-        let kernel = WordSoftmax::new(scale * self.beta);
+        let kernel = Int16Softmax::new(scale * self.beta);
         Prepared::new(move |io| {
             let input = io.input::<i16>(0);
             io.pool().for_rows(io.output::<i16>(0), len, len.saturating_mul(INT16_COST), &|first, output| {

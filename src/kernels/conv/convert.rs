@@ -13,7 +13,7 @@ pub(crate) enum Symmetry {
     Symmetric,
     /// The whole range of `i8`, fitted to the values and zero.
     Asymmetric,
-    /// The same range, rounded as XNNPACK does: halves go to even, before the zero point is added.
+    /// The same range, rounded as XNNPACK does: ties go to even, before the zero point is added.
     AsymmetricToEven,
 }
 
@@ -35,7 +35,8 @@ pub(crate) fn quantize_rows(
     });
 }
 
-/// Fitting a row is a long chain of steps. So several short rows are fitted before any is quantised, and their chains overlap.
+/// Fitting a row is a long chain of steps. So several short rows are fitted before any is quantised, and their chains
+/// overlap.
 #[inline(always)]
 fn quantize_part<S: Simd>(
     s: S,
@@ -95,7 +96,8 @@ pub(crate) fn requantize<T: Lane>(
     stored: &mut [T],
 ) {
     dispatch!(isa, |s| {
-        let (min, max) = (s.splat((bounds.0 - zero_point) as f32), s.splat((bounds.1 - zero_point) as f32));
+        let min = s.splat((bounds.0 - zero_point) as f32);
+        let max = s.splat((bounds.1 - zero_point) as f32);
         for (sums, stored) in sums.chunks_exact(factors.len()).zip(stored.chunks_exact_mut(factors.len())) {
             for at in (0..factors.len()).step_by(isa.lanes()) {
                 let scaled = s.clamp(s.mul(s.load(&sums[at..]), s.load(&factors[at..])), min, max);
@@ -165,7 +167,7 @@ impl Fit {
         let stored = if self.rounds_to_even {
             s.add(s.round(steps), zero_point)
         } else {
-            // LiteRT's own kernels round halves away from zero. Setting the last bit moves a tie outwards, and moves
+            // LiteRT's own kernels round ties away from zero. Setting the last bit moves a tie outwards, and moves
             // no other value across one.
             s.round(s.with_bits(s.or(s.to_bits(s.add(steps, zero_point)), s.splat_int(1))))
         };

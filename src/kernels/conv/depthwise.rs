@@ -5,49 +5,50 @@
 
 use std::ops::Range;
 
-use super::depthwise_tile::{Kernel, Rows, VECTORS};
-use super::{ByteInput, Geometry, Parameters, lines};
+use super::{ByteInput, Geometry, Parameters, row_table};
+use crate::kernels::cache::whole_cache_lines;
+use crate::kernels::dot::depthwise::{DepthwiseJob, Kernel, Output, VECTORS};
 use crate::kernels::dot::{Family, WORD, Word};
 use crate::kernels::epilogue::{Residual, Target};
-use crate::kernels::gemm::{ChannelSums, Packed, Packer, WeightSource};
+use crate::kernels::gemm::{ChannelSums, Packed, Packer, PackerKind, PackingKey, WeightMatrix, packing_key};
 use crate::kernels::simd::MAX_LANES;
 use crate::kernels::walk::Walk;
 use crate::threads::Pool;
 
-/// How many bytes of words to make before they are used.
+/// How many bytes of words to make before they are used, so that they stay in the first-level cache.
 const WORDS_BYTES: usize = 12 << 10;
 
 pub(crate) struct Depthwise {
     pub(super) family: Family,
     pub(super) geometry: Geometry,
-    pub(super) stored: ByteInput,
+    pub(super) byte_input: ByteInput,
     /// Into how many bytes each weight is split: two if it has a zero point, which makes it too wide for one.
     parts: usize,
     kernel: Kernel,
     /// The pixels in a padded row.
-    pub(super) padded_width: usize,
+    padded_width: usize,
 }
 
 impl Depthwise {
-    /// Integer weights, with their zero point taken off, must be from -256 to 254; if not `wide`, within `i8`.
-    pub fn new(family: Family, geometry: Geometry, stored: ByteInput, wide: bool) -> Self {
+    /// Integer weights, with their zero point taken off, must be from -256 to 254, and within `i8` if they have none.
+    pub fn new(family: Family, geometry: Geometry, byte_input: ByteInput, has_weight_zero_point: bool) -> Self {
         let columns = geometry.columns;
-        let (kernel, tile) =
-            family.kernels.depthwise.choose(columns.output, columns.kernel, columns.stride, columns.dilation);
-        let tiled = (columns.output.max(1).next_multiple_of(tile) - 1).saturating_mul(columns.stride);
-        let padded_width = tiled.saturating_add(columns.extent()).max(columns.before + columns.input);
-        let parts = if wide && family.word().depth() == WORD { 2 } else { 1 };
-        Self { family, geometry, stored, parts, kernel, padded_width }
+        let (kernel, tile_width) = family.kernels.depthwise.choose(columns);
+        let last_window = (columns.output.max(1).next_multiple_of(tile_width) - 1).saturating_mul(columns.stride);
+        let padded_width = last_window.saturating_add(columns.extent()).max(columns.before + columns.input);
+        let packs_bytes = family.word().depth() == WORD;
+        let parts = if has_weight_zero_point && packs_bytes { 2 } else { 1 };
+        Self { family, geometry, byte_input, parts, kernel, padded_width }
     }
 
     /// The channels in a tile.
-    pub(super) fn lanes(&self) -> usize {
+    pub(super) fn tile_channels(&self) -> usize {
         VECTORS * self.family.lanes()
     }
 
     /// The size of a padded row whose pixels take `pixel_bytes`.
     pub(super) fn row_bytes(&self, pixel_bytes: usize) -> usize {
-        lines(self.padded_width.saturating_mul(pixel_bytes))
+        whole_cache_lines(self.padded_width.saturating_mul(pixel_bytes))
     }
 
     /// The working memory of [`Self::run`].
@@ -57,14 +58,14 @@ impl Depthwise {
         }
         let word_rows = self.rows_at_once(pixel_bytes) * self.word_rows();
         let words = word_rows.saturating_mul(self.row_bytes(pixel_bytes)).saturating_mul(WORD);
-        words.saturating_add(lines(word_rows * self.parts * size_of::<usize>()))
+        words.saturating_add(whole_cache_lines(word_rows * self.parts * size_of::<usize>()))
     }
 
     /// Computes `height` rows of `channels`, which start on a whole tile.
     ///
     /// # Safety
     /// `inputs` are all the padded rows under those windows, each of [`Self::row_bytes`] and holding whole tiles of
-    /// the channels. `output`, the first pixel's first channel and the step to the next pixel, is writable.
+    /// the channels. Those rows and channels of `output` are writable by this thread alone.
     #[allow(clippy::too_many_arguments)]
     pub(super) unsafe fn run(
         &self,
@@ -73,16 +74,15 @@ impl Depthwise {
         pixel_bytes: usize,
         height: usize,
         channels: Range<usize>,
-        output: (*mut u8, usize),
+        output: Output,
         scratch: &mut [u8],
     ) {
         let Geometry { rows, columns, .. } = self.geometry;
-        assert!(
-            weights.words.len() == self.packed_bytes() && inputs.len() >= (height - 1) * rows.stride + rows.extent()
-        );
-        assert!(epilogue.suits(self.family.word(), channels.end));
+        assert!(weights.words.len() == self.packed_bytes());
+        assert!(inputs.len() >= (height - 1) * rows.stride + rows.extent());
+        assert!(epilogue.suits(self.family.word().is_integer(), channels.end));
         let word_step = pixel_bytes / self.family.element_size() * WORD;
-        let mut job = Rows {
+        let job = DepthwiseJob {
             inputs,
             row_step: rows.stride,
             row_dilation: rows.dilation,
@@ -92,55 +92,65 @@ impl Depthwise {
             tap_step: columns.dilation.wrapping_mul(word_step),
             height,
             width: columns.output,
-            weights: weights.words[channels.start / self.lanes() * self.tile_bytes()..].as_ptr(),
+            weights: weights.words[channels.start / self.tile_channels() * self.tile_bytes()..].as_ptr(),
             epilogue,
             first_channel: channels.start,
             channels: channels.len(),
             output,
         };
-        if self.family.word() == Word::Float {
-            // SAFETY: by the caller's word.
-            unsafe { (self.kernel)(&job) };
-            if epilogue.has_second_pass() {
-                let pixels = Walk::flat(output.0, output.1);
-                let target = Target {
-                    pixels,
-                    first_channel: channels.start,
-                    channels: channels.len(),
-                    residual: Residual::NONE,
-                };
-                // SAFETY: the kernel has just written these pixels.
-                unsafe { epilogue.second_pass(self.family.isa(), target, height * columns.output, &[]) };
-            }
-            return;
+        if self.family.word().is_integer() {
+            // SAFETY: the job has the caller's rows and output, and the assertions above cover its weights and tables.
+            return unsafe { self.run_on_words(job, pixel_bytes, scratch) };
         }
+        // SAFETY: the family proves the instructions. The caller guarantees the rows and the output, and the assertions
+        // above cover the weights and the tables.
+        unsafe { (self.kernel)(&job) };
+        if epilogue.has_second_pass() {
+            let pixels = Walk::flat(output.start, output.step);
+            let target =
+                Target { pixels, first_channel: channels.start, channels: channels.len(), residual: Residual::NONE };
+            // SAFETY: the target is the caller's output, which the kernel has just written.
+            unsafe { epilogue.second_pass(self.family.isa(), target, height * columns.output, &[]) };
+        }
+    }
 
-        let (at_once, row_bytes, depth) =
-            (self.rows_at_once(pixel_bytes), self.row_bytes(pixel_bytes), self.family.word().depth());
-        let (word_rows, entries) = (self.word_rows(), self.word_rows() * self.parts);
+    /// Interleaves rows of bytes into rows of words, for a few output rows at a time, and runs the kernel on those.
+    ///
+    /// # Safety
+    /// `bytes` would be a valid job, but that its input rows have a byte in place of each word.
+    unsafe fn run_on_words(&self, bytes: DepthwiseJob<'_>, pixel_bytes: usize, scratch: &mut [u8]) {
+        let rows = self.geometry.rows;
+        let depth = self.family.word().depth();
+        let at_once = self.rows_at_once(pixel_bytes);
+        let row_len = self.row_bytes(pixel_bytes);
+        let word_rows = self.word_rows();
+        // Each part of the weights meets the same row of words.
+        let entries = word_rows * self.parts;
         let (words, table) =
-            scratch[..self.scratch_bytes(pixel_bytes)].split_at_mut(at_once * word_rows * row_bytes * WORD);
-        let (words, table) = (words.as_mut_ptr(), super::block::row_table(table, at_once * entries));
+            scratch[..self.scratch_bytes(pixel_bytes)].split_at_mut(at_once * word_rows * row_len * WORD);
+        let words = words.as_mut_ptr();
+        let table = row_table(table, at_once * entries);
         for (index, entries) in table.chunks_exact_mut(self.parts).enumerate() {
-            entries.fill(words.wrapping_add(index * row_bytes * WORD));
+            entries.fill(words.wrapping_add(index * row_len * WORD));
         }
-        (job.inputs, job.row_step, job.row_dilation, job.window_rows) = (table, entries, 1, entries);
-        for first in (0..height).step_by(at_once) {
-            job.height = at_once.min(height - first);
-            job.output.0 = output.0.wrapping_add(first * columns.output * output.1);
+        let mut job = DepthwiseJob { inputs: table, row_step: entries, row_dilation: 1, window_rows: entries, ..bytes };
+        for first in (0..bytes.height).step_by(at_once) {
+            job.height = at_once.min(bytes.height - first);
+            job.output.start = bytes.output.start.wrapping_add(first * bytes.width * bytes.output.step);
             let mut to = words;
             for y in first..first + job.height {
-                for group in 0..word_rows {
+                for word_row in 0..word_rows {
                     // Past the window's last row the weights are zero, so any row will do.
-                    let source = |index: usize| {
-                        inputs[y * rows.stride + (group * depth + index).min(rows.kernel - 1) * rows.dilation]
-                    };
-                    // SAFETY: the rows have `row_bytes`, and the scratch has a word for each of those bytes.
-                    unsafe { (self.family.kernels.depthwise.interleave)([0, 1, 2, 3].map(source), row_bytes, to) };
-                    to = to.wrapping_add(row_bytes * WORD);
+                    let tap = |element: usize| (word_row * depth + element).min(rows.kernel - 1);
+                    let from = [0, 1, 2, 3].map(|element| bytes.inputs[y * rows.stride + tap(element) * rows.dilation]);
+                    // SAFETY: the family proves the instructions. The caller guarantees rows of `row_len` bytes, which
+                    // `row_bytes` makes whole cache lines, and `words` was cut to hold this many rows of as many words.
+                    unsafe { (self.family.kernels.depthwise.interleave)(from, row_len, to) };
+                    to = to.wrapping_add(row_len * WORD);
                 }
             }
-            // SAFETY: by the caller's word, with the words in place of the rows.
+            // SAFETY: the loop above wrote the rows of words that the job reads, and the caller guarantees the rest of
+            // it.
             unsafe { (self.kernel)(&job) };
         }
     }
@@ -156,52 +166,53 @@ impl Depthwise {
 
     /// The packed size of one tile's channels.
     fn tile_bytes(&self) -> usize {
-        (self.word_rows() * self.parts * self.geometry.columns.kernel).saturating_mul(self.lanes() * WORD)
-    }
-
-    fn packed_bytes(&self) -> usize {
-        self.geometry.out_channels.div_ceil(self.lanes()).saturating_mul(self.tile_bytes())
+        (self.word_rows() * self.parts * self.geometry.columns.kernel).saturating_mul(self.tile_channels() * WORD)
     }
 }
 
 impl Packer for Depthwise {
-    fn key(&self) -> [usize; 8] {
+    fn key(&self) -> PackingKey {
         let Geometry { rows, columns, out_channels, .. } = self.geometry;
-        // No dense layout has words of depth zero.
-        let word = self.family.word().depth() + 2 * WORD * self.family.kernels.depthwise.order as usize;
-        [0, word, self.family.lanes(), rows.kernel, columns.kernel, out_channels, self.parts, 0]
+        packing_key(PackerKind::Depthwise, self.family, &[rows.kernel, columns.kernel, out_channels, self.parts])
     }
 
-    fn sizes(&self) -> (usize, usize) {
-        (self.packed_bytes(), if self.family.word() == Word::Float { 0 } else { self.geometry.out_channels })
+    fn packed_bytes(&self) -> usize {
+        self.geometry.out_channels.div_ceil(self.tile_channels()).saturating_mul(self.tile_bytes())
+    }
+
+    fn summed_channels(&self) -> usize {
+        if self.family.word().is_integer() { self.geometry.out_channels } else { 0 }
     }
 
     /// Packs a matrix that has a row for each tap and a column for each channel.
-    fn pack(&self, source: &dyn WeightSource, packed: &mut Packed, _: &Pool) {
+    fn pack(&self, matrix: &dyn WeightMatrix, packed: &mut Packed, _: &Pool) {
         let Geometry { columns, out_channels, .. } = self.geometry;
-        let (lanes, depth) = (self.lanes(), self.family.word().depth());
+        let lanes = self.tile_channels();
+        let depth = self.family.word().depth();
         let tile_words = self.tile_bytes() / WORD;
-        let (words, order) = (packed.words.values_mut::<f32>(), self.family.kernels.depthwise.order);
+        let words = packed.words.values_mut::<f32>();
+        let arrangement = self.family.kernels.depthwise.arrangement;
         words.fill(0.0);
         packed.sums.fill(ChannelSums::default());
         for (tile, first) in (0..out_channels).step_by(lanes).enumerate() {
             let count = (out_channels - first).min(lanes);
             for tap in 0..self.geometry.taps() {
-                let (row, column) = (tap / columns.kernel, tap % columns.kernel);
+                let row = tap / columns.kernel;
+                let column = tap % columns.kernel;
                 let at = |part: usize| {
                     tile * tile_words + ((row / depth * self.parts + part) * columns.kernel + column) * lanes
                 };
                 if self.family.word() == Word::Float {
-                    source.floats(tap, first, &mut words[at(0)..][..count]);
+                    matrix.floats(tap, first, &mut words[at(0)..][..count]);
                     continue;
                 }
                 let values = &mut [0; MAX_LANES][..count];
-                source.integers(tap, first, values);
+                matrix.integers(tap, first, values);
                 for (lane, &value) in values.iter().enumerate() {
                     let sums = &mut packed.sums[first + lane];
                     sums.all = sums.all.wrapping_add(value.into());
-                    sums.extra = sums.extra.wrapping_add(if order.adds_extra(row) { value.into() } else { 0 });
-                    if depth == 2 {
+                    sums.extra = sums.extra.wrapping_add(if arrangement.adds_extra(row) { value.into() } else { 0 });
+                    if self.family.word() == Word::Pair {
                         bytemuck::cast_mut::<f32, [i16; 2]>(&mut words[at(0) + lane])[row % 2] = value;
                         continue;
                     }
@@ -212,6 +223,6 @@ impl Packer for Depthwise {
                 }
             }
         }
-        order.apply(words, lanes);
+        arrangement.apply(words, lanes);
     }
 }

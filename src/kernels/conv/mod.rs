@@ -1,18 +1,22 @@
-//! Convolutions on NHWC images, alone and fused into blocks.
+//! The drivers of layers with weights: convolutions on NHWC images, alone and fused into blocks, and matrix products,
+//! which are convolutions of one column. A driver cuts the work into bands and panels, and shares those between
+//! threads.
 //!
 //! No tile kernel knows of padding. Where a window reaches past the image, the rows that it needs are first put in a
 //! small padded buffer that stays in cache, either by a copy or directly by the layer before.
 
 mod block;
+mod compact;
 pub(crate) mod convert;
 mod dense;
 mod depthwise;
-pub(super) mod depthwise_tile;
 pub(crate) mod planes;
+mod schedule;
 mod trio;
 mod winograd;
 
-pub(crate) use block::Block;
+pub(crate) use block::FusedBlock;
+pub(crate) use compact::Compact;
 pub(crate) use dense::Dense;
 pub(crate) use depthwise::Depthwise;
 pub(crate) use trio::Trio;
@@ -84,7 +88,7 @@ pub(crate) struct ByteInput {
     pub zero_point: i8,
 }
 
-/// What a layer has learnt.
+/// A layer's packed weights, and its numbers for each channel.
 #[derive(Clone, Copy)]
 pub(crate) struct Parameters<'a> {
     pub weights: &'a Packed,
@@ -103,14 +107,15 @@ pub(crate) struct Buffers<'a> {
     pub stop: &'a Stop<'a>,
 }
 
-/// A residual that threads can share.
+/// A run's whole residual, which threads can share.
 #[derive(Clone, Copy)]
-struct Addend<'a> {
+struct SharedResidual<'a> {
     values: &'a [f32],
     channels: usize,
 }
 
-impl<'a> Addend<'a> {
+impl<'a> SharedResidual<'a> {
+    /// Each of `pixels` has an equal share of `values`, so all of its channels are readable.
     fn new(values: &'a [f32], pixels: usize) -> Self {
         Self { values, channels: values.len() / pixels }
     }
@@ -121,7 +126,9 @@ impl<'a> Addend<'a> {
     }
 }
 
-/// Rounds a scratch size up to whole cache lines. Absurd sizes saturate, and are refused when they are allocated.
-pub(crate) fn lines(bytes: usize) -> usize {
-    bytes.checked_next_multiple_of(64).unwrap_or(usize::MAX)
+/// Sees the start of some scratch as `len` row addresses.
+fn row_table(scratch: &mut [u8], len: usize) -> &mut [*const u8] {
+    let words: &mut [usize] = bytemuck::cast_slice_mut(&mut scratch[..len * size_of::<usize>()]);
+    // SAFETY: `cast_slice_mut` found `len` aligned words. A raw pointer has their layout, and any bits are one.
+    unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), len) }
 }

@@ -71,7 +71,9 @@ impl StridedCopy {
         let is_empty = axes.iter().any(|axis| axis.len == 0);
         let (mut outer, run) = if is_empty { (Axes::new(), 0) } else { merge(size, axes) };
         let starts = if is_empty { [0, 0] } else { [from * size, to * size] };
-        let (mut lowest, mut highest, mut extent) = (starts[0] as i64, starts[0] as i64, run as u64);
+        let mut lowest = starts[0] as i64;
+        let mut highest = starts[0] as i64;
+        let mut extent = run as u64;
         for axis in outer.iter().rev() {
             assert!(axis.to as u64 >= extent, "a copy writes one place twice");
             extent += axis.to as u64 * (axis.len as u64 - 1);
@@ -108,11 +110,14 @@ impl StridedCopy {
         if self.bytes == 0 {
             return;
         }
-        let (from, to) = (&from[self.starts[0]..], Disjoint::new(&mut to[self.starts[1]..]));
+        let from = &from[self.starts[0]..];
+        let to = Disjoint::new(&mut to[self.starts[1]..]);
         match pool.tasks_for(self.cost) {
-            // SAFETY: `ends` bounds every run.
+            // SAFETY: `new` found where the last run ends on each side, and the assertion above holds the slices to
+            // that.
             1 => unsafe { walk(&self.outer, &self.plane, self.kernel, from.as_ptr(), to.as_ptr()) },
-            // SAFETY: as above, and the parts are disjoint because `new` checked that no place is written twice.
+            // SAFETY: the assertion above covers every run, and the parts are disjoint because `new` checked that no
+            // place is written twice.
             tasks => pool.run(tasks, &|task, _| unsafe { self.run_part(task, tasks, from.as_ptr(), to.as_ptr()) }),
         }
     }
@@ -122,12 +127,14 @@ impl StridedCopy {
     /// # Safety
     /// The pointers are at the first run of buffers that hold the whole copy.
     unsafe fn run_part(&self, task: usize, tasks: usize, from: *const u8, to: *mut u8) {
-        let (mut outer, mut plane) = (self.outer.clone(), self.plane);
+        let mut outer = self.outer.clone();
+        let mut plane = self.plane;
+        const BYTES_PER_PIECE: usize = 256;
         // A very long run is a loop too. Its kernel takes runs of any length.
         let mut bytes = Axis::new(plane.run, 1, 1);
-        let long_run = (plane.run > runs::LONGEST_INLINE).then_some((&mut bytes, 256));
+        let long_run = (plane.run > runs::LONGEST_INLINE).then_some((&mut bytes, BYTES_PER_PIECE));
         // The parts of a plane hold whole tiles.
-        let grain = if plane.run <= 4 { 16 } else { 1 };
+        let grain = if transpose::kernel(plane.run).is_some() { transpose::LARGEST_SIDE } else { 1 };
         let loops = outer.iter_mut().map(|axis| (axis, 1));
         let loops = loops.chain([(&mut plane.rows, grain), (&mut plane.columns, grain)]).chain(long_run);
         let fitness = |(axis, grain): &(&mut Axis, usize)| match axis.len / grain {
@@ -140,7 +147,7 @@ impl StridedCopy {
         let (from, to) = axis.at(bound(task), from, to);
         axis.len = if task + 1 == tasks { axis.len } else { bound(task + 1) } - bound(task);
         plane.run = bytes.len;
-        // SAFETY: this is a part of the whole copy.
+        // SAFETY: the caller guarantees the whole copy, and one of its loops was just cut to this task's part.
         unsafe { walk(&outer, &plane, self.kernel, from, to) }
     }
 }
@@ -176,7 +183,7 @@ fn merge(size: usize, axes: &[Axis]) -> (Axes, usize) {
 /// # Safety
 /// As [`PlaneKernel`], for every turn of `outer`.
 unsafe fn walk(outer: &[Axis], plane: &Plane, kernel: PlaneKernel, from: *const u8, to: *mut u8) {
-    // SAFETY: by the caller's word.
+    // SAFETY: the caller guarantees the plane at every turn of `outer`, and each call takes one of those turns.
     unsafe {
         let Some((axis, inner)) = outer.split_first() else { return kernel(plane, from, to) };
         for index in 0..axis.len {

@@ -29,7 +29,7 @@ pub(super) use for_run;
 /// As [`std::ptr::copy_nonoverlapping`], and [`for_run`] chose the parameters for `len`.
 #[inline(always)]
 pub(super) unsafe fn copy_run<const PIECE: usize, const EXACT: bool>(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: every piece lies within the `len` bytes.
+    // SAFETY: the caller guarantees `len` bytes on both sides, and `for_run` chose a piece no longer than that.
     unsafe {
         if PIECE == 0 {
             return to.copy_from_nonoverlapping(from, len);
@@ -67,7 +67,7 @@ pub(super) unsafe fn copy<const PIECE: usize, const EXACT: bool>(plane: &Plane, 
         let (from, to) = rows.at(row, from, to);
         for column in 0..columns.len {
             let (from, to) = columns.at(column, from, to);
-            // SAFETY: by the caller's word.
+            // SAFETY: the caller guarantees every run of the plane, and that the parameters suit their length.
             unsafe { copy_run::<PIECE, EXACT>(from, to, run) };
         }
     }
@@ -82,7 +82,9 @@ unsafe fn fill(plane: &Plane, from: *const u8, to: *mut u8) {
     let len = columns.len * run;
     for row in 0..rows.len {
         let (from, to) = rows.at(row, from, to);
-        // SAFETY: the element is readable and the row writable. A piece is a whole number of elements.
+        // SAFETY: the caller guarantees that the element is readable and the row writable. `kernel` chose this only
+        // where a row is contiguous, and the `match` takes a piece that fits in it. A piece is a whole number of
+        // elements.
         unsafe {
             let word = match run {
                 1 => u64::from(from.read()) * 0x0101_0101_0101_0101,
@@ -107,7 +109,7 @@ unsafe fn fill(plane: &Plane, from: *const u8, to: *mut u8) {
 #[inline(always)]
 unsafe fn repeat<T: Copy>(piece: T, to: *mut u8, len: usize) {
     let last = len - size_of::<T>();
-    // SAFETY: every piece lies within the `len` bytes.
+    // SAFETY: the caller guarantees `len` writable bytes and at least one piece, and no piece starts past `last`.
     unsafe {
         if size_of::<T>() < 32 {
             // Up to four pieces, with no loop.

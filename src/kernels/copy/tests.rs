@@ -18,7 +18,9 @@ fn check(random: &mut fastrand::Rng, size: usize, lens: &[usize], odd_steps: boo
     if random.bool() || !odd_steps {
         random.shuffle(&mut order);
     }
-    let (mut from_len, mut to_len, mut start) = (1, 1, 0);
+    let mut from_len = 1;
+    let mut to_len = 1;
+    let mut start = 0;
     for index in order {
         let axis = &mut axes[index];
         let step = if odd_steps { [1, 1, 1, 1, 0, -1, 2, -3][random.usize(..8)] } else { 1 };
@@ -78,7 +80,8 @@ fn large_copies_split_between_threads() {
 fn gathers_match_plain_loops_for_every_run_length() {
     let mut random = fastrand::Rng::with_seed(4);
     for run in (1..70).chain([255, 256, 257, 9000]) {
-        let (tables, table_len) = (random.usize(1..5), random.usize(1..9));
+        let tables = random.usize(1..5);
+        let table_len = random.usize(1..9);
         let picks: Vec<u32> = (0..random.usize(1..40)).map(|_| random.u32(..table_len as u32)).collect();
         let mut from = vec![0; tables * table_len * run];
         random.fill(&mut from);

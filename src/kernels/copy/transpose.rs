@@ -5,6 +5,8 @@ use crate::kernels::simd::{MAX_LANES, Simd, dispatch};
 
 /// How many bytes of the destination's rows are finished together, so that the lines read for them stay cached.
 const STRIP: usize = 256;
+/// The most elements along a side of a tile.
+pub(super) const LARGEST_SIDE: usize = 16;
 
 pub(super) fn kernel(size: usize) -> Option<PlaneKernel> {
     match size {
@@ -22,7 +24,7 @@ pub(super) fn kernel(size: usize) -> Option<PlaneKernel> {
 unsafe fn transpose<const SIZE: usize, const SIDE: usize>(plane: &Plane, from: *const u8, to: *mut u8) {
     let Plane { rows, columns, isa, .. } = *plane;
     let side = rows.len.min(columns.len);
-    // SAFETY: by the caller's word; a tile is used only where one fits.
+    // SAFETY: the caller guarantees the plane. Each test below finds the shape that its function needs.
     unsafe {
         if SIZE == 4 && side >= isa.lanes() {
             dispatch!(isa, |s| wide_tiles(s, plane, from, to));
@@ -68,12 +70,12 @@ unsafe fn wide_tiles<S: Simd>(s: S, plane: &Plane, from: *const u8, to: *mut u8)
         |from, to| {
             let mut tile = [s.splat(0.0); MAX_LANES];
             for (index, vector) in tile[..S::LANES].iter_mut().enumerate() {
-                // SAFETY: the tile lies within the plane.
+                // SAFETY: the caller guarantees the plane, and `for_tiles` keeps the tile that is read within it.
                 *vector = unsafe { s.read(columns.at(index, from, to).0.cast(), S::LANES) };
             }
             s.transpose(&mut tile);
             for (index, &vector) in tile[..S::LANES].iter().enumerate() {
-                // SAFETY: as above.
+                // SAFETY: the caller guarantees the plane, and `for_tiles` keeps the tile that is written within it.
                 unsafe { s.write(rows.at(index, from, to).1.cast(), S::LANES, vector) };
             }
         },
@@ -86,7 +88,7 @@ unsafe fn wide_tiles<S: Simd>(s: S, plane: &Plane, from: *const u8, to: *mut u8)
 unsafe fn narrow_tile<const SIZE: usize, const SIDE: usize>(plane: &Plane, from: *const u8, to: *mut u8) {
     let mut tile = [[0u8; 16]; SIDE];
     for (index, vector) in tile.iter_mut().enumerate() {
-        // SAFETY: the tile lies within the plane.
+        // SAFETY: the caller guarantees that the tile that is read lies within the plane.
         *vector = unsafe { plane.columns.at(index, from, to).0.cast::<[u8; 16]>().read() };
     }
     // Each round rotates the bits of an element's position by one, and half of the bits are the row's.
@@ -97,7 +99,7 @@ unsafe fn narrow_tile<const SIZE: usize, const SIDE: usize>(plane: &Plane, from:
         }
     }
     for (index, vector) in tile.into_iter().enumerate() {
-        // SAFETY: as above.
+        // SAFETY: the caller guarantees that the tile that is written lies within the plane.
         unsafe { plane.rows.at(index, from, to).1.cast::<[u8; 16]>().write(vector) };
     }
 }
@@ -109,7 +111,8 @@ fn zip<const SIZE: usize>(a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2] {
     // SAFETY: every x86-64 CPU has SSE2.
     unsafe {
         use std::arch::x86_64::*;
-        let (a, b) = (bytemuck::cast(a), bytemuck::cast(b));
+        let a = bytemuck::cast(a);
+        let b = bytemuck::cast(b);
         bytemuck::cast(match SIZE {
             1 => [_mm_unpacklo_epi8(a, b), _mm_unpackhi_epi8(a, b)],
             2 => [_mm_unpacklo_epi16(a, b), _mm_unpackhi_epi16(a, b)],
@@ -143,7 +146,7 @@ unsafe fn interleave<const SIZE: usize>(len: usize, planes: Axis, from: *const u
     let [a, b, c] = [0, 1, 2].map(|plane| planes.at(plane, from, to).0);
     for index in 0..len {
         for (channel, plane) in [a, b, c].into_iter().enumerate() {
-            // SAFETY: by the caller's word.
+            // SAFETY: the caller guarantees three source rows of `len` elements, and room for `len` pixels.
             unsafe { to.add((3 * index + channel) * SIZE).copy_from_nonoverlapping(plane.add(index * SIZE), SIZE) };
         }
     }
@@ -158,7 +161,7 @@ unsafe fn deinterleave<const SIZE: usize>(len: usize, planes: Axis, from: *const
     let [a, b, c] = [0, 1, 2].map(|plane| planes.at(plane, from, to).1);
     for index in 0..len {
         for (channel, plane) in [a, b, c].into_iter().enumerate() {
-            // SAFETY: by the caller's word.
+            // SAFETY: the caller guarantees `len` source pixels, and room for three rows of `len` elements.
             unsafe { plane.add(index * SIZE).copy_from_nonoverlapping(from.add((3 * index + channel) * SIZE), SIZE) };
         }
     }

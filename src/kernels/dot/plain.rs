@@ -1,10 +1,27 @@
 //! Dot products for CPUs that have no better ones.
 
-use super::{Dot, Float, Kernels, Narrow, Vector, Word, kernels};
-use crate::kernels::simd::{Baseline, Simd};
+use std::marker::PhantomData;
+
+use super::family::kernels;
+use super::{Dot, Kernels, Vector, Word};
+use crate::kernels::simd::{Baseline, Narrow, Simd};
 
 pub(super) const FLOAT: &Kernels = kernels!(Float<Baseline>, 8 x 1, 6 x 2);
 pub(super) const PAIRS: &Kernels = kernels!(Pairs, 6 x 1, 4 x 2);
+
+/// Floats, on any vectors.
+pub(super) struct Float<S>(PhantomData<S>);
+
+impl<S: Narrow> Dot for Float<S> {
+    type Simd = S;
+    const WORD: Word = Word::Float;
+
+    #[inline(always)]
+    unsafe fn dot(sums: S::F, activations: S::F, weights: S::F) -> S::F {
+        // SAFETY: the caller guarantees the instruction set.
+        unsafe { Self::simd() }.mul_add(activations, weights, sums)
+    }
+}
 
 struct Pairs;
 
@@ -26,18 +43,5 @@ impl Dot for Pairs {
         };
         let s = Baseline {};
         s.with_bits(s.add_int(s.to_bits(sums), products))
-    }
-}
-
-impl Narrow for Baseline {
-    #[inline(always)]
-    fn narrow(self, scaled: [Self::F; 4], zero_point: i16) -> Self::I {
-        let bound = |stored: i8| self.splat((i16::from(stored) - zero_point).into());
-        let mut bytes = [[0u8; 4]; 4];
-        for (bytes, scaled) in bytes.iter_mut().zip(scaled) {
-            let rounded = self.to_int(self.clamp(scaled, bound(i8::MIN), bound(i8::MAX)));
-            *bytes = rounded.map(|lane| (lane + i32::from(zero_point)) as u8);
-        }
-        bytemuck::cast(bytes)
     }
 }

@@ -1,9 +1,11 @@
 //! Dot products on x86.
 
 use std::arch::x86_64::*;
-use std::mem::transmute;
 
-use super::{Dot, Float, Kernels, Narrow, Vector, WORD, Word, kernels};
+use super::family::kernels;
+use super::plain::Float;
+use super::{Dot, Kernels, Vector, WORD, Word};
+use crate::kernels::simd::narrow::x86::transpose_words;
 use crate::kernels::simd::{Avx2, Avx512};
 
 pub(super) const FLOAT_AVX512: &Kernels =
@@ -33,17 +35,19 @@ macro_rules! dot {
                 fn compiled(kernel: impl FnOnce()) {
                     kernel();
                 }
-                // SAFETY: the same contract.
+                // SAFETY: the caller guarantees the instruction set, which is the features that `compiled` enables.
                 unsafe { compiled(kernel) }
             }
 
             #[inline(always)]
             unsafe fn dot(sums: Vector<Self>, activations: Vector<Self>, weights: Vector<Self>) -> Vector<Self> {
                 use crate::kernels::simd::Simd;
-                // SAFETY: the same contract.
+                // SAFETY: the caller guarantees the instruction set, and the instructions touch no memory.
                 unsafe {
                     let s = Self::simd();
-                    let ($sums, $a, $w) = (s.to_bits(sums), s.to_bits(activations), s.to_bits(weights));
+                    let $sums = s.to_bits(sums);
+                    let $a = s.to_bits(activations);
+                    let $w = s.to_bits(weights);
                     s.with_bits($body)
                 }
             }
@@ -67,17 +71,20 @@ dot!(
     |sums, a, w| _mm256_dpbusd_avx_epi32(sums, a, w),
     #[inline(always)]
     unsafe fn interleave(rows: [*const u8; 4], len: usize, words: *mut u8) {
-        // SAFETY: the same contract.
+        // SAFETY: the caller guarantees the instruction set and `len` bytes and words, which are whole steps of this
+        // loop.
         unsafe {
-            // Unpacking works within 128-bit halves, so the bytes are first dealt out to them.
+            // Unpacking works within each 128 bits, so the bytes are first dealt out to them.
             let deal = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7);
             for at in (0..len).step_by(32) {
                 let a = _mm256_permutevar8x32_epi32(_mm256_loadu_si256(rows[0].add(at).cast()), deal);
                 let b = _mm256_permutevar8x32_epi32(_mm256_loadu_si256(rows[1].add(at).cast()), deal);
                 let c = _mm256_permutevar8x32_epi32(_mm256_loadu_si256(rows[2].add(at).cast()), deal);
                 let d = _mm256_permutevar8x32_epi32(_mm256_loadu_si256(rows[3].add(at).cast()), deal);
-                let (ab_low, ab_high) = (_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b));
-                let (cd_low, cd_high) = (_mm256_unpacklo_epi8(c, d), _mm256_unpackhi_epi8(c, d));
+                let ab_low = _mm256_unpacklo_epi8(a, b);
+                let ab_high = _mm256_unpackhi_epi8(a, b);
+                let cd_low = _mm256_unpacklo_epi8(c, d);
+                let cd_high = _mm256_unpackhi_epi8(c, d);
                 let to = words.add(at * WORD).cast::<__m256i>();
                 _mm256_storeu_si256(to, _mm256_unpacklo_epi16(ab_low, cd_low));
                 _mm256_storeu_si256(to.add(1), _mm256_unpackhi_epi16(ab_low, cd_low));
@@ -96,15 +103,18 @@ dot!(
     |sums, a, w| _mm512_dpbusd_epi32(sums, a, w),
     #[inline(always)]
     unsafe fn interleave(rows: [*const u8; 4], len: usize, words: *mut u8) {
-        // SAFETY: the same contract.
+        // SAFETY: the caller guarantees the instruction set and `len` bytes and words, which are whole steps of this
+        // loop.
         unsafe {
             for at in (0..len).step_by(64) {
                 let a = transpose_words(_mm512_loadu_si512(rows[0].add(at).cast()));
                 let b = transpose_words(_mm512_loadu_si512(rows[1].add(at).cast()));
                 let c = transpose_words(_mm512_loadu_si512(rows[2].add(at).cast()));
                 let d = transpose_words(_mm512_loadu_si512(rows[3].add(at).cast()));
-                let (ab_low, ab_high) = (_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b));
-                let (cd_low, cd_high) = (_mm512_unpacklo_epi8(c, d), _mm512_unpackhi_epi8(c, d));
+                let ab_low = _mm512_unpacklo_epi8(a, b);
+                let ab_high = _mm512_unpackhi_epi8(a, b);
+                let cd_low = _mm512_unpacklo_epi8(c, d);
+                let cd_high = _mm512_unpackhi_epi8(c, d);
                 let to = words.add(at * WORD).cast::<__m512i>();
                 _mm512_storeu_si512(to, _mm512_unpacklo_epi16(ab_low, cd_low));
                 _mm512_storeu_si512(to.add(1), _mm512_unpackhi_epi16(ab_low, cd_low));
@@ -114,71 +124,3 @@ dot!(
         }
     }
 );
-
-/// Transposes the vector as four by four words, which undoes the way that packing and unpacking keep to its quarters.
-#[inline(always)]
-unsafe fn transpose_words(words: __m512i) -> __m512i {
-    // SAFETY: the caller has AVX-512.
-    unsafe { _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), words) }
-}
-
-impl Narrow for Avx512 {
-    #[inline(always)]
-    fn splat_pair(self, pair: [f32; 2]) -> __m512 {
-        // SAFETY: holding `self` proves that the CPU has these instructions.
-        unsafe { _mm512_castpd_ps(_mm512_set1_pd(bytemuck::cast(pair))) }
-    }
-
-    #[inline(always)]
-    fn unzip(self, a: __m512, b: __m512) -> [__m512; 2] {
-        // SAFETY: holding `self` proves that the CPU has these instructions.
-        unsafe {
-            let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
-            [
-                _mm512_permutex2var_ps(a, even, b),
-                _mm512_permutex2var_ps(a, _mm512_or_si512(even, _mm512_set1_epi32(1)), b),
-            ]
-        }
-    }
-
-    #[inline(always)]
-    fn narrow(self, [a, b, c, d]: [__m512; 4], zero_point: i16) -> __m512i {
-        // SAFETY: holding `self` proves that the CPU has these instructions.
-        unsafe {
-            let zero_point = _mm512_set1_epi16(zero_point);
-            let low = _mm512_adds_epi16(_mm512_packs_epi32(_mm512_cvtps_epi32(a), _mm512_cvtps_epi32(b)), zero_point);
-            let high = _mm512_adds_epi16(_mm512_packs_epi32(_mm512_cvtps_epi32(c), _mm512_cvtps_epi32(d)), zero_point);
-            transpose_words(_mm512_packs_epi16(low, high))
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn write_quarters<const QUARTERS: usize>(self, to: *mut u8, count: usize, bytes: __m512i, first: usize) {
-        let mask = u64::MAX >> (64 - count);
-        // SAFETY: masked bytes are not written.
-        unsafe {
-            match QUARTERS {
-                1 => _mm_mask_storeu_epi8(to.cast(), mask as u16, transmute::<__m512i, [__m128i; 4]>(bytes)[first]),
-                2 => _mm256_mask_storeu_epi8(
-                    to.cast(),
-                    mask as u32,
-                    transmute::<__m512i, [__m256i; 2]>(bytes)[first / 2],
-                ),
-                _ => _mm512_mask_storeu_epi8(to.cast(), mask, bytes),
-            }
-        }
-    }
-}
-
-impl Narrow for Avx2 {
-    #[inline(always)]
-    fn narrow(self, [a, b, c, d]: [__m256; 4], zero_point: i16) -> __m256i {
-        // SAFETY: holding `self` proves that the CPU has these instructions.
-        unsafe {
-            let zero_point = _mm256_set1_epi16(zero_point);
-            let low = _mm256_adds_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b)), zero_point);
-            let high = _mm256_adds_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(c), _mm256_cvtps_epi32(d)), zero_point);
-            _mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))
-        }
-    }
-}

@@ -2,14 +2,15 @@
 
 use smallvec::SmallVec;
 
-use super::{Layout, Product};
+use super::{Product, WHOLE_TILES};
 use crate::error::Result;
 use crate::kernels::Isa;
+use crate::kernels::dot::Family;
 use crate::tensor;
 use crate::threads::{Disjoint, Pool, Stop, part};
 
 /// The rows that are multiplied by one panel after another, while they stay in cache.
-const BAND_ROWS: usize = 4 * Layout::WHOLE_TILES;
+const BAND_ROWS: usize = 4 * WHOLE_TILES;
 
 /// Where the matrices of a batch lie in a tensor. One of a matrix's two axes is contiguous.
 #[derive(Clone, Debug)]
@@ -39,13 +40,15 @@ impl Matrices {
 
     /// Checks that matrices of `lines` by `line_len` lie within `len` elements, and that no two lines overlap.
     pub(super) fn assert_fit(&self, lines: usize, line_len: usize, len: usize) {
-        let mut axes: SmallVec<[(usize, usize); 24]> =
-            self.batch.iter().map(|&(size, stride)| (stride, size)).chain([(self.stride, lines)]).collect();
-        axes.sort_unstable();
-        let span = axes.iter().filter(|(_, size)| *size > 1).fold(line_len, |span, &(stride, size)| {
+        let mut axes: SmallVec<[(usize, usize); 24]> = self.batch.iter().copied().collect();
+        axes.push((lines, self.stride));
+        axes.sort_unstable_by_key(|&(_, stride)| stride);
+        // Each axis must step past all that the finer ones span.
+        let mut span = line_len;
+        for (size, stride) in axes.into_iter().filter(|&(size, _)| size > 1) {
             assert!(stride >= span);
-            span + stride * (size - 1)
-        });
+            span += stride * (size - 1);
+        }
         assert!(self.start + span <= len);
     }
 }
@@ -61,7 +64,8 @@ pub(crate) struct BatchProduct {
 
 impl BatchProduct {
     pub fn new(isa: Isa, [rows, depth, columns]: [usize; 3], operands: [Matrices; 3]) -> Result<Self> {
-        let cost = (operands[2].count() * rows * columns).saturating_mul(depth / 4 + 1);
+        let results = operands[2].count() * rows * columns;
+        let cost = results.saturating_mul(Family::float(isa).cost(depth) + 1);
         Ok(Self { product: Product::new(isa, depth, columns)?, rows, columns, operands, cost })
     }
 
@@ -88,29 +92,24 @@ impl BatchProduct {
         outputs.assert_fit(self.rows, self.columns, output.len());
         let output = Disjoint::new(output);
         let bands = self.rows.div_ceil(BAND_ROWS);
-        let units = outputs.count() * bands;
-        let tasks = pool.tasks_for(self.cost).min(units);
+        let all_bands = outputs.count() * bands;
+        let tasks = pool.tasks_for(self.cost).min(all_bands);
         pool.run_with(tasks, scratch, &|task, scratch| {
-            let (packed, mut packed_from) = (tensor::cast_mut(scratch), None);
-            for unit in part(units, tasks, task).take_while(|_| !stop.is_due()) {
-                let (index, first) = (unit / bands, unit % bands * BAND_ROWS);
+            let packed = tensor::cast_mut(scratch);
+            let mut packed_from = None;
+            for band in part(all_bands, tasks, task).take_while(|_| !stop.is_due()) {
+                let index = band / bands;
+                let first = band % bands * BAND_ROWS;
                 let from = rights.offset(index);
                 if packed_from.replace(from) != Some(from) {
                     self.product.pack(&right[from..], rights.stride, rights.transposed, packed);
                 }
                 let input = &left[lefts.offset(index) + first * lefts.stride..];
                 let to = output.as_ptr().wrapping_add(outputs.offset(index) + first * outputs.stride);
-                // SAFETY: the results' rows are in bounds and apart, and each is in one unit.
-                unsafe {
-                    self.product.multiply(
-                        input,
-                        lefts.stride,
-                        BAND_ROWS.min(self.rows - first),
-                        packed,
-                        to,
-                        outputs.stride,
-                    )
-                };
+                let count = BAND_ROWS.min(self.rows - first);
+                // SAFETY: `assert_fit` found the results' rows in bounds and apart, and `part` gives each band to one
+                // task.
+                unsafe { self.product.multiply(input, lefts.stride, count, packed, to, outputs.stride) };
             }
         });
     }

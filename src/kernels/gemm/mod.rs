@@ -9,28 +9,37 @@
 
 mod attention;
 mod batch;
-pub(super) mod compact;
 mod pack;
 mod product;
-pub(super) mod tile;
 
 pub(crate) use attention::{Attention, AttentionShape};
 pub(crate) use batch::{BatchProduct, Matrices};
-pub(crate) use compact::Compact;
-pub(crate) use pack::{ChannelSums, Packed, Packer, WeightSource};
-pub(super) use product::Product;
+pub(crate) use pack::{ChannelSums, Packed, Packer, PackingKey, WeightMatrix};
+pub(super) use pack::{PackerKind, packing_key};
+use product::Product;
 
-use super::dot::{Family, Kernels, Order, WORD};
+use super::cache::CACHE_LINE;
+use super::dot::tile::{TileJob, Upcoming};
+use super::dot::{Arrangement, Family, Kernels, WORD, depthwise};
 use super::epilogue::{Epilogue, Residual, RowScale, Target};
 use super::walk::Walk;
 use crate::error::Result;
 use crate::tensor::with_room;
-use tile::Tiles;
 
+/// The number of pixels that is a whole number of tiles for most panels.
+pub(super) const WHOLE_TILES: usize = 24;
 /// The most that a panel should take, so that it stays in the second-level cache beside its input.
 const PANEL_BYTES: usize = 320 << 10;
+/// With fewer vectors in a panel, loading the input would limit the kernels.
+const NARROWEST_PANEL: usize = 2;
+/// Past this many vectors of channels, saving half of one is not worth the narrower panels that pairing needs.
+const MOST_VECTORS_TO_PAIR: usize = 9;
 /// A result of this size is not in the second-level cache when its turn comes.
 const COLD_RESULT_BYTES: usize = 256 << 10;
+/// A tile of this many words takes long enough for its target to be fetched meanwhile.
+const WORDS_TO_HIDE_A_FETCH: usize = 32;
+/// A second pass follows this many tiles at a time, while their results are in the first-level cache.
+const TILES_PER_SECOND_PASS: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Panel {
@@ -43,11 +52,11 @@ pub(super) struct Panel {
     vectors_before: usize,
 }
 
-/// How a matrix of weights is packed.
-pub(crate) struct Layout {
-    pub(super) family: Family,
-    pub(super) panels: Vec<Panel>,
-    pub(super) channels: usize,
+/// How a matrix of weights is cut into panels and packed.
+pub(super) struct Packing {
+    pub family: Family,
+    pub panels: Vec<Panel>,
+    pub channels: usize,
     segments: usize,
     /// In elements.
     segment_len: usize,
@@ -63,7 +72,7 @@ pub(super) struct Input<'a> {
     pub count: usize,
     /// In bytes from a pixel's address. Each segment must be readable to the end of its last word.
     pub segments: &'a [usize],
-    /// Null, or what [`Layout::pixel_terms`] gave.
+    /// Null, or what [`Packing::pixel_terms`] gave.
     pub terms: *const i32,
     /// For an input that was quantised at run time: one for each pixel, or one for all.
     pub scales: &'a [RowScale],
@@ -82,58 +91,62 @@ impl Input<'_> {
     }
 }
 
-impl Layout {
+impl Packing {
     /// `channels` are split equally between `groups`. The weights of each are `segments` runs of `segment_len`.
-    pub(super) fn new(
-        family: Family,
-        channels: usize,
-        groups: usize,
-        segments: usize,
-        segment_len: usize,
-    ) -> Result<Self> {
+    pub fn new(family: Family, channels: usize, groups: usize, segments: usize, segment_len: usize) -> Result<Self> {
         let segments = if segment_len == 0 { 0 } else { segments };
-        let mut layout =
+        let mut packing =
             Self { family, panels: Vec::new(), channels, segments, segment_len, zero_point: 0, has_cold_target: false };
-        let (lanes, per_group) = (family.lanes(), channels / groups);
-        let widest = (PANEL_BYTES / layout.vector_bytes().max(1)).clamp(2, family.kernels.tiles.len());
-        let (all_vectors, words) = (per_group.div_ceil(lanes), layout.segment_words());
-        // Past this many vectors, half of one is not worth narrower panels.
-        let wastes_half = all_vectors <= 9 && (1..=lanes / 2).contains(&(per_group % lanes));
-        let paired = if wastes_half && !family.in_order { family.kernels.paired_tiles.len() } else { 0 };
-        let widest = if paired > 0 { widest.min(paired) } else { widest };
-        let pairing_pays = |vectors: usize| {
-            segments * (words * vectors).saturating_sub(words.div_ceil(2) * (2 * vectors - 1)) >= 2 * vectors
-        };
-        layout.panels = with_room(groups * split_vectors(all_vectors, widest).len())?;
+        packing.panels = packing.cut_into_panels(groups)?;
+        Ok(packing)
+    }
+
+    fn cut_into_panels(&self, groups: usize) -> Result<Vec<Panel>> {
+        let Kernels { lanes, tiles, paired_tiles, .. } = *self.family.kernels;
+        let group_channels = self.channels / groups;
+        let group_vectors = group_channels.div_ceil(lanes);
+        let wastes_half_a_vector = (1..=lanes / 2).contains(&(group_channels % lanes));
+        // Pairing changes the order of a sum's terms.
+        let can_pair = !paired_tiles.is_empty() && !self.family.in_order;
+        let may_pair = can_pair && wastes_half_a_vector && group_vectors <= MOST_VECTORS_TO_PAIR;
+        let widest_in_cache = (PANEL_BYTES / self.vector_bytes().max(1)).max(NARROWEST_PANEL);
+        let widest = widest_in_cache.min(if may_pair { paired_tiles.len() } else { tiles.len() });
+
+        let mut panels = with_room(groups * split_vectors(group_vectors, widest).len())?;
         let mut vectors_before = 0;
         for group in 0..groups {
             let mut done = 0;
-            for vectors in split_vectors(all_vectors, widest) {
-                let channels = (vectors * lanes).min(per_group - done);
-                let is_paired = paired > 0 && done + channels == per_group && pairing_pays(vectors);
-                layout.panels.push(Panel {
-                    is_paired,
-                    first_channel: group * per_group + done,
-                    channels,
-                    vectors,
-                    group,
-                    vectors_before,
-                });
+            for vectors in split_vectors(group_vectors, widest) {
+                let channels = (vectors * lanes).min(group_channels - done);
+                let is_last = done + channels == group_channels;
+                let is_paired = may_pair && is_last && self.pairing_pays(vectors);
+                let first_channel = group * group_channels + done;
+                panels.push(Panel { first_channel, channels, vectors, group, is_paired, vectors_before });
                 done += channels;
                 vectors_before += vectors;
             }
         }
-        Ok(layout)
+        Ok(panels)
+    }
+
+    /// Whether pairing a panel saves more instructions than adding up the pairs costs.
+    fn pairing_pays(&self, vectors: usize) -> bool {
+        let plain = self.segment_words() * vectors;
+        let paired = self.segment_words().div_ceil(2) * (2 * vectors - 1);
+        self.segments * plain.saturating_sub(paired) >= 2 * vectors
     }
 
     /// Allows for 8-bit weights that are stored with this zero point, counted as for `i8`. Not for several groups.
-    pub(super) fn with_zero_point(self, zero_point: i32) -> Self {
-        Self { zero_point: if self.family.word().depth() == WORD { zero_point } else { 0 }, ..self }
+    pub fn with_zero_point(self, zero_point: i32) -> Self {
+        // Weights that are packed in 16 bits have room to lose it as they are packed.
+        let packs_bytes = self.family.word().depth() == WORD;
+        Self { zero_point: if packs_bytes { zero_point } else { 0 }, ..self }
     }
 
     /// Says how many bytes the whole result has.
-    pub(super) fn with_result_size(self, bytes: usize) -> Self {
-        Self { has_cold_target: bytes >= COLD_RESULT_BYTES && self.segments * self.segment_words() >= 32, ..self }
+    pub fn with_result_size(self, bytes: usize) -> Self {
+        let has_long_tiles = self.segments * self.segment_words() >= WORDS_TO_HIDE_A_FETCH;
+        Self { has_cold_target: bytes >= COLD_RESULT_BYTES && has_long_tiles, ..self }
     }
 
     /// The weights of one channel.
@@ -141,22 +154,22 @@ impl Layout {
         self.segments * self.segment_len
     }
 
-    pub fn zero_point(&self) -> i32 {
-        self.zero_point
+    /// Whether each pixel needs [`Self::pixel_terms`].
+    pub fn has_zero_point(&self) -> bool {
+        self.zero_point != 0
     }
 
-    pub(super) fn packed_bytes(&self) -> usize {
-        (self.vectors() + usize::from(self.zero_point != 0)).saturating_mul(self.vector_bytes())
+    /// The panels, and after them a vector's worth of the zero point if there is one.
+    pub fn packed_bytes(&self) -> usize {
+        (self.vectors() + usize::from(self.has_zero_point())).saturating_mul(self.vector_bytes())
     }
 
-    /// The number of pixels that is a whole number of tiles for every panel.
-    pub(super) const WHOLE_TILES: usize = 24;
-
-    /// Applies one panel.
+    /// Applies one of this packing's panels.
     ///
     /// # Safety
-    /// `weights` were packed in this layout, `epilogue` has its channels, and `input` and `target` are valid.
-    pub(super) unsafe fn multiply(
+    /// `weights` has [`Self::packed_bytes`]. For each of its pixels, `input` has readable segments and a term unless it
+    /// has none, and `target` is [valid](Target).
+    pub unsafe fn multiply(
         &self,
         weights: &[u8],
         panel: &Panel,
@@ -164,34 +177,37 @@ impl Layout {
         epilogue: &Epilogue,
         target: Target,
     ) {
-        let Kernels { tiles, paired_tiles, .. } = self.family.kernels;
+        let Kernels { tiles, paired_tiles, lanes, .. } = *self.family.kernels;
         let kernels = &if panel.is_paired { paired_tiles } else { tiles }[panel.vectors - 1];
-        let size = panel.vectors * self.vector_bytes();
         let start = weights.as_ptr().wrapping_add(panel.vectors_before * self.vector_bytes());
-        // The next panel is fetched over the time that this one takes.
-        let step = (panel.vectors * self.family.lanes() * WORD).div_ceil(input.count.div_ceil(kernels.rows).max(1));
-        let mut tiles = Tiles {
+        // The next panel is fetched over the time that this one takes, in which each tile goes through it once.
+        let tile_count = input.count.div_ceil(kernels.rows).max(1);
+        let upcoming = Upcoming {
+            at: start.wrapping_add(panel.vectors * self.vector_bytes()),
+            step: (panel.vectors * lanes * WORD).div_ceil(tile_count).min(CACHE_LINE),
+        };
+        let mut job = TileJob {
             input: input.pixels,
             segments: &input.segments[..self.segments],
             segment_bytes: self.segment_words() * WORD,
             weights: start,
-            upcoming: (start.wrapping_add(size), step.min(64)),
+            upcoming,
             pixel_terms: input.terms,
             epilogue,
             target,
             is_target_cold: self.has_cold_target && epilogue.element_size() == WORD,
         };
-        // A second pass follows a few tiles at a time, while their results are in the first-level cache.
-        let at_once = if epilogue.has_second_pass() { 2 * kernels.rows } else { input.count.max(1) };
+        let at_once = if epilogue.has_second_pass() { TILES_PER_SECOND_PASS * kernels.rows } else { input.count };
         let mut done = 0;
         while done < input.count {
-            let (count, mut written) = (at_once.min(input.count - done), tiles.target);
-            // SAFETY: the same contract, and a family exists only on a CPU that can run it.
-            unsafe { kernels.run(&mut tiles, count) };
+            let count = at_once.min(input.count - done);
+            let written = Target { residual: target.residual.skip(done), ..job.target };
+            // SAFETY: the kernels are the family's for this panel, which lies within the weights that the caller
+            // guarantees. The caller guarantees the input and the target too, and `count` of their pixels are left.
+            unsafe { kernels.run(&mut job, count) };
             if epilogue.has_second_pass() {
-                written.residual = target.residual.skip(done);
                 let scales = if input.scales.len() > 1 { &input.scales[done..] } else { input.scales };
-                // SAFETY: these pixels have just been written.
+                // SAFETY: `written` is the caller's target at the pixels that the kernels have just taken.
                 unsafe { epilogue.second_pass(self.family.isa(), written, count, scales) };
             }
             done += count;
@@ -201,9 +217,9 @@ impl Layout {
     /// Writes for each pixel the product of its input with the weights' zero point. `sums` leaves sums as they are.
     ///
     /// # Safety
-    /// As [`Self::multiply`], and `terms` has room for each pixel.
-    pub(super) unsafe fn pixel_terms(&self, weights: &[u8], input: Input<'_>, sums: &Epilogue, terms: *mut i32) {
-        let panel = Panel {
+    /// `weights` and `input` are as for [`Self::multiply`], there is a zero point, and `terms` has room for each pixel.
+    pub unsafe fn pixel_terms(&self, weights: &[u8], input: Input<'_>, sums: &Epilogue, terms: *mut i32) {
+        let zero_points = Panel {
             first_channel: 0,
             channels: 1,
             vectors: 1,
@@ -213,10 +229,12 @@ impl Layout {
         };
         let pixels = Walk::flat(terms.cast(), size_of::<i32>());
         let target = Target { pixels, first_channel: 0, channels: 1, residual: Residual::NONE };
-        // SAFETY: the same contract; the packer puts a vector of zero points after the panels.
-        unsafe { self.multiply(weights, &panel, input, sums, target) }
+        // SAFETY: `packed_bytes` counts this panel, since there is a zero point. The caller guarantees the rest, with
+        // room for the target's one channel of each pixel.
+        unsafe { self.multiply(weights, &zero_points, input, sums, target) }
     }
 
+    /// The vectors of all the panels.
     fn vectors(&self) -> usize {
         self.panels.last().map_or(0, |panel| panel.vectors_before + panel.vectors)
     }
@@ -226,7 +244,8 @@ impl Layout {
     }
 
     fn packed_segment_words(&self) -> usize {
-        self.segment_words().next_multiple_of(if self.family.kernels.order == Order::WordPairs { 2 } else { 1 })
+        let unit = if self.family.kernels.arrangement == Arrangement::WordPairs { 2 } else { 1 };
+        self.segment_words().next_multiple_of(unit)
     }
 
     /// The packed size of one vector of channels.
@@ -238,10 +257,12 @@ impl Layout {
 /// Splits vectors into the fewest panels of at most `most`, as equal as they can be, the larger first. Each starts on
 /// a whole depthwise tile.
 pub(super) fn split_vectors(total: usize, most: usize) -> impl ExactSizeIterator<Item = usize> {
-    const UNIT: usize = super::conv::depthwise_tile::VECTORS;
+    const UNIT: usize = depthwise::VECTORS;
     let units = total.div_ceil(UNIT);
-    let (panels, missing) = (units.div_ceil(most / UNIT), units * UNIT - total);
+    let panels = units.div_ceil(most / UNIT);
+    let missing_from_last = units * UNIT - total;
     (0..panels).map(move |panel| {
-        (units / panels + usize::from(panel < units % panels)) * UNIT - if panel + 1 == panels { missing } else { 0 }
+        let own_units = units / panels + usize::from(panel < units % panels);
+        own_units * UNIT - if panel + 1 == panels { missing_from_last } else { 0 }
     })
 }

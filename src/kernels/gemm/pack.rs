@@ -1,8 +1,10 @@
 //! Puts weights in the order that the tile kernels read them.
 
-use super::{Layout, Panel};
+use smallvec::SmallVec;
+
+use super::{Packing, Panel};
 use crate::error::Result;
-use crate::kernels::dot::{Kernels, Order, WORD, Word, round_to_halves};
+use crate::kernels::dot::{Arrangement, Family, Kernels, WORD, Word, round_to_halves};
 use crate::kernels::simd::{MAX_LANES, Simd, dispatch};
 use crate::tensor::{self, Block, try_filled};
 use crate::threads::{Disjoint, Pool, part};
@@ -11,7 +13,7 @@ use crate::threads::{Disjoint, Pool, part};
 const CHUNK: usize = 256;
 
 /// A matrix of weights, whatever its type and order in the model.
-pub(crate) trait WeightSource: Sync {
+pub(crate) trait WeightMatrix: Sync {
     /// Fills `values` with the weights of `row` from `start` on.
     fn floats(&self, row: usize, start: usize, values: &mut [f32]);
 
@@ -45,117 +47,159 @@ pub(crate) struct ChannelSums {
 impl Packed {
     /// Room for what `packer` writes, from zeroed memory that `allocate` gives.
     pub fn new(packer: &dyn Packer, allocate: &dyn Fn(usize) -> Result<Block>) -> Result<Self> {
-        let (bytes, sums) = packer.sizes();
-        Ok(Self { words: allocate(bytes)?, sums: try_filled(sums, ChannelSums::default())? })
+        let sums = try_filled(packer.summed_channels(), ChannelSums::default())?;
+        Ok(Self { words: allocate(packer.packed_bytes())?, sums })
     }
 }
 
 /// A kernel's way of packing weights.
 pub(crate) trait Packer {
-    /// What the packed bytes depend on, beside the weights.
-    fn key(&self) -> [usize; 8];
+    /// What the packed bytes depend on, beside the weights. It comes from [`packing_key`].
+    fn key(&self) -> PackingKey;
 
-    /// The packed bytes, and the number of sums.
-    fn sizes(&self) -> (usize, usize);
+    fn packed_bytes(&self) -> usize;
 
-    fn pack(&self, source: &dyn WeightSource, packed: &mut Packed, pool: &Pool);
+    /// How many channels have [`ChannelSums`].
+    fn summed_channels(&self) -> usize {
+        0
+    }
+
+    fn pack(&self, matrix: &dyn WeightMatrix, packed: &mut Packed, pool: &Pool);
 }
 
-impl Packer for Layout {
-    fn key(&self) -> [usize; 8] {
-        let Kernels { word, order, lanes, .. } = *self.family.kernels;
-        let word = word.depth() + 2 * WORD * order as usize;
-        let panels = 2 * self.panels.len() + usize::from(self.panels.last().is_some_and(|panel| panel.is_paired));
-        let last_group = self.panels.last().map_or(0, |panel| panel.group);
-        [word, lanes, self.channels, panels, self.segments, self.segment_len, self.zero_point as usize, last_group]
+pub(crate) type PackingKey = SmallVec<[u64; 16]>;
+
+/// Keeps the keys of different packers apart.
+pub(in crate::kernels) enum PackerKind {
+    Panels,
+    Depthwise,
+    Compact,
+    Winograd,
+}
+
+/// `sizes` are whatever else the packed bytes depend on.
+pub(in crate::kernels) fn packing_key(kind: PackerKind, family: Family, sizes: &[usize]) -> PackingKey {
+    let Kernels { word, arrangement, lanes, ref depthwise, .. } = *family.kernels;
+    let arrangement =
+        if matches!(kind, PackerKind::Depthwise | PackerKind::Compact) { depthwise.arrangement } else { arrangement };
+    let head = [kind as usize, word.depth(), word.is_integer().into(), word.flip().into(), arrangement as usize, lanes];
+    head.iter().chain(sizes).map(|&number| number as u64).collect()
+}
+
+impl Packer for Packing {
+    fn key(&self) -> PackingKey {
+        self.key_as(PackerKind::Panels)
     }
 
-    fn sizes(&self) -> (usize, usize) {
-        (self.packed_bytes(), if self.family.word().is_integer() { self.channels } else { 0 })
+    fn packed_bytes(&self) -> usize {
+        Packing::packed_bytes(self)
     }
 
-    fn pack(&self, source: &dyn WeightSource, packed: &mut Packed, pool: &Pool) {
-        self.pack_words(source, &mut packed.words, &mut packed.sums, pool);
+    fn summed_channels(&self) -> usize {
+        if self.family.word().is_integer() { self.channels } else { 0 }
+    }
+
+    fn pack(&self, matrix: &dyn WeightMatrix, packed: &mut Packed, pool: &Pool) {
+        self.pack_words(matrix, &mut packed.words, &mut packed.sums, pool);
     }
 }
 
-impl Layout {
+impl Packing {
+    pub(in crate::kernels) fn key_as(&self, kind: PackerKind) -> PackingKey {
+        let last = self.panels.last();
+        let is_paired = last.is_some_and(|panel| panel.is_paired);
+        let last_group = last.map_or(0, |panel| panel.group);
+        let panels = [self.channels, self.panels.len(), is_paired.into(), last_group];
+        let weights = [self.segments, self.segment_len, self.zero_point as usize];
+        let mut key = packing_key(kind, self.family, &panels);
+        key.extend(weights.map(|number| number as u64));
+        key
+    }
+
     /// Packs a matrix that has a row for each channel.
     pub(in crate::kernels) fn pack_words(
         &self,
-        source: &dyn WeightSource,
+        matrix: &dyn WeightMatrix,
         words: &mut [u8],
         sums: &mut [ChannelSums],
         pool: &Pool,
     ) {
         let (panels, zero_points) = words.split_at_mut(self.vectors() * self.vector_bytes());
-        if self.zero_point != 0 {
+        if self.has_zero_point() {
             self.pack_zero_points(zero_points);
         }
         let is_integer = self.family.word().is_integer();
         let tasks = pool.tasks_for(panels.len()).min(self.panels.len());
-        let (words, sums) = (Disjoint::new(panels), Disjoint::new(sums));
+        let words = Disjoint::new(panels);
+        let sums = Disjoint::new(sums);
         pool.run(tasks, &|task, _| {
             let mut chunk = [[0.0; CHUNK]; MAX_LANES];
             for panel in &self.panels[part(self.panels.len(), tasks, task)] {
-                let (start, len) = (panel.vectors_before * self.vector_bytes(), panel.vectors * self.vector_bytes());
-                // SAFETY: each panel has its own words and channels, and is in one task.
-                let (words, sums) = unsafe {
-                    (
-                        words.slice(start, len),
-                        if is_integer { sums.slice(panel.first_channel, panel.channels) } else { &mut [] },
-                    )
+                let start = panel.vectors_before * self.vector_bytes();
+                // SAFETY: `cut_into_panels` gave each panel vectors of its own, and `part` gives each panel to one
+                // task.
+                let words = unsafe { words.slice(start, panel.vectors * self.vector_bytes()) };
+                let sums = match is_integer {
+                    // SAFETY: `cut_into_panels` gave each panel its own channels, and `part` gives it to one task.
+                    true => unsafe { sums.slice(panel.first_channel, panel.channels) },
+                    false => &mut [],
                 };
                 sums.fill(ChannelSums::default());
-                self.pack_panel(source, panel, tensor::cast_mut(words), sums, &mut chunk);
+                self.pack_panel(matrix, panel, tensor::cast_mut(words), sums, &mut chunk);
                 self.pair_up(panel, tensor::cast_mut(words));
-                self.family.kernels.order.apply(tensor::cast_mut(words), panel.vectors * self.family.lanes());
-                source.done_with(panel.first_channel..panel.first_channel + panel.channels);
+                self.family.kernels.arrangement.apply(tensor::cast_mut(words), panel.vectors * self.family.lanes());
+                matrix.done_with(panel.first_channel..panel.first_channel + panel.channels);
             }
         });
     }
 
     fn pack_panel(
         &self,
-        source: &dyn WeightSource,
+        matrix: &dyn WeightMatrix,
         panel: &Panel,
         words: &mut [f32],
         sums: &mut [ChannelSums],
         chunk: &mut [[f32; CHUNK]; MAX_LANES],
     ) {
-        let (lanes, depth) = (self.family.lanes(), self.family.word().depth());
-        let (runs, run_len, run_words) = match self.packed_segment_words() * depth == self.segment_len {
-            true => (1, self.depth(), 0),
-            false => (self.segments, self.segment_len, self.packed_segment_words()),
-        };
-        let stride = panel.vectors * lanes;
+        let lanes = self.family.lanes();
+        let depth = self.family.word().depth();
+        let width = panel.vectors * lanes;
+        // Segments that need no padding are read as one.
+        let has_padding = self.packed_segment_words() * depth != self.segment_len;
+        let segments = if has_padding { self.segments } else { 1 };
+        let segment_len = if has_padding { self.segment_len } else { self.depth() };
         for first in (0..panel.channels).step_by(lanes) {
             let count = (panel.channels - first).min(lanes);
-            for (run, start) in (0..runs).flat_map(|run| (0..run_len).step_by(CHUNK * depth).map(move |at| (run, at))) {
-                let len = (run_len - start).min(CHUNK * depth);
-                for (channel, words) in (first..first + count).zip(&mut *chunk) {
-                    let (row, start) = (panel.first_channel + channel, run * run_len + start);
-                    match sums.get_mut(channel) {
-                        Some(sums) => self.read_integers(source, row, start, len, words, sums),
-                        None if depth == 1 => source.floats(row, start, &mut words[..len]),
-                        None => read_halves(source, row, start, len, words),
+            for segment in 0..segments {
+                for start in (0..segment_len).step_by(CHUNK * depth) {
+                    let len = (segment_len - start).min(CHUNK * depth);
+                    let column = segment * segment_len + start;
+                    for (channel, words) in (first..first + count).zip(&mut *chunk) {
+                        let row = panel.first_channel + channel;
+                        match sums.get_mut(channel) {
+                            Some(sums) => self.read_integers(matrix, row, column, len, words, sums),
+                            None if self.family.word() == Word::Half => read_halves(matrix, row, column, len, words),
+                            None => matrix.floats(row, column, &mut words[..len]),
+                        }
                     }
+                    let first_word = segment * self.packed_segment_words() + start / depth;
+                    let to = &mut words[first_word * width + first..];
+                    let from = chunk.as_flattened();
+                    dispatch!(self.family.isa(), |s| transpose(s, from, CHUNK, count, len.div_ceil(depth), to, width));
                 }
-                let to = &mut words[(run * run_words + start / depth) * stride + first..];
-                let from = chunk.as_flattened();
-                dispatch!(self.family.isa(), |s| transpose(s, from, CHUNK, count, len.div_ceil(depth), to, stride));
             }
         }
         if self.packed_segment_words() > self.segment_words() {
-            let segments = words.chunks_exact_mut(run_words * stride);
-            segments.for_each(|segment| segment[(run_words - 1) * stride..].fill(0.0));
+            for segment in words.chunks_exact_mut(self.packed_segment_words() * width) {
+                segment[self.segment_words() * width..].fill(0.0);
+            }
         }
     }
 
     /// Converts `len` weights to words, the last padded with zeros, and adds them to their channel's sums.
     fn read_integers(
         &self,
-        source: &dyn WeightSource,
+        matrix: &dyn WeightMatrix,
         row: usize,
         start: usize,
         len: usize,
@@ -165,13 +209,15 @@ impl Layout {
         words[len.div_ceil(self.family.word().depth()) - 1] = 0.0;
         if self.family.word() == Word::Pair {
             let values = &mut bytemuck::cast_slice_mut(words)[..len];
-            source.integers(row, start, values);
+            matrix.integers(row, start, values);
             sums.all = sums.all.wrapping_add(values.iter().map(|&value| i32::from(value)).sum());
             return;
         }
         let values = &mut [0; CHUNK * WORD];
-        source.integers(row, start, &mut values[..len]);
-        let (bytes, zero_point): (&mut [i8], _) = (bytemuck::cast_slice_mut(words), self.zero_point as i16);
+        matrix.integers(row, start, &mut values[..len]);
+        // A byte has no room for the weight without its zero point, so that goes back on.
+        let zero_point = self.zero_point as i16;
+        let bytes: &mut [i8] = bytemuck::cast_slice_mut(words);
         sums.all = sums.all.wrapping_add(dispatch!(self.family.isa(), |_s| {
             let mut sum = 0;
             for (byte, &value) in bytes.iter_mut().zip(&values[..len]) {
@@ -180,7 +226,7 @@ impl Layout {
             }
             sum
         }));
-        if self.family.kernels.order == Order::SplitWords {
+        if self.family.kernels.arrangement == Arrangement::SplitWords {
             let words = values.as_chunks::<WORD>().0[..len.div_ceil(WORD)].iter();
             sums.extra = sums.extra.wrapping_add(words.map(|word| i32::from(word[2] + word[3])).sum());
         }
@@ -191,28 +237,36 @@ impl Layout {
         if !panel.is_paired {
             return;
         }
-        let (width, len) = (panel.vectors * self.family.lanes(), self.segment_words());
+        /// The most channels in a paired panel.
+        const WIDEST: usize = 3 * MAX_LANES;
+        let width = panel.vectors * self.family.lanes();
         let channels = width - self.family.lanes() / 2;
-        let pairs = (0..self.segments)
-            .flat_map(|segment| (0..len).step_by(2).map(move |word| (segment * len + word, word + 1 < len)));
-        for (index, (first, has_second)) in pairs.enumerate() {
-            let mut rows = [[0.0; 3 * MAX_LANES]; 2];
-            for (row, values) in rows.iter_mut().enumerate().take(1 + usize::from(has_second)) {
-                values[..channels].copy_from_slice(&words[(first + row) * width..][..channels]);
+        let segment_words = self.segment_words();
+        let mut written = 0;
+        for segment in 0..self.segments {
+            for word in (0..segment_words).step_by(2) {
+                // A last word on its own is paired with zeros.
+                let mut rows = [[0.0; WIDEST]; 2];
+                for (row, word) in rows.iter_mut().zip(word..segment_words) {
+                    row[..channels].copy_from_slice(&words[(segment * segment_words + word) * width..][..channels]);
+                }
+                let pairs = words[written..][..2 * channels].as_chunks_mut::<2>().0;
+                for (channel, pair) in pairs.iter_mut().enumerate() {
+                    *pair = [rows[0][channel], rows[1][channel]];
+                }
+                written += 2 * channels;
             }
-            let to = words[index * 2 * channels..][..2 * channels].chunks_exact_mut(2);
-            to.zip(rows[0].iter().zip(&rows[1]))
-                .for_each(|(pair, (&first, &second))| pair.copy_from_slice(&[first, second]));
         }
     }
 
+    /// Packs one channel whose every weight is the zero point.
     fn pack_zero_points(&self, bytes: &mut [u8]) {
         let vectors = bytes.chunks_exact_mut(self.family.lanes() * WORD);
         for (vector, word) in vectors.zip((0..self.packed_segment_words()).cycle()) {
             vector.fill(0);
             vector[..self.segment_len.saturating_sub(word * WORD).min(WORD)].fill(self.zero_point as u8);
         }
-        self.family.kernels.order.apply(tensor::cast_mut(bytes), self.family.lanes());
+        self.family.kernels.arrangement.apply(tensor::cast_mut(bytes), self.family.lanes());
     }
 
     /// Packs floats quickly, for operands that change in every run. `stride` is between the matrix's rows, of which
@@ -222,9 +276,11 @@ impl Layout {
         dispatch!(self.family.isa(), |s| {
             let lanes = self.family.lanes();
             for panel in self.panels.iter().filter(|_| depth > 0) {
-                let (words, width) = (&mut words[panel.vectors_before * lanes * depth..], panel.vectors * lanes);
+                let words = &mut words[panel.vectors_before * lanes * depth..];
+                let width = panel.vectors * lanes;
                 for first in (0..panel.channels).step_by(lanes) {
-                    let (channel, count) = (panel.first_channel + first, (panel.channels - first).min(lanes));
+                    let channel = panel.first_channel + first;
+                    let count = (panel.channels - first).min(lanes);
                     if by_channel {
                         transpose(s, &matrix[channel * stride..], stride, count, depth, &mut words[first..], width);
                     } else {
@@ -241,9 +297,10 @@ impl Layout {
 }
 
 /// Converts `len` weights to words of two halves, the last padded with zero.
-fn read_halves(source: &dyn WeightSource, row: usize, start: usize, len: usize, words: &mut [f32]) {
-    let (floats, padded) = (&mut [0.0; 2 * CHUNK], len.next_multiple_of(2));
-    source.floats(row, start, &mut floats[..len]);
+fn read_halves(matrix: &dyn WeightMatrix, row: usize, start: usize, len: usize, words: &mut [f32]) {
+    let floats = &mut [0.0; 2 * CHUNK];
+    let padded = len.next_multiple_of(2);
+    matrix.floats(row, start, &mut floats[..len]);
     round_to_halves(&floats[..padded], &mut bytemuck::cast_slice_mut(words)[..padded]);
 }
 

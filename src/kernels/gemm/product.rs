@@ -1,39 +1,40 @@
 //! Float products of two matrices that both change from run to run.
 
-use super::{Input, Layout};
+use super::{Input, Packing};
 use crate::error::Result;
 use crate::kernels::Isa;
+use crate::kernels::cache::CACHE_LINE;
 use crate::kernels::dot::Family;
 use crate::kernels::epilogue::{Activation, Epilogue, Finish, Residual, Target};
 use crate::kernels::walk::Walk;
 
 /// Multiplies rows of `depth` floats by a `depth` by `columns` matrix.
-pub(crate) struct Product {
-    layout: Layout,
+pub(super) struct Product {
+    packing: Packing,
     epilogue: Epilogue,
     depth: usize,
 }
 
 impl Product {
     pub fn new(isa: Isa, depth: usize, columns: usize) -> Result<Self> {
-        let layout = Layout::new(Family::float(isa), columns, 1, 1, depth)?;
-        Ok(Self { layout, epilogue: Epilogue::new(Finish::Float(Activation::NONE), columns)?, depth })
+        let packing = Packing::new(Family::float(isa), columns, 1, 1, depth)?;
+        Ok(Self { packing, epilogue: Epilogue::new(Finish::Float(Activation::NONE), columns)?, depth })
     }
 
     /// The floats in a packed matrix: whole cache lines.
     pub fn packed_len(&self) -> usize {
-        (self.layout.packed_bytes() / size_of::<f32>()).next_multiple_of(16)
+        (self.packing.packed_bytes() / size_of::<f32>()).next_multiple_of(CACHE_LINE / size_of::<f32>())
     }
 
     /// Packs the right-hand matrix, whose lines are `stride` apart. They are its columns if it is `transposed`.
     pub fn pack(&self, matrix: &[f32], stride: usize, transposed: bool, packed: &mut [f32]) {
-        self.layout.pack_floats(matrix, stride, transposed, packed);
+        self.packing.pack_floats(matrix, stride, transposed, packed);
     }
 
     /// Writes `count` rows, `output_stride` apart, from as many `input_stride` apart.
     ///
     /// # Safety
-    /// Those rows of `output` are writable.
+    /// Those rows of `output` are writable by this thread alone.
     pub unsafe fn multiply(
         &self,
         input: &[f32],
@@ -46,20 +47,19 @@ impl Product {
         if count == 0 {
             return;
         }
-        assert!(
-            packed.len() >= self.packed_len()
-                && (self.depth == 0 || input.len() >= (count - 1) * input_stride + self.depth)
-        );
+        assert!(packed.len() >= self.packed_len());
+        assert!(self.depth == 0 || input.len() >= (count - 1) * input_stride + self.depth);
         let input = Input::rows(input.as_ptr(), input_stride, count);
-        for panel in &self.layout.panels {
+        for panel in &self.packing.panels {
             let target = Target {
                 pixels: Walk::flat(output.wrapping_add(panel.first_channel).cast(), output_stride * size_of::<f32>()),
                 first_channel: panel.first_channel,
                 channels: panel.channels,
                 residual: Residual::NONE,
             };
-            // SAFETY: the input and the weights are checked above, and the caller vouches for the output.
-            unsafe { self.layout.multiply(bytemuck::cast_slice(packed), panel, input, &self.epilogue, target) };
+            // SAFETY: the assertions above cover the weights and the input's rows, and the caller guarantees the
+            // output's.
+            unsafe { self.packing.multiply(bytemuck::cast_slice(packed), panel, input, &self.epilogue, target) };
         }
     }
 }

@@ -156,7 +156,8 @@ pub(crate) fn convert(isa: Isa, job: &Job<'_>, scratch: &mut Scratch, mut output
 fn blend_rows(plane: &Plane<'_>, start: usize, taps: &[Tap], blended: &mut [f32]) {
     let len = blended.len();
     let row = |tap: &Tap| plane.row(tap, start, len);
-    let (first, second) = (&taps[0], &taps[1]);
+    let first = &taps[0];
+    let second = &taps[1];
     for ((sum, &a), &b) in blended.iter_mut().zip(row(first)).zip(row(second)) {
         *sum = f32::from(a) * first.weight + f32::from(b) * second.weight;
     }
@@ -173,7 +174,8 @@ fn sample_columns<const N: usize>(blended: &[f32], columns: &Taps, sampled: &mut
     let pixel = |tap: &Tap| &blended[tap.at as usize..tap.at as usize + N];
     if let Some(pairs) = columns.pairs() {
         for (x, [a, b]) in pairs.iter().enumerate() {
-            let (near, far) = (pixel(a), pixel(b));
+            let near = pixel(a);
+            let far = pixel(b);
             for channel in 0..N {
                 sampled[channel * width + x] = near[channel] * a.weight + far[channel] * b.weight;
             }
@@ -218,7 +220,9 @@ fn store<T>(mixed: &[f32], width: usize, line: usize, to: Placement, output: &mu
         let (b, c) = rest.split_at(width);
         for (x, ((&a, &b), &c)) in a.iter().zip(b).zip(c).enumerate() {
             let pixel = &mut output[place(x)..][..3];
-            (pixel[0], pixel[1], pixel[2]) = (narrow(a), narrow(b), narrow(c));
+            pixel[0] = narrow(a);
+            pixel[1] = narrow(b);
+            pixel[2] = narrow(c);
         }
         return;
     }

@@ -34,7 +34,8 @@ impl Taps {
     pub fn build(&mut self, span: &Span, antialias: bool, position: &dyn Fn(usize) -> usize) -> Result<()> {
         let step = (span.window.end - span.window.start) / span.count as f64;
         let radius = if antialias { step.max(1.0) } else { 1.0 };
-        let (lowest, highest) = (span.bounds.start as f64, (span.bounds.end - 1) as f64);
+        let lowest = span.bounds.start as f64;
+        let highest = (span.bounds.end - 1) as f64;
         self.group = (2.0 * radius).ceil() as usize;
         self.taps.clear();
         make_room(&mut self.taps, span.count.saturating_mul(self.group))?;

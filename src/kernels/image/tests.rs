@@ -9,7 +9,8 @@ fn plain(job: &Job<'_>, x: usize, y: usize, mix: &Mix) -> f64 {
         let center = center.clamp(span.bounds.start as f64, (span.bounds.end - 1) as f64);
         span.bounds.clone().map(|pixel| (pixel, (1.0 - (pixel as f64 - center).abs() / radius).max(0.0))).collect()
     };
-    let (mut level, mut total) = (0.0, 0.0);
+    let mut level = 0.0;
+    let mut total = 0.0;
     for (row, down) in weights(&job.rows, y) {
         for (column, across) in weights(&job.columns, x) {
             let channels = job.planes.iter().flat_map(|plane| {
@@ -28,7 +29,8 @@ fn every_instruction_set_gives_the_plain_result_and_the_same_bits() {
     let mut random = fastrand::Rng::with_seed(7);
     let mut scratch = Scratch::default();
     for _ in 0..200 {
-        let (width, height) = (random.usize(1..40), random.usize(1..12));
+        let width = random.usize(1..40);
+        let height = random.usize(1..12);
         let layouts: [&[(usize, bool)]; 4] =
             [&[(1, false)], &[(3, false)], &[(1, false), (2, true)], &[(1, false), (1, true), (1, true)]];
         let mut stores = Vec::new();
@@ -48,7 +50,8 @@ fn every_instruction_set_gives_the_plain_result_and_the_same_bits() {
             let margin = random.f64() * 0.4 * (end - start) as f64;
             Span { bounds: start..end, window: start as f64 + margin..end as f64 - margin, count: random.usize(1..20) }
         };
-        let (columns, rows) = (span(width), span(height));
+        let columns = span(width);
+        let rows = span(height);
         let mix = |random: &mut fastrand::Rng| Mix {
             weights: std::array::from_fn(|_| random.f32() * 1.5 - 0.5),
             offset: random.f32() * 20.0,
@@ -56,7 +59,9 @@ fn every_instruction_set_gives_the_plain_result_and_the_same_bits() {
             bias: -random.f32() * 150.0,
         };
         let mixes: Vec<Mix> = (0..if random.bool() { 1 } else { 3 }).map(|_| mix(&mut random)).collect();
-        let (w, h, c) = (columns.count, rows.count, mixes.len());
+        let w = columns.count;
+        let h = rows.count;
+        let c = mixes.len();
         let placement = if random.bool() {
             Placement { origin: 0, column_step: c as isize, row_step: (w * c) as isize, channel_step: 1 }
         } else {
@@ -66,7 +71,8 @@ fn every_instruction_set_gives_the_plain_result_and_the_same_bits() {
 
         let mut first = None;
         for &isa in Isa::supported() {
-            let (mut floats, mut bytes) = (vec![f32::NAN; w * h * c], vec![0; w * h * c]);
+            let mut floats = vec![f32::NAN; w * h * c];
+            let mut bytes = vec![0; w * h * c];
             convert(isa, &job, &mut scratch, Output::Floats(&mut floats)).unwrap();
             convert(isa, &job, &mut scratch, Output::Bytes(&mut bytes, [-128.0, 127.0])).unwrap();
             for (x, y, channel) in (0..w * h * c).map(|index| (index % w, index / w % h, index / w / h)) {

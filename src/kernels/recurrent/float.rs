@@ -76,12 +76,14 @@ impl Cell {
     /// Updates the cell state, and puts a copy in `copy`.
     #[inline(always)]
     fn remember<S: Simd>(&self, s: S, gates: &Gates<&mut [f32]>, cell: &mut [f32], copy: &mut [f32]) {
-        let (min, max) = (s.splat(self.cell_clamp.min), s.splat(self.cell_clamp.max));
+        let min = s.splat(self.cell_clamp.min);
+        let max = s.splat(self.cell_clamp.max);
         for_vectors::<S>(
             cell.len(),
             #[inline(always)]
             |at, count| {
-                let (cell, forget) = (&mut cell[at..][..count], s.load(&gates[gate::FORGET][at..][..count]));
+                let cell = &mut cell[at..][..count];
+                let forget = s.load(&gates[gate::FORGET][at..][..count]);
                 let input = match &gates[gate::INPUT] {
                     [] => s.sub(s.splat(1.0), forget),
                     input => s.load(&input[at..][..count]),
@@ -102,7 +104,8 @@ impl Gate {
             values.len(),
             #[inline(always)]
             |at, count| {
-                let (values, mut sum) = (&mut values[at..][..count], s.load(&from_input[at..][..count]));
+                let values = &mut values[at..][..count];
+                let mut sum = s.load(&from_input[at..][..count]);
                 if self.norm.is_empty() {
                     sum = s.add(sum, s.load(&self.bias[at..][..count]));
                 }

@@ -46,7 +46,8 @@ impl Lstm {
         hidden: &mut [i8],
         work: &mut [i16],
     ) {
-        let (units, isa) = (cell.len(), self.isa);
+        let units = cell.len();
+        let isa = self.isa;
         let open = |index: usize, cell: &[i16], values: &mut [i16]| {
             self.gates[index].sum(isa, sequence, products.map(|products| products[index]), cell, values);
             if index == gate::CANDIDATE { tanh(values, 3) } else { sigmoid(values) }
@@ -62,7 +63,8 @@ impl Lstm {
         } else {
             input.iter_mut().zip(&*forget).for_each(|(input, forget)| *input = ONE - forget);
         }
-        let (shift, (lowest, highest)) = (15 + self.cell_bits, self.cell_range);
+        let shift = 15 + self.cell_bits;
+        let (lowest, highest) = self.cell_range;
         dispatch!(isa, |_s| for (cell, (candidate, (&forget, &input))) in
             cell.iter_mut().zip(candidate.iter_mut().zip(forget.iter().zip(&*input)))
         {
@@ -73,7 +75,8 @@ impl Lstm {
         });
         open(gate::OUTPUT, cell, output);
         tanh(candidate, self.cell_bits);
-        let (scale, zero_point) = (self.hidden_scale, self.hidden_zero_point);
+        let scale = self.hidden_scale;
+        let zero_point = self.hidden_zero_point;
         dispatch!(isa, |_s| for (to, (&squashed, &output)) in hidden.iter_mut().zip(candidate.iter().zip(&*output)) {
             *to = to_byte(scale.apply(i32::from(squashed) * i32::from(output)), zero_point);
         });

@@ -96,7 +96,8 @@ impl Simd for Avx2 {
                 }
             }
             for row in 0..4 {
-                let (upper, lower) = (rows[row], rows[row + 4]);
+                let upper = rows[row];
+                let lower = rows[row + 4];
                 rows[row] = _mm256_permute2f128_ps::<0x20>(upper, lower);
                 rows[row + 4] = _mm256_permute2f128_ps::<0x31>(upper, lower);
             }
@@ -105,20 +106,22 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     unsafe fn read(self, from: *const f32, count: usize) -> __m256 {
-        // SAFETY: masked lanes are not read.
+        // SAFETY: `self` proves the instructions. The mask lets through only the `count` floats that the caller
+        // guarantees.
         unsafe { if count == 8 { _mm256_loadu_ps(from) } else { _mm256_maskload_ps(from, self.first(count)) } }
     }
 
     #[inline(always)]
     unsafe fn write_bytes(self, to: *mut u8, count: usize, a: __m256i) {
         let words = self.narrow(self.and(a, self.splat_int(0xff)));
-        // SAFETY: the same contract.
+        // SAFETY: `self` proves the instructions, and the caller guarantees `count` writable bytes, at most the eight
+        // here.
         unsafe { write_first(to, count, _mm_cvtsi128_si64(_mm_packus_epi16(words, words)).to_le_bytes()) }
     }
 
     #[inline(always)]
     unsafe fn write_i16(self, to: *mut i16, count: usize, a: __m256i) {
-        // SAFETY: the same contract.
+        // SAFETY: the caller guarantees `count` writable elements, at most the eight here.
         unsafe { write_first::<_, 8>(to, count, cast(self.narrow(a))) }
     }
 

@@ -7,6 +7,7 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+pub(super) mod narrow;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 #[cfg(not(target_arch = "aarch64"))]
@@ -16,6 +17,8 @@ mod tests;
 
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {avx2::Avx2, avx512::Avx512};
+
+pub(super) use narrow::Narrow;
 
 use super::Isa;
 
@@ -157,28 +160,28 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     /// that it is not, as in `chunks_exact(S::LANES)`.
     #[inline(always)]
     fn load(self, from: &[f32]) -> Self::F {
-        // SAFETY: the count is within the slice and the vector.
+        // SAFETY: `min` keeps the count within both the slice and the vector.
         unsafe { self.read(from.as_ptr(), from.len().min(Self::LANES)) }
     }
 
     /// As [`Self::load`], from half-precision floats.
     #[inline(always)]
     fn load_f16(self, from: &[half::f16]) -> Self::F {
-        // SAFETY: the count is within the slice and the vector.
+        // SAFETY: `min` keeps the count within both the slice and the vector.
         unsafe { self.read_f16(from.as_ptr(), from.len().min(Self::LANES)) }
     }
 
     /// Fills the start of `to` with as many lanes as fit.
     #[inline(always)]
     fn store(self, to: &mut [f32], a: Self::F) {
-        // SAFETY: the count is within the slice and the vector.
+        // SAFETY: `min` keeps the count within both the slice and the vector.
         unsafe { self.write(to.as_mut_ptr(), to.len().min(Self::LANES), a) }
     }
 
     /// As [`Self::store`]. The lanes must be in the range of `T`.
     #[inline(always)]
     fn store_int<T: Lane>(self, to: &mut [T], a: Self::I) {
-        // SAFETY: the count is within the slice and the vector.
+        // SAFETY: `min` keeps the count within both the slice and the vector.
         unsafe { T::write(self, to.as_mut_ptr(), to.len().min(Self::LANES), a) }
     }
 }
@@ -203,13 +206,14 @@ macro_rules! lane {
 
             #[inline(always)]
             unsafe fn read<S: Simd>($s: S, $at: *const Self, $count: usize) -> S::I {
-                // SAFETY: the same contract.
+                // SAFETY: the caller guarantees `count` readable elements, at most a vector, and just those are read.
                 unsafe { $read }
             }
 
             #[inline(always)]
             unsafe fn write<S: Simd>($s: S, $at: *mut Self, $count: usize, $a: S::I) {
-                // SAFETY: the same contract.
+                // SAFETY: the caller guarantees `count` writable elements, at most a vector, and just those are
+                // written.
                 unsafe { $write }
             }
         }
@@ -228,11 +232,11 @@ lane!(i32, |s, at, count, a| s.to_bits(s.read(at.cast(), count)), s.write(at.cas
 #[inline(always)]
 unsafe fn read_padded<T: bytemuck::Pod, const N: usize>(from: *const T, count: usize) -> [T; N] {
     if count == N {
-        // SAFETY: by the caller's word.
+        // SAFETY: the caller guarantees `count` readable elements, and that is all `N` of them.
         return unsafe { from.cast::<[T; N]>().read_unaligned() };
     }
     let mut lanes = [T::zeroed(); N];
-    // SAFETY: by the caller's word.
+    // SAFETY: the caller guarantees `count` readable elements, and no more than `lanes` holds.
     unsafe { copy_few(from, lanes.as_mut_ptr(), count, N) };
     lanes
 }
@@ -243,7 +247,7 @@ unsafe fn read_padded<T: bytemuck::Pod, const N: usize>(from: *const T, count: u
 /// `count` is at most `N`, and that many elements are writable.
 #[inline(always)]
 unsafe fn write_first<T: bytemuck::Pod, const N: usize>(to: *mut T, count: usize, lanes: [T; N]) {
-    // SAFETY: by the caller's word.
+    // SAFETY: the caller guarantees `count` writable elements, and no more than `lanes` holds.
     unsafe {
         if count == N { to.cast::<[T; N]>().write_unaligned(lanes) } else { copy_few(lanes.as_ptr(), to, count, N) }
     }
@@ -254,11 +258,11 @@ unsafe fn write_first<T: bytemuck::Pod, const N: usize>(to: *mut T, count: usize
 /// # Safety
 /// As [`std::ptr::copy_nonoverlapping`].
 #[inline(always)]
-pub(super) unsafe fn copy_few<T>(from: *const T, to: *mut T, count: usize, below: usize) {
+unsafe fn copy_few<T>(from: *const T, to: *mut T, count: usize, below: usize) {
     let mut done = 0;
     for piece in [8, 4, 2, 1] {
         if piece < below && count & piece != 0 {
-            // SAFETY: the pieces add up to `count`.
+            // SAFETY: the pieces are bits of `count`, so they end within the elements that the caller guarantees.
             unsafe {
                 to.add(done).cast::<u8>().copy_from_nonoverlapping(from.add(done).cast(), piece * size_of::<T>())
             };
@@ -289,7 +293,7 @@ macro_rules! memory_access {
             #[inline(always)]
             unsafe fn $name(self, $($argument: $type),*) -> $result {
                 // SAFETY: holding `self` proves that the CPU has these instructions, and they touch only the
-                // elements that the caller vouches for.
+                // `count` elements that the caller guarantees.
                 unsafe { $body }
             }
         )*

@@ -56,7 +56,8 @@ impl Simd for Neon {
         shift_left(a: I, bits: u32) -> I = vshlq_s32(a, vdupq_n_s32(bits as i32));
         shift_right(a: I, bits: u32) -> I = vshlq_s32(a, vdupq_n_s32(-(bits as i32)));
         pack_i8(a: [I; 4]) -> I = {
-            let (low, high) = (vqmovn_high_s32(vqmovn_s32(a[0]), a[1]), vqmovn_high_s32(vqmovn_s32(a[2]), a[3]));
+            let low = vqmovn_high_s32(vqmovn_s32(a[0]), a[1]);
+            let high = vqmovn_high_s32(vqmovn_s32(a[2]), a[3]);
             cast(vqmovn_high_s16(vqmovn_s16(low), high))
         };
         min_i8(a: I, b: I) -> I = cast(vminq_s8(cast(a), cast(b)));

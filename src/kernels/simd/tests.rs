@@ -6,8 +6,9 @@ fn round_trips<S: Simd, T: Lane + TryFrom<i32>>(s: S) {
     let values: Vec<T> =
         (0..S::LANES as i32).map(|i| narrow([T::RANGE.0 + i, T::RANGE.1 - i][i as usize % 2])).collect();
     for count in 0..=S::LANES {
-        let (mut wide, mut back) = (vec![7; S::LANES], vec![narrow(7); S::LANES]);
-        // SAFETY: the count is within the slice and the vector.
+        let mut wide = vec![7; S::LANES];
+        let mut back = vec![narrow(7); S::LANES];
+        // SAFETY: the loop keeps the count within both the slice and the vector.
         let vector = unsafe { T::read(s, values[..count].as_ptr(), count) };
         s.store_int::<i32>(&mut wide, vector);
         s.store_int(&mut back[..count], vector);

@@ -49,18 +49,16 @@ impl Conv {
     }
 
     pub fn geometry(&self, input: &Shape, weights: &Shape) -> Result<Geometry> {
-        let ([batch, height, width, in_channels], [first, kernel_height, kernel_width, last]) =
-            (input.fixed()?, weights.fixed()?);
-        let (out_channels, per_group) = if self.is_depthwise { (last, first) } else { (first, last) };
-        let groups = in_channels.checked_div(per_group).unwrap_or(0);
-        let fits = groups > 0 && groups * per_group == in_channels && out_channels % groups == 0;
-        ensure!(
-            fits && (per_group == 1 || !self.is_depthwise),
-            ShapeMismatch,
-            "weights {weights} do not fit the image {input}"
-        );
-        let (rows, columns) =
-            (self.stepping[0].slide(height, kernel_height)?, self.stepping[1].slide(width, kernel_width)?);
+        let [batch, height, width, in_channels] = input.fixed()?;
+        let [first, kernel_height, kernel_width, last] = weights.fixed()?;
+        let out_channels = if self.is_depthwise { last } else { first };
+        let group_inputs = if self.is_depthwise { first } else { last };
+        let groups = in_channels.checked_div(group_inputs).unwrap_or(0);
+        let has_whole_groups = groups > 0 && groups * group_inputs == in_channels && out_channels % groups == 0;
+        let fits = has_whole_groups && (group_inputs == 1 || !self.is_depthwise);
+        ensure!(fits, ShapeMismatch, "weights {weights} do not fit the image {input}");
+        let rows = self.stepping[0].slide(height, kernel_height)?;
+        let columns = self.stepping[1].slide(width, kernel_width)?;
         let geometry = Geometry { batch, rows, columns, in_channels, out_channels, groups };
         output_shape(&geometry).checked_elements()?;
         Ok(geometry)
@@ -100,6 +98,26 @@ impl Conv {
         })
     }
 
+    /// Describes the same layer, on the same bytes, in the way that the kernels run fastest. They like long rows for
+    /// depthwise layers, and many rows to share out for dense ones.
+    fn restate_for_kernels(&self, spec: &mut Spec) {
+        let geometry = spec.geometry;
+        let Geometry { rows, columns, in_channels, out_channels, groups, .. } = geometry;
+        let is_one_row = rows.is_identity() && rows.input == 1;
+        let is_one_column = columns.is_identity() && columns.input == 1;
+        match self.is_depthwise {
+            // Every output reads the same channel, as in a dense layer.
+            true if in_channels == 1 && out_channels > 1 => spec.order = Order::Transposed { channels: out_channels },
+            true if is_one_column => spec.geometry = geometry.transposed(),
+            false if geometry.is_pointwise() => {
+                spec.geometry =
+                    Geometry { groups, ..Geometry::matrix(geometry.out_pixels(), in_channels, out_channels) };
+            }
+            false if is_one_row => spec.geometry = geometry.transposed(),
+            _ => {}
+        }
+    }
+
     fn own_spec(&self, cx: &Operands<'_>) -> Result<Spec> {
         cx.expect_arity(2..=inputs::COUNT, 1)?;
         self.spec(cx, 0, cx.input(inputs::DATA)?.clone(), cx.output(0)?.with_shape(Shape::scalar()))
@@ -121,27 +139,9 @@ impl Operator for Conv {
             // The other sizes are then bounded by no data, and must not size a kernel's tables.
             return Ok(Prepared::idle());
         }
-        let Geometry { rows, columns, in_channels, out_channels, groups, .. } = spec.geometry;
-        ensure!(
-            !self.is_depthwise || cx.optional_input(inputs::RESIDUAL).is_none(),
-            InvalidModel,
-            "has too many inputs"
-        );
-        // The kernels like long rows for depthwise layers, and many rows to share out for dense ones.
-        if self.is_depthwise && in_channels == 1 && out_channels > 1 {
-            // Every output reads the same channel, as in a dense layer.
-            spec.order = Order::Transposed { channels: out_channels };
-        } else if self.is_depthwise {
-            if columns.is_identity() && columns.input == 1 {
-                spec.geometry = spec.geometry.transposed();
-            }
-        } else if spec.geometry.is_pointwise() {
-            spec.geometry =
-                Geometry { groups, ..Geometry::matrix(spec.geometry.out_pixels(), in_channels, out_channels) };
-        } else if rows.is_identity() && rows.input == 1 {
-            spec.geometry = spec.geometry.transposed();
-        }
-
+        let has_residual = cx.optional_input(inputs::RESIDUAL).is_some();
+        ensure!(!(self.is_depthwise && has_residual), InvalidModel, "has too many inputs");
+        self.restate_for_kernels(&mut spec);
         prepare_layers(cx, Layers::single(cx, spec)?, inputs::RESIDUAL)
     }
 
@@ -162,7 +162,8 @@ pub(super) fn prepare_layers(cx: &Prepare<'_>, mut layers: Layers, residual: usi
             "cannot add {added} to its result"
         );
     }
-    let (scratch, macs) = (layers.scratch_bytes(), layers.macs());
+    let scratch = layers.scratch_bytes();
+    let macs = layers.macs();
     let prepared = Prepared::new(move |io| {
         layers.refresh(io, 0);
         layers.run(io.input(inputs::DATA), io.input(residual), io.output(0), io.scratch(), io.pool(), io.host().stop());

@@ -32,13 +32,15 @@ fn real(tensor: &Tensor) -> Vec<f64> {
 fn plain_conv(conv: &Conv, inputs: &[Tensor]) -> Vec<f64> {
     let geometry = conv.geometry(&inputs[0].ty.shape, &inputs[1].ty.shape).unwrap();
     let Geometry { batch, rows, columns, in_channels, out_channels, groups } = geometry;
-    let ([image, weights, bias], depth) = ([0, 1, 2].map(|index| real(&inputs[index])), in_channels / groups);
+    let [image, weights, bias] = [0, 1, 2].map(|index| real(&inputs[index]));
+    let depth = in_channels / groups;
     let mut result = Vec::new();
     for (n, y, x, channel) in ndarray::indices((batch, rows.output, columns.output, out_channels)) {
         let mut sum = bias[channel];
         for (tap_y, tap_x, input) in ndarray::indices((rows.kernel, columns.kernel, depth)) {
             let Some((from_y, from_x)) = rows.source(y, tap_y).zip(columns.source(x, tap_x)) else { continue };
-            let (tap, pixel) = (tap_y * columns.kernel + tap_x, (n * rows.input + from_y) * columns.input + from_x);
+            let tap = tap_y * columns.kernel + tap_x;
+            let pixel = (n * rows.input + from_y) * columns.input + from_x;
             let weight = match conv.is_depthwise {
                 true => tap * out_channels + channel,
                 false => (channel * geometry.taps() + tap) * depth + input,
@@ -132,7 +134,8 @@ fn assert_matches(
 fn convolutions_match_plain_loops() {
     let mut random = Rng::with_seed(1);
     for case in 0..160 {
-        let (dtype, is_depthwise) = ([DType::F32, DType::I8, DType::U8, DType::I16][case % 4], case % 8 < 4);
+        let dtype = [DType::F32, DType::I8, DType::U8, DType::I16][case % 4];
+        let is_depthwise = case % 8 < 4;
         let channels = if case % 7 == 0 { 1 } else { random.usize(1..if is_depthwise { 80 } else { 12 }) };
         let shape = [random.usize(1..3), random.usize(1..10), random.usize(1..19), channels];
         let image = random_image(&mut random, dtype, &shape);
@@ -150,7 +153,8 @@ fn wide_three_by_three_convolutions_match_plain_loops() {
         let image = random_floats(&mut random, &shape);
         let ([weights, bias], output) = random_parameters(&mut random, &image.ty, &[outputs, 3, 3, shape[3]], 0);
         let stepping = [Padding::Same, Padding::VALID].map(|padding| Stepping { padding, ..Stepping::UNIT });
-        let (conv, inputs) = (Conv::new(stepping, Clamp::RELU), [image, weights, bias]);
+        let conv = Conv::new(stepping, Clamp::RELU);
+        let inputs = [image, weights, bias];
         assert_matches(&conv, &inputs, 1, &output, &plain_conv(&conv, &inputs), Clamp::RELU);
     }
 }
@@ -159,10 +163,11 @@ fn wide_three_by_three_convolutions_match_plain_loops() {
 fn the_lowest_bytes_do_not_overflow() {
     for is_depthwise in [false, true] {
         let image = quantized(tensor(&[1, 5, 5, 8], &[i8::MIN; 200]), 1.0, 0);
-        let (shape, bias) = ([if is_depthwise { 1 } else { 8 }, 4, 4, 8], tensor(&[8], &[0; 8]));
+        let shape = [if is_depthwise { 1 } else { 8 }, 4, 4, 8];
+        let bias = tensor(&[8], &[0; 8]);
         let weights = quantized(tensor(&shape, &vec![i8::MIN; shape.iter().product()]), 1.0, 0);
-        let (conv, inputs) =
-            (Conv { is_depthwise, ..Conv::new([Stepping::UNIT; 2], Clamp::NONE) }, [image, weights, bias]);
+        let conv = Conv { is_depthwise, ..Conv::new([Stepping::UNIT; 2], Clamp::NONE) };
+        let inputs = [image, weights, bias];
         let inputs = inputs.map(|input| quantized(input, 1.0, 0));
         let output = quantized_output(DType::I8, 32768.0, 0);
         assert_matches(&conv, &inputs, 1, &output, &plain_conv(&conv, &inputs), Clamp::NONE);
@@ -178,7 +183,8 @@ fn half_precision_is_close_and_used_where_the_cpu_has_it() {
         let shape = [1, random.usize(1..10), random.usize(1..19), random.usize(1..12)];
         let image = random_floats(&mut random, &shape);
         let (conv, [weights, bias], output) = random_conv(&mut random, &image.ty, false);
-        let (conv, inputs) = (Conv { activation: Activation::NONE, ..conv }, [image, weights, bias]);
+        let conv = Conv { activation: Activation::NONE, ..conv };
+        let inputs = [image, weights, bias];
         let result = run_with(&setup, &conv, &inputs, 1, &[output]).unwrap().remove(0);
         for (actual, expected) in real(&result).into_iter().zip(plain_conv(&conv, &inputs)) {
             assert!((actual - expected).abs() < 0.03, "{actual} is not {expected}");
@@ -195,7 +201,8 @@ fn blocks_give_the_bits_of_their_layers() {
         let shape = [random.usize(1..3), random.usize(14..44), random.usize(14..30), random.usize(1..9)];
         let shape = if case % 2 == 0 { shape } else { [1, 13, 13, shape[3]] };
         let image = random_image(&mut random, [DType::F32, DType::I8, DType::U8][case % 3], &shape);
-        let (mut ty, mut steps) = (image.ty.clone(), [None, None, None]);
+        let mut ty = image.ty.clone();
+        let mut steps = [None, None, None];
         for place in (0..3).filter(|&place| place == 1 || place != case % 4) {
             let (conv, parameters, output, geometry) = loop {
                 let (mut conv, parameters, output) = random_conv(&mut random, &ty, place == 1);
@@ -255,10 +262,12 @@ fn transposed_convolutions_match_plain_loops() {
         let image = random_image(&mut random, [DType::F32, DType::I8][case % 2], &shape);
         let sizes = [random.usize(1..9), random.usize(1..5), random.usize(1..5), shape[3]];
         let ([weights, bias], output) = random_parameters(&mut random, &image.ty, &sizes, 0);
-        let (stepping, size) = ([(); 2].map(|()| random_stepping(&mut random)), [(); 2].map(|()| random.usize(1..16)));
+        let stepping = [(); 2].map(|()| random_stepping(&mut random));
+        let size = [(); 2].map(|()| random.usize(1..16));
         let [rows, columns] = [0, 1].map(|axis| stepping[axis].slide(size[axis], sizes[1 + axis]).unwrap());
         let mut expected = real(&bias).repeat(shape[0] * size[0] * size[1]);
-        let (pixels, taps) = (real(&image), real(&weights));
+        let pixels = real(&image);
+        let taps = real(&weights);
         for (pixel, (n, y, x, input)) in pixels.iter().zip(ndarray::indices((shape[0], shape[1], shape[2], shape[3]))) {
             for (index, (channel, tap_y, tap_x)) in
                 ndarray::indices((sizes[0], sizes[1], sizes[2])).into_iter().enumerate()
@@ -279,7 +288,9 @@ fn transposed_convolutions_match_plain_loops() {
 fn batched_products_match_plain_loops() {
     let mut random = Rng::with_seed(5);
     for case in 0..32 {
-        let (rows, depth, columns) = (random.usize(1..110), random.usize(1..40), random.usize(1..70));
+        let rows = random.usize(1..110);
+        let depth = random.usize(1..40);
+        let columns = random.usize(1..70);
         let op = MatMul::new(case & 1 != 0, case & 2 != 0);
         let dtype = if case & 4 == 0 { DType::F32 } else { DType::I8 };
         let rights = if case & 8 == 0 { 1 } else { 2 };
@@ -289,7 +300,8 @@ fn batched_products_match_plain_loops() {
             dtype,
             &if op.transpose_b { [rights, columns, depth] } else { [rights, depth, columns] },
         );
-        let (left, right) = (real(&a), real(&b));
+        let left = real(&a);
+        let right = real(&b);
         let element = |(n, row, column): (usize, usize, usize)| {
             let term = |k: usize| {
                 let i = if op.transpose_a { k * rows + row } else { row * depth + k };
@@ -308,7 +320,9 @@ fn batched_products_match_plain_loops() {
 fn dynamic_range_layers_are_exact_on_inputs_that_quantise_exactly() {
     let mut random = Rng::with_seed(6);
     for (symmetry, lowest) in [(Symmetry::Symmetric, -127.0), (Symmetry::Asymmetric, -28.0)] {
-        let (rows, depth, channels) = (9, 37, 70);
+        let rows = 9;
+        let depth = 37;
+        let channels = 70;
         let highest = if symmetry == Symmetry::Symmetric { 127.0 } else { 227.0 };
         let value = |index: usize| {
             [lowest, highest, random.i32(-28..128) as f32][(index % depth).min(2)] * (1 + index / depth) as f32
@@ -330,7 +344,8 @@ fn dynamic_range_layers_are_exact_on_inputs_that_quantise_exactly() {
     }
 }
 
-/// Runs of `len` values, each of which quantises exactly if it has a zero point and a scale of its own, and not otherwise.
+/// Runs of `len` values, each of which quantises exactly if it has a zero point and a scale of its own, and not
+/// otherwise.
 fn lopsided(random: &mut Rng, shape: &[usize], len: usize) -> Tensor {
     let value = |index: usize| [-28, 227, random.i32(-28..228)][(index % len).min(2)] as f32 * (1 + index / len) as f32;
     tensor(shape, &(0..shape.iter().product()).map(value).collect::<Vec<f32>>())
@@ -410,7 +425,8 @@ fn compact_layers_are_exact_on_inputs_that_quantise_exactly() {
             DType::I4 => values.chunks(2).map(|pair| pair[0] as u8 & 15 | (pair[1] as u8) << 4).collect(),
             _ => bytemuck::cast_vec(values.clone()),
         };
-        let (mut weights, bias) = (tensor(&[bytes.len()], &bytes), random_floats(&mut random, &[channels]));
+        let mut weights = tensor(&[bytes.len()], &bytes);
+        let bias = random_floats(&mut random, &[channels]);
         let quantization =
             Quantization { zero_points: vec![0; scales.len()], scales: scales.clone(), axis: 0, block_size };
         weights.ty = TensorType { dtype, shape: [channels, depth].into(), quantization: Some(quantization.into()) };

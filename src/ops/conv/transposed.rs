@@ -4,8 +4,9 @@
 use super::inputs;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
-use crate::kernels::conv::{Geometry, lines};
+use crate::kernels::conv::Geometry;
 use crate::kernels::epilogue::Activation;
+use crate::kernels::whole_cache_lines;
 use crate::kernels::{Clamp, Slide};
 use crate::ops::layer::{ABSENT, Kind, Layers, Order, PhaseAxis, Spec, dynamic_range};
 use crate::ops::window::{Padding, Stepping};
@@ -49,7 +50,8 @@ impl TransposeConv {
 
     fn axis(&self, cx: &Operands<'_>, index: usize, input: usize, kernel: usize) -> Result<(Axis, PhaseAxis)> {
         let stepping = self.stepping[index];
-        let (stride, extent) = (stepping.stride, stepping.slide(input, kernel)?.extent());
+        let stride = stepping.stride;
+        let extent = stepping.slide(input, kernel)?.extent();
         let covered = input.checked_sub(1).map_or(0, |last| last.saturating_mul(stride).saturating_add(extent));
         let (output, before) = match (self.size, stepping.padding) {
             (TransposedSize::Given, _) => (Shape::from_signed(&cx.ints(SHAPE)?)?.fixed::<4>()?[1 + index], None),
@@ -76,17 +78,18 @@ impl TransposeConv {
 
     fn plan(&self, cx: &Operands<'_>) -> Result<(Spec, [Axis; 2], Shape)> {
         cx.expect_arity(2..=4, 1)?;
-        let (input, weights) = (cx.input(inputs::DATA)?, &cx.input(inputs::WEIGHTS)?.shape);
-        let ([batch, height, width, in_channels], [channels, kernel_height, kernel_width, depth]) =
-            (input.shape.fixed()?, weights.fixed()?);
+        let input = cx.input(inputs::DATA)?;
+        let weights = &cx.input(inputs::WEIGHTS)?.shape;
+        let [batch, height, width, in_channels] = input.shape.fixed()?;
+        let [channels, kernel_height, kernel_width, depth] = weights.fixed()?;
         ensure!(
             depth == in_channels && depth > 0,
             ShapeMismatch,
             "weights {weights} do not fit the image {}",
             input.shape
         );
-        let ((down, down_phases), (across, across_phases)) =
-            (self.axis(cx, 0, height, kernel_height)?, self.axis(cx, 1, width, kernel_width)?);
+        let (down, down_phases) = self.axis(cx, 0, height, kernel_height)?;
+        let (across, across_phases) = self.axis(cx, 1, width, kernel_width)?;
         let shape = Shape::from([batch, down.output, across.output, channels]);
         if let TransposedSize::Given = self.size {
             let given = Shape::from_signed(&cx.ints(SHAPE)?)?;
@@ -97,7 +100,8 @@ impl TransposeConv {
                 input.shape
             );
         }
-        let (rows, columns) = (down.slide, across.slide);
+        let rows = down.slide;
+        let columns = across.slide;
         Shape::from([batch, rows.output, columns.output, down.stride, across.stride, channels]).checked_elements()?;
         Shape::from([down.stride, across.stride, channels, rows.kernel, columns.kernel, depth]).checked_elements()?;
         let geometry = Geometry {
@@ -136,10 +140,12 @@ impl Operator for TransposeConv {
         let phases_bytes =
             TensorType::new(spec.output.dtype, [spec.geometry.out_pixels(), spec.geometry.out_channels]).byte_size()?;
         let mut layers = Layers::single(cx, spec)?;
-        let (scratch, macs) = (layers.scratch_bytes().saturating_add(lines(phases_bytes)), layers.macs());
+        let scratch = layers.scratch_bytes().saturating_add(whole_cache_lines(phases_bytes));
+        let macs = layers.macs();
         let prepared = Prepared::new(move |io| {
-            let (phases, scratch) = io.scratch::<u8>().split_at_mut(lines(phases_bytes));
-            let (phases, row_bytes) = (&mut phases[..phases_bytes], axes[1].output * pixel_bytes);
+            let (phases, scratch) = io.scratch::<u8>().split_at_mut(whole_cache_lines(phases_bytes));
+            let phases = &mut phases[..phases_bytes];
+            let row_bytes = axes[1].output * pixel_bytes;
             layers.refresh(io, 0);
             layers.run(io.input(inputs::DATA), &[], phases, scratch, io.pool(), io.host().stop());
             io.pool().for_rows(io.output::<u8>(0), row_bytes, row_bytes, &|first, rows| {
@@ -155,8 +161,10 @@ impl Operator for TransposeConv {
 
 /// Gathers row number `index` of the output, counted through all its images.
 fn deal_row([down, across]: [Axis; 2], pixel_bytes: usize, phases: &[u8], index: usize, row: &mut [u8]) {
-    let (image, y) = (index / down.output, index % down.output + down.skipped);
-    let (run, step) = (across.stride * pixel_bytes, down.stride * across.stride * pixel_bytes);
+    let image = index / down.output;
+    let y = index % down.output + down.skipped;
+    let run = across.stride * pixel_bytes;
+    let step = down.stride * across.stride * pixel_bytes;
     let line = (image * down.slide.output + y / down.stride) * across.slide.output + across.skipped / across.stride;
     let phases = &phases[line * step + y % down.stride * run..];
     let offset = across.skipped % across.stride * pixel_bytes;

@@ -3,16 +3,16 @@
 use super::scheme::{Arithmetic, Scheme};
 use crate::error::Result;
 use crate::graph::Prepare;
-use crate::kernels::conv::{Block, Buffers, Dense, Depthwise, Geometry, Parameters, Trio, Winograd};
+use crate::kernels::conv::{Buffers, Compact, Dense, Depthwise, FusedBlock, Geometry, Parameters, Trio, Winograd};
 use crate::kernels::dot::Family;
-use crate::kernels::gemm::{Compact, Packer};
+use crate::kernels::gemm::Packer;
 use crate::threads::Pool;
 
 pub(super) enum Driver {
     Dense(Box<Dense>),
     Winograd(Box<Winograd>),
     /// Also for a depthwise layer on its own.
-    Block(Box<Block>),
+    Block(Box<FusedBlock>),
     Compact(Compact),
 }
 
@@ -52,7 +52,7 @@ impl Driver {
     pub fn block(cx: &Prepare<'_>, schemes: Trio<&Scheme>) -> Result<Self> {
         let expand = schemes.expand.map(dense).transpose()?;
         let project = schemes.project.map(dense).transpose()?;
-        Ok(Self::Block(Block::new(expand, depthwise(schemes.main), project, cx.pool())?.into()))
+        Ok(Self::Block(FusedBlock::new(expand, depthwise(schemes.main), project, cx.pool())?.into()))
     }
 
     /// How each layer wants its weights.

@@ -1,8 +1,8 @@
 //! How a layer with integer weights quantises its float input.
 //!
 //! LiteRT hands such a layer to XNNPACK wherever it can, and XNNPACK gives the input a zero point whatever the file
-//! asks for, which takes a transformer's error down by nearly half. The other layers run on LiteRT's own kernels, which follow
-//! the file. Each function here says which of the two a kind of layer gets.
+//! asks for, which takes a transformer's error down by nearly half. The other layers run on LiteRT's own kernels, which
+//! follow the file. Each function here says which of the two a kind of layer gets.
 
 use super::DynamicRange;
 use crate::graph::Operands;

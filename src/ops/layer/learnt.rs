@@ -49,7 +49,7 @@ impl Learnt {
             return Ok(Self::Variable(Packed::new(packer, &Block::zeroed)?, Tables::new(scheme, bias_dtype)?.into()));
         };
         let cache = &cx.setup().weights;
-        let mut key: SmallVec<[u64; 12]> = packer.key().iter().map(|&number| number as u64).collect();
+        let mut key = packer.key();
         key.push(scheme.matrix_fingerprint());
         let packed = |key: &[u64]| {
             cache.get(&[&weights.bytes], key, || {

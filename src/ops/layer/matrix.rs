@@ -8,7 +8,7 @@ use super::spec::Order;
 use super::weights::Weights;
 use crate::kernels::Isa;
 use crate::kernels::conv::planes::{high_byte, low_byte};
-use crate::kernels::gemm::WeightSource;
+use crate::kernels::gemm::WeightMatrix;
 use crate::kernels::simd::{Simd, dispatch};
 use crate::tensor::{Bytes, DType, cast};
 
@@ -123,7 +123,7 @@ fn gather<T: bytemuck::Pod, U>(bytes: &[u8], first: usize, step: usize, values: 
     values.iter_mut().zip((first..).step_by(step)).for_each(|(to, at)| *to = convert(stored[at]));
 }
 
-impl WeightSource for StoredMatrix<'_> {
+impl WeightMatrix for StoredMatrix<'_> {
     fn floats(&self, row: usize, start: usize, values: &mut [f32]) {
         self.read_row(row, start, values, &|values, first, step| match (self.weights.dtype, step) {
             (DType::F32, 1) => values.copy_from_slice(&cast(self.bytes)[first..][..values.len()]),
@@ -183,7 +183,7 @@ pub(super) struct SplitMatrix<'a> {
     pub channels: usize,
 }
 
-impl WeightSource for SplitMatrix<'_> {
+impl WeightMatrix for SplitMatrix<'_> {
     fn floats(&self, _: usize, _: usize, _: &mut [f32]) {
         unreachable!("only the integer kernels take planes");
     }

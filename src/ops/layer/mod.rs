@@ -16,8 +16,9 @@ pub(super) use spec::{ABSENT, DynamicRange, Kind, Order, PhaseAxis, Spec};
 
 use crate::error::{Result, ensure};
 use crate::graph::{Io, Prepare};
-use crate::kernels::conv::{Buffers, Trio, convert, lines, planes};
+use crate::kernels::conv::{Buffers, Trio, convert, planes};
 use crate::kernels::epilogue::RowScale;
+use crate::kernels::whole_cache_lines;
 use crate::tensor::{DType, cast, cast_mut};
 use crate::threads::{Pool, Stop};
 use driver::Driver;
@@ -51,7 +52,7 @@ impl ScratchSizes {
         let geometry = scheme.kernel_geometry();
         let inputs = geometry.batch * geometry.image_len();
         let outputs = geometry.out_pixels().saturating_mul(geometry.out_channels);
-        let room = |count: usize, size: usize| lines(count.saturating_mul(size));
+        let room = |count: usize, size: usize| whole_cache_lines(count.saturating_mul(size));
         let mut sizes = Self::default();
         match scheme.arithmetic {
             Arithmetic::Float | Arithmetic::Bytes(_) | Arithmetic::ByteSums { .. } => {}

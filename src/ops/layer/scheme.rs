@@ -5,10 +5,9 @@ use super::weights::{Weights, byte_zero_point, fingerprint, shared_zero_point, u
 use crate::error::{Result, bail, ensure};
 use crate::graph::Prepare;
 use crate::kernels::conv::planes::{Rounding, channels_for_split_weights};
-use crate::kernels::conv::{ByteInput, Geometry};
+use crate::kernels::conv::{ByteInput, Compact, Geometry};
 use crate::kernels::dot::Family;
-use crate::kernels::epilogue::{Activation, ByteRange, Finish};
-use crate::kernels::gemm::Compact;
+use crate::kernels::epilogue::{Activation, ByteOutput, Finish};
 use crate::limits::Charge;
 use crate::ops::conv::inputs::DATA;
 use crate::ops::quantized::Affine;
@@ -146,7 +145,7 @@ impl Arithmetic {
             Self::Bytes(Affines { output, .. }) => {
                 let offset = unsigned_offset(spec.output.dtype);
                 let (min, max) = output.bounds(spec.activation.clamp());
-                Finish::Bytes(ByteRange {
+                Finish::Bytes(ByteOutput {
                     zero_point: (output.zero_point - offset) as i16,
                     min: (min - offset) as i8,
                     max: (max - offset) as i8,
@@ -241,8 +240,8 @@ impl Scheme {
         }
     }
 
-    /// How LiteRT scales the sums of [`Arithmetic::Planes`]. Where its reference kernels differ from those that apps run,
-    /// which is for `Twice`, this follows the latter.
+    /// How LiteRT scales the sums of [`Arithmetic::Planes`]. Where its reference kernels differ from those that apps
+    /// run, which is for `Twice`, this follows the latter.
     pub fn plane_rounding(&self, bias: Option<DType>) -> Rounding {
         match (self.spec.kind, bias) {
             // LiteRT has no convolution with 16-bit weights.

@@ -16,7 +16,7 @@ impl Dot for Quads {
 
     #[inline(always)]
     unsafe fn dot(mut sums: V, activations: V, weights: V) -> V {
-        // SAFETY: the CPU has the instruction.
+        // SAFETY: the caller guarantees the instruction set, and the instruction touches only registers.
         unsafe {
             asm!(
                 ".arch_extension dotprod",
@@ -32,12 +32,13 @@ impl Dot for Quads {
 
     #[inline(always)]
     unsafe fn interleave(rows: [*const u8; 4], len: usize, words: *mut u8) {
-        for at in (0..len).step_by(64) {
-            // SAFETY: the same contract.
+        for at in (0..len).step_by(4 * VECTOR_BYTES) {
+            // SAFETY: every arm64 CPU has NEON. The caller guarantees `len` bytes and words, which are whole steps of
+            // this loop.
             unsafe {
                 unroll!(part in 0..4, at most 5 => {
-                    let [a, b, c, d] = rows.map(|row| vld1q_u8(row.add(at + 16 * part)));
-                    vst4q_u8(words.add((at + 16 * part) * WORD), uint8x16x4_t(a, b, c, d));
+                    let [a, b, c, d] = rows.map(|row| vld1q_u8(row.add(at + VECTOR_BYTES * part)));
+                    vst4q_u8(words.add((at + VECTOR_BYTES * part) * WORD), uint8x16x4_t(a, b, c, d));
                 });
             }
         }
@@ -47,7 +48,7 @@ impl Dot for Quads {
 impl ByLane for Quads {
     #[inline(always)]
     unsafe fn dot_lane<const VECTORS: usize>(sums: &mut [V; VECTORS], words: V, lane: usize, weights: &[V; VECTORS]) {
-        // SAFETY: the CPU has the instruction.
+        // SAFETY: the caller guarantees the instruction set, and the instruction touches only registers.
         unsafe {
             unroll!(vector in 0..VECTORS, at most 5 => by_lane!(lane, |LANE| asm!(
                 ".arch_extension dotprod",

@@ -7,7 +7,7 @@ use std::arch::aarch64::*;
 use std::arch::asm;
 
 use super::*;
-use crate::kernels::dot::Order;
+use crate::kernels::dot::Arrangement;
 
 pub(super) struct Halves;
 
@@ -21,31 +21,31 @@ macro_rules! fp16 {
 impl Dot for Halves {
     type Simd = Baseline;
     const WORD: Word = Word::Half;
-    const ORDER: Order = Order::SplitVectors;
+    const ARRANGEMENT: Arrangement = Arrangement::SplitVectors;
 
     enter_with!("fp16");
 
     #[inline(always)]
     unsafe fn dot(mut sums: V, activations: V, weights: V) -> V {
-        // SAFETY: the CPU has the instruction.
+        // SAFETY: the caller guarantees the instruction set, and the instruction touches only registers.
         unsafe { fp16!("fmla {0:v}.8h, {1:v}.8h, {2:v}.8h", inout(vreg) sums, in(vreg) activations, in(vreg) weights) };
         sums
     }
 
     #[inline(always)]
     unsafe fn tile<const ROWS: usize, const VECTORS: usize>(
-        job: &mut Tiles<'_>,
+        job: &mut TileJob<'_>,
         inputs: [*mut u8; ROWS],
         pixels: usize,
     ) -> Sums<Self, ROWS, VECTORS> {
-        // SAFETY: the same contract.
+        // SAFETY: the caller guarantees the instruction set, and a job that is valid for these pixels.
         unsafe {
             let halves = products_by_lane::<Self, ROWS, VECTORS>(job, inputs, [[vdupq_n_f32(0.0); VECTORS]; ROWS]);
             let mut sums = starting_sums::<Self, ROWS, VECTORS>(job, pixels);
             unroll!(row in 0..ROWS => unroll!(vector in 0..VECTORS, at most 5 => {
-                let (even, mut total, widened): (_, V, V);
-                even = vector & !1;
-                total = halves[row][even];
+                let even = vector & !1;
+                let mut total = halves[row][even];
+                let widened: V;
                 if even + 1 < VECTORS {
                     fp16!("fadd {0:v}.8h, {1:v}.8h, {2:v}.8h", lateout(vreg) total, in(vreg) total, in(vreg) halves[row][even + 1]);
                 } else {
@@ -66,7 +66,7 @@ impl Dot for Halves {
 impl ByLane for Halves {
     #[inline(always)]
     unsafe fn dot_lane<const VECTORS: usize>(sums: &mut [V; VECTORS], words: V, lane: usize, weights: &[V; VECTORS]) {
-        // SAFETY: the CPU has the instructions.
+        // SAFETY: the caller guarantees the instruction set, and the instruction touches only registers.
         unsafe {
             macro_rules! by_element {
                 ($vector:expr, $element:literal) => {
@@ -95,7 +95,7 @@ impl ByLane for Halves {
 pub(in crate::kernels) fn round_to_halves(floats: &[f32], halves: &mut [u16]) {
     let narrow = |floats: [V; 2]| -> [u16; 8] {
         let halves: V;
-        // SAFETY: the instructions touch only registers.
+        // SAFETY: every arm64 CPU has these instructions, and they touch only registers.
         unsafe {
             asm!(
                 "fcvtn {0:v}.4h, {1:v}.4s",
@@ -108,7 +108,8 @@ pub(in crate::kernels) fn round_to_halves(floats: &[f32], halves: &mut [u16]) {
         }
         bytemuck::cast(halves)
     };
-    let ((floats, last_floats), (halves, last_halves)) = (floats.as_chunks::<8>(), halves.as_chunks_mut::<8>());
+    let (floats, last_floats) = floats.as_chunks::<8>();
+    let (halves, last_halves) = halves.as_chunks_mut::<8>();
     floats.iter().zip(halves).for_each(|(floats, halves)| *halves = narrow(bytemuck::cast(*floats)));
     if !last_floats.is_empty() {
         let s = Baseline {};

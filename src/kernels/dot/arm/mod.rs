@@ -12,17 +12,20 @@ use std::arch::aarch64::*;
 
 pub(super) use half::round_to_halves;
 
-use super::{Dot, Kernels, Narrow, WORD, Word, kernels, unroll};
-use crate::kernels::gemm::tile::{Sums, Tiles, read_vectors, starting_sums};
+use super::family::kernels;
+use super::tile::{Sums, TileJob, starting_sums};
+use super::{Dot, Kernels, WORD, Word, read_vectors};
 use crate::kernels::simd::{Baseline, Simd};
+use crate::kernels::unroll::unroll;
 
 pub(super) const FLOAT: &Kernels = kernels!(Floats, 8 x 1, 8 x 2, 6 x 3, 5 x 4);
 pub(super) const HALF: &Kernels = kernels!(half::Halves, 8 x 1, 6 x 2, 6 x 3, 5 x 4; depthwise Floats);
 pub(super) const WIDENING: &Kernels = kernels!(widening::Widening, 8 x 1, 4 x 2, 4 x 3, 4 x 4);
 pub(super) const DOTPROD: &Kernels = kernels!(dotprod::Quads, 8 x 1, 8 x 2, 6 x 3, 5 x 4);
-pub(super) const I8MM: &Kernels = kernels!(i8mm::Matrices, 8 x 1, 8 x 2, 6 x 3, 4 x 4; depthwise dotprod::Quads);
+pub(super) const I8MM: &Kernels = kernels!(i8mm::Squares, 8 x 1, 8 x 2, 6 x 3, 4 x 4; depthwise dotprod::Quads);
 
 type V = float32x4_t;
+const VECTOR_BYTES: usize = size_of::<V>();
 
 /// Implements [`Dot::enter`] for kernels that need this feature.
 macro_rules! enter_with {
@@ -34,7 +37,7 @@ macro_rules! enter_with {
             fn compiled(kernel: impl FnOnce()) {
                 kernel();
             }
-            // SAFETY: the same contract.
+            // SAFETY: the caller guarantees the instruction set, which is the feature that `compiled` enables.
             unsafe { compiled(kernel) }
         }
     };
@@ -54,14 +57,18 @@ trait ByLane: Dot<Simd = Baseline> {
 }
 
 /// [`Dot::tile`], from these sums on.
+///
+/// # Safety
+/// The CPU has the instructions of `D`, and `job` is valid for each of the pixels `inputs`.
 #[inline(always)]
 unsafe fn products_by_lane<D: ByLane, const ROWS: usize, const VECTORS: usize>(
-    job: &Tiles<'_>,
+    job: &TileJob<'_>,
     inputs: [*mut u8; ROWS],
     mut sums: Sums<D, ROWS, VECTORS>,
 ) -> Sums<D, ROWS, VECTORS> {
     let mut weights = job.weights.cast::<f32>();
-    // SAFETY: within the segments and the panel.
+    // SAFETY: the caller guarantees a valid job. Four words are read only where the segment has them, and the panel has
+    // a row for each word.
     unsafe {
         macro_rules! multiply {
             ($at:expr, $count:literal) => {{
@@ -73,12 +80,12 @@ unsafe fn products_by_lane<D: ByLane, const ROWS: usize, const VECTORS: usize>(
                 });
             }};
         }
-        let whole = job.segment_bytes / (4 * WORD) * (4 * WORD);
+        let whole = job.segment_bytes / VECTOR_BYTES * VECTOR_BYTES;
         for &segment in job.segments {
             let mut at = segment;
             while at != segment + whole {
                 multiply!(at, 4);
-                at = opaque(at + 4 * WORD);
+                at = opaque(at + VECTOR_BYTES);
             }
             while at != segment + job.segment_bytes {
                 multiply!(at, 1);
@@ -92,15 +99,18 @@ unsafe fn products_by_lane<D: ByLane, const ROWS: usize, const VECTORS: usize>(
 /// Hides an offset's value. The compiler would otherwise turn it into a pointer for each row, and step them all.
 #[inline(always)]
 fn opaque(mut offset: usize) -> usize {
-    // SAFETY: there is no instruction.
+    // SAFETY: the assembly is only a comment, so it leaves the register as it is.
     unsafe { std::arch::asm!("/* {0} */", inout(reg) offset, options(pure, nomem, nostack, preserves_flags)) };
     offset
 }
 
 /// One, two or four words in the first lanes, with a single instruction.
+///
+/// # Safety
+/// That many words are readable.
 #[inline(always)]
 unsafe fn load_words<const COUNT: usize>(from: *const u8) -> V {
-    // SAFETY: the caller vouches for that many words.
+    // SAFETY: every arm64 CPU has NEON, and the caller guarantees the `COUNT` words that are read.
     unsafe {
         match COUNT {
             1 => vsetq_lane_f32::<0>(from.cast::<f32>().read_unaligned(), vdupq_n_f32(0.0)),
@@ -131,11 +141,11 @@ macro_rules! tile_by_lane {
     () => {
         #[inline(always)]
         unsafe fn tile<const ROWS: usize, const VECTORS: usize>(
-            job: &mut Tiles<'_>,
+            job: &mut TileJob<'_>,
             inputs: [*mut u8; ROWS],
             pixels: usize,
         ) -> Sums<Self, ROWS, VECTORS> {
-            // SAFETY: the same contract.
+            // SAFETY: the caller guarantees the instruction set, and a job that is valid for these pixels.
             unsafe {
                 let sums = starting_sums::<Self, ROWS, VECTORS>(job, pixels);
                 products_by_lane::<Self, ROWS, VECTORS>(job, inputs, sums)
@@ -167,19 +177,6 @@ impl ByLane for Floats {
             unroll!(vector in 0..VECTORS, at most 5 => {
                 sums[vector] = by_lane!(lane, |LANE| vfmaq_laneq_f32::<LANE>(sums[vector], weights[vector], words));
             });
-        }
-    }
-}
-
-impl Narrow for Baseline {
-    #[inline(always)]
-    fn narrow(self, [a, b, c, d]: [V; 4], zero_point: i16) -> int32x4_t {
-        // SAFETY: every arm64 CPU has NEON.
-        unsafe {
-            let zero_point = vdupq_n_s16(zero_point);
-            let low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(a)), vcvtnq_s32_f32(b)), zero_point);
-            let high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(c)), vcvtnq_s32_f32(d)), zero_point);
-            vreinterpretq_s32_s8(vqmovn_high_s16(vqmovn_s16(low), high))
         }
     }
 }

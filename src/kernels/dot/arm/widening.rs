@@ -9,14 +9,14 @@ use std::arch::asm;
 use bytemuck::cast;
 
 use super::*;
-use crate::kernels::dot::Order;
+use crate::kernels::dot::Arrangement;
 
 pub(super) struct Widening;
 
 impl Dot for Widening {
     type Simd = Baseline;
     const WORD: Word = Word::Quad { flip: 0 };
-    const ORDER: Order = Order::SplitWords;
+    const ARRANGEMENT: Arrangement = Arrangement::SplitWords;
 
     tile_by_lane!();
 
@@ -38,13 +38,15 @@ impl Dot for Widening {
 
     #[inline(always)]
     unsafe fn interleave(rows: [*const u8; 4], len: usize, words: *mut u8) {
-        for at in (0..len).step_by(64) {
-            // SAFETY: the same contract.
+        for at in (0..len).step_by(4 * VECTOR_BYTES) {
+            // SAFETY: every arm64 CPU has NEON. The caller guarantees `len` bytes and words, which are whole steps of
+            // this loop.
             unsafe {
                 unroll!(part in 0..4, at most 5 => {
-                    let [a, b, c, d] = rows.map(|row| vld1q_u8(row.add(at + 16 * part)));
-                    let (first, second) = (vzipq_u8(a, b), vzipq_u8(vmvnq_u8(c), vmvnq_u8(d)));
-                    let to = words.add((at + 16 * part) * WORD).cast::<u64>();
+                    let [a, b, c, d] = rows.map(|row| vld1q_u8(row.add(at + VECTOR_BYTES * part)));
+                    let first = vzipq_u8(a, b);
+                    let second = vzipq_u8(vmvnq_u8(c), vmvnq_u8(d));
+                    let to = words.add((at + VECTOR_BYTES * part) * WORD).cast::<u64>();
                     vst2q_u64(to, uint64x2x2_t(cast(first.0), cast(second.0)));
                     vst2q_u64(to.add(4), uint64x2x2_t(cast(first.1), cast(second.1)));
                 });

@@ -1,16 +1,20 @@
-//! The innermost kernels of depthwise convolution: a few pixels of a row by a vector or two of channels.
+//! The innermost loop of depthwise convolution: a few pixels of a row by a vector or two of channels.
 
-use crate::kernels::dot::{Dot, Order, WORD, unroll};
+use super::{Arrangement, Dot, WORD, read_vectors, write_tile};
+use crate::kernels::Slide;
 use crate::kernels::epilogue::{Epilogue, Residual, Table, Target};
-use crate::kernels::gemm::tile::read_vectors;
 use crate::kernels::simd::Simd;
+use crate::kernels::unroll::unroll;
 use crate::kernels::walk::Walk;
 
 /// The vectors of channels in a tile. arm64 has the registers for two, and loads them with one instruction.
 pub(in crate::kernels) const VECTORS: usize = if cfg!(target_arch = "aarch64") { 2 } else { 1 };
 
 /// One panel of channels over some output rows.
-pub(in crate::kernels) struct Rows<'a> {
+///
+/// A job is *valid* if its fields are as they say, its input rows hold whole tiles of its channels, and its output is
+/// writable. `Depthwise::run` makes every job, and establishes this.
+pub(in crate::kernels) struct DepthwiseJob<'a> {
     /// Padded rows of words, each long enough for a whole number of tiles. Output row `y` reads `window_rows` of
     /// them, starting at `y * row_step`, `row_dilation` apart.
     pub inputs: &'a [*const u8],
@@ -28,59 +32,84 @@ pub(in crate::kernels) struct Rows<'a> {
     pub epilogue: &'a Epilogue,
     pub first_channel: usize,
     pub channels: usize,
-    /// The first pixel's first channel, and the bytes to the next pixel. Rows follow each other with no gap.
-    pub output: (*mut u8, usize),
+    pub output: Output,
 }
 
-pub(in crate::kernels) type Kernel = unsafe fn(&Rows<'_>);
+/// Where the results of consecutive pixels go. Rows follow each other with no gap.
+#[derive(Clone, Copy)]
+pub(in crate::kernels) struct Output {
+    /// The first pixel's first channel.
+    pub start: *mut u8,
+    /// The bytes from one pixel to the next.
+    pub step: usize,
+}
+
+/// # Safety
+/// The CPU has the kernel's instructions, and the job is valid.
+pub(in crate::kernels) type Kernel = unsafe fn(&DepthwiseJob<'_>);
+
+/// The kernels for one width of tile.
+#[derive(Clone, Copy)]
+struct Windows {
+    /// In pixels.
+    width: usize,
+    any: Kernel,
+    /// For strides of one and two.
+    three_taps: [Kernel; 2],
+    five_taps: [Kernel; 2],
+}
+
+impl Windows {
+    const fn new<D: Dot, const WIDTH: usize>() -> Self {
+        Self {
+            width: WIDTH,
+            any: rows::<D, WIDTH, ANY, ANY>,
+            three_taps: [rows::<D, WIDTH, 3, 1>, rows::<D, WIDTH, 3, 2>],
+            five_taps: [rows::<D, WIDTH, 5, 1>, rows::<D, WIDTH, 5, 2>],
+        }
+    }
+}
+
+/// The taps and the stride of the kernel that takes any window.
+const ANY: usize = 0;
+/// What a tile costs beyond the pixels that it computes, in pixels.
+const TILE_OVERHEAD: usize = 3;
 
 pub(in crate::kernels) struct DepthwiseKernels {
-    /// By tile width, then by the window, as in [`Self::choose`].
-    kernels: [[Kernel; 5]; 3],
+    widths: [Windows; 3],
     /// [`Dot::interleave`].
     pub interleave: unsafe fn([*const u8; 4], usize, *mut u8),
-    pub order: Order,
+    pub arrangement: Arrangement,
 }
-
-const TILE_WIDTHS: [usize; 3] = [8, 7, 4];
 
 impl DepthwiseKernels {
-    pub const fn new<D: Dot>() -> Self {
-        const fn windows<D: Dot, const WIDTH: usize>() -> [Kernel; 5] {
-            [
-                rows::<D, WIDTH, 0, 0>,
-                rows::<D, WIDTH, 3, 1>,
-                rows::<D, WIDTH, 3, 2>,
-                rows::<D, WIDTH, 5, 1>,
-                rows::<D, WIDTH, 5, 2>,
-            ]
-        }
+    pub(super) const fn new<D: Dot>() -> Self {
         Self {
-            kernels: [windows::<D, 8>(), windows::<D, 7>(), windows::<D, 4>()],
+            // Many networks have images that are a multiple of seven wide.
+            widths: [Windows::new::<D, 8>(), Windows::new::<D, 7>(), Windows::new::<D, 4>()],
             interleave: interleave::<D>,
-            order: D::ORDER,
+            arrangement: D::ARRANGEMENT,
         }
     }
 
-    /// The kernel for rows of `width` pixels, and the width of its tiles.
-    pub fn choose(&self, width: usize, taps: usize, stride: usize, dilation: usize) -> (Kernel, usize) {
-        let window = match (taps, stride, dilation) {
-            (3, 1, 1) => 1,
-            (3, 2, 1) => 2,
-            (5, 1, 1) => 3,
-            (5, 2, 1) => 4,
-            _ => 0,
+    /// The kernel for a window that slides along the rows in this way, and the width of its tiles.
+    pub fn choose(&self, columns: Slide) -> (Kernel, usize) {
+        let cost = |windows: &&Windows| columns.output.div_ceil(windows.width) * (windows.width + TILE_OVERHEAD);
+        let windows = self.widths.iter().min_by_key(cost).unwrap_or(&self.widths[0]);
+        let kernel = match columns {
+            Slide { kernel: 3, stride: stride @ (1 | 2), dilation: 1, .. } => windows.three_taps[stride - 1],
+            Slide { kernel: 5, stride: stride @ (1 | 2), dilation: 1, .. } => windows.five_taps[stride - 1],
+            _ => windows.any,
         };
-        // A tile costs about three pixels beyond those that it computes.
-        let cost = |index: &usize| width.div_ceil(TILE_WIDTHS[*index]) * (TILE_WIDTHS[*index] + 3);
-        let best = (0..TILE_WIDTHS.len()).min_by_key(cost).unwrap_or(0);
-        (self.kernels[best][window], TILE_WIDTHS[best])
+        (kernel, windows.width)
     }
 }
 
+/// # Safety
+/// As for [`Dot::interleave`].
 unsafe fn interleave<D: Dot>(rows: [*const u8; 4], len: usize, words: *mut u8) {
     if D::INTEGER {
-        // SAFETY: the same contract.
+        // SAFETY: the caller guarantees the instruction set, `len` bytes in each row, and room for as many words.
         unsafe {
             D::enter(
                 #[inline(always)]
@@ -90,9 +119,10 @@ unsafe fn interleave<D: Dot>(rows: [*const u8; 4], len: usize, words: *mut u8) {
     }
 }
 
-/// `TAPS` and `STRIDE` describe a row of the window, or are zero for the kernel that takes any.
-unsafe fn rows<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usize>(job: &Rows<'_>) {
-    // SAFETY: the caller vouches for the CPU, and for what `job` points to.
+/// A [`Kernel`]. `TAPS` and `STRIDE` describe a row of the window, or are [`ANY`].
+unsafe fn rows<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usize>(job: &DepthwiseJob<'_>) {
+    // SAFETY: the caller guarantees the instruction set and a valid job, and the loops keep to its rows, pixels and
+    // channels. Each tile leaves `weights` at those of the next channels.
     unsafe {
         D::enter(
             #[inline(always)]
@@ -114,16 +144,21 @@ unsafe fn rows<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
     }
 }
 
+/// Computes the tile that starts at this pixel and channel, and moves past its `weights`.
+///
+/// # Safety
+/// The CPU has the instructions of `D`, the job is valid, and the tile starts within it.
 #[inline(always)]
 unsafe fn tile<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usize>(
-    job: &Rows<'_>,
+    job: &DepthwiseJob<'_>,
     y: usize,
     x: usize,
     channel: usize,
     weights: &mut *const f32,
 ) {
     let lanes = D::Simd::LANES;
-    // SAFETY: the contract of `rows`.
+    // SAFETY: the caller guarantees the instruction set and a valid job, whose rows and weights hold whole tiles, so
+    // every read is within them. The target is cut to the job's pixels and channels.
     unsafe {
         let s = D::simd();
         let start = read_vectors::<D, VECTORS>(&mut job.epilogue.table(Table::Start, job.first_channel + channel));
@@ -140,7 +175,7 @@ unsafe fn tile<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
         for _ in 0..job.window_rows {
             let mut at = (*row).add(offset);
             row = row.wrapping_add(job.row_dilation);
-            if TAPS == 0 {
+            if TAPS == ANY {
                 for _ in 0..job.window_columns {
                     let tap = read_vectors::<D, VECTORS>(weights);
                     unroll!(pixel in 0..WIDTH => {
@@ -162,7 +197,7 @@ unsafe fn tile<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
                 });
             }));
         }
-        let (output, step) = job.output;
+        let Output { start: output, step } = job.output;
         let element = if D::INTEGER { job.epilogue.element_size() } else { WORD };
         let mut target = Target {
             pixels: Walk::flat(output.add((y * job.width + x) * step + channel * element), step),
@@ -170,6 +205,6 @@ unsafe fn tile<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
             channels: (job.channels - channel).min(VECTORS * lanes),
             residual: Residual::NONE,
         };
-        job.epilogue.write_tile::<D, WIDTH, VECTORS>(sums, (job.width - x).min(WIDTH), &mut target);
+        write_tile::<D, WIDTH, VECTORS>(job.epilogue, sums, (job.width - x).min(WIDTH), &mut target);
     }
 }

@@ -30,9 +30,9 @@ fn single(value: f64) -> f64 {
 }
 
 /// Any function, over the whole range of the input.
-pub(crate) struct WordTable(Box<[i16; PIECES + 1]>);
+pub(crate) struct Int16Table(Box<[i16; PIECES + 1]>);
 
-impl WordTable {
+impl Int16Table {
     pub fn of_function(function: UnaryFunction, from: Grid, to: Grid) -> Self {
         Self::new(from, to, single, &|x| match function {
             UnaryFunction::Log if x <= 0.0 => to.real(i16::MIN),
@@ -71,8 +71,10 @@ impl WordTable {
     }
 
     pub fn get(&self, stored: i16) -> i16 {
-        let (piece, along) = (((stored >> 7) + 256) as usize, i32::from(stored & 127));
-        let (start, end) = (i32::from(self.0[piece]), i32::from(self.0[piece + 1]));
+        let piece = ((stored >> 7) + 256) as usize;
+        let along = i32::from(stored & 127);
+        let start = i32::from(self.0[piece]);
+        let end = i32::from(self.0[piece + 1]);
         (start + (((end - start) * along + 64) >> 7)) as i16
     }
 }
@@ -105,7 +107,8 @@ impl SigmoidTable {
     pub fn get(&self, stored: i16) -> i16 {
         let x = (i64::from(stored) * self.factor + (1 << self.shift >> 1)) >> self.shift;
         let position = (x.unsigned_abs() << u32::from(self.is_tanh)).min(255 << 9) as usize;
-        let (start, end) = (i32::from(self.points[position >> 9]), i32::from(self.points[(position >> 9) + 1]));
+        let start = i32::from(self.points[position >> 9]);
+        let end = i32::from(self.points[(position >> 9) + 1]);
         let above_half = ((start - 32768) << 9) + (end - start) * (position & 511) as i32;
         let (middle, magnitude) =
             if self.is_tanh { (0, (above_half + 256) >> 9) } else { (16384, (above_half + 512) >> 10) };
@@ -115,16 +118,16 @@ impl SigmoidTable {
 }
 
 /// Softmax with a result whose 15 bits are a fraction.
-pub(crate) struct WordSoftmax {
+pub(crate) struct Int16Softmax {
     /// eˣ from -10 to 0.
-    powers: WordTable,
+    powers: Int16Table,
     /// 1/x from 1 to 2.
-    reciprocals: WordTable,
+    reciprocals: Int16Table,
     /// Takes a difference of inputs to steps of `powers`.
     factor: Multiplier,
 }
 
-impl WordSoftmax {
+impl Int16Softmax {
     /// `step` is the input's scale times beta, and not negative.
     pub fn new(step: f32) -> Self {
         const RANGE: f64 = 65535.0;
@@ -132,16 +135,17 @@ impl WordSoftmax {
         const FRACTIONS: Grid = Grid { scale: 1.0 / RANGE, zero_point: i16::MIN as f64 };
         const RESULTS: Grid = Grid { scale: 2.0 / RANGE, zero_point: 0.0 };
         Self {
-            powers: WordTable::new(EXPONENTS, RESULTS, identity, &libm::exp),
-            reciprocals: WordTable::new(FRACTIONS, RESULTS, identity, &|x| 1.0 / (1.0 + x)),
+            powers: Int16Table::new(EXPONENTS, RESULTS, identity, &libm::exp),
+            reciprocals: Int16Table::new(FRACTIONS, RESULTS, identity, &|x| 1.0 / (1.0 + x)),
             factor: Multiplier::of_double(f64::from(step) / EXPONENTS.scale),
         }
     }
 
     pub fn row(&self, from: &[i16], to: &mut [i16]) {
-        let (max, mut sum) = (from.iter().fold(i16::MIN, |max, &word| max.max(word)), 0i64);
-        for (to, &word) in to.iter_mut().zip(from) {
-            let below = self.factor.apply_saturating(i32::from(word) - i32::from(max));
+        let max = from.iter().fold(i16::MIN, |max, &value| max.max(value));
+        let mut sum = 0i64;
+        for (to, &value) in to.iter_mut().zip(from) {
+            let below = self.factor.apply_saturating(i32::from(value) - i32::from(max));
             *to = self.powers.get((32767 + below.max(-65535)) as i16);
             sum += i64::from(*to);
         }

@@ -1,0 +1,59 @@
+//! The orders in which instructions want a panel's weights.
+
+use super::WORD;
+
+/// How a row of a panel, which has a word for each channel, is rearranged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(target_arch = "aarch64"), allow(dead_code, reason = "only the Arm kernels rearrange"))]
+pub(in crate::kernels) enum Arrangement {
+    /// Not at all.
+    Words,
+    /// Each vector has the low 16 bits of its four words, and then their high 16 bits. The kernels add each weight of
+    /// the high bits once too often.
+    SplitWords,
+    /// The same order over two vectors. A last vector on its own stays as it is.
+    SplitVectors,
+    /// Two rows are interleaved, so that each channel has two words side by side. Segments are padded to whole pairs.
+    WordPairs,
+}
+
+/// The words in a vector of the only CPUs that rearrange.
+const LANES: usize = 4;
+/// The vectors in their widest panel.
+const WIDEST_PANEL: usize = 4;
+
+impl Arrangement {
+    /// Rearranges rows of `width` words.
+    pub fn apply(self, words: &mut [f32], width: usize) {
+        match self {
+            Self::Words => {}
+            Self::SplitWords => split::<{ 2 * LANES }>(words),
+            Self::SplitVectors => words.chunks_exact_mut(width).for_each(split::<{ 4 * LANES }>),
+            Self::WordPairs => words.as_chunks_mut().0.chunks_exact_mut(2 * width / LANES).for_each(interleave_rows),
+        }
+    }
+
+    /// Whether the kernels add the weight of this element of a segment once too often.
+    #[inline]
+    pub fn adds_extra(self, element: usize) -> bool {
+        self == Self::SplitWords && element % WORD >= WORD / 2
+    }
+}
+
+/// Within each group of `PIECES` 16-bit pieces, puts the even ones before the odd ones.
+fn split<const PIECES: usize>(words: &mut [f32]) {
+    for group in bytemuck::cast_slice_mut::<_, u16>(words).as_chunks_mut::<PIECES>().0 {
+        *group = std::array::from_fn(|piece| group[piece % (PIECES / 2) * 2 + piece / (PIECES / 2)]);
+    }
+}
+
+/// Alternates the words of two rows, which `vectors` holds one after the other.
+fn interleave_rows(vectors: &mut [[f32; LANES]]) {
+    let row_len = vectors.len() / 2;
+    let before: [[f32; LANES]; 2 * WIDEST_PANEL] = std::array::from_fn(|vector| vectors[vector.min(vectors.len() - 1)]);
+    for (vector, to) in vectors.chunks_exact_mut(2).enumerate() {
+        let a = before[vector];
+        let b = before[row_len + vector];
+        to.copy_from_slice(&[[a[0], b[0], a[1], b[1]], [a[2], b[2], a[3], b[3]]]);
+    }
+}

@@ -1,0 +1,144 @@
+//! The tables of inner loops, and the choice among them for a CPU.
+
+#[cfg(target_arch = "aarch64")]
+use super::arm;
+use super::compact::CompactKernels;
+use super::depthwise::DepthwiseKernels;
+#[cfg(not(target_arch = "aarch64"))]
+use super::plain;
+use super::tile::TileKernels;
+#[cfg(target_arch = "x86_64")]
+use super::x86;
+use super::{Arrangement, Word};
+use crate::kernels::{Isa, Level};
+
+/// The inner loops of one [`Dot`](super::Dot).
+pub(in crate::kernels) struct Kernels {
+    pub word: Word,
+    pub arrangement: Arrangement,
+    pub lanes: usize,
+    /// For panels of one vector, two vectors, and so on.
+    pub tiles: &'static [TileKernels],
+    /// The same for paired panels, or none.
+    pub paired_tiles: &'static [TileKernels],
+    pub depthwise: DepthwiseKernels,
+    pub compact: CompactKernels,
+}
+
+/// `kernels!(Dot, rows x vectors, ...)` lists the tile that suits each width of panel. After it may come
+/// `; paired rows x vectors, ...`, or `; depthwise Dot` for an instruction that suits only the tiles.
+macro_rules! kernels {
+    ($dot:ty, $($rows:literal x $vectors:literal),* $(; paired $($paired_rows:literal x $paired_vectors:literal),*)?) => {
+        kernels!($dot, $($rows x $vectors),* $(; paired $($paired_rows x $paired_vectors),*)?; depthwise $dot)
+    };
+    (
+        $dot:ty, $($rows:literal x $vectors:literal),* $(; paired $($paired_rows:literal x $paired_vectors:literal),*)?;
+        depthwise $depthwise:ty
+    ) => {{
+        use $crate::kernels::dot::{Dot, Kernels, compact::CompactKernels, depthwise::DepthwiseKernels, tile::TileKernels};
+        &Kernels {
+            arrangement: <$dot as Dot>::ARRANGEMENT,
+            word: <$dot as Dot>::WORD,
+            lanes: <<$dot as Dot>::Simd as $crate::kernels::simd::Simd>::LANES,
+            tiles: const { &[$(TileKernels::new::<$dot, $rows, { $rows / 2 }, $vectors, $vectors, false>()),*] },
+            paired_tiles: const { &[$($(
+                TileKernels::new::<$dot, $paired_rows, { $paired_rows / 2 }, $paired_vectors, { 2 * $paired_vectors - 1 }, true>()
+            ),*)?] },
+            depthwise: DepthwiseKernels::new::<$depthwise>(),
+            compact: CompactKernels::new::<$depthwise>(),
+        }
+    }};
+}
+pub(super) use kernels;
+
+/// Inner loops that this CPU can run. Each constructor picks them by an [`Isa`], which exists only if the CPU has it,
+/// so holding a family proves that its instructions are there.
+#[derive(Clone, Copy)]
+pub(crate) struct Family {
+    pub(in crate::kernels) kernels: &'static Kernels,
+    isa: Isa,
+    /// Whether a sum must take its terms in their order, and so be the same on every CPU.
+    pub(in crate::kernels) in_order: bool,
+}
+
+impl Family {
+    pub fn float(isa: Isa) -> Self {
+        let kernels = match isa.level() {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 | Level::Avx512Vnni => x86::FLOAT_AVX512,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 | Level::AvxVnni => x86::FLOAT_AVX2,
+            #[cfg(target_arch = "aarch64")]
+            _ => arm::FLOAT,
+            #[cfg(not(target_arch = "aarch64"))]
+            _ => plain::FLOAT,
+        };
+        Self { kernels, isa, in_order: false }
+    }
+
+    /// Dense kernels that multiply floats in half precision, if the CPU does that faster.
+    pub fn half(isa: Isa) -> Option<Self> {
+        #[cfg(target_arch = "aarch64")]
+        if isa.has_half_precision() {
+            return Some(Self { kernels: arm::HALF, isa, in_order: false });
+        }
+        let _ = isa;
+        None
+    }
+
+    /// Float kernels for sums that become integers.
+    pub fn float_in_order(isa: Isa) -> Self {
+        Self { in_order: true, ..Self::float(isa) }
+    }
+
+    /// For 8-bit activations and weights.
+    pub fn integer(isa: Isa) -> Self {
+        let kernels = match isa.level() {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512Vnni => x86::QUADS_AVX512,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => x86::PAIRS_AVX512,
+            #[cfg(target_arch = "x86_64")]
+            Level::AvxVnni => x86::QUADS_AVX2,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => x86::PAIRS_AVX2,
+            #[cfg(target_arch = "aarch64")]
+            Level::I8mm => arm::I8MM,
+            #[cfg(target_arch = "aarch64")]
+            Level::DotProd => arm::DOTPROD,
+            #[cfg(target_arch = "aarch64")]
+            Level::Baseline => arm::WIDENING,
+            #[cfg(not(target_arch = "aarch64"))]
+            Level::Baseline => plain::PAIRS,
+        };
+        Self { kernels, isa, in_order: false }
+    }
+
+    #[inline]
+    pub fn isa(self) -> Isa {
+        self.isa
+    }
+
+    #[inline]
+    pub fn word(self) -> Word {
+        self.kernels.word
+    }
+
+    #[inline]
+    pub fn lanes(self) -> usize {
+        self.kernels.lanes
+    }
+
+    /// The size of an activation in a tensor.
+    #[inline]
+    pub fn element_size(self) -> usize {
+        if self.word().is_integer() { 1 } else { size_of::<f32>() }
+    }
+
+    /// The cost of `macs` multiply-accumulates, in the pool's units.
+    pub fn cost(self, macs: usize) -> usize {
+        /// The products of words that take as long as one elementwise operation.
+        const WORDS_PER_OPERATION: usize = 4;
+        macs / (WORDS_PER_OPERATION * self.word().depth())
+    }
+}

@@ -1,0 +1,282 @@
+//! The innermost loop of every matrix product and dense convolution: a few pixels by a few vectors of channels.
+
+use super::{Dot, Vector, WORD, read_vectors, write_tile};
+use crate::kernels::cache::{CAN_PREFETCH, prefetch};
+use crate::kernels::epilogue::{Epilogue, Table, Target};
+use crate::kernels::simd::{Narrow, Simd};
+use crate::kernels::unroll::unroll;
+use crate::kernels::walk::Walk;
+
+/// One panel of weights, applied to a run of pixels. The kernels move the cursors on.
+///
+/// A job is *valid* for some pixels if, for each of them, every segment is readable, there is a term unless there are
+/// none, and the target is [valid](Target); and if `weights` is a whole panel for those segments, packed for the kernel
+/// that runs. `Packing::multiply` makes every job, and establishes this.
+pub(in crate::kernels) struct TileJob<'a> {
+    pub input: Walk,
+    /// Where each run of `segment_bytes` lies, from a pixel's address.
+    pub segments: &'a [usize],
+    /// Whole words, and not none.
+    pub segment_bytes: usize,
+    pub weights: *const u8,
+    pub upcoming: Upcoming,
+    /// Null, or an integer for each pixel to take from all its sums.
+    pub pixel_terms: *const i32,
+    pub epilogue: &'a Epilogue,
+    pub target: Target,
+    /// Whether the target is far enough from the cache, and a tile long enough, to fetch it ahead.
+    pub is_target_cold: bool,
+}
+
+/// The next panel's weights, which are fetched while this one's are multiplied.
+#[derive(Clone, Copy)]
+pub(in crate::kernels) struct Upcoming {
+    pub at: *const u8,
+    /// How far to go on with each word of the input.
+    pub step: usize,
+}
+
+impl TileJob<'_> {
+    /// What the panel's sums start from.
+    #[inline(always)]
+    pub(super) fn start(&self) -> *const f32 {
+        self.epilogue.table(Table::Start, self.target.first_channel)
+    }
+
+    /// The terms of the next `pixels`, if there are any. The last is repeated to fill the array.
+    ///
+    /// # Safety
+    /// The job is valid for `pixels`, which is not zero.
+    #[inline(always)]
+    pub(super) unsafe fn take_terms<const ROWS: usize>(&mut self, pixels: usize) -> Option<[i32; ROWS]> {
+        let from = Some(self.pixel_terms).filter(|terms| !terms.is_null())?;
+        let mut terms = [0; ROWS];
+        // SAFETY: the caller guarantees a valid job, which has a term for each of `pixels`; `min` keeps to those.
+        unsafe {
+            unroll!(row in 0..ROWS => terms[row] = *from.add(row.min(pixels - 1)));
+            self.pixel_terms = from.add(pixels);
+        }
+        Some(terms)
+    }
+}
+
+/// Computes a job's next pixels.
+///
+/// # Safety
+/// The CPU has the kernel's instructions, and the job is valid for that many pixels.
+type Kernel = unsafe fn(&mut TileJob<'_>, usize);
+
+/// The kernels for one width of panel.
+pub(in crate::kernels) struct TileKernels {
+    /// The pixels in a full tile.
+    pub rows: usize,
+    full: Kernel,
+    /// Has tiles of half as many pixels, for those that are left over.
+    short: Kernel,
+    single: Kernel,
+}
+
+impl TileKernels {
+    /// `SHORT` is `ROWS / 2`. `SUMS` is the accumulators for each pixel: `VECTORS`, or for a `PAIRED` panel one less
+    /// than twice that.
+    pub(super) const fn new<
+        D: Dot,
+        const ROWS: usize,
+        const SHORT: usize,
+        const VECTORS: usize,
+        const SUMS: usize,
+        const PAIRED: bool,
+    >() -> Self {
+        Self {
+            rows: ROWS,
+            full: tiles::<D, ROWS, VECTORS, SUMS, PAIRED>,
+            short: tiles::<D, SHORT, VECTORS, SUMS, PAIRED>,
+            single: tiles::<D, 1, VECTORS, SUMS, PAIRED>,
+        }
+    }
+
+    /// # Safety
+    /// These kernels come from a `Family`, and `job` is valid for `pixels`.
+    #[inline]
+    pub unsafe fn run(&self, job: &mut TileJob<'_>, pixels: usize) {
+        // More than half of a tile is quickest as a full one.
+        let left_over = Some(pixels % self.rows).filter(|&rest| rest <= self.rows / 2).unwrap_or(0);
+        // SAFETY: the caller's family proves the instructions. The calls take `pixels` between them, for which the
+        // caller guarantees the job.
+        unsafe {
+            if pixels > left_over {
+                (self.full)(job, pixels - left_over);
+            }
+            match left_over {
+                0 => {}
+                1 => (self.single)(job, 1),
+                _ => (self.short)(job, left_over),
+            }
+        }
+    }
+}
+
+/// A [`Kernel`].
+unsafe fn tiles<D: Dot, const ROWS: usize, const VECTORS: usize, const SUMS: usize, const PAIRED: bool>(
+    job: &mut TileJob<'_>,
+    mut pixels: usize,
+) {
+    // SAFETY: the caller guarantees the instruction set, and a job that is valid for `pixels`. No tile goes past those:
+    // in a last one, `take` repeats the last pixel for the spare rows, and only `count` rows are written.
+    unsafe {
+        D::enter(
+            #[inline(always)]
+            move || {
+                while pixels > 0 {
+                    let count = pixels.min(ROWS);
+                    if CAN_PREFETCH && job.is_target_cold {
+                        job.target.prefetch::<ROWS>(VECTORS * D::Simd::LANES * WORD);
+                    }
+                    let inputs = job.input.take::<ROWS>(count);
+                    let sums = if PAIRED {
+                        let pairs = paired_products::<D, ROWS, SUMS>(job, inputs);
+                        add_pairs::<D, ROWS, VECTORS, SUMS>(
+                            D::simd(),
+                            starting_sums::<D, ROWS, VECTORS>(job, count),
+                            pairs,
+                        )
+                    } else {
+                        D::tile::<ROWS, VECTORS>(job, inputs, count)
+                    };
+                    write_tile::<D, ROWS, VECTORS>(job.epilogue, sums, count, &mut job.target);
+                    pixels -= count;
+                }
+            },
+        );
+    }
+}
+
+/// A tile's accumulators: a row for each pixel.
+pub(in crate::kernels) type Sums<D, const ROWS: usize, const VECTORS: usize> = [[Vector<D>; VECTORS]; ROWS];
+
+/// Each channel's start, less each pixel's term.
+///
+/// # Safety
+/// The CPU has the instructions of `D`, and `job` is valid for `pixels`.
+#[inline(always)]
+pub(super) unsafe fn starting_sums<D: Dot, const ROWS: usize, const VECTORS: usize>(
+    job: &mut TileJob<'_>,
+    pixels: usize,
+) -> Sums<D, ROWS, VECTORS> {
+    // SAFETY: the caller guarantees the instruction set and the job. `Epilogue::new` pads its tables to whole vectors.
+    unsafe {
+        let s = D::simd();
+        let mut sums = [read_vectors::<D, VECTORS>(&mut job.start()); ROWS];
+        if D::INTEGER
+            && let Some(terms) = job.take_terms::<ROWS>(pixels)
+        {
+            unroll!(row in 0..ROWS => unroll!(vector in 0..VECTORS, at most 5 => {
+                sums[row][vector] = s.with_bits(s.sub_int(s.to_bits(sums[row][vector]), s.splat_int(terms[row])));
+            }));
+        }
+        sums
+    }
+}
+
+/// Adds to each row of `$sums` the products of the next weights with the vector that `$word` makes from its input.
+macro_rules! accumulate {
+    ($sums:ident, $vectors:ident, $weights:ident, $inputs:ident, |$input:ident| $word:expr) => {{
+        let weights = read_vectors::<D, $vectors>(&mut $weights);
+        unroll!(row in 0..ROWS => {
+            let $input = $inputs[row];
+            let word = $word;
+            unroll!(vector in 0..$vectors, at most 5 => {
+                $sums[row][vector] = D::dot($sums[row][vector], word, weights[vector]);
+            });
+        });
+    }};
+}
+
+/// The inner loop: for each word of each segment, adds its products with a row of the panel to each pixel's sums.
+///
+/// # Safety
+/// The CPU has the instructions of `D`, and `job` is valid for each of the pixels `inputs`.
+#[inline(always)]
+pub(super) unsafe fn products<D: Dot, const ROWS: usize, const VECTORS: usize>(
+    job: &mut TileJob<'_>,
+    inputs: [*mut u8; ROWS],
+    mut sums: Sums<D, ROWS, VECTORS>,
+) -> Sums<D, ROWS, VECTORS> {
+    let mut weights = job.weights.cast::<f32>();
+    let mut upcoming = job.upcoming;
+    for &segment in job.segments {
+        let mut at = segment;
+        let end = segment + job.segment_bytes;
+        loop {
+            if ROWS > 1 && VECTORS > 1 {
+                prefetch(upcoming.at);
+                upcoming.at = upcoming.at.wrapping_add(upcoming.step);
+            }
+            // SAFETY: the caller guarantees a valid job. So the word at `at`, which is within a segment, is readable
+            // for each pixel, and the panel has a row for it.
+            unsafe {
+                let s = D::simd();
+                accumulate!(sums, VECTORS, weights, inputs, |input| s
+                    .splat(input.add(at).cast::<f32>().read_unaligned()))
+            };
+            at += WORD;
+            if at == end {
+                break;
+            }
+        }
+    }
+    job.upcoming.at = upcoming.at;
+    sums
+}
+
+/// As [`products`] for a paired panel: two words at a time, whose sums are in neighbouring lanes.
+///
+/// # Safety
+/// As for [`products`].
+#[inline(always)]
+unsafe fn paired_products<D: Dot, const ROWS: usize, const SUMS: usize>(
+    job: &TileJob<'_>,
+    inputs: [*mut u8; ROWS],
+) -> Sums<D, ROWS, SUMS> {
+    // SAFETY: the caller guarantees a valid job. Two words are read only where the segment has both, and `pair_up` gave
+    // the panel a row for each pair and for a last word on its own.
+    unsafe {
+        let s = D::simd();
+        let mut sums = [[s.splat(0.0); SUMS]; ROWS];
+        let mut weights = job.weights.cast::<f32>();
+        for &segment in job.segments {
+            let mut at = segment;
+            let end = segment + job.segment_bytes;
+            while at + WORD < end {
+                accumulate!(sums, SUMS, weights, inputs, |input| s
+                    .splat_pair(input.add(at).cast::<[f32; 2]>().read_unaligned()));
+                at += 2 * WORD;
+            }
+            // A word on its own meets zeros in the odd lanes.
+            if at < end {
+                accumulate!(sums, SUMS, weights, inputs, |input| s.splat(input.add(at).cast::<f32>().read_unaligned()));
+            }
+        }
+        sums
+    }
+}
+
+/// Adds both lanes of each of `pairs` to their channel's sum.
+#[inline(always)]
+fn add_pairs<D: Dot, const ROWS: usize, const VECTORS: usize, const SUMS: usize>(
+    s: D::Simd,
+    mut sums: Sums<D, ROWS, VECTORS>,
+    pairs: Sums<D, ROWS, SUMS>,
+) -> Sums<D, ROWS, VECTORS> {
+    unroll!(row in 0..ROWS => unroll!(vector in 0..VECTORS, at most 5 => {
+        let second = if 2 * vector + 1 < SUMS { pairs[row][2 * vector + 1] } else { s.splat(0.0) };
+        let [even, odd] = s.unzip(pairs[row][2 * vector], second);
+        let start = sums[row][vector];
+        sums[row][vector] = if D::INTEGER {
+            s.with_bits(s.add_int(s.add_int(s.to_bits(even), s.to_bits(odd)), s.to_bits(start)))
+        } else {
+            s.add(s.add(even, odd), start)
+        };
+    }));
+    sums
+}
