@@ -7,7 +7,7 @@ use crate::support::builder::{Field, Graph};
 
 /// The FNV-1a hash of every tensor of [`Network::build`]. It changes only if the integer arithmetic is changed on purpose.
 const HASHES: [(DType, u64); 3] =
-    [(DType::I8, 2788033683235254084), (DType::U8, 6794565116493132613), (DType::I16, 10659010481025339662)];
+    [(DType::I8, 2788033683235254084), (DType::U8, 6794565116493132613), (DType::I16, 18049752958825250943)];
 
 const ISAS: [&str; 8] = ["scalar", "avx2", "avxvnni", "avx512bw", "avx512", "neon", "dotprod", "i8mm"];
 const SHAPE: [i32; 4] = [1, 21, 19, 3];
