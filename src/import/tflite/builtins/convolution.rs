@@ -25,6 +25,7 @@ pub(super) const ROWS: &[Row] = &[
         })
     }),
     ("CONV_2D", |node| {
+        compute_float16_in_float32(node);
         let stepping = node.stepping(&SteppingFields {
             padding: conv_2d::PADDING,
             strides: [conv_2d::STRIDE_H, conv_2d::STRIDE_W],
@@ -33,6 +34,7 @@ pub(super) const ROWS: &[Row] = &[
         op(Conv::new(stepping, layer_clamp(node, conv_2d::ACTIVATION)?))
     }),
     ("DEPTHWISE_CONV_2D", |node| {
+        compute_float16_in_float32(node);
         let stepping = node.stepping(&SteppingFields {
             padding: depthwise_conv_2d::PADDING,
             strides: [depthwise_conv_2d::STRIDE_H, depthwise_conv_2d::STRIDE_W],
