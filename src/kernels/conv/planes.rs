@@ -3,6 +3,8 @@
 //! The sums are exact and are scaled as LiteRT scales them, because at 16 bits a step of difference grows from layer to
 //! layer.
 
+use std::hint::select_unpredictable;
+
 use crate::error::Result;
 use crate::kernels::Isa;
 use crate::kernels::lanes::inlined;
@@ -102,17 +104,24 @@ impl Scaling {
 
     /// Joins the sums of the two planes, which have a row for each pixel, into outputs within `bounds`.
     pub fn join(&self, isa: Isa, high: &[i32], low: &[i32], bounds: (i32, i32), output: &mut [i16]) {
+        dispatch!(isa, |_s| self.join_rows(high, low, bounds, output));
+    }
+
+    /// Every slice is cut to the number of channels here, so that the loops have no checks and are vectorised.
+    #[inline(always)]
+    fn join_rows(&self, high: &[i32], low: &[i32], bounds: (i32, i32), output: &mut [i16]) {
         /// Makes every result positive, so that cutting off its fraction rounds it down.
         const LIFT: i32 = 1 << 15;
-        let channels = self.factors.len();
+        let factors = &self.factors[..];
+        let channels = factors.len();
         let computed = self.offsets.len();
         let nudges = &self.nudges[..channels];
         let negative_nudges = &self.negative_nudges[..channels];
         let lowest = f64::from(bounds.0 + LIFT);
         let highest = f64::from(bounds.1 + LIFT);
         let scaled = inlined!(|sum: f64, channel: usize| {
-            let steps = sum * self.factors[channel];
-            let nudge = if steps < 0.0 { negative_nudges[channel] } else { nudges[channel] };
+            let steps = sum * factors[channel];
+            let nudge = select_unpredictable(steps < 0.0, negative_nudges[channel], nudges[channel]);
             let lifted = steps + (nudge + f64::from(LIFT));
             let lifted = if lifted > lowest { lifted } else { lowest };
             let lifted = if lifted < highest { lifted } else { highest };
@@ -120,21 +129,22 @@ impl Scaling {
             (unsafe { lifted.to_int_unchecked::<i32>() } - LIFT) as i16
         });
         let planes = high.chunks_exact(computed).zip(low.chunks_exact(computed));
-        let rows = planes.zip(output.chunks_exact_mut(channels));
-        dispatch!(isa, |_s| for ((high, low), output) in rows {
-            let sum = inlined!(|channel: usize| {
-                f64::from(high[channel]) * HIGH_STEP + f64::from(low[channel]) + self.offsets[channel]
+        for ((high, low), output) in planes.zip(output.chunks_exact_mut(channels)) {
+            let sums = inlined!(|first: usize| {
+                let planes = high[first..].iter().zip(&low[first..]).zip(&self.offsets[first..]);
+                planes.map(|((&high, &low), offset)| f64::from(high) * HIGH_STEP + f64::from(low) + offset)
             });
+            let results = (0..channels).zip(output).zip(sums(0));
             if computed == channels {
-                for (channel, output) in output.iter_mut().enumerate() {
-                    *output = scaled(sum(channel), channel);
+                for ((channel, output), sum) in results {
+                    *output = scaled(sum, channel);
                 }
                 continue;
             }
-            let zero_point_term = sum(2 * channels) * f64::from(LOW_ZERO_POINT);
-            for (channel, output) in output.iter_mut().enumerate() {
-                *output = scaled(sum(channel) + sum(channels + channel) * HIGH_STEP - zero_point_term, channel);
+            let zero_point_term = sums(2 * channels).sum::<f64>() * f64::from(LOW_ZERO_POINT);
+            for (((channel, output), of_low_bytes), of_high_bytes) in results.zip(sums(channels)) {
+                *output = scaled(of_low_bytes + of_high_bytes * HIGH_STEP - zero_point_term, channel);
             }
-        });
+        }
     }
 }
