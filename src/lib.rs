@@ -23,6 +23,9 @@ mod optimize;
 pub mod pipeline;
 mod runtime;
 mod tensor;
+#[cfg(feature = "tokenizers")]
+#[allow(dead_code, unused_imports, reason = "decoding and chat templates serve only language models")]
+mod text;
 mod threads;
 mod view;
 

@@ -1,6 +1,6 @@
 //! The algorithms behind SentencePiece's unigram models: prefix searches, and the best path through their matches.
 
-use std::ops::Range;
+use std::ops::{Add, Range};
 
 /// A trie in the double-array layout of Darts-clone. Any units are safe to search.
 #[derive(Clone, Copy)]
@@ -55,21 +55,24 @@ pub(crate) struct Piece {
 }
 
 /// Takes the length, the id and the score of a piece.
-pub(crate) type Offer<'a> = dyn FnMut(usize, u32, f32) + 'a;
+pub(crate) type Offer<'a, Score> = dyn FnMut(usize, u32, Score) + 'a;
 
 /// Cuts `len` bytes into the pieces with the highest total score, if any pieces cover them. Of equals, the first
 /// offered wins.
 ///
 /// `pieces_at(start, offer)` offers each piece that can begin at `start`, a piece for unknown text included.
-pub(crate) fn best_pieces(len: usize, pieces_at: &mut dyn FnMut(usize, &mut Offer<'_>)) -> Option<Vec<Piece>> {
+pub(crate) fn best_pieces<Score: Copy + Default + PartialOrd + Add<Output = Score>>(
+    len: usize,
+    pieces_at: &mut dyn FnMut(usize, &mut Offer<'_, Score>),
+) -> Option<Vec<Piece>> {
     #[derive(Clone, Copy)]
-    struct Path {
-        score: f32,
+    struct Path<Score> {
+        score: Score,
         last_start: usize,
         last_id: u32,
     }
-    let mut best: Vec<Option<Path>> = vec![None; len + 1];
-    best[0] = Some(Path { score: 0.0, last_start: 0, last_id: 0 });
+    let mut best: Vec<Option<Path<Score>>> = vec![None; len + 1];
+    best[0] = Some(Path { score: Score::default(), last_start: 0, last_id: 0 });
     for start in 0..len {
         let Some(before) = best[start] else { continue };
         pieces_at(start, &mut |length, id, score| {

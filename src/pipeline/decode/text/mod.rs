@@ -1,6 +1,5 @@
 //! Text to token ids.
 
-mod sentencepiece;
 mod tokenizer;
 mod wordpiece;
 
@@ -13,6 +12,7 @@ use crate::pipeline::ports::TensorKey;
 use crate::pipeline::spec::Spec;
 use crate::pipeline::{Input, tensors};
 use crate::tensor::{DType, Tensor, try_filled};
+use crate::text::MAX_TEXT;
 
 pub(super) const KEYS: &[&str] = &[
     "tokenizer",
@@ -28,8 +28,6 @@ pub(super) const KEYS: &[&str] = &[
     "segments_tensor",
 ];
 
-/// The longest text, in bytes.
-const MAX_TEXT: usize = 1 << 24;
 const MASK: &str = "_mask";
 const SEGMENTS: &str = "_segments";
 
@@ -81,7 +79,7 @@ impl Decoder for TextDecoder {
         let bytes = bytes_of(input).ok_or_else(|| err!(TypeMismatch, "wants a text, got {input:?}"))?;
         let size = bytes.len();
         ensure!(size <= MAX_TEXT, LimitExceeded, "the text has {size} bytes, past the limit of {MAX_TEXT}");
-        let ids = self.tokenizer.encode(text_of(bytes)?, self.max_tokens);
+        let ids = self.tokenizer.encode(text_of(bytes)?, self.max_tokens)?;
         let len = self.padded_len.unwrap_or(ids.len());
         let tensor = |dtype: DType, token: &dyn Fn(u32) -> u32, padding: u32| {
             let mut values = try_filled(len, i64::from(padding))?;

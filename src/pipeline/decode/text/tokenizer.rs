@@ -1,4 +1,4 @@
-//! The three tokenisers behind one face, with their special tokens.
+//! The four tokenisers behind one face, with their special tokens.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -7,25 +7,25 @@ use std::sync::Arc;
 use regex_lite::Regex;
 use serde_json::Value;
 
-use super::sentencepiece::SentencePiece;
-use super::wordpiece;
+use super::wordpiece::{self, Bert};
 use crate::error::{Error, Result, ensure, err};
 use crate::pipeline::description::{Fields, Files, Lines, missing};
+use crate::text::model::WordPiece;
+use crate::text::sentencepiece::SentencePiece;
+use crate::text::vocabulary::Vocabulary;
 
-pub(super) type Vocabulary = HashMap<Arc<str>, u32>;
+type Words = HashMap<Arc<str>, u32>;
 
 enum Splitter {
     /// The pattern matches what lies between words.
     Regex {
         pattern: Regex,
-        words: Vocabulary,
+        words: Words,
         unknown: u32,
     },
-    WordPiece {
-        pieces: Vocabulary,
-        unknown: u32,
-    },
-    SentencePiece(SentencePiece),
+    WordPiece(Bert),
+    SentencePiece(Box<SentencePiece>),
+    Json(Box<crate::text::Tokenizer>),
 }
 
 /// Which letters go to lower case.
@@ -69,13 +69,14 @@ const KINDS: &[(&str, Kind)] = &[
     ("regex", Kind { build: Splitter::regex, start: "<START>", end: "", pad: "<PAD>" }),
     ("wordpiece", Kind { build: Splitter::wordpiece, start: "[CLS]", end: "[SEP]", pad: "[PAD]" }),
     ("sentencepiece", Kind { build: Splitter::sentencepiece, start: "[CLS]", end: "[SEP]", pad: "<pad>" }),
+    ("json", Kind { build: Splitter::json, start: "", end: "", pad: "<pad>" }),
 ];
 
 pub(super) struct Tokenizer {
     splitter: Splitter,
     lowercase: Lowercase,
-    start: Option<u32>,
-    end: Option<u32>,
+    start: Vec<u32>,
+    end: Vec<u32>,
     pub pad: u32,
 }
 
@@ -88,36 +89,49 @@ impl Tokenizer {
             Some(token) => splitter.id(token).map(Some).ok_or_else(|| lacks(token)),
             None => Ok(splitter.id(default).filter(|_| !default.is_empty())),
         };
-        let is_uncased = matches!(&splitter, Splitter::WordPiece { pieces, .. } if wordpiece::is_uncased(pieces));
+        let is_uncased = matches!(&splitter, Splitter::WordPiece(bert) if bert.is_uncased);
         let usual_case = if is_uncased { Lowercase::All } else { Lowercase::None };
+        let mut start = Vec::from_iter(token("start", kind.start)?);
+        let mut end = Vec::from_iter(token("end", kind.end)?);
+        let mut pad = token("pad", kind.pad)?;
+        // A tokenizer.json has defaults of its own.
+        if let Splitter::Json(file) = &splitter {
+            if fields.get("start").is_none() {
+                start = file.start_tokens().to_vec();
+            }
+            if fields.get("end").is_none() {
+                end = file.closing_tokens().to_vec();
+            }
+            if fields.get("pad").is_none() {
+                pad = file.pad_token().or(pad).or_else(|| file.id_of("[PAD]"));
+            }
+        }
         Ok(Self {
             lowercase: fields.read("lowercase", "true, false or \"ascii\"", Lowercase::read)?.unwrap_or(usual_case),
-            start: token("start", kind.start)?,
-            end: token("end", kind.end)?,
-            pad: token("pad", kind.pad)?.unwrap_or(0),
+            start,
+            end,
+            pad: pad.unwrap_or(0),
             splitter,
         })
     }
 
-    /// At most `most` ids. A longer text loses its last words, but not the token that ends it.
-    pub fn encode(&self, text: &str, most: usize) -> Vec<u32> {
-        let room = most.saturating_sub(usize::from(self.end.is_some()));
+    /// At most `most` ids. A longer text loses its last words, but not the tokens that end it.
+    pub fn encode(&self, text: &str, most: usize) -> Result<Vec<u32>> {
+        let room = most.saturating_sub(self.end.len());
         let text = &*self.lowercase.apply(text);
-        let mut ids = Vec::from_iter(self.start);
+        let mut ids = self.start.clone();
         match &self.splitter {
             Splitter::Regex { pattern, words, unknown } => {
                 let found = pattern.split(text).filter(|word| !word.is_empty()).take(room);
                 ids.extend(found.map(|word| words.get(word).unwrap_or(unknown)));
             }
-            Splitter::WordPiece { pieces, unknown } => {
-                let strip_accents = self.lowercase == Lowercase::All;
-                wordpiece::encode(text, strip_accents, pieces, *unknown, room, &mut ids)
-            }
-            Splitter::SentencePiece(model) => model.encode(text, &mut ids),
+            Splitter::WordPiece(bert) => bert.encode(text, self.lowercase == Lowercase::All, room, &mut ids)?,
+            Splitter::SentencePiece(model) => model.encode(text, &|_| true, &mut ids)?,
+            Splitter::Json(file) => ids.extend(file.encode(text)?),
         }
         ids.truncate(room);
-        ids.extend(self.end);
-        ids
+        ids.extend(self.end.iter().take(most));
+        Ok(ids)
     }
 }
 
@@ -137,41 +151,54 @@ impl Splitter {
             }
             None => Ok((line.clone(), number)),
         };
-        let words: Vocabulary = (0..).zip(&lines).map(entry).collect::<Result<_>>()?;
-        Ok(Self::Regex { pattern, unknown: unknown(fields, &words, "<UNKNOWN>")?, words })
+        let words: Words = (0..).zip(&lines).map(entry).collect::<Result<_>>()?;
+        let unknown = unknown(fields, "<UNKNOWN>", &|word| words.get(word).copied())?;
+        Ok(Self::Regex { pattern, unknown, words })
     }
 
     fn wordpiece(fields: Fields<'_>, files: &Files) -> Result<Self> {
-        let pieces: Vocabulary = vocabulary(fields, files)?.lines.into_iter().zip(0..).collect();
-        Ok(Self::WordPiece { unknown: unknown(fields, &pieces, "[UNK]")?, pieces })
+        let lines = vocabulary(fields, files)?.lines;
+        let mut pieces = Vocabulary::default();
+        for (id, piece) in (0..).zip(&lines) {
+            pieces.insert(piece, id)?;
+        }
+        let model = WordPiece::new(unknown(fields, "[UNK]", &|piece| pieces.id(piece))?);
+        Ok(Self::WordPiece(Bert { pieces, model, is_uncased: wordpiece::is_uncased(&lines) }))
     }
 
     fn sentencepiece(fields: Fields<'_>, files: &Files) -> Result<Self> {
         ensure!(fields.get("unknown").is_none(), InvalidArgument, "a SentencePiece model names its own 'unknown'");
-        let name = fields.text("vocabulary")?.ok_or_else(|| missing("vocabulary"))?;
-        let model = SentencePiece::parse(&files.read(name)?);
-        Ok(Self::SentencePiece(
-            model.map_err(|error| error.within(&format_args!("the file '{}'", name.escape_debug())))?,
-        ))
+        parse_vocabulary(fields, files, SentencePiece::parse).map(Self::SentencePiece)
+    }
+
+    fn json(fields: Fields<'_>, files: &Files) -> Result<Self> {
+        ensure!(fields.get("unknown").is_none(), InvalidArgument, "a tokenizer.json names its own 'unknown'");
+        parse_vocabulary(fields, files, crate::text::Tokenizer::from_json).map(Self::Json)
     }
 
     fn id(&self, token: &str) -> Option<u32> {
         match self {
-            Self::Regex { words: vocabulary, .. } | Self::WordPiece { pieces: vocabulary, .. } => {
-                vocabulary.get(token).copied()
-            }
-            Self::SentencePiece(model) => model.id(token),
+            Self::Regex { words, .. } => words.get(token).copied(),
+            Self::WordPiece(bert) => bert.pieces.id(token),
+            Self::SentencePiece(model) => model.pieces.id(token),
+            Self::Json(file) => file.id_of(token),
         }
     }
+}
+
+fn parse_vocabulary<T>(fields: Fields<'_>, files: &Files, parse: fn(&[u8]) -> Result<T>) -> Result<Box<T>> {
+    let name = fields.text("vocabulary")?.ok_or_else(|| missing("vocabulary"))?;
+    let parsed = parse(&files.read(name)?).map(Box::new);
+    parsed.map_err(|error| error.within(&format_args!("the file '{}'", name.escape_debug())))
 }
 
 fn vocabulary(fields: Fields<'_>, files: &Files) -> Result<Lines> {
     files.lines(fields, "vocabulary")?.ok_or_else(|| missing("vocabulary"))
 }
 
-fn unknown(fields: Fields<'_>, vocabulary: &Vocabulary, default: &str) -> Result<u32> {
+fn unknown(fields: Fields<'_>, default: &str, id_of: &dyn Fn(&str) -> Option<u32>) -> Result<u32> {
     let token = fields.text("unknown")?.unwrap_or(default);
-    vocabulary.get(token).copied().ok_or_else(|| lacks(token))
+    id_of(token).ok_or_else(|| lacks(token))
 }
 
 fn lacks(token: &str) -> Error {
