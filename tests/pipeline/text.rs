@@ -75,3 +75,33 @@ fn a_bad_tokeniser_or_text_is_named() {
     fails(create(" ", &["<UNKNOWN> 0", "a b"]), InvalidValue, &["line 2", "'b'"]);
     fails(create(" ", &["<UNKNOWN>"]).unwrap().run(&b"caf\xe9"[..]), InvalidValue, &["input 'x'", "UTF-8"]);
 }
+
+#[test]
+fn a_tokenizer_json_brings_its_own_special_tokens() {
+    let special = |name: &str| json!({"SpecialToken": {"id": name}});
+    let file = json!({
+        "padding": {"pad_id": 6},
+        "normalizer": {"type": "Lowercase"},
+        "pre_tokenizer": {"type": "Whitespace"},
+        "post_processor": {
+            "type": "TemplateProcessing",
+            "single": [special("first"), {"Sequence": {"id": "A"}}, special("last")],
+            "special_tokens": {"first": {"ids": [3]}, "last": {"ids": [4, 5]}},
+        },
+        "model": {"vocab": {"a": 0, "b": 1, "ab": 2, "<s>": 3, "</s>": 4, "<en>": 5, "_": 6}, "merges": ["a b"]},
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("tokenizer.json");
+    std::fs::write(&path, file.to_string()).unwrap();
+    let mut feature = json!({"type": "text", "tokenizer": "json", "vocabulary": path});
+    assert_eq!(ids(-1, feature.clone(), "AB ba"), [3, 2, 1, 0, 4, 5]);
+    assert_eq!(ids(5, feature.clone(), "AB ba"), [3, 2, 1, 4, 5]);
+    assert_eq!(ids(1, feature.clone(), "AB ba"), [4]);
+
+    feature["start"] = "".into();
+    feature["tensor"] = "ids".into();
+    feature["mask_tensor"] = "mask".into();
+    let model = echo(&[("ids", I32, &[1, 4]), ("mask", I32, &[1, 4])]);
+    let answer = pipeline(&model, json!({"inputs": [feature]})).run("b").unwrap();
+    assert_eq!(["ids", "mask"].map(|name| floats(&answer, name)), [[1.0, 4.0, 5.0, 6.0], [1.0, 1.0, 1.0, 0.0]]);
+}

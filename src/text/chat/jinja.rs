@@ -1,13 +1,16 @@
 //! Runs a template as the `transformers` package does, within a bound on its time and memory.
 
-use minijinja::syntax::SyntaxConfig;
-use minijinja::{AutoEscape, Environment, Value, context};
+use std::thread;
 
-use super::{Message, python};
+use minijinja::value::{Tuple, ValueKind};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{AutoEscape, Environment, State, Value, context};
+
+use super::{Message, python, source};
 use crate::error::{Error, Result, ensure, err};
 
 const NAME: &str = "template";
-const LONGEST_SOURCE: usize = 1 << 18;
+const LONGEST_SOURCE: usize = 1 << 17;
 
 /// How a template wants a message's content.
 #[derive(Clone, Copy)]
@@ -21,24 +24,20 @@ pub(super) struct Jinja(Environment<'static>);
 
 impl Jinja {
     pub fn compile(source: &str, bos_token: &str, eos_token: &str) -> Result<Self> {
-        // A macro's call counts as several levels. This fits the stack of a phone's thread.
+        // A macro's call counts as several levels.
         const DEEPEST_RECURSION: usize = 100;
-        ensure!(
-            source.len() <= LONGEST_SOURCE,
-            LimitExceeded,
-            "the chat template is longer than {LONGEST_SOURCE} bytes"
-        );
         let mut environment = Environment::new();
         environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().map_err(failure)?);
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_recursion_limit(DEEPEST_RECURSION);
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         environment.add_filter("tojson", python::to_json);
+        environment.add_filter(source::SNAPSHOT_FILTER, |state: &State<'_, '_>, value: &Value| snapshot(state, value, 0));
         environment.add_function("raise_exception", python::raise_exception);
         environment.add_function("strftime_now", python::strftime_now);
         environment.add_global("bos_token", bos_token);
         environment.add_global("eos_token", eos_token);
-        environment.add_template_owned(NAME, plain_jinja(source)).map_err(failure)?;
+        environment.add_template_owned(NAME, source::prepare(source)?).map_err(failure)?;
         Ok(Self(environment))
     }
 
@@ -96,18 +95,42 @@ fn fuel_for(messages: &[Message<'_>]) -> u64 {
     (BASE + earned).min(MOST)
 }
 
-/// Python's Jinja reads every line ending as `\n`, and `transformers` adds a block that only marks text for training.
-fn plain_jinja(source: &str) -> String {
-    let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    let plain_tag = |tag: &str| {
-        let inside = tag.split_once("%}").map_or("", |(inside, _)| inside);
-        match inside.trim_matches(['-', '+', ' ']) {
-            "generation" => tag.replacen("generation", "if true", 1),
-            "endgeneration" => tag.replacen("endgeneration", "endif", 1),
-            _ => tag.to_owned(),
-        }
+/// Copies a value into plain lists and maps of bounded depth.
+fn snapshot(state: &State<'_, '_>, value: &Value, depth: usize) -> Result<Value, minijinja::Error> {
+    const DEEPEST_VALUE: usize = 32;
+    if depth > DEEPEST_VALUE {
+        return Err(minijinja::ErrorKind::OutOfFuel.into());
+    }
+    let copy = |item: &Value| {
+        state.consume_fuel(1)?;
+        snapshot(state, item, depth + 1)
     };
-    source.split_inclusive("{%").map(plain_tag).collect()
+    let items = || value.try_iter()?.map(|item| copy(&item)).collect::<Result<Vec<_>, _>>();
+    match value.kind() {
+        ValueKind::Seq if value.is_tuple() => Ok(Tuple::from(items()?).into()),
+        ValueKind::Seq | ValueKind::Iterable => Ok(items()?.into()),
+        ValueKind::Map => {
+            let pairs = value.try_iter()?.map(|key| Ok((copy(&key)?, copy(&value.get_item(&key)?)?)));
+            Ok(Value::from_pairs(pairs.collect::<Result<Vec<_>, minijinja::Error>>()?))
+        }
+        _ => Ok(value.clone()),
+    }
+}
+
+/// Runs `work`, which compiles or renders `source`, on a stack that is deep enough.
+///
+/// minijinja recurses once for each operator in a chain, and for each level of a value. The caller's stack may be a
+/// phone's half megabyte, while the pages of this one cost nothing until they are touched.
+pub(super) fn with_stack_for<T: Send>(source: &str, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    const BASE_BYTES: usize = 8 << 20;
+    const BYTES_PER_SOURCE_BYTE: usize = 2 << 10;
+    ensure!(source.len() <= LONGEST_SOURCE, LimitExceeded, "the chat template is longer than {LONGEST_SOURCE} bytes");
+    let builder = thread::Builder::new().stack_size(BASE_BYTES + BYTES_PER_SOURCE_BYTE * source.len());
+    thread::scope(|scope| {
+        let started = builder.spawn_scoped(scope, work);
+        let running = started.map_err(|error| err!(OutOfMemory, "no thread can run the chat template: {error}"))?;
+        running.join().unwrap_or_else(|_| Err(err!(Internal, "the chat template's engine panicked")))
+    })
 }
 
 fn failure(error: minijinja::Error) -> Error {

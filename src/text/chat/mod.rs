@@ -10,11 +10,12 @@
 
 mod jinja;
 mod python;
+mod source;
 
 use std::borrow::Cow;
 
 use foldhash::HashSet;
-use jinja::{ContentForm, Jinja};
+use jinja::{ContentForm, Jinja, with_stack_for};
 
 use super::{MAX_TEXT, Tokenizer};
 use crate::error::{Result, ensure, err};
@@ -37,7 +38,7 @@ pub(crate) struct ChatTemplate {
 
 impl ChatTemplate {
     pub fn new(source: &str, bos_token: &str, eos_token: &str) -> Result<Self> {
-        let content_form = Jinja::compile(source, bos_token, eos_token)?.content_form();
+        let content_form = with_stack_for(source, || Ok(Jinja::compile(source, bos_token, eos_token)?.content_form()))?;
         Ok(Self { source: source.into(), bos_token: bos_token.into(), eos_token: eos_token.into(), content_form })
     }
 
@@ -45,23 +46,31 @@ impl ChatTemplate {
     pub fn encode(&self, tokenizer: &Tokenizer, messages: &[Message<'_>]) -> Result<Vec<u32>> {
         let size: usize = messages.iter().map(|message| message.role.len() + message.content.len()).sum();
         ensure!(size <= MAX_TEXT, LimitExceeded, "the chat has {size} bytes, past the limit of {MAX_TEXT}");
-        let own_texts = [&*self.source, &self.bos_token, &self.eos_token];
-        let marks = Marks::new(tokenizer, own_texts, messages)?;
-        let [source, bos_token, eos_token] = own_texts.map(|text| marks.seal(text));
-        let jinja = Jinja::compile(&source, &bos_token, &eos_token)?;
-
-        let mut chat = marks.read(&jinja.render(messages, self.content_form)?);
-        if !chat.unsealed.is_empty() {
-            let wedge_role = |role| if ROLES.contains(&role) { Cow::from(role) } else { marks.wedge(role).into() };
-            let texts: Vec<_> = messages.iter().map(|m| (wedge_role(m.role), marks.wedge(m.content))).collect();
-            let wedged: Vec<_> = texts.iter().map(|(role, content)| Message { role, content }).collect();
-            let wedged = marks.read(&jinja.render(&wedged, self.content_form)?);
-            let spells_token = messages.iter().any(|message| !marks.reserved_in(message.content).is_empty());
-            chat = chat.without_forgeries(wedged, spells_token);
-        }
+        let marks = Marks::new(tokenizer, self.own_texts(), messages)?;
+        let chat = with_stack_for(&self.source, || self.render(&marks, messages))?;
         let mut genuine: Vec<usize> = chat.sealed.iter().chain(&chat.unsealed).map(|token| token.position).collect();
         genuine.sort_unstable();
         tokenizer.encode_chat(&chat.text, &|id| marks.is_reserved(id), &genuine)
+    }
+
+    fn own_texts(&self) -> [&str; 3] {
+        [&self.source, &self.bos_token, &self.eos_token]
+    }
+
+    /// The chat's text, and the tokens in it that are the template's own.
+    fn render(&self, marks: &Marks<'_>, messages: &[Message<'_>]) -> Result<Rendered> {
+        let [source, bos_token, eos_token] = self.own_texts().map(|text| marks.seal(text));
+        let jinja = Jinja::compile(&source, &bos_token, &eos_token)?;
+        let chat = marks.read(&jinja.render(messages, self.content_form)?);
+        if chat.unsealed.is_empty() {
+            return Ok(chat);
+        }
+        let wedge_role = |role| if ROLES.contains(&role) { Cow::from(role) } else { marks.wedge(role).into() };
+        let texts: Vec<_> = messages.iter().map(|message| (wedge_role(message.role), marks.wedge(message.content))).collect();
+        let wedged: Vec<_> = texts.iter().map(|(role, content)| Message { role, content }).collect();
+        let wedged = marks.read(&jinja.render(&wedged, self.content_form)?);
+        let spells_token = messages.iter().any(|message| !marks.reserved_in(message.content).is_empty());
+        Ok(chat.without_forgeries(wedged, spells_token))
     }
 }
 
