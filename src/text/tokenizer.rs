@@ -140,13 +140,17 @@ impl Tokenizer {
         self.encode_parts(text, self.added.cut(text, &|_, _| true), &|_| true)
     }
 
-    /// The ids of a chat, in which a reserved token counts only at the sorted positions `genuine`.
-    pub(super) fn encode_chat(&self, text: &str, is_reserved: Allowed<'_>, genuine: &[usize]) -> Result<Vec<u32>> {
+    /// The ids of a chat, in which a reserved token counts only if `is_genuine` holds for its position and id.
+    pub(super) fn encode_chat(
+        &self,
+        text: &str,
+        is_reserved: Allowed<'_>,
+        is_genuine: &dyn Fn(usize, u32) -> bool,
+    ) -> Result<Vec<u32>> {
         check_len(text)?;
         // SentencePiece finds its user-defined pieces itself.
         let finds_all_markers = matches!(self.format, Format::Json(_));
-        let counts =
-            |position, id| if is_reserved(id) { genuine.binary_search(&position).is_ok() } else { finds_all_markers };
+        let counts = |position, id| if is_reserved(id) { is_genuine(position, id) } else { finds_all_markers };
         self.encode_parts(text, self.markers.cut(text, &counts), &|id| !is_reserved(id))
     }
 

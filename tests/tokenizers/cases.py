@@ -69,7 +69,9 @@ def make_lines(count: int) -> list[str]:
 
     def line() -> str:
         words = chance.choice([*scripts, *[by_script["LATIN"]] * 6])
-        sources = chance.choices([words, chance.choice(scripts), ODDITIES, stable], [16, 1, 2, 1], k=chance.randrange(24))
+        sources = chance.choices(
+            [words, chance.choice(scripts), ODDITIES, stable], [16, 1, 2, 1], k=chance.randrange(24)
+        )
         return chance.choice(["", "", "", " "]) + "".join(chance.choice(s) + chance.choice(SPACES) for s in sources)
 
     return [line() for _ in range(count)]

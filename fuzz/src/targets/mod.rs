@@ -1,7 +1,8 @@
-//! What is fuzzed. The input of each target but `pipeline` and `c-api` is a file that `serin run` takes.
+//! What is fuzzed. The input of each target but `pipeline`, `tokenizer` and `c-api` is a file that `serin run` takes.
 
 mod c_api;
 pub mod samples;
+mod tokenizers;
 
 use serin::Resolver;
 use serin::keras::{Layer, Version};
@@ -89,6 +90,7 @@ pub const ALL: &[Target] = &[
         run: |file, trial| _ = pipeline_file(file, trial),
         ..target("pipeline", samples::pipelines)
     },
+    Target { run: tokenizers::run, ..target("tokenizer", tokenizers::seeds) },
     Target { mutate: |mutator, file| mutator.bytes(file), run: c_api::run, ..target("c-api", c_api::seeds) },
 ];
 

@@ -63,7 +63,17 @@ fn stub(inputs: Ports<'_>, outputs: Ports<'_>, metadata: Option<Table>) -> Vec<u
     ])
 }
 
-fn sentencepiece(algorithm: u8) -> Vec<u8> {
+pub const TOKENIZER: &str = "tokenizer";
+
+/// A model that takes token ids, and holds `file` under the name [`TOKENIZER`].
+pub fn with_tokenizer(file: &[u8]) -> Vec<u8> {
+    let mut graph = Graph::default();
+    let ids = graph.input("ids", I32, &[1, 8]);
+    graph.add_output(ids);
+    pack(&[(zip::PREFIX, &File::new([graph]).build()[..]), (TOKENIZER, file)])
+}
+
+pub fn sentencepiece(algorithm: u8) -> Vec<u8> {
     let pieces = [("<unk>", 2), ("</s>", 3), ("\u{2581}", 1), ("a", 1), ("aa", 1), ("two", 4), ("<0x62>", 6)];
     let piece = |(text, kind): (&str, u8)| {
         message(&[(0x0a, &message(&[(0x0a, text.as_bytes()), (0x15, &(-1f32).to_le_bytes()), (0x18, &[kind])]))])

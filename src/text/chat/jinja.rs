@@ -2,8 +2,8 @@
 
 use std::thread;
 
-use minijinja::value::{Tuple, ValueKind};
 use minijinja::syntax::SyntaxConfig;
+use minijinja::value::{Tuple, ValueKind};
 use minijinja::{AutoEscape, Environment, State, Value, context};
 
 use super::{Message, python, source};
@@ -32,7 +32,8 @@ impl Jinja {
         environment.set_recursion_limit(DEEPEST_RECURSION);
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         environment.add_filter("tojson", python::to_json);
-        environment.add_filter(source::SNAPSHOT_FILTER, |state: &State<'_, '_>, value: &Value| snapshot(state, value, 0));
+        environment
+            .add_filter(source::SNAPSHOT_FILTER, |state: &State<'_, '_>, value: &Value| snapshot(state, value, 0));
         environment.add_function("raise_exception", python::raise_exception);
         environment.add_function("strftime_now", python::strftime_now);
         environment.add_global("bos_token", bos_token);

@@ -48,9 +48,9 @@ impl ChatTemplate {
         ensure!(size <= MAX_TEXT, LimitExceeded, "the chat has {size} bytes, past the limit of {MAX_TEXT}");
         let marks = Marks::new(tokenizer, self.own_texts(), messages)?;
         let chat = with_stack_for(&self.source, || self.render(&marks, messages))?;
-        let mut genuine: Vec<usize> = chat.sealed.iter().chain(&chat.unsealed).map(|token| token.position).collect();
-        genuine.sort_unstable();
-        tokenizer.encode_chat(&chat.text, &|id| marks.is_reserved(id), &genuine)
+        let genuine: HashSet<&Occurrence> = chat.sealed.iter().chain(&chat.unsealed).collect();
+        let is_genuine = |position, id| genuine.contains(&Occurrence { position, id });
+        tokenizer.encode_chat(&chat.text, &|id| marks.is_reserved(id), &is_genuine)
     }
 
     fn own_texts(&self) -> [&str; 3] {
@@ -66,7 +66,8 @@ impl ChatTemplate {
             return Ok(chat);
         }
         let wedge_role = |role| if ROLES.contains(&role) { Cow::from(role) } else { marks.wedge(role).into() };
-        let texts: Vec<_> = messages.iter().map(|message| (wedge_role(message.role), marks.wedge(message.content))).collect();
+        let texts: Vec<_> =
+            messages.iter().map(|message| (wedge_role(message.role), marks.wedge(message.content))).collect();
         let wedged: Vec<_> = texts.iter().map(|(role, content)| Message { role, content }).collect();
         let wedged = marks.read(&jinja.render(&wedged, self.content_form)?);
         let spells_token = messages.iter().any(|message| !marks.reserved_in(message.content).is_empty());
@@ -75,6 +76,7 @@ impl ChatTemplate {
 }
 
 /// A reserved token in a text.
+#[derive(PartialEq, Eq, Hash)]
 struct Occurrence {
     position: usize,
     id: u32,
@@ -134,13 +136,13 @@ impl<'a> Marks<'a> {
         found.iter().map(|found| Occurrence { position: found.bytes.start, id: found.token.id }).collect()
     }
 
+    /// A wedge follows each token, so that a message cannot extend it to a longer one.
     fn seal(&self, text: &str) -> String {
         let mut sealed = String::new();
         let mut copied = 0;
-        for Occurrence { position, .. } in self.reserved_in(text) {
-            sealed.push_str(&text[copied..position]);
-            sealed.push(self.seal);
-            copied = position;
+        for found in self.tokenizer.markers.find(text, &|_, id| self.is_reserved(id)) {
+            sealed += &format!("{}{}{}{}", &text[copied..found.bytes.start], self.seal, found.token.text, self.wedge);
+            copied = found.bytes.end;
         }
         sealed + &text[copied..]
     }

@@ -57,7 +57,11 @@ fn inside_len(text: &str, closer: &str) -> Result<usize> {
     let mut characters = text.char_indices();
     while let Some((index, character)) = characters.next() {
         code_len += usize::from(quote.is_none() && !character.is_whitespace());
-        ensure!(code_len <= LONGEST_CODE, LimitExceeded, "a tag of the chat template has over {LONGEST_CODE} characters of code");
+        ensure!(
+            code_len <= LONGEST_CODE,
+            LimitExceeded,
+            "a tag of the chat template has over {LONGEST_CODE} characters of code"
+        );
         match (quote, character) {
             (Some(_), '\\') => _ = characters.next(),
             (Some(open), _) if open == character => quote = None,

@@ -59,6 +59,14 @@ fn a_message_cannot_forge_a_token() {
 }
 
 #[test]
+fn a_message_cannot_extend_a_token_to_another() {
+    let mut file = byte_level_file();
+    file["added_tokens"][2]["content"] = "<s>x".into();
+    let tokenizer = load(&file);
+    assert_eq!(spell(&tokenizer, &encode(&tokenizer, &each("<s>{{ m.content }}"), &["x"]).unwrap()), "<s>¦x");
+}
+
+#[test]
 fn a_role_cannot_forge_a_token() {
     let tokenizer = load(&byte_level_file());
     let template = ChatTemplate::new(&each("<{{ m.role }}>"), "", "").unwrap();
@@ -79,7 +87,8 @@ fn neither_the_normalizer_nor_the_model_makes_a_special_token() {
 
 #[test]
 fn a_template_may_look_into_harmless_text() {
-    let source = each("{{ '<|' + m.role + '|>' }}{% if '/go' in m.content %}<s>{% endif %}{{ m.content.split('--')[-1] }}");
+    let source =
+        each("{{ '<|' + m.role + '|>' }}{% if '/go' in m.content %}<s>{% endif %}{{ m.content.split('--')[-1] }}");
     assert_eq!(render(&source, &["/go--on"]).unwrap(), "«<|user|>»«<s>»on");
 }
 
@@ -98,7 +107,9 @@ fn a_bad_template_gives_an_error_that_says_so() {
     fails(render("{{ raise_exception('roles must alternate') }}", &[]), InvalidValue, "roles must alternate");
     fails(render("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", &[]), InvalidValue, "recursion");
     let repeated = |step: &str, end: &str| {
-        format!("{{% set n = namespace(v='ab') %}}{{% for i in range(99999) %}}{{% set n.v = {step} %}}{{% endfor %}}{end}")
+        format!(
+            "{{% set n = namespace(v='ab') %}}{{% for i in range(99999) %}}{{% set n.v = {step} %}}{{% endfor %}}{end}"
+        )
     };
     for source in [
         "{% for i in range(9999) %}{% for j in range(9999) %}{% endfor %}{% endfor %}".into(),

@@ -11,7 +11,8 @@ fn byte_level_text_comes_back_whole() {
     assert_eq!(tokenizer.vocabulary_size(), 303);
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..200 {
-        let text: String = (0..random.usize(..12)).map(|_| random.char(..=random.clone().choice(['z', 'я', '😀']).unwrap())).collect();
+        let text: String =
+            (0..random.usize(..12)).map(|_| random.char(..=random.clone().choice(['z', 'я', '😀']).unwrap())).collect();
         assert_eq!(decode(&tokenizer, &tokenizer.encode(&text).unwrap()), text);
     }
 }

@@ -47,7 +47,8 @@ fn numbered<S: Into<String>>(pieces: impl IntoIterator<Item = S>) -> Value {
 fn byte_level_file() -> Value {
     let merges = [["a", "a"], ["h", "i"], ["Ġ", "hi"], ["aa", "aa"]];
     let alphabet = ('!'..'\u{200}').map(String::from).filter(|piece| byte_level::bytes_of(piece).is_some());
-    let special = (300..).zip(["<s>", "</s>", "<|user|>"]).map(|(id, text)| json!({"id": id, "content": text, "special": true}));
+    let special =
+        (300..).zip(["<s>", "</s>", "<|user|>"]).map(|(id, text)| json!({"id": id, "content": text, "special": true}));
     json!({
         "added_tokens": Vec::from_iter(special),
         "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},

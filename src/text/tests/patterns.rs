@@ -25,7 +25,8 @@ fn patterns_backtrack_and_look_ahead() {
 
 #[test]
 fn unknown_syntax_is_named() {
-    for (pattern, words) in [(r"\p{Han}", "'Han'"), ("(?<=a)b", "(?<="), ("a+?", "lazy"), (r"\b", r"\b"), ("[a", "end")] {
+    for (pattern, words) in [(r"\p{Han}", "'Han'"), ("(?<=a)b", "(?<="), ("a+?", "lazy"), (r"\b", r"\b"), ("[a", "end")]
+    {
         fails(Pattern::regex(pattern), Unsupported, words);
     }
     fails(Pattern::regex(&"(".repeat(1000)), LimitExceeded, "nests");

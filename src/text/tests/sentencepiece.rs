@@ -8,7 +8,12 @@ const BYTE_PAIR: u8 = 2;
 fn model(algorithm: u8) -> Tokenizer {
     let [normal, unknown, control, user_defined, byte] = [1, 2, 3, 4, 6];
     let mut pieces = vec![("<unk>", 0.0, unknown), ("<s>", 0.0, control), ("</s>", 0.0, control)];
-    pieces.extend([("<turn>", 0.0, user_defined), ("<b>", 0.0, user_defined), ("<0xC3>", 0.0, byte), ("<0xA9>", 0.0, byte)]);
+    pieces.extend([
+        ("<turn>", 0.0, user_defined),
+        ("<b>", 0.0, user_defined),
+        ("<0xC3>", 0.0, byte),
+        ("<0xA9>", 0.0, byte),
+    ]);
     pieces.extend([("▁", -1.0, normal), ("ab", -2.0, normal), ("bc", -4.0, normal), ("c", -9.0, normal)]);
     pieces.extend(["a", "b", "<", ">", "s", "t", "u", "r", "n"].map(|letter| (letter, -3.0, normal)));
     let field = |number: u8, bytes: &[u8]| [&[number << 3 | 2, bytes.len() as u8], bytes].concat();
