@@ -88,7 +88,7 @@ impl Decoder {
         if std::mem::take(&mut self.owes_space) {
             out.push(' ');
         }
-        let mut piece = piece.to_owned();
+        let mut piece = tokenizer.respelt.get(&id).map_or(piece, |respelt| respelt).to_owned();
         for step in &tokenizer.decoder {
             piece = self.apply(step, piece);
         }

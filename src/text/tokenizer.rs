@@ -1,6 +1,6 @@
 //! A tokeniser of either format.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::added::{AddedToken, AddedTokens, Part};
 use super::decode::Step;
@@ -19,6 +19,8 @@ pub(crate) struct Tokenizer {
     /// Those, and all other tokens that could mark a turn in a chat.
     pub(super) markers: AddedTokens,
     pub(super) special: HashSet<u32>,
+    /// The added tokens that the normaliser changes. They decode as it spells them.
+    pub(super) respelt: HashMap<u32, Box<str>>,
     pub(super) frame: Frame,
     pub(super) decoder: Vec<Step>,
 }
@@ -74,6 +76,7 @@ impl Tokenizer {
             added: tokens(&|id| model.is_special(id)),
             markers: tokens(&|id| model.is_special(id) || is_tag(id)),
             special: ids.clone().filter(|&id| model.is_special(id)).collect(),
+            respelt: HashMap::default(),
             frame: Frame { start: Vec::from_iter(model.start_token()), ..Frame::default() },
             decoder: model.decoder(),
             format: Format::SentencePiece(model),

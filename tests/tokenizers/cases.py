@@ -45,9 +45,12 @@ CASED_WORDS = (
     r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 
+TRICKY_WORDS = "it's I'LL we'Re don't 'ſ 3.14159 1234567 ١٢٣ ½ Ⅻ ① ﬁ ＡＢ İ ΟΔΟΣ ǅ ß ﷺ ▁ ▁▁x ## ##ing … — $5 a_b x=y+1;"
+TOKEN_SPELLINGS = "<s> </s> <unk> <mask> [MASK] [CLS] <|endoftext|> <|im_start|> <|im_ <extra_id_1> <|0.00|> <0x41> <b>"
 ODDITIES = [
-    *"it's I'LL we'Re don't 'ſ 3.14159 1234567 ١٢٣ ½ Ⅻ ① ﬁ ＡＢ İ ΟΔΟΣ ǅ ß ﷺ ▁ ▁▁x ## ##ing … — $5 a_b x=y+1;".split(),
-    *"<s> </s> <unk> <mask> [MASK] [CLS] <|endoftext|> <|im_start|> <|im_ <extra_id_1> <|0.00|> <0x41> <b> Serin".split(),
+    *TRICKY_WORDS.split(),
+    *TOKEN_SPELLINGS.split(),
+    "Serin",
     *["👩‍👩‍👧", "🇯🇵", "👍🏽", "❤️", "e\u0301", "a\u0323\u0307", "\u1112\u1161\u11ab", "ｶﾞ", "\ufeff", "\u200b", "\xad"],
     *["\0", "\x1b", "\x7f", "\x85", "\ufffd", "\ue000", "𠀀", "𝒜", "a" * 120, "=" * 37, "do not", " ' "],
 ]

@@ -29,6 +29,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Tokenizer> {
         added: AddedTokens::new(added.raw),
         markers: AddedTokens::new(added.markers),
         special: added.special,
+        respelt: added.respelt,
         frame: stages::frame(file)?,
         decoder: stages::decoder(file)?,
         format: Format::Json(Stages {
@@ -114,6 +115,7 @@ struct Added {
     markers: Vec<AddedToken>,
     pieces: Vocabulary,
     special: HashSet<u32>,
+    respelt: HashMap<u32, Box<str>>,
 }
 
 impl Added {
@@ -138,7 +140,11 @@ impl Added {
                 added.markers.push(token.clone());
             }
             if is_normalized {
-                added.normalized.push(AddedToken { text: normalize(normalizers, &token.text)?.into(), ..token });
+                let text: Box<str> = normalize(normalizers, &token.text)?.into();
+                if text != token.text {
+                    added.respelt.insert(token.id, text.clone());
+                }
+                added.normalized.push(AddedToken { text, ..token });
             } else {
                 added.raw.push(token);
             }

@@ -119,6 +119,7 @@ fn added_tokens_take_spaces_and_respect_words() {
         {"id": 302, "content": "Yo", "single_word": true},
     ]);
     assert_eq!(cut(&load(&file), "a <m> <m>  a<m>!<M>YO yoa"), "a¦<m>¦<m>¦a¦<m>!¦<¦m¦>¦Yo¦Ġ¦y¦o¦a");
+    assert_eq!(decode(&load(&file), &[302]), "yo");
 }
 
 #[test]
