@@ -34,6 +34,13 @@ impl Jinja {
         environment.add_filter("tojson", python::to_json);
         environment
             .add_filter(source::SNAPSHOT_FILTER, |state: &State<'_, '_>, value: &Value| snapshot(state, value, 0));
+        environment.add_filter(source::WEIGH_FILTER, |state: &State<'_, '_>, value: Value| {
+            snapshot(state, &value, 0).map(|_| value)
+        });
+        environment.set_formatter(|out, state, value| {
+            snapshot(state, value, 0)?;
+            minijinja::escape_formatter(out, state, value)
+        });
         environment.add_function("raise_exception", python::raise_exception);
         environment.add_function("strftime_now", python::strftime_now);
         environment.add_global("bos_token", bos_token);
@@ -96,7 +103,7 @@ fn fuel_for(messages: &[Message<'_>]) -> u64 {
     (BASE + earned).min(MOST)
 }
 
-/// Copies a value into plain lists and maps of bounded depth.
+/// Copies a value into plain lists and maps of bounded depth, at a cost in fuel for each item.
 fn snapshot(state: &State<'_, '_>, value: &Value, depth: usize) -> Result<Value, minijinja::Error> {
     const DEEPEST_VALUE: usize = 32;
     if depth > DEEPEST_VALUE {

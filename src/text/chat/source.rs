@@ -5,6 +5,9 @@ use crate::error::{Result, ensure};
 /// The filter that every value passes through on its way into a namespace.
 pub(super) const SNAPSHOT_FILTER: &str = "serin_snapshot";
 
+/// The filter that every other assigned value passes through, unchanged.
+pub(super) const WEIGH_FILTER: &str = "serin_weigh";
+
 /// Line numbers stay as they are.
 pub(super) fn prepare(source: &str) -> Result<String> {
     // Python's Jinja reads every line ending as `\n`.
@@ -82,21 +85,31 @@ fn rewrite(statement: &str) -> Result<String> {
         "generation" => "if true".into(),
         "endgeneration" => "endif".into(),
         _ => match statement.strip_prefix("set").and_then(|assignment| assignment.split_once(['=', '|'])) {
-            Some((targets, _)) if targets.contains('.') => with_snapshots(statement, targets)?,
-            _ => statement.into(),
+            Some((targets, _)) => with_checks(statement, targets)?,
+            None => statement.into(),
         },
     })
 }
 
-/// Only a namespace carries a value from one turn of a loop to the next. It could so nest a value without end, or in
-/// itself, and minijinja would overflow the stack as it printed or dropped that.
-fn with_snapshots(statement: &str, targets: &str) -> Result<String> {
+/// Passes each assigned value through a filter, which charges fuel for all of it and bounds its depth.
+///
+/// minijinja prints and drops a value with no such bound, and `set a = [a, a]` doubles one at no cost. A namespace
+/// gets a copy, since it could otherwise come to hold itself.
+fn with_checks(statement: &str, targets: &str) -> Result<String> {
     let is_block = statement["set".len() + targets.len()..].starts_with('|');
-    ensure!(!is_block, Unsupported, "the chat template has a filtered 'set' block for a namespace, which Serin lacks");
     let mut statements = statement.to_owned();
-    for target in targets.split([',', '(', ')']).filter(|target| target.contains('.')) {
+    for target in targets.split([',', '(', ')']) {
         let target: String = target.split_whitespace().collect();
-        statements += &format!(" %}}{{% set {target} = {target} | {SNAPSHOT_FILTER}");
+        let is_in_namespace = target.contains('.');
+        ensure!(
+            !(is_block && is_in_namespace),
+            Unsupported,
+            "Serin lacks the chat template's filtered 'set {target}' block"
+        );
+        if !is_block && !target.is_empty() {
+            let filter = if is_in_namespace { SNAPSHOT_FILTER } else { WEIGH_FILTER };
+            statements += &format!(" %}}{{% set {target} = {target} | {filter}");
+        }
     }
     Ok(statements)
 }

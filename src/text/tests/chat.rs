@@ -114,6 +114,8 @@ fn a_bad_template_gives_an_error_that_says_so() {
     for source in [
         "{% for i in range(9999) %}{% for j in range(9999) %}{% endfor %}{% endfor %}".into(),
         "{{ 'a' * 99999999 }}".into(),
+        "{{ [[[[1] * 999] * 999] * 999] * 999 }}".into(),
+        "{% set a = [a, a] %}".repeat(30) + "{{ a ~ a }}",
         repeated("n.v + n.v", ""),
         repeated("[n.v]", ""),
         repeated("n", "{{ n }}").replace("99999", "1"),
@@ -133,7 +135,14 @@ fn deep_expressions_and_values_fit_the_stack() {
     fails(render(&sum(60_000), &[]), LimitExceeded, "characters of code");
     let wrap = format!("{{% set a = {}a{} %}}", "[".repeat(50), "]".repeat(50));
     let nested = format!("{{% set a = 1 %}}{}{{{{ a == a }}}}", wrap.repeat(300));
-    assert_eq!(render(&nested, &[]).unwrap(), "True");
+    fails(render(&nested, &[]), LimitExceeded, "grows without bound");
+}
+
+#[test]
+fn assigned_values_stay_as_they_are() {
+    let body = "{% set turn = loop %}{% set a, b = m.content.split(',') %}{% set c | upper %}{{ a }}{% endset %}\
+                {% set d = messages | map(attribute='role') | reverse %}{{ turn.index }}{{ c }}{{ b }}{{ d | join }}";
+    assert_eq!(render(&each(body), &["a,b", "c,d"]).unwrap(), "1Abuseruser2Cduseruser");
 }
 
 #[test]
