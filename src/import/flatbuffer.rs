@@ -176,7 +176,9 @@ impl<'a> Table<'a> {
 
     /// A string; empty if absent. Bytes that are not UTF-8 become replacement characters.
     pub fn string(self, field: u16) -> Result<std::borrow::Cow<'a, str>> {
-        Ok(String::from_utf8_lossy(self.bytes(field)?))
+        // The strict check is several times as fast, and a language model has megabytes of names.
+        let bytes = self.bytes(field)?;
+        Ok(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into))
     }
 
     /// A vector of numbers; empty if absent.

@@ -11,7 +11,7 @@ use crate::kernels::epilogue::Activation;
 use crate::tensor::Shape;
 
 /// `input * weights^T + bias`, with the inputs of [`inputs`]. The input is cut into rows as long as the weights'.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct FullyConnected {
     /// Whether the output keeps the input's leading dimensions, or is a matrix.
     pub keep_dims: bool,

@@ -12,7 +12,7 @@ use crate::kernels::whole_cache_lines;
 use crate::tensor::{DType, Shape, cast};
 
 /// Multiplies the matrices in the last two dimensions of its two inputs, and broadcasts the other dimensions.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct MatMul {
     pub transpose_a: bool,
     pub transpose_b: bool,

@@ -16,6 +16,7 @@ const DOUBLE_COST: usize = 32;
 const WIDENED_COST: usize = 8;
 const COMPLEX_COST: usize = 4;
 
+#[derive(PartialEq)]
 pub(crate) struct Unary(pub UnaryFunction);
 
 /// The kind of number that a function is computed on.

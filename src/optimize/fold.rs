@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
+use super::twins::Twins;
 use crate::error::Result;
 use crate::graph::{Inferred, Node, Operand, Operands, Setup, Subgraph, Value, evaluate_within};
 use crate::tensor::Shape;
@@ -46,7 +47,19 @@ pub(super) fn infer_shapes<'a>(
     }
     let mut remaining = Vec::with_capacity(source.nodes.len());
     let mut pending: Vec<Cow<'a, Node>> = source.nodes.iter().rev().map(Cow::Borrowed).collect();
+    let mut twins = Twins::new();
     while let Some(node) = pending.pop() {
+        let slot = Twins::slot(&node, &graph);
+        if let Some(twin) = twins.find(slot, &node, &graph) {
+            let output = node.outputs[0];
+            graph[output].shape = graph[twin].shape.clone();
+            graph[output].constant = graph[twin].constant.clone();
+            remaining.extend(graph[output].constant.is_none().then_some(node));
+            continue;
+        }
+        if let Cow::Borrowed(node) = node {
+            twins.keep(slot, node);
+        }
         let inferred = infer(&node, &graph).map_err(|error| error.within(&node.origin))?;
         let shapes = inferred.shapes();
         #[cfg(any(feature = "graphdef", feature = "keras"))]

@@ -24,6 +24,7 @@ mod simplify;
 mod specializer;
 #[cfg(test)]
 mod tests;
+mod twins;
 mod weighted;
 
 pub(crate) use simplify::{cut, inline_calls, reserve, simplify};

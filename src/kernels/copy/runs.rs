@@ -1,6 +1,10 @@
 //! Copies and fills short runs of bytes inline, where a call to `memcpy` for each would cost more than the bytes.
 
 use super::{Plane, PlaneKernel};
+use crate::kernels::cache::{CAN_PREFETCH, prefetch};
+
+/// The CPU does not fetch ahead for writes that are this many bytes apart.
+const FAR_APART: usize = 512;
 
 /// A longer run goes to `memcpy`.
 pub(super) const LONGEST_INLINE: usize = 256;
@@ -52,7 +56,29 @@ pub(super) fn kernel(plane: &Plane) -> PlaneKernel {
     if columns.from == 0 && columns.to == run && run.is_power_of_two() && run <= 8 {
         return fill;
     }
+    if run == size_of::<f32>() && columns.to >= FAR_APART && CAN_PREFETCH {
+        return scatter;
+    }
     for_run!(run, copy)
+}
+
+/// Asks for the lines before it writes to them, so that the misses overlap. A cache of values gets a column this way.
+///
+/// # Safety
+/// As [`PlaneKernel`], for runs of four bytes.
+unsafe fn scatter(plane: &Plane, from: *const u8, to: *mut u8) {
+    const AHEAD: usize = 32;
+    let Plane { rows, columns, .. } = *plane;
+    for row in 0..rows.len {
+        let (from, to) = rows.at(row, from, to);
+        (0..AHEAD.min(columns.len)).for_each(|column| prefetch(columns.at(column, from, to).1));
+        for column in 0..columns.len {
+            prefetch(columns.at((column + AHEAD).min(columns.len - 1), from, to).1);
+            let (from, to) = columns.at(column, from, to);
+            // SAFETY: the caller guarantees every run of the plane, and that it has four bytes.
+            unsafe { copy_run::<4, true>(from, to, 4) };
+        }
+    }
 }
 
 /// # Safety

@@ -27,6 +27,7 @@ const INTEGER_COST: usize = 2;
 /// A kernel that converts has a buffer for each operand and one for the result.
 const BUFFERS: usize = 3;
 
+#[derive(PartialEq)]
 pub(crate) struct Binary {
     pub function: BinaryFunction,
     pub clamp: Clamp,

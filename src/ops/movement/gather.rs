@@ -9,6 +9,7 @@ use crate::kernels::copy::gather_runs;
 use crate::tensor::{DType, Shape};
 
 /// Inputs: the data, and positions along `axis`. The two share their first `batch_dims` dimensions.
+#[derive(PartialEq)]
 pub(crate) struct Gather {
     pub axis: i64,
     pub batch_dims: i64,

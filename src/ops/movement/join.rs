@@ -10,6 +10,7 @@ use crate::ops::quantized::Affine;
 use crate::tensor::DType;
 
 /// Joins its inputs along a dimension that they have. Scalars join as vectors of one.
+#[derive(PartialEq)]
 pub(crate) struct Concat {
     pub axis: i64,
 }
@@ -39,6 +40,7 @@ impl Operator for Concat {
 }
 
 /// Stacks inputs of one shape along a new dimension.
+#[derive(PartialEq)]
 pub(crate) struct Pack {
     pub axis: i64,
 }

@@ -8,6 +8,7 @@ use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{Dims, MAX_RANK, Shape};
 
 /// Inputs: the data, and for each dimension of the output the dimension of the input that it is.
+#[derive(PartialEq)]
 pub(crate) struct Transpose;
 
 impl Transpose {

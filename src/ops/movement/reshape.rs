@@ -25,6 +25,7 @@ impl Operator for Identity {
 }
 
 /// Inputs: the data and its new shape, in which one size may be -1.
+#[derive(PartialEq)]
 pub(crate) struct Reshape;
 
 impl Operator for Reshape {

@@ -22,7 +22,7 @@ fn integers(cx: &Prepare<'_>, values: &[usize]) -> Result<Prepared> {
 }
 
 /// What to tell of the input's shape.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Measure {
     /// The size of each dimension.
     Shape,

@@ -12,6 +12,7 @@ use crate::graph::{Inferred, Ints, Io, Operands, Operator, Prepare, Prepared};
 use crate::tensor::Shape;
 
 /// Inputs: the data, the box's first corner, and its sizes, where -1 reaches to the end.
+#[derive(PartialEq)]
 pub(crate) struct Slice;
 
 impl Slice {
@@ -90,7 +91,7 @@ fn read_moving(
 
 /// NumPy's basic indexing. Inputs: the data, then `begin`, `end` and `strides`, with one entry for each index.
 /// Bit `n` of a mask speaks of index `n`.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct StridedSlice {
     /// The index has no begin, as in `:3`.
     pub begin_mask: u32,

@@ -19,6 +19,7 @@ use crate::kernels::wide::is_integer;
 use crate::tensor::{DType, MAX_RANK, Shape};
 
 /// The inputs are the tensor and the axes, which may repeat and count from the end.
+#[derive(PartialEq)]
 pub(crate) struct Reduce {
     pub function: ReduceFunction,
     pub keep_dims: bool,
