@@ -10,8 +10,8 @@ source "$(dirname "$0")/../scripts/toolchains.sh"
 # shellcheck source=android/toolchain.sh
 source "$ROOT/android/toolchain.sh"
 
-LITE_LIMIT=2000000
-FULL_LIMIT=5300000
+LITE_LIMIT=2300000
+FULL_LIMIT=6500000
 TRIPLE=aarch64-linux-android
 LIBRARY=$TARGET_DIR/android/size/libserin.so
 

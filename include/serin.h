@@ -36,6 +36,14 @@ typedef struct SerinAnswer SerinAnswer;
 /// begun, and cannot hit a later one by mistake.
 typedef struct SerinCancelToken SerinCancelToken;
 
+/// A chat with a language model, which it keeps alive. It serves one call at a time, and each turn computes only what
+/// is new.
+typedef struct SerinConversation SerinConversation;
+
+/// How to start a conversation. The choices are checked by `serin_conversation_create`.
+/// Sampling that is not set here follows the model's files, and where they are silent takes the likeliest token.
+typedef struct SerinConversationOptions SerinConversationOptions;
+
 /// The inputs and outputs of one run of a node. It, and the views that it gives, are valid during `evaluate` only.
 typedef struct SerinEvaluation SerinEvaluation;
 
@@ -48,6 +56,10 @@ typedef struct SerinInterpreterOptions SerinInterpreterOptions;
 
 /// A Keras layer or a whole model: a config, and the weights that it has been given.
 typedef struct SerinKerasLayer SerinKerasLayer;
+
+/// A language model with its tokeniser and its chat template, which any number of conversations share, on any threads.
+/// The calls for language models are in builds that have the `language` feature.
+typedef struct SerinLanguageModel SerinLanguageModel;
 
 /// A checked graph and its weights, which any number of interpreters share, on any threads.
 typedef struct SerinModel SerinModel;
@@ -167,6 +179,15 @@ typedef struct SerinKerasInput {
   size_t rank;
   SerinDType dtype;
 } SerinKerasInput;
+
+/// Why a reply ended. Later releases may add reasons.
+typedef int32_t SerinStopReason;
+
+/// A run of token ids.
+typedef struct SerinTokens {
+  const uint32_t *ids;
+  size_t count;
+} SerinTokens;
 
 /// Gives back the app's `user_data` when Serin no longer needs it, on any thread. It may be NULL.
 typedef void (*SerinRelease)(void *user_data);
@@ -386,6 +407,24 @@ typedef struct SerinFrame {
 
 /// Unsigned, two to a byte, the low half first.
 #define SERIN_UINT4 21
+
+/// There is no reply, or it has not ended.
+#define SERIN_STOP_NONE 0
+
+/// The model had no more to say.
+#define SERIN_STOP_END_OF_TURN 1
+
+/// One of the app's stop sequences came.
+#define SERIN_STOP_SEQUENCE 2
+
+/// It had as many tokens as the options allow.
+#define SERIN_STOP_MAX_TOKENS 3
+
+/// The conversation fills the model's context. Only a reset lets it go on.
+#define SERIN_STOP_CONTEXT_FULL 4
+
+/// It was cancelled, or a call failed.
+#define SERIN_STOP_CANCELLED 5
 
 /// The bytes in one of a model's files. By default, 16 GiB.
 #define SERIN_LIMIT_FILE_BYTES 0
@@ -789,6 +828,88 @@ SerinStatus serin_keras_layer_build(const struct SerinKerasLayer *layer,
 
 /// Frees the layer. Models that were built from it are not affected.
 void serin_keras_layer_free(struct SerinKerasLayer *layer);
+
+/// Maps a `.litertlm` or MediaPipe `.task` file, for which `tokenizer` is NULL, or a bare `.tflite` file, for which it
+/// is the path of a `tokenizer.json` or a SentencePiece model. Of the options, only the limits apply.
+SerinStatus serin_language_model_create_from_file(const char *path,
+                                                  const char *tokenizer,
+                                                  const struct SerinModelOptions *options,
+                                                  struct SerinLanguageModel **out);
+
+/// The most tokens in a conversation.
+size_t serin_language_model_context_length(const struct SerinLanguageModel *model);
+
+/// Frees the handle. Its conversations keep what they need.
+void serin_language_model_free(struct SerinLanguageModel *model);
+
+/// Starts a conversation.
+SerinStatus serin_conversation_create(const struct SerinLanguageModel *model,
+                                      const struct SerinConversationOptions *options,
+                                      struct SerinConversation **out);
+
+/// Sends the user's message, of `size` bytes. Its reply is computed as `serin_conversation_next_text` reads it.
+/// An earlier reply stays in the conversation as far as it was read. A message that fails, as one past the context
+/// does, is not added.
+SerinStatus serin_conversation_send(struct SerinConversation *conversation, const char *message, size_t size);
+
+/// Computes the next whole characters of the latest reply. Their size is zero once it has ended, as it does when it is
+/// cancelled. They are valid until the next call that sends, reads or resets.
+SerinStatus serin_conversation_next_text(struct SerinConversation *conversation, struct SerinString *out);
+
+/// Why the latest reply ended.
+SerinStatus serin_conversation_stop_reason(struct SerinConversation *conversation, SerinStopReason *out);
+
+/// The tokens that the latest reply follows: the whole conversation up to it. They are valid as long as a text is.
+SerinStatus serin_conversation_prompt_tokens(struct SerinConversation *conversation, struct SerinTokens *out);
+
+/// The tokens of the latest reply so far, without the one that ends a turn. They are valid as long as a text is.
+SerinStatus serin_conversation_reply_tokens(struct SerinConversation *conversation, struct SerinTokens *out);
+
+/// Ends the latest reply promptly, even while its prompt is read. Any thread may call it.
+SerinStatus serin_conversation_cancel(const struct SerinConversation *conversation);
+
+/// Forgets every turn. The system prompt stays, and a seed starts again.
+SerinStatus serin_conversation_reset(struct SerinConversation *conversation);
+
+/// Frees the conversation and stops its workers.
+void serin_conversation_free(struct SerinConversation *conversation);
+
+/// Creates the defaults: a chat on one thread, with replies of any length.
+SerinStatus serin_conversation_options_create(struct SerinConversationOptions **out);
+
+/// Copies the threads, the instruction set and the resolver.
+SerinStatus serin_conversation_options_set_interpreter(struct SerinConversationOptions *options,
+                                                       const struct SerinInterpreterOptions *interpreter);
+
+/// Starts the chat with a message from the system.
+SerinStatus serin_conversation_options_set_system_prompt(struct SerinConversationOptions *options, const char *text);
+
+/// Adds a text before which a reply ends. It is never part of the reply.
+SerinStatus serin_conversation_options_add_stop_sequence(struct SerinConversationOptions *options, const char *text);
+
+/// Leaves out the chat template: each message is text to continue, in which special tokens count.
+SerinStatus serin_conversation_options_set_raw(struct SerinConversationOptions *options, bool is_raw);
+
+/// Ends each reply after this many tokens.
+SerinStatus serin_conversation_options_set_max_tokens(struct SerinConversationOptions *options, size_t count);
+
+/// Divides the logits before sampling. Zero takes the likeliest token.
+SerinStatus serin_conversation_options_set_temperature(struct SerinConversationOptions *options, float temperature);
+
+/// Samples from this many of the likeliest tokens, or with zero from all.
+SerinStatus serin_conversation_options_set_top_k(struct SerinConversationOptions *options, size_t count);
+
+/// Samples from the fewest tokens that have this much of the probability: above 0, and at most 1.
+SerinStatus serin_conversation_options_set_top_p(struct SerinConversationOptions *options, float share);
+
+/// Above 1, makes each token that is in the conversation less likely to come again.
+SerinStatus serin_conversation_options_set_repetition_penalty(struct SerinConversationOptions *options, float penalty);
+
+/// Makes the random choices repeatable.
+SerinStatus serin_conversation_options_set_seed(struct SerinConversationOptions *options, uint64_t seed);
+
+/// Frees the options. Conversations that were created with them are not affected.
+void serin_conversation_options_free(struct SerinConversationOptions *options);
 
 /// Gives the folder, as a path or a URL, that holds a TF.js model's shards, if they are not beside its manifest.
 SerinStatus serin_model_options_set_weight_prefix(struct SerinModelOptions *options, const char *folder);

@@ -14,6 +14,8 @@ mod interpreter;
 #[cfg(feature = "keras")]
 pub mod keras;
 mod kernels;
+#[cfg(feature = "language")]
+pub mod language;
 mod limits;
 mod load;
 mod model;
@@ -24,7 +26,7 @@ pub mod pipeline;
 mod runtime;
 mod tensor;
 #[cfg(feature = "tokenizers")]
-#[allow(dead_code, unused_imports, reason = "decoding and chat templates serve only language models")]
+#[cfg_attr(not(feature = "language"), allow(dead_code, unused_imports, reason = "only language models decode"))]
 mod text;
 mod threads;
 mod view;
@@ -49,4 +51,6 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[doc = include_str!("../docs/rust.md")]
 #[doc = include_str!("../docs/custom-operators.md")]
 #[doc = include_str!("../docs/limits.md")]
+#[doc = include_str!("../docs/state.md")]
+#[cfg_attr(feature = "language", doc = include_str!("../docs/language-models.md"))]
 struct Manual;

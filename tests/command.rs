@@ -205,3 +205,25 @@ fn bench_carries_outputs_and_says_what_was_not_fused() {
     folder.prints("bench running_sum --carry cache*", 1, &["no output"]);
     folder.prints("bench strings --runs 2 --profile", 0, &["Not fused", "depend on data"]);
 }
+
+#[test]
+#[cfg(feature = "language")]
+fn generate_answers_a_prompt_or_each_line() {
+    let folder = Folder::new();
+    folder.write("chat", &crate::support::language::chat());
+    assert_eq!(folder.serin("generate chat --prompt Hi", 0), "Olé!\n");
+    let reply = folder.json("generate chat --prompt Hi --max-tokens 2 --threads 2 --json");
+    assert_eq!(reply["text"], "Ol");
+    assert_eq!(reply["tokens"], json!(b"Ol"));
+    assert_eq!(reply["stop_reason"], "max_tokens");
+    assert_eq!(folder.json("generate chat --raw --prompt ab --max-tokens 1 --json")["prompt_tokens"], json!(b"ab"));
+    folder.prints("generate fixed --prompt Hi", 1, &["needs a tokeniser"]);
+
+    folder.write("lines", b"Hi\r\n\n/reset\nHi\nHi\n");
+    let lines = fs::File::open(folder.0.path().join("lines")).unwrap();
+    let mut chat = Command::new(env!("CARGO_BIN_EXE_serin"));
+    let output = chat.args(["generate", "chat", "--json"]).current_dir(&folder.0).stdin(lines).output().unwrap();
+    let replies = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+    let lengths: Vec<usize> = replies.map(|reply| reply.unwrap()["prompt_tokens"].as_array().unwrap().len()).collect();
+    assert_eq!(lengths, [20, 20, 46]);
+}

@@ -9,6 +9,7 @@ mod hostile;
 mod http;
 mod in_place;
 mod keras;
+mod language;
 mod layers;
 mod pipeline;
 mod same_bits;

@@ -15,6 +15,12 @@ const MOST_OPEN_FILES: usize = 4;
 pub(crate) struct MappedFiles(Vec<Bytes>);
 
 impl MappedFiles {
+    /// The file that these bytes are part of, if they are mapped.
+    #[cfg(feature = "language")]
+    pub fn holding(bytes: &Bytes) -> Self {
+        Self(vec![bytes.clone()])
+    }
+
     /// Maps the whole of a file.
     pub fn map(&mut self, path: &Path) -> Result<Bytes> {
         self.try_map(path).map_err(|error| err!(Io, "cannot read {path:?}: {error}"))

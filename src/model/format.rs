@@ -1,7 +1,7 @@
 //! The one place that tells model formats apart and calls their importers.
 
 use super::{Model, ModelOptions};
-use crate::error::{Result, err};
+use crate::error::{Result, ensure, err};
 use crate::import::tflite;
 use crate::load::Companions;
 use crate::tensor::Bytes;
@@ -11,6 +11,8 @@ pub(super) fn import(bytes: &Bytes, _files: &dyn Companions, _options: &ModelOpt
     if tflite::is_tflite(bytes) {
         return Ok(Model::with_file(tflite::import(bytes)?, Some(bytes.clone())));
     }
+    let is_language_model = bytes.starts_with(b"LITERTLM");
+    ensure!(!is_language_model, UnknownFormat, "this is a .litertlm file: open it as a language model");
     #[cfg(feature = "keras")]
     if crate::import::keras::is_keras(bytes) {
         let objects = &_options.custom_objects;

@@ -229,6 +229,20 @@ impl Model {
         Self(Arc::new(Shared::new(graph, file)))
     }
 
+    /// Wraps a validated graph that came from one section of a file.
+    #[cfg(feature = "language")]
+    pub(crate) fn of_section(graph: Graph, section: &Bytes) -> Self {
+        let model = Self::with_file(graph, Some(section.clone()));
+        model.0.mapped.get_or_init(|| MappedFiles::holding(section));
+        model
+    }
+
+    /// A model of a validated graph that was made from this one's. The caller checks this one's files.
+    #[cfg(feature = "speech")]
+    pub(crate) fn with_graph(&self, graph: Graph) -> Self {
+        Self::with_file(graph, self.0._file.clone())
+    }
+
     pub(crate) fn graph(&self) -> &Graph {
         &self.0.graph
     }

@@ -60,6 +60,8 @@ pub(crate) mod testing;
 pub(crate) mod text_classifier;
 pub(crate) mod top_k;
 pub(crate) mod unary;
+#[cfg(feature = "language")]
+pub(crate) mod unpacked;
 pub(crate) mod variable;
 pub(crate) mod window;
 

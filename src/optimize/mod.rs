@@ -12,9 +12,13 @@
 mod editor;
 #[cfg(test)]
 mod elementwise_tests;
+#[cfg(feature = "language")]
+mod file_weights;
 mod findings;
 mod fold;
 mod fuse;
+#[cfg(feature = "language")]
+mod loosen;
 mod margins;
 mod prune;
 mod recognize;
@@ -22,10 +26,18 @@ mod recognize;
 mod reuse_tests;
 mod simplify;
 mod specializer;
+#[cfg(feature = "speech")]
+mod stepwise;
 #[cfg(test)]
 mod tests;
 mod twins;
 mod weighted;
 
+#[cfg(feature = "language")]
+pub(crate) use file_weights::leave_weights_in_file;
+#[cfg(feature = "language")]
+pub(crate) use loosen::{Axis, flattened, loosen};
 pub(crate) use simplify::{cut, inline_calls, reserve, simplify};
 pub(crate) use specializer::{Specialized, Specializer};
+#[cfg(feature = "speech")]
+pub(crate) use stepwise::{Stepwise, stepwise};

@@ -24,6 +24,8 @@ mod postprocess;
 mod roles;
 mod runner;
 mod spec;
+#[cfg(feature = "speech")]
+mod speech;
 mod stage;
 mod state;
 mod tensors;
@@ -41,7 +43,6 @@ pub use stage::Stage;
 use state::Arrival;
 
 use crate::error::Result;
-use crate::interpreter::Interpreter;
 use crate::kernels::Isa;
 use crate::limits::Budget;
 use crate::model::Model;
@@ -68,11 +69,11 @@ impl Pipeline {
         PipelineOptions::new().create(model)
     }
 
-    fn assemble(plan: Plan, interpreter: Option<Interpreter>, isa: Isa, pool: Pool, signatures: Vec<String>) -> Self {
+    fn assemble(plan: Plan, runner: Runner, isa: Isa, pool: Pool, signatures: Vec<String>) -> Self {
         let workspaces = (0..pool.threads()).map(|_| Mutex::new(Workspace::new(isa))).collect();
         Self {
             plan,
-            runner: Runner::new(interpreter),
+            runner,
             pool,
             workspaces,
             signatures,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::description::{DEFAULT_SIGNATURE, Description, Fields, Object, Source};
 use super::plan::Plan;
 use super::ports::Ports;
+use super::runner::Runner;
 use super::stage::Registry;
 use super::{Pipeline, Stage};
 use crate::error::{Result, ensure};
@@ -76,7 +77,10 @@ impl PipelineOptions {
             other => other,
         };
         let (isa, pool) = options.resources()?;
-        Ok(Pipeline::assemble(plan, interpreter, isa, pool, description.signatures()))
+        let runner = Runner::new(interpreter, isa);
+        #[cfg(feature = "speech")]
+        let runner = runner.with_transcriber(&plan, model, &options)?;
+        Ok(Pipeline::assemble(plan, runner, isa, pool, description.signatures()))
     }
 
     /// Checks every signature, and writes them with the model and all their files as one bundle.

@@ -20,6 +20,9 @@ pub(super) struct Plan {
     pub runs_model: bool,
     pub inference: Option<OwnStage>,
     pub outputs: Vec<Output>,
+    /// In place of the other outputs.
+    #[cfg(feature = "speech")]
+    pub transcript: Option<super::speech::Transcript>,
     pub postprocess: Option<OwnStage>,
     pub state: StatePolicy,
     pub ports: Ports,
@@ -55,7 +58,25 @@ impl Plan {
             input_size,
             takes_sound: features.iter().any(|feature| feature.description["type"] == "audio"),
         };
-        let outputs = build_all(pipeline, "output", &|position, entry| Output::new(position, entry, &context))?;
+        let build_outputs = || build_all(pipeline, "output", &|position, entry| Output::new(position, entry, &context));
+        #[cfg(feature = "speech")]
+        let transcript = super::speech::Transcript::find(pipeline, files).map_err(|error| error.within(&"output 0"))?;
+        #[cfg(feature = "speech")]
+        let outputs = if transcript.is_some() {
+            let has_spectrogram =
+                matches!(&features[..], [sound] if sound.windows().is_some_and(|it| it.has_log_mel()));
+            let is_plain = has_spectrogram && feeds_model && reads_model;
+            ensure!(
+                is_plain,
+                InvalidArgument,
+                "a transcript takes one audio input with 'log_mel', and no stage of the app's"
+            );
+            Vec::new()
+        } else {
+            build_outputs()?
+        };
+        #[cfg(not(feature = "speech"))]
+        let outputs = build_outputs()?;
         check_unique("outputs", outputs.iter().filter_map(Output::name))?;
 
         let mut description = pipeline.clone();
@@ -72,6 +93,8 @@ impl Plan {
             runs_model,
             inference,
             outputs,
+            #[cfg(feature = "speech")]
+            transcript,
             postprocess,
             ports,
         })

@@ -10,6 +10,7 @@ use super::tensors::{self, Tensors};
 use super::{Answer, Input};
 use crate::error::{Error, Result, ensure, err};
 use crate::interpreter::Interpreter;
+use crate::kernels::Isa;
 use crate::model::Key;
 use crate::tensor::{DType, Shape, try_push, try_resize, with_room};
 use crate::threads::CancelToken;
@@ -18,6 +19,9 @@ use crate::view::TensorView;
 pub(super) struct Runner {
     /// Absent if the pipeline has no inference step.
     interpreter: Option<Interpreter>,
+    #[cfg(feature = "speech")]
+    transcriber: Option<super::speech::Transcriber>,
+    isa: Isa,
     pub token: CancelToken,
     scratch: postprocess::Scratch,
     /// That of the item which the model's state is from.
@@ -62,9 +66,12 @@ impl Canvas for ModelInput<'_> {
 }
 
 impl Runner {
-    pub fn new(interpreter: Option<Interpreter>) -> Self {
+    pub fn new(interpreter: Option<Interpreter>, isa: Isa) -> Self {
         Self {
             interpreter,
+            #[cfg(feature = "speech")]
+            transcriber: None,
+            isa,
             token: CancelToken::new(),
             scratch: postprocess::Scratch::default(),
             last_arrival: Arrival::InStream,
@@ -106,13 +113,17 @@ impl Runner {
     }
 
     pub fn run_decoded(&mut self, plan: &Plan, decoded: &[Decoded], answer: &mut Answer) -> Result<()> {
+        #[cfg(feature = "speech")]
+        if let Some(transcript) = &plan.transcript {
+            return self.transcribe(plan, transcript, &decoded[0].tensors[0], answer);
+        }
         let geometry = decoded.iter().find_map(|decoded| decoded.geometry).unwrap_or(plan.geometry);
         let window_count = count_windows(plan, decoded)?;
         let mut results = Vec::new();
         let mut windows = Vec::new();
         for window in 0..window_count.unwrap_or(1) {
             self.check_cancelled()?;
-            let mut tensors = gather(plan, decoded, window, &mut windows)?;
+            let mut tensors = gather(plan, decoded, window, self.isa, &mut windows)?;
             if let Some(stage) = &plan.preprocess {
                 stage.call(None, &mut tensors, &mut |_| Ok(()))?;
             }
@@ -142,6 +153,41 @@ impl Runner {
     }
 }
 
+#[cfg(feature = "speech")]
+impl Runner {
+    /// Adds Whisper's decoder, if the plan has a transcript.
+    pub fn with_transcriber(
+        self,
+        plan: &Plan,
+        model: &crate::model::Model,
+        options: &crate::interpreter::InterpreterOptions,
+    ) -> Result<Self> {
+        let transcriber = plan.transcript.as_ref().map(|it| super::speech::Transcriber::new(model, it, options));
+        Ok(Self { transcriber: transcriber.transpose()?, ..self })
+    }
+
+    fn transcribe(
+        &mut self,
+        plan: &Plan,
+        transcript: &super::speech::Transcript,
+        clip: &crate::tensor::Tensor,
+        answer: &mut Answer,
+    ) -> Result<()> {
+        let Self { interpreter: Some(encoder), transcriber: Some(transcriber), isa, token, .. } = self else {
+            return Err(no_interpreter());
+        };
+        let sound = &plan.features[0];
+        let windows = sound.windows().ok_or_else(|| err!(Internal, "a transcript has no sound"))?;
+        let mut encode = |part, listen: &mut dyn FnMut(&[u8]) -> Result<()>| {
+            let mut tensors = Tensors::default();
+            tensors.push(sound.slots[0].name.clone(), windows.of_part(clip, part, *isa)?);
+            invoke(plan, encoder, token, &tensors)?;
+            listen(encoder.output(0)?.bytes())
+        };
+        transcriber.transcribe(transcript, (clip, windows), &mut encode, token, answer)
+    }
+}
+
 fn no_interpreter() -> Error {
     err!(Internal, "the pipeline has no interpreter")
 }
@@ -156,12 +202,12 @@ fn count_windows(plan: &Plan, decoded: &[Decoded]) -> Result<Option<usize>> {
 }
 
 /// The features' tensors for one run of the model. If there is sound, `seconds` gains the times of this window.
-fn gather(plan: &Plan, decoded: &[Decoded], window: usize, seconds: &mut Vec<[f32; 2]>) -> Result<Tensors> {
+fn gather(plan: &Plan, decoded: &[Decoded], window: usize, isa: Isa, seconds: &mut Vec<[f32; 2]>) -> Result<Tensors> {
     let mut tensors = Tensors::default();
     for (feature, decoded) in plan.features.iter().zip(decoded) {
         let mut values = decoded.tensors.clone();
         if let Some(windows) = feature.windows() {
-            let cut = windows.cut(&values[0], window)?;
+            let cut = windows.cut(&values[0], window, isa)?;
             values[0] = cut.samples;
             try_resize(seconds, window + 1, cut.seconds)?;
         }

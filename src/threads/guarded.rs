@@ -1,4 +1,4 @@
-//! What makes an interpreter or a pipeline safe to call, cancel and close from any thread.
+//! What makes an interpreter, a pipeline or a conversation safe to call, cancel and close from any thread.
 #![allow(unsafe_code)]
 
 use std::ops::{Deref, DerefMut};

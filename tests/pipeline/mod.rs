@@ -11,6 +11,7 @@ mod images;
 mod label_files;
 mod metadata;
 mod postprocess;
+mod speech;
 mod stages;
 mod state;
 mod text;

@@ -3,6 +3,7 @@
 
 pub mod builder;
 pub mod graphs;
+pub mod language;
 pub mod models;
 
 use std::fmt::Debug;

@@ -13,6 +13,7 @@ fn main() -> std::io::Result<()> {
         fs::write(folder.join(name).with_extension("tflite"), file)?;
     }
     fs::write(folder.join("bundle.tflite"), include_bytes!("../pipeline/samples/bundle-1.tflite"))?;
+    fs::write(folder.join("chat.litertlm"), support::language::chat())?;
     fs::write(folder.join("seven.png"), include_bytes!("../../examples/digits/seven.png"))?;
     support::graphs::sharded().into_iter().try_for_each(|(name, file)| fs::write(folder.join(name), file))
 }

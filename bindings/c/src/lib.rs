@@ -17,6 +17,8 @@ mod interpreter_options;
 mod jni;
 #[cfg(feature = "keras")]
 mod keras;
+#[cfg(feature = "language")]
+mod language;
 mod limits;
 mod load;
 mod logging;

@@ -1,6 +1,7 @@
-//! What is fuzzed. The input of each target but `pipeline`, `tokenizer` and `c-api` is a file that `serin run` takes.
+//! What is fuzzed. The input of each target but `pipeline`, `tokenizer` and `c-api` is a file that `serin` takes.
 
 mod c_api;
+mod language;
 pub mod samples;
 mod tokenizers;
 
@@ -89,6 +90,11 @@ pub const ALL: &[Target] = &[
         },
         run: |file, trial| _ = pipeline_file(file, trial),
         ..target("pipeline", samples::pipelines)
+    },
+    Target {
+        mutate: language::mutate,
+        run: |file, trial| _ = language::run(file, trial),
+        ..target("language", language::seeds)
     },
     Target { run: tokenizers::run, ..target("tokenizer", tokenizers::seeds) },
     Target { mutate: |mutator, file| mutator.bytes(file), run: c_api::run, ..target("c-api", c_api::seeds) },

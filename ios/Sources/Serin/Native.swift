@@ -68,17 +68,28 @@ func callBack(_ body: () throws -> Void) -> SerinStatus {
   }
 }
 
-/// Runs a long call off the cooperative pool, and gives it a `SerinCancelToken` that follows the task.
+/// Runs a long call off the cooperative pool. `onCancel` is called if the task is cancelled, or has been.
+func runInBackground<Result: Sendable>(
+  _ body: @escaping @Sendable () throws -> Result, onCancel: @Sendable () -> Void
+) async throws -> Result {
+  let quality: DispatchQoS.QoSClass = Task.currentPriority < .medium ? .utility : .userInitiated
+  return try await withTaskCancellationHandler {
+    try await withCheckedThrowingContinuation { continuation in
+      DispatchQueue.global(qos: quality).async { continuation.resume(with: .init(catching: body)) }
+    }
+  } onCancel: {
+    onCancel()
+  }
+}
+
+/// Runs a long call in the background, and gives it a `SerinCancelToken` that follows the task.
 func runCancellably<Result: Sendable>(_ body: @escaping @Sendable (OpaquePointer?) throws -> Result) async throws
   -> Result
 {
   let token = try Handle(free: serin_cancel_token_free, create: serin_cancel_token_create)
-  let quality: DispatchQoS.QoSClass = Task.currentPriority < .medium ? .utility : .userInitiated
   do {
-    return try await withTaskCancellationHandler {
-      try await withCheckedThrowingContinuation { continuation in
-        DispatchQueue.global(qos: quality).async { continuation.resume(with: .init { try token.use(body) }) }
-      }
+    return try await runInBackground {
+      try token.use(body)
     } onCancel: {
       _ = token.use(serin_cancel_token_cancel)
     }

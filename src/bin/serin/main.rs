@@ -5,6 +5,8 @@ mod answer;
 mod bench;
 #[cfg(feature = "pipeline")]
 mod export;
+#[cfg(feature = "language")]
+mod generate;
 mod inspect;
 mod npz;
 mod output;
@@ -23,11 +25,13 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "serin", version)]
 enum Command {
-    Run(run::Run),
+    Run(Box<run::Run>),
     Inspect(inspect::Inspect),
     Bench(bench::Bench),
     #[cfg(feature = "pipeline")]
     Export(export::Export),
+    #[cfg(feature = "language")]
+    Generate(generate::Generate),
 }
 
 fn main() -> ExitCode {
@@ -39,6 +43,8 @@ fn main() -> ExitCode {
         Command::Bench(command) => command.execute(out),
         #[cfg(feature = "pipeline")]
         Command::Export(command) => command.execute(),
+        #[cfg(feature = "language")]
+        Command::Generate(command) => command.execute(out),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

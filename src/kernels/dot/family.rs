@@ -23,6 +23,9 @@ pub(in crate::kernels) struct Kernels {
     pub paired_tiles: &'static [TileKernels],
     pub depthwise: DepthwiseKernels,
     pub compact: CompactKernels,
+    /// Absent if the arithmetic cannot take 8-bit weights in a file's order.
+    #[cfg(feature = "language")]
+    pub unpacked: Option<super::unpacked::Kernel>,
 }
 
 /// `kernels!(Dot, rows x vectors, ...)` lists the tile that suits each width of panel. After it may come
@@ -46,6 +49,8 @@ macro_rules! kernels {
             ),*)?] },
             depthwise: DepthwiseKernels::new::<$depthwise>(),
             compact: CompactKernels::new::<$depthwise>(),
+            #[cfg(feature = "language")]
+            unpacked: $crate::kernels::dot::unpacked::kernel::<$depthwise>(),
         }
     }};
 }

@@ -14,6 +14,8 @@ mod family;
 #[cfg(not(target_arch = "aarch64"))]
 mod plain;
 pub(super) mod tile;
+#[cfg(feature = "language")]
+pub(crate) mod unpacked;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 

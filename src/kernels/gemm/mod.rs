@@ -9,8 +9,12 @@
 
 mod attention;
 mod batch;
+#[cfg(feature = "language")]
+pub(crate) mod cache_attention;
 mod pack;
 mod product;
+#[cfg(feature = "language")]
+pub(crate) mod unpacked;
 
 pub(crate) use attention::{Attention, AttentionShape};
 pub(crate) use batch::{BatchProduct, Matrices};

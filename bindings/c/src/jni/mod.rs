@@ -8,6 +8,8 @@ mod interpreter;
 mod java;
 #[cfg(feature = "keras")]
 mod keras;
+#[cfg(feature = "language")]
+mod language;
 mod load;
 mod logcat;
 mod message;

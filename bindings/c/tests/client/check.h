@@ -28,6 +28,7 @@ SerinInterpreter *start(const char *name, const SerinInterpreterOptions *options
 // Sets the first input, invokes, and returns the first value of the first output.
 float run(SerinInterpreter *interpreter, const float *input, size_t count);
 
+void test_language_models(void);
 void test_models(void);
 void test_tensors(void);
 void test_interpreters(void);

@@ -61,6 +61,7 @@ int main(int argc, char **argv) {
   test_keras();
   test_loading();
   test_pipelines();
+  test_language_models();
   test_null_arguments();
   puts("The C client's tests pass.");
   return 0;

@@ -41,6 +41,12 @@ pub struct AnswerArgs {
     /// The first output's labels: a line for each class, numbered or not; JSON; or a .pbtxt label map.
     #[arg(long, value_name = "FILE")]
     labels: Option<String>,
+    /// Transcribe sounds with a Whisper model, whose tokenizer.json this is.
+    #[arg(long, value_name = "FILE")]
+    tokenizer: Option<String>,
+    /// The language of the speech, such as 'en'. By default the model tells it.
+    #[arg(long, value_name = "CODE")]
+    language: Option<String>,
     /// Give at most this many findings.
     #[arg(long, value_name = "N")]
     top_k: Option<usize>,
@@ -95,7 +101,9 @@ impl AnswerArgs {
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         let files = self.files.iter().chain(self.with.iter().map(|(_, file)| file));
         let files = files.map(|file| if file == Path::new(STANDARD_INPUT) { Path::new("/dev/stdin") } else { file });
-        files.chain(self.pipeline.iter().map(PathBuf::as_path)).chain(self.labels.iter().map(Path::new))
+        files
+            .chain(self.pipeline.iter().map(PathBuf::as_path))
+            .chain(self.labels.iter().chain(&self.tokenizer).map(Path::new))
     }
 
     /// Whether `path` holds a file of the model, or one that a pipeline file names.
@@ -179,7 +187,16 @@ impl AnswerArgs {
 
     /// What the options change, as pipeline files.
     fn changes(&self) -> Vec<Value> {
+        let whisper = |tokenizer: &String| {
+            json!({
+                "model_signature": "encode",
+                "inputs": {"type": "audio", "sample_rate": 16_000, "log_mel": {}},
+                "outputs": {"type": "transcript", "vocabulary": tokenizer},
+            })
+        };
         let changes = [
+            self.tokenizer.as_ref().map(whisper),
+            self.language.as_ref().map(|language| json!({"outputs": {"language": language}})),
             self.labels.as_ref().map(|labels| json!({"outputs": {"labels": labels}})),
             self.top_k.map(|top_k| json!({"outputs": {"top_k": top_k}})),
             self.threshold.map(|threshold| json!({"outputs": {"threshold": threshold}})),

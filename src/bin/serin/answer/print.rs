@@ -26,7 +26,7 @@ pub fn text(out: &mut dyn Write, title: Option<&str>, answer: &Answer) -> Result
         }
         table(out, "><<", group.iter().map(row))?;
     }
-    // A mask's findings say more than its numbers would.
+    // The findings of a mask or a transcript say all that its tensor would.
     let is_explained = |name: &str| {
         groups().any(|group| [group[0].output(), &format!("{}_region", group[0].output())].contains(&name))
     };

@@ -1,7 +1,8 @@
-//! Sound to a model's input: mixed down, resampled, and cut into windows.
+//! Sound to a model's input: mixed down, resampled, cut into windows, and perhaps made a spectrogram.
 
 mod clip;
 mod formats;
+mod log_mel;
 mod windows;
 
 use std::ops::RangeInclusive;
@@ -17,7 +18,7 @@ use crate::pipeline::{Audio, Input};
 use crate::tensor::{DType, Shape, Tensor, TensorType, cast_mut};
 
 pub(super) const KEYS: &[&str] =
-    &["sample_rate", "channels", "window", "hop", "last_window", "scale", "pcm_rate", "pcm_channels"];
+    &["sample_rate", "channels", "window", "hop", "last_window", "scale", "pcm_rate", "pcm_channels", "log_mel"];
 
 const RATES: RangeInclusive<usize> = 100..=768_000;
 const CHANNELS: RangeInclusive<usize> = 1..=64;

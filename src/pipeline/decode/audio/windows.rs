@@ -1,8 +1,12 @@
 //! How a clip is cut into the model's inputs. Lengths are in frames, which have a sample for each channel.
 
+use std::ops::Range;
+
 use super::clip::FULL_SCALE;
+use super::log_mel::LogMel;
 use super::{MAX_SAMPLES, shape};
 use crate::error::{Result, ensure};
+use crate::kernels::Isa;
 use crate::pipeline::decode::Setup;
 use crate::pipeline::roles::Role;
 use crate::pipeline::spec::Spec;
@@ -18,7 +22,7 @@ enum LastWindow {
 }
 
 pub(in crate::pipeline) struct Windows {
-    pub(super) rate: usize,
+    pub rate: usize,
     pub(super) channels: usize,
     /// Absent if the model takes the whole clip.
     len: Option<usize>,
@@ -27,6 +31,7 @@ pub(in crate::pipeline) struct Windows {
     scale: f32,
     /// Floats, unless the model takes plain integers.
     dtype: DType,
+    log_mel: Option<LogMel>,
 }
 
 /// One of the model's inputs, cut from a clip.
@@ -39,9 +44,14 @@ pub(in crate::pipeline) struct Window {
 impl Windows {
     pub(super) fn new(setup: &Setup<'_>, rate: usize, channels: usize) -> Result<Self> {
         let fields = setup.fields;
-        let takes_integers = matches!(setup.wanted.dtype, DType::I16 | DType::I32) && setup.quantization.is_none();
+        let log_mel = fields.object("log_mel")?.map(|object| LogMel::new(object, rate, setup.wanted));
+        let log_mel = log_mel.transpose().map_err(|error| error.within(&"log_mel"))?;
+        ensure!(log_mel.is_none() || channels == 1, InvalidArgument, "'log_mel' takes one channel");
+        let is_plain_integer = matches!(setup.wanted.dtype, DType::I16 | DType::I32) && setup.quantization.is_none();
+        let takes_integers = is_plain_integer && log_mel.is_none();
         let takes_any_length = setup.wanted.shape.as_deref() == Some(&[Spec::FREE, channels as i64]);
         let len_of_model = setup.wanted.item_size().filter(|_| !takes_any_length).map(|samples| samples / channels);
+        let len_of_model = log_mel.as_ref().map_or(len_of_model, LogMel::samples);
         let windows = Self {
             len: fields.count("window", 1..=MAX_SAMPLES)?.or(len_of_model),
             hop: fields.count("hop", 1..=MAX_SAMPLES)?,
@@ -50,14 +60,15 @@ impl Windows {
             dtype: if takes_integers { setup.wanted.dtype } else { DType::F32 },
             rate,
             channels,
+            log_mel,
         };
         // The app's own stages may turn the samples into whatever the model takes.
         let goes_to_model = setup.context.feeds_model && fields.get("decoder").is_none_or(|name| name == "default");
         ensure!(
-            !goes_to_model || windows.suit(setup),
+            !goes_to_model || windows.has_log_mel() || windows.suit(setup),
             ShapeMismatch,
             "the model reads {} as a grid, such as a spectrogram, and not as sound of {channels} channel(s): compute \
-             it in a 'preprocess' stage, or give the input its 'channels' or a flat 'shape' if it does take samples",
+             it with 'log_mel' or in a 'preprocess' stage, or give the input its 'channels' or a flat 'shape' if it does take samples",
             setup.wanted
         );
         Ok(windows)
@@ -73,11 +84,15 @@ impl Windows {
         }
     }
 
+    pub fn has_log_mel(&self) -> bool {
+        self.log_mel.is_some()
+    }
+
     fn frames(&self, clip: &Tensor) -> usize {
         clip.ty.shape.elements() / self.channels
     }
 
-    fn len(&self, clip: &Tensor) -> usize {
+    pub fn len(&self, clip: &Tensor) -> usize {
         self.len.unwrap_or(self.frames(clip))
     }
 
@@ -94,22 +109,30 @@ impl Windows {
         }
     }
 
-    pub fn cut(&self, clip: &Tensor, index: usize) -> Result<Window> {
+    pub fn cut(&self, clip: &Tensor, index: usize, isa: Isa) -> Result<Window> {
         let frames = self.frames(clip);
         let len = self.len(clip);
         let latest_start = if self.last == LastWindow::Overlap { frames.saturating_sub(len) } else { frames };
         let start = (index * self.hop(clip)).min(latest_start);
         let end = frames.min(start + len);
-        let samples = &clip.values::<f32>()[start * self.channels..end * self.channels];
+        let seconds = [start, end].map(|frame| (frame as f64 / self.rate as f64) as f32);
+        Ok(Window { samples: self.of_part(clip, start..end, isa)?, seconds })
+    }
 
-        let mut window = Tensor::zeros(TensorType::new(self.dtype, shape(len, self.channels)))?;
+    /// The model's input for these frames of a clip, which are no more than a window.
+    pub fn of_part(&self, clip: &Tensor, frames: Range<usize>, isa: Isa) -> Result<Tensor> {
+        let samples = &clip.values::<f32>()[frames.start * self.channels..frames.end * self.channels];
+        let mut window = Tensor::zeros(TensorType::new(self.dtype, shape(self.len(clip), self.channels)))?;
         let bytes = window.bytes.make_mut()?;
         match self.dtype {
             DType::I16 => store(bytes, samples, |sample| (sample * self.scale).round() as i16),
             DType::I32 => store(bytes, samples, |sample| (sample * self.scale).round() as i32),
             _ => store(bytes, samples, |sample| sample * self.scale),
         }
-        Ok(Window { samples: window, seconds: [start, end].map(|frame| (frame as f64 / self.rate as f64) as f32) })
+        match &self.log_mel {
+            Some(log_mel) => log_mel.of(window.values(), isa),
+            None => Ok(window),
+        }
     }
 }
 

@@ -1,0 +1,226 @@
+//! Feeds tokens to a language model's network, and keeps its caches.
+
+use half::f16;
+
+use super::embedder::Embedder;
+use super::layout::{DECODE, LOGITS, Layout, Role, Step};
+use super::{LanguageModel, Shared};
+use crate::error::{Result, ensure, err};
+use crate::interpreter::{Interpreter, InterpreterOptions};
+use crate::tensor::{DType, Shape, cast_mut};
+use crate::threads::CancelToken;
+use crate::view::TensorViewMut;
+
+/// What a mask adds to a score that it hides: the numbers that the models are exported for.
+const HIDDEN: f32 = -0.7 * f32::MAX;
+const HIDDEN_IN_HALF: f16 = f16::from_f32_const(-45_824.0);
+
+/// Room for the start of a reply, so that caches do not grow again straight after a prompt.
+const HEADROOM: usize = 128;
+
+/// The floats in a cache line. A cache has an odd multiple of this many positions, so that rows which run over them
+/// do not compete for the same sets of the CPU's caches.
+const LINE: usize = 16;
+
+/// Fewer tokens than this part of a padded prefill are quicker one at a time.
+const LEAST_USEFUL_SHARE: usize = 16;
+
+pub(super) struct Network {
+    model: LanguageModel,
+    interpreter: Interpreter,
+    embedders: Vec<Embedder>,
+    /// The tokens whose positions the state holds.
+    fed: Vec<u32>,
+    /// The positions that the caches have room for.
+    capacity: usize,
+}
+
+impl Network {
+    pub fn new(model: &LanguageModel, options: &InterpreterOptions) -> Result<Self> {
+        let Shared { network, layout, embedders, .. } = &*model.0;
+        let mut options = options.clone();
+        options.feeds.clear();
+        options.fetches.clear();
+        let mut this = Self {
+            model: model.clone(),
+            interpreter: options.signature(DECODE).create(network)?,
+            embedders: embedders.iter().map(|(input, model)| Embedder::new(input, model)).collect::<Result<_>>()?,
+            fed: Vec::new(),
+            capacity: 0,
+        };
+        if layout.can_grow {
+            this.set_capacity(first_capacity(layout))?;
+        }
+        for step in layout.steps() {
+            this.interpreter.select_signature(Some(&step.signature))?;
+            for state in &layout.states {
+                this.interpreter.carry_to(&state.name, Some(DECODE), &state.name)?;
+                this.interpreter.carry(&state.name, &state.name)?;
+            }
+        }
+        this.reset();
+        Ok(this)
+    }
+
+    /// Forgets every token.
+    pub fn reset(&mut self) {
+        self.fed.clear();
+        // This also gives the caches the shapes that they were first carried in.
+        self.interpreter.reset_state();
+        self.capacity = first_capacity(&self.model.0.layout);
+    }
+
+    /// The logits of the token that follows `tokens`, of which there are one or more, and no more than the context.
+    /// Only those that differ from the last call's are computed.
+    pub fn logits_after(&mut self, tokens: &[u32], cancel: &CancelToken, logits: &mut Vec<f32>) -> Result<()> {
+        let model = self.model.clone();
+        let layout = &model.0.layout;
+        let before_last = tokens.len() - 1;
+        let kept = self.fed.iter().zip(&tokens[..before_last]).take_while(|(old, new)| old == new).count();
+        if kept < self.fed.len() && !layout.can_rewind() {
+            self.reset();
+        }
+        self.fed.truncate(kept);
+        self.reserve(tokens.len())?;
+        while self.fed.len() < before_last {
+            let pending = &tokens[self.fed.len()..before_last];
+            let step = self.step_for(layout, pending.len());
+            self.feed(step, &pending[..pending.len().min(step.length)], cancel)?;
+        }
+        self.feed(&layout.decode, &tokens[before_last..], cancel)?;
+        let output = self.interpreter.output(LOGITS)?;
+        ensure!(output.element_count() == layout.vocabulary, InvalidModel, "the logits are {output}");
+        logits.resize(layout.vocabulary, 0.0);
+        output.read_floats(logits)
+    }
+
+    /// The best way to feed the first of `count` tokens.
+    fn step_for<'a>(&self, layout: &'a Layout, count: usize) -> &'a Step {
+        // Padding is written to the state too. A cache must have room for it, and no other state can bear it.
+        let may_pad = |step: &Step| {
+            let has_room = self.fed.len() + step.length <= self.capacity;
+            has_room && layout.can_rewind() && count * LEAST_USEFUL_SHARE >= step.length
+        };
+        let takes_all = layout.prefills.iter().find(|step| step.length >= count && (step.is_loose || may_pad(step)));
+        let is_filled = || layout.prefills.iter().rfind(|step| step.length <= count);
+        takes_all.or_else(is_filled).filter(|_| count > 1).unwrap_or(&layout.decode)
+    }
+
+    fn feed(&mut self, step: &Step, tokens: &[u32], cancel: &CancelToken) -> Result<()> {
+        self.interpreter.select_signature(Some(&step.signature))?;
+        let rows = if step.is_loose { tokens.len() } else { step.length };
+        for (index, &role) in step.roles.iter().enumerate().filter(|(_, role)| **role != Role::State) {
+            self.resize(index, role, rows)?;
+            self.fill(index, role, tokens, rows)?;
+        }
+        let result = self.interpreter.invoke_with(cancel);
+        match result {
+            Ok(()) => self.fed.extend(tokens),
+            // What a cache got past its filled positions stays hidden. Any other state may be half updated.
+            Err(_) if !self.model.0.layout.can_rewind() => self.reset(),
+            Err(_) => {}
+        }
+        result
+    }
+
+    fn resize(&mut self, index: usize, role: Role, rows: usize) -> Result<()> {
+        let mut shape = Shape::from(self.interpreter.input(index)?.shape());
+        if let Some(axis) = role.token_axis(shape.rank()) {
+            shape[axis] = rows;
+        }
+        if let Some(columns) = shape.last_mut().filter(|_| role.is_mask()) {
+            *columns = self.capacity;
+        }
+        self.interpreter.resize_input(index, &shape)
+    }
+
+    /// The rows after the tokens are padding, which counts on from them.
+    fn fill(&mut self, index: usize, role: Role, tokens: &[u32], rows: usize) -> Result<()> {
+        let start = self.fed.len();
+        let end = start + tokens.len();
+        let token_at = |row: usize| tokens.get(row).copied().unwrap_or(0);
+        let input = self.interpreter.input_mut(index)?;
+        match role {
+            Role::Tokens => write_integers(input, &|row| token_at(row) as usize),
+            Role::Positions => write_integers(input, &|row| start + row),
+            Role::Range => write_integers(input, &|at| [start, end, end].get(at).copied().unwrap_or(0)),
+            Role::Mask => write_mask(input, self.capacity, start, usize::MAX),
+            Role::LocalMask => {
+                write_mask(input, self.capacity, start, self.model.0.layout.window.unwrap_or(usize::MAX))
+            }
+            Role::Embeddings(name) => {
+                let embedder = self.embedders.iter_mut().find(|embedder| embedder.input == name);
+                let embedder =
+                    embedder.ok_or_else(|| err!(InvalidModel, "the file has no model that computes '{name}'"))?;
+                embedder.embed(&mut (0..rows).map(token_at), input.into_bytes())?;
+            }
+            Role::State => {}
+        }
+        Ok(())
+    }
+
+    /// Makes room for this many positions. Caches grow by half, so that copying them costs a constant for each token.
+    fn reserve(&mut self, positions: usize) -> Result<()> {
+        if positions <= self.capacity {
+            return Ok(());
+        }
+        let wanted = (positions + HEADROOM).max(self.capacity + self.capacity / 2);
+        let result = self.set_capacity(((wanted.div_ceil(LINE) | 1) * LINE).min(self.model.0.layout.context));
+        if result.is_err() {
+            // Some caches may have grown and others not, so the next call sets them all again.
+            self.fed.clear();
+            self.capacity = 0;
+        }
+        result
+    }
+
+    fn set_capacity(&mut self, capacity: usize) -> Result<()> {
+        self.interpreter.select_signature(Some(DECODE))?;
+        for state in &self.model.0.layout.states {
+            let Some(axis) = state.position_axis else { continue };
+            let old = self.interpreter.input(&state.name)?;
+            let mut shape = Shape::from(old.shape());
+            let position_bytes = shape[axis + 1..].iter().product::<usize>() * old.dtype().size();
+            let old_line = shape[axis] * position_bytes;
+            let filled = self.fed.len() * position_bytes;
+            let old = (filled > 0).then(|| old.to_buf()).transpose()?;
+            shape[axis] = capacity;
+            self.interpreter.resize_input(&state.name, &shape)?;
+            let Some(old) = old else { continue };
+            let new = self.interpreter.input_mut(&state.name)?.into_bytes();
+            for (to, from) in new.chunks_mut(capacity * position_bytes).zip(old.view().bytes().chunks(old_line)) {
+                to[..filled].copy_from_slice(&from[..filled]);
+            }
+        }
+        self.capacity = capacity;
+        Ok(())
+    }
+}
+
+fn first_capacity(layout: &Layout) -> usize {
+    if layout.can_grow { LINE.min(layout.context) } else { layout.context }
+}
+
+/// The layout has checked that the input is `int32` or `int64`.
+fn write_integers(input: TensorViewMut<'_>, value: &dyn Fn(usize) -> usize) {
+    let size = input.dtype().size();
+    for (index, element) in input.into_bytes().chunks_exact_mut(size).enumerate() {
+        element.copy_from_slice(&(value(index) as u64).to_le_bytes()[..size]);
+    }
+}
+
+/// Lets the token in each row, of which the first is at `start`, see the `window` positions that end with its own.
+fn write_mask(input: TensorViewMut<'_>, columns: usize, start: usize, window: usize) {
+    fn write<T: Copy>(mask: &mut [T], columns: usize, start: usize, window: usize, [hidden, visible]: [T; 2]) {
+        for (position, row) in (start..).zip(mask.chunks_exact_mut(columns)) {
+            let end = (position + 1).min(columns);
+            row.fill(hidden);
+            row[end.saturating_sub(window)..end].fill(visible);
+        }
+    }
+    match input.dtype() {
+        DType::F32 => write(cast_mut(input.into_bytes()), columns, start, window, [HIDDEN, 0.0]),
+        DType::F16 => write(cast_mut(input.into_bytes()), columns, start, window, [HIDDEN_IN_HALF, f16::ZERO]),
+        _ => write(input.into_bytes(), columns, start, window, [u8::from(false), u8::from(true)]),
+    }
+}
