@@ -1,4 +1,4 @@
-//! Bundles: a model, its pipelines and their files in one file. `docs/bundles.md` defines the format.
+//! Bundles: a model, its pipelines and their files in one file. `docs/pipelines.md` defines the format.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

@@ -1,5 +1,5 @@
 // The part of the TensorFlow Lite C API that Serin's drop-in has. Apps may keep TensorFlow Lite's own headers instead.
-// docs/tflite-c.md gives the differences.
+// docs/from-litert.md gives the differences.
 
 #ifndef SERIN_TFLITE_C_API_H
 #define SERIN_TFLITE_C_API_H
