@@ -46,3 +46,19 @@ fn any_operator_may_write_a_variable_that_is_an_output() {
     assert_eq!([run(&mut interpreter, &[2.0]), run(&mut interpreter, &[3.0])], [[2.0], [5.0]]);
     assert_eq!(interpreter.outputs()[0].name(), "total");
 }
+
+#[test]
+fn a_variable_that_is_an_input_carries_on_until_the_app_sets_it() {
+    let mut graph = Graph::default();
+    let x = graph.input("x", DType::F32, &[1]);
+    let total = graph.variable("total", &[1]);
+    let doubled = graph.output("doubled", DType::F32, &[1]);
+    graph.op("ADD", &[total, x], &[total]).op("ADD", &[total, total], &[doubled]).add_input(total);
+    let mut interpreter = start(graph.build());
+    assert_eq!(interpreter.outputs().len(), 1);
+    assert_eq!([run(&mut interpreter, &[2.0]), run(&mut interpreter, &[3.0])], [[4.0], [10.0]]);
+    interpreter.set_input_floats("total", &[100.0]).unwrap();
+    assert_eq!(run(&mut interpreter, &[1.0]), [202.0]);
+    interpreter.reset_state();
+    assert_eq!(run(&mut interpreter, &[1.0]), [2.0]);
+}

@@ -50,6 +50,14 @@ pub(crate) struct Subgraph {
     pub nodes: Vec<Node>,
     pub inputs: Vec<ValueId>,
     pub outputs: Vec<ValueId>,
+    /// The inputs that the file updates in place. An entry point carries each one's last value into it.
+    pub updated_inputs: Vec<UpdatedInput>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct UpdatedInput {
+    pub input: ValueId,
+    pub last: ValueId,
 }
 
 /// A position in [`Subgraph::values`].

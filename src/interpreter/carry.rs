@@ -88,11 +88,27 @@ impl Interpreter {
 
         let source = of_output.or(of_input).map_or(lone_input, |index| self.carried[index].holder());
         let tensor = self.entries[source.entry].executor.slots()[source.slot].clone();
-        let stand_in = Tensor::zeros(TensorType { shape: [0].into(), ..tensor.ty.clone() })?;
+        let stand_in = stand_in_for(&tensor)?;
         self.carried.retain(|carried| !carried.has_output(from) && !carried.has_input(to));
         self.carried.push(Carried::install(members, tensor, &stand_in, &mut self.entries));
         self.bring_carried();
         Ok(())
+    }
+
+    /// Adds an entry point, with the carries that its model asks for.
+    pub(super) fn add_entry(&mut self, entry: Entry) -> Result<usize> {
+        let buffer = |&carry: &Carry| {
+            let tensor = entry.executor.slots()[carry.slot].clone();
+            Ok((carry, stand_in_for(&tensor)?, tensor))
+        };
+        let buffers = entry.own_carries.iter().map(buffer).collect::<Result<Vec<_>>>()?;
+        let index = self.entries.len();
+        self.entries.push(entry);
+        for (Carry { output, slot }, stand_in, tensor) in buffers {
+            let member = Member { entry: index, slot, is_input: true, output: Some(output) };
+            self.carried.push(Carried::install(vec![member], tensor, &stand_in, &mut self.entries));
+        }
+        Ok(index)
     }
 
     /// Moves to the selected entry point each buffer that it has a part in.
@@ -118,6 +134,10 @@ impl Interpreter {
             }
         }
     }
+}
+
+fn stand_in_for(tensor: &Tensor) -> Result<Tensor> {
+    Tensor::zeros(TensorType { shape: [0].into(), ..tensor.ty.clone() })
 }
 
 /// For an output that is no input, until its executor has a slot for it.

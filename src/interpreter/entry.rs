@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::link::Linker;
 use crate::error::{Error, ErrorKind, Result, ensure, err};
-use crate::graph::{Subgraph, ValueId};
+use crate::graph::{Subgraph, UpdatedInput, ValueId};
 use crate::model::{Alteration, Key, Model, Signature, TensorInfo, find_value};
-use crate::runtime::{Engine, Executor};
+use crate::runtime::{Carry, Engine, Executor};
 use crate::tensor::Tensor;
 
 /// The inputs or the outputs of an entry point.
@@ -51,6 +51,8 @@ pub(super) struct Entry {
     pub outputs: Ports,
     /// Whether the outputs depend on each input.
     pub needed: Vec<bool>,
+    /// For the inputs that the model updates in place.
+    pub own_carries: Vec<Carry>,
     pub executor: Executor,
     /// Whether the last invoke failed, which leaves the outputs half written.
     pub failed: bool,
@@ -82,14 +84,19 @@ impl Entry {
             outputs.clone_from(&signature.outputs);
         }
 
-        let alteration = alteration(signature.subgraph, graph, &inputs, &outputs, !fetches.is_empty());
+        // An app that feeds or fetches manages the state itself.
+        let updated = if feeds.is_empty() && fetches.is_empty() { &graph.updated_inputs[..] } else { &[] };
+        let unlisted = updated.iter().filter(|updated| outputs.iter().all(|output| output.id != updated.last));
+        let results: Vec<ValueId> = outputs.iter().map(|output| output.id).chain(unlisted.map(|it| it.last)).collect();
+        let alteration = alteration(signature.subgraph, graph, &inputs, &results, !fetches.is_empty());
         let input_ids = [&graph.inputs[..], &alteration.feeds].concat();
-        let outputs = Ports::new(
-            "output",
-            outputs,
-            alteration.fetches.as_ref().unwrap_or(&graph.outputs),
-            aliases(Signature::outputs),
-        );
+        let output_ids = alteration.fetches.as_ref().unwrap_or(&graph.outputs);
+        let carry = |updated: &UpdatedInput| {
+            let output = output_ids.iter().position(|&id| id == updated.last)?;
+            Some(Carry { output, slot: input_ids.iter().position(|&id| id == updated.input)? })
+        };
+        let own_carries = updated.iter().filter_map(carry).collect();
+        let outputs = Ports::new("output", outputs, output_ids, aliases(Signature::outputs));
         let mut executor = Executor::new(linker.link(alteration, engine)?)?;
         let is_read: HashMap<ValueId, bool> = input_ids.iter().copied().zip(read_inputs(executor.graph())).collect();
         if !feeds.is_empty() {
@@ -104,7 +111,7 @@ impl Entry {
         }
         let needed = inputs.iter().map(|input| is_read[&input.id] && input.constant().is_none()).collect();
         let inputs = Ports::new("input", inputs, &input_ids, aliases(Signature::inputs));
-        Ok(Self { signature: name.map(str::to_owned), inputs, outputs, needed, executor, failed: false })
+        Ok(Self { signature: name.map(str::to_owned), inputs, outputs, needed, own_carries, executor, failed: false })
     }
 
     /// Where the model cannot be planned for inputs that it was not made for, blames the inputs before the node.
@@ -140,16 +147,10 @@ fn find(model: &Model, signature: &Signature, name: &str) -> Result<TensorInfo> 
 }
 
 /// The least change that gives `graph` these ends, so that most entry points share its whole form.
-fn alteration(
-    subgraph: usize,
-    graph: &Subgraph,
-    inputs: &[TensorInfo],
-    outputs: &[TensorInfo],
-    cut: bool,
-) -> Alteration {
+fn alteration(subgraph: usize, graph: &Subgraph, inputs: &[TensorInfo], outputs: &[ValueId], cut: bool) -> Alteration {
     let mut fed: HashSet<ValueId> = graph.inputs.iter().copied().collect();
     let given: HashSet<ValueId> = graph.outputs.iter().copied().collect();
-    let outputs = outputs.iter().map(|output| output.id);
+    let outputs = outputs.iter().copied();
     Alteration {
         subgraph,
         feeds: inputs.iter().map(|input| input.id).filter(|&id| fed.insert(id)).collect(),

@@ -61,16 +61,18 @@ impl Interpreter {
         let mut engine = Engine::new(setup);
         let entry = Entry::new(&mut linker, &mut engine, signature.as_deref(), feeds, fetches)?;
         let token = CancelToken(engine.cancelled.clone());
-        Ok(Self {
+        let mut interpreter = Self {
             model: model.clone(),
-            entries: vec![entry],
+            entries: Vec::new(),
             selected: 0,
             carried: Vec::new(),
             token,
             engine,
             linker,
             budget: model.budget(),
-        })
+        };
+        interpreter.add_entry(entry)?;
+        Ok(interpreter)
     }
 
     /// The model that this runs.
@@ -231,9 +233,10 @@ impl Interpreter {
             return Ok(index);
         }
         self.model.check_files()?;
-        let _scope = self.budget.enter();
-        self.entries.push(Entry::new(&mut self.linker, &mut self.engine, signature, &[], &[])?);
-        Ok(self.entries.len() - 1)
+        let mut budget = self.budget.clone();
+        let _scope = budget.enter();
+        let entry = Entry::new(&mut self.linker, &mut self.engine, signature, &[], &[])?;
+        self.add_entry(entry)
     }
 
     fn entry(&self) -> &Entry {

@@ -41,7 +41,8 @@ impl Operator for Unpacked {
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let weights = cx.constant(WEIGHTS).ok_or_else(|| err!(Internal, "the weights are no constant"))?;
+        // A file may list its weights among its inputs.
+        let Some(weights) = cx.constant(WEIGHTS) else { return self.0.prepare(cx) };
         let [channels, depth] = weights.ty.shape.fixed()?;
         let count = cx.input(DATA)?.shape.elements();
         let rows = count / depth;

@@ -38,9 +38,9 @@ pub(super) fn infer_shapes<'a>(
 ) -> Result<(Subgraph, Vec<Cow<'a, Node>>)> {
     let mut graph = Subgraph {
         values: source.values.clone(),
-        nodes: Vec::new(),
         inputs: source.inputs.clone(),
         outputs: source.outputs.clone(),
+        ..Subgraph::default()
     };
     for (&id, shape) in source.inputs.iter().zip(input_shapes) {
         graph[id].shape = Some(shape.clone());

@@ -41,3 +41,14 @@ fn a_pattern_means_what_it_does_in_re2_or_is_refused() {
         fails(replaces(pattern, "É", "-"), Unsupported, &["ASCII"]);
     }
 }
+
+#[test]
+fn resizing_to_the_nearest_pixel_keeps_large_integers() {
+    let resize = node("y ResizeNearestNeighbor x size", json!({}));
+    let model = load(&[vec![input("x", "DT_INT32"), input("size", "DT_INT32"), resize]]).unwrap();
+    let mut interpreter = Interpreter::new(&model).unwrap();
+    interpreter.set_input("x", serin::TensorView::new(&[1, 1, 1, 1], &[i32::MAX - 1])).unwrap();
+    interpreter.set_input("size", serin::TensorView::new(&[2], &[1, 2])).unwrap();
+    interpreter.invoke().unwrap();
+    assert_eq!(interpreter.output(0).unwrap().values::<i32>().unwrap(), [i32::MAX - 1; 2]);
+}

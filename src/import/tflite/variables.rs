@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::graph::{Node, Origin, Subgraph, Value, ValueId};
+use crate::graph::{Node, Origin, Subgraph, UpdatedInput, Value, ValueId};
 use crate::ops::movement::Identity;
 use crate::ops::recurrent::{BasicLstm, LoadState, Recurrent, StoreState, Svdf};
 
@@ -20,8 +20,8 @@ struct Variable {
 /// use and stored after the last node. Its own tensor is the loaded value, which can thus be fed, unless the subgraph
 /// outputs it; the final value has the same name with `/next` added.
 ///
-/// `marked` tells for each tensor whether the file calls it a variable. One that is also an input is not kept, since
-/// inputs hold what the app set.
+/// `marked` tells for each tensor whether the file calls it a variable. One that is also an input is kept there, so
+/// that the app can set it.
 pub(super) fn separate(graph: &mut Subgraph, subgraph: usize, marked: &[bool]) {
     let is_marked = |id: ValueId| marked.get(id.0) == Some(&true);
     let state_id = |id: ValueId| (subgraph as i64) << 32 | id.0 as i64;
@@ -75,6 +75,9 @@ pub(super) fn separate(graph: &mut Subgraph, subgraph: usize, marked: &[bool]) {
         }
         if latest != id {
             graph[latest].name = format!("{}/next", graph[id].name).into();
+        }
+        if latest != id && graph.inputs.contains(&id) {
+            graph.updated_inputs.push(UpdatedInput { input: id, last: latest });
         }
         if is_defined[id.0] {
             graph.outputs.iter_mut().filter(|output| **output == id).for_each(|output| *output = latest);

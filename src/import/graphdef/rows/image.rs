@@ -29,16 +29,16 @@ pub(super) const ROWS: &[Row] = &[
     ("NonMaxSuppressionV4", suppress),
     ("NonMaxSuppressionV5", suppress),
     ("ResizeBilinear", |node| Ok(vec![resize(node, ResizeMethod::Bilinear)?])),
-    ("ResizeNearestNeighbor", |node| {
-        let resized = resize(node, ResizeMethod::Nearest)?;
-        Ok(vec![node.cast(resized, node.dtype(node.input(0)?))])
-    }),
+    ("ResizeNearestNeighbor", |node| Ok(vec![resize(node, ResizeMethod::Nearest)?])),
 ];
 
 fn resize(node: &mut NodeReader<'_>, method: ResizeMethod) -> Result<ValueId> {
     let align_corners = node.def.flag("align_corners");
     let half_pixel_centers = node.def.flag("half_pixel_centers");
-    let inputs = [node.cast(node.input(0)?, DType::F32), node.input(1)?];
+    let image = node.input(0)?;
+    // Only the nearest pixel keeps its type.
+    let image = if method == ResizeMethod::Bilinear { node.cast(image, DType::F32) } else { image };
+    let inputs = [image, node.input(1)?];
     Ok(node.apply(Resize { method, align_corners, half_pixel_centers }, &inputs))
 }
 
