@@ -12,11 +12,11 @@ use std::ops::Range;
 
 use super::AttentionShape;
 use crate::kernels::Isa;
-use crate::kernels::simd::{MAX_LANES, dispatch};
+use crate::kernels::simd::{MAX_LANES, Simd, dispatch};
 use crate::tensor::cast_mut;
 use crate::threads::{Disjoint, Pool, Stop};
 
-/// A mask of this or less leaves a position no weight, beside any position that it does not hide.
+/// A mask below this leaves a position no weight, beside any position that it does not hide.
 const HIDING: f32 = -1e30;
 
 /// The keys or the values of one head.
@@ -90,24 +90,24 @@ impl CacheAttention {
                 let result = |query: usize| unsafe { output.slice(start + query * results.stride, value_depth) };
                 let scratch = cast_mut(scratch);
                 if self.band == 1 {
-                    dispatch!(self.isa, |s| query::attend(s, &self.unit(inputs, head, first), result(0), scratch));
+                    dispatch!(self.isa, |s| query::attend(s, &self.unit(s, inputs, head, first), result(0), scratch));
                 } else {
-                    dispatch!(self.isa, |s| band::attend(s, &self.unit(inputs, head, first), &result, scratch));
+                    dispatch!(self.isa, |s| band::attend(s, &self.unit(s, inputs, head, first), &result, scratch));
                 }
             }
         });
     }
 
     #[inline(always)]
-    fn unit<'a>(&self, inputs: [&'a [f32]; 4], head: usize, first: usize) -> Unit<'a> {
+    fn unit<'a, S: Simd>(&self, s: S, inputs: [&'a [f32]; 4], head: usize, first: usize) -> Unit<'a> {
         let shape = &self.shape;
         let [queries, keys, values, _] = &shape.operands;
         let count = self.band.min(shape.queries - first);
         let mask_stride = shape.mask.as_ref().map_or(0, |mask| mask.stride);
         let masks = shape.mask.as_ref().map_or(&[][..], |mask| &inputs[3][mask.offset(head) + first * mask_stride..]);
-        let mut seen = if masks.is_empty() { 0..shape.keys } else { visible(&masks[..shape.keys]) };
+        let mut seen = if masks.is_empty() { 0..shape.keys } else { visible(s, &masks[..shape.keys]) };
         for query in (1..count).filter(|_| !masks.is_empty()) {
-            let more = visible(&masks[query * mask_stride..][..shape.keys]);
+            let more = visible(s, &masks[query * mask_stride..][..shape.keys]);
             seen = seen.start.min(more.start)..seen.end.max(more.end);
         }
         let cache = |elements: &'a [f32], depth, stride, is_by_position: bool| {
@@ -130,30 +130,35 @@ impl CacheAttention {
 
 /// From the first position that a query's mask shows to the last. If it shows none, softmax weighs them all.
 #[inline(always)]
-fn visible(mask: &[f32]) -> Range<usize> {
+fn visible<S: Simd>(s: S, mask: &[f32]) -> Range<usize> {
     let mut start = 0;
-    while mask[start..].first_chunk().is_some_and(are_hidden::<MAX_LANES>) {
-        start += MAX_LANES;
+    let mut end = mask.len();
+    while start + S::LANES <= end && are_hidden::<S, 1>(s, &mask[start..]) {
+        start += S::LANES;
     }
-    while mask[start..].first_chunk().is_some_and(are_hidden::<1>) {
+    while start < end && mask[start] < HIDING {
         start += 1;
     }
-    let mut end = mask.len();
-    while mask[start..end].last_chunk().is_some_and(are_hidden::<MAX_LANES>) {
-        end -= MAX_LANES;
+    // Most of a cache may be empty.
+    const AT_ONCE: usize = 4;
+    while start + AT_ONCE * S::LANES <= end && are_hidden::<S, AT_ONCE>(s, &mask[end - AT_ONCE * S::LANES..]) {
+        end -= AT_ONCE * S::LANES;
     }
-    while mask[start..end].last_chunk().is_some_and(are_hidden::<1>) {
+    while start + S::LANES <= end && are_hidden::<S, 1>(s, &mask[end - S::LANES..]) {
+        end -= S::LANES;
+    }
+    while start < end && mask[end - 1] < HIDING {
         end -= 1;
     }
     if start < end { start..end } else { 0..mask.len() }
 }
 
-/// With no early exit, the compiler tests them as vectors.
+/// Whether the first vectors of a mask hide all their positions.
 #[inline(always)]
-fn are_hidden<const N: usize>(mask: &[f32; N]) -> bool {
-    let mut hidden = 0;
-    for &added in mask {
-        hidden += u32::from(added <= HIDING);
+fn are_hidden<S: Simd, const VECTORS: usize>(s: S, mask: &[f32]) -> bool {
+    let mut shown = s.splat(0.0);
+    for vector in mask[..VECTORS * S::LANES].chunks_exact(S::LANES) {
+        shown = s.select(s.lt(s.load(vector), s.splat(HIDING)), shown, s.splat(1.0));
     }
-    hidden == N as u32
+    s.max_lanes(shown) == 0.0
 }
