@@ -74,7 +74,7 @@ def check_family(name):
         model.save_pretrained(source)
         transformers.AutoTokenizer.from_pretrained(FOLDER / "hub/smollm2").save_pretrained(source)
         options = {"prefill_lengths": [16, 64], "cache_length": 256, "quantization_recipe": ""}
-        export.export(model=str(source), output_dir=str(file.parent), **options)
+        export.export(model=str(source), output_dir=str(file.parent), externalize_embedder=name == "gemma3", **options)
     for prompt in PROMPTS:
         got = serin("generate", file, "--raw", "--prompt", prompt, "--max-tokens", 40, "--temperature", 0)
         tokens = model.generate(torch.tensor([got["prompt_tokens"]]), do_sample=False, max_new_tokens=40)
