@@ -9,26 +9,21 @@ from __future__ import annotations
 
 import argparse
 import ctypes
-import multiprocessing
-import os
 import re
-import signal
 import sys
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from pathlib import Path
 
 import numpy as np
-from builder import Builder, File
+from builder import Builder
 from cases import FAMILIES, Family
 from compare import mismatch
+from isolation import last_results
 from runtimes import KERNELS, Faulted, Refused, Serin, run_litert
 
 INVOKES = 3
-SECONDS = 60
 # A family is given up once LiteRT has refused this many models and run none.
 PATIENCE = 4
 
@@ -51,8 +46,7 @@ def fill_allocations(byte: int) -> None:
 def judge(family: Family, seed: int, serin: Serin, save: Path | None) -> Iterator[Verdict]:
     """Yields the verdict that holds if the process dies in the next step; the last one is final."""
     yield Verdict(False, "the generator failed")
-    file = File(np.random.default_rng([seed, zlib.crc32(family.name.encode())]))
-    family.build(Builder(file), family.operator, family.kind)
+    file = family.draw(seed, Builder)
     model, invokes = file.serialize(), [[draw() for draw in file.draws] for _ in range(INVOKES)]
     if save:
         save.mkdir(parents=True, exist_ok=True)
@@ -87,40 +81,10 @@ def judge(family: Family, seed: int, serin: Serin, save: Path | None) -> Iterato
     yield verdict
 
 
-def serve(pipe: Connection, family: Family, serin: Serin, args: argparse.Namespace) -> None:
-    if not args.verbose:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
-    while True:
-        seed = pipe.recv()
-        signal.alarm(SECONDS)
-        for verdict in judge(family, seed, serin, args.save):
-            pipe.send(verdict)
-        pipe.send(None)
-
-
 def verdicts(family: Family, serin: Serin, args: argparse.Namespace) -> Iterator[tuple[int, Verdict]]:
-    """Judges one seed after another in a child process, because LiteRT aborts on some models."""
-    seed = args.seed
-    while True:
-        pipe, theirs = multiprocessing.Pipe()
-        child = multiprocessing.get_context("fork").Process(target=serve, args=(theirs, family, serin, args))
-        child.start()
-        theirs.close()
-        try:
-            is_alive = True
-            while is_alive:
-                pipe.send(seed)
-                verdict = Verdict(False, "the process did not start")
-                try:
-                    while (latest := pipe.recv()) is not None:
-                        verdict = latest
-                except EOFError:
-                    is_alive = False
-                yield seed, verdict
-                seed += 1
-        finally:
-            child.kill()
-            child.join()
+    """Judges one seed after another."""
+    for seed, verdict in last_results(lambda seed: judge(family, seed, serin, args.save), args.seed, args.verbose):
+        yield seed, verdict or Verdict(False, "the process did not start")
 
 
 def main() -> int:

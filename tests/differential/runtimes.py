@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from ctypes import POINTER, byref, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
@@ -35,17 +36,25 @@ class Faulted(Exception):
     """Serin owned up to a fault of its own, such as a panic, which no model excuses."""
 
 
+def open_litert(model: bytes, kernels: str, threads: int | None = None) -> Interpreter:
+    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=KERNELS[kernels], num_threads=threads)
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+def fill_litert(interpreter: Interpreter, inputs: list[Array]) -> None:
+    for detail, array in zip(interpreter.get_input_details(), inputs):
+        # The wrapper keeps the padding of NumPy's strings, and misreads a scalar object.
+        is_padded = array.dtype.kind == "S" and array.ndim > 0
+        interpreter.set_tensor(detail["index"], array.astype(object) if is_padded else array)
+
+
 def run_litert(model: bytes, invokes: list[list[Array]], kernels: str) -> list[Array]:
     outputs = []
     try:
-        interpreter = Interpreter(model_content=model, experimental_op_resolver_type=KERNELS[kernels])
-        interpreter.allocate_tensors()
-        given = interpreter.get_input_details()
+        interpreter = open_litert(model, kernels)
         for inputs in invokes:
-            for detail, array in zip(given, inputs):
-                # The wrapper keeps the padding of NumPy's strings, and misreads a scalar object.
-                is_padded = array.dtype.kind == "S" and array.ndim > 0
-                interpreter.set_tensor(detail["index"], array.astype(object) if is_padded else array)
+            fill_litert(interpreter, inputs)
             interpreter.invoke()
             for detail in interpreter.get_output_details():
                 # The wrapper cannot fetch an empty tensor.
@@ -74,6 +83,17 @@ class Serin:
 
     def run(self, model: bytes, invokes: list[list[Array]], threads: int) -> list[Array]:
         outputs = []
+        with self.open(model, threads) as interpreter:
+            for inputs in invokes:
+                self.fill(interpreter, inputs)
+                self.invoke(interpreter)
+                count = self._library.serin_interpreter_output_count(interpreter)
+                outputs += [self._output(interpreter, index) for index in range(count)]
+        return outputs
+
+    @contextmanager
+    def open(self, model: bytes, threads: int) -> Iterator[c_void_p]:
+        """An interpreter of the model."""
         with ExitStack() as stack:
 
             def create(kind: str, function: str, *arguments: object) -> c_void_p:
@@ -87,17 +107,19 @@ class Serin:
             options = create("interpreter_options", "create")
             self._call("interpreter_options_set_threads", options, threads)
             loaded = create("model", "create_from_file", file.name.encode(), None)
-            interpreter = create("interpreter", "create", loaded, options)
-            for inputs in invokes:
-                for index, array in enumerate(inputs):
-                    self._set_input(interpreter, index, array)
-                self._call("interpreter_invoke", interpreter)
-                count = self._library.serin_interpreter_output_count(interpreter)
-                outputs += [self._output(interpreter, index) for index in range(count)]
-        return outputs
+            yield create("interpreter", "create", loaded, options)
+
+    def fill(self, interpreter: c_void_p, inputs: list[Array]) -> None:
+        for index, array in enumerate(inputs):
+            self._set_input(interpreter, index, array)
+
+    def invoke(self, interpreter: c_void_p) -> None:
+        self._check(self._library.serin_interpreter_invoke(interpreter))
 
     def _call(self, function: str, *arguments: object) -> None:
-        status = getattr(self._library, f"serin_{function}")(*arguments)
+        self._check(getattr(self._library, f"serin_{function}")(*arguments))
+
+    def _check(self, status: int) -> None:
         if status != SERIN_OK:
             message = self._library.serin_last_error().decode(errors="replace")
             raise Faulted(message) if status == SERIN_INTERNAL else Refused(message)

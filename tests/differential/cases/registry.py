@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from builder import Builder
+import numpy as np
+from builder import Builder, File
 from elements import Type
 
 Build = Callable[[Builder, str, Type], None]
@@ -20,6 +22,11 @@ class Family:
     kind: Type
     build: Build
     weight: int
+
+    def draw(self, seed: int, builder: type[Builder]) -> File:
+        file = File(np.random.default_rng([seed, zlib.crc32(self.name.encode())]))
+        self.build(builder(file), self.operator, self.kind)
+        return file
 
 
 FAMILIES: list[Family] = []
