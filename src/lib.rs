@@ -29,6 +29,7 @@ mod tensor;
 #[cfg_attr(not(feature = "language"), allow(dead_code, unused_imports, reason = "only language models decode"))]
 mod text;
 mod threads;
+mod trim;
 mod view;
 
 pub use error::{Error, ErrorKind, Result};

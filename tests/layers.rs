@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// From the bottom up, as `docs/architecture.md` draws them.
-const LAYERS: &str = "error limits threads tensor kernels graph ops optimize runtime import text view load model interpreter keras pipeline language";
+const LAYERS: &str = "error trim limits threads tensor kernels graph ops optimize runtime import text view load model interpreter keras pipeline language";
 
 /// What the crate's root has from the lowest modules. Any other item there could hide a module.
 const ROOT_ITEMS: [&str; 5] = ["VERSION", "Error", "ErrorKind", "Result", "DType"];

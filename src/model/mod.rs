@@ -198,6 +198,21 @@ impl Model {
         })
     }
 
+    /// For `serin needs`: the names of the operators and the parts that a trimmed build must keep, with repeats.
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
+    pub fn needs(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for (index, subgraph) in self.graph().subgraphs.iter().enumerate() {
+            for node in &subgraph.nodes {
+                let is_in_file = node.origin.wiring.is_some();
+                names.extend(is_in_file.then_some(node.origin.kind.as_str()));
+                names.extend(crate::ops::parts::parts_for(self.graph(), index, node).iter().map(|part| part.name));
+            }
+        }
+        names
+    }
+
     /// The names of the blobs that the file carries beside the graph.
     pub fn metadata_names(&self) -> impl ExactSizeIterator<Item = &str> {
         self.graph().metadata.iter().map(|(name, _)| name.as_str())

@@ -33,6 +33,7 @@ pub(crate) mod matmul;
 pub(crate) mod missing;
 pub(crate) mod movement;
 pub(crate) mod normalize;
+pub(crate) mod parts;
 pub(crate) mod pool;
 pub(crate) mod quantize;
 pub(crate) mod quantized;

@@ -109,7 +109,7 @@ impl Plan {
 
 /// About what the graph's weights take once they are packed.
 fn packed_size(graph: &Subgraph, setup: &Setup) -> usize {
-    let widens_bytes = Family::integer(setup.isa).word() == Word::Pair;
+    let widens_bytes = crate::trim::INTEGER_LAYERS.is_kept() && Family::integer(setup.isa).word() == Word::Pair;
     let is_widened = |dtype| dtype == DType::F16 || (widens_bytes && matches!(dtype, DType::I8 | DType::U8));
     let constants = graph.values.iter().filter_map(|value| Some((value.dtype, value.constant.as_ref()?.len())));
     constants.fold(0, |sum, (dtype, len)| sum.saturating_add(len << usize::from(is_widened(dtype))))

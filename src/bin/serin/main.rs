@@ -8,6 +8,7 @@ mod export;
 #[cfg(feature = "language")]
 mod generate;
 mod inspect;
+mod needs;
 mod npz;
 mod output;
 mod remote;
@@ -28,6 +29,7 @@ enum Command {
     Run(Box<run::Run>),
     Inspect(inspect::Inspect),
     Bench(bench::Bench),
+    Needs(needs::Needs),
     #[cfg(feature = "pipeline")]
     Export(export::Export),
     #[cfg(feature = "language")]
@@ -41,6 +43,7 @@ fn main() -> ExitCode {
         Command::Run(command) => command.execute(out),
         Command::Inspect(command) => command.execute(out),
         Command::Bench(command) => command.execute(out),
+        Command::Needs(command) => command.execute(out),
         #[cfg(feature = "pipeline")]
         Command::Export(command) => command.execute(),
         #[cfg(feature = "language")]

@@ -2,6 +2,7 @@
 
 mod builtins;
 mod custom;
+mod kept;
 mod names;
 mod node;
 mod schema;
@@ -18,6 +19,7 @@ use crate::error::{Result, ensure, err};
 use crate::graph::{Graph, Signature, Subgraph, ValueId};
 use crate::limits::Limit;
 use crate::tensor::Bytes;
+use crate::trim;
 use node::Code;
 use schema::{VERSION, buffer, metadata, model, signature, subgraph, tensor_map};
 
@@ -55,7 +57,12 @@ pub(crate) fn import(bytes: &Bytes) -> Result<Graph> {
         let name = entry.string(metadata::NAME)?.into_owned();
         graph.metadata.extend(file.buffer(entry.get(metadata::BUFFER)?)?.map(|bytes| (name, bytes)));
     }
-    graph.validate()?;
+    if trim::IS_TRIMMED {
+        graph.validate().map_err(|fault| kept::explain(&graph, fault))?;
+        kept::mark_missing_parts(&mut graph);
+    } else {
+        graph.validate()?;
+    }
     Ok(graph)
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::names::BUILTIN_NAMES;
 use super::schema::{NO_TENSOR, activation, operator, operator_code, padding, subgraph};
-use super::{File, builtins, custom, tensors};
+use super::{File, kept, tensors};
 use crate::error::{ErrorKind, Result, err};
 use crate::graph::{Node, Operator, Origin, Subgraph, ValueId};
 use crate::import::builder::AddNodes;
@@ -44,9 +44,7 @@ impl Code {
             Some(name) => name.to_owned(),
             None => format!("BUILTIN_{code}"),
         };
-        let tables = if is_custom { custom::TABLES } else { builtins::TABLES };
-        let row = tables.iter().copied().flatten().find(|(listed, _)| *listed == name);
-        Ok(Self { import: row.map(|&(_, import)| import), name, is_custom })
+        Ok(Self { import: kept::find_import(&name, is_custom), name, is_custom })
     }
 }
 

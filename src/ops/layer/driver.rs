@@ -7,6 +7,7 @@ use crate::kernels::conv::{Buffers, Compact, Dense, Depthwise, FusedBlock, Geome
 use crate::kernels::dot::Family;
 use crate::kernels::gemm::Packer;
 use crate::threads::Pool;
+use crate::trim::{FLOAT_LAYERS, INTEGER_LAYERS};
 
 pub(super) enum Driver {
     Dense(Box<Dense>),
@@ -28,12 +29,16 @@ impl Driver {
     pub fn single(cx: &Prepare<'_>, scheme: &mut Scheme) -> Result<Self> {
         let geometry = scheme.spec.geometry;
         let can_transform_ahead = scheme.arithmetic == Arithmetic::Float && cx.constant(scheme.spec.weights).is_some();
-        if can_transform_ahead && let Some(winograd) = Winograd::new(cx.isa(), geometry, cx.pool())? {
+        if FLOAT_LAYERS.is_kept()
+            && can_transform_ahead
+            && let Some(winograd) = Winograd::new(cx.isa(), geometry, cx.pool())?
+        {
             // It saves more than half precision would.
             scheme.family = Family::float(cx.isa());
             return Ok(Self::Winograd(winograd.into()));
         }
         if let Arithmetic::Compact { block_len } = scheme.arithmetic {
+            INTEGER_LAYERS.require()?;
             let Geometry { rows, in_channels, out_channels, .. } = geometry;
             let sizes = [rows.input, in_channels, out_channels];
             return Ok(Self::Compact(Compact::new(

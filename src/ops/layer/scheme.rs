@@ -12,6 +12,7 @@ use crate::limits::Charge;
 use crate::ops::conv::inputs::DATA;
 use crate::ops::quantized::Affine;
 use crate::tensor::{DType, Quantization, TensorType};
+use crate::trim::{self, FLOAT_LAYERS, INTEGER_LAYERS};
 
 /// What the kernels multiply, and what is converted before and after them.
 #[derive(Clone, Copy, PartialEq)]
@@ -122,10 +123,14 @@ impl Arithmetic {
         matches!(self, Self::Rounded | Self::Compact { .. })
     }
 
-    fn family(self, cx: &Prepare<'_>, spec: &Spec) -> Family {
+    fn family(self, cx: &Prepare<'_>, spec: &Spec) -> Result<Family> {
         let isa = cx.isa();
-        match self {
-            Self::Bytes(_) | Self::ByteSums { .. } | Self::Planes(_) | Self::Dynamic => Family::integer(isa),
+        Ok(match self {
+            Self::Bytes(_) | Self::ByteSums { .. } | Self::Planes(_) | Self::Dynamic => {
+                INTEGER_LAYERS.require()?;
+                Family::integer(isa)
+            }
+            _ if !FLOAT_LAYERS.is_kept() => return Err(trim::lacks(FLOAT_LAYERS.name)),
             // What is computed from constants is shared with interpreters that want single precision.
             Self::Float if cx.setup().half_precision && !spec.order.is_depthwise() && cx.constant(DATA).is_none() => {
                 Family::half(isa).unwrap_or(Family::float(isa))
@@ -133,7 +138,7 @@ impl Arithmetic {
             // A compact layer's sums are floats by the time that they reach the epilogue.
             Self::Float | Self::Rounded | Self::Compact { .. } => Family::float(isa),
             Self::Widened(_) => Family::float_in_order(isa),
-        }
+        })
     }
 
     fn finish(self, spec: &Spec) -> Finish {
@@ -167,6 +172,7 @@ fn compact_block_len(cx: &Prepare<'_>, spec: &Spec, weights: &Weights) -> Option
     let Geometry { rows, in_channels, .. } = spec.geometry;
     let has_scale_for_each_row = in_channels > 0 && spec.dynamic.row_len == in_channels;
     let block_len = weights.symmetric_block_len().filter(|_| has_scale_for_each_row)?;
+    INTEGER_LAYERS.is_kept().then_some(())?;
     let suits = Compact::suits(Family::integer(cx.isa()), rows.input, weights.dtype.bits(), block_len);
     (suits && cx.constant(spec.weights).is_some()).then_some(block_len)
 }
@@ -201,7 +207,7 @@ impl Scheme {
         );
         check_bias_and_slopes(cx, &spec, weights.channels)?;
         Ok(Self {
-            family: arithmetic.family(cx, &spec),
+            family: arithmetic.family(cx, &spec)?,
             finish: arithmetic.finish(&spec),
             byte_input: arithmetic.byte_input(spec.input.dtype),
             spec,

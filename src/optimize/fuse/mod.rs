@@ -11,11 +11,14 @@ use super::editor::Editor;
 use super::findings::Findings;
 use super::prune::drop_unread_nodes;
 use crate::graph::Subgraph;
+use crate::trim::{FLOAT_FUSIONS, PRODUCT_FUSIONS};
 
 pub(super) fn fuse(graph: &mut Subgraph, findings: &Findings) {
     let mut editor = Editor::new(graph, findings);
-    editor.sweep(attention::fuse_attention);
-    editor.sweep(products::fold_transposes);
+    if PRODUCT_FUSIONS.is_kept() {
+        editor.sweep(attention::fuse_attention);
+        editor.sweep(products::fold_transposes);
+    }
     editor.sweep(epilogues::fuse_residual);
     editor.sweep(epilogues::fuse_activation);
     drop(editor);
@@ -23,5 +26,7 @@ pub(super) fn fuse(graph: &mut Subgraph, findings: &Findings) {
     drop_unread_nodes(graph);
     Editor::new(graph, findings).sweep(blocks::fuse_block);
     drop_unread_nodes(graph);
-    chains::fuse_chains(&mut Editor::new(graph, findings));
+    if FLOAT_FUSIONS.is_kept() {
+        chains::fuse_chains(&mut Editor::new(graph, findings));
+    }
 }
