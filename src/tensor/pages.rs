@@ -64,20 +64,23 @@ impl Pages {
         }
     }
 
-    /// A system that refuses is only slower.
+    /// A system that refuses is only slower. `memmap2` has these kinds of advice for Linux alone, and not for Android.
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    #[allow(unsafe_code)]
     fn advise(&self, advice: Advice, start: usize, end: usize) {
-        #[cfg(target_os = "linux")]
-        let _ = self.mapping.advise_range(
-            match advice {
-                Advice::Huge => memmap2::Advice::HugePage,
-                Advice::Populate => memmap2::Advice::PopulateWrite,
-            },
-            start,
-            end - start,
-        );
-        #[cfg(not(target_os = "linux"))]
-        let _ = (advice, start, end);
+        let advice = match advice {
+            Advice::Huge => libc::MADV_HUGEPAGE,
+            Advice::Populate => libc::MADV_POPULATE_WRITE,
+        };
+        // SAFETY: `sysconf` takes any name, and touches no memory of ours.
+        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let start = start - start % page;
+        // SAFETY: both callers give a range within the mapping, and neither kind of advice changes what it holds.
+        unsafe { libc::madvise(self.mapping.as_mut_ptr().add(start).cast(), end - start, advice) };
     }
+
+    #[cfg(not(any(target_os = "linux", target_os = "android")))]
+    fn advise(&self, _: Advice, _start: usize, _end: usize) {}
 }
 
 enum Advice {
