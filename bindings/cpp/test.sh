@@ -26,5 +26,5 @@ run -fno-exceptions -fno-rtti "$tests/main.cpp" "${files[@]}"
 ((!$#)) || exit 0
 run -g -fsanitize=address,undefined -fno-sanitize-recover=all "$tests/main.cpp" "${files[@]}"
 
-guide_code cpp.md cpp >"$OUT/guide.cpp"
-run "$OUT/guide.cpp"
+guide_code cpp.md cpp >"$OUT/guide_code.hpp"
+run -I"$OUT" -I"$ROOT/bindings/c/tests" "$tests/guide.cpp"
