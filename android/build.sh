@@ -2,11 +2,13 @@
 # Builds the Android packages in target/android/:
 #
 #   serin.aar, serin-lite.aar   every feature, and .tflite only; also in maven/, a repository that Gradle reads
+#   serin-litert.aar            serin-lite with LiteRT's Java API; also in maven/
 #   tflite-c/ABI/               the drop-in for the TensorFlow Lite C API, under both of its names
 #   symbols/                    the same libraries before stripping, to read crash reports with
 #
-# Usage: android/build.sh [serin | serin-lite | tflite-c]...
-# SERIN_ABIS chooses the ABIs, and SERIN_PROFILE the Cargo profile.
+# Usage: android/build.sh [serin | serin-lite | serin-litert | tflite-c]...
+# SERIN_ABIS chooses the ABIs, and SERIN_PROFILE the Cargo profile. SERIN_LITERT_FEATURES adds Cargo features to
+# serin-litert, such as graphdef for Flex operators.
 set -euo pipefail
 # shellcheck source=scripts/toolchains.sh
 source "$(dirname "$0")/../scripts/toolchains.sh"
@@ -33,6 +35,14 @@ build_library() {
 # fill TEMPLATE NAME
 fill() { sed -e "s/@NAME@/$2/" -e "s/@VERSION@/$VERSION/" -e "s/@MIN_SDK@/$MIN_SDK/" "$ROOT/android/package/$1"; }
 
+# write_notices FOLDER PACKAGE CARGO_ARGUMENT...
+write_notices() {
+  local abi targets=()
+  for abi in "${ABIS[@]}"; do targets+=(--target "$(rust_triple "$abi")"); done
+  need_command python3
+  "$ROOT/scripts/notices.py" "${@:2}" "${targets[@]}" --output "$1/THIRD_PARTY_NOTICES.txt"
+}
+
 # build_aar NAME CARGO_ARGUMENT...
 build_aar() {
   local name=$1 stage=$OUT/stage/$1 abi triple
@@ -51,14 +61,16 @@ build_aar() {
     fill abi.json "$abi" >"$module/libs/android.$abi/abi.json"
   done
 
-  compile_java "$OUT/stage/classes"
+  compile_java "$OUT/stage/classes" "$name"
+  for abi in "${ABIS[@]}"; do check_natives "$OUT/stage/classes" "$stage/jni/$abi/libserin.so"; done
   jar --create --file "$stage/classes.jar" -C "$OUT/stage/classes" .
   : >"$stage/R.txt"
   fill AndroidManifest.xml "$name" >"$stage/AndroidManifest.xml"
   fill prefab.json "$name" >"$stage/prefab/prefab.json"
   fill pom.xml "$name" | tee "$OUT/$name.pom" "$release/$name-$VERSION.pom" \
     >"$stage/META-INF/maven/dev.serin/$name/pom.xml"
-  cp "$ROOT/android/package/proguard.txt" "$stage"
+  shrinker_rules "$name" >"$stage/proguard.txt"
+  write_notices "$stage" serin-c "$@"
   cp "$ROOT"/include/*.h "$ROOT"/bindings/cpp/include/*.hpp "$module/include"
   jar --create --no-manifest --file "$OUT/$name.aar" -C "$stage" .
   cp "$OUT/$name.aar" "$release/$name-$VERSION.aar"
@@ -75,14 +87,16 @@ build_drop_in() {
       build_library tflite-c "$abi" "$(built "$triple")/libtensorflowlite_c.a" "$OUT/tflite-c/$abi/$name" 'TfLite*'
     done
   done
+  write_notices "$OUT/tflite-c" serin-tflite-c
 }
 
-(($#)) || set -- serin serin-lite tflite-c
+(($#)) || set -- serin serin-lite serin-litert tflite-c
 for product; do
   case $product in
     serin) build_aar serin --features jni ;;
     serin-lite) build_aar serin-lite --no-default-features --features jni ;;
+    serin-litert) build_aar serin-litert --no-default-features --features "jni,${SERIN_LITERT_FEATURES:-}" ;;
     tflite-c) build_drop_in ;;
-    *) fail "unknown product '$product': choose from serin, serin-lite and tflite-c" ;;
+    *) fail "unknown product '$product': choose from serin, serin-lite, serin-litert and tflite-c" ;;
   esac
 done

@@ -109,10 +109,40 @@ check_library() {
     "Add each to android/system-symbols.txt once you have checked that Android API $MIN_SDK has it."
 }
 
-# compile_java FOLDER: compiles the Java API against Android's classes, so that it uses nothing that Android lacks.
+# java_sources PRODUCT: prints the files of an AAR's classes.
+java_sources() {
+  # Classes whose names start so belong to the Cargo features keras, language and pipeline, which only serin.aar has.
+  local of_features='KerasLayer|Conversation|LanguageModel|StopReason|Answer|Finding|Frame|Pipeline|Stage'
+  case $1 in
+    serin) printf '%s\n' "$ROOT"/android/main/dev/serin/*.java ;;
+    serin-lite) java_sources serin | grep -vE "/($of_features)[A-Za-z]*\.java$" ;;
+    serin-litert) java_sources serin-lite && find "$ROOT/android/litert" -name '*.java' ;;
+  esac
+}
+
+# compile_java FOLDER [PRODUCT]: compiles against Android's classes, so that nothing is used that Android lacks.
 compile_java() {
+  local file files=()
   need_android_jar
+  while read -r file; do files+=("$file"); done < <(java_sources "${2:-serin}")
   rm -rf "$1"
   javac -Xlint:all,-options,-classfile -Werror -encoding UTF-8 -source 8 -target 8 -bootclasspath "$ANDROID_JAR" \
-    -d "$1" "$ROOT"/android/main/dev/serin/*.java
+    -d "$1" "${files[@]}"
+}
+
+# shrinker_rules PRODUCT: prints an AAR's rules for R8.
+shrinker_rules() {
+  cat "$ROOT/android/package/proguard.txt"
+  [[ $1 != serin-litert ]] || cat "$ROOT/android/package/proguard-litert.txt"
+}
+
+# check_natives FOLDER LIBRARY: fails if a class declares a native method that the library lacks.
+check_natives() {
+  local declared missing
+  declared=$(javap -private "$1"/dev/serin/*.class | awk '
+    /\{$/ && match($0, /dev\.serin\.[A-Za-z]+/) { class = substr($0, RSTART, RLENGTH); gsub(/\./, "_", class) }
+    / native / && match($0, /[A-Za-z]+\(/) { print "Java_" class "_" substr($0, RSTART, RLENGTH - 1) }')
+  [[ $declared ]] || fail "found no native method in $1"
+  missing=$(grep -vxFf <(llvm-nm -D --defined-only "$2" | awk '{ print $3 }') <<<"$declared" || true)
+  [[ -z $missing ]] || fail "$2 lacks ${missing//$'\n'/ }"
 }

@@ -36,6 +36,12 @@ impl TensorInfo {
         &self.value.name
     }
 
+    /// Its position among the tensors of its subgraph in a `.tflite` file. For the faces that have LiteRT's APIs.
+    #[doc(hidden)]
+    pub fn index(&self) -> usize {
+        self.id.0
+    }
+
     /// The element type.
     pub fn dtype(&self) -> DType {
         self.value.dtype

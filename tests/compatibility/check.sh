@@ -21,8 +21,9 @@ c_declarations() {
 
 exported_symbols() { nm -D --defined-only "$1" | awk -v file="${1##*/}" '$3 !~ /^(Java|JNI)_/ { print file, $3 }'; }
 
+# java_members FOLDER: of the public classes below it.
 java_members() {
-  javap -protected -constants "$1"/dev/serin/*.class | sed 's/java\.lang\.//g; s/dev\.serin\.//g' | awk '
+  find "$1" -name '*.class' -exec javap -protected -constants {} + | sed 's/java\.lang\.//g; s/dev\.serin\.//g' | awk '
     /\{$/ { is_public = $1 == "public"; match($0, /(class|interface) [^ <]+/); name = substr($0, RSTART, RLENGTH) }
     is_public && /\{$/ { print }
     is_public && /;$/ { $1 = $1; print name ": " $0 }'
@@ -30,11 +31,13 @@ java_members() {
 
 build_test_inputs
 compile_java "$OUT/java"
+compile_java "$OUT/litert" serin-litert
 {
   c_declarations include/serin.h
   exported_symbols "$LIBRARIES/libserin.so"
   exported_symbols "$LIBRARIES/libtensorflowlite_c.so"
   java_members "$OUT/java"
+  java_members "$OUT/litert/org" | sed 's/org\.tensorflow\.lite\./litert./g'
 } | sort -u >"$OUT/surface.txt"
 [[ ${1:-} != --record ]] || sort -u -o $HERE/surface.txt $HERE/surface.txt "$OUT/surface.txt"
 diff $HERE/surface.txt "$OUT/surface.txt" ||

@@ -15,6 +15,7 @@ pub fn all() -> Vec<(&'static str, Vec<u8>)> {
         ("leaky", leaky()),
         ("leaky_sum", leaky_sum()),
         ("missing", missing()),
+        ("positions", positions()),
         ("quantized", quantized()),
         ("scalars", scalars()),
         ("running_sum", running_sum()),
@@ -115,6 +116,18 @@ pub fn missing() -> Vec<u8> {
     let y = graph.output("y", F32, &[1]);
     graph.op("ADD", &[x, x], &[doubled]).op("Unheard", &[doubled], &[a]).op("Unheard", &[a], &[b]);
     graph.op("FlexUnheard", &[b], &[y]);
+    graph.build()
+}
+
+/// `found = WHERE(flags)`, where `flags` is bool [4] and `found` is int64 [?,1]: a size that depends on the data. It
+/// also gives back `precise`, a float64 scalar.
+pub fn positions() -> Vec<u8> {
+    let mut graph = Graph::default();
+    let flags = graph.input("flags", Bool, &[4]);
+    let found = graph.output("found", I64, &[-1, 1]);
+    graph.op("WHERE", &[flags], &[found]);
+    let precise = graph.input("precise", F64, &[]);
+    graph.add_output(precise);
     graph.build()
 }
 

@@ -20,7 +20,8 @@ public final class Conversation implements AutoCloseable {
   /** A conversation as the options describe it. */
   public Conversation(LanguageModel model, ConversationOptions options) {
     try (Handle interpreter = options.interpreter.toNative()) {
-      handle = new Handle(nativeCreate(model.handle, options.settings.toBytes(), interpreter));
+      long id = nativeCreate(model.handle, options.settings.toBytes(), interpreter);
+      handle = new Handle(id, model.handle, interpreter);
     }
   }
 

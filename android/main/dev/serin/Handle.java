@@ -9,8 +9,16 @@ package dev.serin;
 final class Handle implements AutoCloseable {
   @UsedByNative private final long id;
 
-  Handle(long id) {
+  /**
+   * The bridges to the app's code that the native object calls, and the handles that it was made from, which hold
+   * theirs. Native code refers to a bridge only weakly: a strong reference is a root for the collector, so an operator
+   * that refers back to its interpreter would keep both for ever.
+   */
+  @UsedByNative private final Object[] needs;
+
+  Handle(long id, Object... needs) {
     this.id = id;
+    this.needs = needs;
   }
 
   @Override

@@ -127,7 +127,7 @@ public final class Input extends Port {
     return shape.length == 0 ? null : shape;
   }
 
-  private void write(DataType type, Region from, int[] shape) {
+  void write(DataType type, Region from, int[] shape) {
     nativeWrite(runner.handle, runner.signature, index, type.code(), shape, from.base, from.isDirect, from.size);
   }
 

@@ -41,7 +41,7 @@ public final class Interpreter extends Runner implements AutoCloseable {
 
   private static Handle create(Model model, InterpreterOptions options) {
     try (Handle settings = options.toNative()) {
-      return new Handle(nativeCreate(model.handle, settings));
+      return new Handle(nativeCreate(model.handle, settings), model.handle, settings);
     }
   }
 

@@ -75,7 +75,7 @@ public final class InterpreterOptions {
       for (String name : fetches) {
         put(settings, "fetch", name);
       }
-      return new Handle(nativeCreate(settings.toBytes(), operators));
+      return new Handle(nativeCreate(settings.toBytes(), operators), operators);
     }
   }
 

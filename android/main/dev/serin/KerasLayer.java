@@ -10,7 +10,7 @@ import java.util.List;
  * A Keras layer or a whole model: a config, and the weights that it has been given.
  *
  * <p>{@link Model#fromFile} loads a Keras file with no help from here. This class is for apps that set a config's
- * weights, or write it out again. {@code serin-lite} lacks its native methods.
+ * weights, or write it out again. It is in {@code serin.aar}, and not in {@code serin-lite.aar}.
  */
 public final class KerasLayer implements AutoCloseable {
   /** An input that a layer is built for. */
@@ -33,7 +33,7 @@ public final class KerasLayer implements AutoCloseable {
   private KerasLayer(String source, boolean isPath, Resolver customObjects) {
     Serin.load();
     try (Handle objects = customObjects.toNative()) {
-      handle = new Handle(nativeCreate(Utf8.encode(source), isPath, objects));
+      handle = new Handle(nativeCreate(Utf8.encode(source), isPath, objects), objects);
     }
     MessageReader info = new MessageReader(nativeInfo(handle));
     className = info.nextString();
@@ -131,7 +131,7 @@ public final class KerasLayer implements AutoCloseable {
         message.putInt(size);
       }
     }
-    return new Model(nativeBuild(handle, message.toBytes()));
+    return new Model(nativeBuild(handle, message.toBytes()), handle);
   }
 
   /** Lets go of the layer. Models that were built from it are not affected. */

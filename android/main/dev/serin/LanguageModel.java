@@ -11,8 +11,8 @@ import java.io.File;
 public final class LanguageModel implements AutoCloseable {
   final Handle handle;
 
-  private LanguageModel(long id) {
-    handle = new Handle(id);
+  private LanguageModel(long id, Handle options) {
+    handle = new Handle(id, options);
   }
 
   /** Maps a {@code .litertlm} file, or a MediaPipe {@code .task} file. */
@@ -29,7 +29,8 @@ public final class LanguageModel implements AutoCloseable {
   public static LanguageModel fromFile(File file, File tokenizer, ModelOptions options) {
     byte[] tokenizerPath = Utf8.encode(tokenizer == null ? "" : tokenizer.getPath());
     try (Handle settings = options.toNative()) {
-      return new LanguageModel(nativeFromFile(settings, Utf8.encode(file.getPath()), tokenizer != null, tokenizerPath));
+      long id = nativeFromFile(settings, Utf8.encode(file.getPath()), tokenizer != null, tokenizerPath);
+      return new LanguageModel(id, settings);
     }
   }
 

@@ -21,8 +21,9 @@ import java.util.concurrent.Callable;
 public final class Model implements AutoCloseable {
   final Handle handle;
 
-  Model(long id) {
-    handle = new Handle(id);
+  /** The source is the options or the layer that the model was made from. */
+  Model(long id, Handle source) {
+    handle = new Handle(id, source);
   }
 
   /** Maps a file into memory. Deleting or replacing it is safe; writing to it makes later calls fail. */
@@ -33,7 +34,7 @@ public final class Model implements AutoCloseable {
   /** As {@link #fromFile(File)}, with options. */
   public static Model fromFile(File file, ModelOptions options) {
     try (Handle settings = options.toNative()) {
-      return new Model(nativeFromFile(settings, Utf8.encode(file.getPath())));
+      return new Model(nativeFromFile(settings, Utf8.encode(file.getPath())), settings);
     }
   }
 
@@ -49,7 +50,7 @@ public final class Model implements AutoCloseable {
   public static Model fromBuffer(ByteBuffer buffer, ModelOptions options) {
     Region bytes = Region.reading(buffer);
     try (Handle settings = options.toNative()) {
-      return new Model(nativeFromMemory(settings, bytes.base, bytes.isDirect, bytes.size));
+      return new Model(nativeFromMemory(settings, bytes.base, bytes.isDirect, bytes.size), settings);
     }
   }
 
@@ -61,7 +62,7 @@ public final class Model implements AutoCloseable {
   /** As {@link #fromDescriptor(int, long, long)}, with options. */
   public static Model fromDescriptor(int descriptor, long offset, long length, ModelOptions options) {
     try (Handle settings = options.toNative()) {
-      return new Model(nativeFromDescriptor(settings, descriptor, offset, length));
+      return new Model(nativeFromDescriptor(settings, descriptor, offset, length), settings);
     }
   }
 
@@ -141,7 +142,7 @@ public final class Model implements AutoCloseable {
 
   private static Model fromUrl(byte[] url, Handle options, Handle token) {
     try (Handle settings = options) {
-      return new Model(nativeFromUrl(settings, url, token));
+      return new Model(nativeFromUrl(settings, url, token), settings);
     }
   }
 

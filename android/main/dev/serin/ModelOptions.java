@@ -1,8 +1,10 @@
 package dev.serin;
 
 import java.io.File;
+import java.util.ArrayList;
 import java.util.EnumMap;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.TimeUnit;
@@ -94,7 +96,8 @@ public final class ModelOptions {
   /** The native options, which the caller closes. */
   Handle toNative() {
     Serin.load();
-    Handle options = new Handle(nativeCreate());
+    List<Handle> resolvers = new ArrayList<>();
+    Handle options = new Handle(nativeCreate(), resolvers);
     if (weights != null) {
       nativeSetWeights(options, Utf8.encode(weights));
     }
@@ -116,6 +119,7 @@ public final class ModelOptions {
     }
     if (customObjects != null) {
       try (Handle objects = customObjects.toNative()) {
+        resolvers.add(objects);
         nativeSetCustomObjects(options, objects);
       }
     }

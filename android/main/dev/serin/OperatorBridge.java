@@ -2,28 +2,30 @@ package dev.serin;
 
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicInteger;
 
-/** What the native side calls to reach the app's operator. Each node has a fork of the resolver's bridge. */
+/** What the native side calls to reach the app's factory, and the operators that it made, which it knows by number. */
 @UsedByNative
 final class OperatorBridge {
   private final CustomOperator.Factory factory;
-  private CustomOperator operator;
+  private final Map<Integer, CustomOperator> operators = new ConcurrentHashMap<>();
+  private final AtomicInteger lastNumber = new AtomicInteger();
 
   OperatorBridge(CustomOperator.Factory factory) {
     this.factory = factory;
   }
 
-  @UsedByNative
-  private Object fork() {
-    return new OperatorBridge(factory);
-  }
-
+  /** Answers with the new operator's number, which starts each later message about it. */
   @UsedByNative
   private byte[] create(byte[] options) {
     try {
-      operator = Objects.requireNonNull(factory.create(options), "the factory returned null");
-      return Callbacks.success().toBytes();
+      CustomOperator operator = Objects.requireNonNull(factory.create(options), "the factory returned null");
+      int number = lastNumber.incrementAndGet();
+      operators.put(number, operator);
+      return Callbacks.success().putInt(number).toBytes();
     } catch (Throwable thrown) {
       return Callbacks.failure(thrown);
     }
@@ -32,8 +34,10 @@ final class OperatorBridge {
   @UsedByNative
   private byte[] evaluate(byte[] message) {
     try {
+      MessageReader reader = new MessageReader(message);
+      CustomOperator operator = operators.get(reader.nextInt());
       List<Tensor> inputs = new ArrayList<>();
-      for (MessageReader reader = new MessageReader(message); reader.hasNext(); ) {
+      while (reader.hasNext()) {
         inputs.add(reader.nextBoolean() ? reader.nextTensor() : null);
       }
       Tensor[] outputs = operator.evaluate(inputs.toArray(new Tensor[0]));
@@ -45,5 +49,11 @@ final class OperatorBridge {
     } catch (Throwable thrown) {
       return Callbacks.failure(thrown);
     }
+  }
+
+  @UsedByNative
+  private byte[] release(byte[] message) {
+    operators.remove(new MessageReader(message).nextInt());
+    return Callbacks.success().toBytes();
   }
 }

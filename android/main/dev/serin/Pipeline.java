@@ -24,7 +24,7 @@ public final class Pipeline implements AutoCloseable {
   /** The same, as the options change it. */
   public Pipeline(Model model, PipelineOptions options) {
     try (Handle settings = options.toNative()) {
-      handle = new Handle(nativeCreate(model.handle, settings));
+      handle = new Handle(nativeCreate(model.handle, settings), model.handle, settings);
     }
     MessageReader reader = new MessageReader(nativeDescribe(handle));
     description = reader.nextString();

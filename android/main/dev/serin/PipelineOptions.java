@@ -1,7 +1,9 @@
 package dev.serin;
 
 import java.io.File;
+import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 
@@ -48,16 +50,15 @@ public final class PipelineOptions {
 
   /** The native options, which the caller closes. */
   Handle toNative() {
+    List<StageCall.Bridge> bridges = new ArrayList<>();
     Handle options;
     try (Handle base = interpreter.toNative()) {
-      try {
-        options = new Handle(nativeCreate(settings.toBytes(), base));
-      } catch (UnsatisfiedLinkError absent) {
-        throw new SerinException.Unsupported("this build has no pipelines: use serin.aar, not serin-lite.aar");
-      }
+      options = new Handle(nativeCreate(settings.toBytes(), base), base, bridges);
     }
     for (Map.Entry<String, Stage> entry : stages.entrySet()) {
-      nativeAddStage(options, Utf8.encode(entry.getKey()), new StageCall.Bridge(entry.getValue()));
+      StageCall.Bridge bridge = new StageCall.Bridge(entry.getValue());
+      bridges.add(bridge);
+      nativeAddStage(options, Utf8.encode(entry.getKey()), bridge);
     }
     return options;
   }

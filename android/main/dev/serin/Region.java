@@ -8,8 +8,8 @@ import java.nio.FloatBuffer;
 /**
  * Java memory that a native method may read or write: the whole of a primitive array or of a direct buffer.
  *
- * <p>The native side trusts {@link #size}, so it is only ever taken from an array or from a slice that no other thread
- * can move.
+ * <p>The native side trusts {@link #size}, so it is only ever taken from an array's length or a buffer's capacity,
+ * which no other thread can change.
  */
 final class Region {
   final Object base;
@@ -62,6 +62,11 @@ final class Region {
       bytes[i] = (byte) (values[i] ? 1 : 0);
     }
     return new Region(bytes, DataType.BOOL, bytes.length);
+  }
+
+  /** All of a direct buffer of elements of this type, wherever its position and limit are. */
+  static Region whole(Buffer direct, DataType type) {
+    return new Region(direct, type, direct.capacity());
   }
 
   /** The buffer's remaining bytes: in place if it is direct, else a copy. */

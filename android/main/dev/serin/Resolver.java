@@ -1,6 +1,8 @@
 package dev.serin;
 
+import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 
@@ -19,9 +21,12 @@ public final class Resolver {
 
   /** The native resolver, which the caller closes. */
   Handle toNative() {
-    Handle resolver = new Handle(nativeCreate());
+    List<OperatorBridge> bridges = new ArrayList<>();
+    Handle resolver = new Handle(nativeCreate(), bridges);
     for (Map.Entry<String, CustomOperator.Factory> entry : factories.entrySet()) {
-      nativeAdd(resolver, Utf8.encode(entry.getKey()), new OperatorBridge(entry.getValue()));
+      OperatorBridge bridge = new OperatorBridge(entry.getValue());
+      bridges.add(bridge);
+      nativeAdd(resolver, Utf8.encode(entry.getKey()), bridge);
     }
     return resolver;
   }

@@ -111,7 +111,7 @@ public class Runner {
     return Task.start(invoke, token);
   }
 
-  private static native void nativeInvokeUntil(Handle interpreter, int signature, Handle token);
+  static native void nativeInvokeUntil(Handle interpreter, int signature, Handle token);
 
   private static native byte[] nativeDescribe(Handle interpreter, byte[] name);
 

@@ -28,7 +28,7 @@ public final class Fixtures {
     return pixels;
   }
 
-  static byte[] bytes(String name) throws IOException {
+  public static byte[] bytes(String name) throws IOException {
     return Files.readAllBytes(file(name).toPath());
   }
 
@@ -42,7 +42,7 @@ public final class Fixtures {
     }
   }
 
-  static ByteBuffer direct(int size) {
+  public static ByteBuffer direct(int size) {
     return ByteBuffer.allocateDirect(size).order(ByteOrder.nativeOrder());
   }
 
@@ -52,7 +52,7 @@ public final class Fixtures {
     assertTrue(digits.output("probabilities").toFloatArray()[7] > 0.9);
   }
 
-  static <T extends Throwable> T assertFails(Class<T> type, String message, ThrowingRunnable call) {
+  public static <T extends Throwable> T assertFails(Class<T> type, String message, ThrowingRunnable call) {
     T thrown = assertThrows(type, call);
     assertTrue(thrown.getMessage(), thrown.getMessage().contains(message));
     return thrown;

@@ -1,9 +1,11 @@
 package dev.serin;
 
 import static dev.serin.Fixtures.*;
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.Assert.*;
 
 import java.lang.ref.WeakReference;
+import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
@@ -11,6 +13,8 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import java.util.function.Consumer;
+import java.util.function.Function;
 import org.junit.After;
 import org.junit.Rule;
 import org.junit.Test;
@@ -129,22 +133,100 @@ public class LifetimeTest {
     it.close();
   }
 
-  @Test
-  public void anInterpreterThatIsNeverClosedIsFreed() throws Exception {
-    CustomOperator.Factory factory =
-        new CustomOperator.Factory() {
-          @Override
-          public CustomOperator create(byte[] options) {
-            return inputs -> inputs;
-          }
-        };
-    WeakReference<Object> heldByNativeCode = new WeakReference<>(factory);
-    interpreter("custom", new InterpreterOptions().setResolver(new Resolver().add("Scale", factory))).invoke();
-    factory = null;
-    for (int i = 0; i < 500 && heldByNativeCode.get() != null; i++) {
+  /** What an app's class often is: the owner of an object, and the code that the object calls. */
+  private static final class Owner implements CustomOperator, Stage, ProgressListener {
+    Object owned;
+
+    Resolver resolver(String name) {
+      return new Resolver().add(name, options -> this);
+    }
+
+    @Override
+    public Tensor[] evaluate(Tensor[] inputs) {
+      return inputs;
+    }
+
+    @Override
+    public void apply(StageCall call) {
+      call.runDefault();
+    }
+
+    @Override
+    public void onProgress(double fraction, long bytes) {}
+  }
+
+  private static final String CUSTOM_LAYER =
+      "{\"class_name\": \"Own\", \"config\": {\"batch_input_shape\": [1, 2]}}";
+
+  private static Model withCustomLayer(Resolver objects) {
+    ByteBuffer config = ByteBuffer.wrap(CUSTOM_LAYER.getBytes(UTF_8));
+    return Model.fromBuffer(config, new ModelOptions().setCustomObjects(objects));
+  }
+
+  private static void assertCollected(WeakReference<?> reference) throws InterruptedException {
+    for (int i = 0; i < 500 && reference.get() != null; i++) {
       System.gc();
       Thread.sleep(10);
     }
-    assertNull(heldByNativeCode.get());
+    assertNull(reference.get());
+  }
+
+  /** The object works after a collection, and goes with its owner, though nothing closes it. */
+  private static <T> void assertLivesAsLongAsItsOwner(Function<Owner, T> create, Consumer<T> use) throws Exception {
+    Owner owner = new Owner();
+    WeakReference<Owner> reference = new WeakReference<>(owner);
+    T owned = create.apply(owner);
+    owner.owned = owned;
+    owner = null;
+    System.gc();
+    use.accept(owned);
+    owned = null;
+    assertCollected(reference);
+  }
+
+  @Test
+  public void anOperatorMayReferBackToItsInterpreter() throws Exception {
+    assertLivesAsLongAsItsOwner(
+        owner -> interpreter("custom", new InterpreterOptions().setResolver(owner.resolver("Scale"))),
+        Interpreter::invoke);
+  }
+
+  @Test
+  public void aCustomLayerMayReferBackToWhatUsesIt() throws Exception {
+    Consumer<Model> run = model -> new Interpreter(model).invoke();
+    assertLivesAsLongAsItsOwner(owner -> withCustomLayer(owner.resolver("Own")), run);
+    assertLivesAsLongAsItsOwner(owner -> KerasLayer.fromJson(CUSTOM_LAYER, owner.resolver("Own")).build(), run);
+    assertLivesAsLongAsItsOwner(owner -> new Interpreter(withCustomLayer(owner.resolver("Own"))), Interpreter::invoke);
+  }
+
+  @Test
+  public void aStageMayReferBackToItsPipeline() throws Exception {
+    Model bundle = Model.fromFile(file("bundle"));
+    assertLivesAsLongAsItsOwner(
+        owner -> new Pipeline(bundle, new PipelineOptions().setSignature("own").addStage("own", owner)),
+        pipeline -> pipeline.run(new Frame(Frame.Format.GRAY, 1, 1, new byte[1])));
+  }
+
+  @Test
+  public void aListenerMayReferBackToItsModel() throws Exception {
+    assertLivesAsLongAsItsOwner(
+        owner -> Model.fromUrl(file("digits").getPath(), new ModelOptions().setProgressListener(owner)),
+        Model::getSignatures);
+  }
+
+  @Test
+  public void aModelLetsGoOfAClosedInterpretersOperators() throws Exception {
+    List<WeakReference<Owner>> made = new ArrayList<>();
+    CustomOperator.Factory factory =
+        options -> {
+          Owner operator = new Owner();
+          made.add(new WeakReference<>(operator));
+          return operator;
+        };
+    try (Model model = withCustomLayer(new Resolver().add("Own", factory))) {
+      new Interpreter(model).close();
+      assertCollected(made.get(made.size() - 1));
+      new Interpreter(model).invoke();
+    }
   }
 }

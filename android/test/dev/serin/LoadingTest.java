@@ -3,6 +3,7 @@ package dev.serin;
 import static dev.serin.Fixtures.assertFails;
 import static org.junit.Assert.assertArrayEquals;
 import static org.junit.Assert.assertEquals;
+import static org.junit.Assert.assertFalse;
 import static org.junit.Assert.assertNull;
 import static org.junit.Assert.assertThrows;
 import static org.junit.Assert.assertTrue;
@@ -19,10 +20,13 @@ import java.nio.file.Files;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.CancellationException;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.ReentrantLock;
 import org.junit.After;
 import org.junit.Test;
 
@@ -111,6 +115,42 @@ public final class LoadingTest {
     }
     options.addHandler("twin", store);
     assertFails(SerinException.InvalidArgument.class, "twin", () -> Model.fromUrl("store://a/model.json", options));
+  }
+
+  @Test
+  public void aFileIsReadOnOneThreadWhichThenEnds() throws Exception {
+    Set<Thread> threads = ConcurrentHashMap.newKeySet();
+    ReentrantLock lock = new ReentrantLock();
+    LoadHandler locking = new LoadHandler() {
+      @Override
+      public boolean matches(String url) {
+        return url.startsWith("store:");
+      }
+
+      @Override
+      public Response open(String url, Map<String, String> headers, int timeoutMillis) throws IOException {
+        lock.lock();
+        ByteArrayInputStream inSmallChunks = new ByteArrayInputStream(stored(url)) {
+          @Override
+          public int read(byte[] chunk, int offset, int length) {
+            threads.add(Thread.currentThread());
+            return super.read(chunk, offset, Math.min(length, 100));
+          }
+
+          @Override
+          public void close() {
+            lock.unlock();
+          }
+        };
+        return Response.of(inSmallChunks, -1);
+      }
+    };
+    Model.fromUrl("store://a/digits.tflite", new ModelOptions().addHandler("store", locking)).close();
+    assertEquals(1, threads.size());
+    assertFalse(lock.isLocked());
+    Thread reader = threads.iterator().next();
+    reader.join(60_000);
+    assertFalse(reader.isAlive());
   }
 
   @Test

@@ -3,6 +3,7 @@
 //! These go straight through the `jni` crate's function table. Its `Env` wrapper, which turns each kind of exception
 //! into a Rust error, would add over 100 KB to the library. Here an exception stays pending, and the app sees it.
 
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -55,20 +56,65 @@ impl Drop for Kept {
     }
 }
 
-/// Runs `body` on this thread, attached to the virtual machine for the time if it is not already.
+/// A Java object through which native code calls the app's. The reference is weak: `Handle.java` keeps the object
+/// alive, and says why.
+pub struct Bridge(JObject<'static>);
+
+impl Bridge {
+    /// As [`Java::call_back`], from inside the engine.
+    pub fn call(&self, method: &JNIStr, message: &[u8]) -> Result<Vec<u8>> {
+        Java::attach(|java| {
+            let object = java.keep(&self.0)?;
+            java.call_back(&object, method, message)
+        })
+    }
+}
+
+impl Drop for Bridge {
+    fn drop(&mut self) {
+        // SAFETY: `Java::bridge` made this weak reference for this value alone. JNI lets it be deleted while an
+        // exception is pending.
+        with_env(&mut |env| unsafe { call!(env, v1_2.DeleteWeakGlobalRef(self.0.as_raw())) });
+    }
+}
+
+/// Detaches one of Serin's own threads from the virtual machine when it is dropped.
+struct Attachment;
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        let machine = MACHINE.load(Ordering::Acquire);
+        // SAFETY: `with_env` made this on the thread that it had attached, and never lets it leave that thread.
+        unsafe { call!(machine, v1_1.DetachCurrentThread()) };
+    }
+}
+
+thread_local! {
+    static ATTACHMENT: Cell<Option<Attachment>> = const { Cell::new(None) };
+    /// Whether Serin started this thread, so that no Java code lies below to catch an exception.
+    static IS_SERINS_THREAD: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `body` with this thread attached to the virtual machine.
+///
+/// A thread stays attached until it ends. Java would see each new attachment as another thread, which does not own the
+/// locks and thread-locals of the last one.
 fn with_env(body: &mut dyn FnMut(*mut JNIEnv)) {
     let machine = MACHINE.load(Ordering::Acquire);
     let mut env = ptr::null_mut();
-    // SAFETY: the machine outlives the library, and only a thread that was attached here is detached.
-    unsafe {
-        if call!(machine, v1_2.GetEnv(&mut env, JNI_VERSION_1_6)) == JNI_OK {
-            body(env.cast());
-        } else if call!(machine, v1_4.AttachCurrentThreadAsDaemon(&mut env, ptr::null_mut())) == JNI_OK {
-            body(env.cast());
-            call!(env.cast::<JNIEnv>(), v1_1.ExceptionClear());
-            call!(machine, v1_1.DetachCurrentThread());
-        }
+    // SAFETY: `JNI_OnLoad` stored the machine, which outlives the library.
+    if unsafe { call!(machine, v1_2.GetEnv(&mut env, JNI_VERSION_1_6)) } == JNI_OK {
+        return body(env.cast());
     }
+    // SAFETY: the machine is valid as above, and NULL asks for the default name and group.
+    if unsafe { call!(machine, v1_4.AttachCurrentThreadAsDaemon(&mut env, ptr::null_mut())) } != JNI_OK {
+        return;
+    }
+    let attachment = Attachment;
+    IS_SERINS_THREAD.set(true);
+    body(env.cast());
+    // On a thread that is ending already, this fails and drops the attachment.
+    let _ = ATTACHMENT.try_with(move |kept| kept.set(Some(attachment)));
 }
 
 /// The whole of a primitive array or a direct buffer, as `Region.java` describes it.
@@ -130,6 +176,9 @@ impl Java<'_, '_> {
             if !call!(env, v1_2.ExceptionCheck()) && call!(env, v1_2.PushLocalFrame(16)) == JNI_OK {
                 result = body.take().map(|body| body(&mut Java(env, PhantomData)));
                 call!(env, v1_2.PopLocalFrame(ptr::null_mut()));
+            }
+            if IS_SERINS_THREAD.get() {
+                call!(env, v1_1.ExceptionClear());
             }
         });
         result.unwrap_or_else(|| Err(refused()))
@@ -277,9 +326,19 @@ impl Java<'_, '_> {
     }
 
     pub fn keep(&mut self, object: &JObject<'_>) -> Result<Kept> {
-        // SAFETY: a `JObject` holds NULL or a live reference, and JNI copies either.
+        // SAFETY: a `JObject` holds NULL or a valid reference, and JNI copies either. For a weak one whose object has
+        // been collected it gives NULL, which `promote` refuses.
         let copy = unsafe { call!(self.0, v1_2.NewLocalRef(object.as_raw())) };
         self.promote(copy)
+    }
+
+    pub fn bridge(&mut self, object: &JObject<'_>) -> Result<Bridge> {
+        // SAFETY: a `JObject` holds NULL or a valid reference, and the `jni` crate declares it a transparent wrapper of
+        // one.
+        unsafe {
+            let weak = present(call!(self.0, v1_2.NewWeakGlobalRef(object.as_raw())))?;
+            Ok(Bridge(mem::transmute::<jobject, JObject<'static>>(weak)))
+        }
     }
 
     /// Turns a local reference into a global one.

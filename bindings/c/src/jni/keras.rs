@@ -1,9 +1,9 @@
-//! `KerasLayer`, and the custom objects of `ModelOptions`.
+//! `KerasLayer`.
 
 use std::sync::{Arc, Mutex};
 
+use engine::Resolver;
 use engine::keras::{self, Layer, Version};
-use engine::{ModelOptions, Resolver};
 use jni::objects::{JByteArray, JObject};
 use jni::sys::{jboolean, jbyteArray, jint, jlong};
 
@@ -24,14 +24,6 @@ fn objects(java: &mut Java<'_, '_>, handle: &JObject<'_>) -> Result<Resolver> {
 /// A copy, so that the app's operators do not run with the layer locked.
 fn snapshot(java: &mut Java<'_, '_>, handle: &JObject<'_>) -> Result<Layer> {
     Ok(lock(&*handles::get::<Mutex<Layer>>(java, handle)?).clone())
-}
-
-natives! { "ModelOptions":
-    fn nativeSetCustomObjects(java, options: JObject<'_>, resolver: JObject<'_>) {
-        let objects = objects(java, &resolver)?;
-        lock(&*handles::get::<Mutex<ModelOptions>>(java, &options)?).custom_objects(&objects);
-        Ok(())
-    }
 }
 
 natives! { "KerasLayer":

@@ -10,6 +10,7 @@ mod java;
 mod keras;
 #[cfg(feature = "language")]
 mod language;
+mod litert;
 mod load;
 mod logcat;
 mod message;

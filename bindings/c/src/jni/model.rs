@@ -41,6 +41,22 @@ fn duplicate(descriptor: jint) -> engine::Result<File> {
     }
 }
 
+#[cfg(feature = "keras")]
+natives! { "ModelOptions":
+    fn nativeSetCustomObjects(java, options: JObject<'_>, resolver: JObject<'_>) {
+        let objects = lock(&*handles::get::<Mutex<engine::Resolver>>(java, &resolver)?).clone();
+        lock(&*handles::get::<Mutex<ModelOptions>>(java, &options)?).custom_objects(&objects);
+        Ok(())
+    }
+}
+
+#[cfg(not(feature = "keras"))]
+natives! { "ModelOptions":
+    fn nativeSetCustomObjects(_, _options: JObject<'_>, _resolver: JObject<'_>) {
+        Err(Error::new(ErrorKind::Unsupported, "custom objects are for Keras models, which need serin.aar").into())
+    }
+}
+
 natives! { "ModelOptions":
     fn nativeCreate(_) -> jlong {
         Ok(handles::insert(Arc::new(Mutex::new(ModelOptions::new()))))

@@ -12,7 +12,7 @@ use jni::objects::{JByteArray, JObject, JObjectArray};
 use jni::sys::{jboolean, jbyteArray, jlong};
 
 use super::handles::{self, Object, lock};
-use super::java::{Kept, Region};
+use super::java::{Bridge, Region};
 use super::message::{Reader, Writer, dtype};
 use super::{Failure, Java, natives};
 use crate::pipeline::codes::{SERIN_INPUT_AUDIO, SERIN_INPUT_BYTES, SERIN_INPUT_FRAME, pixel_format, yuv_color};
@@ -139,13 +139,13 @@ impl Drop for Replaced {
     }
 }
 
-fn call_stage(bridge: &Kept, stage: &mut Stage<'_>) -> Result<()> {
+fn call_stage(bridge: &Bridge, stage: &mut Stage<'_>) -> Result<()> {
     let mut message = Writer::default();
     for json in [stage.arguments(), stage.parameters(), stage.feature().unwrap_or_default()] {
         message.bytes(json.as_bytes());
     }
     let _outer = Replaced(STAGE.replace(ptr::from_mut(stage).cast()));
-    Java::attach(|java| java.call_back(bridge, jni_str!("call"), &message.0)).map(drop)
+    bridge.call(jni_str!("call"), &message.0).map(drop)
 }
 
 fn with_stage<T>(call: impl FnOnce(&mut Stage<'_>) -> Result<T>) -> Result<T, Failure> {
@@ -202,7 +202,7 @@ natives! { "PipelineOptions":
 
     fn nativeAddStage(java, options: JObject<'_>, name: JByteArray<'_>, bridge: JObject<'_>) {
         let options = handles::get::<Mutex<PipelineOptions>>(java, &options)?;
-        let bridge = java.keep(&bridge)?;
+        let bridge = java.bridge(&bridge)?;
         lock(&options).stage(&java.text(&name)?, move |stage| call_stage(&bridge, stage));
         Ok(())
     }

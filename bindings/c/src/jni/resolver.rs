@@ -8,9 +8,9 @@ use jni::objects::{JByteArray, JObject};
 use jni::sys::jlong;
 
 use super::handles::{self, Object, lock};
-use super::java::Kept;
+use super::java::Bridge;
 use super::message::{Reader, Writer};
-use super::{Java, natives};
+use super::natives;
 
 impl Object for Mutex<Resolver> {
     fn name() -> &'static str {
@@ -19,29 +19,38 @@ impl Object for Mutex<Resolver> {
 }
 
 struct JavaOperator {
-    bridge: Kept,
+    bridge: Arc<Bridge>,
+    /// Which of the bridge's operators this is.
+    number: i32,
     output_types: Vec<DType>,
 }
 
 impl JavaOperator {
-    fn new(factory: &Kept, node: &NodeInfo<'_>) -> Result<Self> {
-        Java::attach(|java| {
-            let bridge = java.call_for_object(factory, jni_str!("fork"))?;
-            java.call_back(&bridge, jni_str!("create"), node.options())?;
-            Ok(Self { bridge, output_types: node.outputs().iter().map(|output| output.dtype()).collect() })
-        })
+    fn new(bridge: Arc<Bridge>, node: &NodeInfo<'_>) -> Result<Self> {
+        let answer = bridge.call(jni_str!("create"), node.options())?;
+        let number = Reader(&answer).int()?;
+        let output_types = node.outputs().iter().map(|output| output.dtype()).collect();
+        Ok(Self { bridge, number, output_types })
+    }
+}
+
+impl Drop for JavaOperator {
+    fn drop(&mut self) {
+        // A model's bridge outlives its interpreters. If the bridge has been collected, so has the operator.
+        let _ = self.bridge.call(jni_str!("release"), &self.number.to_ne_bytes());
     }
 }
 
 impl CustomOperator for JavaOperator {
     fn evaluate(&mut self, evaluation: &mut Evaluation<'_>) -> Result<()> {
         let mut inputs = Writer::default();
+        inputs.int(self.number);
         for index in 0..evaluation.input_count() {
             if let Some(input) = inputs.present(evaluation.input(index).ok()) {
                 inputs.tensor(input)?;
             }
         }
-        let answer = Java::attach(|java| java.call_back(&self.bridge, jni_str!("evaluate"), &inputs.0))?;
+        let answer = self.bridge.call(jni_str!("evaluate"), &inputs.0)?;
         let mut answer = Reader(&answer);
         let mut shape = Vec::new();
         let wanted = self.output_types.len();
@@ -76,8 +85,8 @@ natives! { "Resolver":
 
     fn nativeAdd(java, resolver: JObject<'_>, name: JByteArray<'_>, bridge: JObject<'_>) {
         let resolver = handles::get::<Mutex<Resolver>>(java, &resolver)?;
-        let factory = java.keep(&bridge)?;
-        lock(&resolver).add(&java.text(&name)?, move |node| JavaOperator::new(&factory, node));
+        let bridge = Arc::new(java.bridge(&bridge)?);
+        lock(&resolver).add(&java.text(&name)?, move |node| JavaOperator::new(bridge.clone(), node));
         Ok(())
     }
 }
