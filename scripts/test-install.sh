@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # Runs a model outside the checkout, by each way of installing Serin.
 #
-# Usage: scripts/test-install.sh [prefix | crate | git]...
+# Usage: scripts/test-install.sh [prefix | crate | git | pip]...
 #   prefix   CMake and pkg-config projects against scripts/install.sh
 #   crate    `cargo install` from the packaged crate
 #   git      a crate that depends on this repository's last commit by URL
+#   pip      the Python package from the checkout, from a wheel, and from the last commit by URL
 set -euo pipefail
 # shellcheck source=scripts/testing.sh
 source "$(dirname "$0")/testing.sh"
@@ -53,9 +54,36 @@ check_git() {
   reads_seven cargo run -q --manifest-path dependent/Cargo.toml --target-dir "$TARGET_DIR/away"
 }
 
-(($#)) || set -- prefix crate git
+# pip_installs NAME SOURCE: into a fresh environment, where the package must run and carry its types and notices.
+pip_installs() {
+  install_python "$AWAY/$1" "$2"
+  "$1/bin/python" - <<'PYTHON'
+import importlib.metadata
+import numpy
+import serin.litert
+
+runner = serin.litert.Interpreter("digits.tflite").get_signature_runner()
+assert runner(image=numpy.zeros((3, 8, 8, 1), "float32"))["probabilities"].shape == (3, 10)
+assert serin.__version__ == importlib.metadata.version("serin")
+files = {file.name: file for file in importlib.metadata.files("serin")}
+assert {"py.typed", "_native.pyi", "digits.tflite"} <= files.keys()
+assert "pyo3" in files["THIRD_PARTY_NOTICES.txt"].read_text("utf-8")
+PYTHON
+}
+
+check_pip() {
+  # shellcheck source=scripts/python.sh
+  source "$ROOT/scripts/python.sh"
+  export MATURIN_PEP517_ARGS="--profile $SERIN_PROFILE" CARGO_TARGET_DIR=$TARGET_DIR
+  pip_installs checkout "$ROOT"
+  checkout/bin/pip wheel --quiet --disable-pip-version-check --no-deps "$ROOT"
+  pip_installs wheel serin-*.whl
+  pip_installs url "git+file://$ROOT"
+}
+
+(($#)) || set -- prefix crate git pip
 for way; do
-  [[ $way =~ ^(prefix|crate|git)$ ]] || fail "unknown way '$way': choose from prefix, crate and git"
+  [[ $way =~ ^(prefix|crate|git|pip)$ ]] || fail "unknown way '$way': choose from prefix, crate, git and pip"
   "check_$way"
   echo "$way: ran the model"
 done

@@ -18,5 +18,15 @@ build_test_inputs() {
   "$LIBRARIES/examples/test_models" "$SERIN_TEST_MODELS"
 }
 
+# After build_test_inputs: lays the Python package out as a wheel does, where `import serin` finds it. Building a real
+# wheel would compile the engine again.
+stage_python_package() {
+  export PYTHONPATH=$TARGET_DIR/python
+  rm -rf "$PYTHONPATH"
+  mkdir -p "$PYTHONPATH"
+  cp -R "$ROOT/bindings/python/serin" "$PYTHONPATH"
+  cp "$LIBRARIES/libserin_python.so" "$PYTHONPATH/serin/_native.abi3.so"
+}
+
 # guide_code PAGE LANGUAGE: prints the page's code blocks in that language, so that the tests compile what readers copy.
 guide_code() { sed -n "/^\`\`\`$2\$/,/^\`\`\`\$/{/^\`\`\`/!p;}" "$ROOT/docs/$1"; }

@@ -7,6 +7,10 @@ TOOLS=${SERIN_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/serin}
 # shellcheck disable=SC2034 # For the caller.
 TARGET_DIR=${CARGO_TARGET_DIR:-$ROOT/target}
 
+# The Python module has one ABI for every version. PyO3 would otherwise look for a Python, and compile again whenever
+# PATH changes.
+export PYO3_NO_PYTHON=1
+
 # The newest Rust for which conda-forge has the standard library of every target.
 CROSS_RUST_VERSION=1.93.1
 # Debian's LLVM, which stands in for the NDK's and Xcode's tools.

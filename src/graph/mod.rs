@@ -32,6 +32,8 @@ pub(crate) struct Graph {
     pub signatures: Vec<Signature>,
     /// Named blobs that the file carries beside the graph.
     pub metadata: Vec<(String, Bytes)>,
+    /// If the file numbers its tensors, how many each subgraph has there. They are the first of its values.
+    pub tensor_counts: Vec<usize>,
 }
 
 /// A named entry point.

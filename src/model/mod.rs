@@ -7,6 +7,7 @@ mod keras;
 mod key;
 #[cfg(feature = "graphdef")]
 mod lowered;
+mod numbering;
 mod options;
 mod variants;
 

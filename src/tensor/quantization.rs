@@ -32,6 +32,11 @@ impl Quantization {
         self.axis
     }
 
+    /// If not zero, each run of this many elements along the last axis has its own scale, in row-major order.
+    pub fn block_size(&self) -> usize {
+        self.block_size
+    }
+
     /// The scale and zero point, if one pair serves the whole tensor.
     pub fn uniform(&self) -> Option<(f32, i32)> {
         (self.scales.len() == 1).then(|| (self.scales[0], self.zero_points[0]))

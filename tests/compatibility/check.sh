@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Holds the C and Java APIs to surface.txt, and runs the frozen clients.
+# Holds the C, Java and Python APIs to surface.txt, and runs the frozen clients.
 #
 # Usage: tests/compatibility/check.sh [--record]
 # `--record` adds what is new to surface.txt. Nothing ever leaves it, and no file in frozen/ ever changes.
@@ -7,6 +7,8 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 source scripts/testing.sh
 source android/toolchain.sh
+source scripts/python.sh
+need_python numpy
 export LC_ALL=C
 HERE=tests/compatibility OUT=$TARGET_DIR/compatibility
 
@@ -30,6 +32,7 @@ java_members() {
 }
 
 build_test_inputs
+stage_python_package
 compile_java "$OUT/java"
 compile_java "$OUT/litert" serin-litert
 {
@@ -38,6 +41,7 @@ compile_java "$OUT/litert" serin-litert
   exported_symbols "$LIBRARIES/libtensorflowlite_c.so"
   java_members "$OUT/java"
   java_members "$OUT/litert/org" | sed 's/org\.tensorflow\.lite\./litert./g'
+  python $HERE/python_names.py
 } | sort -u >"$OUT/surface.txt"
 [[ ${1:-} != --record ]] || sort -u -o $HERE/surface.txt $HERE/surface.txt "$OUT/surface.txt"
 diff $HERE/surface.txt "$OUT/surface.txt" ||

@@ -50,7 +50,9 @@ pub(crate) fn import(bytes: &Bytes) -> Result<Graph> {
     };
     let mut graph = Graph::default();
     for (index, table) in file.subgraphs.clone().into_iter().enumerate() {
+        let tensors_before = file.tensor_count;
         graph.subgraphs.push(read_subgraph(&mut file, index, table)?);
+        graph.tensor_counts.push(file.tensor_count - tensors_before);
     }
     graph.signatures = root.tables(model::SIGNATURE_DEFS)?.into_iter().map(read_signature).collect::<Result<_>>()?;
     for entry in root.tables(model::METADATA)? {

@@ -45,7 +45,7 @@ impl StepDecoder {
         let mut graph = Graph {
             signatures: vec![signature(CONTEXT, 0, &context), signature(STEP, 1, &step)],
             subgraphs: vec![context, step],
-            metadata: Vec::new(),
+            ..Graph::default()
         };
         graph.validate()?;
         graph.subgraphs.iter_mut().for_each(optimize::leave_weights_in_file);
