@@ -2,6 +2,7 @@
 
 mod cancel;
 mod cores;
+mod crowding;
 mod denormals;
 mod disjoint;
 mod guarded;

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use super::crowding::CallersCore;
 use super::{Disjoint, FlushDenormals};
 
 /// How long a worker waits for the next job before it sleeps.
@@ -54,6 +55,7 @@ struct Shared {
     /// Written only while there are no tasks, and read only by a thread that holds one.
     job: UnsafeCell<&'static Job<'static>>,
     sleepers: AtomicUsize,
+    waker: CallersCore,
     panicked: AtomicBool,
     closing: AtomicBool,
 }
@@ -82,6 +84,7 @@ impl Shared {
     fn serve(&self, worker: usize) {
         let _flush = FlushDenormals::new();
         let mut seen = 0;
+        self.waker.avoid(self.shares.len());
         while !self.closing.load(Acquire) {
             self.work(worker);
             let has_news = || self.epoch.0.load(SeqCst) != seen;
@@ -97,6 +100,7 @@ impl Shared {
                     thread::park();
                 }
                 self.sleepers.fetch_sub(1, SeqCst);
+                self.waker.avoid(self.shares.len());
             }
             seen = self.epoch.0.load(SeqCst);
         }
@@ -139,6 +143,7 @@ impl Pool {
             shares: (0..threads.max(1)).map(|_| Padded::default()).collect(),
             job: UnsafeCell::new(&|_, _| ()),
             sleepers: AtomicUsize::new(0),
+            waker: CallersCore::default(),
             panicked: AtomicBool::new(false),
             closing: AtomicBool::new(false),
         };
@@ -185,6 +190,7 @@ impl Pool {
         }
         shared.epoch.0.fetch_add(1, SeqCst);
         if shared.sleepers.load(SeqCst) > 0 {
+            shared.waker.record();
             workers.threads.iter().for_each(|worker| worker.thread().unpark());
         }
         shared.work(0);
@@ -244,6 +250,7 @@ impl Pool {
     }
 
     fn spawn(&self) -> Workers {
+        self.shared.waker.record();
         let spawn = |worker: usize| {
             let shared = self.shared.clone();
             let spawned = thread::Builder::new().name("serin".into()).spawn(move || shared.serve(worker));
