@@ -191,7 +191,7 @@ fn names_from_a_model_stay_text() {
 fn bench_reports_times_and_a_profile() {
     let folder = Folder::new();
     folder.write("digits", crate::support::DIGITS);
-    folder.prints("bench digits --runs 2 --profile", 0, &["median", "Start-up", "GMAC/s", "CONV_2D"]);
+    folder.prints("bench digits --runs 2 --profile", 0, &["median", "Start-up", "GMAC/s", "% of peak", "CONV_2D"]);
     let report = folder.json("bench digits --runs 3 --profile --json");
     assert_eq!([&report["runs"], &report["nodes"][0]["macs"]], [3, 8 * 8 * 9 * 16]);
     assert!(report["invoke_ms"]["median"].as_f64() > Some(0.));

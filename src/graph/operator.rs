@@ -111,6 +111,8 @@ pub(crate) struct Prepared {
     pub scratch_bytes: usize,
     /// Bit `n` is set if the output may lie on input `n`.
     pub overwritable: u8,
+    /// Bit `n` is set if no run reads input `n`.
+    pub ignored: u32,
     /// The multiply-accumulates in one run, for profiles.
     pub macs: u64,
     /// The innermost steps in one run, for a kernel that can have far more of them than its tensors have elements.
@@ -156,6 +158,12 @@ impl Prepared {
         Self { overwritable: self.overwritable | 1 << input, ..self }
     }
 
+    /// Says which constants the kernel has a copy of, with a bit for each input. A plan that reads nothing in a model's
+    /// file need not check the file before each run.
+    pub fn ignoring(self, ignored: u32) -> Self {
+        Self { ignored, ..self }
+    }
+
     pub fn with_macs(self, macs: u64) -> Self {
         Self { macs, steps: macs, ..self }
     }
@@ -166,6 +174,6 @@ impl Prepared {
     }
 
     fn of(action: Action) -> Self {
-        Self { action, scratch_bytes: 0, overwritable: 0, macs: 0, steps: 0 }
+        Self { action, scratch_bytes: 0, overwritable: 0, ignored: 0, macs: 0, steps: 0 }
     }
 }

@@ -18,7 +18,7 @@ struct Entry {
 
 #[derive(Default)]
 struct Entries {
-    by_key: HashMap<(TypeId, Vec<u64>), Arc<Entry>>,
+    by_key: HashMap<(TypeId, Vec<u64>), Arc<Entry>, foldhash::fast::RandomState>,
     sweep_at: usize,
 }
 

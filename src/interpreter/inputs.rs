@@ -52,6 +52,21 @@ impl Interpreter {
         self.port(key.into())?.resize(shape.into())
     }
 
+    /// Gives an input another shape and other bytes, and hands back what it had.
+    #[cfg(feature = "language")]
+    pub(crate) fn replace_input(
+        &mut self,
+        name: &str,
+        shape: Shape,
+        allocate: &mut dyn FnMut(usize) -> Result<crate::tensor::Block>,
+    ) -> Result<Tensor> {
+        let Port { tensor, budget, .. } = self.port(name.into())?;
+        let _scope = budget.enter();
+        let ty = TensorType { shape, ..tensor.ty.clone() };
+        let bytes = allocate(ty.byte_size()?)?.into();
+        Ok(std::mem::replace(tensor, Tensor { ty, bytes }))
+    }
+
     /// An input's present shape and value.
     pub fn input<'k>(&self, key: impl Into<Key<'k>>) -> Result<TensorView<'_>> {
         let entry = self.entry();

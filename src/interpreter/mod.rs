@@ -228,6 +228,14 @@ impl Interpreter {
         Ok(profile)
     }
 
+    /// For the command: as [`Self::profile`], and measures the peak of each node's arithmetic.
+    #[doc(hidden)]
+    pub fn profile_with_peaks(&mut self, runs: usize) -> Result<Vec<NodeProfile>> {
+        let mut profile = self.profile(runs)?;
+        NodeProfile::add_peaks(&mut profile, &self.engine.setup)?;
+        Ok(profile)
+    }
+
     fn find_or_add_entry(&mut self, signature: Option<&str>) -> Result<usize> {
         if let Some(index) = self.entries.iter().position(|entry| entry.signature.as_deref() == signature) {
             return Ok(index);
@@ -247,7 +255,9 @@ impl Interpreter {
         let entry = &mut self.entries[self.selected];
         let _scope = self.budget.enter();
         entry.failed = true;
-        self.model.check_files()?;
+        if entry.executor.may_read_files() {
+            self.model.check_files()?;
+        }
         self.engine.invoke(&mut entry.executor, profile).map_err(|error| entry.explain(error))?;
         entry.failed = false;
         Ok(())

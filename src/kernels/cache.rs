@@ -10,7 +10,7 @@ pub(crate) fn whole_cache_lines(bytes: usize) -> usize {
 
 /// Rounds a number of floats up to an odd number of cache lines. Rows that far apart fall in different sets of the
 /// cache.
-pub(super) fn staggered_stride(floats: usize) -> usize {
+pub(crate) fn staggered_stride(floats: usize) -> usize {
     const FLOATS_IN_LINE: usize = CACHE_LINE / size_of::<f32>();
     (floats.div_ceil(FLOATS_IN_LINE) | 1) * FLOATS_IN_LINE
 }

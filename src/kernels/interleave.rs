@@ -35,6 +35,16 @@ macro_rules! arithmetic {
             })*
         }
 
+        // Also as its own methods, since code on plain vectors cannot have both traits in scope.
+        #[allow(dead_code, reason = "the list is the trait's")]
+        impl<S: Simd> Interleaved<S> {
+            $(#[inline(always)]
+            pub fn $name(self $(, $vector: [<S as Simd>::$type; WAYS])* $(, $scalar: $scalar_type)?) -> [<S as Simd>::$result; WAYS] {
+                let way = inlined!(|_way: usize| Simd::$name(self.0 $(, $vector[_way])* $(, $scalar)?));
+                [way(0), way(1), way(2), way(3)]
+            })*
+        }
+
         impl<S: Simd> Arithmetic for Interleaved<S> {
             type F = [S::F; WAYS];
             type I = [S::I; WAYS];
@@ -42,8 +52,7 @@ macro_rules! arithmetic {
 
             $(#[inline(always)]
             fn $name(self $(, $vector: Self::$type)* $(, $scalar: $scalar_type)?) -> Self::$result {
-                let way = inlined!(|_way: usize| Simd::$name(self.0 $(, $vector[_way])* $(, $scalar)?));
-                [way(0), way(1), way(2), way(3)]
+                Interleaved::$name(self $(, $vector)* $(, $scalar)?)
             })*
         }
     };

@@ -73,6 +73,8 @@ pub(crate) mod wav;
 pub(crate) mod wide;
 mod window;
 
+#[cfg(feature = "language")]
+pub(crate) use cache::staggered_stride;
 pub(crate) use cache::whole_cache_lines;
 pub(crate) use clamp::Clamp;
 pub(crate) use isa::{Isa, Level};

@@ -12,7 +12,7 @@ const EXPONENT_ROUNDER: f32 = 12_582_912.0 + 127.0;
 /// ln 2 in two parts, the first so short that its small multiples are exact.
 const LN_2_PARTS: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
 /// Here the power of two nearest to eˣ is 2⁻¹²⁷, which [`split_exp`] builds as zero.
-const EXP_VANISHES: f32 = -88.0;
+pub(crate) const EXP_VANISHES: f32 = -88.0;
 /// (eʳ - 1) / r for |r| ≤ ln 2 / 2.
 const EXP_SERIES: [f32; 5] = [0.008_290_229, 0.041_898_39, 0.166_676_4, 0.499_991_45, 0.999_999_7];
 

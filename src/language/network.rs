@@ -7,7 +7,8 @@ use super::layout::{DECODE, LOGITS, Layout, Role, Step};
 use super::{LanguageModel, Shared};
 use crate::error::{Result, ensure, err};
 use crate::interpreter::{Interpreter, InterpreterOptions};
-use crate::tensor::{DType, Shape, cast_mut};
+use crate::kernels::staggered_stride;
+use crate::tensor::{DType, Pages, Shape, cast_mut};
 use crate::threads::CancelToken;
 use crate::view::TensorViewMut;
 
@@ -16,11 +17,13 @@ const HIDDEN: f32 = -0.7 * f32::MAX;
 const HIDDEN_IN_HALF: f16 = f16::from_f32_const(-45_824.0);
 
 /// Room for the start of a reply, so that caches do not grow again straight after a prompt.
-const HEADROOM: usize = 128;
+const HEADROOM: usize = 48;
 
-/// The floats in a cache line. A cache has an odd multiple of this many positions, so that rows which run over them
-/// do not compete for the same sets of the CPU's caches.
-const LINE: usize = 16;
+/// Caches share mappings of this size, so that they get huge pages, and give them back one by one as they grow.
+const MAPPING_BYTES: usize = 8 << 20;
+
+/// The positions that a cache has room for at first.
+const FIRST_CAPACITY: usize = 16;
 
 /// Fewer tokens than this part of a padded prefill are quicker one at a time.
 const LEAST_USEFUL_SHARE: usize = 16;
@@ -165,7 +168,7 @@ impl Network {
             return Ok(());
         }
         let wanted = (positions + HEADROOM).max(self.capacity + self.capacity / 2);
-        let result = self.set_capacity(((wanted.div_ceil(LINE) | 1) * LINE).min(self.model.0.layout.context));
+        let result = self.set_capacity(staggered_stride(wanted).min(self.model.0.layout.context));
         if result.is_err() {
             // Some caches may have grown and others not, so the next call sets them all again.
             self.fed.clear();
@@ -176,19 +179,33 @@ impl Network {
 
     fn set_capacity(&mut self, capacity: usize) -> Result<()> {
         self.interpreter.select_signature(Some(DECODE))?;
-        for state in &self.model.0.layout.states {
+        let states = &self.model.0.layout.states;
+        let mut caches_left = states.iter().filter(|state| state.position_axis.is_some()).count();
+        let mut pages: Option<Pages> = None;
+        let mut allocate = |len: usize| {
+            let sharers = (MAPPING_BYTES / len.max(1)).clamp(1, caches_left);
+            caches_left -= 1;
+            if let Some(block) = pages.as_mut().and_then(|pages| pages.take(len)) {
+                return Ok(block);
+            }
+            pages = Pages::new(sharers * len, sharers * len);
+            pages.as_mut().and_then(|pages| pages.take(len)).map_or_else(|| Pages::block(len), Ok)
+        };
+        for state in states {
             let Some(axis) = state.position_axis else { continue };
-            let old = self.interpreter.input(&state.name)?;
-            let mut shape = Shape::from(old.shape());
-            let position_bytes = shape[axis + 1..].iter().product::<usize>() * old.dtype().size();
-            let old_line = shape[axis] * position_bytes;
+            let mut shape = Shape::from(self.interpreter.input(&state.name)?.shape());
+            let old_capacity = std::mem::replace(&mut shape[axis], capacity);
+            let position_len: usize = shape[axis + 1..].iter().product();
+            let old = self.interpreter.replace_input(&state.name, shape, &mut allocate)?;
+            let position_bytes = position_len * old.ty.dtype.size();
             let filled = self.fed.len() * position_bytes;
-            let old = (filled > 0).then(|| old.to_buf()).transpose()?;
-            shape[axis] = capacity;
-            self.interpreter.resize_input(&state.name, &shape)?;
-            let Some(old) = old else { continue };
+            if filled == 0 {
+                continue;
+            }
             let new = self.interpreter.input_mut(&state.name)?.into_bytes();
-            for (to, from) in new.chunks_mut(capacity * position_bytes).zip(old.view().bytes().chunks(old_line)) {
+            for (to, from) in
+                new.chunks_mut(capacity * position_bytes).zip(old.bytes.chunks(old_capacity * position_bytes))
+            {
                 to[..filled].copy_from_slice(&from[..filled]);
             }
         }
@@ -198,7 +215,7 @@ impl Network {
 }
 
 fn first_capacity(layout: &Layout) -> usize {
-    if layout.can_grow { LINE.min(layout.context) } else { layout.context }
+    if layout.can_grow { FIRST_CAPACITY.min(layout.context) } else { layout.context }
 }
 
 /// The layout has checked that the input is `int32` or `int64`.

@@ -1,7 +1,7 @@
 //! The fully connected layer.
 
-use super::conv::{inputs, prepare_layers};
-use super::layer::{Kind, Layers, Order, Spec, dynamic_range};
+use super::conv::{inputs, prepare_layer};
+use super::layer::{Copies, Kind, Order, Spec, dynamic_range};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
@@ -40,6 +40,10 @@ impl FullyConnected {
             symmetry: Symmetry::Symmetric,
             weights: WeightOrder::Plain,
         }
+    }
+
+    pub(super) fn prepare_with(&self, cx: &Prepare<'_>, copies: Copies) -> Result<Prepared> {
+        prepare_layer(cx, self.spec(cx)?, copies)
     }
 
     fn spec(&self, cx: &Operands<'_>) -> Result<Spec> {
@@ -91,6 +95,6 @@ impl Operator for FullyConnected {
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        prepare_layers(cx, Layers::single(cx, self.spec(cx)?)?, inputs::RESIDUAL)
+        self.prepare_with(cx, Copies::WhereQuicker)
     }
 }

@@ -11,6 +11,9 @@ use crate::kernels::gemm::{BatchProduct, Matrices};
 use crate::kernels::whole_cache_lines;
 use crate::tensor::{DType, Shape, cast};
 
+/// The fewest floats in one of several constant matrices that is worth keeping packed.
+const SMALLEST_KEPT_MATRIX: usize = 4096;
+
 /// Multiplies the matrices in the last two dimensions of its two inputs, and broadcasts the other dimensions.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct MatMul {
@@ -114,43 +117,49 @@ impl Operator for MatMul {
         let lefts = Matrices { stride: depth, ..sizes.matrices(&a.shape, false) };
         let rights = sizes.matrices(&b.shape, self.transpose_b);
         let is_one_matrix = b.shape.elements() == depth * columns;
+        // Many small products are quicker in one job, which threads can share.
+        let is_packed_ahead = cx.is_constant(1) && (is_one_matrix || depth * columns >= SMALLEST_KEPT_MATRIX);
 
         type Multiply = Box<dyn FnMut(&Io<'_>, &[u8], &mut [u8]) + Send>;
-        let (mut multiply, scratch): (Multiply, usize) =
-            if b.dtype == DType::F32 && !(is_one_matrix && cx.constant(1).is_some()) {
-                cx.input_of(0, &[DType::F32])?;
-                cx.expect_output(0, DType::F32)?;
-                let operands = [lefts, rights, sizes.matrices(shape, false)];
-                let product = BatchProduct::new(cx.isa(), [rows, depth, columns], operands)?;
-                let scratch = product.scratch_bytes(cx.pool());
-                (
-                    Box::new(move |io, a, scratch| {
-                        product.run(cast(a), io.input(1), io.output(0), scratch, io.pool(), io.host().stop())
-                    }),
-                    scratch,
-                )
-            } else if is_one_matrix {
-                let mut layers = Layers::single(cx, self.spec(cx, &sizes, count * rows)?)?;
-                let scratch = layers.scratch_bytes();
-                let multiply = move |io: &Io<'_>, a: &[u8], scratch: &mut [u8]| {
-                    layers.refresh(io, 0);
-                    layers.run(a, &[], io.output(0), scratch, io.pool(), io.host().stop());
-                };
-                (Box::new(multiply), scratch)
-            } else {
-                let mut layers = Layers::one_of_many(cx, self.spec(cx, &sizes, rows)?)?;
-                let scratch = layers.scratch_bytes();
-                let element = a.dtype.size();
-                let result_bytes = (rows * columns * cx.output(0)?.dtype.size()).max(1);
-                let multiply = move |io: &Io<'_>, a: &[u8], scratch: &mut [u8]| {
-                    for (index, result) in io.output::<u8>(0).chunks_exact_mut(result_bytes).enumerate() {
-                        layers.refresh(io, rights.offset(index));
-                        let left = &a[lefts.offset(index) * element..][..rows * depth * element];
-                        layers.run(left, &[], result, scratch, io.pool(), io.host().stop());
-                    }
-                };
-                (Box::new(multiply), scratch)
+        let mut packed = 0;
+        let (mut multiply, scratch): (Multiply, usize) = if b.dtype == DType::F32 && !is_packed_ahead {
+            cx.input_of(0, &[DType::F32])?;
+            cx.expect_output(0, DType::F32)?;
+            let operands = [lefts, rights, sizes.matrices(shape, false)];
+            let product = BatchProduct::new(cx.isa(), [rows, depth, columns], operands)?;
+            let scratch = product.scratch_bytes(cx.pool());
+            let multiply = move |io: &Io<'_>, a: &[u8], scratch: &mut [u8]| {
+                product.run(cast(a), io.input(1), io.output(0), scratch, io.pool(), io.host().stop());
             };
+            (Box::new(multiply), scratch)
+        } else if is_one_matrix {
+            let mut layers = Layers::single(cx, self.spec(cx, &sizes, count * rows)?)?;
+            packed = layers.packed_inputs();
+            let scratch = layers.scratch_bytes();
+            let multiply = move |io: &Io<'_>, a: &[u8], scratch: &mut [u8]| {
+                layers.refresh(io, 0);
+                layers.run(a, &[], io.output(0), scratch, io.pool(), io.host().stop());
+            };
+            (Box::new(multiply), scratch)
+        } else {
+            let mut layers = Layers::one_of_many(cx, self.spec(cx, &sizes, rows)?)?;
+            packed = layers.packed_inputs();
+            let scratch = layers.scratch_bytes();
+            let element = a.dtype.size();
+            let result_bytes = (rows * columns * cx.output(0)?.dtype.size()).max(1);
+            let multiply = move |io: &Io<'_>, a: &[u8], scratch: &mut [u8]| {
+                let mut refreshed = None;
+                for (index, result) in io.output::<u8>(0).chunks_exact_mut(result_bytes).enumerate() {
+                    let start = rights.offset(index);
+                    if refreshed.replace(start) != Some(start) {
+                        layers.refresh(io, start);
+                    }
+                    let left = &a[lefts.offset(index) * element..][..rows * depth * element];
+                    layers.run(left, &[], result, scratch, io.pool(), io.host().stop());
+                }
+            };
+            (Box::new(multiply), scratch)
+        };
 
         let transposer = self.transposer(cx, &sizes)?;
         let copy_bytes = if transposer.is_some() { a.byte_size()? } else { 0 };
@@ -165,6 +174,9 @@ impl Operator for MatMul {
             multiply(io, a, scratch);
             Ok(())
         });
-        Ok(prepared.with_scratch(scratch.saturating_add(whole_cache_lines(copy_bytes))).with_macs(macs))
+        Ok(prepared
+            .with_scratch(scratch.saturating_add(whole_cache_lines(copy_bytes)))
+            .with_macs(macs)
+            .ignoring(packed))
     }
 }

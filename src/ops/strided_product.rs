@@ -3,8 +3,6 @@
 
 use crate::error::Result;
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
-#[cfg(feature = "language")]
-use crate::kernels::gemm::cache_attention::CacheAttention;
 use crate::kernels::gemm::{self, AttentionShape, BatchProduct, Matrices};
 use crate::tensor::Shape;
 
@@ -36,9 +34,6 @@ impl Operator for StridedMatMul {
 /// The inputs are the queries, the keys, the values, and the mask if the shape has one.
 pub(crate) struct Attention {
     pub shape: AttentionShape,
-    /// Whether the keys are a cache that is filled a few positions at a time.
-    #[cfg_attr(not(feature = "language"), allow(dead_code, reason = "the kernel for caches comes with that feature"))]
-    pub has_cache: bool,
     pub output: Shape,
 }
 
@@ -48,30 +43,12 @@ impl Operator for Attention {
     }
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        #[cfg(feature = "language")]
-        if self.has_cache || self.shape.queries == 1 {
-            // Packing the keys and the values would take longer than the rest.
-            let attention = CacheAttention::new(cx.isa(), &self.shape);
-            let scratch = attention.scratch_bytes(cx.pool());
-            let macs = attention.macs() as u64;
-            let prepared = Prepared::new(move |io| {
-                let inputs = [0, 1, 2, 3].map(|index| io.input(index));
-                attention.run(inputs, io.output(0), io.scratch(), io.pool(), io.host().stop());
-                Ok(())
-            });
-            return Ok(prepared.with_scratch(scratch).with_macs(macs));
-        }
-        let attention = gemm::Attention::new(cx.isa(), self.shape.clone())?;
+        let attention = gemm::Attention::new(cx.isa(), &self.shape);
         let scratch = attention.scratch_bytes(cx.pool());
         let macs = attention.macs() as u64;
         let prepared = Prepared::new(move |io| {
-            attention.run(
-                [0, 1, 2, 3].map(|index| io.input(index)),
-                io.output(0),
-                io.scratch(),
-                io.pool(),
-                io.host().stop(),
-            );
+            let inputs = [0, 1, 2, 3].map(|index| io.input(index));
+            attention.run(inputs, io.output(0), io.scratch(), io.pool(), io.host().stop());
             Ok(())
         });
         Ok(prepared.with_scratch(scratch).with_macs(macs))

@@ -1,7 +1,8 @@
-//! A fully connected layer on floats, whose 8-bit weights stay as the file has them.
+//! A fully connected layer on floats, whose weights stay as the file has them.
 
 use super::conv::inputs::{BIAS, DATA, WEIGHTS};
 use super::fully_connected::{FullyConnected, WeightOrder};
+use super::layer::Copies;
 use crate::error::{Result, err};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared, Value};
 use crate::kernels::conv::convert::{Symmetry, quantize_rows};
@@ -17,9 +18,13 @@ const DEEPEST: usize = 1 << 15;
 pub(crate) struct Unpacked(FullyConnected);
 
 impl Unpacked {
-    /// The layer in this form, if its weights are constant `int8` rows, each with one scale and no zero point.
+    /// The layer in this form, if its weights are constant: floats, or `int8` rows that each have one scale and no zero
+    /// point.
     pub fn of(layer: FullyConnected, data: &Value, weights: &Value, bias: Option<&Value>) -> Option<Self> {
         let [channels, depth] = weights.shape.as_ref()?.fixed().ok()?;
+        if matches!(weights.dtype, DType::F32 | DType::F16) {
+            return (data.dtype == DType::F32 && weights.constant.is_some()).then_some(Self(layer));
+        }
         let quantization = weights.quantization.as_ref()?;
         let has_row_scales = quantization.block_size == 0 && quantization.axis == 0;
         let is_symmetric = quantization.zero_points.iter().all(|&zero_point| zero_point == 0);
@@ -43,6 +48,9 @@ impl Operator for Unpacked {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         // A file may list its weights among its inputs.
         let Some(weights) = cx.constant(WEIGHTS) else { return self.0.prepare(cx) };
+        if weights.ty.dtype.is_float() {
+            return self.0.prepare_with(cx, Copies::Avoided);
+        }
         let [channels, depth] = weights.ty.shape.fixed()?;
         let count = cx.input(DATA)?.shape.elements();
         let rows = count / depth;
@@ -59,16 +67,16 @@ impl Operator for Unpacked {
         let prepared = Prepared::new(move |io| {
             let (quantized, scratch) = io.scratch::<u8>().split_at_mut(quantized_bytes);
             let (scales, scratch) = scratch.split_at_mut(scale_bytes);
-            let quantized = &mut cast_mut(quantized)[..count];
+            let quantized = &mut quantized[..count];
             let scales = &mut cast_mut(scales)[..rows];
-            quantize_rows(isa, Symmetry::AsymmetricToEven, io.input(DATA), quantized, scales, io.pool());
+            quantize_rows(isa, Symmetry::AsymmetricToEven, io.input(DATA), 0, quantized, scales, io.pool());
             let channels = Channels {
                 weights: io.input(WEIGHTS),
                 sums: &row_sums.0,
                 scales: &quantization.scales,
                 biases: io.input(BIAS),
             };
-            product.run(quantized, scales, channels, io.output(0), scratch, io.pool(), io.host().stop());
+            product.run(cast(quantized), scales, channels, io.output(0), scratch, io.pool(), io.host().stop());
             Ok(())
         });
         Ok(prepared.with_scratch(scratch_bytes).with_macs(count as u64 * channels as u64))

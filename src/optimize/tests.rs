@@ -8,6 +8,7 @@ use crate::graph::{Operator, Origin, Setup, Subgraph, Value, ValueId};
 use crate::kernels::{Clamp, Isa};
 use crate::ops::binary::{Binary, BinaryFunction};
 use crate::ops::conv::Conv;
+use crate::ops::fully_connected::FullyConnected;
 use crate::ops::matmul::MatMul;
 use crate::ops::movement::{BatchToSpace, Pad, Reshape, Slice, SpaceToBatch, Transpose};
 use crate::ops::softmax::Softmax;
@@ -157,4 +158,36 @@ fn a_broadcast_product_reads_through_transposes() {
     let b = case.arranged(Transpose, b, &[1, 2, 0]);
     let y = case.node(MatMul::new(false, false), &[a, b]);
     case.assert_runs_as(y, &["StridedMatMul"]);
+}
+
+#[test]
+fn a_layer_adds_a_residual_that_has_a_batch_of_one() {
+    let mut case = Case::new();
+    let x = case.input(&[1, 5, 8]);
+    let rows = case.arranged(Reshape, x, &[5, 8]);
+    let y = case.weighted(FullyConnected::new(Clamp::NONE), rows, &[8, 8]);
+    let y = case.node(Binary::new(BinaryFunction::Add), &[y, x]);
+    case.assert_runs_as(y, &["FullyConnected"]);
+}
+
+#[test]
+fn a_layer_reads_changing_weights_through_a_transpose() {
+    let mut case = Case::new();
+    let x = case.input(&[2, 7]);
+    let weights = case.input(&[7, 20]);
+    let weights = case.arranged(Transpose, weights, &[1, 0]);
+    let y = case.node(FullyConnected::new(Clamp::RELU), &[x, weights]);
+    case.assert_runs_as(y, &["FullyConnected"]);
+}
+
+#[test]
+fn a_single_filter_is_a_depthwise_layer_and_a_sum() {
+    let mut case = Case::new();
+    let x = case.input(&[2, 9, 11, 6]);
+    let skip = case.input(&[2, 5, 6, 1]);
+    let y = case.weighted(Conv::new(SAME.map(|same| Stepping { stride: 2, ..same }), Clamp::NONE), x, &[1, 3, 2, 6]);
+    let y = case.weighted(Binary::new(BinaryFunction::Add), y, &[1]);
+    let y = case.node(Binary::new(BinaryFunction::Add), &[y, skip]);
+    let y = case.node(Unary(UnaryFunction::Sigmoid), &[y]);
+    case.assert_runs_as(y, &["ConvBlock"]);
 }

@@ -85,6 +85,11 @@ impl Executor {
         self.plans.last().is_some_and(|plan| self.suits(plan))
     }
 
+    /// Whether the next invoke may read a mapped file.
+    pub fn may_read_files(&self) -> bool {
+        self.plans.last().is_none_or(|plan| plan.reads_files || !self.suits(plan))
+    }
+
     /// Makes a plan for the inputs current, which gives each output of static size its shape and address.
     pub fn prepare(&mut self, setup: &Setup) -> Result<()> {
         if !self.is_prepared() {

@@ -7,6 +7,7 @@
 use super::arena::{self, Request};
 use crate::error::{Result, err};
 use crate::graph::{Node, Subgraph, ValueId};
+use crate::tensor::Bytes;
 
 /// Counts the steps from one. Inputs are written at zero, and outputs are read after the last step.
 pub(super) type Time = usize;
@@ -114,6 +115,12 @@ impl<'a> Placer<'a> {
 
     pub fn is_late(&self, id: ValueId) -> bool {
         matches!(self.homes[id.0], Home::Late)
+    }
+
+    /// The constant that a value is, or is a view of.
+    pub fn constant_of(&self, id: ValueId) -> Option<&Bytes> {
+        let Home::Constant { owner, .. } = self.homes[id.0] else { return None };
+        self.graph[owner].constant.as_ref()
     }
 
     /// A buffer that is no value's.

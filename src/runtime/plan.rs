@@ -8,7 +8,7 @@ use crate::graph::{Action, Eager, Kernel, Node, Operands, Place, Prepare, Prepar
 use crate::kernels::dot::{Family, Word};
 use crate::ops::variable::{LoadVariable, StoreVariable};
 use crate::optimize::Specialized;
-use crate::tensor::{DType, Tensor, TensorType};
+use crate::tensor::{DType, Mapping, Tensor, TensorType};
 
 /// An output that is kept in one of the executor's slots.
 #[derive(Clone, Copy, Debug)]
@@ -79,6 +79,8 @@ pub(super) struct Plan {
     pub variables: Vec<Held>,
     /// For each node, what kept it from a fusion.
     pub not_fused: Arc<[Option<&'static str>]>,
+    /// Whether a run may read a mapped file.
+    pub reads_files: bool,
 }
 
 impl Plan {
@@ -93,7 +95,7 @@ impl Plan {
         }
         planner.end_lives();
         planner.add_carries(carries, slots);
-        let Planner { placer, mut steps, offers, mut states, variables, .. } = planner;
+        let Planner { placer, mut steps, offers, mut states, variables, reads_files, .. } = planner;
         let (placement, overwritten) = placer.finish(&mut states, &offers)?;
         for (offer, input) in offers.iter().zip(overwritten) {
             if let Work::Static(kernel) = &mut steps[offer.time - 1].work {
@@ -103,7 +105,7 @@ impl Plan {
         mark_variable_users(&mut steps, &graph, &placement);
         let types = static_types(&steps, &graph, &placement);
         let slots = slots.iter().map(|slot| slot.ty.clone()).collect();
-        Ok(Self { slots, values: Values { graph, placement, types }, steps, variables, not_fused })
+        Ok(Self { slots, values: Values { graph, placement, types }, steps, variables, not_fused, reads_files })
     }
 }
 
@@ -149,6 +151,7 @@ struct Planner<'a> {
     variables: Vec<Held>,
     /// For each late value, the last step that needs it.
     last_steps: Vec<Option<usize>>,
+    reads_files: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -159,7 +162,16 @@ impl<'a> Planner<'a> {
             placer.add(id, 0, Some(Storage::Slot(slot)))?;
         }
         let last_steps = vec![None; graph.values.len()];
-        Ok(Self { graph, placer, steps: vec![], offers: vec![], states: vec![], variables: vec![], last_steps })
+        Ok(Self {
+            graph,
+            placer,
+            steps: vec![],
+            offers: vec![],
+            states: vec![],
+            variables: vec![],
+            last_steps,
+            reads_files: false,
+        })
     }
 
     /// The time of the step that comes next.
@@ -170,6 +182,7 @@ impl<'a> Planner<'a> {
     fn add(&mut self, index: usize, setup: &Setup) -> Result<()> {
         let node = &self.graph.nodes[index];
         let mut macs = 0;
+        let mut reads_files = true;
         let work = if let Some(load) = node.op_as::<LoadVariable>() {
             self.load(load.variable, node.outputs[0])?
         } else if let Some(store) = node.op_as::<StoreVariable>() {
@@ -177,16 +190,32 @@ impl<'a> Planner<'a> {
         } else {
             match self.prepare(node, setup)? {
                 Some(Prepared { action: Action::View(offsets), .. }) => return self.add_views(node, offsets),
-                Some(Prepared { action: Action::Run(kernel), scratch_bytes, overwritable, macs: own, .. }) => {
+                Some(Prepared {
+                    action: Action::Run(kernel), scratch_bytes, overwritable, ignored, macs: own, ..
+                }) => {
                     macs = own;
+                    reads_files = self.may_read_files(node, ignored);
                     self.add_kernel(index, kernel, scratch_bytes, overwritable)?
                 }
                 Some(Prepared { action: Action::Dynamic(_), .. }) | None => Work::Late(Eager::default()),
             }
         };
+        self.reads_files |= reads_files;
         values_of(node).for_each(|id| self.keep(id));
         self.steps.push(Step { node: index, work, dying: Vec::new(), macs });
         Ok(())
+    }
+
+    /// For a node with a static kernel, which reads none of the `ignored` inputs.
+    fn may_read_files(&self, node: &Node, ignored: u32) -> bool {
+        let is_ignored = |position: usize| ignored.checked_shr(position as u32).is_some_and(|bits| bits & 1 != 0);
+        let mut read = (0..node.inputs.len()).filter(|&position| !is_ignored(position)).filter_map(|at| node.input(at));
+        let may_hold_more = node.op.has_effects() || !node.op.subgraphs().is_empty() || node.origin.options.is_some();
+        may_hold_more || read.any(|id| self.is_in_file(id))
+    }
+
+    fn is_in_file(&self, id: ValueId) -> bool {
+        self.placer.constant_of(id).is_some_and(|bytes| bytes.source_as::<Mapping>().is_some())
     }
 
     /// The node's kernel, if the shapes of all its tensors are known before the run.
@@ -263,6 +292,7 @@ impl<'a> Planner<'a> {
     /// Keeps the outputs past the last step, and tells each step which late values it is the last to need.
     fn end_lives(&mut self) {
         self.graph.outputs.iter().for_each(|&id| self.keep(id));
+        self.reads_files |= self.graph.outputs.iter().any(|&id| self.is_in_file(id));
         for (id, last_step) in self.last_steps.iter().enumerate() {
             if let Some(step) = last_step.and_then(|index| self.steps.get_mut(index)) {
                 step.dying.push(ValueId(id));

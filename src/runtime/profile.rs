@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::graph::{Node, Subgraph, ValueId};
+use crate::error::Result;
+use crate::graph::{Node, Setup, Subgraph, ValueId};
+use crate::kernels::dot::Family;
+use crate::kernels::gemm::peak_rate;
 
 /// The cost of one node of the optimised graph.
 #[derive(Clone, Debug)]
@@ -18,10 +21,15 @@ pub struct NodeProfile {
     pub tensors: String,
     /// The multiply-accumulates in one run, where they are counted.
     pub macs: u64,
+    /// The multiply-accumulates in a second that its arithmetic reaches at best, as measured on one core and multiplied
+    /// by the threads. Zero unless the command asked for it.
+    #[doc(hidden)]
+    pub peak_macs_per_second: f64,
     /// The time of each run.
     pub times: Vec<Duration>,
     /// Why it was not fused with its neighbours, if it came close.
     pub not_fused: Option<&'static str>,
+    multiplies_integers: bool,
 }
 
 /// How many of a node's inputs, and of its outputs, are described.
@@ -37,6 +45,20 @@ impl NodeProfile {
         profile[row].times.push(time);
     }
 
+    /// Measures the peak of each arithmetic that the nodes use.
+    pub(crate) fn add_peaks(profile: &mut [Self], setup: &Setup) -> Result<()> {
+        for are_integers in [false, true] {
+            let uses_it = |node: &&mut Self| node.macs > 0 && node.multiplies_integers == are_integers;
+            let mut nodes = profile.iter_mut().filter(uses_it).peekable();
+            if nodes.peek().is_some() {
+                let family = if are_integers { Family::integer(setup.isa) } else { Family::float(setup.isa) };
+                let peak = peak_rate(family)? * setup.pool.threads() as f64;
+                nodes.for_each(|node| node.peak_macs_per_second = peak);
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn of_node(node: &Node, graph: &Subgraph, macs: u64, not_fused: Option<&'static str>) -> Self {
         let describe = |id: ValueId| graph[id].ty().map_or_else(|| graph[id].dtype.to_string(), |ty| ty.to_string());
         let inputs: Vec<String> = node.present_inputs().take(DESCRIBED).map(describe).collect();
@@ -47,6 +69,8 @@ impl NodeProfile {
             kernel: node.op.name(),
             tensors: format!("{} -> {}", inputs.join(", "), outputs.join(", ")),
             macs,
+            peak_macs_per_second: 0.0,
+            multiplies_integers: node.present_inputs().any(|id| graph[id].quantization.is_some()),
             times: Vec::new(),
             not_fused,
         }
@@ -60,6 +84,8 @@ impl NodeProfile {
             kernel: "Carry",
             tensors: format!("{count} outputs"),
             macs: 0,
+            peak_macs_per_second: 0.0,
+            multiplies_integers: false,
             times: Vec::new(),
             not_fused: None,
         }

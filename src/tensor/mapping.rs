@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
 
 use memmap2::{Mmap, MmapOptions};
 
@@ -18,6 +19,9 @@ const LARGEST_COPIED: u64 = 64 << 10;
 pub(crate) struct Mapping {
     pages: Mmap,
     watch: Watch,
+    /// The bytes that are done with, but have not been given back yet.
+    #[cfg_attr(not(unix), allow(dead_code, reason = "only Unix gives pages back"))]
+    unreleased: AtomicUsize,
 }
 
 impl Mapping {
@@ -40,7 +44,7 @@ impl Mapping {
             return Bytes::copy_of(&pages).map_err(io::Error::other);
         }
         let watch = Watch::new(file, offset..offset + len)?;
-        Ok(Bytes::new(Self { pages, watch }))
+        Ok(Bytes::new(Self { pages, watch, unreleased: AtomicUsize::new(0) }))
     }
 
     pub fn watch(&self) -> &Watch {
@@ -63,14 +67,21 @@ impl Source for Mapping {
 
     #[cfg(unix)]
     fn release(&self, range: Range<usize>) {
+        use std::sync::atomic::Ordering::Relaxed;
         /// Below this, the system call costs more than the pages are worth.
-        const SMALLEST: usize = 96 << 10;
-        if range.len() >= SMALLEST {
-            let advice = memmap2::UncheckedAdvice::DontNeed;
-            // SAFETY: the mapping is read-only, so a later read brings the same bytes back from the file.
-            if let Err(error) = unsafe { self.pages.unchecked_advise_range(advice, range.start, range.len()) } {
-                log::debug!("the model's pages stay resident: {error}");
-            }
+        const SMALLEST_BATCH: usize = 256 << 10;
+        /// What was read before lies nearby, and so do the pages that the system mapped along with it.
+        const NEIGHBOURHOOD: usize = 2 << 20;
+        if self.unreleased.fetch_add(range.len(), Relaxed) + range.len() < SMALLEST_BATCH {
+            return;
+        }
+        self.unreleased.store(0, Relaxed);
+        let start = range.start.saturating_sub(NEIGHBOURHOOD);
+        let end = range.end.saturating_add(NEIGHBOURHOOD).min(self.pages.len());
+        let advice = memmap2::UncheckedAdvice::DontNeed;
+        // SAFETY: the mapping is read-only, so a later read brings the same bytes back from the file.
+        if let Err(error) = unsafe { self.pages.unchecked_advise_range(advice, start, end - start) } {
+            log::debug!("the model's pages stay resident: {error}");
         }
     }
 }

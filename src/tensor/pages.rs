@@ -10,10 +10,12 @@ use super::Block;
 use crate::error::Result;
 
 const HUGE_PAGE: usize = 2 << 20;
+/// What a last huge page may leave unused. It takes a tenth of the time of the small pages that it stands for.
+const MOST_UNUSED: usize = 768 << 10;
 /// Below this, the allocator's recycled memory is quicker than system calls.
-const SMALLEST: usize = 256 << 10;
-/// The least that is worth a call to fault it in.
-const SMALLEST_POPULATED: usize = 16 << 10;
+const SMALLEST: usize = 96 << 10;
+/// Small pages are faulted in by one call for at least this many bytes, if they are certain to be used.
+const POPULATED_AT_ONCE: usize = 128 << 10;
 
 /// Zeroed memory that is handed out in order, and given back when its last block is dropped.
 pub(crate) struct Pages {
@@ -21,17 +23,22 @@ pub(crate) struct Pages {
     next: usize,
     /// The end of what has been asked to be huge pages.
     huge_end: usize,
+    /// The end of what has been faulted in, past the huge pages.
+    populated_end: usize,
+    certain_end: usize,
 }
 
 impl Pages {
-    /// Address space for `capacity` bytes, of which `certain` will be used. `None` if it is not worth it, or not there.
+    /// Address space for `capacity` bytes, of which `certain`, no more, will be used. `None` if it is not worth it, or not there.
     pub fn new(certain: usize, capacity: usize) -> Option<Self> {
         let mapping = (certain >= SMALLEST)
-            .then(|| MmapOptions::new().len(capacity.saturating_add(HUGE_PAGE)).map_anon())?
+            .then(|| MmapOptions::new().len(capacity.saturating_add(HUGE_PAGE + MOST_UNUSED)).map_anon())?
             .ok()?;
         let start = (mapping.as_ptr() as usize).wrapping_neg() % HUGE_PAGE;
-        let mut pages = Self { mapping: Arc::new(mapping.into()), next: start, huge_end: start };
-        pages.ask_for_huge_pages(start + certain);
+        let certain_end = start + certain;
+        let mapping = Arc::new(mapping.into());
+        let mut pages = Self { mapping, next: start, huge_end: start, populated_end: start, certain_end };
+        pages.ask_for_huge_pages(certain_end);
         Some(pages)
     }
 
@@ -49,15 +56,18 @@ impl Pages {
         let block = unsafe { Block::within(self.mapping.clone(), start, len) }.ok()?;
         self.next = end.next_multiple_of(super::bytes::ALIGNMENT);
         self.ask_for_huge_pages(end);
-        if len >= SMALLEST_POPULATED && end > self.huge_end {
-            self.advise(Advice::Populate, start.max(self.huge_end), end);
+        let ready_end = self.huge_end.max(self.populated_end);
+        if end > ready_end {
+            self.populated_end = (ready_end + POPULATED_AT_ONCE).min(self.certain_end).max(end);
+            self.advise(Advice::Populate, ready_end, self.populated_end);
         }
         Some(block)
     }
 
-    /// Only for pages that will be used to their end, so that none takes more memory than small ones would.
+    /// Only for pages that will be well used.
     fn ask_for_huge_pages(&mut self, used_end: usize) {
-        let len = used_end.saturating_sub(self.huge_end) / HUGE_PAGE * HUGE_PAGE;
+        let end = (used_end + MOST_UNUSED).min(self.mapping.len());
+        let len = end.saturating_sub(self.huge_end) / HUGE_PAGE * HUGE_PAGE;
         if len > 0 {
             self.advise(Advice::Huge, self.huge_end, self.huge_end + len);
             self.huge_end += len;

@@ -95,3 +95,26 @@ fn a_file_may_be_deleted_renamed_or_replaced() {
         assert_eq!(look_up(&mut after(MAPPED_ROWS, change)).unwrap(), [1.0]);
     }
 }
+
+#[test]
+fn a_plan_that_has_packed_all_its_weights_keeps_its_old_answer() {
+    const SIZE: i32 = 200;
+    let mut graph = Graph::default();
+    let weights = graph.constant("weights", &[SIZE, SIZE], &vec![0.5f32; (SIZE * SIZE) as usize]);
+    let row = graph.input("row", DType::F32, &[1, SIZE]);
+    let sums = graph.output("sums", DType::F32, &[1, SIZE]);
+    graph.op("FULLY_CONNECTED", &[row, weights], &[sums]);
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("layer.tflite");
+    fs::write(&path, builder::File::new([graph]).build()).unwrap();
+    let mut interpreter = Interpreter::new(&Model::from_file(&path).unwrap()).unwrap();
+    interpreter.prepare().unwrap();
+    shorten(&path);
+
+    interpreter.set_input_values(0, &[1f32; SIZE as usize]).unwrap();
+    interpreter.invoke().unwrap();
+    assert_eq!(interpreter.output(0).unwrap().to_floats().unwrap(), [100.0; SIZE as usize]);
+    // Another shape needs another plan, which may read the file.
+    interpreter.resize_input(0, &[2, SIZE as usize]).unwrap();
+    fails(interpreter.invoke(), ErrorKind::Io, &["has changed"]);
+}

@@ -61,6 +61,8 @@ struct Cost {
     nodes: usize,
     time: Duration,
     macs: u64,
+    /// What the multiplications would take at the machine's peak.
+    least_seconds: f64,
 }
 
 impl Bench {
@@ -89,7 +91,8 @@ impl Bench {
         let isa = interpreter.isa();
         let threads = interpreter.threads();
         let peak_bytes = peak_bytes();
-        let mut nodes = self.profile.then(|| interpreter.profile(times.len().min(MOST_PROFILED_RUNS))).transpose()?;
+        let mut nodes =
+            self.profile.then(|| interpreter.profile_with_peaks(times.len().min(MOST_PROFILED_RUNS))).transpose()?;
         nodes.iter_mut().flatten().for_each(|node| node.times.sort_unstable());
         let measured = Measurements { isa, threads, load, create, first_invoke, times, peak_bytes, nodes };
         Ok(if self.json { report::json(out, &measured.json()) } else { measured.print(out) }?)
@@ -150,21 +153,33 @@ fn ms(time: Duration) -> f64 {
 
 impl Cost {
     fn of(node: &NodeProfile) -> Self {
-        Self { nodes: 1, time: percentile(&node.times, 50), macs: node.macs }
+        let least_seconds = if node.macs > 0 { node.macs as f64 / node.peak_macs_per_second } else { 0.0 };
+        Self { nodes: 1, time: percentile(&node.times, 50), macs: node.macs, least_seconds }
     }
 
     fn plus(self, other: Self) -> Self {
-        Self { nodes: self.nodes + other.nodes, time: self.time + other.time, macs: self.macs + other.macs }
+        Self {
+            nodes: self.nodes + other.nodes,
+            time: self.time + other.time,
+            macs: self.macs + other.macs,
+            least_seconds: self.least_seconds + other.least_seconds,
+        }
     }
 
     fn gmacs_per_second(self) -> Option<f64> {
         (self.macs > 0 && !self.time.is_zero()).then(|| self.macs as f64 / self.time.as_nanos() as f64)
     }
 
+    /// Above 1 where a kernel does fewer multiplications than are counted.
+    fn share_of_peak(self) -> Option<f64> {
+        self.gmacs_per_second().map(|_| self.least_seconds / self.time.as_secs_f64())
+    }
+
     fn row(self, total: Self, rest: &[&str]) -> Vec<String> {
         let share = 100.0 * self.time.div_duration_f64(total.time);
         let rate = self.gmacs_per_second().map(|rate| format!("{rate:.1}")).unwrap_or_default();
-        let cost = [format!("{:.1}", ms(self.time) * 1e3), format!("{share:.1}"), rate];
+        let of_peak = self.share_of_peak().map(|share| format!("{:.0}", 100.0 * share)).unwrap_or_default();
+        let cost = [format!("{:.1}", ms(self.time) * 1e3), format!("{share:.1}"), rate, of_peak];
         cost.into_iter().chain(rest.iter().map(|&cell| cell.to_owned())).collect()
     }
 }
@@ -183,14 +198,15 @@ fn by_kernel(nodes: &[NodeProfile]) -> Vec<(&'static str, Cost)> {
 
 fn print_profile(out: &mut dyn Write, nodes: &[NodeProfile]) -> io::Result<()> {
     let total = nodes.iter().map(Cost::of).fold(Cost::default(), Cost::plus);
-    let heading = |rest: &[&str]| ["µs", "%", "GMAC/s"].iter().chain(rest).map(|&cell| cell.to_owned()).collect();
+    let heading =
+        |rest: &[&str]| ["µs", "%", "GMAC/s", "% of peak"].iter().chain(rest).map(|&cell| cell.to_owned()).collect();
     let rows = nodes.iter().map(|n| Cost::of(n).row(total, &[&n.node, &n.operator, n.kernel, &n.tensors]));
     writeln!(out, "Nodes")?;
-    table(out, ">>><<<<", [heading(&["node", "operator", "kernel", "tensors"])].into_iter().chain(rows))?;
+    table(out, ">>>><<<<", [heading(&["node", "operator", "kernel", "tensors"])].into_iter().chain(rows))?;
     let kernels = by_kernel(nodes).into_iter().chain([("all", total)]);
     let rows = kernels.map(|(kernel, cost)| cost.row(total, &[&cost.nodes.to_string(), kernel]));
     writeln!(out, "Kernels")?;
-    table(out, ">>>><", [heading(&["nodes", "kernel"])].into_iter().chain(rows))?;
+    table(out, ">>>>><", [heading(&["nodes", "kernel"])].into_iter().chain(rows))?;
     print_not_fused(out, nodes)
 }
 
@@ -245,13 +261,14 @@ impl Measurements {
                 json!({
                     "node": node.node, "operator": node.operator, "kernel": node.kernel, "tensors": node.tensors,
                     "ms": ms(cost.time), "macs": cost.macs, "gmacs_per_second": cost.gmacs_per_second(),
-                    "not_fused": node.not_fused,
+                    "share_of_peak": cost.share_of_peak(), "not_fused": node.not_fused,
                 })
             };
             let kernel = |(kernel, cost): (&str, Cost)| {
                 json!({
                     "kernel": kernel, "nodes": cost.nodes,
                     "ms": ms(cost.time), "macs": cost.macs, "gmacs_per_second": cost.gmacs_per_second(),
+                    "share_of_peak": cost.share_of_peak(),
                 })
             };
             measured["nodes"] = nodes.iter().map(node).collect();

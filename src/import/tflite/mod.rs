@@ -18,7 +18,7 @@ use super::flatbuffer::{Reader, Table};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Graph, Signature, Subgraph, ValueId};
 use crate::limits::Limit;
-use crate::tensor::Bytes;
+use crate::tensor::{Bytes, Mapping};
 use crate::trim;
 use node::Code;
 use schema::{VERSION, buffer, metadata, model, signature, subgraph, tensor_map};
@@ -65,6 +65,8 @@ pub(crate) fn import(bytes: &Bytes) -> Result<Graph> {
     } else {
         graph.validate()?;
     }
+    // The structure has been copied out.
+    bytes.release();
     Ok(graph)
 }
 
@@ -96,7 +98,8 @@ impl File<'_> {
     /// [`Self::buffer`], at an address that suits elements of `size` bytes.
     fn aligned_buffer(&mut self, index: u32, size: usize) -> Result<Option<Bytes>> {
         let Some(bytes) = self.buffer(index)? else { return Ok(None) };
-        if (bytes.as_ptr() as usize).is_multiple_of(size.max(1)) {
+        let is_aligned = (bytes.as_ptr() as usize).is_multiple_of(size.max(1));
+        if is_aligned && !self.is_worth_copying(&bytes) {
             return Ok(Some(bytes));
         }
         if !self.aligned.contains_key(&index) {
@@ -104,6 +107,15 @@ impl File<'_> {
             self.aligned.insert(index, Bytes::copy_of(&bytes)?);
         }
         Ok(self.aligned.get(&index).cloned())
+    }
+
+    /// A small model runs for so short a time that checking its file counts. With its weights packed and its small
+    /// constants copied, it seldom has to.
+    fn is_worth_copying(&self, constant: &Bytes) -> bool {
+        const LARGEST_FILE: usize = 2 << 20;
+        const LARGEST_CONSTANT: usize = 128;
+        let is_mapped = constant.source_as::<Mapping>().is_some();
+        is_mapped && self.bytes.len() <= LARGEST_FILE && constant.len() <= LARGEST_CONSTANT
     }
 
     /// Data that is either within the flatbuffer or, in a large model, at an offset past its end.

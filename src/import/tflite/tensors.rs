@@ -105,9 +105,11 @@ fn read_quantization(table: Table<'_>, shape: &Shape, is_computed: bool) -> Resu
     if scales.is_empty() {
         return Ok(None);
     }
-    let narrow = |zero: i64| i32::try_from(zero).map_err(|_| err!(InvalidModel, "zero point {zero} is out of range"));
-    let mut zero_points: Vec<i32> =
-        table.vector(quantization::ZERO_POINT)?.into_iter().map(narrow).collect::<Result<_>>()?;
+    let wide = table.vector::<i64>(quantization::ZERO_POINT)?;
+    if let Some(zero) = wide.iter().find(|&&zero| i32::try_from(zero).is_err()) {
+        bail!(InvalidModel, "zero point {zero} is out of range");
+    }
+    let mut zero_points: Vec<i32> = wide.iter().map(|&zero| zero as i32).collect();
     if zero_points.len() <= 1 {
         zero_points.resize(scales.len(), zero_points.first().copied().unwrap_or(0));
     }

@@ -6,18 +6,19 @@
 
 use std::ops::Range;
 
+use super::repeat::repeat_channels;
 use super::schedule::{BlockSchedule, BlockWork};
 use super::{Buffers, Dense, Depthwise, Geometry, Parameters, SharedResidual, Trio, row_table};
 use crate::error::Result;
 use crate::kernels::cache::whole_cache_lines;
+use crate::kernels::dot::Word;
 use crate::kernels::dot::depthwise::Output;
-use crate::kernels::dot::{WORD, Word};
 use crate::kernels::epilogue::{Residual, Target};
 use crate::kernels::gemm::{Packer, split_vectors};
 use crate::kernels::simd::{Simd, dispatch};
 use crate::kernels::unroll::unroll;
 use crate::kernels::walk::Walk;
-use crate::tensor::try_collect;
+use crate::tensor::{cast, cast_mut, try_collect};
 use crate::threads::{Disjoint, Pool, Stop};
 
 /// In vectors, where no dense layer decides the panels.
@@ -394,25 +395,19 @@ impl FusedBlock {
                 )
             });
         }
-        for from in from.chunks_exact(step) {
+        dispatch!(family.isa(), |_s| for from in from.chunks_exact(step) {
             // SAFETY: the caller guarantees the ring's rows, which have a pixel for each of `from`.
             let to = unsafe { std::slice::from_raw_parts_mut(to.advance(), self.ring.pixel_bytes) };
-            let mut input = channels.start / multiplier;
-            let mut copies_left = multiplier - channels.start % multiplier;
-            for channel in 0..channels.len() {
-                if family.word() == Word::Float {
-                    to[channel * WORD..][..WORD].copy_from_slice(&from[input * WORD..][..WORD]);
-                } else {
-                    to[channel] = from[input] ^ flip;
-                }
-                copies_left -= 1;
-                if copies_left == 0 {
-                    input += 1;
-                    copies_left = multiplier;
-                }
+            let (to, padding) = to.split_at_mut(len);
+            if family.word() == Word::Float {
+                repeat_channels::<u32>(cast(from), multiplier, channels.start, cast_mut(to), |word| word);
+            } else {
+                repeat_channels(from, multiplier, channels.start, to, |byte| byte ^ flip);
             }
-            to[len..].fill(0);
-        }
+            if !padding.is_empty() {
+                padding.fill(0);
+            }
+        });
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::kernels::Isa;
 use crate::kernels::epilogue::RowScale;
-use crate::kernels::lanes::{for_vectors, inlined};
+use crate::kernels::lanes::{ByteRange, for_vectors, inlined};
 use crate::kernels::simd::{Lane, Simd, dispatch};
 use crate::threads::{Disjoint, Pool};
 
@@ -18,11 +18,13 @@ pub(crate) enum Symmetry {
 }
 
 /// Cuts `values` into as many equal rows as there are `scales`, and quantises each to a range that is fitted to it.
+/// The bytes are `i8`, with the bits of `flip` inverted: none, or the top one.
 pub(crate) fn quantize_rows(
     isa: Isa,
     symmetry: Symmetry,
     values: &[f32],
-    quantized: &mut [i8],
+    flip: u8,
+    quantized: &mut [u8],
     scales: &mut [RowScale],
     pool: &Pool,
 ) {
@@ -31,7 +33,7 @@ pub(crate) fn quantize_rows(
     pool.for_rows(scales, 1, len, &|first, scales| {
         // SAFETY: `for_rows` gives each scale to one task, and only that task takes the scale's row.
         let quantized = unsafe { quantized.slice(first * len, scales.len() * len) };
-        dispatch!(isa, |s| quantize_part(s, symmetry, len, &values[first * len..], quantized, scales));
+        dispatch!(isa, |s| quantize_part(s, symmetry, len, &values[first * len..], flip, quantized, scales));
     });
 }
 
@@ -43,13 +45,15 @@ fn quantize_part<S: Simd>(
     symmetry: Symmetry,
     len: usize,
     values: &[f32],
-    quantized: &mut [i8],
+    flip: u8,
+    quantized: &mut [u8],
     scales: &mut [RowScale],
 ) {
     const MOST_ROWS: usize = 16;
     /// This many stay in the first-level cache between the two steps.
     const MOST_VALUES: usize = 4096;
     let at_once = (MOST_VALUES / len.max(1)).clamp(1, MOST_ROWS);
+    let bytes = ByteRange::new(flip != 0, if flip == 0 { <i8 as Lane>::RANGE } else { <u8 as Lane>::RANGE });
     let mut fits = [Fit::of_range(symmetry, 0.0, 0.0); MOST_ROWS];
     for (first, scales) in (0..).step_by(at_once).zip(scales.chunks_mut(at_once)) {
         for (row, fit) in (first..).zip(&mut fits[..scales.len()]) {
@@ -58,11 +62,7 @@ fn quantize_part<S: Simd>(
         for (row, (scale, fit)) in (first..).zip(scales.iter_mut().zip(&fits)) {
             let values = &values[row * len..][..len];
             let quantized = &mut quantized[row * len..][..len];
-            let quantize = inlined!(|at: usize, count: usize| {
-                let stored = fit.quantize(s, s.load(&values[at..][..count]));
-                s.store_int(&mut quantized[at..][..count], s.to_int(stored));
-            });
-            for_vectors::<S>(len, quantize);
+            bytes.fill(s, quantized, inlined!(|at: usize, count: usize| fit.steps(s, s.load(&values[at..][..count]))));
             *scale = fit.row;
         }
     }
@@ -73,7 +73,9 @@ pub(crate) fn round_to_fit(isa: Isa, symmetry: Symmetry, values: &[f32], rounded
     dispatch!(isa, |s| {
         let fit = Fit::new(s, symmetry, values);
         for at in (0..values.len()).step_by(isa.lanes()) {
-            let steps = s.sub(fit.quantize(s, s.load(&values[at..])), s.splat(fit.row.zero_point as f32));
+            let stored = s.to_float(fit.steps(s, s.load(&values[at..])));
+            let stored = s.clamp(stored, s.splat(Fit::LOWEST), s.splat(Fit::HIGHEST));
+            let steps = s.sub(stored, s.splat(fit.row.zero_point as f32));
             s.store(&mut rounded[at..], s.mul(steps, s.splat(fit.row.scale)));
         }
     });
@@ -159,18 +161,16 @@ impl Fit {
         }
     }
 
-    /// The stored values, as floats.
+    /// The stored values, before they are cut to the range of `i8`.
     #[inline(always)]
-    fn quantize<S: Simd>(self, s: S, real: S::F) -> S::F {
+    fn steps<S: Simd>(self, s: S, real: S::F) -> S::I {
         let steps = s.mul(real, s.splat(self.steps_per_unit));
-        let zero_point = s.splat(self.row.zero_point as f32);
-        let stored = if self.rounds_to_even {
-            s.add(s.round(steps), zero_point)
-        } else {
-            // LiteRT's own kernels round ties away from zero. Setting the last bit moves a tie outwards, and moves
-            // no other value across one.
-            s.round(s.with_bits(s.or(s.to_bits(s.add(steps, zero_point)), s.splat_int(1))))
-        };
-        s.clamp(stored, s.splat(Self::LOWEST), s.splat(Self::HIGHEST))
+        if self.rounds_to_even {
+            return s.add_int(s.to_int(steps), s.splat_int(self.row.zero_point));
+        }
+        // LiteRT's own kernels round ties away from zero. Setting the last bit moves a tie outwards, and moves no other
+        // value across one.
+        let shifted = s.add(steps, s.splat(self.row.zero_point as f32));
+        s.to_int(s.with_bits(s.or(s.to_bits(shifted), s.splat_int(1))))
     }
 }

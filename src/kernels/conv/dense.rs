@@ -27,6 +27,7 @@ pub(crate) struct Dense {
     segments: Vec<usize>,
     /// Present if the weights' zero point needs a product of its own.
     plain_sums: Option<Epilogue>,
+    schedule: DenseSchedule,
 }
 
 /// A band of a layer's input, ready for the kernels.
@@ -39,7 +40,13 @@ pub(super) struct Band {
 
 impl Dense {
     /// `weight_zero_point` is counted as for `i8`, and must be zero if there are several groups.
-    pub fn new(family: Family, geometry: Geometry, byte_input: ByteInput, weight_zero_point: i32) -> Result<Self> {
+    pub fn new(
+        family: Family,
+        geometry: Geometry,
+        byte_input: ByteInput,
+        weight_zero_point: i32,
+        pool: &Pool,
+    ) -> Result<Self> {
         let Geometry { rows, columns, in_channels, out_channels, groups, .. } = geometry;
         let word = family.word();
         // A row of the window is one segment if its taps lie side by side, and otherwise one for each tap.
@@ -64,7 +71,9 @@ impl Dense {
             .with_zero_point(weight_zero_point)
             .with_result_size(geometry.out_pixels().saturating_mul(out_channels * size_of::<f32>()));
         let plain_sums = packing.has_zero_point().then(|| Epilogue::new(Finish::Sums, 1)).transpose()?;
-        Ok(Self { geometry, packing, byte_input, is_staged, pixel_bytes, row_bytes, segments, plain_sums })
+        let input_row_bytes = row_bytes.saturating_mul(rows.stride);
+        let schedule = DenseWork { geometry, packing: &packing, input_row_bytes, is_staged }.schedule(pool);
+        Ok(Self { geometry, packing, byte_input, is_staged, pixel_bytes, row_bytes, segments, plain_sums, schedule })
     }
 
     /// The same layer, for a block, where its results go to buffers that stay in cache.
@@ -77,13 +86,7 @@ impl Dense {
     }
 
     pub fn scratch_bytes(&self, pool: &Pool) -> usize {
-        self.band_scratch(self.schedule(pool).band_rows).saturating_mul(pool.threads())
-    }
-
-    fn schedule(&self, pool: &Pool) -> DenseSchedule {
-        let input_row_bytes = self.row_bytes.saturating_mul(self.geometry.rows.stride);
-        DenseWork { geometry: self.geometry, packing: &self.packing, input_row_bytes, is_staged: self.is_staged }
-            .schedule(pool)
+        self.band_scratch(self.schedule.band_rows).saturating_mul(pool.threads())
     }
 
     pub fn run(&self, parameters: Parameters<'_>, buffers: Buffers<'_>, pool: &Pool) {
@@ -96,7 +99,7 @@ impl Dense {
         if output.is_empty() {
             return;
         }
-        let schedule = self.schedule(pool);
+        let schedule = &self.schedule;
         let output = Disjoint::new(output);
         let residual = SharedResidual::new(residual, pixels);
         let scales = Scales { all: scales, pixels_each: pixels / scales.len().max(1), width: columns.output };

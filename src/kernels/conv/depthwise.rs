@@ -11,7 +11,7 @@ use crate::kernels::dot::depthwise::{DepthwiseJob, Kernel, Output, VECTORS};
 use crate::kernels::dot::{Family, WORD, Word};
 use crate::kernels::epilogue::{Residual, Target};
 use crate::kernels::gemm::{ChannelSums, Packed, Packer, PackerKind, PackingKey, WeightMatrix, packing_key};
-use crate::kernels::simd::MAX_LANES;
+use crate::kernels::simd::{MAX_LANES, dispatch};
 use crate::kernels::walk::Walk;
 use crate::threads::Pool;
 
@@ -186,43 +186,60 @@ impl Packer for Depthwise {
 
     /// Packs a matrix that has a row for each tap and a column for each channel.
     fn pack(&self, matrix: &dyn WeightMatrix, packed: &mut Packed, _: &Pool) {
-        let Geometry { columns, out_channels, .. } = self.geometry;
-        let lanes = self.tile_channels();
-        let depth = self.family.word().depth();
+        /// The channels that are read at a time: whole tiles.
+        const CHUNK: usize = 16 * MAX_LANES;
+        let channels = self.geometry.out_channels;
+        let width = self.tile_channels();
         let tile_words = self.tile_bytes() / WORD;
-        let words = packed.words.values_mut::<f32>();
-        let arrangement = self.family.kernels.depthwise.arrangement;
-        words.fill(0.0);
+        let words = packed.words.values_mut::<u32>();
+        words.fill(0);
         packed.sums.fill(ChannelSums::default());
-        for (tile, first) in (0..out_channels).step_by(lanes).enumerate() {
-            let count = (out_channels - first).min(lanes);
+        let mut floats = [0.0; CHUNK];
+        let mut integers = [0; CHUNK];
+        for (first, words) in (0..channels).step_by(CHUNK).zip(words.chunks_mut((CHUNK / width * tile_words).max(1))) {
+            let count = (channels - first).min(CHUNK);
             for tap in 0..self.geometry.taps() {
-                let row = tap / columns.kernel;
-                let column = tap % columns.kernel;
-                let at = |part: usize| {
-                    tile * tile_words + ((row / depth * self.parts + part) * columns.kernel + column) * lanes
-                };
-                if self.family.word() == Word::Float {
-                    matrix.floats(tap, first, &mut words[at(0)..][..count]);
+                if self.family.word().is_integer() {
+                    matrix.integers(tap, first, &mut integers[..count]);
+                    self.pack_integers(tap, &integers[..count], words, &mut packed.sums[first..]);
                     continue;
                 }
-                let values = &mut [0; MAX_LANES][..count];
-                matrix.integers(tap, first, values);
-                for (lane, &value) in values.iter().enumerate() {
-                    let sums = &mut packed.sums[first + lane];
-                    sums.all = sums.all.wrapping_add(value.into());
-                    sums.extra = sums.extra.wrapping_add(if arrangement.adds_extra(row) { value.into() } else { 0 });
-                    if self.family.word() == Word::Pair {
-                        bytemuck::cast_mut::<f32, [i16; 2]>(&mut words[at(0) + lane])[row % 2] = value;
-                        continue;
-                    }
-                    let most = value.clamp(i8::MIN.into(), i8::MAX.into());
-                    for (part, value) in [most, value - most].into_iter().enumerate().take(self.parts) {
-                        bytemuck::cast_mut::<f32, [i8; 4]>(&mut words[at(part) + lane])[row % 4] = value as i8;
-                    }
+                matrix.floats(tap, first, &mut floats[..count]);
+                for (tile, values) in words.chunks_exact_mut(tile_words).zip(floats[..count].chunks(width)) {
+                    tile[tap * width..].iter_mut().zip(values).for_each(|(word, value)| *word = value.to_bits());
                 }
             }
         }
-        arrangement.apply(words, lanes);
+        self.family.kernels.depthwise.arrangement.apply(bytemuck::cast_slice_mut(words), width);
+    }
+}
+
+impl Depthwise {
+    /// Puts one tap's weights in their bits of the tiles' words, and adds them to their channels' sums.
+    fn pack_integers(&self, tap: usize, values: &[i16], words: &mut [u32], sums: &mut [ChannelSums]) {
+        let columns = self.geometry.columns.kernel;
+        let row = tap / columns;
+        let width = self.tile_channels();
+        let depth = self.family.word().depth();
+        let bits = u32::BITS as usize / depth;
+        let shift = row % depth * bits;
+        let field = |value: i16| (value as u32 & ((1 << bits) - 1)) << shift;
+        let highest = i16::MAX >> (i16::BITS as usize - bits);
+        let first_part = (row / depth * self.parts * columns + tap % columns) * width;
+        let extra_share = i32::from(self.family.kernels.depthwise.arrangement.adds_extra(row));
+        dispatch!(self.family.isa(), |_s| {
+            for (sums, &value) in sums.iter_mut().zip(values) {
+                sums.all = sums.all.wrapping_add(value.into());
+                sums.extra = sums.extra.wrapping_add(extra_share * i32::from(value));
+            }
+            for (tile, values) in words.chunks_exact_mut(self.tile_bytes() / WORD).zip(values.chunks(width)) {
+                let fitted = |value: i16| value.max(!highest).min(highest);
+                tile[first_part..].iter_mut().zip(values).for_each(|(word, &value)| *word |= field(fitted(value)));
+                if self.parts == 2 {
+                    let second_part = &mut tile[first_part + columns * width..];
+                    second_part.iter_mut().zip(values).for_each(|(word, &value)| *word |= field(value - fitted(value)));
+                }
+            }
+        });
     }
 }

@@ -11,6 +11,7 @@ pub(crate) mod convert;
 mod dense;
 mod depthwise;
 pub(crate) mod planes;
+mod repeat;
 mod schedule;
 mod trio;
 mod winograd;

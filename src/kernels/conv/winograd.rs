@@ -10,7 +10,7 @@ use crate::kernels::Isa;
 use crate::kernels::cache::{staggered_stride, whole_cache_lines};
 use crate::kernels::dot::Family;
 use crate::kernels::epilogue::{Activation, Epilogue, Finish, Residual, Table, Target};
-use crate::kernels::gemm::{Input, Packed, Packer, PackerKind, Packing, PackingKey, WHOLE_TILES, WeightMatrix};
+use crate::kernels::gemm::{Input, Packed, Packer, PackerKind, Packing, PackingKey, Stored, WHOLE_TILES, WeightMatrix};
 use crate::kernels::simd::{Simd, dispatch};
 use crate::kernels::unroll::unroll;
 use crate::kernels::walk::Walk;
@@ -338,6 +338,10 @@ impl WeightMatrix for Tap<'_> {
 
     fn integers(&self, row: usize, start: usize, values: &mut [i16]) {
         self.filters.integers(row, self.start + start, values);
+    }
+
+    fn stored(&self) -> Option<Stored<'_>> {
+        self.filters.stored().map(|filters| filters.skip_inputs(self.start))
     }
 }
 

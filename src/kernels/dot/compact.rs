@@ -89,7 +89,7 @@ unsafe fn tile<D: Dot, const ROWS: usize, const BITS: usize>(job: &mut CompactJo
         _ => 0xf0f0_f0f0,
     };
     // SAFETY: the caller guarantees the instruction set and a valid job. The loops read each row once, and the panel in
-    // the order that `Compact::pack_channel` wrote it. `Epilogue::new` pads its tables to whole vectors.
+    // the order that `Compact::pack_stored` wrote it. `Epilogue::new` pads its tables to whole vectors.
     unsafe {
         let s = D::simd();
         let element_tops = s.splat_int(element_tops as i32);

@@ -1,5 +1,6 @@
 //! The inner loops for 8-bit weights that lie as a file has them. A call computes a vector of channels for every row.
 
+use super::tile::Upcoming;
 use super::{Arrangement, Dot, Vector, WORD, Word};
 use crate::kernels::cache::prefetch;
 use crate::kernels::epilogue::RowScale;
@@ -174,22 +175,25 @@ impl<'a, D: Dot> Block<'a, D> {
     fn multiply_lanes<const CHANNELS: usize, const PANELS: usize>(&self) {
         let panels = self.job.rows.div_ceil(Self::LANES);
         let in_whole_tiles = panels - panels % PANELS;
+        // The next block is fetched over the time that this one takes, in which each tile goes through the words once.
+        let tiles = (panels / PANELS + panels % PANELS) * (Self::LANES / CHANNELS);
+        let upcoming = &mut Upcoming { at: self.next, step: (Self::LANES * D::WORD.depth()).div_ceil(tiles) };
         for first in (0..in_whole_tiles).step_by(PANELS) {
-            self.multiply_panels::<CHANNELS, PANELS>(first);
+            self.multiply_panels::<CHANNELS, PANELS>(first, upcoming);
         }
         for first in in_whole_tiles..panels {
-            self.multiply_panels::<CHANNELS, 1>(first);
+            self.multiply_panels::<CHANNELS, 1>(first, upcoming);
         }
     }
 
     #[inline(always)]
-    fn multiply_panels<const CHANNELS: usize, const PANELS: usize>(&self, first_panel: usize) {
+    fn multiply_panels<const CHANNELS: usize, const PANELS: usize>(&self, first_panel: usize, upcoming: &mut Upcoming) {
         let s = self.s;
         let panel_len = self.words * Self::LANES;
         let panels = &self.job.input[first_panel * panel_len..][..PANELS * panel_len];
         let mut squares: [Square<D>; PANELS] = [[s.splat(0.0); MAX_LANES]; PANELS];
         for first in (0..Self::LANES).step_by(CHANNELS) {
-            let sums = self.tile::<CHANNELS, PANELS>(first, panels);
+            let sums = self.tile::<CHANNELS, PANELS>(first, panels, upcoming);
             unroll!(channel in 0..CHANNELS => unroll!(panel in 0..PANELS, at most 5 => {
                 squares[panel][first + channel] = sums[channel][panel];
             }));
@@ -207,14 +211,15 @@ impl<'a, D: Dot> Block<'a, D> {
         &self,
         first_channel: usize,
         panels: &[f32],
+        upcoming: &mut Upcoming,
     ) -> [[Vector<D>; PANELS]; CHANNELS] {
         let s = self.s;
         let panel_len = panels.len() / PANELS;
         let weights: [_; CHANNELS] = std::array::from_fn(|channel| self.weights_of(first_channel + channel));
-        let next_block_per_word = Self::LANES * D::WORD.depth();
         let mut sums = [[s.splat(0.0); PANELS]; CHANNELS];
         for word in 0..self.words {
-            prefetch(self.next.wrapping_add(word * next_block_per_word));
+            prefetch(upcoming.at);
+            upcoming.at = upcoming.at.wrapping_add(upcoming.step);
             let mut rows = [s.splat(0.0); PANELS];
             // SAFETY: each panel has a vector for each word, and each channel has that many words.
             unsafe {

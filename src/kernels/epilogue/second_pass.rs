@@ -1,7 +1,10 @@
 //! The costly steps, which run on results that have just been written and are still in the first-level cache.
 
 use super::{Activation, Epilogue, Finish, RowScale, Table, Target, prelu};
+use crate::kernels::interleave::{Interleaved, WAYS};
+use crate::kernels::lanes::{for_vectors, inlined};
 use crate::kernels::simd::{Simd, dispatch};
+use crate::kernels::unroll::unroll;
 use crate::kernels::{Clamp, Isa, vector_math};
 
 impl Epilogue {
@@ -24,78 +27,128 @@ impl Epilogue {
         let (Finish::Float(activation) | Finish::Real(activation)) = self.finish else { return };
         if let Finish::Real(_) = self.finish {
             // SAFETY: the caller guarantees the target, and the line above checks the finish.
-            dispatch!(isa, |s| unsafe { self.make_real(s, target, pixels, scales) });
+            dispatch!(isa, |s| unsafe { self.make_real(s, activation, target, pixels, scales) });
         }
-        if activation != Activation::NONE {
-            // SAFETY: the caller guarantees the target, and the activation was taken from the finish.
-            dispatch!(isa, |s| unsafe { self.activate(s, activation, target, pixels) });
+        if !activation.runs_in_tiles() {
+            // SAFETY: the caller guarantees the target.
+            dispatch!(isa, |s| unsafe { activate(s, activation, target, pixels) });
         }
     }
 
-    /// Turns integer sums into the real results, with their bias and residual.
+    /// Does all of [`Finish::Float`] for a pixel whose plain products are in the target.
     ///
     /// # Safety
-    /// `target` is valid for `pixels`, and the finish is [`Finish::Real`].
-    #[inline(always)]
-    unsafe fn make_real<S: Simd>(&self, s: S, mut target: Target, pixels: usize, scales: &[RowScale]) {
-        for pixel in 0..pixels {
-            let RowScale { scale, zero_point } = scales[pixel.min(scales.len() - 1)];
-            let to = target.pixels.advance().cast::<f32>();
-            let residual = target.residual.skip(pixel);
-            for at in (0..target.channels).step_by(S::LANES) {
-                let count = (target.channels - at).min(S::LANES);
-                let channel = target.first_channel + at;
-                // SAFETY: the caller guarantees the target and its residual, and each count is cut to their channels.
-                // `Epilogue::new` gave this finish every table, padded to whole vectors.
-                unsafe {
-                    let weight_sum = s.to_bits(s.read(self.table(Table::WeightSum, channel), S::LANES));
-                    let zero_point_term = s.mul_int(weight_sum, s.splat_int(zero_point));
-                    let sum = s.sub_int(s.to_bits(s.read(to.add(at), count)), zero_point_term);
-                    let factor = s.mul(s.read(self.table(Table::Factor, channel), S::LANES), s.splat(scale));
-                    let bias = s.read(self.table(Table::RealBias, channel), S::LANES);
-                    let mut real = s.mul_add(s.to_float(sum), factor, bias);
-                    if residual.channels > channel {
-                        let count = (residual.channels - channel).min(S::LANES);
-                        real = s.add(real, s.read(residual.start.add(channel), count));
-                    }
-                    s.write(to.add(at), count, real);
-                }
-            }
+    /// `target` is valid for one pixel, with elements of 32 bits.
+    pub(in crate::kernels) unsafe fn finish_pixel(&self, isa: Isa, target: Target) {
+        // SAFETY: the caller guarantees the target, and each part is cut to its channels. `Epilogue::new` pads the bias
+        // to whole vectors.
+        unsafe {
+            dispatch!(isa, |s| for at in (0..target.channels).step_by(isa.lanes()) {
+                let mut part = Target {
+                    pixels: target.pixels.offset(at * size_of::<f32>()),
+                    first_channel: target.first_channel + at,
+                    channels: (target.channels - at).min(isa.lanes()),
+                    residual: target.residual,
+                };
+                let products = s.read({ part.pixels }.advance().cast(), part.channels);
+                let bias = s.read(self.table(Table::Start, part.first_channel), isa.lanes());
+                self.write_floats(s, [[s.add(products, bias)]], 1, &mut part);
+            });
+            self.second_pass(isa, target, 1, &[]);
         }
     }
 
+    /// Turns integer sums into the real results, with their bias and residual, and the activation if it is a cheap one.
+    ///
     /// # Safety
-    /// `target` is valid for `pixels`, and `activation` is that of the finish.
+    /// `target` is valid for `pixels`, and the finish is [`Finish::Real`] with this activation.
     #[inline(always)]
-    unsafe fn activate<S: Simd>(&self, s: S, activation: Activation, mut target: Target, pixels: usize) {
-        macro_rules! each {
-            (|$x:ident, $at:pat_param| $value:expr) => {
-                for _ in 0..pixels {
-                    let to = target.pixels.advance().cast::<f32>();
-                    for at in (0..target.channels).step_by(S::LANES) {
-                        let count = (target.channels - at).min(S::LANES);
-                        let $at = at;
-                        // SAFETY: the caller guarantees the target, and `count` is cut to its channels. `Epilogue::new`
-                        // gave `Prelu` a table of slopes, padded to whole vectors.
-                        unsafe {
-                            let $x = s.read(to.add(at), count);
-                            s.write(to.add(at), count, $value);
-                        }
-                    }
+    unsafe fn make_real<S: Simd>(
+        &self,
+        s: S,
+        activation: Activation,
+        target: Target,
+        pixels: usize,
+        scales: &[RowScale],
+    ) {
+        let is_plain = activation == Activation::NONE || !activation.runs_in_tiles();
+        let scale_step = usize::from(scales.len() > 1);
+        // SAFETY: the caller guarantees the target and its residual, and each count is cut to their channels.
+        // `Epilogue::new` gave this finish every table, padded to whole vectors.
+        let convert = inlined!(|at: usize, count: usize| unsafe {
+            let channel = target.first_channel + at;
+            let of_channels = inlined!(|table| s.read(self.table(table, channel), S::LANES));
+            let weight_sums = s.to_bits(of_channels(Table::WeightSum));
+            let factors = of_channels(Table::Factor);
+            let biases = of_channels(Table::RealBias);
+            let added = target.residual.channels.saturating_sub(channel).min(S::LANES);
+            let mut walk = target.pixels;
+            for pixel in 0..pixels {
+                let RowScale { scale, zero_point } = scales[pixel * scale_step];
+                let to = walk.advance().cast::<f32>().add(at);
+                let sums = s.sub_int(s.to_bits(s.read(to, count)), s.mul_int(weight_sums, s.splat_int(zero_point)));
+                let mut real = s.mul_add(s.to_float(sums), s.mul(factors, s.splat(scale)), biases);
+                if added > 0 {
+                    real = s.add(real, s.read(target.residual.skip(pixel).start.add(channel), added));
                 }
-            };
-        }
-        match activation {
-            Activation::Clamp(Clamp { min, max }) => each!(|x, _| s.clamp(x, s.splat(min), s.splat(max))),
-            Activation::Prelu => {
-                each!(|x, at| prelu(s, x, s.read(self.table(Table::Slope, target.first_channel + at), S::LANES)))
+                real = match activation {
+                    _ if is_plain => real,
+                    Activation::Clamp(Clamp { min, max }) => s.clamp(real, s.splat(min), s.splat(max)),
+                    Activation::Prelu => prelu(s, real, of_channels(Table::Slope)),
+                    _ => vector_math::hard_swish(s, real),
+                };
+                s.write(to, count, real);
             }
-            Activation::HardSwish => each!(|x, _| vector_math::hard_swish(s, x)),
-            Activation::Sigmoid => each!(|x, _| vector_math::sigmoid(s, x)),
-            Activation::Swish => each!(|x, _| vector_math::swish(s, x)),
-            Activation::Tanh => each!(|x, _| vector_math::tanh(s, x)),
-            Activation::Gelu => each!(|x, _| vector_math::gelu(s, x)),
-            Activation::GeluTanh => each!(|x, _| vector_math::gelu_tanh(s, x)),
+        });
+        for_vectors::<S>(target.channels, convert);
+    }
+}
+
+/// Applies an activation that does not run in the tiles.
+///
+/// # Safety
+/// `target` is valid for `pixels`.
+#[inline(always)]
+unsafe fn activate<S: Simd>(s: S, activation: Activation, mut target: Target, mut pixels: usize) {
+    let several = Interleaved(s);
+    let channels = target.channels;
+    let mut pixel = std::ptr::null_mut::<f32>();
+    let mut at = channels;
+    while pixels > 0 || at < channels {
+        // The next vectors, of one pixel or of several. Past the last pixel, they have no lanes.
+        let mut places = [(pixel, 0); WAYS];
+        unroll!(way in 0..WAYS, at most 5 => {
+            if at >= channels && pixels > 0 {
+                pixel = target.pixels.advance().cast();
+                pixels -= 1;
+                at = 0;
+            }
+            let count = channels.saturating_sub(at).min(S::LANES);
+            places[way] = (pixel.wrapping_add(if count > 0 { at } else { 0 }), count);
+            at += S::LANES;
+        });
+        let are_whole = places.iter().all(|&(_, count)| count == S::LANES);
+        let mut values = several.splat(0.0);
+        // SAFETY: the caller guarantees the target, and each place is cut to its channels.
+        unsafe {
+            if are_whole {
+                unroll!(way in 0..WAYS, at most 5 => values[way] = s.read(places[way].0, S::LANES));
+            } else {
+                unroll!(way in 0..WAYS, at most 5 => values[way] = s.read(places[way].0, places[way].1));
+            }
+            values = match activation {
+                Activation::Sigmoid => vector_math::sigmoid(several, values),
+                Activation::Swish => vector_math::swish(several, values),
+                Activation::Tanh => vector_math::tanh(several, values),
+                Activation::Gelu => vector_math::gelu(several, values),
+                Activation::GeluTanh => vector_math::gelu_tanh(several, values),
+                Activation::Clamp(_) | Activation::Prelu | Activation::HardSwish => values,
+            };
+            if are_whole {
+                unroll!(way in 0..WAYS, at most 5 => s.write(places[way].0, S::LANES, values[way]));
+            } else {
+                unroll!(way in 0..WAYS, at most 5 => s.write(places[way].0, places[way].1, values[way]));
+            }
         }
     }
 }

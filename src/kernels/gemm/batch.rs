@@ -2,7 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::{Product, WHOLE_TILES};
+use super::one_row::{self, FEW_ROWS, ROWS_PER_READ, STRIP_CHANNELS};
+use super::{Product, Stored, WHOLE_TILES};
 use crate::error::Result;
 use crate::kernels::Isa;
 use crate::kernels::dot::Family;
@@ -38,6 +39,11 @@ impl Matrices {
         })
     }
 
+    /// Matrix number `index` of a tensor, as the right side of a product.
+    pub(super) fn stored<'a>(&self, tensor: &'a [f32], index: usize) -> Stored<'a> {
+        Stored::floats(&tensor[self.offset(index)..], self.stride, self.transposed)
+    }
+
     /// Checks that matrices of `lines` by `line_len` lie within `len` elements, and that no two lines overlap.
     pub(super) fn assert_fit(&self, lines: usize, line_len: usize, len: usize) {
         let mut axes: SmallVec<[(usize, usize); 24]> = self.batch.iter().copied().collect();
@@ -54,8 +60,11 @@ impl Matrices {
 }
 
 pub(crate) struct BatchProduct {
-    product: Product,
+    isa: Isa,
+    /// Absent for a few rows, which are multiplied one by one.
+    product: Option<Product>,
     rows: usize,
+    depth: usize,
     columns: usize,
     /// The left, the right, and the result. Only the right may be transposed.
     operands: [Matrices; 3],
@@ -66,11 +75,12 @@ impl BatchProduct {
     pub fn new(isa: Isa, [rows, depth, columns]: [usize; 3], operands: [Matrices; 3]) -> Result<Self> {
         let results = operands[2].count() * rows * columns;
         let cost = results.saturating_mul(Family::float(isa).cost(depth) + 1);
-        Ok(Self { product: Product::new(isa, depth, columns)?, rows, columns, operands, cost })
+        let product = (rows > FEW_ROWS).then(|| Product::new(isa, depth, columns)).transpose()?;
+        Ok(Self { isa, product, rows, depth, columns, operands, cost })
     }
 
     pub fn scratch_bytes(&self, pool: &Pool) -> usize {
-        self.product.packed_len().saturating_mul(size_of::<f32>() * pool.threads())
+        self.product.as_ref().map_or(0, Product::packed_len).saturating_mul(size_of::<f32>() * pool.threads())
     }
 
     pub fn run(
@@ -91,6 +101,7 @@ impl BatchProduct {
         let [lefts, rights, outputs] = &self.operands;
         outputs.assert_fit(self.rows, self.columns, output.len());
         let output = Disjoint::new(output);
+        let Some(product) = &self.product else { return self.run_by_rows(left, right, &output, pool, stop) };
         let bands = self.rows.div_ceil(BAND_ROWS);
         let all_bands = outputs.count() * bands;
         let tasks = pool.tasks_for(self.cost).min(all_bands);
@@ -102,14 +113,37 @@ impl BatchProduct {
                 let first = band % bands * BAND_ROWS;
                 let from = rights.offset(index);
                 if packed_from.replace(from) != Some(from) {
-                    self.product.pack(&right[from..], rights.stride, rights.transposed, packed);
+                    product.pack(rights.stored(right, index), packed);
                 }
                 let input = &left[lefts.offset(index) + first * lefts.stride..];
                 let to = output.as_ptr().wrapping_add(outputs.offset(index) + first * outputs.stride);
                 let count = BAND_ROWS.min(self.rows - first);
                 // SAFETY: `assert_fit` found the results' rows in bounds and apart, and `part` gives each band to one
                 // task.
-                unsafe { self.product.multiply(input, lefts.stride, count, packed, to, outputs.stride) };
+                unsafe { product.multiply(input, lefts.stride, count, packed, to, outputs.stride) };
+            }
+        });
+    }
+
+    /// The output must have passed [`Matrices::assert_fit`].
+    fn run_by_rows(&self, left: &[f32], right: &[f32], output: &Disjoint<'_, f32>, pool: &Pool, stop: &Stop<'_>) {
+        let [lefts, rights, outputs] = &self.operands;
+        let strips = self.columns.div_ceil(STRIP_CHANNELS);
+        let all_strips = outputs.count() * strips;
+        let tasks = pool.tasks_for(self.cost.saturating_mul(ROWS_PER_READ)).min(all_strips);
+        pool.run(tasks, &|task, _| {
+            for strip in part(all_strips, tasks, task).take_while(|_| !stop.is_due()) {
+                let index = strip / strips;
+                let first = strip % strips * STRIP_CHANNELS;
+                let matrix = rights.stored(right, index).skip_channels(first);
+                for row in 0..self.rows {
+                    let input = &left[lefts.offset(index) + row * lefts.stride..][..self.depth];
+                    let start = outputs.offset(index) + row * outputs.stride + first;
+                    // SAFETY: `assert_fit` found the results' rows in bounds and apart, and `part` gives each strip of
+                    // them to one task.
+                    let result = unsafe { output.slice(start, STRIP_CHANNELS.min(self.columns - first)) };
+                    one_row::multiply(self.isa, input, matrix, result);
+                }
             }
         });
     }

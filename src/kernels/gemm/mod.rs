@@ -9,18 +9,25 @@
 
 mod attention;
 mod batch;
-#[cfg(feature = "language")]
-pub(crate) mod cache_attention;
+mod one_row;
 mod pack;
+mod pack_stored;
+mod peak;
 mod product;
+pub(super) mod stored;
+mod streamed;
 #[cfg(feature = "language")]
 pub(crate) mod unpacked;
 
 pub(crate) use attention::{Attention, AttentionShape};
 pub(crate) use batch::{BatchProduct, Matrices};
+pub(crate) use one_row::FEW_ROWS;
 pub(crate) use pack::{ChannelSums, Packed, Packer, PackingKey, WeightMatrix};
 pub(super) use pack::{PackerKind, packing_key};
+pub(crate) use peak::peak_rate;
 use product::Product;
+pub(crate) use stored::{Element, Stored};
+pub(crate) use streamed::{StreamedProduct, Streams};
 
 use super::cache::CACHE_LINE;
 use super::dot::tile::{TileJob, Upcoming};
@@ -56,6 +63,13 @@ pub(super) struct Panel {
     vectors_before: usize,
 }
 
+impl Panel {
+    /// The same panel, for weights that start with its own.
+    fn on_its_own(self) -> Self {
+        Self { vectors_before: 0, ..self }
+    }
+}
+
 /// How a matrix of weights is cut into panels and packed.
 pub(super) struct Packing {
     pub family: Family,
@@ -64,6 +78,7 @@ pub(super) struct Packing {
     segments: usize,
     /// In elements.
     segment_len: usize,
+    segment_words: usize,
     /// Taken from each pixel's sums as a separate product: a zero point that the packed weights have no room for.
     zero_point: i32,
     has_cold_target: bool,
@@ -99,8 +114,16 @@ impl Packing {
     /// `channels` are split equally between `groups`. The weights of each are `segments` runs of `segment_len`.
     pub fn new(family: Family, channels: usize, groups: usize, segments: usize, segment_len: usize) -> Result<Self> {
         let segments = if segment_len == 0 { 0 } else { segments };
-        let mut packing =
-            Self { family, panels: Vec::new(), channels, segments, segment_len, zero_point: 0, has_cold_target: false };
+        let mut packing = Self {
+            family,
+            panels: Vec::new(),
+            channels,
+            segments,
+            segment_len,
+            segment_words: segment_len.div_ceil(family.word().depth()),
+            zero_point: 0,
+            has_cold_target: false,
+        };
         packing.panels = packing.cut_into_panels(groups)?;
         Ok(packing)
     }
@@ -135,8 +158,8 @@ impl Packing {
 
     /// Whether pairing a panel saves more instructions than adding up the pairs costs.
     fn pairing_pays(&self, vectors: usize) -> bool {
-        let plain = self.segment_words() * vectors;
-        let paired = self.segment_words().div_ceil(2) * (2 * vectors - 1);
+        let plain = self.segment_words * vectors;
+        let paired = self.segment_words.div_ceil(2) * (2 * vectors - 1);
         self.segments * plain.saturating_sub(paired) >= 2 * vectors
     }
 
@@ -149,7 +172,7 @@ impl Packing {
 
     /// Says how many bytes the whole result has.
     pub fn with_result_size(self, bytes: usize) -> Self {
-        let has_long_tiles = self.segments * self.segment_words() >= WORDS_TO_HIDE_A_FETCH;
+        let has_long_tiles = self.segments * self.segment_words >= WORDS_TO_HIDE_A_FETCH;
         Self { has_cold_target: bytes >= COLD_RESULT_BYTES && has_long_tiles, ..self }
     }
 
@@ -171,7 +194,7 @@ impl Packing {
     /// Applies one of this packing's panels.
     ///
     /// # Safety
-    /// `weights` has [`Self::packed_bytes`]. For each of its pixels, `input` has readable segments and a term unless it
+    /// `weights` reach to the end of the packed panel. For each of its pixels, `input` has readable segments and a term unless it
     /// has none, and `target` is [valid](Target).
     pub unsafe fn multiply(
         &self,
@@ -193,7 +216,7 @@ impl Packing {
         let mut job = TileJob {
             input: input.pixels,
             segments: &input.segments[..self.segments],
-            segment_bytes: self.segment_words() * WORD,
+            segment_bytes: self.segment_words * WORD,
             weights: start,
             upcoming,
             pixel_terms: input.terms,
@@ -221,7 +244,7 @@ impl Packing {
     /// Writes for each pixel the product of its input with the weights' zero point. `sums` leaves sums as they are.
     ///
     /// # Safety
-    /// `weights` and `input` are as for [`Self::multiply`], there is a zero point, and `terms` has room for each pixel.
+    /// `weights` has [`Self::packed_bytes`], `input` is as for [`Self::multiply`], there is a zero point, and `terms` has room for each pixel.
     pub unsafe fn pixel_terms(&self, weights: &[u8], input: Input<'_>, sums: &Epilogue, terms: *mut i32) {
         let zero_points = Panel {
             first_channel: 0,
@@ -243,13 +266,18 @@ impl Packing {
         self.panels.last().map_or(0, |panel| panel.vectors_before + panel.vectors)
     }
 
-    fn segment_words(&self) -> usize {
-        self.segment_len.div_ceil(self.family.word().depth())
+    fn packed_segment_words(&self) -> usize {
+        let has_whole_pairs = self.family.kernels.arrangement == Arrangement::WordPairs;
+        if has_whole_pairs { self.segment_words.next_multiple_of(2) } else { self.segment_words }
     }
 
-    fn packed_segment_words(&self) -> usize {
-        let unit = if self.family.kernels.arrangement == Arrangement::WordPairs { 2 } else { 1 };
-        self.segment_words().next_multiple_of(unit)
+    /// Whether a packed segment ends in zeros.
+    fn pads_segments(&self) -> bool {
+        self.packed_segment_words() * self.family.word().depth() != self.segment_len
+    }
+
+    fn panel_bytes(&self, panel: &Panel) -> usize {
+        panel.vectors.saturating_mul(self.vector_bytes())
     }
 
     /// The packed size of one vector of channels.

@@ -2,10 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::{Packing, Panel};
+use super::pack_stored::copy_words;
+use super::{Packing, Panel, Stored};
 use crate::error::Result;
 use crate::kernels::dot::{Arrangement, Family, Kernels, WORD, Word, round_to_halves};
-use crate::kernels::simd::{MAX_LANES, Simd, dispatch};
+use crate::kernels::simd::{MAX_LANES, dispatch};
 use crate::tensor::{self, Block, try_filled};
 use crate::threads::{Disjoint, Pool, part};
 
@@ -20,9 +21,14 @@ pub(crate) trait WeightMatrix: Sync {
     /// The same for integer weights, with their zero point taken off.
     fn integers(&self, row: usize, start: usize, values: &mut [i16]);
 
-    /// What a step of this integer weight is worth.
-    fn scale(&self, _row: usize, _element: usize) -> f32 {
-        1.0
+    /// What a step of this row's integers is worth: one number, or one for each block.
+    fn scales(&self, _row: usize) -> &[f32] {
+        &[1.0]
+    }
+
+    /// The matrix as its tensor has it, if a kernel can read that. It is far quicker than a row at a time.
+    fn stored(&self) -> Option<Stored<'_>> {
+        None
     }
 
     /// A hint that these rows will not be read again.
@@ -132,40 +138,37 @@ impl Packing {
         let tasks = pool.tasks_for(panels.len()).min(self.panels.len());
         let words = Disjoint::new(panels);
         let sums = Disjoint::new(sums);
+        let stored = matrix.stored().filter(|&stored| self.can_copy(stored));
         pool.run(tasks, &|task, _| {
-            let mut chunk = [[0.0; CHUNK]; MAX_LANES];
             for panel in &self.panels[part(self.panels.len(), tasks, task)] {
                 let start = panel.vectors_before * self.vector_bytes();
                 // SAFETY: `cut_into_panels` gave each panel vectors of its own, and `part` gives each panel to one
                 // task.
-                let words = unsafe { words.slice(start, panel.vectors * self.vector_bytes()) };
+                let words = tensor::cast_mut(unsafe { words.slice(start, self.panel_bytes(panel)) });
                 let sums = match is_integer {
                     // SAFETY: `cut_into_panels` gave each panel its own channels, and `part` gives it to one task.
                     true => unsafe { sums.slice(panel.first_channel, panel.channels) },
                     false => &mut [],
                 };
-                sums.fill(ChannelSums::default());
-                self.pack_panel(matrix, panel, tensor::cast_mut(words), sums, &mut chunk);
-                self.pair_up(panel, tensor::cast_mut(words));
-                self.family.kernels.arrangement.apply(tensor::cast_mut(words), panel.vectors * self.family.lanes());
+                match stored {
+                    Some(stored) => self.copy_panel(stored, panel, words, sums),
+                    None => self.convert_panel(matrix, panel, words, sums),
+                }
+                self.arrange(panel, words);
                 matrix.done_with(panel.first_channel..panel.first_channel + panel.channels);
             }
         });
     }
 
-    fn pack_panel(
-        &self,
-        matrix: &dyn WeightMatrix,
-        panel: &Panel,
-        words: &mut [f32],
-        sums: &mut [ChannelSums],
-        chunk: &mut [[f32; CHUNK]; MAX_LANES],
-    ) {
+    /// As [`Self::copy_panel`], for any matrix.
+    fn convert_panel(&self, matrix: &dyn WeightMatrix, panel: &Panel, words: &mut [f32], sums: &mut [ChannelSums]) {
+        let chunk = &mut [[0.0; CHUNK]; MAX_LANES];
+        sums.fill(ChannelSums::default());
         let lanes = self.family.lanes();
         let depth = self.family.word().depth();
         let width = panel.vectors * lanes;
         // Segments that need no padding are read as one.
-        let has_padding = self.packed_segment_words() * depth != self.segment_len;
+        let has_padding = self.pads_segments();
         let segments = if has_padding { self.segments } else { 1 };
         let segment_len = if has_padding { self.segment_len } else { self.depth() };
         for first in (0..panel.channels).step_by(lanes) {
@@ -184,16 +187,23 @@ impl Packing {
                     }
                     let first_word = segment * self.packed_segment_words() + start / depth;
                     let to = &mut words[first_word * width + first..];
-                    let from = chunk.as_flattened();
-                    dispatch!(self.family.isa(), |s| transpose(s, from, CHUNK, count, len.div_ceil(depth), to, width));
+                    let converted = Stored::floats(chunk.as_flattened(), CHUNK, true);
+                    copy_words(self.family.isa(), converted, [count, len.div_ceil(depth)], to, width);
                 }
             }
         }
-        if self.packed_segment_words() > self.segment_words() {
+    }
+
+    /// Takes a panel's words from their plain order to the one that the kernels read.
+    fn arrange(&self, panel: &Panel, words: &mut [f32]) {
+        let width = panel.vectors * self.family.lanes();
+        if self.packed_segment_words() > self.segment_words {
             for segment in words.chunks_exact_mut(self.packed_segment_words() * width) {
-                segment[self.segment_words() * width..].fill(0.0);
+                segment[self.segment_words * width..].fill(0.0);
             }
         }
+        self.pair_up(panel, words);
+        self.family.kernels.arrangement.apply(words, width);
     }
 
     /// Converts `len` weights to words, the last padded with zeros, and adds them to their channel's sums.
@@ -241,7 +251,7 @@ impl Packing {
         const WIDEST: usize = 3 * MAX_LANES;
         let width = panel.vectors * self.family.lanes();
         let channels = width - self.family.lanes() / 2;
-        let segment_words = self.segment_words();
+        let segment_words = self.segment_words;
         let mut written = 0;
         for segment in 0..self.segments {
             for word in (0..segment_words).step_by(2) {
@@ -269,30 +279,18 @@ impl Packing {
         self.family.kernels.arrangement.apply(tensor::cast_mut(bytes), self.family.lanes());
     }
 
-    /// Packs floats quickly, for operands that change in every run. `stride` is between the matrix's rows, of which
-    /// there is one for each channel if `by_channel`, and otherwise one for each input element.
-    pub(in crate::kernels) fn pack_floats(&self, matrix: &[f32], stride: usize, by_channel: bool, words: &mut [f32]) {
-        let depth = self.depth();
-        dispatch!(self.family.isa(), |s| {
-            let lanes = self.family.lanes();
-            for panel in self.panels.iter().filter(|_| depth > 0) {
-                let words = &mut words[panel.vectors_before * lanes * depth..];
-                let width = panel.vectors * lanes;
-                for first in (0..panel.channels).step_by(lanes) {
-                    let channel = panel.first_channel + first;
-                    let count = (panel.channels - first).min(lanes);
-                    if by_channel {
-                        transpose(s, &matrix[channel * stride..], stride, count, depth, &mut words[first..], width);
-                    } else {
-                        for row in 0..depth {
-                            let vector = s.load(&matrix[row * stride + channel..][..count]);
-                            s.store(&mut words[row * width + first..][..lanes], vector);
-                        }
-                    }
-                }
-                self.pair_up(panel, words);
-            }
-        });
+    /// Packs a matrix of floats, for operands that change in every run.
+    pub(super) fn pack_floats(&self, matrix: Stored<'_>, words: &mut [f32]) {
+        for panel in self.panels.iter().filter(|_| self.depth() > 0) {
+            let start = panel.vectors_before * self.vector_bytes() / WORD;
+            self.pack_float_panel(matrix, panel, &mut words[start..][..self.panel_bytes(panel) / WORD]);
+        }
+    }
+
+    /// Packs one panel of a matrix of floats or halves.
+    pub(super) fn pack_float_panel(&self, matrix: Stored<'_>, panel: &Panel, words: &mut [f32]) {
+        self.copy_panel(matrix, panel, words, &mut []);
+        self.arrange(panel, words);
     }
 }
 
@@ -302,32 +300,4 @@ fn read_halves(matrix: &dyn WeightMatrix, row: usize, start: usize, len: usize, 
     let padded = len.next_multiple_of(2);
     matrix.floats(row, start, &mut floats[..len]);
     round_to_halves(&floats[..padded], &mut bytemuck::cast_slice_mut(words)[..padded]);
-}
-
-/// Writes a vector for each of `columns`, from up to a vector's worth of `rows`; the other lanes are zero.
-#[inline(always)]
-fn transpose<S: Simd>(
-    s: S,
-    from: &[f32],
-    from_stride: usize,
-    rows: usize,
-    columns: usize,
-    to: &mut [f32],
-    to_stride: usize,
-) {
-    for first in (0..columns).step_by(S::LANES) {
-        let count = (columns - first).min(S::LANES);
-        let mut square = [s.splat(0.0); MAX_LANES];
-        for (row, vector) in square.iter_mut().enumerate().take(S::LANES) {
-            if row < rows {
-                *vector = s.load(&from[row * from_stride + first..][..count]);
-            }
-        }
-        s.transpose(&mut square);
-        for (column, &vector) in square.iter().enumerate().take(S::LANES) {
-            if column < count {
-                s.store(&mut to[(first + column) * to_stride..][..S::LANES], vector);
-            }
-        }
-    }
 }

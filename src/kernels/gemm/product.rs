@@ -1,6 +1,6 @@
 //! Float products of two matrices that both change from run to run.
 
-use super::{Input, Packing};
+use super::{Input, Packing, Stored};
 use crate::error::Result;
 use crate::kernels::Isa;
 use crate::kernels::cache::CACHE_LINE;
@@ -26,9 +26,9 @@ impl Product {
         (self.packing.packed_bytes() / size_of::<f32>()).next_multiple_of(CACHE_LINE / size_of::<f32>())
     }
 
-    /// Packs the right-hand matrix, whose lines are `stride` apart. They are its columns if it is `transposed`.
-    pub fn pack(&self, matrix: &[f32], stride: usize, transposed: bool, packed: &mut [f32]) {
-        self.packing.pack_floats(matrix, stride, transposed, packed);
+    /// Packs the right-hand matrix.
+    pub fn pack(&self, matrix: Stored<'_>, packed: &mut [f32]) {
+        self.packing.pack_floats(matrix, packed);
     }
 
     /// Writes `count` rows, `output_stride` apart, from as many `input_stride` apart.

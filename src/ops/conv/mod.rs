@@ -2,13 +2,15 @@
 
 mod block;
 #[cfg(test)]
+mod matrix_tests;
+#[cfg(test)]
 mod tests;
 mod transposed;
 
 pub(crate) use block::ConvBlock;
 pub(crate) use transposed::{TransposeConv, TransposedSize};
 
-use super::layer::{Kind, Layers, Order, Spec, can_fuse, dynamic_range};
+use super::layer::{Copies, Kind, Layers, Order, Spec, can_fuse, dynamic_range, streamed};
 use super::window::Stepping;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
@@ -142,7 +144,7 @@ impl Operator for Conv {
         let has_residual = cx.optional_input(inputs::RESIDUAL).is_some();
         ensure!(!(self.is_depthwise && has_residual), InvalidModel, "has too many inputs");
         self.restate_for_kernels(&mut spec);
-        prepare_layers(cx, Layers::single(cx, spec)?, inputs::RESIDUAL)
+        prepare_layer(cx, spec, Copies::WhereQuicker)
     }
 
     fn name(&self) -> &'static str {
@@ -150,24 +152,35 @@ impl Operator for Conv {
     }
 }
 
-/// The kernel that runs `layers` on the node's first input, and on input number `residual` if it is there.
-pub(super) fn prepare_layers(cx: &Prepare<'_>, mut layers: Layers, residual: usize) -> Result<Prepared> {
-    let shape = cx.output_shape(0);
-    if let Some(added) = cx.optional_input(residual) {
-        let pixels = shape[..shape.rank().saturating_sub(1)].iter().product::<usize>().max(1);
-        let fits = added.shape.elements() <= shape.elements() && added.shape.elements().is_multiple_of(pixels);
-        ensure!(
-            fits && added.dtype == DType::F32 && cx.output(0)?.dtype == DType::F32,
-            InvalidModel,
-            "cannot add {added} to its result"
-        );
+/// The kernel of a node that is one layer, with the inputs of [`inputs`].
+pub(super) fn prepare_layer(cx: &Prepare<'_>, spec: Spec, copies: Copies) -> Result<Prepared> {
+    if streamed::suits(cx, &spec, copies) {
+        check_residual(cx, inputs::RESIDUAL)?;
+        return streamed::prepare(cx, spec);
     }
+    prepare_layers(cx, Layers::single(cx, spec)?, inputs::RESIDUAL)
+}
+
+/// The kernel that runs `layers` on the node's first input, and on input number `residual` if it is there.
+fn prepare_layers(cx: &Prepare<'_>, mut layers: Layers, residual: usize) -> Result<Prepared> {
+    check_residual(cx, residual)?;
     let scratch = layers.scratch_bytes();
     let macs = layers.macs();
+    let packed = layers.packed_inputs();
     let prepared = Prepared::new(move |io| {
         layers.refresh(io, 0);
         layers.run(io.input(inputs::DATA), io.input(residual), io.output(0), io.scratch(), io.pool(), io.host().stop());
         Ok(())
     });
-    Ok(prepared.with_scratch(scratch).with_macs(macs))
+    Ok(prepared.with_scratch(scratch).with_macs(macs).ignoring(packed))
+}
+
+fn check_residual(cx: &Prepare<'_>, residual: usize) -> Result<()> {
+    let Some(added) = cx.optional_input(residual) else { return Ok(()) };
+    let shape = cx.output_shape(0);
+    let pixels = shape[..shape.rank().saturating_sub(1)].iter().product::<usize>().max(1);
+    let fits = added.shape.elements() <= shape.elements() && added.shape.elements().is_multiple_of(pixels);
+    let are_floats = added.dtype == DType::F32 && cx.output(0)?.dtype == DType::F32;
+    ensure!(fits && are_floats, InvalidModel, "cannot add {added} to its result");
+    Ok(())
 }

@@ -16,7 +16,7 @@ use crate::ops::window::Padding;
 use crate::tensor::{Quantization, Tensor};
 
 /// The real values of a tensor.
-fn real(tensor: &Tensor) -> Vec<f64> {
+pub(super) fn real(tensor: &Tensor) -> Vec<f64> {
     if tensor.ty.dtype == DType::F32 {
         return tensor.values::<f32>().iter().map(|&value| value.into()).collect();
     }
@@ -61,7 +61,7 @@ fn random_stepping(random: &mut Rng) -> Stepping {
     }
 }
 
-fn random_image(random: &mut Rng, dtype: DType, shape: &[usize]) -> Tensor {
+pub(super) fn random_image(random: &mut Rng, dtype: DType, shape: &[usize]) -> Tensor {
     match dtype {
         DType::F32 => random_floats(random, shape),
         DType::I8 => quantized(random_ints::<i8>(random, shape), 0.01, random.i32(-128..128)),
@@ -97,7 +97,7 @@ fn random_conv(random: &mut Rng, input: &TensorType, is_depthwise: bool) -> (Con
     let conv = Conv { is_depthwise, ..Conv::new([random_stepping(random), random_stepping(random)], clamp) };
     let channels = input.shape[3];
     let (parameters, output) = if is_depthwise {
-        let multiplier = [1, 1, 1, 3][random.usize(..4)];
+        let multiplier = [1, 1, 1, 1, 2, 3, 4, 5][random.usize(..8)];
         random_parameters(random, input, &[1, kernel[0], kernel[1], channels * multiplier], 3)
     } else {
         let groups = if channels.is_multiple_of(2) && random.u8(..3) == 0 { 2 } else { 1 };
@@ -108,7 +108,7 @@ fn random_conv(random: &mut Rng, input: &TensorType, is_depthwise: bool) -> (Con
 }
 
 /// Floats must be close; integers must round the exact result, and be the same bits everywhere.
-fn assert_matches(
+pub(super) fn assert_matches(
     op: &dyn Operator,
     inputs: &[Tensor],
     computed: usize,

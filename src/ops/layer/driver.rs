@@ -17,8 +17,8 @@ pub(super) enum Driver {
     Compact(Compact),
 }
 
-fn dense(scheme: &Scheme) -> Result<Dense> {
-    Dense::new(scheme.family, scheme.kernel_geometry(), scheme.byte_input, scheme.weight_zero_point())
+fn dense(scheme: &Scheme, pool: &Pool) -> Result<Dense> {
+    Dense::new(scheme.family, scheme.kernel_geometry(), scheme.byte_input, scheme.weight_zero_point(), pool)
 }
 
 fn depthwise(scheme: &Scheme) -> Depthwise {
@@ -51,12 +51,12 @@ impl Driver {
         if scheme.spec.order.is_depthwise() {
             return Self::block(cx, Trio::alone(scheme));
         }
-        Ok(Self::Dense(dense(scheme)?.into()))
+        Ok(Self::Dense(dense(scheme, cx.pool())?.into()))
     }
 
     pub fn block(cx: &Prepare<'_>, schemes: Trio<&Scheme>) -> Result<Self> {
-        let expand = schemes.expand.map(dense).transpose()?;
-        let project = schemes.project.map(dense).transpose()?;
+        let expand = schemes.expand.map(|scheme| dense(scheme, cx.pool())).transpose()?;
+        let project = schemes.project.map(|scheme| dense(scheme, cx.pool())).transpose()?;
         Ok(Self::Block(FusedBlock::new(expand, depthwise(schemes.main), project, cx.pool())?.into()))
     }
 

@@ -14,13 +14,15 @@ use crate::graph::{Io, Prepare};
 use crate::kernels::conv::Parameters;
 use crate::kernels::conv::planes::{LOW_ZERO_POINT, Scaling};
 use crate::kernels::epilogue::{Activation, Epilogue, Table};
-use crate::kernels::gemm::{ChannelSums, Packed, Packer};
+use crate::kernels::gemm::{ChannelSums, Packed, Packer, PackingKey};
 use crate::tensor::{Block, Bytes, DType, cast, try_collect};
 use crate::threads::Pool;
 
 pub(super) enum Learnt {
     /// Everything is constant.
     Constant(Arc<Constant>),
+    /// The same for each matrix of a tensor, and the number of the one that runs next.
+    Several(Vec<Arc<Constant>>, usize),
     /// The weights are constant, and the tables are filled in each run.
     ConstantWeights(Arc<Packed>, Box<Tables>),
     /// The weights are packed in each run too.
@@ -37,65 +39,110 @@ pub(super) struct Constant {
 pub(super) enum Matrices {
     /// The only one.
     One,
-    /// One that each run names. It is packed then, even if it is constant.
+    /// One that each run names. The layer has no bias and no slopes.
     Several,
+}
+
+/// What a layer's constants are packed with.
+struct Source<'a, 'cx> {
+    cx: &'a Prepare<'cx>,
+    scheme: &'a Scheme,
+    packer: &'a dyn Packer,
+}
+
+impl Source<'_, '_> {
+    fn key(&self) -> PackingKey {
+        let mut key = self.packer.key();
+        key.push(self.scheme.matrix_fingerprint());
+        key
+    }
+
+    fn bias_dtype(&self) -> Option<DType> {
+        self.cx.optional_input(self.scheme.spec.bias).map(|bias| bias.dtype)
+    }
+
+    fn tables(&self) -> Result<Tables> {
+        Tables::new(self.scheme, self.bias_dtype())
+    }
+
+    fn packed(&self, weights: &Bytes) -> Result<Arc<Packed>> {
+        let cache = &self.cx.setup().weights;
+        cache.get(&[weights], &self.key(), || {
+            let mut packed = Packed::new(self.packer, &|len| cache.allocate(len))?;
+            pack(self.scheme, self.packer, weights, 0, Some(weights), &mut packed, self.cx.pool());
+            Ok(packed)
+        })
+    }
+
+    fn constant(&self, weights: &Bytes, bias: Option<&Bytes>, slopes: Option<&Bytes>) -> Result<Arc<Constant>> {
+        let mut key = self.key();
+        key.extend([self.scheme.tables_fingerprint(), self.bias_dtype().map_or(u64::MAX, |dtype| dtype as u64)]);
+        let constants: SmallVec<[&Bytes; 3]> = [weights].into_iter().chain(bias).chain(slopes).collect();
+        self.cx.setup().weights.get_without_release(&constants, &key, || {
+            let packed = self.packed(weights)?;
+            let mut tables = self.tables()?;
+            let [bias, slopes] = [bias, slopes].map(|bytes| bytes.map_or(&[][..], |bytes| bytes));
+            tables.fill(self.scheme, &packed.sums, bias, cast(slopes));
+            Ok(Constant { packed, tables })
+        })
+    }
+
+    /// The size of each matrix of a tensor, if they are worth keeping packed.
+    fn matrix_bytes(&self) -> Option<usize> {
+        /// Below this, a matrix's padding and tables would take many times its own room.
+        const SMALLEST: usize = 256;
+        let bits = self.scheme.matrix_len() as u64 * self.scheme.weights.dtype.bits() as u64;
+        Some((bits / 8) as usize).filter(|&bytes| bits.is_multiple_of(8) && bytes >= SMALLEST)
+    }
 }
 
 impl Learnt {
     pub fn new(cx: &Prepare<'_>, scheme: &Scheme, packer: &dyn Packer, matrices: Matrices) -> Result<Self> {
+        let source = Source { cx, scheme, packer };
         let spec = &scheme.spec;
-        let bias_dtype = cx.optional_input(spec.bias).map(|bias| bias.dtype);
-        let Some(weights) = cx.constant(spec.weights).filter(|_| matrices == Matrices::One) else {
-            return Ok(Self::Variable(Packed::new(packer, &Block::zeroed)?, Tables::new(scheme, bias_dtype)?.into()));
-        };
-        let cache = &cx.setup().weights;
-        let mut key = packer.key();
-        key.push(scheme.matrix_fingerprint());
-        let packed = |key: &[u64]| {
-            cache.get(&[&weights.bytes], key, || {
-                let mut packed = Packed::new(packer, &|len| cache.allocate(len))?;
-                pack(scheme, packer, &weights.bytes, 0, Some(&weights.bytes), &mut packed, cx.pool());
-                Ok(packed)
-            })
-        };
+        let constant = |input| cx.constant(input).map(|tensor| tensor.bytes);
+        let variable = || Ok(Self::Variable(Packed::new(packer, &Block::zeroed)?, source.tables()?.into()));
+        let Some(weights) = constant(spec.weights) else { return variable() };
+        if matrices == Matrices::Several {
+            let Some(len) = source.matrix_bytes().filter(|_| !weights.is_empty()) else { return variable() };
+            let each = (0..weights.len() / len).filter_map(|index| weights.slice(index * len, len));
+            return Ok(Self::Several(
+                each.map(|matrix| source.constant(&matrix, None, None)).collect::<Result<_>>()?,
+                0,
+            ));
+        }
 
         let has_slopes = spec.activation == Activation::Prelu;
-        let bias = cx.constant(spec.bias).map(|bias| bias.bytes);
-        let slopes = cx.constant(spec.slopes).filter(|_| has_slopes).map(|slopes| slopes.bytes);
-        if bias.is_some() != bias_dtype.is_some() || slopes.is_some() != has_slopes {
-            return Ok(Self::ConstantWeights(packed(&key)?, Tables::new(scheme, bias_dtype)?.into()));
+        let bias = constant(spec.bias);
+        let slopes = constant(spec.slopes).filter(|_| has_slopes);
+        if bias.is_some() != source.bias_dtype().is_some() || slopes.is_some() != has_slopes {
+            return Ok(Self::ConstantWeights(source.packed(&weights)?, source.tables()?.into()));
         }
-        let packed_key_len = key.len();
-        key.extend([scheme.tables_fingerprint(), bias_dtype.map_or(u64::MAX, |dtype| dtype as u64)]);
-        let constants: SmallVec<[&Bytes; 3]> = [&weights.bytes].into_iter().chain(&bias).chain(&slopes).collect();
-        let constant = cache.get_without_release(&constants, &key, || {
-            let packed = packed(&key[..packed_key_len])?;
-            let mut tables = Tables::new(scheme, bias_dtype)?;
-            let [bias, slopes] = [&bias, &slopes].map(|bytes| bytes.as_deref().unwrap_or_default());
-            tables.fill(scheme, &packed.sums, bias, cast(slopes));
-            Ok(Constant { packed, tables })
-        });
-        constant.map(Self::Constant)
+        source.constant(&weights, bias.as_ref(), slopes.as_ref()).map(Self::Constant)
+    }
+
+    /// Whether a run reads none of the layer's weights, bias and slopes.
+    pub fn is_complete(&self) -> bool {
+        matches!(self, Self::Constant(_) | Self::Several(..))
     }
 
     /// Takes in whatever is not constant. The weights start at element `start` of their tensor.
     pub fn refresh(&mut self, io: &Io<'_>, scheme: &Scheme, packer: &dyn Packer, start: usize) {
-        let spec = &scheme.spec;
-        let (packed, tables) = match self {
-            Self::Constant(_) => return,
-            Self::ConstantWeights(packed, tables) => (&**packed, tables),
+        match self {
+            Self::Constant(_) => {}
+            Self::Several(_, next) => *next = start / scheme.matrix_len(),
+            Self::ConstantWeights(packed, tables) => tables.refresh(io, scheme, &packed.sums),
             Self::Variable(packed, tables) => {
-                pack(scheme, packer, io.input(spec.weights), start, None, packed, io.pool());
-                (&*packed, tables)
+                pack(scheme, packer, io.input(scheme.spec.weights), start, None, packed, io.pool());
+                tables.refresh(io, scheme, &packed.sums);
             }
-        };
-        let slopes = if spec.activation == Activation::Prelu { io.input(spec.slopes) } else { &[] };
-        tables.fill(scheme, &packed.sums, io.input(spec.bias), slopes);
+        }
     }
 
     pub fn parameters(&self) -> Parameters<'_> {
         let weights = match self {
             Self::Constant(constant) => &constant.packed,
+            Self::Several(all, next) => &all[*next].packed,
             Self::ConstantWeights(packed, _) => packed,
             Self::Variable(packed, _) => packed,
         };
@@ -105,6 +152,7 @@ impl Learnt {
     pub fn tables(&self) -> &Tables {
         match self {
             Self::Constant(constant) => &constant.tables,
+            Self::Several(all, next) => &all[*next].tables,
             Self::ConstantWeights(_, tables) | Self::Variable(_, tables) => tables,
         }
     }
@@ -131,7 +179,7 @@ fn pack(
 
 /// The numbers that a layer keeps for each output channel.
 pub(super) struct Tables {
-    epilogue: Epilogue,
+    pub epilogue: Epilogue,
     /// For [`Arithmetic::Planes`].
     pub scaling: Scaling,
     /// For [`Arithmetic::Widened`].
@@ -141,7 +189,7 @@ pub(super) struct Tables {
 
 impl Tables {
     /// Fills in what follows from the types, and leaves the rest to [`Self::fill`].
-    fn new(scheme: &Scheme, bias_dtype: Option<DType>) -> Result<Self> {
+    pub fn new(scheme: &Scheme, bias_dtype: Option<DType>) -> Result<Self> {
         let computed = scheme.kernel_geometry().out_channels;
         let epilogue = Epilogue::new(scheme.finish, computed)?;
         let mut tables = Self { epilogue, scaling: Scaling::default(), factors: Vec::new(), bias_dtype };
@@ -162,6 +210,13 @@ impl Tables {
             Arithmetic::Float | Arithmetic::ByteSums { .. } | Arithmetic::Compact { .. } | Arithmetic::Rounded => {}
         }
         Ok(tables)
+    }
+
+    /// [`Self::fill`], with the bias and the slopes of this run.
+    pub fn refresh(&mut self, io: &Io<'_>, scheme: &Scheme, sums: &[ChannelSums]) {
+        let spec = &scheme.spec;
+        let slopes = if spec.activation == Activation::Prelu { io.input(spec.slopes) } else { &[] };
+        self.fill(scheme, sums, io.input(spec.bias), slopes);
     }
 
     /// Fills in what follows from the values of the weights, the bias and the slopes.

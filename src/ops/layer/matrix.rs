@@ -5,10 +5,10 @@ use std::ops::Range;
 use half::{bf16, f16};
 
 use super::spec::Order;
-use super::weights::Weights;
+use super::weights::{Weights, unsigned_offset};
 use crate::kernels::Isa;
 use crate::kernels::conv::planes::{high_byte, low_byte};
-use crate::kernels::gemm::WeightMatrix;
+use crate::kernels::gemm::{Element, Stored, WeightMatrix};
 use crate::kernels::simd::{Simd, dispatch};
 use crate::tensor::{Bytes, DType, cast};
 
@@ -22,6 +22,28 @@ pub(super) struct StoredMatrix<'a> {
     /// Whether integers that are read as floats get their scale, and not only lose their zero point.
     pub is_scaled: bool,
     pub isa: Isa,
+}
+
+/// The matrix that starts with `bytes`, if the kernels know its type and order.
+pub(super) fn stored<'a>(weights: &Weights, bytes: &'a [u8]) -> Option<Stored<'a>> {
+    let (stride, by_channel) = match weights.order {
+        Order::Channels { depth } => (depth, true),
+        Order::Transposed { channels } => (channels, false),
+        _ => return None,
+    };
+    let element = match weights.dtype {
+        DType::F32 => Element::Float,
+        DType::F16 => Element::Half,
+        DType::I8 | DType::U8 => {
+            let flip = unsigned_offset(weights.dtype);
+            Element::Byte { flip: flip as u8, zero_point: (weights.shared_zero_point()? - flip) as i8 }
+        }
+        DType::I4 if by_channel && stride.is_multiple_of(2) && weights.shared_zero_point() == Some(0) => {
+            Element::Nibble
+        }
+        _ => return None,
+    };
+    Some(Stored { bytes, element, stride, by_channel })
 }
 
 /// Evenly spaced elements of the tensor that follow each other in a row of the matrix.
@@ -160,11 +182,17 @@ impl WeightMatrix for StoredMatrix<'_> {
         });
     }
 
-    fn scale(&self, row: usize, element: usize) -> f32 {
+    fn scales(&self, row: usize) -> &[f32] {
+        let scales = &self.weights.quantization.scales;
         match (self.weights.quantization.block_size, self.weights.order) {
-            (size @ 1.., Order::Channels { depth }) => self.weights.scale((row * depth + element) / size),
-            _ => self.weights.scale(row),
+            (size @ 1.., Order::Channels { depth }) => &scales[row * (depth / size)..][..depth / size],
+            _ => &scales[row % scales.len()..][..1],
         }
+    }
+
+    fn stored(&self) -> Option<Stored<'_>> {
+        let start_bits = self.start as u64 * self.weights.dtype.bits() as u64;
+        stored(self.weights, &self.bytes[(start_bits / 8) as usize..]).filter(|_| start_bits.is_multiple_of(8))
     }
 
     fn done_with(&self, rows: Range<usize>) {

@@ -2,6 +2,7 @@
 //!
 //! An operator describes its layer in a [`Spec`]. That is checked and becomes a [`Scheme`], which names the arithmetic.
 //! The scheme picks a [`Driver`] for the input's shape, and [`Learnt`] packs the weights as that driver wants them.
+//! Some float layers are [`streamed`] instead, and pack nothing ahead.
 
 mod driver;
 pub(super) mod dynamic_range;
@@ -9,10 +10,12 @@ mod learnt;
 mod matrix;
 mod scheme;
 mod spec;
+pub(super) mod streamed;
 mod weights;
 
 pub(super) use scheme::can_fuse;
 pub(super) use spec::{ABSENT, DynamicRange, Kind, Order, PhaseAxis, Spec};
+pub(super) use streamed::Copies;
 
 use crate::error::{Result, ensure};
 use crate::graph::{Io, Prepare};
@@ -128,6 +131,14 @@ impl Layers {
             .fold(0, u64::saturating_add)
     }
 
+    /// The node's inputs that no run reads, as a bit for each.
+    pub fn packed_inputs(&self) -> u32 {
+        let complete = self.layers.as_ref().into_iter().filter(|layer| layer.learnt.is_complete());
+        let inputs =
+            complete.flat_map(|layer| [layer.scheme.spec.weights, layer.scheme.spec.bias, layer.scheme.spec.slopes]);
+        inputs.filter(|&input| input < u32::BITS as usize).fold(0, |bits, input| bits | 1 << input)
+    }
+
     /// Takes in the weights, biases and slopes that are not constants. `start` is the weights' first element.
     pub fn refresh(&mut self, io: &Io<'_>, start: usize) {
         for (layer, packer) in self.layers.as_mut().zip(self.driver.packers()) {
@@ -167,7 +178,8 @@ impl Layers {
             Arithmetic::Dynamic | Arithmetic::Compact { .. } => {
                 let quantized = &mut converted[..inputs];
                 let scales = &mut cast_mut(scales)[..inputs / row_len];
-                convert::quantize_rows(isa, spec.dynamic.symmetry, cast(input), cast_mut(quantized), scales, pool);
+                let flip = scheme.byte_input.flip;
+                convert::quantize_rows(isa, spec.dynamic.symmetry, cast(input), flip, quantized, scales, pool);
                 // With no input, the results are still the biases.
                 let scales = if scales.is_empty() { &[RowScale { scale: 0.0, zero_point: 0 }] } else { &*scales };
                 multiply(quantized, scales, output);

@@ -124,7 +124,10 @@ impl Arithmetic {
     }
 
     fn family(self, cx: &Prepare<'_>, spec: &Spec) -> Result<Family> {
+        const SHORT_SUM: usize = 32;
         let isa = cx.isa();
+        let has_short_sums =
+            spec.order.is_depthwise() || spec.geometry.taps().saturating_mul(spec.geometry.in_channels) <= SHORT_SUM;
         Ok(match self {
             Self::Bytes(_) | Self::ByteSums { .. } | Self::Planes(_) | Self::Dynamic => {
                 INTEGER_LAYERS.require()?;
@@ -135,6 +138,8 @@ impl Arithmetic {
             Self::Float if cx.setup().half_precision && !spec.order.is_depthwise() && cx.constant(DATA).is_none() => {
                 Family::half(isa).unwrap_or(Family::float(isa))
             }
+            // Wider vectors would be half empty. A long sum pairs its words instead.
+            Self::Float if has_short_sums => Family::float(isa.narrowed_to(spec.geometry.out_channels)),
             // A compact layer's sums are floats by the time that they reach the epilogue.
             Self::Float | Self::Rounded | Self::Compact { .. } => Family::float(isa),
             Self::Widened(_) => Family::float_in_order(isa),
@@ -160,7 +165,11 @@ impl Arithmetic {
         }
     }
 
-    fn byte_input(self, dtype: DType) -> ByteInput {
+    fn byte_input(self, dtype: DType, family: Family) -> ByteInput {
+        if self == Self::Dynamic {
+            // The input is quantised straight to what the kernels read.
+            return ByteInput { flip: family.word().flip(), zero_point: 0 };
+        }
         let (Self::Bytes(Affines { input, .. }) | Self::ByteSums { input }) = self else { return ByteInput::default() };
         let offset = unsigned_offset(dtype);
         ByteInput { flip: offset as u8, zero_point: (input.zero_point - offset) as i8 }
@@ -206,14 +215,20 @@ impl Scheme {
             "a quantised layer takes neither blockwise weights nor this activation"
         );
         check_bias_and_slopes(cx, &spec, weights.channels)?;
+        let family = arithmetic.family(cx, &spec)?;
         Ok(Self {
-            family: arithmetic.family(cx, &spec)?,
+            family,
             finish: arithmetic.finish(&spec),
-            byte_input: arithmetic.byte_input(spec.input.dtype),
+            byte_input: arithmetic.byte_input(spec.input.dtype, family),
             spec,
             weights,
             arithmetic,
         })
+    }
+
+    /// The weights in one matrix of a matrix product.
+    pub fn matrix_len(&self) -> usize {
+        self.spec.geometry.in_channels * self.spec.geometry.out_channels
     }
 
     /// Whether the weights, too, are two planes of bytes.
@@ -238,8 +253,12 @@ impl Scheme {
         }
     }
 
-    /// Makes this layer write the bytes that the kernels of `next` read, so that nothing converts them in between.
+    /// Makes this layer write what the kernels of `next` read, so that nothing converts them in between.
     pub fn feed(&mut self, next: &mut Self) {
+        if next.spec.order.is_depthwise() && next.family.lanes() != self.family.lanes() {
+            // The two share panels.
+            next.family = Family::float(self.family.isa());
+        }
         if let Finish::Bytes(range) = &mut self.finish {
             range.flip = next.family.word().flip();
             next.byte_input.flip = range.flip;

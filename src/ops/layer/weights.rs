@@ -1,6 +1,6 @@
 //! What the type of a layer's weights says, and the checks on it.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, Weak};
 
 use once_cell::sync::Lazy;
@@ -17,9 +17,7 @@ pub(super) fn unsigned_offset(dtype: DType) -> i32 {
 }
 
 pub(super) fn fingerprint(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+    foldhash::quality::FixedState::default().hash_one(value)
 }
 
 /// The zero point of integer weights as the byte kernels count it, if they are narrow enough and share `zero_point`.
@@ -117,7 +115,7 @@ impl Weights {
         if self.is_forced_signed { 0 } else { zero_points[index % zero_points.len()] }
     }
 
-    fn shared_zero_point(&self) -> Option<i32> {
+    pub fn shared_zero_point(&self) -> Option<i32> {
         let is_shared = self.is_forced_signed || self.survey.lowest_zero_point == self.survey.highest_zero_point;
         is_shared.then(|| self.zero_point(0))
     }

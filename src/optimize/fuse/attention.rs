@@ -11,7 +11,6 @@ use crate::kernels::Clamp;
 use crate::kernels::gemm::{AttentionShape, Matrices};
 use crate::ops::binary::{Binary, BinaryFunction};
 use crate::ops::matmul::MatMul;
-use crate::ops::movement::DynamicUpdateSlice;
 use crate::ops::softmax::Softmax;
 use crate::ops::strided_product::Attention;
 use crate::optimize::editor::Editor;
@@ -43,8 +42,6 @@ struct Pattern {
     keys: Path,
     values: Path,
     result: Path,
-    /// Whether the keys are an update of a larger tensor.
-    has_cache: bool,
 }
 
 /// Starts from the softmax.
@@ -65,11 +62,9 @@ pub(super) fn fuse_attention(editor: &mut Editor<'_>, index: usize) -> Option<()
         return editor
             .leave(index, "attention's scores are one product, scaled and then masked, that nothing else reads");
     };
-    let keys = Path::before(editor, scores.product.right.id, true);
     let pattern = Pattern {
-        has_cache: editor.producer(keys.end()).is_some_and(|node| editor.op::<DynamicUpdateSlice>(node).is_some()),
         queries: Path::before(editor, scores.product.left.id, true),
-        keys,
+        keys: Path::before(editor, scores.product.right.id, true),
         values: Path::before(editor, blend.right.id, false),
         result: Path::after(editor, blend.output),
         scores,
@@ -178,7 +173,7 @@ impl Pattern {
                 None => None,
             },
         };
-        let op = Attention { shape, has_cache: self.has_cache, output: graph[result.view.holder].shape.clone()? };
+        let op = Attention { shape, output: graph[result.view.holder].shape.clone()? };
         Some(Fitted { op: Arc::new(op), ends })
     }
 }

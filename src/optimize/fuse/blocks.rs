@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use crate::graph::Node;
+use crate::kernels::Clamp;
 use crate::ops::conv::{Conv, ConvBlock, inputs};
+use crate::ops::window::Stepping;
 use crate::optimize::editor::Editor;
+use crate::tensor::{Tensor, try_filled};
 
 /// What decides whether a convolution joins a block.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,6 +56,36 @@ pub(super) fn fuse_block(editor: &mut Editor<'_>, index: usize) -> Option<()> {
     };
     members.into_iter().flatten().for_each(|member| _ = editor.remove(member));
     editor.put(last, node);
+    Some(())
+}
+
+/// A float layer with one output channel would use one lane of each vector. Its filter is also a depthwise one, so it
+/// becomes a block that applies that and then adds up the channels.
+pub(super) fn split_single_filter(editor: &mut Editor<'_>, index: usize) -> Option<()> {
+    const FEWEST_CHANNELS: usize = 3;
+    let conv = *editor.op::<Conv>(index).filter(|conv| !conv.is_depthwise)?;
+    let node = editor.node(index)?.clone();
+    let output = editor.output(index).filter(|&id| editor.is_float(id))?;
+    let weights = editor.input(index, inputs::WEIGHTS)?;
+    let channels = editor.ask(move |graph| match graph[weights].shape.as_ref()?[..] {
+        [1, height, width, channels] if height * width > 1 && channels >= FEWEST_CHANNELS => Some(channels),
+        _ => None,
+    })?;
+    traits(editor, index).filter(|traits| !traits.is_column)?;
+    let ones = Tensor::from_slice([1, 1, 1, channels], &try_filled(channels, 1f32).ok()?).ok()?;
+
+    let mut wired = vec![None; 3 * inputs::COUNT];
+    wired[inputs::DATA] = node.input(inputs::DATA);
+    wired[inputs::COUNT + inputs::WEIGHTS] = Some(weights);
+    wired[2 * inputs::COUNT + inputs::WEIGHTS] = Some(editor.add_constant(ones)?);
+    for position in inputs::BIAS..inputs::COUNT {
+        wired[2 * inputs::COUNT + position] = node.input(position);
+    }
+    let floats = editor.element_type(output);
+    let filter = Conv::depthwise(conv.stepping, Clamp::NONE);
+    let sum = Conv { stepping: [Stepping::UNIT; 2], ..conv };
+    let block = ConvBlock { layers: [None, Some((filter, floats.clone())), Some((sum, floats))] };
+    editor.put(index, Node { op: Arc::new(block), inputs: wired, ..node });
     Some(())
 }
 

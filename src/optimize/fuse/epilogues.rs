@@ -1,10 +1,13 @@
 //! Moves a residual sum and an activation into the layer before them.
 
+use std::sync::Arc;
+
 use crate::graph::ValueId;
 use crate::kernels::Clamp;
 use crate::kernels::epilogue::Activation;
 use crate::ops::binary::{Binary, BinaryFunction};
 use crate::ops::conv::inputs;
+use crate::ops::movement::ExpandDims;
 use crate::ops::unary::{Unary, UnaryFunction};
 use crate::optimize::editor::Editor;
 use crate::optimize::margins::{Margin, zero_padding};
@@ -31,7 +34,15 @@ fn add_within_layer(editor: &mut Editor<'_>, sum: usize, result: ValueId, addend
     if editor.dtype(output) != DType::F32 {
         return editor.leave(sum, "a layer adds a residual in float32 only");
     }
-    if !editor.same_shape(result, output) || !editor.same_shape(addend, output) {
+    // Converters drop a batch of one before a layer, and leave it to the sum to broadcast.
+    let lacks_batch = |id: ValueId| {
+        editor.ask(move |graph| {
+            let shapes = graph[id].shape.as_ref().zip(graph[output].shape.as_ref());
+            shapes.is_some_and(|(own, whole)| whole.split_first() == Some((&1, &own[..])))
+        })
+    };
+    let has_sums_shape = editor.same_shape(result, output);
+    if !(has_sums_shape || lacks_batch(result)) || !(editor.same_shape(addend, output) || lacks_batch(addend)) {
         return editor.leave(sum, "a layer adds only a residual of its own static shape");
     }
     if !layer.takes_residual() {
@@ -44,7 +55,7 @@ fn add_within_layer(editor: &mut Editor<'_>, sum: usize, result: ValueId, addend
         return editor.leave(sum, "something else reads the result of the layer before it");
     }
 
-    let is_reshaped = written != result;
+    let is_reshaped = written != result || !has_sums_shape;
     let narrower = if is_reshaped { None } else { without_added_channels(editor, addend) };
     let addend = narrower.unwrap_or(editor.before_reshapes(addend));
     // The layer moves down to the sum if it must, which it cannot past reshapes of its own result.
@@ -53,9 +64,13 @@ fn add_within_layer(editor: &mut Editor<'_>, sum: usize, result: ValueId, addend
         return editor.leave(sum, "the residual is computed after the layer before it");
     }
     let clamp = editor.op::<Binary>(sum)?.clamp;
+    let batch_axis = if has_sums_shape { None } else { Some(editor.add_constant(Tensor::from_slice([], &[0]).ok()?)?) };
     editor.set_input(index, inputs::RESIDUAL, addend);
     editor.edit(index, |node| node.op = layer.with_activation(Activation::Clamp(clamp)));
-    editor.bypass(sum, result);
+    match batch_axis {
+        Some(axis) => editor.replace(sum, Arc::new(ExpandDims), &[result, axis]),
+        None => editor.bypass(sum, result),
+    }
     if !is_ready {
         let node = editor.remove(index)?;
         editor.put(sum, node);

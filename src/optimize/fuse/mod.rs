@@ -19,12 +19,16 @@ pub(super) fn fuse(graph: &mut Subgraph, findings: &Findings) {
         editor.sweep(attention::fuse_attention);
         editor.sweep(products::fold_transposes);
     }
+    editor.sweep(products::fold_transposed_weights);
     editor.sweep(epilogues::fuse_residual);
     editor.sweep(epilogues::fuse_activation);
     drop(editor);
     // A node that was fused away must not count as a reader.
     drop_unread_nodes(graph);
-    Editor::new(graph, findings).sweep(blocks::fuse_block);
+    let mut editor = Editor::new(graph, findings);
+    editor.sweep(blocks::split_single_filter);
+    editor.sweep(blocks::fuse_block);
+    drop(editor);
     drop_unread_nodes(graph);
     if FLOAT_FUSIONS.is_kept() {
         chains::fuse_chains(&mut Editor::new(graph, findings));

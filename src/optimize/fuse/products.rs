@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use super::strides::{Path, Strided};
+use super::strides::{Path, Strided, permutation};
 use crate::graph::{Node, Subgraph, ValueId};
 use crate::kernels::gemm::Matrices;
+use crate::ops::conv::inputs;
+use crate::ops::fully_connected::{FullyConnected, WeightOrder};
 use crate::ops::matmul::MatMul;
 use crate::ops::strided_product::StridedMatMul;
 use crate::optimize::editor::Editor;
@@ -111,6 +113,17 @@ pub(super) fn fold_transposes(editor: &mut Editor<'_>, index: usize) -> Option<(
         Some(Fitted { op: Arc::new(op), ends })
     })?;
     install(editor, index, fitted, &followers)
+}
+
+/// Has a float layer read weights that change in the order that they come in.
+pub(super) fn fold_transposed_weights(editor: &mut Editor<'_>, index: usize) -> Option<()> {
+    let layer = *editor.op::<FullyConnected>(index).filter(|layer| layer.weights == WeightOrder::Plain)?;
+    let weights = editor.input(index, inputs::WEIGHTS).filter(|&id| editor.is_float(id))?;
+    let transpose = editor.producer(weights)?;
+    (permutation(editor, transpose)? == [1, 0]).then_some(())?;
+    editor.set_input(index, inputs::WEIGHTS, editor.input(transpose, 0)?);
+    editor.edit(index, |node| node.op = Arc::new(FullyConnected { weights: WeightOrder::Transposed, ..layer }));
+    Some(())
 }
 
 /// Puts an operator, whose ends are its inputs and then its output, in place of a product and of those of its

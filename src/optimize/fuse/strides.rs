@@ -70,11 +70,6 @@ impl Path {
         self.steps.iter().map(|step| (step.node, step.far_end)).collect()
     }
 
-    /// The value at the far end.
-    pub fn end(&self) -> ValueId {
-        self.value(self.steps.len())
-    }
-
     /// The value after this many steps.
     fn value(&self, steps: usize) -> ValueId {
         steps.checked_sub(1).map_or(self.start, |last| self.steps[last].far_end)

@@ -1,7 +1,6 @@
 use smallvec::smallvec;
 
 use super::*;
-use crate::kernels::gemm::Matrices;
 use crate::tensor::Block;
 
 const HEADS: usize = 2;
@@ -41,7 +40,8 @@ fn every_instruction_set_gives_the_plain_result() {
     let mut random = fastrand::Rng::with_seed(5);
     for round in 0..100 {
         let count = if round % 2 == 0 { random.usize(1..4) } else { random.usize(1..40) };
-        let positions = random.usize(1..70);
+        // Long rows take several blocks of positions.
+        let positions = if round % 7 < 2 { random.usize(90..300) } else { random.usize(1..70) };
         let key_depth = random.usize(1..35);
         let value_depth = random.usize(1..35);
         let (queries, query_values) = random_matrices(&mut random, [count, key_depth], false);
@@ -53,10 +53,18 @@ fn every_instruction_set_gives_the_plain_result() {
         for (head, query) in (0..HEADS).flat_map(|head| (0..count).map(move |query| (head, query))) {
             // It may be empty, and it may have holes.
             let seen = random.usize(..=filled / 2)..random.usize(filled / 2..=filled);
-            for key in (0..positions).filter(|key| !seen.contains(key) || key % 7 == 3) {
-                mask_values[index(&mask, head, query, key)] = -0.7 * f32::MAX;
+            for key in 0..positions {
+                let added = &mut mask_values[index(&mask, head, query, key)];
+                match round % 3 {
+                    0 if !seen.contains(&key) || key % 7 == 3 => *added = -0.7 * f32::MAX,
+                    0 => {}
+                    1 => *added = if key <= filled + query { 0.0 } else { f32::NEG_INFINITY },
+                    _ => *added = if key <= filled / 2 { 0.0 } else { -1e4 },
+                }
             }
         }
+        // Padding is the same for every query.
+        let mask = Matrices { stride: if round % 6 == 5 { 0 } else { mask.stride }, ..mask };
         let operands = [queries, keys, values, results.clone()];
         let shape = AttentionShape {
             queries: count,
@@ -76,7 +84,7 @@ fn every_instruction_set_gives_the_plain_result() {
         }
         let pool = Pool::new(1 + round % 3);
         for &isa in Isa::supported() {
-            let attention = CacheAttention::new(isa, &shape);
+            let attention = Attention::new(isa, &shape);
             let mut scratch = Block::zeroed(attention.scratch_bytes(&pool)).unwrap();
             scratch.fill(0xFF);
             let mut output = untouched.clone();

@@ -1,13 +1,15 @@
 //! Products of quantised rows with weights that stay narrower than the kernels' elements, to save memory traffic.
 //!
-//! This is the driver and the packer. [`crate::kernels::dot::compact`] describes the words and the runs.
+//! This is the driver. [`crate::kernels::dot::compact`] describes the words and the runs.
+
+mod pack;
 
 use super::{Buffers, Parameters, SharedResidual};
 use crate::kernels::cache::whole_cache_lines;
 use crate::kernels::dot::compact::{CompactJob, VECTORS};
 use crate::kernels::dot::{Family, WORD, Word};
 use crate::kernels::epilogue::Target;
-use crate::kernels::gemm::{Packed, Packer, PackerKind, PackingKey, WeightMatrix, packing_key};
+use crate::kernels::gemm::Packer;
 use crate::kernels::simd::dispatch;
 use crate::kernels::walk::Walk;
 use crate::tensor::cast_mut;
@@ -34,6 +36,8 @@ pub(crate) struct Compact {
     depth: usize,
     channels: usize,
     run_len: usize,
+    /// The weights of a channel that share a scale: whole runs.
+    block_len: usize,
 }
 
 impl Compact {
@@ -48,7 +52,7 @@ impl Compact {
     pub fn new(family: Family, [rows, depth, channels]: [usize; 3], bits: usize, block_len: usize) -> Self {
         let mut lengths = (1..=LONGEST_RUN / UNIT).rev().map(|units| units * UNIT);
         let run_len = lengths.find(|&len| block_len.is_multiple_of(len)).unwrap_or(UNIT);
-        Self { family, bits: bits.max(FEWEST_BITS), rows, depth, channels, run_len }
+        Self { family, bits: bits.max(FEWEST_BITS), rows, depth, channels, run_len, block_len }
     }
 
     pub fn scratch_bytes(&self) -> usize {
@@ -57,7 +61,7 @@ impl Compact {
 
     /// The input is `i8`, with a scale for each row.
     pub fn run(&self, Parameters { weights, epilogue }: Parameters<'_>, buffers: Buffers<'_>, pool: &Pool) {
-        let Self { family, bits, rows, depth, channels, run_len } = *self;
+        let Self { family, bits, rows, depth, channels, run_len, .. } = *self;
         let Buffers { input, residual, scales, output, scratch, stop } = buffers;
         assert!(input.len() == rows * depth && output.len() == rows * channels * WORD && scales.len() == rows);
         assert!(weights.words.len() == self.packed_bytes() && epilogue.suits(false, channels));
@@ -127,71 +131,5 @@ impl Compact {
     /// For each channel: its runs, each with its scale, and then [`CLOSING_WORDS`].
     fn panel_words(&self) -> usize {
         (self.words(self.depth) + self.depth / self.run_len + CLOSING_WORDS) * self.width()
-    }
-
-    fn pack_channel<const PER_WORD: usize>(&self, matrix: &dyn WeightMatrix, channel: usize, words: &mut [u32]) {
-        let word = self.family.word();
-        let arrangement = self.family.kernels.depthwise.arrangement;
-        let width = self.width();
-        let bits = WORD_BITS / PER_WORD;
-        let element_bits = WORD_BITS / word.depth();
-        // Where each weight lies in its word: the first of each element at the top, and the later ones below it.
-        let places: [usize; PER_WORD] =
-            std::array::from_fn(|at| (at % word.depth() + 1) * element_bits - (at / word.depth() + 1) * bits);
-        let mut values = [0i16; LONGEST_RUN];
-        let mut at = channel % width;
-        let mut total = 0f64;
-        let mut extra = 0f64;
-        for start in (0..self.depth).step_by(self.run_len) {
-            matrix.integers(channel, start, &mut values[..self.run_len]);
-            let mut sums = [0i16; PER_WORD];
-            for weights in values[..self.run_len].as_chunks::<PER_WORD>().0 {
-                let fields = weights.iter().zip(places).map(|(&value, place)| (value as u32 % (1 << bits)) << place);
-                words[at] = fields.fold(0, |word, field| word | field);
-                sums.iter_mut().zip(weights).for_each(|(sum, value)| *sum += value);
-                at += width;
-            }
-            let scale = matrix.scale(channel, start);
-            // The kernel sees each weight at the top of its element.
-            words[at] = (scale / (1 << (element_bits - bits)) as f32).to_bits();
-            at += width;
-            let extras = sums.iter().enumerate().filter(|(element, _)| arrangement.adds_extra(*element));
-            total += f64::from(scale) * f64::from(sums.iter().sum::<i16>());
-            extra += f64::from(scale) * f64::from(extras.map(|(_, sum)| sum).sum::<i16>());
-        }
-        words[at] = (total as f32).to_bits();
-        words[at + width] = ((total * f64::from(word.operand(0)) + extra) as f32).to_bits();
-    }
-}
-
-impl Packer for Compact {
-    fn key(&self) -> PackingKey {
-        packing_key(PackerKind::Compact, self.family, &[self.bits, self.depth, self.channels, self.run_len])
-    }
-
-    fn packed_bytes(&self) -> usize {
-        self.channels.div_ceil(self.width()).saturating_mul(self.panel_words() * WORD)
-    }
-
-    fn pack(&self, matrix: &dyn WeightMatrix, packed: &mut Packed, pool: &Pool) {
-        let width = self.width();
-        let panel_words = self.panel_words();
-        let pack_channel =
-            if self.bits == FEWEST_BITS { Self::pack_channel::<UNIT> } else { Self::pack_channel::<WORD> };
-        pool.for_rows(packed.words.values_mut::<u32>(), panel_words, width * self.depth, &|first, panels| {
-            for (panel, words) in (first..).zip(panels.chunks_exact_mut(panel_words)) {
-                let channels = panel * width..((panel + 1) * width).min(self.channels);
-                channels.clone().for_each(|channel| pack_channel(self, matrix, channel, words));
-                matrix.done_with(channels);
-                let run_words = self.words(self.run_len) * width;
-                for run in words[..panel_words - CLOSING_WORDS * width].chunks_exact_mut(run_words + width) {
-                    self.family
-                        .kernels
-                        .depthwise
-                        .arrangement
-                        .apply(bytemuck::cast_slice_mut(&mut run[..run_words]), width);
-                }
-            }
-        });
     }
 }
