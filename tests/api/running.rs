@@ -5,8 +5,9 @@ use std::thread;
 use std::time::Duration;
 
 use serin::ErrorKind::*;
-use serin::{CancelToken, Interpreter, InterpreterOptions, Model, TensorView};
+use serin::{CancelToken, DType, Interpreter, InterpreterOptions, Model, TensorView};
 
+use crate::support::builder::Graph;
 use crate::support::{DIGITS, SEVEN, fails, load, models, run, start};
 
 #[test]
@@ -23,6 +24,23 @@ fn the_example_reads_its_digit_on_any_threads_and_instructions() {
     assert!((run(&mut plain, &SEVEN)[7] - best[7]).abs() < 1e-5);
     fails(InterpreterOptions::new().isa("mmx").create(&model), InvalidArgument, &["'mmx'", "scalar"]);
     fails(InterpreterOptions::new().threads(257).create(&model), LimitExceeded, &["256"]);
+}
+
+#[test]
+fn a_quantised_result_whose_type_is_left_out_has_its_operands() {
+    for (operator, expected) in [("ADD", [6, 9]), ("SUB", [0, 0]), ("MUL", [8, 27])] {
+        let mut graph = Graph::default();
+        let x = graph.input("x", DType::U8, &[2]);
+        let between = graph.tensor("between", DType::F32, &[2]);
+        let y = graph.output("y", DType::U8, &[2]);
+        for tensor in [x, between, y] {
+            graph.quantize(tensor, &[1.0], &[0], 0);
+        }
+        graph.op(operator, &[x, x], &[between]).op(operator, &[between, x], &[y]);
+        let mut interpreter = Interpreter::new(&Model::from_buffer(graph.build()).unwrap()).unwrap();
+        let outputs = interpreter.predict(&[TensorView::new(&[2], &[2u8, 3])]).unwrap();
+        assert_eq!(outputs[0].values::<u8>().unwrap(), expected, "{operator}");
+    }
 }
 
 #[test]

@@ -27,6 +27,7 @@ use crate::ops::select::Select;
 use crate::ops::softmax::Softmax;
 use crate::ops::top_k::TopK;
 use crate::ops::unary::{Unary, UnaryFunction};
+use crate::tensor::DType;
 
 pub(super) const ROWS: &[Row] = &[
     ("RELU", |_| unary(UnaryFunction::Clamp(Clamp::RELU))),
@@ -155,12 +156,24 @@ fn binary(function: BinaryFunction) -> Result<Arc<dyn Operator>> {
     op(Binary::new(function))
 }
 
-fn clamped(node: &NodeReader<'_>, function: BinaryFunction) -> Result<Arc<dyn Operator>> {
+fn clamped(node: &mut NodeReader<'_>, function: BinaryFunction) -> Result<Arc<dyn Operator>> {
+    supply_quantized_type(node);
     op(Binary { function, clamp: node.clamp(arithmetic::ACTIVATION)? })
 }
 
+/// A file that leaves out a quantised result's type says `float32`. As in LiteRT, the result has its operand's type.
+fn supply_quantized_type(node: &mut NodeReader<'_>) {
+    let (Some(operand), &[result]) = (node.input(1), &node.outputs[..]) else { return };
+    let dtype = node.graph[operand].dtype;
+    let result = &mut node.graph[result];
+    let lacks_type = result.dtype == DType::F32 && result.quantization.is_some() && result.constant.is_none();
+    if lacks_type && matches!(dtype, DType::I8 | DType::U8 | DType::I16) {
+        result.dtype = dtype;
+    }
+}
+
 /// `ADD` or `SUB`, whose options say whether int16 scales that are powers of two get an arithmetic of their own.
-fn sum(node: &NodeReader<'_>, function: BinaryFunction) -> Result<Arc<dyn Operator>> {
+fn sum(node: &mut NodeReader<'_>, function: BinaryFunction) -> Result<Arc<dyn Operator>> {
     if let (&[Some(a), Some(b)], &[result]) = (&node.inputs[..], &node.outputs[..])
         && let Some(sum) = ShiftedSum::new(
             function,
