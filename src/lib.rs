@@ -41,7 +41,7 @@ pub use model::{Key, Model, ModelOptions, NodeInfo, Signature, TensorInfo};
 pub use ndarray;
 pub use runtime::NodeProfile;
 pub use tensor::{DType, Element, Quantization};
-pub use threads::{CancelToken, Guarded, Task};
+pub use threads::{CancelToken, Guarded, Task, at_callers_priority};
 pub use view::{Scalar, TensorBuf, TensorView, TensorViewMut};
 
 /// The version of this library.

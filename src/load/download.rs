@@ -10,7 +10,7 @@ use super::request::{Progress, Request, Tally};
 use super::{Settings, url};
 use crate::error::{Result, bail, ensure, err};
 use crate::tensor::{Bytes, Source};
-use crate::threads::CancelToken;
+use crate::threads::{CancelToken, at_callers_priority};
 
 const MOST_AT_ONCE: usize = 6;
 const MOST_REDIRECTS: usize = 10;
@@ -79,7 +79,8 @@ pub(super) fn all(
     });
     let mut spawn = |_| {
         let batch = batch.clone();
-        let worker = thread::Builder::new().name("serin-load".to_owned()).spawn(move || batch.work());
+        let work = at_callers_priority(move || batch.work());
+        let worker = thread::Builder::new().name("serin-load".to_owned()).spawn(work);
         worker.map(drop).map_err(|error| err!(OutOfMemory, "cannot start a thread: {error}"))
     };
     let started = (0..batch.files.len().min(MOST_AT_ONCE)).try_for_each(&mut spawn);

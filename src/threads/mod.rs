@@ -7,6 +7,7 @@ mod denormals;
 mod disjoint;
 mod guarded;
 mod pool;
+mod priority;
 mod task;
 
 pub use cancel::CancelToken;
@@ -16,6 +17,7 @@ pub(crate) use denormals::FlushDenormals;
 pub(crate) use disjoint::Disjoint;
 pub use guarded::Guarded;
 pub(crate) use pool::Pool;
+pub use priority::at_callers_priority;
 pub use task::Task;
 
 /// Part `index` of `total` cut into `parts`.

@@ -13,6 +13,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::crowding::CallersCore;
+use super::priority::{CallersPriority, yield_core};
 use super::{Disjoint, FlushDenormals};
 
 /// How long a worker waits for the next job before it sleeps.
@@ -54,6 +55,7 @@ struct Shared {
     shares: Box<[Padded<Share>]>,
     /// Written only while there are no tasks, and read only by a thread that holds one.
     job: UnsafeCell<&'static Job<'static>>,
+    priority: CallersPriority,
     sleepers: AtomicUsize,
     waker: CallersCore,
     panicked: AtomicBool,
@@ -86,13 +88,14 @@ impl Shared {
         let mut seen = 0;
         self.waker.avoid(self.shares.len());
         while !self.closing.load(Acquire) {
+            self.priority.adopt();
             self.work(worker);
             let has_news = || self.epoch.0.load(SeqCst) != seen;
             let idle_since = Instant::now();
             while !spin_until(has_news) {
                 if idle_since.elapsed() < SPIN {
                     // With more threads than cores, the thread that has work may be waiting for this core.
-                    thread::yield_now();
+                    yield_core();
                     continue;
                 }
                 self.sleepers.fetch_add(1, SeqCst);
@@ -142,6 +145,7 @@ impl Pool {
             unfinished: Padded::default(),
             shares: (0..threads.max(1)).map(|_| Padded::default()).collect(),
             job: UnsafeCell::new(&|_, _| ()),
+            priority: CallersPriority::default(),
             sleepers: AtomicUsize::new(0),
             waker: CallersCore::default(),
             panicked: AtomicBool::new(false),
@@ -180,6 +184,7 @@ impl Pool {
             return (0..tasks).for_each(|task| job(task, 0));
         }
         let shared = &*self.shared;
+        shared.priority.record();
         let workers = self.workers.get_or_init(|| self.spawn());
         // SAFETY: no task is out, so no one reads the cell, and this call outlasts every use of the reference.
         unsafe { *shared.job.get() = std::mem::transmute::<&Job<'_>, &'static Job<'static>>(job) };
@@ -195,7 +200,7 @@ impl Pool {
         }
         shared.work(0);
         while !spin_until(|| shared.unfinished.0.load(Acquire) == 0) {
-            thread::yield_now();
+            yield_core();
         }
         self.running.set(false);
         if shared.panicked.swap(false, Relaxed) {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::thread;
 
-use super::CancelToken;
+use super::{CancelToken, at_callers_priority};
 
 /// Work in the background, which has already started. Await it, or block on [`Self::wait`]. Dropping it cancels it.
 #[must_use = "dropping a task cancels it"]
@@ -97,7 +97,7 @@ impl<T> fmt::Debug for Task<T> {
 fn run_in_background(work: Box<dyn FnOnce() + Send>) {
     let work = Arc::new(Mutex::new(Some(work)));
     let run = move || work.lock().ok().and_then(|mut work| work.take()).into_iter().for_each(|work| work());
-    if thread::Builder::new().name("serin-task".to_owned()).spawn(run.clone()).is_err() {
+    if thread::Builder::new().name("serin-task".to_owned()).spawn(at_callers_priority(run.clone())).is_err() {
         run();
     }
 }

@@ -22,7 +22,7 @@ pub type SerinLoadCompletion =
 pub type SerinInvokeCompletion = Option<unsafe extern "C" fn(user_data: *mut c_void, status: SerinStatus)>;
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
-    let thread = thread::Builder::new().name("serin-task".to_owned()).spawn(work);
+    let thread = thread::Builder::new().name("serin-task".to_owned()).spawn(engine::at_callers_priority(work));
     thread.map(drop).map_err(|error| Failure(SERIN_OUT_OF_MEMORY, format!("cannot start a thread: {error}")))
 }
 

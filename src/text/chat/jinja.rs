@@ -8,6 +8,7 @@ use minijinja::{AutoEscape, Environment, State, Value, context};
 
 use super::{Message, python, source};
 use crate::error::{Error, Result, ensure, err};
+use crate::threads::at_callers_priority;
 
 const NAME: &str = "template";
 const LONGEST_SOURCE: usize = 1 << 17;
@@ -135,7 +136,7 @@ pub(super) fn with_stack_for<T: Send>(source: &str, work: impl FnOnce() -> Resul
     ensure!(source.len() <= LONGEST_SOURCE, LimitExceeded, "the chat template is longer than {LONGEST_SOURCE} bytes");
     let builder = thread::Builder::new().stack_size(BASE_BYTES + BYTES_PER_SOURCE_BYTE * source.len());
     thread::scope(|scope| {
-        let started = builder.spawn_scoped(scope, work);
+        let started = builder.spawn_scoped(scope, at_callers_priority(work));
         let running = started.map_err(|error| err!(OutOfMemory, "no thread can run the chat template: {error}"))?;
         running.join().unwrap_or_else(|_| Err(err!(Internal, "the chat template's engine panicked")))
     })
