@@ -770,12 +770,6 @@ SerinStatus serin_interpreter_options_set_resolver(struct SerinInterpreterOption
 /// Frees the options. Interpreters that were created with them are not affected.
 void serin_interpreter_options_free(struct SerinInterpreterOptions *options);
 
-/// Supplies a Keras model's custom layers, activations and stand-ins for Lambda layers, each as an operator of that
-/// name. They come before built-in ones, and the model keeps them for its interpreters. An operator's options are its
-/// layer's config, as JSON. Its inputs are the layer's, then its weights.
-SerinStatus serin_model_options_set_custom_objects(struct SerinModelOptions *options,
-                                                   const struct SerinResolver *objects);
-
 /// The class of the built-in Keras layer with this name or alias, or NULL if there is none. The text lives for ever.
 const char *serin_keras_builtin_layer(const char *name);
 
@@ -987,6 +981,12 @@ SerinStatus serin_model_options_create(struct SerinModelOptions **out);
 /// Gives the path or the URL of the file that holds or lists the weights, for formats that keep them apart from the graph.
 SerinStatus serin_model_options_set_weights(struct SerinModelOptions *options,
                                             const char *path);
+
+/// Supplies a Keras model's custom layers, activations and stand-ins for Lambda layers, each as an operator of that
+/// name. They come before built-in ones, and the model keeps them for its interpreters. An operator's options are its
+/// layer's config, as JSON. Its inputs are the layer's, then its weights. Models of other formats do not use them.
+SerinStatus serin_model_options_set_custom_objects(struct SerinModelOptions *options,
+                                                   const struct SerinResolver *objects);
 
 /// Changes a limit for the model and its interpreters. A value above the most that it can be counts as that most.
 SerinStatus serin_model_options_set_limit(struct SerinModelOptions *options, SerinLimit limit, uint64_t value);

@@ -8,7 +8,7 @@ use engine::keras::{self, Layer, Version};
 
 use crate::arguments::{self, array, at, c_string, create, give, optional_text, required, text};
 use crate::dtypes::{SerinDType, dtype};
-use crate::model::{SerinModel, SerinModelOptions};
+use crate::model::SerinModel;
 use crate::resolver::SerinResolver;
 use crate::status::*;
 use crate::tensor::{Given, SerinTensor, SerinTensorView};
@@ -57,20 +57,6 @@ fn deserialize(
             let names = [layer.class_name(), layer.name()].map(c_string);
             Ok(SerinKerasLayer { layer, names, json: CString::default(), weights: Default::default() })
         })
-    })
-}
-
-/// Supplies a Keras model's custom layers, activations and stand-ins for Lambda layers, each as an operator of that
-/// name. They come before built-in ones, and the model keeps them for its interpreters. An operator's options are its
-/// layer's config, as JSON. Its inputs are the layer's, then its weights.
-#[unsafe(no_mangle)]
-pub extern "C" fn serin_model_options_set_custom_objects(
-    options: Option<&mut SerinModelOptions>,
-    objects: Option<&SerinResolver>,
-) -> SerinStatus {
-    guard(|| {
-        required(options, "options")?.0.custom_objects(&required(objects, "objects")?.0);
-        Ok(())
     })
 }
 

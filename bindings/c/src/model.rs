@@ -9,6 +9,7 @@ use engine::{Model, ModelOptions, Signature};
 use crate::arguments::{self, SerinRelease, UserData, array, at, c_string, create, give, required, text};
 use crate::info::{SerinSignatureInfo, SignatureInfos};
 use crate::limits::{self, SerinLimit};
+use crate::resolver::SerinResolver;
 use crate::status::*;
 use crate::tensor::{SerinString, SerinTensor, SerinTensorView};
 
@@ -68,6 +69,24 @@ pub unsafe extern "C" fn serin_model_options_set_weights(
     guard(|| {
         // SAFETY: `serin.h` has the app pass zero-terminated text or NULL.
         required(options, "options")?.0.weights(unsafe { arguments::path(path, "path") }?);
+        Ok(())
+    })
+}
+
+/// Supplies a Keras model's custom layers, activations and stand-ins for Lambda layers, each as an operator of that
+/// name. They come before built-in ones, and the model keeps them for its interpreters. An operator's options are its
+/// layer's config, as JSON. Its inputs are the layer's, then its weights. Models of other formats do not use them.
+#[unsafe(no_mangle)]
+#[cfg_attr(not(feature = "keras"), allow(unused_variables, reason = "such a library loads no Keras model"))]
+pub extern "C" fn serin_model_options_set_custom_objects(
+    options: Option<&mut SerinModelOptions>,
+    objects: Option<&SerinResolver>,
+) -> SerinStatus {
+    guard(|| {
+        let options = required(options, "options")?;
+        let objects = required(objects, "objects")?;
+        #[cfg(feature = "keras")]
+        options.0.custom_objects(&objects.0);
         Ok(())
     })
 }

@@ -53,6 +53,7 @@ void test_null_arguments(void) {
 
   REFUSED(serin_model_options_create(NULL));
   REFUSED(serin_model_options_set_weights(NULL, "a"));
+  REFUSED(serin_model_options_set_custom_objects(NULL, NULL));
   REFUSED(serin_model_options_set_limit(NULL, SERIN_LIMIT_RANK, 1));
   REFUSED(serin_model_create_from_file(NULL, NULL, &model));
   REFUSED(serin_model_create_from_bytes(NULL, 1, NULL, &model));
