@@ -3,7 +3,7 @@
 #
 #   serin.aar, serin-lite.aar   every feature, and .tflite only; also in maven/, a repository that Gradle reads
 #   serin-litert.aar            serin-lite with LiteRT's Java API; also in maven/
-#   tflite-c/ABI/               the drop-in for the TensorFlow Lite C API, under both of its names
+#   tflite-c/                   the drop-in for the TensorFlow Lite C API: its libraries for each ABI, and its headers
 #   symbols/                    the same libraries before stripping, to read crash reports with
 #
 # Usage: android/build.sh [serin | serin-lite | serin-litert | tflite-c]...
@@ -14,6 +14,8 @@ set -euo pipefail
 source "$(dirname "$0")/../scripts/toolchains.sh"
 # shellcheck source=android/toolchain.sh
 source "$ROOT/android/toolchain.sh"
+# shellcheck source=bindings/tflite-c/packaging.sh
+source "$ROOT/bindings/tflite-c/packaging.sh"
 
 read -ra ABIS <<<"${SERIN_ABIS:-arm64-v8a armeabi-v7a x86_64}"
 OUT=$TARGET_DIR/android
@@ -77,17 +79,24 @@ build_aar() {
 }
 
 build_drop_in() {
-  local abi triple name
+  local folder=$OUT/tflite-c abi triple name
   for abi in "${ABIS[@]}"; do
     triple=$(rust_triple "$abi")
     need_android "$triple"
     build_android_archive serin-tflite-c "$triple"
     # The Flutter and React Native bindings open the second name.
     for name in libtensorflowlite_c.so libtensorflowlite_jni.so; do
-      build_library tflite-c "$abi" "$(built "$triple")/libtensorflowlite_c.a" "$OUT/tflite-c/$abi/$name" 'TfLite*'
+      build_library tflite-c "$abi" "$(built "$triple")/libtensorflowlite_c.a" "$folder/$abi/$name" "${DROP_IN_EXPORTS[@]}"
+    done
+    # The GPU delegates' libraries are empty. A look-up in one goes on to the library that it depends on.
+    for name in libtensorflowlite_gpu_{jni,gl}.so; do
+      "${LINKER[@]}" -shared "-Wl,-soname,$name,-z,max-page-size=16384,--no-as-needed" -xc /dev/null -xnone \
+        "$folder/$abi/libtensorflowlite_jni.so" -o "$folder/$abi/$name"
     done
   done
-  write_notices "$OUT/tflite-c" serin-tflite-c
+  rm -rf "${folder:?}/include"
+  copy_drop_in_headers "$folder/include"
+  write_notices "$folder" serin-tflite-c
 }
 
 (($#)) || set -- serin serin-lite serin-litert tflite-c

@@ -29,6 +29,7 @@ use crate::error::{Result, err};
 use crate::graph::{Graph, Setup, Subgraph, ValueId, WeightCache};
 use crate::limits::{Budget, Limit};
 use crate::load::MappedFiles;
+use crate::ops::recurrent::LoadState;
 use crate::tensor::Bytes;
 use crate::view::TensorBuf;
 
@@ -162,6 +163,13 @@ impl Model {
         };
         let inputs = positions(&signature.inputs, self.inputs()).filter(|_| signature.subgraph == 0)?;
         Some((inputs, positions(&signature.outputs, self.outputs())?))
+    }
+
+    /// How many tensors of the primary graph keep their values between invokes. For the drop-in.
+    #[doc(hidden)]
+    pub fn variable_tensor_count(&self) -> usize {
+        let nodes = self.graph().subgraphs[0].nodes.iter();
+        nodes.filter(|node| node.op_as::<LoadState>().is_some()).count()
     }
 
     /// Every named tensor of the primary graph, weights included. Any of them can be fed or fetched.

@@ -4,11 +4,12 @@ use std::ffi::{c_char, c_int};
 use std::ptr;
 use std::sync::Arc;
 
-use serin::{Guarded, Model, Result};
+use serin::{Guarded, Model, Result, TensorInfo};
 
+use crate::delegate::{Delegate, Request};
 use crate::entry::{Addresses, Entry};
-use crate::options::Options;
-use crate::report::{Reporter, Reports, Status, status, with};
+use crate::options::{Options, useful_threads};
+use crate::report::{APPLICATION_ERROR, ERROR, OK, Reporter, Reports, Status, status, with};
 use crate::signature::Signature;
 use crate::tensor::Tensor;
 use crate::{c_slice, invalid};
@@ -25,6 +26,8 @@ struct Session {
 /// Shared with the signature runners, so that handles may be deleted in any order.
 pub struct Interpreter {
     session: Guarded<Session>,
+    model: Model,
+    threads: usize,
     is_cancellable: bool,
     reporter: Reporter,
     /// For each entry.
@@ -45,9 +48,11 @@ impl Interpreter {
         let signatures = model.signatures().iter().map(|it| Signature::new(model, it, &mut entries, reporter));
         let signatures = signatures.collect::<Result<_>>()?;
         let addresses = entries.iter().map(Entry::addresses).collect();
+        let threads = engine.threads();
         let token = engine.cancel_token();
         let session = Guarded::new("interpreter", Session { engine, entries }, token);
-        Ok(Self { session, is_cancellable: options.is_cancellable, reporter, addresses, signatures })
+        let is_cancellable = options.is_cancellable;
+        Ok(Self { session, model: model.clone(), threads, is_cancellable, reporter, addresses, signatures })
     }
 
     /// # Safety
@@ -77,6 +82,18 @@ impl Interpreter {
         self.session.cancel();
         Ok(())
     }
+
+    /// For a delegate that comes after the interpreter has been created.
+    fn warn_if_unmet(&self, request: Request) {
+        match request {
+            Request::Accelerator(accelerator) => accelerator.warn_of_cpu(self.reporter),
+            Request::Xnnpack { threads } if useful_threads(threads) > self.threads => {
+                let advice = "add the XNNPACK delegate to the options instead";
+                self.reporter.warn(&format!("the interpreter's thread count stays {}: {advice}", self.threads));
+            }
+            Request::Xnnpack { .. } => {}
+        }
+    }
 }
 
 impl Reports for Interpreter {
@@ -85,9 +102,13 @@ impl Reports for Interpreter {
     }
 }
 
-fn tensor_at(tensors: &[*mut Tensor], index: i32, role: &str) -> Result<*mut Tensor> {
-    let absent = || invalid(format!("there is no {role} {index}: the model has {}", tensors.len()));
-    tensors.get(index as usize).copied().ok_or_else(absent)
+fn end_at<'a, T>(ends: &'a [T], index: i32, role: &str) -> Result<&'a T> {
+    let absent = || invalid(format!("there is no {role} {index}: the model has {}", ends.len()));
+    ends.get(index as usize).ok_or_else(absent)
+}
+
+fn index_in_graph(ends: &[TensorInfo], index: i32, role: &str) -> Result<i32> {
+    Ok(end_at(ends, index, role)?.index() as i32)
 }
 
 #[unsafe(no_mangle)]
@@ -117,13 +138,47 @@ extern "C" fn TfLiteInterpreterGetOutputTensorCount(interpreter: Option<&Interpr
 
 #[unsafe(no_mangle)]
 extern "C" fn TfLiteInterpreterGetInputTensor(interpreter: Option<&Interpreter>, index: i32) -> *mut Tensor {
-    with(interpreter, |it| tensor_at(&it.addresses[PRIMARY].inputs, index, "input")).unwrap_or_default()
+    with(interpreter, |it| end_at(&it.addresses[PRIMARY].inputs, index, "input").copied()).unwrap_or_default()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn TfLiteInterpreterGetOutputTensor(interpreter: Option<&Interpreter>, index: i32) -> *mut Tensor {
-    with(interpreter, |it| tensor_at(&it.addresses[PRIMARY].outputs, index, "output")).unwrap_or_default()
+    with(interpreter, |it| end_at(&it.addresses[PRIMARY].outputs, index, "output").copied()).unwrap_or_default()
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn TfLiteInterpreterGetInputTensorIndex(interpreter: Option<&Interpreter>, index: i32) -> i32 {
+    with(interpreter, |it| index_in_graph(it.model.inputs(), index, "input")).unwrap_or(-1)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn TfLiteInterpreterGetOutputTensorIndex(interpreter: Option<&Interpreter>, index: i32) -> i32 {
+    with(interpreter, |it| index_in_graph(it.model.outputs(), index, "output")).unwrap_or(-1)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn TfLiteInterpreterGetVariableTensorCount(interpreter: Option<&Interpreter>) -> i32 {
+    interpreter.map_or(0, |interpreter| interpreter.model.variable_tensor_count() as i32)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn TfLiteInterpreterModifyGraphWithDelegate(
+    interpreter: Option<&Interpreter>,
+    delegate: *const Delegate,
+) -> Status {
+    // SAFETY: the API has the app pass a `TfLiteDelegate`.
+    let request = || unsafe { Delegate::request(delegate) };
+    match with(interpreter, |it| request().map(|request| it.warn_if_unmet(request))) {
+        Ok(()) => OK,
+        // This status tells the app that the interpreter still works, on the CPU.
+        Err(_) if interpreter.is_some() => APPLICATION_ERROR,
+        Err(_) => ERROR,
+    }
+}
+
+/// No output has a buffer handle, so each is always readable.
+#[unsafe(no_mangle)]
+extern "C" fn TfLiteSetAllowBufferHandleOutput(_: *const Interpreter, _allow: bool) {}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn TfLiteInterpreterResizeInputTensor(

@@ -1,7 +1,7 @@
 //! The TensorFlow Lite C API over Serin, for apps that swap one library file and change no code.
 //!
-//! Every exported function has the contract that `include/tensorflow/lite/c/c_api.h` gives it, and its `unsafe` blocks
-//! rely on that. A NULL handle is an error, where TensorFlow Lite would crash.
+//! Every exported function has the contract that its header in `include` gives it, and its `unsafe` blocks rely on
+//! that. A NULL handle is an error, where TensorFlow Lite would crash.
 #![allow(unsafe_code, non_snake_case)]
 
 mod custom;

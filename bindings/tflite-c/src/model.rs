@@ -1,13 +1,25 @@
 //! `TfLiteModel`.
 
-use std::ffi::{OsStr, c_char, c_void};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{CStr, c_char, c_void};
+use std::path::Path;
 use std::ptr;
 
-use serin::Model;
+use serin::{Model, Result};
 
 use crate::report::{Callback, Reporter};
 use crate::{c_slice, c_str};
+
+/// Any bytes are a path on Unix.
+#[cfg(unix)]
+fn to_path(text: &CStr) -> Result<&Path> {
+    use std::os::unix::ffi::OsStrExt;
+    Ok(std::ffi::OsStr::from_bytes(text.to_bytes()).as_ref())
+}
+
+#[cfg(not(unix))]
+fn to_path(text: &CStr) -> Result<&Path> {
+    text.to_str().map(Path::new).map_err(|_| crate::invalid(format!("the path {text:?} is not UTF-8")))
+}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn TfLiteModelCreate(data: *const u8, size: usize) -> Option<Box<Model>> {
@@ -40,7 +52,7 @@ unsafe extern "C" fn TfLiteModelCreateFromFileWithErrorReporter(
     user_data: *mut c_void,
 ) -> Option<Box<Model>> {
     // SAFETY: the API has the app pass a C string as the path.
-    let load = || Model::from_file(OsStr::from_bytes(unsafe { c_str(path, "the path")? }.to_bytes()));
+    let load = || Model::from_file(to_path(unsafe { c_str(path, "the path")? })?);
     Reporter { callback, user_data }.attempt(load).ok().map(Box::new)
 }
 

@@ -8,7 +8,7 @@ use std::thread::available_parallelism;
 use serin::{Error, InterpreterOptions, Resolver, Result};
 
 use crate::custom::{ForeignOperator, Registration};
-use crate::delegate::Delegate;
+use crate::delegate::{Accelerator, Delegate, Request};
 use crate::report::{Callback, ERROR, OK, Reporter, Status};
 use crate::{c_str, invalid};
 
@@ -35,6 +35,7 @@ pub struct Options {
     threads: i32,
     delegate_threads: i32,
     wants_nnapi: bool,
+    accelerators: Vec<Accelerator>,
     operators: Vec<Operator>,
     refusal: Option<Error>,
 }
@@ -43,8 +44,10 @@ impl Options {
     pub fn to_engine(&self) -> Result<InterpreterOptions> {
         self.refusal.clone().map_or(Ok(()), Err)?;
         if self.wants_nnapi {
-            // TensorFlow Lite too falls back to the CPU where there is no NNAPI.
-            self.reporter.report("NNAPI is not used: Serin runs the model on the CPU");
+            Accelerator::Nnapi.warn_of_cpu(self.reporter);
+        }
+        for accelerator in &self.accelerators {
+            accelerator.warn_of_cpu(self.reporter);
         }
         let mut resolver = Resolver::new();
         for operator in &self.operators {
@@ -58,11 +61,15 @@ impl Options {
                 ForeignOperator::new(registration, node, reporter)
             });
         }
-        // TensorFlow Lite takes any count, and threads beyond the cores gain nothing.
         let wanted = if self.delegate_threads > 0 { self.delegate_threads } else { self.threads };
-        let threads = (wanted.max(1) as usize).min(available_parallelism().map_or(1, NonZero::get));
-        Ok(InterpreterOptions::new().threads(threads).resolver(&resolver).clone())
+        Ok(InterpreterOptions::new().threads(useful_threads(wanted)).resolver(&resolver).clone())
     }
+}
+
+/// TensorFlow Lite takes any count, and threads beyond the cores gain nothing.
+pub fn useful_threads(wanted: i32) -> usize {
+    let cores = available_parallelism().map_or(1, NonZero::get);
+    (wanted.max(1) as usize).min(cores)
 }
 
 #[unsafe(no_mangle)]
@@ -111,11 +118,16 @@ extern "C" fn TfLiteInterpreterOptionsSetUseNNAPI(options: Option<&mut Options>,
 unsafe extern "C" fn TfLiteInterpreterOptionsAddDelegate(options: Option<&mut Options>, delegate: *const Delegate) {
     let Some(options) = options else { return };
     // SAFETY: the API has the app pass a `TfLiteDelegate`.
-    match unsafe { Delegate::threads(delegate) } {
-        Some(threads) => options.delegate_threads = threads,
-        None => options.refusal = Some(invalid("Serin takes no delegate but XNNPACK's: leave the others out")),
+    match unsafe { Delegate::request(delegate) } {
+        Ok(Request::Xnnpack { threads }) => options.delegate_threads = threads,
+        Ok(Request::Accelerator(accelerator)) => options.accelerators.push(accelerator),
+        Err(error) => options.refusal = Some(error),
     }
 }
+
+/// The model is on the CPU from the start.
+#[unsafe(no_mangle)]
+extern "C" fn TfLiteInterpreterOptionsSetEnableDelegateFallback(_: *mut Options, _enable: bool) {}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn TfLiteInterpreterOptionsAddCustomOp(

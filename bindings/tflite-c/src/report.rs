@@ -1,4 +1,4 @@
-//! Failures: a status for the caller, and a message for the app's reporter, logcat or stderr.
+//! Failures and warnings: a status for the caller, and a message for the app's reporter, logcat or stderr.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -13,11 +13,19 @@ pub type Status = c_int;
 
 pub const OK: Status = 0;
 pub const ERROR: Status = 1;
+pub const APPLICATION_ERROR: Status = 3;
 const UNRESOLVED_OPS: Status = 7;
 const CANCELLED: Status = 8;
 
 /// The last argument is a `va_list`, which every supported ABI passes as one pointer.
 pub type Callback = unsafe extern "C" fn(user_data: *mut c_void, format: *const c_char, arguments: *mut c_void);
+
+/// The numbers are Android's.
+#[derive(Clone, Copy)]
+enum Severity {
+    Warning = 5,
+    Error = 6,
+}
 
 #[derive(Clone, Copy)]
 pub struct Reporter {
@@ -38,7 +46,16 @@ impl Default for Reporter {
 
 impl Reporter {
     pub fn report(self, message: &str) {
-        let Some(callback) = self.callback else { return log(message) };
+        self.send(Severity::Error, message);
+    }
+
+    /// The API has one channel, so a warning says that it is one.
+    pub fn warn(self, message: &str) {
+        self.send(Severity::Warning, &format!("warning: {message}"));
+    }
+
+    fn send(self, severity: Severity, message: &str) {
+        let Some(callback) = self.callback else { return log(severity, message) };
         // Rust cannot build a `va_list`. So the format takes no arguments, and the list is zeros that may be copied.
         let format = c_string(&message.replace('%', "%%"));
         let mut arguments = [0_u64; 4];
@@ -81,18 +98,17 @@ pub fn status<'a, H: Reports>(handle: Option<&'a H>, call: impl FnOnce(&'a H) ->
 }
 
 #[cfg(target_os = "android")]
-fn log(message: &str) {
-    const ANDROID_LOG_ERROR: c_int = 6;
+fn log(severity: Severity, message: &str) {
     #[link(name = "log")]
     unsafe extern "C" {
         fn __android_log_write(priority: c_int, tag: *const c_char, text: *const c_char) -> c_int;
     }
     // SAFETY: the tag is a C literal, and `c_string` ends the text with a zero.
-    unsafe { __android_log_write(ANDROID_LOG_ERROR, c"serin".as_ptr(), c_string(message).as_ptr()) };
+    unsafe { __android_log_write(severity as c_int, c"serin".as_ptr(), c_string(message).as_ptr()) };
 }
 
 #[cfg(not(target_os = "android"))]
-fn log(message: &str) {
+fn log(_: Severity, message: &str) {
     use std::io::Write;
     let _ = writeln!(std::io::stderr(), "serin: {message}");
 }

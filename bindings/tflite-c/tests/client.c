@@ -4,25 +4,15 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "layout.h"
+#include "check.h"
 
-#define EXPECT(...) expect(__VA_ARGS__, __LINE__)
-#define OK(call) expect((call) == kTfLiteOk, __LINE__)
-#define FAILS(call, text) expect((message[0] = 0, (call) != kTfLiteOk) && strstr(message, text), __LINE__)
-#define REFUSED(call, text) expect((message[0] = 0, !(call)) && strstr(message, text), __LINE__)
+char message[1024];
 
-// In scale_operator.c.
-const TfLiteRegistration* scale_registration(void);
-const TfLiteRegistration* idle_registration(void);
-
-static char message[1024];
-
-static void expect(bool holds, int line) {
+void expect(bool holds, const char* file, int line) {
   if (holds) return;
-  fprintf(stderr, "client.c:%d failed; the last message was: %s\n", line, message);
+  fprintf(stderr, "%s:%d failed; the last message was: %s\n", file, line, message);
   exit(1);
 }
 
@@ -30,14 +20,13 @@ static void record(void* buffer, const char* format, va_list arguments) {
   vsnprintf(buffer, sizeof message, format, arguments);
 }
 
-static TfLiteInterpreterOptions* new_options(void) {
+TfLiteInterpreterOptions* new_options(void) {
   TfLiteInterpreterOptions* options = TfLiteInterpreterOptionsCreate();
   TfLiteInterpreterOptionsSetErrorReporter(options, record, message);
   return options;
 }
 
-// Deletes the model and the options at once, as the API allows.
-static TfLiteInterpreter* open_with(const char* path, TfLiteInterpreterOptions* options) {
+TfLiteInterpreter* open_with(const char* path, TfLiteInterpreterOptions* options) {
   TfLiteModel* model = TfLiteModelCreateFromFile(path);
   TfLiteInterpreter* interpreter = TfLiteInterpreterCreate(model, options);
   TfLiteInterpreterOptionsDelete(options);
@@ -97,22 +86,26 @@ static void failures_have_messages(void) {
   TfLiteInterpreterDelete(NULL);
 }
 
-static void only_the_xnnpack_delegate_is_taken(void) {
-  TfLiteXNNPackDelegateOptions settings = TfLiteXNNPackDelegateOptionsDefault();
-  settings.num_threads = 2;
-  TfLiteDelegate* xnnpack = TfLiteXNNPackDelegateCreate(&settings);
-  TfLiteInterpreterOptions* options = new_options();
-  TfLiteInterpreterOptionsAddDelegate(options, xnnpack);
-  TfLiteInterpreter* it = open_with("quantized.tflite", options);
-  TfLiteQuantizationParams levels = TfLiteTensorQuantizationParams(TfLiteInterpreterGetInputTensor(it, 0));
+static void describes_its_tensors(void) {
+  TfLiteInterpreter* it = open_with("quantized.tflite", new_options());
+  const TfLiteTensor* x = TfLiteInterpreterGetInputTensor(it, 0);
+  const TfLiteQuantizationParams levels = TfLiteTensorQuantizationParams(x);
+  const TfLiteAffineQuantization* affine = x->quantization.params;
   EXPECT(levels.scale == 0.5f && levels.zero_point == 1);
+  EXPECT(x->quantization.type == kTfLiteAffineQuantization && affine->scale->data[0] == 0.5f);
   TfLiteInterpreterDelete(it);
-  TfLiteXNNPackDelegateDelete(xnnpack);
 
-  void* other[8] = {0};
-  TfLiteInterpreterOptionsAddDelegate(options = new_options(), (TfLiteDelegate*)other);
-  REFUSED(open_with("quantized.tflite", options), "delegate");
-  TfLiteInterpreterOptionsAddBuiltinOp(options = new_options(), 0, scale_registration(), 1, 1);
+  it = open_with("arithmetic.tflite", new_options());
+  EXPECT(TfLiteInterpreterGetInputTensor(it, 0)->dims_signature->data[0] == -1);
+  EXPECT(TfLiteInterpreterGetInputTensorIndex(it, 0) == 0 && TfLiteInterpreterGetOutputTensorIndex(it, 0) == 4);
+  EXPECT(TfLiteInterpreterGetOutputTensorIndex(it, 1) == -1 && strstr(message, "no output 1"));
+  EXPECT(TfLiteInterpreterGetVariableTensorCount(it) == 0);
+  TfLiteInterpreterDelete(it);
+}
+
+static void replaces_no_builtin(void) {
+  TfLiteInterpreterOptions* options = new_options();
+  TfLiteInterpreterOptionsAddBuiltinOp(options, 0, scale_registration(), 1, 1);
   REFUSED(open_with("quantized.tflite", options), "AddBuiltinOp");
 }
 
@@ -153,19 +146,19 @@ static void strings_have_tensorflow_lites_layout(void) {
 
 // Has a tensor of strings borrow the app's memory, with a new length, in the steps that go-tflite takes.
 static void lend_strings(TfLiteTensor* tensor, void* strings, size_t bytes, int count) {
-  if (tensor->allocation_type == kTfLiteDynamic) free(tensor->data);
+  if (tensor->allocation_type == kTfLiteDynamic) free(tensor->data.raw);
   free(tensor->dims);
   tensor->dims = malloc(sizeof(TfLiteIntArray) + sizeof(int));
   tensor->dims->size = 1;
   tensor->dims->data[0] = count;
-  tensor->data = strings;
+  tensor->data.raw = strings;
   tensor->bytes = bytes;
   tensor->allocation_type = kTfLiteMmapRo;
 }
 
 static bool holds_one_string(const TfLiteTensor* tensor, const char* text) {
   const size_t header = 3 * sizeof(int32_t);
-  return tensor->bytes == header + strlen(text) && !memcmp((char*)tensor->data + header, text, strlen(text));
+  return tensor->bytes == header + strlen(text) && !memcmp(tensor->data.raw + header, text, strlen(text));
 }
 
 static void reads_strings_that_the_app_owns(void) {
@@ -176,7 +169,7 @@ static void reads_strings_that_the_app_owns(void) {
   const TfLiteTensor* picked = TfLiteInterpreterGetOutputTensor(it, 0);
   OK(TfLiteInterpreterAllocateTensors(it));
   lend_strings(words, &two, sizeof two, 2);
-  *(int32_t*)indices->data = 1;
+  indices->data.i32[0] = 1;
   OK(TfLiteInterpreterInvoke(it));
   EXPECT(holds_one_string(picked, "lark"));
 
@@ -185,9 +178,9 @@ static void reads_strings_that_the_app_owns(void) {
   OK(TfLiteInterpreterResizeInputTensor(it, 1, (int[]){2}, 1));
   OK(TfLiteInterpreterResizeInputTensor(it, 1, (int[]){1}, 1));
   OK(TfLiteInterpreterAllocateTensors(it));
-  *(int32_t*)indices->data = 0;
+  indices->data.i32[0] = 0;
   OK(TfLiteInterpreterInvoke(it));
-  EXPECT(words->data == &two && holds_one_string(picked, "bren"));
+  EXPECT(words->data.data == &two && holds_one_string(picked, "bren"));
 
   FAILS(TfLiteInterpreterResizeInputTensor(it, 0, (int[]){3}, 1), "app's own memory");
   lend_strings(words, &two, sizeof two, 3);
@@ -200,8 +193,8 @@ static void uses_numbers_that_the_app_owns(void) {
   OK(TfLiteInterpreterAllocateTensors(it));
   float in[2] = {0};
   float out[2] = {0};
-  TfLiteInterpreterGetInputTensor(it, 0)->data = in;
-  ((TfLiteTensor*)TfLiteInterpreterGetOutputTensor(it, 0))->data = out;
+  TfLiteInterpreterGetInputTensor(it, 0)->data.f = in;
+  ((TfLiteTensor*)TfLiteInterpreterGetOutputTensor(it, 0))->data.f = out;
   for (int run = 1; run < 3; run++) {
     in[0] = run;
     OK(TfLiteInterpreterInvoke(it));
@@ -218,6 +211,7 @@ static float step(TfLiteInterpreter* it, float x) {
 
 static void recurrent_state_lasts_until_a_reset_or_a_new_allocation(void) {
   TfLiteInterpreter* it = open_with("leaky_sum.tflite", new_options());
+  EXPECT(TfLiteInterpreterGetVariableTensorCount(it) == 1);
   OK(TfLiteInterpreterAllocateTensors(it));
   EXPECT(step(it, 8) == 8);
   OK(TfLiteInterpreterAllocateTensors(it));
@@ -280,15 +274,19 @@ static void cancel_stops_an_endless_loop(void) {
 }
 
 int main(void) {
-  void (*tests[])(void) = {
-      tensors_keep_their_addresses,         failures_have_messages,
-      only_the_xnnpack_delegate_is_taken,   signatures_share_state_and_outlive_the_interpreter,
-      strings_have_tensorflow_lites_layout, runs_a_registered_operator,
-      cancel_stops_an_endless_loop,         reads_strings_that_the_app_owns,
-      uses_numbers_that_the_app_owns,       recurrent_state_lasts_until_a_reset_or_a_new_allocation,
-      does_not_guess_between_versions_of_an_operator,
-  };
-  const size_t count = sizeof tests / sizeof *tests;
-  for (size_t i = 0; i < count; i++) tests[i]();
-  printf("%zu passed, 0 failed\n", count);
+  tensors_keep_their_addresses();
+  failures_have_messages();
+  describes_its_tensors();
+  replaces_no_builtin();
+  signatures_share_state_and_outlive_the_interpreter();
+  strings_have_tensorflow_lites_layout();
+  reads_strings_that_the_app_owns();
+  uses_numbers_that_the_app_owns();
+  recurrent_state_lasts_until_a_reset_or_a_new_allocation();
+  does_not_guess_between_versions_of_an_operator();
+  runs_a_registered_operator();
+  cancel_stops_an_endless_loop();
+  test_delegates();
+  puts("The drop-in's client's tests pass.");
+  return 0;
 }

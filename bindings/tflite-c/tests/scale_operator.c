@@ -3,28 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "layout.h"
-
-typedef struct {
-  TfLiteIntArray *inputs, *outputs, *intermediates, *temporaries;
-  void* user_data;
-} TfLiteNode;
-
-typedef struct TfLiteContext {
-  size_t tensors_size;
-  void* GetExecutionPlan;
-  TfLiteTensor* tensors;
-  void* impl;
-  TfLiteStatus (*ResizeTensor)(struct TfLiteContext*, TfLiteTensor*, TfLiteIntArray*);
-  void (*ReportError)(struct TfLiteContext*, const char*, ...);
-} TfLiteContext;
-
-struct TfLiteRegistration {
-  void* (*init)(TfLiteContext*, const char* options, size_t size);
-  void (*free)(TfLiteContext*, void* user_data);
-  TfLiteStatus (*prepare)(TfLiteContext*, TfLiteNode*);
-  TfLiteStatus (*invoke)(TfLiteContext*, TfLiteNode*);
-};
+#include "tensorflow/lite/c/common.h"
 
 static void* init(TfLiteContext* context, const char* options, size_t size) {
   (void)context;
@@ -48,12 +27,12 @@ static TfLiteStatus prepare(TfLiteContext* context, TfLiteNode* node) {
 static TfLiteStatus invoke(TfLiteContext* context, TfLiteNode* node) {
   const TfLiteTensor *x = &context->tensors[node->inputs->data[0]], *y = &context->tensors[node->outputs->data[0]];
   const float factor = *(float*)node->user_data;
-  for (size_t i = 0; i < y->bytes / sizeof(float); i++) ((float*)y->data)[i] = ((float*)x->data)[i] * factor;
+  for (size_t i = 0; i < y->bytes / sizeof(float); i++) y->data.f[i] = x->data.f[i] * factor;
   return kTfLiteOk;
 }
 
 const TfLiteRegistration* scale_registration(void) {
-  static const TfLiteRegistration registration = {init, release, prepare, invoke};
+  static const TfLiteRegistration registration = {.init = init, .free = release, .prepare = prepare, .invoke = invoke};
   return &registration;
 }
 
@@ -64,6 +43,6 @@ static TfLiteStatus do_nothing(TfLiteContext* context, TfLiteNode* node) {
 }
 
 const TfLiteRegistration* idle_registration(void) {
-  static const TfLiteRegistration registration = {NULL, NULL, prepare, do_nothing};
+  static const TfLiteRegistration registration = {.prepare = prepare, .invoke = do_nothing};
   return &registration;
 }

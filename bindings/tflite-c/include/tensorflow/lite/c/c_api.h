@@ -5,39 +5,17 @@
 #define SERIN_TFLITE_C_API_H
 
 #include <stdarg.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+
+#include "../core/c/c_api_types.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-typedef enum TfLiteStatus {
-  kTfLiteOk = 0,
-  kTfLiteError = 1,
-  kTfLiteUnresolvedOps = 7,
-  kTfLiteCancelled = 8,
-} TfLiteStatus;
-
-typedef enum {
-  kTfLiteNoType, kTfLiteFloat32, kTfLiteInt32, kTfLiteUInt8, kTfLiteInt64, kTfLiteString, kTfLiteBool, kTfLiteInt16,
-  kTfLiteComplex64, kTfLiteInt8, kTfLiteFloat16, kTfLiteFloat64, kTfLiteComplex128, kTfLiteUInt64, kTfLiteResource,
-  kTfLiteVariant, kTfLiteUInt32, kTfLiteUInt16, kTfLiteInt4, kTfLiteBFloat16,
-} TfLiteType;
-
-typedef struct TfLiteQuantizationParams {
-  float scale;
-  int32_t zero_point;
-} TfLiteQuantizationParams;
-
 typedef struct TfLiteModel TfLiteModel;
 typedef struct TfLiteInterpreterOptions TfLiteInterpreterOptions;
 typedef struct TfLiteInterpreter TfLiteInterpreter;
 typedef struct TfLiteSignatureRunner TfLiteSignatureRunner;
-typedef struct TfLiteTensor TfLiteTensor;
-typedef struct TfLiteDelegate TfLiteDelegate;
-typedef struct TfLiteRegistration TfLiteRegistration;
 
 typedef void (*TfLiteErrorReporter)(void* user_data, const char* format, va_list arguments);
 
@@ -59,11 +37,22 @@ void TfLiteInterpreterOptionsSetNumThreads(TfLiteInterpreterOptions*, int32_t th
 void TfLiteInterpreterOptionsSetErrorReporter(TfLiteInterpreterOptions*, TfLiteErrorReporter, void* user_data);
 TfLiteStatus TfLiteInterpreterOptionsEnableCancellation(TfLiteInterpreterOptions*, bool enable);
 void TfLiteInterpreterOptionsSetUseNNAPI(TfLiteInterpreterOptions*, bool enable);
+// A delegate from another library fails the interpreter's creation.
 void TfLiteInterpreterOptionsAddDelegate(TfLiteInterpreterOptions*, TfLiteDelegate*);
+void TfLiteInterpreterOptionsSetEnableDelegateFallback(TfLiteInterpreterOptions*, bool enable);
 void TfLiteInterpreterOptionsAddCustomOp(TfLiteInterpreterOptions*, const char* name, const TfLiteRegistration*,
                                          int32_t min_version, int32_t max_version);
-void TfLiteInterpreterOptionsAddBuiltinOp(TfLiteInterpreterOptions*, int32_t code, const TfLiteRegistration*,
+void TfLiteInterpreterOptionsAddBuiltinOp(TfLiteInterpreterOptions*, TfLiteBuiltinOperator, const TfLiteRegistration*,
                                           int32_t min_version, int32_t max_version);
+
+#define TFLITE_XNNPACK_DELEGATE_FLAG_QS8 0x1
+#define TFLITE_XNNPACK_DELEGATE_FLAG_QU8 0x2
+#define TFLITE_XNNPACK_DELEGATE_FLAG_FORCE_FP16 0x4
+#define TFLITE_XNNPACK_DELEGATE_FLAG_DYNAMIC_FULLY_CONNECTED 0x8
+#define TFLITE_XNNPACK_DELEGATE_FLAG_VARIABLE_OPERATORS 0x10
+#define TFLITE_XNNPACK_DELEGATE_FLAG_TRANSIENT_INDIRECTION_BUFFER 0x20
+#define TFLITE_XNNPACK_DELEGATE_FLAG_ENABLE_LATEST_OPERATORS 0x40
+#define TFLITE_XNNPACK_DELEGATE_FLAG_ENABLE_SUBGRAPH_RESHAPING 0x80
 
 // Only the thread count is read.
 typedef struct {
@@ -76,6 +65,9 @@ typedef struct {
 TfLiteXNNPackDelegateOptions TfLiteXNNPackDelegateOptionsDefault(void);
 TfLiteDelegate* TfLiteXNNPackDelegateCreate(const TfLiteXNNPackDelegateOptions*);
 void TfLiteXNNPackDelegateDelete(TfLiteDelegate*);
+// False: the interpreters of a model always share its packed weights, with no cache to choose.
+bool TfLiteXNNPackDelegateCanUseInMemoryWeightCacheProvider(void);
+const char* TfLiteXNNPackDelegateInMemoryFilePath(void);
 
 // The model and the options, which may be NULL, can be deleted at once.
 TfLiteInterpreter* TfLiteInterpreterCreate(const TfLiteModel*, const TfLiteInterpreterOptions*);
@@ -85,6 +77,13 @@ int32_t TfLiteInterpreterGetOutputTensorCount(const TfLiteInterpreter*);
 // A tensor keeps its address for as long as the interpreter lives.
 TfLiteTensor* TfLiteInterpreterGetInputTensor(const TfLiteInterpreter*, int32_t index);
 const TfLiteTensor* TfLiteInterpreterGetOutputTensor(const TfLiteInterpreter*, int32_t index);
+// A tensor's position among all those of the graph, or -1.
+int32_t TfLiteInterpreterGetInputTensorIndex(const TfLiteInterpreter*, int32_t index);
+int32_t TfLiteInterpreterGetOutputTensorIndex(const TfLiteInterpreter*, int32_t index);
+int32_t TfLiteInterpreterGetVariableTensorCount(const TfLiteInterpreter*);
+// The model stays on the CPU, with the threads that it has. A delegate from another library is an application error.
+TfLiteStatus TfLiteInterpreterModifyGraphWithDelegate(const TfLiteInterpreter*, TfLiteDelegate*);
+void TfLiteSetAllowBufferHandleOutput(const TfLiteInterpreter*, bool allow);
 TfLiteStatus TfLiteInterpreterResizeInputTensor(TfLiteInterpreter*, int32_t index, const int* dims, int32_t rank);
 // Needed before the first invoke, and after a resize.
 TfLiteStatus TfLiteInterpreterAllocateTensors(TfLiteInterpreter*);
@@ -120,6 +119,10 @@ TfLiteStatus TfLiteTensorCopyFromBuffer(TfLiteTensor*, const void* data, size_t 
 TfLiteStatus TfLiteTensorCopyToBuffer(const TfLiteTensor*, void* data, size_t size);
 // Sets the byte size of a dynamic tensor, such as an input of strings.
 TfLiteStatus TfLiteTensorRealloc(size_t size, TfLiteTensor*);
+
+TfLiteIntArray* TfLiteIntArrayCreate(int size);
+TfLiteIntArray* TfLiteIntArrayCopy(const TfLiteIntArray*);
+void TfLiteIntArrayFree(TfLiteIntArray*);
 
 #ifdef __cplusplus
 }
