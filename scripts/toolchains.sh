@@ -143,6 +143,11 @@ need_rust_targets() {
     need_conda rust-std --platform win-64 --no-deps \
       rust-std-{x86_64-linux-android,armv7-linux-androideabi,aarch64-apple-ios-sim,x86_64-apple-ios}=$CROSS_RUST_VERSION
     ln -sfn "$TOOLS"/rust-std/Library/lib/rustlib/*/ "$TOOLS/rust/lib/rustlib/"
+    if [[ $* =~ darwin|windows ]]; then
+      need_conda rust-std-desktops --no-deps \
+        rust-std-{{aarch64,x86_64}-apple-darwin,x86_64-pc-windows-msvc}=$CROSS_RUST_VERSION
+      ln -sfn "$TOOLS"/rust-std-desktops/lib/rustlib/*/ "$TOOLS/rust/lib/rustlib/"
+    fi
     export PATH=$TOOLS/rust/bin:$PATH
   elif has rustup; then
     rustup target add "$@"

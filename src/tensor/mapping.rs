@@ -3,7 +3,6 @@
 
 use std::fs::File;
 use std::io;
-use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 
 use memmap2::{Mmap, MmapOptions};
@@ -66,7 +65,7 @@ impl Source for Mapping {
     }
 
     #[cfg(unix)]
-    fn release(&self, range: Range<usize>) {
+    fn release(&self, range: std::ops::Range<usize>) {
         use std::sync::atomic::Ordering::Relaxed;
         /// Below this, the system call costs more than the pages are worth.
         const SMALLEST_BATCH: usize = 256 << 10;

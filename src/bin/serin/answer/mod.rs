@@ -80,7 +80,7 @@ fn color(argument: &str) -> Result<[u8; 3], &'static str> {
         "white" => Ok([u8::MAX; 3]),
         "black" => Ok([0; 3]),
         _ => {
-            let levels: Option<Vec<u8>> = argument.split(',').map(|level| level.trim().parse().ok()).collect();
+            let levels: Option<Vec<u8>> = argument.split(',').map(|level| level.trim().parse::<u8>().ok()).collect();
             levels.and_then(|levels| levels.try_into().ok()).ok_or("it is not white, black or R,G,B")
         }
     }
