@@ -14,9 +14,11 @@ let targets: [Target] =
     .testTarget(name: "SerinTests", dependencies: ["Serin", "DigitsSample"]),
   ]
 
+let resources: [Resource] = isShipped ? [.copy("PrivacyInfo.xcprivacy")] : []
+
 let package = Package(
   name: "Serin",
   platforms: [.iOS(.v13), .macOS(.v10_15)],
   products: [.library(name: "Serin", targets: ["Serin"])],
-  targets: [.target(name: "Serin", dependencies: ["CSerin"])] + targets
+  targets: [.target(name: "Serin", dependencies: ["CSerin"], resources: resources)] + targets
 )
