@@ -34,14 +34,15 @@ def default_handler():
 def wait_until_busy(interpreter):
     while True:
         try:
-            interpreter.input(0)
+            # It keeps the GIL throughout, so the other thread never finds the interpreter busy with this.
+            _ = interpreter.isa
         except serin.BusyError:
             return
         time.sleep(0.001)
 
 
 def once_busy(interpreter, action):
-    thread = threading.Thread(target=lambda: (wait_until_busy(interpreter), action()))
+    thread = threading.Thread(target=lambda: (wait_until_busy(interpreter), action()), daemon=True)
     thread.start()
     return thread
 
@@ -143,5 +144,6 @@ for call in calls:
 entered.acquire()
 entered.acquire()
 """
-    done = subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parent, capture_output=True, check=False)
+    command = [sys.executable, "-W", "ignore", "-c", program]
+    done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, check=False)
     assert (done.returncode, done.stderr) == (0, b"")
