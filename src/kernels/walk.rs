@@ -35,6 +35,12 @@ impl Walk {
         Self { at: self.at.wrapping_add(bytes), ..self }
     }
 
+    /// Whether pixels of this many bytes leave no gap between them.
+    #[inline]
+    pub fn is_dense(self, bytes: usize) -> bool {
+        self.step == bytes && self.skip == 0
+    }
+
     /// The next `count` pixels, at least one; the last is repeated to fill the array.
     #[inline(always)]
     pub fn take<const N: usize>(&mut self, count: usize) -> [*mut u8; N] {

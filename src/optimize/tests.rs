@@ -10,18 +10,19 @@ use crate::ops::binary::{Binary, BinaryFunction};
 use crate::ops::conv::Conv;
 use crate::ops::fully_connected::FullyConnected;
 use crate::ops::matmul::MatMul;
-use crate::ops::movement::{BatchToSpace, Pad, Reshape, Slice, SpaceToBatch, Transpose};
+use crate::ops::movement::{BatchToSpace, Concat, Pad, Reshape, Slice, SpaceToBatch, Transpose};
+use crate::ops::resize::{Resize, ResizeMethod};
 use crate::ops::softmax::Softmax;
 use crate::ops::testing::{assert_close, output, random_floats, run, tensor};
 use crate::ops::unary::{Unary, UnaryFunction};
 use crate::ops::window::{Padding, Stepping};
 use crate::runtime::{Engine, Executor};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::Tensor;
 use crate::threads::Pool;
 
 const SAME: [Stepping; 2] = [Stepping { padding: Padding::Same, ..Stepping::UNIT }; 2];
 
-/// Builds a float graph, and runs each node by itself as it is added.
+/// Builds a graph, and runs each node by itself as it is added.
 struct Case {
     graph: Subgraph,
     tensors: Vec<Tensor>,
@@ -34,8 +35,13 @@ impl Case {
     }
 
     fn input(&mut self, shape: &[usize]) -> ValueId {
-        self.tensors.push(random_floats(&mut self.random, shape));
-        let id = self.graph.add_value(output(DType::F32));
+        let tensor = random_floats(&mut self.random, shape);
+        self.input_of(tensor)
+    }
+
+    fn input_of(&mut self, tensor: Tensor) -> ValueId {
+        let id = self.graph.add_value(output(tensor.ty.dtype));
+        self.tensors.push(tensor);
         self.graph.inputs.push(id);
         id
     }
@@ -47,8 +53,9 @@ impl Case {
 
     fn node(&mut self, op: impl Operator, inputs: &[ValueId]) -> ValueId {
         let tensors: Vec<Tensor> = inputs.iter().map(|id| self.tensors[id.0].clone()).collect();
-        self.tensors.push(run(&op, &tensors, &[output(DType::F32)]).unwrap().remove(0));
-        self.graph.add_node(op, inputs, output(DType::F32), &Origin::new("test", ""))
+        let dtype = tensors[0].ty.dtype;
+        self.tensors.push(run(&op, &tensors, &[output(dtype)]).unwrap().remove(0));
+        self.graph.add_node(op, inputs, output(dtype), &Origin::new("test", ""))
     }
 
     /// A node whose second input is random weights.
@@ -190,4 +197,59 @@ fn a_single_filter_is_a_depthwise_layer_and_a_sum() {
     let y = case.node(Binary::new(BinaryFunction::Add), &[y, skip]);
     let y = case.node(Unary(UnaryFunction::Sigmoid), &[y]);
     case.assert_runs_as(y, &["ConvBlock"]);
+}
+
+#[test]
+fn a_small_image_is_projected_before_it_is_enlarged() {
+    for (method, is_first) in [(ResizeMethod::Nearest, true), (ResizeMethod::Bilinear, false)] {
+        let mut case = Case::new();
+        let x = case.input(&[2, 6, 8, 3]);
+        let fine = case.weighted(Conv::new(SAME, Clamp::RELU), x, &[5, 3, 3, 3]);
+        let halving = SAME.map(|same| Stepping { stride: 2, ..same });
+        let small = case.weighted(Conv::new(halving, Clamp::NONE), x, &[17, 3, 3, 3]);
+        let small = case.node(Unary(UnaryFunction::Tanh), &[small]);
+        let resize = Resize { method, align_corners: false, half_pixel_centers: true };
+        let enlarged = case.arranged(resize, small, &[6, 8]);
+        let y = case.node(Concat { axis: -1 }, &if is_first { [enlarged, fine] } else { [fine, enlarged] });
+        let y = case.weighted(Conv::new(SAME, Clamp::RELU), y, &[9, 1, 1, 22]);
+        let y = case.weighted(Binary::new(BinaryFunction::Add), y, &[9]);
+        case.assert_runs_as(y, &["Conv", "Conv", "Conv", "Resize", "Conv", "Binary"]);
+    }
+}
+
+#[test]
+fn a_stride_moves_back_into_the_block_before_it() {
+    for window in [3, 2] {
+        let mut case = Case::new();
+        let x = case.input(&[2, 7, 8, 3]);
+        let skip = case.weighted(Conv::new(SAME, Clamp::RELU), x, &[6, 1, 1, 3]);
+        let y = case.weighted(Conv::new(SAME, Clamp::RELU), skip, &[4, window, window, 6]);
+        let y = case.weighted(Conv::new(SAME, Clamp::NONE), y, &[6, 1, 1, 4]);
+        let y = case.node(Binary::new(BinaryFunction::Add), &[skip, y]);
+        let y = case.node(Unary(UnaryFunction::Tanh), &[y]);
+        let strided = [2, 3].map(|stride| Stepping { stride, ..Stepping::UNIT });
+        let [a, b] = [(); 2].map(|()| case.weighted(Conv::new(strided, Clamp::NONE), y, &[5, 1, 1, 6]));
+        let y = case.node(Binary::new(BinaryFunction::Mul), &[a, b]);
+        case.assert_runs_as(y, &["Conv", "Conv", "Pooling", "Conv", "Conv", "Conv", "Binary"]);
+    }
+}
+
+#[test]
+fn an_item_of_a_list_is_replaced_with_no_slices() {
+    for row in [0, 2, 4] {
+        let mut case = Case::new();
+        let list = case.input(&[5, 2, 3]);
+        let item = case.input(&[1, 2, 3]);
+        let step = case.input_of(tensor(&[], &[row]));
+        let next = case.moved(Binary::new(BinaryFunction::Add), step, &[(&[], &[1])]);
+        let [size, begin] = [(step, -1), (next, 0)].map(|(first, rest)| {
+            let first = case.arranged(Reshape, first, &[1]);
+            case.arranged(Concat { axis: 0 }, first, &[rest; 2])
+        });
+        let [start, all] = [0, -1].map(|int| case.constant(tensor(&[3], &[int; 3])));
+        let head = case.node(Slice, &[list, start, size]);
+        let tail = case.node(Slice, &[list, begin, all]);
+        let y = case.node(Concat { axis: 0 }, &[head, item, tail]);
+        case.assert_runs_as(y, &["ReplaceRow"]);
+    }
 }

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::repeat::repeat_channels;
+use super::repeat::Repetition;
 use super::schedule::{BlockSchedule, BlockWork};
 use super::{Buffers, Dense, Depthwise, Geometry, Parameters, SharedResidual, Trio, row_table};
 use crate::error::Result;
@@ -395,17 +395,15 @@ impl FusedBlock {
                 )
             });
         }
+        let repetition = Repetition::new(multiplier, channels);
         dispatch!(family.isa(), |_s| for from in from.chunks_exact(step) {
-            // SAFETY: the caller guarantees the ring's rows, which have a pixel for each of `from`.
-            let to = unsafe { std::slice::from_raw_parts_mut(to.advance(), self.ring.pixel_bytes) };
-            let (to, padding) = to.split_at_mut(len);
+            // SAFETY: the caller guarantees the ring's rows, which have a pixel with room for the panel for each of
+            // `from`. What lies past its channels reaches no result.
+            let to = unsafe { std::slice::from_raw_parts_mut(to.advance(), len) };
             if family.word() == Word::Float {
-                repeat_channels::<u32>(cast(from), multiplier, channels.start, cast_mut(to), |word| word);
+                repetition.apply::<u32>(cast(from), cast_mut(to), |word| word);
             } else {
-                repeat_channels(from, multiplier, channels.start, to, |byte| byte ^ flip);
-            }
-            if !padding.is_empty() {
-                padding.fill(0);
+                repetition.apply(from, to, |byte| byte ^ flip);
             }
         });
     }

@@ -111,7 +111,11 @@ impl Epilogue {
 #[inline(always)]
 unsafe fn activate<S: Simd>(s: S, activation: Activation, mut target: Target, mut pixels: usize) {
     let several = Interleaved(s);
-    let channels = target.channels;
+    let mut channels = target.channels;
+    if pixels > 1 && target.pixels.is_dense(channels * size_of::<f32>()) {
+        // As one long pixel, a few channels fill their vectors.
+        channels *= std::mem::replace(&mut pixels, 1);
+    }
     let mut pixel = std::ptr::null_mut::<f32>();
     let mut at = channels;
     while pixels > 0 || at < channels {

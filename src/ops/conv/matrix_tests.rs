@@ -31,7 +31,7 @@ fn halved(tensor: &Tensor) -> (Tensor, Vec<f64>) {
 fn float_weights_are_read_where_they_lie() {
     let mut random = Rng::with_seed(12);
     for case in 0..42 {
-        // The last weights are large enough to stay unpacked, though they are constant.
+        // The last weights are constant, and the halves among them large enough to stay unpacked all the same.
         let is_constant = case >= 40;
         let [rows, depth, channels] = match is_constant {
             true => [1 + case % 2 * 4, 260, 1520],

@@ -12,8 +12,10 @@ use crate::ops::conv::inputs::{DATA, RESIDUAL};
 use crate::tensor::DType;
 use crate::trim::FLOAT_LAYERS;
 
-/// Constant weights of this many bytes come from beyond a core's own caches, which is as quick in any order.
-const UNCACHED_BYTES: usize = 768 << 10;
+/// This many floats come from memory and not from a cache, which is as quick in any order.
+const UNCACHED_FLOATS: usize = 2 << 20;
+/// This many halves would not stay in a core's own caches once they were widened.
+const UNCACHED_HALVES: usize = 384 << 10;
 /// In shorter rows, adding up each channel's lanes costs too much.
 const SHORTEST_ROW: usize = 256;
 
@@ -39,7 +41,8 @@ pub(in crate::ops) fn suits(cx: &Prepare<'_>, spec: &Spec, copies: Copies) -> bo
     }
     // With more rows than channels, threads divide the rows, and so must share all the panels.
     let divides_by_channels = rows.input <= out_channels.max(FEW_ROWS);
-    let is_large = weights.shape.elements() * weights.dtype.size() >= UNCACHED_BYTES && in_channels >= SHORTEST_ROW;
+    let uncached = if weights.dtype == DType::F16 { UNCACHED_HALVES } else { UNCACHED_FLOATS };
+    let is_large = weights.shape.elements() >= uncached && in_channels >= SHORTEST_ROW;
     let is_widened_by_packing = weights.dtype == DType::F16 && !cx.setup().half_precision;
     match cx.is_constant(spec.weights) {
         false => divides_by_channels,

@@ -4,8 +4,12 @@
 mod channel_scales;
 mod cut;
 mod dilation;
+mod enlarged;
+mod images;
 mod inline;
+mod lists;
 mod stored_weights;
+mod strides;
 mod variables;
 
 pub(crate) use cut::{cut, reserve};
@@ -15,6 +19,7 @@ use super::editor::Editor;
 use super::findings::Findings;
 use super::{fold, prune};
 use crate::graph::{Setup, Subgraph};
+use crate::trim;
 
 /// `bodies` are the model's subgraphs, by the numbers that calls name them by.
 pub(crate) fn simplify(graph: &mut Subgraph, bodies: &[Subgraph], setup: &Setup) {
@@ -34,7 +39,17 @@ pub(crate) fn simplify(graph: &mut Subgraph, bodies: &[Subgraph], setup: &Setup)
     editor.sweep(stored_weights::matmul_to_layer);
     editor.sweep(dilation::fuse_dilation);
     editor.sweep(channel_scales::fold_channel_scales);
+    if const { trim::keeps("WHILE") } {
+        editor.sweep(lists::replace_list_item);
+    }
     drop(editor);
+    // A trimmed build does without a pass that would bring in operators of its own.
+    if const { trim::keeps("MAX_POOL_2D") } {
+        strides::move_strides_back(graph);
+    }
+    if const { trim::keeps("RESIZE_BILINEAR") || trim::keeps("RESIZE_NEAREST_NEIGHBOR") } {
+        enlarged::project_before_enlarging(graph);
+    }
     drop_unread(graph);
 }
 
