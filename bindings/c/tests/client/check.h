@@ -34,7 +34,8 @@ void test_tensors(void);
 void test_interpreters(void);
 void test_operators(void);
 void test_keras(void);
-void test_loading(void);
+void test_load_handlers(void);
+void test_background(void);
 void test_pipelines(void);
 void test_null_arguments(void);
 

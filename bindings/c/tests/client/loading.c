@@ -43,7 +43,7 @@ static SerinStatus fetch(void *folder, SerinRequest *request) {
 
 static void on_progress(void *last, double fraction, uint64_t bytes) { *(double *)last = bytes ? fraction : 0; }
 
-static void test_handlers(void) {
+void test_load_handlers(void) {
   static char folder[4096];
   snprintf(folder, sizeof folder, "%s", model_path("any"));
   *strrchr(folder, '/') = '\0';
@@ -71,7 +71,7 @@ static void test_handlers(void) {
   serin_interpreter_free(interpreter);
 }
 
-static void test_background(void) {
+void test_background(void) {
   static Outcome outcome;
   CHECK(!sem_init(&outcome.done, 0, 0));
   SerinCancelToken *token;
@@ -95,9 +95,4 @@ static void test_background(void) {
   CHECK(await(&outcome) == SERIN_CANCELLED && !outcome.model);
   // Lets the threads end, so that a leak checker sees nothing of them.
   nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL);
-}
-
-void test_loading(void) {
-  test_handlers();
-  test_background();
 }

@@ -58,11 +58,15 @@ int main(int argc, char **argv) {
   test_tensors();
   test_interpreters();
   test_operators();
+  test_null_arguments();
+// For a library with no Cargo feature.
+#ifndef LITE
   test_keras();
-  test_loading();
+  test_load_handlers();
   test_pipelines();
   test_language_models();
-  test_null_arguments();
+#endif
+  test_background();
   puts("The C client's tests pass.");
   return 0;
 }
