@@ -21,6 +21,8 @@ measure() {
   link_library "$(built $TRIPLE)/libserin.a" "$LIBRARY" "${SERIN_EXPORTS[@]}"
   llvm-strip --strip-all "$LIBRARY"
   check_library "$LIBRARY"
+  # A standard library that is built without its default features reports no CPU features, and the slowest kernels run.
+  grep -qw getauxval <<<"$(llvm-nm -Du "$LIBRARY")" || fail "the library never asks which instructions the CPU has"
   SIZE=$(wc -c <"$LIBRARY")
 }
 

@@ -73,14 +73,18 @@ need_android() {
 # build_android_archive PACKAGE TRIPLE ARGUMENT...
 #
 # A release build leaves out what only prints to stderr, which apps do not have: the standard library's backtraces, and
-# the places of panics. That takes Cargo's unstable -Zbuild-std. No kernel is compiled differently.
+# the places of panics. That takes Cargo's unstable -Zbuild-std. Its crates share their copies of generic functions, and
+# the engine's cold modules are optimised for size. No kernel is compiled differently.
+#
+# The standard library needs its feature `default` to detect the CPU's instructions.
 build_android_archive() {
   if [[ ${SERIN_PROFILE:-release} != release ]]; then
     build_archive "$@"
     return
   fi
-  RUSTC_BOOTSTRAP=1 RUSTFLAGS="${RUSTFLAGS:-} $SMALL_CODE -Zlocation-detail=none -Zuse-sync-unwind=yes" \
-    build_archive "$@" -Zbuild-std=std,panic_unwind -Zbuild-std-features=panic-unwind,optimize_for_size
+  RUSTC_WORKSPACE_WRAPPER=$ROOT/scripts/small-rustc.sh \
+    RUSTC_BOOTSTRAP=1 RUSTFLAGS="${RUSTFLAGS:-} $SMALL_CODE -Zlocation-detail=none -Zuse-sync-unwind=yes -Zshare-generics=yes" \
+    build_archive "$@" -Zbuild-std=std,panic_unwind -Zbuild-std-features=default,panic-unwind,optimize_for_size
 }
 
 # link_library ARCHIVE OUTPUT PATTERN...: makes a shared library that exports the symbols that match a pattern.

@@ -16,9 +16,10 @@ CROSS_RUST_VERSION=1.93.1
 # Debian's LLVM, which stands in for the NDK's and Xcode's tools.
 LLVM_VERSION=22
 # Makes Arm libraries a seventh smaller. The kernels force their own inlining, and so keep their speed.
+# Repeated instructions of cold code become a function only if that saves more than its 28 bytes of unwind tables.
 # shellcheck disable=SC2034 # For the caller.
 SMALL_CODE=$(printf -- '-Cllvm-args=%s ' -inline-threshold=15 -inlinehint-threshold=45 -align-all-functions=2 \
-  -enable-epilogue-vectorization=false)
+  -enable-epilogue-vectorization=false -outliner-benefit-threshold=32)
 
 fail() {
   echo "error: $*" >&2
