@@ -22,15 +22,24 @@ pub(crate) struct Part {
     is_kept: bool,
 }
 
-/// The inner loops of layers that multiply floats.
+/// Every arithmetic of layers but that from bytes to bytes, the inner loops that multiply floats, and the
+/// passes for float layers.
 pub(crate) const FLOAT_LAYERS: Part = Part::new("float-layers");
 /// The inner loops of layers that multiply integers.
 pub(crate) const INTEGER_LAYERS: Part = Part::new("integer-layers");
-/// The passes that merge elementwise nodes on floats, and the operators that they make.
-pub(crate) const FLOAT_FUSIONS: Part = Part::new("float-fusions");
+/// The inner loops for depthwise windows that are five taps wide. Without them, those for any width serve.
+pub(crate) const FIVE_TAP_WINDOWS: Part = Part::new("five-tap-windows");
+/// Elementwise functions and softmax on floats, and the passes that merge such nodes.
+pub(crate) const FLOAT_MATH: Part = Part::new("float-math");
+/// Binary functions and reductions on what is neither quantised nor a float of up to 32 bits.
+pub(crate) const OTHER_MATH: Part = Part::new("other-math");
 /// The passes that start from a matrix product of floats, and the operators that they make.
 pub(crate) const PRODUCT_FUSIONS: Part = Part::new("product-fusions");
-/// The pass that cancels transposes.
+/// The pass that moves the strides of pointwise layers back, and the pools that it makes.
+pub(crate) const STRIDE_MOVES: Part = Part::new("stride-moves");
+/// The pass that turns variables into plain values.
+pub(crate) const VARIABLES: Part = Part::new("variables");
+/// The passes that start from a transpose.
 pub(crate) const TRANSPOSE_FUSIONS: Part = Part::new("transpose-fusions");
 
 impl Part {
@@ -41,7 +50,7 @@ impl Part {
     }
 
     #[inline(always)]
-    pub fn is_kept(self) -> bool {
+    pub const fn is_kept(self) -> bool {
         self.is_kept
     }
 

@@ -175,6 +175,20 @@ fn inspect_lists_what_a_model_has_and_lacks() {
 }
 
 #[test]
+fn needs_lists_the_operators_and_parts_of_every_signature() {
+    let folder = Folder::new();
+    folder.write("bytes", &models::byte_layers(0));
+    // The byte kernels do not take this zero point.
+    folder.write("widened", &models::byte_layers(-128));
+    let needs = |models: &str| folder.serin(&format!("needs {models}"), 0).replace('\n', " ");
+    assert_eq!(needs("bytes"), "ADD CONV_2D DEPTHWISE_CONV_2D integer-layers ");
+    assert_eq!(needs("widened"), "ADD CONV_2D DEPTHWISE_CONV_2D float-layers integer-layers ");
+    assert_eq!(needs("fixed arithmetic"), "ADD MUL RESHAPE float-layers float-math ");
+    folder.prints("needs quantized", 1, &["no operators"]);
+    folder.prints("needs fixed absent", 1, &["cannot trim to absent"]);
+}
+
+#[test]
 fn names_from_a_model_stay_text() {
     let (folder, mut graph, name) = (Folder::new(), Graph::default(), "../\"x\"\n\x1b[2J");
     let constant = graph.constant(name, &[1], &[1f32]);

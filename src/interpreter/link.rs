@@ -1,13 +1,12 @@
 //! Gathers the subgraphs that an entry point needs, and gives each of their nodes an operator.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::sync::Arc;
 
 use super::Resolver;
 use super::custom::Custom;
 use crate::error::{Result, ensure};
-use crate::graph::{Node, Subgraph};
+use crate::graph::Subgraph;
 use crate::model::{Alteration, Model, NodeInfo};
 use crate::ops::missing::Missing;
 use crate::runtime::Engine;
@@ -17,6 +16,12 @@ pub(super) struct Linker {
     resolver: Resolver,
     /// The model shares an altered subgraph between interpreters only while one of them holds it.
     held: Vec<Arc<Subgraph>>,
+}
+
+struct MissingNode<'a> {
+    reason: &'a str,
+    kind: &'a str,
+    label: &'a str,
 }
 
 impl Linker {
@@ -29,12 +34,12 @@ impl Linker {
     /// The graph of an entry point, ready to plan. The subgraphs that it calls go to the engine.
     pub fn link(&mut self, alteration: Alteration, engine: &mut Engine) -> Result<Arc<Subgraph>> {
         let subgraph = alteration.subgraph;
-        let mut seen = BTreeSet::new();
+        let mut is_seen = vec![false; self.model.graph().subgraphs.len()];
         let mut graphs = vec![(subgraph, self.simplified(alteration, engine)?)];
         let mut visited = 0;
         while let Some((_, graph)) = graphs.get(visited).cloned() {
             for subgraph in graph.nodes.iter().flat_map(|node| node.op.subgraphs()) {
-                if !engine.has_body(subgraph) && seen.insert(subgraph) {
+                if !engine.has_body(subgraph) && !std::mem::replace(&mut is_seen[subgraph], true) {
                     graphs.push((subgraph, self.simplified(Alteration { subgraph, ..Alteration::default() }, engine)?));
                 }
             }
@@ -58,22 +63,23 @@ impl Linker {
 
     /// Fails with every missing operator named, grouped by what can be done about it.
     fn refuse_missing(&self, graphs: &[(usize, Arc<Subgraph>)]) -> Result<()> {
-        let mut missing: BTreeMap<&str, BTreeMap<&str, Vec<&Node>>> = BTreeMap::new();
+        let mut missing = Vec::new();
         for node in graphs.iter().flat_map(|(_, graph)| &graph.nodes) {
             let kind = &node.origin.kind;
             if let Some(Missing { reason }) = node.op_as().filter(|_| self.resolver.get(kind).is_none()) {
-                missing.entry(reason).or_default().entry(kind).or_default().push(node);
+                missing.push(MissingNode { reason, kind, label: &node.origin.label });
             }
         }
+        missing.sort_by_key(|node| (node.reason, node.kind));
         let mut text = String::new();
-        for (reason, kinds) in missing {
-            for (index, (kind, nodes)) in kinds.into_iter().enumerate() {
-                let kind = kind.escape_debug();
-                let label = nodes[0].origin.label.escape_debug();
+        for group in missing.chunk_by(|a, b| a.reason == b.reason) {
+            for (index, nodes) in group.chunk_by(|a, b| a.kind == b.kind).enumerate() {
+                let kind = nodes[0].kind.escape_debug();
+                let label = nodes[0].label.escape_debug();
                 let others = if nodes.len() > 1 { format!(" and {} more", nodes.len() - 1) } else { String::new() };
                 let _ = write!(text, "{}{kind} (node {label}{others})", if index == 0 { "\n  " } else { ", " });
             }
-            let _ = write!(text, ": {reason}");
+            let _ = write!(text, ": {}", group[0].reason);
         }
         ensure!(text.is_empty(), Unsupported, "the model needs operators that are missing:{text}");
         Ok(())

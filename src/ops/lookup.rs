@@ -32,11 +32,11 @@ impl Operator for Lookup {
 }
 
 /// The table of `function` between two 8-bit encodings.
-pub(super) fn tabulate_bytes(from: Encoding, to: Encoding, function: UnaryFunction) -> [u8; 256] {
+pub(super) fn tabulate_bytes(from: Encoding, to: Encoding, function: &dyn Fn(f64) -> f64) -> [u8; 256] {
     let mut entries = std::array::from_fn(|byte| byte as u8);
     let mut reals = [0.0; 256];
     from.decode(Isa::BASELINE, &entries, &mut reals);
-    reals.iter_mut().for_each(|real| *real = function.evaluate((*real).into()) as f32);
+    reals.iter_mut().for_each(|real| *real = function((*real).into()) as f32);
     to.encode(Isa::BASELINE, &reals, &mut entries);
     entries
 }

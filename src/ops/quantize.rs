@@ -10,7 +10,6 @@ use crate::error::{Result, ensure, err};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
 use crate::kernels::encoding::Encoding;
-use crate::kernels::unary::UnaryFunction;
 use crate::kernels::wide::{Wide, pack, unpack};
 use crate::tensor::{DType, Quantization, TensorType, cast, cast_mut};
 
@@ -61,7 +60,7 @@ fn convert(cx: &Prepare<'_>) -> Result<Prepared> {
         return Ok(Prepared::view(0));
     }
     if from.size() == 1 && to.size() == 1 {
-        return lookup::of_bytes(cx, lookup::tabulate_bytes(from, to, UnaryFunction::Clamp(Clamp::NONE)));
+        return lookup::of_bytes(cx, lookup::tabulate_bytes(from, to, &|x| x));
     }
     let pass = Elementwise::new(cx, 1)?;
     let isa = cx.isa();

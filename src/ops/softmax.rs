@@ -8,6 +8,7 @@ use crate::kernels::encoding::Encoding;
 use crate::kernels::int16_table::Int16Softmax;
 use crate::kernels::softmax::{ByteSoftmax, softmax};
 use crate::tensor::{DType, cast_mut};
+use crate::trim::FLOAT_MATH;
 
 pub(crate) struct Softmax {
     /// The factor of the input.
@@ -57,6 +58,7 @@ impl Operator for Softmax {
 // Each kernel is for rows of `len` elements.
 impl Softmax {
     fn on_floats(&self, cx: &Prepare<'_>, len: usize) -> Result<Prepared> {
+        FLOAT_MATH.require()?;
         let Self { beta, log } = *self;
         let isa = cx.isa();
         let kernel: FloatKernel = Box::new(move |io, input, output, _| {

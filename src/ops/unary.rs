@@ -90,7 +90,7 @@ pub(super) fn on_reals(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prep
     let from = input_encoding(cx.input(0)?)?;
     let to = output_encoding(cx.output(0)?, Clamp::NONE)?;
     if from.size() == 1 && to.size() == 1 {
-        return lookup::of_bytes(cx, lookup::tabulate_bytes(from, to, function));
+        return lookup::of_bytes(cx, lookup::tabulate_bytes(from, to, &|x| function.evaluate(x)));
     }
     if let Some(prepared) = rescale::unary(cx, function) {
         return prepared;

@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::graph::{Node, Setup, Subgraph, ValueId};
 use crate::kernels::dot::Family;
 use crate::kernels::gemm::peak_rate;
+use crate::trim::{FLOAT_LAYERS, INTEGER_LAYERS};
 
 /// The cost of one node of the optimised graph.
 #[derive(Clone, Debug)]
@@ -51,7 +52,11 @@ impl NodeProfile {
             let uses_it = |node: &&mut Self| node.macs > 0 && node.multiplies_integers == are_integers;
             let mut nodes = profile.iter_mut().filter(uses_it).peekable();
             if nodes.peek().is_some() {
-                let family = if are_integers { Family::integer(setup.isa) } else { Family::float(setup.isa) };
+                let family = match are_integers {
+                    true if INTEGER_LAYERS.is_kept() => Family::integer(setup.isa),
+                    false if FLOAT_LAYERS.is_kept() => Family::float(setup.isa),
+                    _ => continue,
+                };
                 let peak = peak_rate(family)? * setup.pool.threads() as f64;
                 nodes.for_each(|node| node.peak_macs_per_second = peak);
             }

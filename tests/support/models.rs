@@ -193,3 +193,34 @@ pub fn leaky_sum() -> Vec<u8> {
     }
     graph.build()
 }
+
+/// All in int8. The signature `layers`, which is also the primary graph, has a convolution and then a depthwise one on
+/// `x`, of [?,?,?,4]. The signature `double` adds an `x` of that shape to itself.
+pub fn byte_layers(depthwise_zero_point: i64) -> Vec<u8> {
+    const IMAGE: [i32; 4] = [-1, -1, -1, 4];
+    let strides = || vec![(1, Field::I32(1)), (2, Field::I32(1))];
+    let weights: Vec<i8> = (0..36).map(|index| index % 7 - 3).collect();
+    let [mut layers, mut double]: [Graph; 2] = Default::default();
+
+    let x = layers.input("x", I8, &IMAGE);
+    let mixed = layers.tensor("mixed", I8, &IMAGE);
+    let y = layers.output("y", I8, &IMAGE);
+    let mixing = layers.constant("mixing", &[4, 1, 1, 4], &weights[..16]);
+    let window = layers.constant("window", &[1, 3, 3, 4], &weights);
+    for tensor in [x, mixed, y, mixing] {
+        layers.quantize(tensor, &[0.125], &[0], 0);
+    }
+    layers.quantize(window, &[0.125], &[depthwise_zero_point], 0);
+    layers.op("CONV_2D", &[x, mixing], &[mixed]).options(strides());
+    layers.op("DEPTHWISE_CONV_2D", &[mixed, window], &[y]).options(strides());
+
+    let term = double.input("x", I8, &IMAGE);
+    let sum = double.output("sum", I8, &IMAGE);
+    double.quantize(term, &[0.125], &[0], 0);
+    double.quantize(sum, &[0.25], &[1], 0);
+    double.op("ADD", &[term, term], &[sum]);
+    File::new([layers, double])
+        .signature("layers", 0, &[("x", x)], &[("y", y)])
+        .signature("double", 1, &[("x", term)], &[("sum", sum)])
+        .build()
+}

@@ -12,6 +12,7 @@ fn main() -> std::io::Result<()> {
     for (name, file) in support::models::all().into_iter().chain([("digits", support::DIGITS.to_vec())]) {
         fs::write(folder.join(name).with_extension("tflite"), file)?;
     }
+    fs::write(folder.join("byte_layers.tflite"), support::models::byte_layers(0))?;
     fs::write(folder.join("bundle.tflite"), include_bytes!("../pipeline/samples/bundle-1.tflite"))?;
     fs::write(folder.join("chat.litertlm"), support::language::chat())?;
     fs::write(folder.join("seven.png"), include_bytes!("../../examples/digits/seven.png"))?;

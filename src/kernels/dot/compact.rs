@@ -9,6 +9,7 @@ use super::{Dot, WORD, Word, read_vectors};
 use crate::kernels::epilogue::{Epilogue, RowScale, Table, Target};
 use crate::kernels::simd::Simd;
 use crate::kernels::unroll::unroll;
+use crate::trim::FLOAT_LAYERS;
 
 /// The vectors of channels in a panel.
 pub(in crate::kernels) const VECTORS: usize = 2;
@@ -56,6 +57,7 @@ const fn input_words<D: Dot>(bits: usize) -> usize {
 /// A [`Kernel`].
 unsafe fn multiply<D: Dot, const BITS: usize>(job: &mut CompactJob<'_>) {
     if const { input_words::<D>(BITS) > 0 } {
+        assert!(FLOAT_LAYERS.is_kept(), "`Scheme::new` refuses compact layers");
         // SAFETY: the caller guarantees the instruction set and a valid job, and the tiles take one row for each scale.
         unsafe {
             D::enter(

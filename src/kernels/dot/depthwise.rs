@@ -6,6 +6,7 @@ use crate::kernels::epilogue::{Epilogue, Residual, Table, Target};
 use crate::kernels::simd::Simd;
 use crate::kernels::unroll::unroll;
 use crate::kernels::walk::Walk;
+use crate::trim::FIVE_TAP_WINDOWS;
 
 /// The vectors of channels in a tile. arm64 has the registers for two, and loads them with one instruction.
 pub(in crate::kernels) const VECTORS: usize = if cfg!(target_arch = "aarch64") { 2 } else { 1 };
@@ -65,7 +66,11 @@ impl Windows {
             width: WIDTH,
             any: rows::<D, WIDTH, ANY, ANY>,
             three_taps: [rows::<D, WIDTH, 3, 1>, rows::<D, WIDTH, 3, 2>],
-            five_taps: [rows::<D, WIDTH, 5, 1>, rows::<D, WIDTH, 5, 2>],
+            five_taps: if FIVE_TAP_WINDOWS.is_kept() {
+                [rows::<D, WIDTH, 5, 1>, rows::<D, WIDTH, 5, 2>]
+            } else {
+                [rows::<D, WIDTH, ANY, ANY>; 2]
+            },
         }
     }
 }

@@ -18,6 +18,7 @@ use crate::kernels::encoding::Encoding;
 use crate::kernels::rows::RowLayout;
 use crate::kernels::wide::{Wide, is_integer};
 use crate::tensor::{DType, TensorType, cast, cast_mut};
+use crate::trim::{self, FLOAT_MATH, OTHER_MATH};
 
 // The work for one element, in additions.
 const DOUBLE_COST: usize = 16;
@@ -48,6 +49,11 @@ enum Domain {
 impl Binary {
     pub fn new(function: BinaryFunction) -> Self {
         Self { function, clamp: Clamp::NONE }
+    }
+
+    /// Whether the function is computed on the real numbers that this input stands for.
+    pub fn takes_as_reals(&self, input: &TensorType) -> bool {
+        matches!(self.domain(input), Ok(Domain::Reals))
     }
 
     fn domain(&self, input: &TensorType) -> Result<Domain> {
@@ -96,6 +102,7 @@ impl Binary {
     }
 
     fn on_floats(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        FLOAT_MATH.require()?;
         if let Some(function) = self.as_unary(cx) {
             return unary::on_reals(cx, function);
         }
@@ -230,6 +237,7 @@ impl Operator for Binary {
         let input = cx.input(0)?;
         match self.domain(input)? {
             Domain::Reals => self.on_reals(cx),
+            _ if !OTHER_MATH.is_kept() => Err(trim::lacks(OTHER_MATH.name)),
             Domain::Doubles => self.on_doubles(cx),
             Domain::Complex { part } => self.on_complex(cx, part),
             Domain::Truths => self.on_truths(cx),

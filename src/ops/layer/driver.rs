@@ -64,6 +64,9 @@ impl Driver {
     pub fn packers(&self) -> Trio<&dyn Packer> {
         match self {
             Self::Dense(dense) => Trio::alone(dense.packer()),
+            Self::Winograd(_) | Self::Compact(_) if !FLOAT_LAYERS.is_kept() => {
+                unreachable!("`Scheme::new` refuses these")
+            }
             Self::Winograd(winograd) => Trio::alone(&**winograd),
             Self::Compact(compact) => Trio::alone(compact),
             Self::Block(block) => block.packers(),
@@ -82,6 +85,9 @@ impl Driver {
     pub fn run(&self, parameters: Trio<Parameters<'_>>, buffers: Buffers<'_>, pool: &Pool) {
         match self {
             Self::Dense(dense) => dense.run(parameters.main, buffers, pool),
+            Self::Winograd(_) | Self::Compact(_) if !FLOAT_LAYERS.is_kept() => {
+                unreachable!("`Scheme::new` refuses these")
+            }
             Self::Winograd(winograd) => winograd.run(parameters.main, buffers, pool),
             Self::Compact(compact) => compact.run(parameters.main, buffers, pool),
             Self::Block(block) => block.run(parameters, buffers, pool),

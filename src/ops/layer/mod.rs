@@ -24,6 +24,7 @@ use crate::kernels::epilogue::RowScale;
 use crate::kernels::whole_cache_lines;
 use crate::tensor::{DType, cast, cast_mut};
 use crate::threads::{Pool, Stop};
+use crate::trim::FLOAT_LAYERS;
 use driver::Driver;
 use learnt::{Learnt, Matrices};
 use scheme::{Arithmetic, Scheme};
@@ -175,6 +176,7 @@ impl Layers {
         let row_len = spec.dynamic.row_len.max(1);
         match scheme.arithmetic {
             Arithmetic::Float | Arithmetic::Bytes(_) | Arithmetic::ByteSums { .. } => multiply(input, &[], output),
+            _ if !FLOAT_LAYERS.is_kept() => unreachable!("`Scheme::new` refuses these"),
             Arithmetic::Dynamic | Arithmetic::Compact { .. } => {
                 let quantized = &mut converted[..inputs];
                 let scales = &mut cast_mut(scales)[..inputs / row_len];

@@ -12,7 +12,7 @@ use crate::limits::Charge;
 use crate::ops::conv::inputs::DATA;
 use crate::ops::quantized::Affine;
 use crate::tensor::{DType, Quantization, TensorType};
-use crate::trim::{self, FLOAT_LAYERS, INTEGER_LAYERS};
+use crate::trim::{FLOAT_LAYERS, INTEGER_LAYERS};
 
 /// What the kernels multiply, and what is converted before and after them.
 #[derive(Clone, Copy, PartialEq)]
@@ -128,12 +128,14 @@ impl Arithmetic {
         let isa = cx.isa();
         let has_short_sums =
             spec.order.is_depthwise() || spec.geometry.taps().saturating_mul(spec.geometry.in_channels) <= SHORT_SUM;
+        if !matches!(self, Self::Bytes(_) | Self::ByteSums { .. }) {
+            FLOAT_LAYERS.require()?;
+        }
         Ok(match self {
             Self::Bytes(_) | Self::ByteSums { .. } | Self::Planes(_) | Self::Dynamic => {
                 INTEGER_LAYERS.require()?;
                 Family::integer(isa)
             }
-            _ if !FLOAT_LAYERS.is_kept() => return Err(trim::lacks(FLOAT_LAYERS.name)),
             // What is computed from constants is shared with interpreters that want single precision.
             Self::Float if cx.setup().half_precision && !spec.order.is_depthwise() && cx.constant(DATA).is_none() => {
                 Family::half(isa).unwrap_or(Family::float(isa))
@@ -255,7 +257,7 @@ impl Scheme {
 
     /// Makes this layer write what the kernels of `next` read, so that nothing converts them in between.
     pub fn feed(&mut self, next: &mut Self) {
-        if next.spec.order.is_depthwise() && next.family.lanes() != self.family.lanes() {
+        if FLOAT_LAYERS.is_kept() && next.spec.order.is_depthwise() && next.family.lanes() != self.family.lanes() {
             // The two share panels.
             next.family = Family::float(self.family.isa());
         }

@@ -17,6 +17,7 @@ pub(crate) use crate::kernels::number::ReduceFunction;
 use crate::kernels::reduce::Fold;
 use crate::kernels::wide::is_integer;
 use crate::tensor::{DType, MAX_RANK, Shape};
+use crate::trim::OTHER_MATH;
 
 /// The inputs are the tensor and the axes, which may repeat and count from the end.
 #[derive(PartialEq)]
@@ -59,11 +60,12 @@ impl Operator for Reduce {
         let function = self.function;
         let reduction = Reduction::new(&input.shape, &reduced_axes(cx)?);
         let results = cx.output_shape(0).elements();
-        if dtype == DType::F64 {
-            return on_wide_numbers::<f64>(function, dtype, reduction, results);
-        }
         if !is_real(input) {
-            return on_wide_numbers::<i64>(function, dtype, reduction, results);
+            OTHER_MATH.require()?;
+            return match dtype {
+                DType::F64 => on_wide_numbers::<f64>(function, dtype, reduction, results),
+                _ => on_wide_numbers::<i64>(function, dtype, reduction, results),
+            };
         }
         let is_sum = matches!(function, ReduceFunction::Sum | ReduceFunction::Mean);
         if is_sum && dtype == DType::I16 && (1..=MOST_INT16_TERMS).contains(&reduction.count) {

@@ -11,7 +11,7 @@ use super::editor::Editor;
 use super::findings::Findings;
 use super::prune::drop_unread_nodes;
 use crate::graph::Subgraph;
-use crate::trim::{FLOAT_FUSIONS, PRODUCT_FUSIONS};
+use crate::trim::{FLOAT_LAYERS, FLOAT_MATH, PRODUCT_FUSIONS, TRANSPOSE_FUSIONS};
 
 pub(super) fn fuse(graph: &mut Subgraph, findings: &Findings) {
     let mut editor = Editor::new(graph, findings);
@@ -19,18 +19,22 @@ pub(super) fn fuse(graph: &mut Subgraph, findings: &Findings) {
         editor.sweep(attention::fuse_attention);
         editor.sweep(products::fold_transposes);
     }
-    editor.sweep(products::fold_transposed_weights);
+    if TRANSPOSE_FUSIONS.is_kept() {
+        editor.sweep(products::fold_transposed_weights);
+    }
     editor.sweep(epilogues::fuse_residual);
     editor.sweep(epilogues::fuse_activation);
     drop(editor);
     // A node that was fused away must not count as a reader.
     drop_unread_nodes(graph);
     let mut editor = Editor::new(graph, findings);
-    editor.sweep(blocks::split_single_filter);
+    if FLOAT_LAYERS.is_kept() {
+        editor.sweep(blocks::split_single_filter);
+    }
     editor.sweep(blocks::fuse_block);
     drop(editor);
     drop_unread_nodes(graph);
-    if FLOAT_FUSIONS.is_kept() {
+    if FLOAT_MATH.is_kept() {
         chains::fuse_chains(&mut Editor::new(graph, findings));
     }
 }

@@ -12,7 +12,7 @@ use super::editor::Editor;
 use super::findings::Findings;
 use super::prune::drop_unread_nodes;
 use crate::graph::{Setup, Subgraph};
-use crate::trim::{FLOAT_FUSIONS, TRANSPOSE_FUSIONS};
+use crate::trim::{FLOAT_MATH, TRANSPOSE_FUSIONS};
 
 /// `setup` only runs the nodes that become a table, which is the same on every machine.
 pub(super) fn recognize(graph: &mut Subgraph, findings: &Findings, setup: &Setup) {
@@ -20,7 +20,7 @@ pub(super) fn recognize(graph: &mut Subgraph, findings: &Findings, setup: &Setup
         transposes::cancel_transposes(graph, findings);
     }
     let mut editor = Editor::new(graph, findings);
-    if FLOAT_FUSIONS.is_kept() {
+    if FLOAT_MATH.is_kept() {
         editor.sweep(layer_norms::fuse_layer_norm);
         editor.sweep(activations::fuse_decomposed_activation);
     }

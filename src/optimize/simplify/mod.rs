@@ -19,7 +19,7 @@ use super::editor::Editor;
 use super::findings::Findings;
 use super::{fold, prune};
 use crate::graph::{Setup, Subgraph};
-use crate::trim;
+use crate::trim::{self, FLOAT_LAYERS, STRIDE_MOVES, VARIABLES};
 
 /// `bodies` are the model's subgraphs, by the numbers that calls name them by.
 pub(crate) fn simplify(graph: &mut Subgraph, bodies: &[Subgraph], setup: &Setup) {
@@ -32,19 +32,22 @@ pub(crate) fn simplify(graph: &mut Subgraph, bodies: &[Subgraph], setup: &Setup)
     Editor::new(graph, &findings).sweep(stored_weights::use_float16);
     drop_unread(graph);
     fold::fold_constants(graph, setup);
-    variables::hold_variables(graph, bodies);
+    if VARIABLES.is_kept() {
+        variables::hold_variables(graph, bodies);
+    }
 
     let findings = Findings::new(graph);
     let mut editor = Editor::new(graph, &findings);
     editor.sweep(stored_weights::matmul_to_layer);
     editor.sweep(dilation::fuse_dilation);
-    editor.sweep(channel_scales::fold_channel_scales);
+    if FLOAT_LAYERS.is_kept() {
+        editor.sweep(channel_scales::fold_channel_scales);
+    }
     if const { trim::keeps("WHILE") } {
         editor.sweep(lists::replace_list_item);
     }
     drop(editor);
-    // A trimmed build does without a pass that would bring in operators of its own.
-    if const { trim::keeps("MAX_POOL_2D") } {
+    if STRIDE_MOVES.is_kept() {
         strides::move_strides_back(graph);
     }
     if const { trim::keeps("RESIZE_BILINEAR") || trim::keeps("RESIZE_NEAREST_NEIGHBOR") } {

@@ -14,6 +14,7 @@ use crate::ops::fully_connected::{FullyConnected, WeightOrder};
 use crate::ops::matmul::MatMul;
 
 use crate::tensor::DType;
+use crate::trim::FLOAT_LAYERS;
 
 pub(super) const ROWS: &[Row] = &[
     ("BATCH_MATMUL", |node| {
@@ -79,7 +80,7 @@ fn symmetry(node: &NodeReader<'_>, field: u16) -> Result<Symmetry> {
 /// Puts casts around a product whose output is `float16`.
 fn compute_float16_in_float32(node: &mut NodeReader<'_>) {
     let [output] = &mut node.outputs[..] else { return };
-    if node.graph[*output].dtype != DType::F16 {
+    if node.graph[*output].dtype != DType::F16 || !FLOAT_LAYERS.is_kept() {
         return;
     }
     for id in node.inputs.iter_mut().flatten() {
