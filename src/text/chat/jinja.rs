@@ -1,12 +1,13 @@
 //! Runs a template as the `transformers` package does, within a bound on its time and memory.
 
+use std::collections::BTreeMap;
 use std::thread;
 
+use minijinja::machinery::{self, CodeGenerator, Instructions};
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Tuple, ValueKind};
-use minijinja::{AutoEscape, Environment, State, Value, context};
+use minijinja::{AutoEscape, Environment, Value, context};
 
-use super::{Message, python, source};
+use super::{Message, cost, meter, python, source};
 use crate::error::{Error, Result, ensure, err};
 use crate::threads::at_callers_priority;
 
@@ -21,33 +22,40 @@ pub(super) enum ContentForm {
     Parts,
 }
 
-pub(super) struct Jinja(Environment<'static>);
+pub(super) struct Jinja<'source> {
+    environment: Environment<'static>,
+    instructions: Instructions<'source>,
+}
 
-impl Jinja {
-    pub fn compile(source: &str, bos_token: &str, eos_token: &str) -> Result<Self> {
+fn syntax() -> Result<SyntaxConfig> {
+    SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().map_err(failure)
+}
+
+/// A template's source, as [`Jinja::compile`] takes it.
+pub(super) fn prepare(source: &str) -> Result<String> {
+    source::prepare(source, syntax()?)
+}
+
+impl<'source> Jinja<'source> {
+    pub fn compile(prepared: &'source str, bos_token: &str, eos_token: &str) -> Result<Self> {
         // A macro's call counts as several levels.
         const DEEPEST_RECURSION: usize = 100;
         let mut environment = Environment::new();
-        environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().map_err(failure)?);
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_recursion_limit(DEEPEST_RECURSION);
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        cost::install(&mut environment);
+        environment.add_filter(source::OPAQUE_FILTER, |value: Value| value);
         environment.add_filter("tojson", python::to_json);
-        environment
-            .add_filter(source::SNAPSHOT_FILTER, |state: &State<'_, '_>, value: &Value| snapshot(state, value, 0));
-        environment.add_filter(source::WEIGH_FILTER, |state: &State<'_, '_>, value: Value| {
-            snapshot(state, &value, 0).map(|_| value)
-        });
-        environment.set_formatter(|out, state, value| {
-            snapshot(state, value, 0)?;
-            minijinja::escape_formatter(out, state, value)
-        });
         environment.add_function("raise_exception", python::raise_exception);
         environment.add_function("strftime_now", python::strftime_now);
         environment.add_global("bos_token", bos_token);
         environment.add_global("eos_token", eos_token);
-        environment.add_template_owned(NAME, source::prepare(source)?).map_err(failure)?;
-        Ok(Self(environment))
+
+        let mut generator = CodeGenerator::new(NAME, prepared);
+        generator.compile_stmt(&machinery::parse(prepared, NAME, syntax()?).map_err(failure)?);
+        let (plain, _blocks) = generator.finish();
+        Ok(Self { environment, instructions: meter::metered(&plain) })
     }
 
     /// Nothing declares the form, so this tries both. A template that wants parts drops plain text, or fails.
@@ -88,42 +96,25 @@ impl Jinja {
             tools => (),
             documents => (),
         };
-        let mut environment = self.0.clone();
+        let mut environment = self.environment.clone();
         environment.set_fuel(Some(fuel_for(messages)));
-        environment.get_template(NAME).and_then(|template| template.render(variables)).map_err(failure)
+        let mut text = String::new();
+        let mut output = machinery::make_string_output(&mut text);
+        let blocks = BTreeMap::new();
+        machinery::eval(&environment, &self.instructions, variables, &blocks, &mut output, AutoEscape::None)
+            .map_err(failure)?;
+        Ok(text)
     }
 }
 
-/// A unit of fuel pays for one instruction or 64 bytes of data.
+/// A unit of fuel pays for one instruction, one item or 64 bytes of data. The meter adds about three instructions to each.
 fn fuel_for(messages: &[Message<'_>]) -> u64 {
-    const BASE: u64 = 200_000;
-    const PER_MESSAGE: u64 = 2000;
+    const BASE: u64 = 400_000;
+    const PER_MESSAGE: u64 = 8000;
     const PER_BYTE: u64 = 4;
     const MOST: u64 = 8_000_000;
     let earned: u64 = messages.iter().map(|message| PER_MESSAGE + PER_BYTE * message.content.len() as u64).sum();
     (BASE + earned).min(MOST)
-}
-
-/// Copies a value into plain lists and maps of bounded depth, at a cost in fuel for each item.
-fn snapshot(state: &State<'_, '_>, value: &Value, depth: usize) -> Result<Value, minijinja::Error> {
-    const DEEPEST_VALUE: usize = 32;
-    if depth > DEEPEST_VALUE {
-        return Err(minijinja::ErrorKind::OutOfFuel.into());
-    }
-    let copy = |item: &Value| {
-        state.consume_fuel(1)?;
-        snapshot(state, item, depth + 1)
-    };
-    let items = || value.try_iter()?.map(|item| copy(&item)).collect::<Result<Vec<_>, _>>();
-    match value.kind() {
-        ValueKind::Seq if value.is_tuple() => Ok(Tuple::from(items()?).into()),
-        ValueKind::Seq | ValueKind::Iterable => Ok(items()?.into()),
-        ValueKind::Map => {
-            let pairs = value.try_iter()?.map(|key| Ok((copy(&key)?, copy(&value.get_item(&key)?)?)));
-            Ok(Value::from_pairs(pairs.collect::<Result<Vec<_>, minijinja::Error>>()?))
-        }
-        _ => Ok(value.clone()),
-    }
 }
 
 /// Runs `work`, which compiles or renders `source`, on a stack that is deep enough.

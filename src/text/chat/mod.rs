@@ -8,7 +8,9 @@
 //!   is rendered again with a *wedge* on both sides of each character of the messages. Any token that is still whole
 //!   owes nothing to them.
 
+mod cost;
 mod jinja;
+mod meter;
 mod python;
 mod source;
 
@@ -38,7 +40,8 @@ pub(crate) struct ChatTemplate {
 
 impl ChatTemplate {
     pub fn new(source: &str, bos_token: &str, eos_token: &str) -> Result<Self> {
-        let content_form = with_stack_for(source, || Ok(Jinja::compile(source, bos_token, eos_token)?.content_form()))?;
+        let find_form = || Ok(Jinja::compile(&jinja::prepare(source)?, bos_token, eos_token)?.content_form());
+        let content_form = with_stack_for(source, find_form)?;
         Ok(Self { source: source.into(), bos_token: bos_token.into(), eos_token: eos_token.into(), content_form })
     }
 
@@ -60,6 +63,7 @@ impl ChatTemplate {
     /// The chat's text, and the tokens in it that are the template's own.
     fn render(&self, marks: &Marks<'_>, messages: &[Message<'_>]) -> Result<Rendered> {
         let [source, bos_token, eos_token] = self.own_texts().map(|text| marks.seal(text));
+        let source = jinja::prepare(&source)?;
         let jinja = Jinja::compile(&source, &bos_token, &eos_token)?;
         let chat = marks.read(&jinja.render(messages, self.content_form)?);
         if chat.unsealed.is_empty() {

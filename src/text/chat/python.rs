@@ -5,12 +5,15 @@ use std::time::SystemTime;
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, ErrorKind, State, Value};
 
+use super::cost::Reading;
+
 fn failure(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidOperation, message.into())
 }
 
-pub(super) fn raise_exception(message: String) -> Result<Value, Error> {
-    Err(failure(message))
+pub(super) fn raise_exception(state: &State<'_, '_>, message: Value) -> Result<Value, Error> {
+    Reading::Whole.pay(state, std::slice::from_ref(&message))?;
+    Err(failure(message.to_string()))
 }
 
 /// Python's `json.dumps`. Jinja's own filter would escape the characters that HTML minds.

@@ -118,7 +118,7 @@ fn a_bad_template_gives_an_error_that_says_so() {
         "{% set a = [a, a] %}".repeat(30) + "{{ a ~ a }}",
         repeated("n.v + n.v", ""),
         repeated("[n.v]", ""),
-        repeated("n", "{{ n }}").replace("99999", "1"),
+        repeated("n", "{{ n }}"),
         repeated("namespace(v=n.v)", ""),
         repeated("{'a': n.v}", ""),
         repeated("[n.v, n.v]", "{{ n.v }}").replace("99999", "50"),
@@ -150,4 +150,89 @@ fn namespaces_keep_their_values_and_strings_their_text() {
     let source = "{% set n = namespace(v=[]) %} {%- set n.v = n.v + [(1, 2), {'%}': '{% set a.b = 1 %}'}] -%} {{ n.v }}\
                   {# {% set a.b | c %} #}{% raw %}{% set a.b = ' %}{% endraw %}";
     assert_eq!(render(source, &[]).unwrap(), "[(1, 2), {'%}': '{% set a.b = 1 %}'}]{% set a.b = ' %}");
+}
+
+/// Unmetered, each of these takes from many seconds to for ever, or gigabytes.
+#[test]
+fn work_that_one_instruction_hides_is_paid_for() {
+    const VAST: &str = "([([([1] * 999) | list] * 999) | list] * 999)";
+    let values = "{% set text = 'a' * 999999 %}{% set texts = [text] * 9999 %}{% set list = range(99999) %}";
+    let once = [
+        "VAST | join",
+        "''.join(VAST)",
+        "VAST == VAST",
+        "VAST < VAST < VAST",
+        "VAST in [1]",
+        "VAST is eq(VAST)",
+        "{VAST: 1} | length",
+        "{'a': 1}[VAST]",
+        "VAST ~ ''",
+        "VAST | string | length",
+        "VAST | unique | length",
+        "raise_exception(texts)",
+        "texts | join | length",
+        "dict(a=texts) | length",
+        // The compiler would compute these itself.
+        "['aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa'] * 99999999 ~ ''",
+        "[1] * 9999 * 9999 == [1] * 9999 * 9999",
+        "list | select('in', list) | length",
+        "list | map('indent', 999999, true) | length",
+        "([[1]] * 999) | map('batch', 99999, 0) | length",
+        "([[1]] * 9999) | sum(start=[]) | length",
+        "([text] + ['b'] * 99999) | min | length",
+        "text.strip('b' * 999999 ~ 'a')",
+        "(text * 5).split('') | length",
+        "('{0}' * 9999).format(text) | length",
+        "'{:>99999999999}'.format(1) | length",
+    ];
+    let repeated = ["text[999998]", "text[:1]", "list[99998:]", "text == text ~ ''", "text is lower"];
+    let once = once.map(|expression| format!("{{{{ {} }}}}", expression.replace("VAST", VAST)));
+    let repeated =
+        repeated.map(|step| format!("{{% for i in range(999) %}}{{% if {step} %}}{{% endif %}}{{% endfor %}}"));
+    let wrapping =
+        format!("{{% with a = {}a{} %}}", "[".repeat(20), "]".repeat(20)).repeat(2) + &"{% endwith %}".repeat(2);
+    let many_keys: String = (0..300).map(|key| format!("{{% set n.k{key} = 1 %}}")).collect();
+    for source in once.into_iter().chain(repeated).chain([wrapping, format!("{{% set n = namespace() %}}{many_keys}")])
+    {
+        let template = ChatTemplate::new(&format!("{{% if not messages %}}{values}{source}{{% endif %}}"), "", "");
+        let result = template.unwrap().encode(&load(&byte_level_file()), &[]);
+        assert!(result.is_err(), "{source}");
+        fails(result, LimitExceeded, "grows without bound");
+    }
+    assert_eq!(render(&format!("{values}{{{{ texts | length }}}}"), &[]).unwrap(), "9999");
+    fails(render("{% for i in [1] %}{{ loop.changed(loop) }}{% endfor %}", &[]), InvalidValue, "no list or map");
+}
+
+#[test]
+fn the_meter_leaves_what_a_template_means() {
+    let cases = [
+        ("{{ 2 * 3 ** 2 * -1 }} {{ 'ab' * 2 }} {{ [1, 2] * 2 + [3] }} {{ 7 - 2 }}", "-18 abab [1, 2, 1, 2, 3] 5"),
+        ("{{ 1 < 2 < 3 }} {{ 3 < 2 < 4 }} {{ 0 or 'a' }}{{ 1 and 'b' }}{{ 'c' if 0 else 'd' }}", "True False abd"),
+        ("{% macro f(a, b=2) %}{{ a }}{{ b }}{% endmacro %}{{ f(*[3, 4]) }}{{ f(1, **{'b': 5}) }}{{ f(0) }}", "341502"),
+        ("{% macro f() %}({{ caller(1) }}){% endmacro %}{% call(a) f() %}{{ a }}{% endcall %}", "(1)"),
+        ("{% for a in [1, [2, [3]]] recursive %}{{ loop(a) ~ '.' if a is iterable else a }}{% endfor %}", "123.."),
+        (
+            "{% for a in [1, [2]] recursive %}{% if a is number %}{{ a }}{% else %}{{ loop(a) }}{% endif %}{% endfor %}",
+            "12",
+        ),
+        (
+            "{% for a in range(9) if a is odd %}{% if a > 5 %}{% break %}{% endif %}{{ a }}{% else %}-{% endfor %}",
+            "135",
+        ),
+        ("{{ ['a', 'b'] | map('upper') | map('replace', 'A', 'c', count=1) | join('-') }}", "c-B"),
+        ("{{ '{}:{x:>3}'.format(1, x=2) }} {{ '%s' | format(dict(a=1)) }} {{ 'abc'[::-1] }}", "1:  2 {'a': 1} cba"),
+        ("{% generation %}a{% endgeneration %}{{ '{% generation %}*' }}", "a{% generation %}*"),
+    ];
+    for (source, wanted) in cases {
+        assert_eq!(render(source, &[]).unwrap(), wanted, "{source}");
+    }
+}
+
+#[test]
+fn a_long_chat_can_pay_for_a_template_that_looks_around_each_message() {
+    let body = "{% set n = namespace(is_last=true) %}{% for later in messages[loop.index:] %}\
+                {% if later['role'] == m['role'] %}{% set n.is_last = false %}{% endif %}{% endfor %}\
+                {% if messages is defined and messages[loop.index0 - 1] == m and n.is_last %}{{ messages | length }}{% endif %}";
+    let content = "word ".repeat(200);
+    assert_eq!(render(&each(body), &[&*content; 200]).unwrap(), "200");
 }
