@@ -60,7 +60,8 @@ impl Plan {
         };
         let build_outputs = || build_all(pipeline, "output", &|position, entry| Output::new(position, entry, &context));
         #[cfg(feature = "speech")]
-        let transcript = super::speech::Transcript::find(pipeline, files).map_err(|error| error.within(&"output 0"))?;
+        let transcript = super::speech::Transcript::find(pipeline, files, &ports.outputs)
+            .map_err(|error| error.within(&"output 0"))?;
         #[cfg(feature = "speech")]
         let outputs = if transcript.is_some() {
             let has_spectrogram =

@@ -178,11 +178,11 @@ impl Runner {
         };
         let sound = &plan.features[0];
         let windows = sound.windows().ok_or_else(|| err!(Internal, "a transcript has no sound"))?;
-        let mut encode = |part, listen: &mut dyn FnMut(&[u8]) -> Result<()>| {
+        let mut encode = |part, listen: &mut dyn FnMut(TensorView<'_>) -> Result<()>| {
             let mut tensors = Tensors::default();
             tensors.push(sound.slots[0].name.clone(), windows.of_part(clip, part, *isa)?);
             invoke(plan, encoder, token, &tensors)?;
-            listen(encoder.output(0)?.bytes())
+            listen(encoder.output(transcript.states)?)
         };
         transcriber.transcribe(transcript, (clip, windows), &mut encode, token, answer)
     }

@@ -4,98 +4,19 @@
 use std::f32::consts::TAU;
 
 use serde_json::{Value, json};
-use serin::DType::{F32, I32};
+use serin::DType::F32;
 use serin::ErrorKind::{InvalidArgument, NotFound, ShapeMismatch};
 use serin::pipeline::{Answer, Audio, Pipeline};
 use serin::{InterpreterOptions, Model};
 
 use super::{assert_near, decode, echo, floats, labels, options, pipeline};
-use crate::support::builder::{Field, File, Graph};
-use crate::support::{fails, language, load};
+use crate::support::speech::{self, FRAMES, LENGTH, VOCABULARY, WIDTH, special};
+use crate::support::{fails, load};
 
 const RATE: usize = 16_000;
-/// The encoder takes six seconds.
-const FRAMES: i32 = 600;
-const WIDTH: i32 = 8;
-/// As large as the width, so that no size tells which axis runs over the tokens.
-const LENGTH: i32 = 8;
-const SPECIAL: [&str; 8] =
-    ["endoftext", "startoftranscript", "en", "de", "translate", "transcribe", "nocaptions", "notimestamps"];
-const VOCABULARY: i32 = 256 + SPECIAL.len() as i32;
 
-fn special(name: &str) -> i32 {
-    256 + SPECIAL.iter().position(|&other| other == name).unwrap() as i32
-}
-
-struct Builder(Graph, fastrand::Rng);
-
-impl Builder {
-    fn op(&mut self, name: &str, inputs: &[i32], options: Vec<(u16, Field)>) -> i32 {
-        let output = self.0.tensor(name, F32, &[]);
-        self.0.op(name, inputs, &[output]).options(options);
-        output
-    }
-
-    fn weights(&mut self, shape: &[i32]) -> i32 {
-        let values: Vec<f32> = (0..shape.iter().product()).map(|_| 2.0 * self.1.f32() - 1.0).collect();
-        self.0.constant("weights", shape, &values)
-    }
-
-    fn dense(&mut self, input: i32, channels: i32) -> i32 {
-        let weights = self.weights(&[channels, WIDTH]);
-        self.op("FULLY_CONNECTED", &[input, weights, -1], vec![(2, Field::I8(1))])
-    }
-
-    fn heads(&mut self, input: i32, rows: i32) -> i32 {
-        let projected = self.dense(input, WIDTH);
-        let sizes = self.0.constant("sizes", &[4], &[1, 1, rows, WIDTH]);
-        self.op("RESHAPE", &[projected, sizes], vec![])
-    }
-
-    fn attend(&mut self, hidden: i32, source: i32, rows: i32, mask: Option<i32>) -> i32 {
-        let queries = self.heads(hidden, LENGTH);
-        let [keys, values] = [(); 2].map(|()| self.heads(source, rows));
-        let scores = self.op("BATCH_MATMUL", &[queries, keys], vec![(1, Field::I8(1))]);
-        let scores = mask.map_or(scores, |mask| self.op("ADD", &[scores, mask], vec![]));
-        let weights = self.op("SOFTMAX", &[scores], vec![(0, Field::F32(1.0))]);
-        let blend = self.op("BATCH_MATMUL", &[weights, values], vec![]);
-        let sizes = self.0.constant("sizes", &[2], &[LENGTH, WIDTH]);
-        let blend = self.op("RESHAPE", &[blend, sizes], vec![]);
-        self.op("ADD", &[hidden, blend], vec![])
-    }
-}
-
-/// It says letters, and ends its text after the token at position `last`.
 fn whisper(last: i32) -> Model {
-    let mut encoder = Graph::default();
-    let spectrogram = encoder.input("spectrogram", F32, &[1, WIDTH, FRAMES]);
-    let order = encoder.constant("order", &[3], &[0, 2, 1]);
-    let encoded = encoder.output("encoded", F32, &[1, FRAMES, WIDTH]);
-    encoder.op("TRANSPOSE", &[spectrogram, order], &[encoded]);
-
-    let mut it = Builder(Graph::default(), fastrand::Rng::with_seed(4));
-    let states = it.0.input("states", F32, &[1, FRAMES, WIDTH]);
-    let tokens = it.0.input("tokens", I32, &[1, LENGTH]);
-    let mask = it.0.input("mask", F32, &[1, 1, LENGTH, LENGTH]);
-    let table = it.weights(&[VOCABULARY, WIDTH]);
-    let embedded = it.op("GATHER", &[table, tokens], vec![]);
-    let positions = it.weights(&[1, LENGTH, WIDTH]);
-    let hidden = it.op("ADD", &[embedded, positions], vec![]);
-    let hidden = it.attend(hidden, hidden, LENGTH, Some(mask));
-    let hidden = it.attend(hidden, states, FRAMES, None);
-    let learnt = it.dense(hidden, VOCABULARY);
-    let bias = |index: i32| match index % VOCABULARY {
-        256 if index / VOCABULARY == last => 2000.0,
-        token if (97..123).contains(&token) => 1000.0,
-        _ => 0f32,
-    };
-    let bias = it.0.constant("bias", &[1, LENGTH, VOCABULARY], &Vec::from_iter((0..LENGTH * VOCABULARY).map(bias)));
-    let logits = it.0.output("logits", F32, &[1, LENGTH, VOCABULARY]);
-    it.0.op("ADD", &[learnt, bias], &[logits]);
-    let file = File::new([encoder, it.0])
-        .signature("encode", 0, &[("sound", spectrogram)], &[("states", encoded)])
-        .signature("decode", 1, &[("a", states), ("b", tokens), ("c", mask)], &[("logits", logits)]);
-    load(file.build())
+    load(speech::whisper(last))
 }
 
 fn sound_input() -> Value {
@@ -103,14 +24,11 @@ fn sound_input() -> Value {
 }
 
 fn transcriber(model: &Model, mut output: Value) -> serin::Result<Pipeline> {
-    let mut tokenizer = language::tokenizer();
-    let added = |name: &&str| json!({"id": special(name), "content": format!("<|{name}|>"), "special": true});
-    tokenizer["added_tokens"] = SPECIAL.iter().map(added).collect();
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, tokenizer.to_string()).unwrap();
+    std::fs::write(&file, speech::tokenizer().to_string()).unwrap();
     output["type"] = "transcript".into();
     output["vocabulary"] = file.path().to_str().into();
-    options(json!({"inputs": sound_input(), "outputs": output})).create(model)
+    options(json!({"inputs": sound_input(), "outputs": [output]})).create(model)
 }
 
 fn tone(hertz: f32, seconds: f32) -> Vec<f32> {
@@ -122,9 +40,9 @@ fn listen(pipeline: &mut Pipeline, samples: &[f32]) -> Answer {
 }
 
 /// The letters that the decoder gives after these tokens, when it takes all its tokens each time.
-fn plain_text(model: &Model, samples: &[f32], start: [&str; 4]) -> String {
+fn plain_text(model: &Model, samples: &[f32], output: &str, start: [&str; 4]) -> String {
     let states =
-        floats(&listen(&mut pipeline(model, json!({"inputs": sound_input(), "outputs": []})), samples), "states");
+        floats(&listen(&mut pipeline(model, json!({"inputs": sound_input(), "outputs": []})), samples), output);
     let mut decoder = InterpreterOptions::new().signature("decode").create(model).unwrap();
     let mask = Vec::from_iter((0..LENGTH * LENGTH).map(|at| if at % LENGTH <= at / LENGTH { 0.0 } else { -1e9 }));
     decoder.set_input_floats("a", &states).unwrap();
@@ -149,12 +67,28 @@ fn a_transcript_has_the_tokens_of_the_plain_decoder() {
     for hertz in [200.0, 900.0, 2500.0, 7000.0] {
         let sound = tone(hertz, 4.0);
         for (pipeline, language, task) in [(&mut english, "en", "transcribe"), (&mut from_german, "de", "translate")] {
-            let expected = plain_text(&model, &sound, ["startoftranscript", language, task, "notimestamps"]);
+            let expected = plain_text(&model, &sound, "states", ["startoftranscript", language, task, "notimestamps"]);
             assert_eq!(labels(&listen(pipeline, &sound)), [&expected]);
             texts.insert(expected);
         }
     }
     assert!(texts.len() > 2, "{texts:?}");
+}
+
+#[test]
+fn a_transcript_reads_the_output_that_it_names() {
+    let model = whisper(LENGTH - 1);
+    let sound = tone(900.0, 4.0);
+    let start = ["startoftranscript", "en", "transcribe", "notimestamps"];
+    let expected = plain_text(&model, &sound, "negated", start);
+    assert_ne!(expected, plain_text(&model, &sound, "states", start));
+    let reading = |tensor: Value| transcriber(&model, json!({"language": "en", "tensor": tensor}));
+    for tensor in [json!("negated"), json!(1)] {
+        assert_eq!(labels(&listen(&mut reading(tensor).unwrap(), &sound)), [&expected]);
+    }
+    fails(reading(json!("absent")), NotFound, &["no tensor 'absent'"]);
+    let misfit = reading(json!("unturned")).unwrap().run(Audio::from_f32(&sound, RATE as u32, 1));
+    fails(misfit, ShapeMismatch, &["[1,8,600]", "[1,600,8]"]);
 }
 
 #[test]

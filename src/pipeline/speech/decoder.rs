@@ -8,6 +8,7 @@ use crate::model::{Model, TensorInfo};
 use crate::optimize::{self, Axis, Stepwise};
 use crate::tensor::{DType, cast_mut};
 use crate::threads::CancelToken;
+use crate::view::TensorView;
 
 const DECODE: &str = "decode";
 const CONTEXT: &str = "context";
@@ -65,12 +66,13 @@ impl StepDecoder {
     }
 
     /// Starts on the encoder's states for a new sound.
-    pub fn listen(&mut self, states: &[u8], cancel: &CancelToken) -> Result<()> {
+    pub fn listen(&mut self, states: TensorView<'_>, cancel: &CancelToken) -> Result<()> {
         self.position = 0;
         self.interpreter.select_signature(Some(CONTEXT))?;
-        let input = self.interpreter.input_mut(0)?.into_bytes();
-        ensure!(input.len() == states.len(), ShapeMismatch, "the encoder's output does not fit '{DECODE}'");
-        input.copy_from_slice(states);
+        let input = self.interpreter.input(0)?;
+        let fits = input.dtype() == states.dtype() && input.shape() == states.shape();
+        ensure!(fits, ShapeMismatch, "the encoder's output is {states}, and '{DECODE}' takes {input}");
+        self.interpreter.set_input(0, states)?;
         self.interpreter.invoke_with(cancel)?;
         self.interpreter.select_signature(Some(STEP))
     }

@@ -13,12 +13,14 @@ use vocabulary::Vocabulary;
 
 use super::decode::Windows;
 use super::description::{Fields, Files, Object, entries, missing};
+use super::ports::{Port, TensorKey};
 use super::{Answer, Finding, tensors};
 use crate::error::{Result, ensure, err};
 use crate::interpreter::InterpreterOptions;
 use crate::model::Model;
 use crate::tensor::Tensor;
 use crate::threads::CancelToken;
+use crate::view::TensorView;
 
 const TYPE: &str = "transcript";
 const KEYS: &[&str] = &["name", "type", "tensor", "vocabulary", "language", "translate"];
@@ -33,6 +35,8 @@ const UNSURE_LOG_PROBABILITY: f32 = -1.0;
 /// An output of the type `transcript`.
 pub(super) struct Transcript {
     name: Arc<str>,
+    /// The position of the encoder's output that the decoder takes.
+    pub states: usize,
     vocabulary: Vocabulary,
     /// Its token. By default the model tells it from the first part that has speech.
     language: Option<u32>,
@@ -41,7 +45,7 @@ pub(super) struct Transcript {
 
 impl Transcript {
     /// The pipeline's output, if it is a transcript.
-    pub fn find(pipeline: &Object, files: &Files) -> Result<Option<Self>> {
+    pub fn find(pipeline: &Object, files: &Files, encoder_outputs: &[Port]) -> Result<Option<Self>> {
         let outputs = entries(pipeline, "outputs")?;
         let Some(entry) = outputs.iter().find(|entry| entry.get("type").and_then(Value::as_str) == Some(TYPE)) else {
             return Ok(None);
@@ -52,6 +56,7 @@ impl Transcript {
             Vocabulary::new(&files.read(fields.text("vocabulary")?.ok_or_else(|| missing("vocabulary"))?)?)?;
         Ok(Some(Self {
             name: fields.text("name")?.unwrap_or(TYPE).into(),
+            states: TensorKey::read(fields, "tensor")?.unwrap_or(TensorKey::Position(0)).find(encoder_outputs)?,
             language: fields.text("language")?.map(|code| vocabulary.language(code)).transpose()?,
             translates: fields.flag("translate")?.unwrap_or(false),
             vocabulary,
@@ -60,7 +65,7 @@ impl Transcript {
 }
 
 /// Runs the encoder on a window of sound, and gives its states to the function.
-pub(super) type Encode<'a> = dyn FnMut(Range<usize>, &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> + 'a;
+pub(super) type Encode<'a> = dyn FnMut(Range<usize>, &mut dyn FnMut(TensorView<'_>) -> Result<()>) -> Result<()> + 'a;
 
 /// What the model made of one part of a sound.
 struct Heard {
