@@ -189,6 +189,23 @@ fn needs_lists_the_operators_and_parts_of_every_signature() {
 }
 
 #[test]
+fn a_composite_goes_by_its_name() {
+    use crate::support::builder::{Field, File, text};
+    let unary = |operator: &str, options| {
+        let mut graph = Graph::default();
+        let x = graph.input("x", serin::DType::F32, &[2]);
+        let y = graph.output("y", serin::DType::F32, &[2]);
+        graph.op(operator, &[x], &[y]).options(options);
+        graph
+    };
+    let call = unary("STABLEHLO_COMPOSITE", vec![(0, text("odml.flip")), (1, Field::I32(1))]);
+    let folder = Folder::new();
+    folder.write("named", &File::new([call, unary("NEG", vec![])]).build());
+    folder.prints("inspect named", 0, &["1  odml.flip", "1  NEG"]);
+    folder.prints("bench named --runs 1 --profile", 0, &["NEG of odml.flip"]);
+}
+
+#[test]
 fn names_from_a_model_stay_text() {
     let (folder, mut graph, name) = (Folder::new(), Graph::default(), "../\"x\"\n\x1b[2J");
     let constant = graph.constant(name, &[1], &[1f32]);

@@ -156,6 +156,8 @@ pub(crate) struct Origin {
     pub kind: String,
     /// The node's name, or its number in formats that have no names.
     pub label: String,
+    /// The name of the composite that the node is, or whose decomposition it is part of, such as `odml.rms_norm`.
+    pub composite: Option<Arc<str>>,
     /// The options of a custom operator.
     pub options: Option<Bytes>,
     /// The file, and where in it the options of a builtin operator are.
@@ -168,11 +170,19 @@ impl Origin {
     pub fn new(kind: impl Into<String>, label: impl Into<String>) -> Arc<Self> {
         Arc::new(Self { kind: kind.into(), label: label.into(), ..Self::default() })
     }
+
+    /// The operator as reports show it.
+    pub fn operator(&self) -> String {
+        match &self.composite {
+            Some(composite) => format!("{} of {composite}", self.kind),
+            None => self.kind.clone(),
+        }
+    }
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "node {} ({})", self.label.escape_debug(), self.kind.escape_debug())
+        write!(f, "node {} ({})", self.label.escape_debug(), self.operator().escape_debug())
     }
 }
 

@@ -145,6 +145,13 @@ impl<'a> NodeInfo<'a> {
         &self.node.origin.kind
     }
 
+    /// For `serin inspect`: the name of the composite that the node is, such as `odml.rms_norm`.
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
+    pub fn composite(&self) -> Option<&'a str> {
+        self.node.origin.composite.as_deref().filter(|_| self.node.op_as::<crate::ops::control::Call>().is_some())
+    }
+
     /// The node's name, or its number in a format that has no names.
     pub fn name(&self) -> &'a str {
         &self.node.origin.label

@@ -19,9 +19,13 @@ pub(crate) mod detection;
 pub(crate) mod einsum;
 pub(crate) mod elementwise;
 pub(crate) mod embedding;
+#[cfg(any(feature = "graphdef", feature = "keras"))]
+pub(crate) mod ensure_shape;
 pub(crate) mod fully_connected;
 pub(crate) mod hashtable;
 pub(crate) mod landmarks;
+#[cfg(feature = "language")]
+pub(crate) mod language;
 mod layer;
 pub(crate) mod layer_norm;
 pub(crate) mod linear;

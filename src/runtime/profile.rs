@@ -70,7 +70,7 @@ impl NodeProfile {
         let outputs: Vec<String> = node.outputs.iter().copied().take(DESCRIBED).map(describe).collect();
         Self {
             node: node.origin.label.clone(),
-            operator: node.origin.kind.clone(),
+            operator: node.origin.operator(),
             kernel: node.op.name(),
             tensors: format!("{} -> {}", inputs.join(", "), outputs.join(", ")),
             macs,

@@ -44,7 +44,7 @@ impl Inspect {
         let model = &self.model.load()?;
         let mut operators: BTreeMap<&str, Uses<'_>> = BTreeMap::new();
         for node in model.nodes() {
-            let uses = operators.entry(node.operator()).or_default();
+            let uses = operators.entry(node.composite().unwrap_or(node.operator())).or_default();
             uses.count += 1;
             uses.unsupported.extend(node.unsupported());
         }

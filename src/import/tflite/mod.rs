@@ -13,10 +13,11 @@ mod tests;
 mod variables;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::flatbuffer::{Reader, Table};
 use crate::error::{Result, ensure, err};
-use crate::graph::{Graph, Signature, Subgraph, ValueId};
+use crate::graph::{Graph, Origin, Signature, Subgraph, ValueId};
 use crate::limits::Limit;
 use crate::tensor::{Bytes, Mapping};
 use crate::trim;
@@ -44,6 +45,7 @@ pub(crate) fn import(bytes: &Bytes) -> Result<Graph> {
         codes: root.tables(model::OPERATOR_CODES)?.into_iter().map(Code::read).collect::<Result<_>>()?,
         subgraphs: root.tables(model::SUBGRAPHS)?,
         resources: HashMap::new(),
+        decompositions: HashMap::new(),
         aligned: HashMap::new(),
         tensor_count: 0,
         operator_count: 0,
@@ -78,6 +80,8 @@ struct File<'a> {
     subgraphs: Vec<Table<'a>>,
     /// The number given to each named piece of state.
     resources: HashMap<Vec<u8>, i32>,
+    /// The name of the composite that each subgraph decomposes, for the composites so far. Converters put those first.
+    decompositions: HashMap<usize, Arc<str>>,
     /// Copies of the buffers that lie misaligned, by number, which the tensors that use them share.
     aligned: HashMap<u32, Bytes>,
     /// In the subgraphs so far.
@@ -145,7 +149,8 @@ fn read_subgraph(file: &mut File<'_>, index: usize, table: Table<'_>) -> Result<
     graph.outputs = ids(subgraph::OUTPUTS)?;
     for (position, operator) in operators.into_iter().enumerate() {
         let label = if index == 0 { position.to_string() } else { format!("{position} of subgraph {index}") };
-        node::read(file, operator, label, tensors.len(), &mut graph)?;
+        let composite = file.decompositions.get(&index).cloned();
+        node::read(file, operator, Origin { label, composite, ..Origin::default() }, tensors.len(), &mut graph)?;
     }
     let is_variable =
         tensors.iter().map(|table| table.flag(schema::tensor::IS_VARIABLE)).collect::<Result<Vec<_>>>()?;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::names::BUILTIN_NAMES;
-use super::schema::{NO_TENSOR, activation, operator, operator_code, padding, subgraph};
+use super::schema::{NO_TENSOR, activation, operator, operator_code, padding, stablehlo_composite, subgraph};
 use super::{File, kept, tensors};
 use crate::error::{ErrorKind, Result, err};
 use crate::graph::{Node, Operator, Origin, Subgraph, ValueId};
@@ -154,26 +154,43 @@ pub(super) fn clamp_of(code: i8) -> Option<Clamp> {
     }
 }
 
-/// Appends the nodes for one operator.
+/// Appends the nodes for one operator. `place` has what its subgraph tells of it.
 pub(super) fn read(
     file: &mut File<'_>,
     table: Table<'_>,
-    label: String,
+    place: Origin,
     tensor_count: usize,
     graph: &mut Subgraph,
 ) -> Result<()> {
     let index = table.get::<u32>(operator::CODE)?;
     let code = file.codes.get(index as usize);
-    let code = code.ok_or_else(|| err!(InvalidModel, "node {label} has operator {index}, which does not exist"))?;
+    let code =
+        code.ok_or_else(|| err!(InvalidModel, "node {} has operator {index}, which does not exist", place.label))?;
     let offset = table.get(operator::CUSTOM_OPTIONS_OFFSET)?;
     let size = table.get(operator::CUSTOM_OPTIONS_SIZE)?;
     let options = file.data(table.bytes_in_place(operator::CUSTOM_OPTIONS)?, offset, size)?;
     table.charge(code.name.len() + options.as_ref().map_or(0, |options| options.len()))?;
-    let mut origin = Origin { kind: code.name.clone(), label, options, ..Origin::default() };
+    let mut origin = Origin { kind: code.name.clone(), options, ..place };
+    if !code.is_custom && code.name == "STABLEHLO_COMPOSITE" {
+        origin.composite = read_composite(file, builtin_options(table)?)?;
+    }
     origin.builtin_options = builtin_options(table)?.position().map(|position| (file.bytes.clone(), position));
     origin.wiring = Some(read_wiring(table, tensor_count).map_err(|error| error.within(&origin))?);
     let origin = Arc::new(origin);
     read_node(file, table, index as usize, &origin, tensor_count, graph).map_err(|error| error.within(&origin))
+}
+
+/// Gives a composite's name, and notes it for the nodes of its decomposition.
+fn read_composite(file: &mut File<'_>, options: Table<'_>) -> Result<Option<Arc<str>>> {
+    /// Each node's row in a profile has a copy.
+    const LONGEST_NAME: usize = 100;
+    let name: String = options.string(stablehlo_composite::NAME)?.chars().take(LONGEST_NAME).collect();
+    if name.is_empty() {
+        return Ok(None);
+    }
+    let name = Arc::<str>::from(name);
+    file.decompositions.entry(options.size(stablehlo_composite::SUBGRAPH)?).or_insert_with(|| name.clone());
+    Ok(Some(name))
 }
 
 fn builtin_options(table: Table<'_>) -> Result<Table<'_>> {

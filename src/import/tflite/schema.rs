@@ -100,7 +100,7 @@ tables! {
     space_to_depth { BLOCK_SIZE = 0 }
     squeeze { AXES = 0 }
     stablehlo_case { SUBGRAPHS = 0 }
-    stablehlo_composite { SUBGRAPH = 1 }
+    stablehlo_composite { NAME = 0, SUBGRAPH = 1 }
     stablehlo_gather { WINDOW_AXES = 0, COLLAPSED_AXES = 1, CORNER_AXES = 2, VECTOR_AXIS = 3, SLICE_SIZES = 4 }
     stablehlo_pad { BEFORE = 0, AFTER = 1, INTERIOR = 2 }
     stablehlo_reduce_window {

@@ -30,7 +30,7 @@ fn each_builtin_row_has_a_name_from_the_schema() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "text-classifier"), ignore = "the page lists the default features")]
+#[cfg_attr(not(all(feature = "language", feature = "text-classifier")), ignore = "the page lists the default features")]
 fn the_page_of_operators_is_current() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/operators.md");
     let page = fs::read_to_string(path).unwrap().replace('\r', "");

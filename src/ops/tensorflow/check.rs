@@ -1,6 +1,6 @@
 //! Conditions that a model's author asked to have checked.
 
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, bail};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{DType, TensorRef, TensorType};
 
@@ -40,25 +40,5 @@ fn describe(tensor: TensorRef<'_>) -> String {
         format!("{:?}", tensor.values::<f32>().iter().take(SHOWN).collect::<Vec<_>>())
     } else {
         tensor.ty.to_string()
-    }
-}
-
-/// Passes on an input that has these sizes, of which a negative one allows any.
-pub(crate) struct EnsureShape {
-    pub sizes: Vec<i64>,
-}
-
-impl Operator for EnsureShape {
-    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
-        cx.expect_arity(1..=1, 1)?;
-        let shape = &cx.input(0)?.shape;
-        let sizes = &self.sizes;
-        let agree = sizes.iter().zip(shape.iter()).all(|(&wanted, &size)| wanted < 0 || wanted == size as i64);
-        ensure!(agree && sizes.len() == shape.rank(), ShapeMismatch, "wants shape {sizes:?}, got {shape}");
-        Ok(Inferred::one(shape))
-    }
-
-    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
-        Ok(Prepared::view(0))
     }
 }

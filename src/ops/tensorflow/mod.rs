@@ -19,7 +19,7 @@ mod tests;
 mod wav;
 
 pub(crate) use axis::AxisFromInput;
-pub(crate) use check::{Assert, EnsureShape};
+pub(crate) use check::Assert;
 
 pub(crate) use fourier::Fourier;
 pub(crate) use image::{Border, CropAndResize, ProjectiveTransform};

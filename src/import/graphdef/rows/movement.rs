@@ -10,9 +10,10 @@ use crate::import::graphdef::types;
 use crate::kernels::combine::Combine;
 use crate::ops::binary::BinaryFunction;
 use crate::ops::compare::Comparison;
+use crate::ops::ensure_shape::EnsureShape;
 use crate::ops::hashtable::Unique;
 use crate::ops::movement::*;
-use crate::ops::tensorflow::{AxisFromInput, EnsureShape, ListDiff};
+use crate::ops::tensorflow::{AxisFromInput, ListDiff};
 use crate::tensor::{DType, try_filled};
 
 pub(super) const ROWS: &[Row] = &[
