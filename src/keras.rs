@@ -17,12 +17,13 @@
 //! ```
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 
 pub use serde_json::Value;
 
-use crate::error::Result;
+use crate::error::{Result, err};
 use crate::graph::{Node, Subgraph};
 use crate::import::keras::{self, CustomObjects, Saved, ShapeList};
 pub use crate::import::keras::{LayerSummary, Version};
@@ -58,13 +59,21 @@ impl CustomObjects for Resolver {
         self.get(name).is_some()
     }
 
-    fn output_shapes(&self, graph: &Subgraph, node: &Node, inputs: &[ShapeList; 2]) -> Result<[Option<ShapeList>; 2]> {
-        let Some(create) = self.get(&node.origin.kind) else { return Ok([None, None]) };
+    fn output_shapes(
+        &self,
+        graph: &Subgraph,
+        node: &Node,
+        inputs: &[ShapeList],
+    ) -> Result<Vec<Result<Option<ShapeList>>>> {
+        let Some(create) = self.get(&node.origin.kind) else { return Ok(Vec::new()) };
         let operator = create(&NodeInfo { graph, node })?;
         let answer = |shapes: &ShapeList| {
-            operator.output_shapes(&shapes.iter().map(|shape| Some(&shape[..])).collect::<Vec<_>>())
+            let shapes: Vec<_> = shapes.iter().map(|shape| Some(&shape[..])).collect();
+            // The sizes are made up, so the app may never have meant its operator for them.
+            let answer = catch_unwind(AssertUnwindSafe(|| operator.output_shapes(&shapes)));
+            answer.unwrap_or_else(|_| Err(err!(Callback, "the operator panicked on the input shapes {shapes:?}")))
         };
-        Ok([answer(&inputs[0])?, answer(&inputs[1])?])
+        Ok(inputs.iter().map(answer).collect())
     }
 }
 

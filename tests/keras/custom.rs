@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use serin::keras::Layer;
-use serin::{CustomOperator, ErrorKind, Evaluation, Model, ModelOptions, Resolver, Result};
+use serin::{CustomOperator, ErrorKind, Evaluation, Interpreter, Model, ModelOptions, Resolver, Result};
 
 use super::{layer, predict, sequential, views};
 use crate::support::fails;
@@ -93,4 +93,59 @@ fn custom_objects_come_before_built_in_ones_for_one_load_only() {
     let replaced = ModelOptions::new().custom_objects(&objects).load_bytes(file.as_bytes()).unwrap();
     assert_eq!(predict(&replaced, &[(&[1, 1], &[-1.0])]), [-6.0]);
     assert_eq!(predict(&Model::from_bytes(file.as_bytes()).unwrap(), &[(&[1, 1], &[-1.0])]), [0.0]);
+}
+
+#[test]
+fn a_mask_passes_a_custom_layer_only_as_the_app_or_the_config_says() {
+    let average = |registered: &str, config: Value, last: &str| {
+        let layers = [layer("Masking", json!({})), layer("Double", config), layer(last, json!({}))];
+        let mut objects = Resolver::new();
+        objects.add(registered, |_| elementwise(|x| 2.0 * x));
+        let file = sequential(json!([null, 2, 1]), &layers).to_string();
+        let model = ModelOptions::new().custom_objects(&objects).load_bytes(file.as_bytes())?;
+        Interpreter::new(&model).map(|_| predict(&model, &[(&[1, 2, 1], &[3.0, 0.0])]))
+    };
+    let pooling = "GlobalAveragePooling1D";
+    assert_eq!(average("Double:keeps_mask", json!({}), pooling).unwrap(), [6.0]);
+    assert_eq!(average("Double", json!({"supports_masking": true}), pooling).unwrap(), [6.0]);
+    assert_eq!(average("Double:drops_mask", json!({}), pooling).unwrap(), [3.0]);
+    fails(average("Double", json!({}), pooling), ErrorKind::Unsupported, &["Double:keeps_mask", "Double:drops_mask"]);
+    assert_eq!(average("Double", json!({}), "Flatten").unwrap(), [6.0, 0.0]);
+}
+
+/// Gives ones, in as many steps as a function of the input's steps says.
+struct Ones(fn(usize) -> usize);
+
+impl CustomOperator for Ones {
+    fn output_shapes(&self, inputs: &[Option<&[usize]>]) -> Result<Option<Vec<Vec<usize>>>> {
+        let shape = inputs[0].unwrap();
+        Ok(Some(vec![vec![shape[0], self.0(shape[1]), 1]]))
+    }
+
+    fn evaluate(&mut self, evaluation: &mut Evaluation<'_>) -> Result<()> {
+        evaluation.output_mut(0)?.into_values::<f32>().map(|values| values.fill(1.0))
+    }
+}
+
+#[test]
+fn a_size_that_only_seems_fixed_gives_no_wrong_result() {
+    let flattened = |rule: fn(usize) -> usize, steps: usize| {
+        let mut objects = Resolver::new();
+        objects.add("Ones", move |_| Ok(Ones(rule)));
+        let layers = [layer("Ones", json!({})), layer("Flatten", json!({}))];
+        let file = sequential(json!([null, null, 1]), &layers).to_string();
+        let mut interpreter =
+            Interpreter::new(&ModelOptions::new().custom_objects(&objects).load_bytes(file.as_bytes())?)?;
+        interpreter.set_input(0, serin::TensorView::new(&[2, steps, 1], &vec![0f32; 2 * steps]))?;
+        interpreter.invoke()?;
+        interpreter.output(0).map(|output| output.shape().to_vec())
+    };
+    assert_eq!(flattened(|steps| steps.min(8), 4).unwrap(), [2, 4]);
+    assert_eq!(flattened(|steps| steps.next_multiple_of(256), 300).unwrap(), [2, 512]);
+    assert_eq!(flattened(|steps| steps.checked_sub(2).unwrap(), 5).unwrap(), [2, 3]);
+    fails(
+        flattened(|steps| if steps == 5 { 4 } else { 8 }, 5),
+        ErrorKind::ShapeMismatch,
+        &["compute_output_shape", "[2,4,1]"],
+    );
 }

@@ -8,17 +8,22 @@ use serde_json::{Map, Value as Json};
 
 use super::call::{Call, Outputs};
 use super::config::{self, is_off};
-use super::objects::ShapeList;
+use super::objects::{DROPS_MASK, KEEPS_MASK, ShapeList};
 use super::tree::Tree;
 use super::weights::{Slot, as_float32};
 use crate::error::{Result, ensure};
 use crate::graph::{Node, Origin, Value};
 use crate::import::builder::{Dim, Symbol};
+use crate::ops::ensure_shape::EnsureShape;
 use crate::ops::missing::Missing;
 use crate::tensor::{Bytes, DType};
 
-/// Two sizes for every free dimension, each with many divisors. Where the outputs differ, they are free too.
+/// Sizes to try for every free dimension. Where the outputs differ, they are free too.
+///
+/// The operator must take these two, which have many divisors.
 const PROBES: [usize; 2] = [96, 192];
+/// It may refuse these, which show a size that is capped, rounded up or a remainder.
+const FURTHER_PROBES: [usize; 4] = [1, 12, 101, 6144];
 
 pub(super) fn layer(call: &Call<'_>, name: &str) -> Result<Outputs> {
     let model = call.model;
@@ -45,7 +50,43 @@ pub(super) fn layer(call: &Call<'_>, name: &str) -> Result<Outputs> {
     inputs.extend(weights.into_iter().map(|weight| call.builder.constant(weight)));
     let dtype = call.config.get("dtype").map(config::dtype).transpose()?.filter(|dtype| !dtype.is_float());
     let outputs = node(call, name, &options.into(), &inputs, dtype.unwrap_or(DType::F32), spec.used_outputs)?;
-    Ok(Tree::list_of(outputs).unpacked())
+    let mask = output_mask(call, name)?;
+    Ok(Tree::list_of(outputs.iter().map(|output| output.with_mask(mask.clone())).collect()).unpacked())
+}
+
+/// Where nothing says whether the layer passes its mask on, the mask is a stand-in, which stops a model that reads it.
+fn output_mask(call: &Call<'_>, name: &str) -> Result<Option<Symbol>> {
+    let Some(mask) = call.mask() else { return Ok(None) };
+    match supports_masking(call, name) {
+        Some(true) => return Ok(Some(mask)),
+        Some(false) => return Ok(None),
+        None => {}
+    }
+    let reason = format!(
+        "a later layer reads the mask, and the file does not say whether this one has supports_masking: \
+         register it as \"{name}{KEEPS_MASK}\" if it has, and as \"{name}{DROPS_MASK}\" if not"
+    );
+    let stand_in =
+        || call.builder.node_of_shapes(Arc::new(Missing { reason }), &[&mask], vec![(mask.dtype, mask.shape.clone())]);
+    Ok(with_origin(call, Origin::new("compute_mask", &call.spec.name), stand_in)?.pop())
+}
+
+fn supports_masking(call: &Call<'_>, name: &str) -> Option<bool> {
+    if name.ends_with(KEEPS_MASK) || name.ends_with(DROPS_MASK) {
+        return Some(name.ends_with(KEEPS_MASK));
+    }
+    let option = |key: &str| call.spec.options.get(key).filter(|value| !value.is_null());
+    let is_function = name.starts_with("ops.") || call.class() == "TFOpLambda";
+    let is_plain_lambda = call.class() == "Lambda" && option("mask").is_none();
+    if is_function || is_plain_lambda { Some(false) } else { option("supports_masking")?.as_bool() }
+}
+
+/// The resolver finds the app's operator by a node's origin, so the nodes beside it need another.
+fn with_origin<T>(call: &Call<'_>, origin: Arc<Origin>, build: impl FnOnce() -> T) -> T {
+    let outer = call.builder.origin.replace(origin);
+    let built = build();
+    call.builder.origin.replace(outer);
+    built
 }
 
 /// Applies a function, such as an activation, that keeps its input's type.
@@ -75,26 +116,41 @@ fn node(
     // Stand-ins for the outputs, whose number the operator may ask for.
     let outputs = (0..count).map(|_| builder.with_graph(|graph| graph.add_value(Value::new("", dtype)))).collect();
     let trial = Node { op: op.clone(), inputs: ids, outputs, origin: origin.clone() };
-    let probes = PROBES
-        .map(|free| inputs.iter().map(|input| input.shape.iter().map(|size| size.unwrap_or(free)).collect()).collect());
-    let shapes = match builder.with_graph(|graph| call.model.custom.output_shapes(graph, &trial, &probes))? {
-        [Some(first), Some(second)] => common_sizes(&first, &second),
-        _ => vec![vec![None; inputs.first().map_or(0, Symbol::rank)]; count],
-    };
-    let outer = builder.origin.replace(origin);
-    let outputs = builder.node_of_shapes(
-        op,
-        &inputs.iter().collect::<Vec<_>>(),
-        shapes.into_iter().map(|shape| (dtype, shape)).collect(),
-    );
-    builder.origin.replace(outer);
-    outputs
+    let shapes = probed_shapes(call, &trial, inputs)?;
+    let shapes = shapes.unwrap_or_else(|| vec![vec![None; inputs.first().map_or(0, Symbol::rank)]; count]);
+    let types = shapes.into_iter().map(|shape| (dtype, shape)).collect();
+    let outputs = with_origin(call, origin, || builder.node_of_shapes(op, &Vec::from_iter(inputs), types))?;
+    let was_guessed = inputs.iter().any(|input| input.shape.contains(&None));
+    if was_guessed { outputs.iter().map(|output| checked(call, output)).collect() } else { Ok(outputs) }
 }
 
-/// The shapes with only those sizes fixed that both lists have.
-fn common_sizes(first: &ShapeList, second: &ShapeList) -> Vec<Vec<Dim>> {
-    let common = |(first, second): (&Vec<usize>, &Vec<usize>)| {
-        first.iter().enumerate().map(|(axis, size)| (second.get(axis) == Some(size)).then_some(*size)).collect()
+/// The shape of each output, with those sizes fixed on which all the probes agree.
+fn probed_shapes(call: &Call<'_>, trial: &Node, inputs: &[Symbol]) -> Result<Option<Vec<Vec<Dim>>>> {
+    let shapes_at = |free: usize| {
+        inputs.iter().map(|input| input.shape.iter().map(|size| size.unwrap_or(free)).collect()).collect()
     };
-    first.iter().zip(second).map(common).collect()
+    let probes: Vec<ShapeList> = PROBES.into_iter().chain(FURTHER_PROBES).map(shapes_at).collect();
+    let mut answers =
+        call.builder.with_graph(|graph| call.model.custom.output_shapes(graph, trial, &probes))?.into_iter();
+    let required: Option<Vec<ShapeList>> = answers.by_ref().take(PROBES.len()).collect::<Result<_>>()?;
+    let Some(mut shapes) = required.filter(|shapes| !shapes.is_empty()) else { return Ok(None) };
+    shapes.extend(answers.filter_map(|answer| answer.ok()?));
+    let common = |(output, first): (usize, &Vec<usize>)| {
+        let is_common =
+            |axis, size| shapes.iter().all(|other| other.get(output).and_then(|it| it.get(axis)) == Some(size));
+        first.iter().enumerate().map(|(axis, size)| is_common(axis, size).then_some(*size)).collect()
+    };
+    Ok(Some(shapes[0].iter().enumerate().map(common).collect()))
+}
+
+/// No probes prove that a size is fixed, and later layers build on it. So another size is an error.
+fn checked(call: &Call<'_>, output: &Symbol) -> Result<Symbol> {
+    // The check passes its input on as a view, which strings cannot be.
+    if output.dtype == DType::String || output.shape.iter().all(Option::is_none) {
+        return Ok(output.clone());
+    }
+    let check = EnsureShape { sizes: output.shape.iter().map(|size| size.map_or(-1, |size| size as i64)).collect() };
+    let origin = Origin::new("compute_output_shape", &call.spec.name);
+    let types = vec![(output.dtype, output.shape.clone())];
+    Ok(with_origin(call, origin, || call.builder.node_of_shapes(Arc::new(check), &[output], types))?.remove(0))
 }

@@ -11,15 +11,19 @@ use crate::graph::{Node, Subgraph};
 /// The shape of each input or each output of a node.
 pub(crate) type ShapeList = Vec<Vec<usize>>;
 
+/// What follows a layer's name where the app registers it, to say whether it has `supports_masking`. No file says so.
+pub(super) const KEEPS_MASK: &str = ":keeps_mask";
+pub(super) const DROPS_MASK: &str = ":drops_mask";
+
 /// The layers and functions that the app supplies.
 pub(crate) trait CustomObjects: Any + Debug + Send + Sync {
     fn has(&self, _name: &str) -> bool {
         false
     }
 
-    /// What the app's operator for a node says of its outputs, for each of two sets of input shapes.
-    fn output_shapes(&self, _: &Subgraph, _: &Node, _inputs: &[ShapeList; 2]) -> Result<[Option<ShapeList>; 2]> {
-        Ok([None, None])
+    /// What the app's operator for a node says of its outputs, for each set of input shapes.
+    fn output_shapes(&self, _: &Subgraph, _: &Node, _inputs: &[ShapeList]) -> Result<Vec<Result<Option<ShapeList>>>> {
+        Ok(Vec::new())
     }
 }
 

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value as Json};
 
 use crate::import::keras::dialect::Version;
+use crate::import::keras::objects::{DROPS_MASK, KEEPS_MASK};
 use crate::import::keras::spec::Class;
 use crate::import::keras::{operations, registry};
 
@@ -26,8 +27,9 @@ impl Unclassified<'_> {
                 Class::Unknown(name)
             };
         }
-        if let Some(name) = self.custom_names().into_iter().find(|name| is_registered(name)) {
-            return Class::Custom(name.to_owned());
+        let spellings = |name: &str| [KEEPS_MASK, DROPS_MASK, ""].map(|suffix| format!("{name}{suffix}"));
+        if let Some(name) = self.custom_names().into_iter().flat_map(spellings).find(|name| is_registered(name)) {
+            return Class::Custom(name);
         }
         match self.builtin() {
             Some("Lambda") => Class::Unknown(self.name.to_owned()),
