@@ -10,6 +10,7 @@ mod http;
 mod in_place;
 mod keras;
 mod language;
+mod language_layouts;
 mod layers;
 mod pipeline;
 mod same_bits;

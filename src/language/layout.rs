@@ -15,6 +15,10 @@ pub(super) const LOGITS: &str = "logits";
 const USUAL_CONTEXT: usize = 4096;
 const USUAL_PREFILL: usize = 128;
 
+/// How the converter names the states of convolutions and of linear attention. No axis of theirs runs over positions,
+/// even if one is as long as the context.
+const RECURRENT_PREFIXES: [&str; 2] = ["kv_cache_c_", "kv_cache_r_"];
+
 /// What the runtime puts in an input.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Role {
@@ -89,6 +93,8 @@ pub(super) struct Layout {
     /// Whether the caches and the masks may be shorter than the context.
     pub can_grow: bool,
     pub window: Option<usize>,
+    /// How many positions the local caches hold, if they are ring buffers.
+    pub ring_slots: Option<usize>,
     pub vocabulary: usize,
 }
 
@@ -109,7 +115,8 @@ impl Layout {
         let logits = decode.outputs.iter().find(|(name, _)| name == LOGITS);
         let &(_, logits) = logits.ok_or_else(|| err!(Unsupported, "'{DECODE}' has no output '{LOGITS}'"))?;
         let context = Context::of(&decode, &step, network, conventions)?;
-        let states = states(&decode, &step, network, &context);
+        let ring_slots = ring_slots(graph, &decode, conventions)?;
+        let states = states(&decode, &step, network, &context, ring_slots);
         let has_local_mask = step.roles.contains(&Role::LocalMask);
         ensure!(
             !has_local_mask || conventions.window.is_some(),
@@ -125,19 +132,22 @@ impl Layout {
             context: context.length,
             can_grow: false,
             window: conventions.window,
+            ring_slots,
         };
         for signature in graph.signatures.iter_mut().filter(|signature| signature.name.starts_with(PREFILL_PREFIX)) {
             let prefill = layout.prefill(signature, &mut graph.subgraphs[signature.subgraph]);
             layout.prefills.push(prefill.map_err(|error| error.within(&signature.name.escape_debug()))?);
         }
+        // Tokens of one call that wrap onto one slot would be added together there.
+        layout.prefills.retain(|prefill| ring_slots.is_none_or(|slots| prefill.length <= slots));
         layout.prefills.sort_by_key(|prefill| prefill.length);
         layout.loosen(graph, &context)?;
         Ok(layout)
     }
 
-    /// Whether positions can be taken back, by hiding them again.
+    /// Whether positions can be taken back, by hiding them again. In a ring buffer they have replaced others.
     pub fn can_rewind(&self) -> bool {
-        self.states.iter().all(|state| state.position_axis.is_some())
+        self.ring_slots.is_none() && self.states.iter().all(|state| state.position_axis.is_some())
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
@@ -168,7 +178,9 @@ impl Layout {
         if let Some(longest) = self.prefills.last_mut() {
             let (signature, mut network) = flattened(longest);
             let axes = longest.token_axes(signature, &network);
-            longest.is_loose = longest.is_loose || optimize::loosen(&mut network, &axes, &setup);
+            // A ring buffer's mask has the length in its columns too, added to the slots, which `loosen` cannot follow.
+            let may_loosen = !longest.is_loose && self.ring_slots.is_none();
+            longest.is_loose |= may_loosen && optimize::loosen(&mut network, &axes, &setup);
             networks.push((signature, network));
         }
         if self.prefills.last().is_some_and(|longest| longest.is_loose) {
@@ -180,7 +192,8 @@ impl Layout {
         let with_open_context = |(step, (signature, network)): (&Step, &(&Signature, Subgraph))| {
             let mut network = network.clone();
             let axes = self.position_axes(step, signature, &network);
-            (context.is_open || optimize::loosen(&mut network, &axes, &setup)).then_some(())?;
+            let has_caches = self.states.iter().any(|state| state.position_axis.is_some());
+            (context.is_open || (has_caches && optimize::loosen(&mut network, &axes, &setup))).then_some(())?;
             // An interpreter starts with inputs of the declared sizes.
             let outputs = signature.outputs.iter().filter_map(|(name, value)| self.cache_axis(name, *value));
             for Axis { value, axis } in axes.into_iter().chain(outputs) {
@@ -204,6 +217,7 @@ impl Layout {
     /// The axes of a step's inputs that run over the positions of the context.
     fn position_axes(&self, step: &Step, signature: &Signature, graph: &Subgraph) -> Vec<Axis> {
         let axis_of = |(&(ref name, value), role): (&(String, ValueId), &Role)| match role {
+            Role::LocalMask if self.ring_slots.is_some() => None,
             Role::Mask | Role::LocalMask => Some(Axis { value, axis: sizes(graph, value).rank().checked_sub(1)? }),
             _ => self.cache_axis(name, value),
         };
@@ -282,8 +296,7 @@ struct Context {
 impl Context {
     /// The mask has a column for each position.
     fn of(decode: &Signature, step: &Step, graph: &Subgraph, conventions: &Conventions) -> Result<Self> {
-        let masks = || decode.inputs.iter().zip(&step.roles).filter(|(_, role)| role.is_mask());
-        let Some((&(_, mask), _)) = masks().find(|(_, role)| **role == Role::Mask) else {
+        let Some(mask) = input_for(decode, Role::Mask) else {
             // The network makes its own mask. Its caches have more positions than any other dimension has.
             let states = decode.inputs.iter().zip(&step.roles).filter(|(_, role)| **role == Role::State);
             let longest = states.flat_map(|(&(_, id), _)| sizes(graph, id).to_vec()).max();
@@ -293,22 +306,80 @@ impl Context {
                 is_open: false,
             });
         };
-        let columns = |id| sizes(graph, id).last().copied().unwrap_or(0);
-        let is_ring = masks().any(|(&(_, id), _)| columns(id) != columns(mask));
-        ensure!(!is_ring, Unsupported, "a local mask over a ring buffer is not supported");
-        let is_open = is_free(graph, mask, sizes(graph, mask).rank() - 1);
-        Ok(Self { length: if is_open { conventions.context.unwrap_or(USUAL_CONTEXT) } else { columns(mask) }, is_open })
+        let columns = columns(graph, mask);
+        let length = columns.or(conventions.context).unwrap_or(USUAL_CONTEXT);
+        ensure!(length > 0, InvalidModel, "the mask has no columns");
+        Ok(Self { length, is_open: columns.is_none() })
     }
 }
 
-fn states(decode: &Signature, step: &Step, graph: &Subgraph, context: &Context) -> Vec<StateInput> {
+fn input_for(signature: &Signature, role: Role) -> Option<ValueId> {
+    signature.inputs.iter().find(|(name, _)| Role::of(name, signature).ok() == Some(role)).map(|&(_, id)| id)
+}
+
+/// Of a mask, unless their number is free.
+fn columns(graph: &Subgraph, mask: ValueId) -> Option<usize> {
+    let shape = sizes(graph, mask);
+    let axis = shape.rank().checked_sub(1)?;
+    (!is_free(graph, mask, axis)).then_some(shape[axis])
+}
+
+/// A local mask over a ring buffer has other columns than the global mask, in `decode` or else in a prefill.
+fn ring_slots(graph: &Graph, decode: &Signature, conventions: &Conventions) -> Result<Option<usize>> {
+    let columns_of = |signature: &Signature, role| {
+        input_for(signature, role).map(|mask| columns(&graph.subgraphs[signature.subgraph], mask))
+    };
+    let has_other_columns = |signature: &Signature| {
+        let both = columns_of(signature, Role::LocalMask).zip(columns_of(signature, Role::Mask));
+        both.is_some_and(|(local, global)| local != global)
+    };
+    let prefills = || graph.signatures.iter().filter(|signature| signature.name.starts_with(PREFILL_PREFIX));
+    if !has_other_columns(decode) && !prefills().any(has_other_columns) {
+        return Ok(None);
+    }
+    let network = &graph.subgraphs[decode.subgraph];
+    let has_cache_of = |slots: &usize| {
+        let mut states = decode.inputs.iter().filter(|(name, _)| Role::of(name, decode).ok() == Some(Role::State));
+        states.any(|&(_, state)| sizes(network, state).contains(slots))
+    };
+    let slots = columns_of(decode, Role::LocalMask).flatten().filter(has_cache_of);
+    let slots = slots.ok_or_else(|| err!(Unsupported, "the local mask fits neither the context nor a ring buffer"))?;
+    let window = conventions.window.unwrap_or(1);
+    ensure!(window <= slots, Unsupported, "a ring buffer of {slots} slots cannot hold the window of {window}");
+    for prefill in prefills() {
+        let Some(mask) = input_for(prefill, Role::LocalMask) else { continue };
+        let network = &graph.subgraphs[prefill.subgraph];
+        let shape = sizes(network, mask);
+        let rows = shape.iter().nth_back(1).copied().unwrap_or(0);
+        ensure!(
+            columns(network, mask).is_none_or(|columns| columns == slots + rows),
+            Unsupported,
+            "a prefill's local mask is {shape}, and Serin gives it the {slots} slots of a ring buffer and then the tokens"
+        );
+    }
+    Ok(Some(slots))
+}
+
+fn states(
+    decode: &Signature,
+    step: &Step,
+    graph: &Subgraph,
+    context: &Context,
+    ring_slots: Option<usize>,
+) -> Vec<StateInput> {
     let inputs = decode.inputs.iter().zip(&step.roles).filter(|(_, role)| **role == Role::State);
     let state = |((name, id), _): (&(String, ValueId), &Role)| {
         let shape = sizes(graph, *id);
         let has_positions =
             |&axis: &usize| if context.is_open { is_free(graph, *id, axis) } else { shape[axis] == context.length };
         let axes: Vec<usize> = (0..shape.rank()).filter(has_positions).collect();
-        StateInput { name: name.clone(), position_axis: if let [axis] = axes[..] { Some(axis) } else { None } }
+        let is_recurrent = RECURRENT_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+        let may_be_ring = !context.is_open && ring_slots == Some(context.length);
+        let position_axis = match axes[..] {
+            [axis] if !is_recurrent && !may_be_ring => Some(axis),
+            _ => None,
+        };
+        StateInput { name: name.clone(), position_axis }
     };
     inputs.map(state).collect()
 }

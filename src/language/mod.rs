@@ -6,6 +6,7 @@ mod conversation;
 mod embedder;
 mod files;
 mod layout;
+mod masks;
 mod network;
 mod options;
 mod sampler;

@@ -1,20 +1,15 @@
 //! Feeds tokens to a language model's network, and keeps its caches.
 
-use half::f16;
-
 use super::embedder::Embedder;
 use super::layout::{DECODE, LOGITS, Layout, Role, Step};
+use super::masks::{Columns, Mask};
 use super::{LanguageModel, Shared};
 use crate::error::{Result, ensure, err};
 use crate::interpreter::{Interpreter, InterpreterOptions};
 use crate::kernels::staggered_stride;
-use crate::tensor::{DType, Pages, Shape, cast_mut};
+use crate::tensor::{Pages, Shape};
 use crate::threads::CancelToken;
 use crate::view::TensorViewMut;
-
-/// What a mask adds to a score that it hides: the numbers that the models are exported for.
-const HIDDEN: f32 = -0.7 * f32::MAX;
-const HIDDEN_IN_HALF: f16 = f16::from_f32_const(-45_824.0);
 
 /// Room for the start of a reply, so that caches do not grow again straight after a prompt.
 const HEADROOM: usize = 48;
@@ -113,8 +108,9 @@ impl Network {
         self.interpreter.select_signature(Some(&step.signature))?;
         let rows = if step.is_loose { tokens.len() } else { step.length };
         for (index, &role) in step.roles.iter().enumerate().filter(|(_, role)| **role != Role::State) {
-            self.resize(index, role, rows)?;
-            self.fill(index, role, tokens, rows)?;
+            let mask = self.mask(step, role, rows);
+            self.resize(index, role, rows, mask.width())?;
+            self.fill(index, role, tokens, &mask)?;
         }
         let result = self.interpreter.invoke_with(cancel);
         match result {
@@ -126,20 +122,33 @@ impl Network {
         result
     }
 
-    fn resize(&mut self, index: usize, role: Role, rows: usize) -> Result<()> {
+    /// What the next call's tokens see through an input with this role, if it is a mask.
+    fn mask(&self, step: &Step, role: Role, rows: usize) -> Mask {
+        let layout = &self.model.0.layout;
+        let is_local = role == Role::LocalMask;
+        let columns = match layout.ring_slots.filter(|_| is_local) {
+            None => Columns::Linear(self.capacity),
+            Some(slots) if step.signature == DECODE => Columns::Ring(slots),
+            Some(slots) => Columns::RingThenTokens(slots),
+        };
+        let window = layout.window.filter(|_| is_local).unwrap_or(usize::MAX);
+        Mask { columns, rows, start: self.fed.len(), window }
+    }
+
+    fn resize(&mut self, index: usize, role: Role, rows: usize, mask_width: usize) -> Result<()> {
         let mut shape = Shape::from(self.interpreter.input(index)?.shape());
         if let Some(axis) = role.token_axis(shape.rank()) {
             shape[axis] = rows;
         }
         if let Some(columns) = shape.last_mut().filter(|_| role.is_mask()) {
-            *columns = self.capacity;
+            *columns = mask_width;
         }
         self.interpreter.resize_input(index, &shape)
     }
 
     /// The rows after the tokens are padding, which counts on from them.
-    fn fill(&mut self, index: usize, role: Role, tokens: &[u32], rows: usize) -> Result<()> {
-        let start = self.fed.len();
+    fn fill(&mut self, index: usize, role: Role, tokens: &[u32], mask: &Mask) -> Result<()> {
+        let Mask { rows, start, .. } = *mask;
         let end = start + tokens.len();
         let token_at = |row: usize| tokens.get(row).copied().unwrap_or(0);
         let input = self.interpreter.input_mut(index)?;
@@ -147,10 +156,7 @@ impl Network {
             Role::Tokens => write_integers(input, &|row| token_at(row) as usize),
             Role::Positions => write_integers(input, &|row| start + row),
             Role::Range => write_integers(input, &|at| [start, end, end].get(at).copied().unwrap_or(0)),
-            Role::Mask => write_mask(input, self.capacity, start, usize::MAX),
-            Role::LocalMask => {
-                write_mask(input, self.capacity, start, self.model.0.layout.window.unwrap_or(usize::MAX))
-            }
+            Role::Mask | Role::LocalMask => mask.write(input),
             Role::Embeddings(name) => {
                 let embedder = self.embedders.iter_mut().find(|embedder| embedder.input == name);
                 let embedder =
@@ -223,21 +229,5 @@ fn write_integers(input: TensorViewMut<'_>, value: &dyn Fn(usize) -> usize) {
     let size = input.dtype().size();
     for (index, element) in input.into_bytes().chunks_exact_mut(size).enumerate() {
         element.copy_from_slice(&(value(index) as u64).to_le_bytes()[..size]);
-    }
-}
-
-/// Lets the token in each row, of which the first is at `start`, see the `window` positions that end with its own.
-fn write_mask(input: TensorViewMut<'_>, columns: usize, start: usize, window: usize) {
-    fn write<T: Copy>(mask: &mut [T], columns: usize, start: usize, window: usize, [hidden, visible]: [T; 2]) {
-        for (position, row) in (start..).zip(mask.chunks_exact_mut(columns)) {
-            let end = (position + 1).min(columns);
-            row.fill(hidden);
-            row[end.saturating_sub(window)..end].fill(visible);
-        }
-    }
-    match input.dtype() {
-        DType::F32 => write(cast_mut(input.into_bytes()), columns, start, window, [HIDDEN, 0.0]),
-        DType::F16 => write(cast_mut(input.into_bytes()), columns, start, window, [HIDDEN_IN_HALF, f16::ZERO]),
-        _ => write(input.into_bytes(), columns, start, window, [u8::from(false), u8::from(true)]),
     }
 }

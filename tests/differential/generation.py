@@ -33,9 +33,23 @@ SIZES = {
     "pad_token_id": 2,
 }
 LOCAL_LAYERS = ["sliding_attention", "full_attention", "sliding_attention"]
+LINEAR_ATTENTION = {
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+    "linear_key_head_dim": 16,
+    "linear_value_head_dim": 8,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+}
+QWEN3 = transformers.Qwen3Config(**SIZES)
+GEMMA3 = transformers.Gemma3TextConfig(**SIZES, sliding_window=24, layer_types=LOCAL_LAYERS)
+RING = {"sliding_window_ring_buffer_size": 32, "apply_gpu_composites": True, "enable_gpu_dynamic_prefill": True}
+# Each has a config, and options for the converter.
 FAMILIES = {
-    "qwen3": transformers.Qwen3Config(**SIZES),
-    "gemma3": transformers.Gemma3TextConfig(**SIZES, sliding_window=24, layer_types=LOCAL_LAYERS),
+    "qwen3": (QWEN3, {}),
+    "qwen3_composites": (QWEN3, {"apply_gpu_composites": True}),
+    "qwen3_5": (transformers.Qwen3_5TextConfig(**SIZES, **LINEAR_ATTENTION), {}),
+    "gemma3": (GEMMA3, {"externalize_embedder": True}),
+    "gemma3_ring": (GEMMA3, {"externalize_embedder": True, **RING}),
 }
 PROMPTS = ["Hello there", " ".join(f"On day {day} it rained." for day in range(22))]
 SENTENCES = [
@@ -66,15 +80,16 @@ def check_smollm2():
 
 
 def check_family(name):
+    config, own_options = FAMILIES[name]
     torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_config(FAMILIES[name]).eval()
+    model = transformers.AutoModelForCausalLM.from_config(config).eval()
     file = FOLDER / name / "model.litertlm"
     if not file.exists():
         source = FOLDER / "hub" / name
         model.save_pretrained(source)
         transformers.AutoTokenizer.from_pretrained(FOLDER / "hub/smollm2").save_pretrained(source)
         options = {"prefill_lengths": [16, 64], "cache_length": 256, "quantization_recipe": ""}
-        export.export(model=str(source), output_dir=str(file.parent), externalize_embedder=name == "gemma3", **options)
+        export.export(model=str(source), output_dir=str(file.parent), **options, **own_options)
     for prompt in PROMPTS:
         got = serin("generate", file, "--raw", "--prompt", prompt, "--max-tokens", 40, "--temperature", 0)
         tokens = model.generate(torch.tensor([got["prompt_tokens"]]), do_sample=False, max_new_tokens=40)

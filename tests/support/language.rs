@@ -8,7 +8,7 @@ use std::io::Write;
 use serde_json::{Map, Value, json};
 use serin::DType::*;
 
-use super::builder::{Field, File, Graph, serialize};
+use super::builder::{Field, File, Graph, serialize, text};
 
 pub const CONTEXT: i32 = 320;
 pub const PREFILL: i32 = 24;
@@ -171,9 +171,9 @@ pub fn tokenizer() -> Value {
     })
 }
 
-/// A protobuf field of bytes, whose number is below 16.
+/// A protobuf field of bytes.
 pub fn field(number: u8, bytes: &[u8]) -> Vec<u8> {
-    let mut field = vec![number << 3 | 2];
+    let mut field = if number < 16 { vec![number << 3 | 2] } else { vec![number << 3 | 0x82, number >> 4] };
     let mut len = bytes.len();
     while len >= 0x80 {
         field.push(len as u8 | 0x80);
@@ -188,11 +188,27 @@ pub fn chat() -> Vec<u8> {
     container(&network(), &tokenizer(), TEMPLATE)
 }
 
+/// What a section of a `.litertlm` file holds.
+pub const MODEL: i8 = 3;
+const METADATA: i8 = 5;
+const TOKENIZER_JSON: i8 = 6;
+pub const EXECUTOR_METADATA: i8 = 9;
+
+#[derive(Clone, Copy)]
+pub struct Section<'a> {
+    pub kind: i8,
+    /// Or empty.
+    pub model_type: &'a str,
+    pub bytes: &'a [u8],
+}
+
 pub fn container(network: &[u8], tokenizer: &Value, template: &str) -> Vec<u8> {
-    const MODEL: i8 = 3;
-    const METADATA: i8 = 5;
-    const TOKENIZER_JSON: i8 = 6;
-    const FIRST_SECTION: usize = 256;
+    container_with(network, tokenizer, template, &[])
+}
+
+pub fn container_with(network: &[u8], tokenizer: &Value, template: &str, further: &[Section<'_>]) -> Vec<u8> {
+    const STRING_ITEM: i8 = 9;
+    let header_room = 256 * (1 + further.len());
 
     let tokenizer = tokenizer.to_string();
     let size = (tokenizer.len() as u64).to_le_bytes();
@@ -201,18 +217,28 @@ pub fn container(network: &[u8], tokenizer: &Value, template: &str) -> Vec<u8> {
     let stop = field(2, &field(2, b"<|end|>"));
     let metadata = [stop, field(7, template.as_bytes())].concat();
 
-    let mut file = vec![0; FIRST_SECTION];
+    let packed = packed.finish().unwrap();
+    let usual = [(METADATA, &metadata[..]), (TOKENIZER_JSON, &packed), (MODEL, network)];
+    let usual = usual.map(|(kind, bytes)| Section { kind, model_type: "", bytes });
+
+    let mut file = vec![0; header_room];
     let mut sections = Vec::new();
-    for (kind, bytes) in [(METADATA, &metadata[..]), (TOKENIZER_JSON, &packed.finish().unwrap()), (MODEL, network)] {
+    for Section { kind, model_type, bytes } in [&usual, further].concat() {
         file.resize(file.len().next_multiple_of(16), 0);
         let begin = Field::I64(file.len() as i64);
         file.extend(bytes);
-        sections.push(vec![(1, begin), (2, Field::I64(file.len() as i64)), (3, Field::I8(kind))]);
+        let mut section = vec![(1, begin), (2, Field::I64(file.len() as i64)), (3, Field::I8(kind))];
+        if !model_type.is_empty() {
+            let value = Field::Table(vec![(0, text(model_type))]);
+            let item = vec![(0, text("model_type")), (1, Field::I8(STRING_ITEM)), (2, value)];
+            section.push((0, Field::Tables(vec![item])));
+        }
+        sections.push(section);
     }
     let header = serialize(&vec![(1, Field::Table(vec![(0, Field::Tables(sections))]))]);
     let version = [1u32, 5, 0, 0].map(u32::to_le_bytes).concat();
     let header_end = (32 + header.len() as u64).to_le_bytes();
     let start = [b"LITERTLM", &version[..], &header_end, &header].concat();
-    file[..FIRST_SECTION][..start.len()].copy_from_slice(&start);
+    file[..header_room][..start.len()].copy_from_slice(&start);
     file
 }

@@ -93,7 +93,12 @@ pub(super) fn open(file: &Bytes) -> Result<Package> {
     };
     let metadata = Metadata::decode(of_kind(kind::METADATA).map_or(&[][..], |bytes| bytes));
     let metadata = metadata.map_err(|error| err!(InvalidModel, "the metadata is damaged: {error}"))?;
-    let window = of_kind(kind::EXECUTOR_METADATA).and_then(|bytes| ExecutorMetadata::decode(&bytes[..]).ok()?.window());
+    // Older files give this kind of section to something else.
+    let executor =
+        of_kind(kind::EXECUTOR_METADATA).and_then(|bytes| ExecutorMetadata::decode(&bytes[..]).ok()?.language);
+    let executor = executor.unwrap_or_default();
+    ensure!(!executor.is_bidirectional(), Unsupported, "bidirectional attention is not supported");
+    let window = executor.window();
     Ok(Package {
         network,
         embedders: embedders.into_iter().filter_map(|(input, name)| Some((input, model(name)?))).collect(),
@@ -225,13 +230,25 @@ struct SamplerParameters {
 #[derive(Message)]
 struct ExecutorMetadata {
     #[prost(message, optional, tag = "1")]
-    language: Option<StateBuffers>,
+    language: Option<LanguageExecutor>,
 }
 
 #[derive(Message)]
-struct StateBuffers {
+struct LanguageExecutor {
     #[prost(message, repeated, tag = "2")]
     buffers: Vec<StateBuffer>,
+    #[prost(message, optional, tag = "3")]
+    masks: Option<MaskSettings>,
+}
+
+#[derive(Message)]
+struct MaskSettings {
+    #[prost(int32, tag = "1")]
+    global_kind: i32,
+    #[prost(int32, tag = "2")]
+    local_kind: i32,
+    #[prost(int32, tag = "3")]
+    window: i32,
 }
 
 #[derive(Message)]
@@ -300,10 +317,17 @@ impl SamplerParameters {
     }
 }
 
-impl ExecutorMetadata {
-    /// A cache for local attention must be at least as long as its window.
-    fn window(self) -> Option<usize> {
+impl LanguageExecutor {
+    /// The kind that is bidirectional among a picture's tokens is causal for text.
+    fn is_bidirectional(&self) -> bool {
+        const BIDIRECTIONAL: i32 = 2;
+        self.masks.as_ref().is_some_and(|masks| [masks.global_kind, masks.local_kind].contains(&BIDIRECTIONAL))
+    }
+
+    fn window(&self) -> Option<usize> {
         const LOCAL_KEYS: i32 = 3;
-        positive(self.language?.buffers.iter().find(|buffer| buffer.kind == LOCAL_KEYS)?.least_length)
+        let stated = self.masks.as_ref().and_then(|masks| positive(masks.window));
+        // A cache for local attention must be at least as long as its window.
+        stated.or_else(|| positive(self.buffers.iter().find(|buffer| buffer.kind == LOCAL_KEYS)?.least_length))
     }
 }
