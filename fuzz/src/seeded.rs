@@ -29,14 +29,18 @@ impl LastInput {
     }
 }
 
-/// The one argument is a folder, which may hold `seeds/TARGET`. A fault leaves its input there, as `fault-TARGET`.
+/// The first argument is a folder, which may hold `seeds/TARGET`. A fault leaves its input there, as `fault-TARGET`.
+/// Any others name the targets to run, in place of all.
 pub fn run() -> io::Result<()> {
-    let folder = path::absolute(std::env::args_os().nth(1).expect("usage: serin-fuzz FOLDER"))?;
+    let folder = path::absolute(std::env::args_os().nth(1).expect("usage: serin-fuzz FOLDER [TARGET]..."))?;
+    let names: Vec<String> = std::env::args().skip(2).collect();
+    assert!(names.iter().all(|name| targets::ALL.iter().any(|target| target.name == name)), "there is no such target");
+    let is_chosen = |target: &&Target| names.is_empty() || names.iter().any(|name| name == target.name);
     // A pipeline file names files in the working directory.
     let empty = tempfile::tempdir_in(&folder)?;
     std::env::set_current_dir(&empty)?;
     watch::start();
-    for target in targets::ALL {
+    for target in targets::ALL.iter().filter(is_chosen) {
         let path = folder.join(format!("fault-{}", target.name));
         let last_input = LastInput(File::create(&path)?);
         let own_seeds = (target.seeds)();
@@ -82,7 +86,8 @@ fn change(target: &Target, seeds: Vec<Vec<u8>>, last_input: &LastInput) -> io::R
     }
     assert!(!parents.is_empty(), "no seed of {} reaches an invoke", target.name);
 
-    let changes = CHANGES * target.weight;
+    let asked = std::env::var("SERIN_FUZZ_CHANGES").ok().map(|count| count.parse().expect("it is a number"));
+    let changes = asked.unwrap_or(CHANGES) * target.weight;
     let mut reached = 0;
     let mut succeeded = 0;
     for round in 0..changes {

@@ -6,8 +6,8 @@ use serin::language::ConversationOptions;
 use serin::{Limit, ModelOptions};
 
 use crate::exercise::Trial;
-use crate::mutate::Mutator;
-use crate::support::language::{TEMPLATE, chat, container, network, tokenizer};
+use crate::mutate::{Mutator, zip};
+use crate::support::language::{TEMPLATE, chat, container, field, network, tokenizer};
 use crate::watch;
 
 pub fn seeds() -> Vec<Vec<u8>> {
@@ -28,6 +28,35 @@ pub fn mutate(mutator: &mut Mutator<'_>, file: &[u8]) -> Vec<u8> {
         2 => container(&mutator.operators(&network()).unwrap_or_default(), &tokenizer(), TEMPLATE),
         _ => mutator.bytes(file),
     }
+}
+
+/// `.task` files, with the older and the newer form of prompt. MediaPipe puts a few bytes before the archive.
+pub fn task_seeds() -> Vec<Vec<u8>> {
+    let turn = [field(1, b"\n"), field(2, b"<|start|>"), field(3, b"<|end|>\n")].concat();
+    let roles = [1, 2, 3].map(|role| field(role, &turn)).concat();
+    let start_id = vec![4 << 3, b'a'];
+    let older = [start_id, field(5, b"<|end|>"), field(8, &turn)].concat();
+    let newer = [field(5, b"<|end|>"), field(6, b"<|start|>"), field(17, &roles), field(20, b"xy")].concat();
+    let task = |prefix: &[u8], metadata: &[u8]| {
+        zip::pack(&[
+            (zip::PREFIX, prefix),
+            ("TF_LITE_PREFILL_DECODE", &network()),
+            ("TOKENIZER_MODEL", tokenizer().to_string().as_bytes()),
+            ("METADATA", metadata),
+        ])
+    };
+    vec![task(&[], &older), task(&[0; 4], &newer)]
+}
+
+/// The network and the tokeniser have other targets, so most changes go to the metadata and the archive's directory.
+pub fn mutate_task(mutator: &mut Mutator<'_>, file: &[u8]) -> Vec<u8> {
+    const DIRECTORY: usize = 300;
+    if mutator.random.u8(..4) == 0 {
+        let (start, end) = file.split_at(file.len().saturating_sub(DIRECTORY));
+        return [start, &mutator.bytes(end)].concat();
+    }
+    let weight = |name: &str| if name == "METADATA" { 8 } else { 1 };
+    mutator.archive(file, weight).unwrap_or_else(|| mutator.bytes(file))
 }
 
 pub fn run(file: &[u8], trial: &mut Trial) -> Option<()> {

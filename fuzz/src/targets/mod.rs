@@ -3,6 +3,7 @@
 mod c_api;
 mod language;
 pub mod samples;
+mod speech;
 mod tokenizers;
 
 use serin::Resolver;
@@ -95,6 +96,16 @@ pub const ALL: &[Target] = &[
         mutate: language::mutate,
         run: |file, trial| _ = language::run(file, trial),
         ..target("language", language::seeds)
+    },
+    Target {
+        mutate: language::mutate_task,
+        run: |file, trial| _ = language::run(file, trial),
+        ..target("task", language::task_seeds)
+    },
+    Target {
+        mutate: |mutator, file| mutator.operators(file).unwrap_or_else(|| mutator.bytes(file)),
+        run: |file, trial| _ = speech::run(file, trial),
+        ..target("speech", speech::seeds)
     },
     Target { run: tokenizers::run, ..target("tokenizer", tokenizers::seeds) },
     Target { mutate: |mutator, file| mutator.bytes(file), run: c_api::run, ..target("c-api", c_api::seeds) },
