@@ -8,7 +8,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use serin::{DType, ErrorKind, Interpreter, Model};
-use support::builder::{Field, Graph};
+use support::builder::{Field, File, Graph};
 
 const LARGE: usize = 32 << 10;
 const MANY: i32 = 20_000;
@@ -115,4 +115,24 @@ fn the_vectors_of_a_recurrent_layer() {
     let y = graph.output("y", DType::F32, &[1, MANY]);
     graph.op("RNN", &[x, weights, diagonal, bias, state], &[y]);
     survives(graph, Ok(()));
+}
+
+#[test]
+fn a_branch_and_its_caller_pass_the_same_buffers_around() {
+    let [mut main, mut branch]: [Graph; 2] = Default::default();
+    let condition = main.input("condition", DType::Bool, &[]);
+    let x = main.input("x", DType::F32, &[MANY]);
+    let y = main.output("y", DType::F32, &[MANY]);
+    main.op("IF", &[condition, x], &[y]).options(vec![(0, Field::I32(1)), (1, Field::I32(1))]);
+    let x = branch.input("x", DType::F32, &[MANY]);
+    let y = branch.output("y", DType::F32, &[MANY]);
+    branch.op("NEG", &[x], &[y]);
+    let model = Model::from_bytes(&File::new([main, branch]).build()).unwrap();
+    let mut interpreter = Interpreter::new(&model).unwrap();
+    interpreter.invoke().unwrap();
+    LEFT.set(0);
+    for _ in 0..3 {
+        interpreter.invoke().unwrap();
+    }
+    assert_eq!(LEFT.replace(-1), 0, "a warm invoke asked for a large buffer");
 }

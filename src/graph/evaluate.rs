@@ -132,7 +132,7 @@ impl Eager {
                 self.results.resize(outputs.len(), None);
                 let set_by_kernel = if is_dynamic { &mut self.results[..] } else { &mut [] };
                 // SAFETY: the inputs are borrowed for this call; the outputs and the scratch are unshared buffers.
-                let io = unsafe { Io::new(&self.places, inputs.len(), set_by_kernel, &setup.pool, host) };
+                let io = unsafe { Io::new(&self.places, inputs.len(), set_by_kernel, &setup.pool, host, recycler) };
                 kernel(&io.with_owners(owners))?;
                 scratch.into_iter().for_each(|bytes| recycler.give(bytes));
             }
@@ -162,7 +162,7 @@ impl Host for Detached {
         Stop::never()
     }
 
-    fn call(&mut self, subgraph: usize, _: &[Tensor], _: &mut Vec<Tensor>) -> Result<()> {
+    fn call(&mut self, subgraph: usize, _: &[Tensor], _: &mut Vec<Tensor>, _: &mut Recycler) -> Result<()> {
         Err(err!(Internal, "subgraph {subgraph} cannot run outside an interpreter"))
     }
 }

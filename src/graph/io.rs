@@ -5,9 +5,9 @@ use std::cell::{Cell, RefCell, RefMut};
 
 use bytemuck::Pod;
 
-use super::State;
+use super::{Recycler, State};
 use crate::error::{Result, ensure, err};
-use crate::tensor::{self, Bytes, Strings, Tensor};
+use crate::tensor::{self, Bytes, DType, Shape, Strings, Tensor, TensorType};
 use crate::threads::{Pool, Stop};
 
 /// What the interpreter does for kernels that have state or call subgraphs.
@@ -22,8 +22,14 @@ pub(crate) trait Host {
         Ok(())
     }
 
-    /// Runs a subgraph and replaces the contents of `outputs` with its results, reusing their buffers.
-    fn call(&mut self, subgraph: usize, inputs: &[Tensor], outputs: &mut Vec<Tensor>) -> Result<()>;
+    /// As [`Io::call`]. The subgraph takes its buffers from `recycler`, which is where its results will end up.
+    fn call(
+        &mut self,
+        subgraph: usize,
+        inputs: &[Tensor],
+        outputs: &mut Vec<Tensor>,
+        recycler: &mut Recycler,
+    ) -> Result<()>;
 }
 
 /// Where a tensor's bytes are.
@@ -78,6 +84,7 @@ pub(crate) struct Io<'a> {
     owners: &'a [Option<&'a Bytes>],
     pool: &'a Pool,
     host: RefCell<&'a mut dyn Host>,
+    recycler: RefCell<&'a mut Recycler>,
 }
 
 impl<'a> Io<'a> {
@@ -92,11 +99,21 @@ impl<'a> Io<'a> {
         results: &'a mut [Option<Tensor>],
         pool: &'a Pool,
         host: &'a mut dyn Host,
+        recycler: &'a mut Recycler,
     ) -> Self {
         let (inputs, written) = places.split_at(input_count);
         written.iter().for_each(|place| place.lent.set(false));
         let (outputs, scratch) = written.split_at(written.len() - 1);
-        Self { inputs, outputs, scratch: &scratch[0], results: results.into(), owners: &[], pool, host: host.into() }
+        Self {
+            inputs,
+            outputs,
+            scratch: &scratch[0],
+            results: results.into(),
+            owners: &[],
+            pool,
+            host: host.into(),
+            recycler: recycler.into(),
+        }
     }
 
     pub fn with_owners(self, owners: &'a [Option<&'a Bytes>]) -> Self {
@@ -108,7 +125,7 @@ impl<'a> Io<'a> {
     pub fn shared(&self, index: usize) -> Result<Bytes> {
         let bytes = self.input(index);
         let owner = self.owners.get(index).copied().flatten();
-        owner.and_then(|owner| owner.share(bytes)).map_or_else(|| Bytes::copy_of(bytes), Ok)
+        owner.and_then(|owner| owner.share(bytes)).map_or_else(|| self.recycler().copy_of(bytes), Ok)
     }
 
     /// An input's bytes seen as `T`; empty if the input is absent.
@@ -146,6 +163,22 @@ impl<'a> Io<'a> {
         let mut results = self.results.borrow_mut();
         *results.get_mut(index).ok_or_else(|| err!(InvalidModel, "output {index} is missing"))? = Some(tensor);
         Ok(())
+    }
+
+    /// Sets an output of a dynamic kernel to strings, of which `string` gives each in turn.
+    pub fn set_strings<'s>(&self, index: usize, shape: &Shape, string: &dyn Fn(usize) -> &'s [u8]) -> Result<()> {
+        let bytes = Strings::encode_in(&|len| self.recycler().take(len), shape.elements(), string)?;
+        self.set_output(index, Tensor { ty: TensorType::new(DType::String, shape), bytes })
+    }
+
+    /// Where a kernel gets the buffers that it hands on. New ones would cost a page fault for each page, in each run.
+    pub fn recycler(&self) -> RefMut<'_, &'a mut Recycler> {
+        self.recycler.borrow_mut()
+    }
+
+    /// Runs a subgraph and replaces the contents of `outputs` with its results, reusing their buffers.
+    pub fn call(&self, subgraph: usize, inputs: &[Tensor], outputs: &mut Vec<Tensor>) -> Result<()> {
+        self.host().call(subgraph, inputs, outputs, &mut self.recycler())
     }
 
     pub fn pool(&self) -> &'a Pool {

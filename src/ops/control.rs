@@ -31,7 +31,9 @@ fn call(cx: &Prepare<'_>, first: usize, choose: Box<dyn Fn(&Io<'_>) -> usize + S
     let arguments = Arguments::from(cx, first)?;
     Ok(Prepared::dynamic(move |io| {
         let mut results = Vec::new();
-        io.host().call(choose(io), &arguments.take(io)?, &mut results)?;
+        let inputs = arguments.take(io)?;
+        io.call(choose(io), &inputs, &mut results)?;
+        inputs.into_iter().for_each(|input| io.recycler().give(input.bytes));
         set_outputs(io, results)
     }))
 }
@@ -141,7 +143,7 @@ impl Operator for While {
         Ok(Prepared::dynamic(move |io| {
             let mut values = arguments.take(io)?;
             loop {
-                io.host().call(condition, &values, &mut verdict)?;
+                io.call(condition, &values, &mut verdict)?;
                 match &verdict[..] {
                     [Tensor { ty, bytes }] if ty.dtype == DType::Bool && bytes.len() == 1 => {
                         if bytes[0] == 0 {
@@ -150,7 +152,7 @@ impl Operator for While {
                     }
                     _ => return Err(err!(InvalidModel, "the condition must give one bool")),
                 }
-                io.host().call(body, &values, &mut next)?;
+                io.call(body, &values, &mut next)?;
                 std::mem::swap(&mut values, &mut next);
             }
         }))
@@ -176,10 +178,10 @@ impl Operator for CallOnce {
     fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
         let body = self.body;
         Ok(Prepared::new(move |io| {
-            let mut host = io.host();
-            if !host.state().entry::<HasRun>(body as i64).0 {
-                host.call(body, &[], &mut Vec::new())?;
-                host.state().entry::<HasRun>(body as i64).0 = true;
+            let has_run = io.host().state().entry::<HasRun>(body as i64).0;
+            if !has_run {
+                io.call(body, &[], &mut Vec::new())?;
+                io.host().state().entry::<HasRun>(body as i64).0 = true;
             }
             Ok(())
         }))

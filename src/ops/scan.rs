@@ -146,7 +146,7 @@ impl Scanner {
                 row.copy_from_slice(&io.input(index)[(entry * self.steps + time) * size..][..size]);
             }
         }
-        io.host().call(self.scan.body, &self.arguments, &mut self.results)?;
+        io.call(self.scan.body, &self.arguments, &mut self.results)?;
         let states = &mut self.arguments[self.scan.sequences..];
         let fits = self.results.iter().map(|result| &result.ty).eq(states.iter().map(|state| &state.ty));
         ensure!(fits, ShapeMismatch, "a step changes the shape of a state, which starts as {}", states[0].ty);

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, ensure, err};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared, State};
-use crate::tensor::{Bytes, DType, Shape, Tensor, TensorType};
+use crate::tensor::{DType, Shape, Tensor, TensorType};
 
 /// The handle of a variable or a hash table: its number, in a `shape` of one element.
 pub(crate) struct Handle {
@@ -122,7 +122,7 @@ impl Operator for AssignVariable {
             let same = variable.as_mut().filter(|held| held.ty.dtype == ty.dtype && held.ty.shape == ty.shape);
             match same.and_then(|held| held.bytes.get_mut()) {
                 Some(bytes) => bytes.copy_from_slice(value),
-                None => *variable = Some(Tensor { ty: ty.clone(), bytes: Bytes::copy_of(value)? }),
+                None => *variable = Some(Tensor { ty: ty.clone(), bytes: io.recycler().copy_of(value)? }),
             }
             Ok(())
         }))

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::{Executor, NodeProfile};
 use crate::error::{Result, err};
-use crate::graph::{Host, Setup, State, Subgraph};
+use crate::graph::{Host, Recycler, Setup, State, Subgraph};
 use crate::limits::Limit;
 use crate::tensor::Tensor;
 use crate::threads::{FlushDenormals, Stop};
@@ -71,13 +71,19 @@ impl Host for Invocation<'_> {
         &self.stop
     }
 
-    fn call(&mut self, subgraph: usize, inputs: &[Tensor], outputs: &mut Vec<Tensor>) -> Result<()> {
+    fn call(
+        &mut self,
+        subgraph: usize,
+        inputs: &[Tensor],
+        outputs: &mut Vec<Tensor>,
+        recycler: &mut Recycler,
+    ) -> Result<()> {
         // This bounds the stack that an invoke needs.
         Limit::Nesting.check(self.depth as u64 + 1)?;
         let body = self.body(subgraph)?;
         let mut executor = body.idle.pop().map_or_else(|| Executor::new(body.graph.clone()), Ok)?;
         self.depth += 1;
-        let result = executor.call(inputs, outputs, self.setup, self);
+        let result = executor.call(inputs, outputs, self.setup, self, recycler);
         self.depth -= 1;
         self.body(subgraph)?.idle.push(executor);
         result

@@ -134,13 +134,16 @@ impl Executor {
     }
 
     /// Runs a body of control flow. Inputs are shared and not copied, and so are the outputs that are not in the arena.
+    /// The body borrows its caller's `recycler`, since that is where the buffers of its outputs end up.
     pub fn call(
         &mut self,
         inputs: &[Tensor],
         outputs: &mut Vec<Tensor>,
         setup: &Setup,
         host: &mut dyn Host,
+        recycler: &mut Recycler,
     ) -> Result<()> {
+        std::mem::swap(&mut self.recycler, recycler);
         outputs.drain(..).for_each(|tensor| self.recycler.give(tensor.bytes));
         self.memory.slots.clear();
         self.memory.slots.extend_from_slice(inputs);
@@ -148,6 +151,7 @@ impl Executor {
         // Held on to, these could not be reused by their owners.
         self.memory.slots.clear();
         self.forget_late_values();
+        std::mem::swap(&mut self.recycler, recycler);
         result
     }
 

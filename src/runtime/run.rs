@@ -59,7 +59,8 @@ impl Run<'_> {
         // SAFETY: `Memory::bind` has pointed the places into the live constants, slots, variables and arena. The placer
         // keeps a step's outputs and scratch apart from every value that is alive, but for an overwritten input, whose
         // place is empty. The caller, and `load`, have made the slots and variables that are written unshared.
-        let io = unsafe { Io::new(&kernel.places, node.inputs.len(), &mut [], &self.setup.pool, self.host) };
+        let io =
+            unsafe { Io::new(&kernel.places, node.inputs.len(), &mut [], &self.setup.pool, self.host, self.recycler) };
         (kernel.kernel)(&io)
     }
 

@@ -21,7 +21,12 @@ impl<'a> Strings<'a> {
         strings.count = strings.word(0);
         if strings.count > 0 {
             ensure!(strings.count < bytes.len() / WORD - 1, InvalidValue, "a string tensor is cut short");
-            let ordered = (1..=strings.count + 1).map(|index| strings.word(index)).is_sorted();
+            let offsets = &bytes.as_chunks::<WORD>().0[1..strings.count + 2];
+            // With no early exit, the loop is vectorised.
+            let ordered = offsets
+                .iter()
+                .zip(&offsets[1..])
+                .fold(true, |ordered, (&start, &end)| ordered & (u32::from_ne_bytes(start) <= u32::from_ne_bytes(end)));
             let inside = strings.word(strings.count + 1) <= bytes.len();
             ensure!(ordered && inside, InvalidValue, "a string tensor has offsets outside its text");
         }
@@ -30,6 +35,15 @@ impl<'a> Strings<'a> {
 
     /// Lays out `string(0)` to `string(count - 1)`.
     pub fn encode<'s>(count: usize, string: &dyn Fn(usize) -> &'s [u8]) -> Result<Bytes> {
+        Self::encode_in(&|len| Ok(Block::zeroed(len)?.into()), count, string)
+    }
+
+    /// As [`Self::encode`], in a buffer that `allocate` gives for a size.
+    pub fn encode_in<'s>(
+        allocate: &dyn Fn(usize) -> Result<Bytes>,
+        count: usize,
+        string: &dyn Fn(usize) -> &'s [u8],
+    ) -> Result<Bytes> {
         const LIMIT: usize = i32::MAX as usize;
         let header = count.saturating_add(2).saturating_mul(WORD);
         let mut size = header;
@@ -38,8 +52,8 @@ impl<'a> Strings<'a> {
             size = size.saturating_add(string(index).len());
         }
         ensure!(size <= LIMIT, LimitExceeded, "a string tensor is past the limit of {LIMIT} bytes");
-        let mut block = Block::zeroed(size)?;
-        let (words, text) = block.split_at_mut(header);
+        let mut bytes = allocate(size)?;
+        let (words, text) = bytes.make_mut()?.split_at_mut(header);
         let words: &mut [u32] = bytemuck::cast_slice_mut(words);
         (words[0], words[1]) = (count as u32, header as u32);
         let mut end = 0;
@@ -49,7 +63,7 @@ impl<'a> Strings<'a> {
             end += string.len();
             words[index + 2] = (header + end) as u32;
         }
-        Ok(block.into())
+        Ok(bytes)
     }
 
     pub fn len(&self) -> usize {
@@ -57,6 +71,7 @@ impl<'a> Strings<'a> {
     }
 
     /// The string at `index`, which must be below [`Self::len`].
+    #[inline]
     pub fn get(&self, index: usize) -> &'a [u8] {
         &self.bytes[self.word(index + 1)..self.word(index + 2)]
     }
@@ -65,6 +80,7 @@ impl<'a> Strings<'a> {
         (0..self.count).map(move |index| self.get(index))
     }
 
+    #[inline]
     fn word(&self, index: usize) -> usize {
         bytemuck::pod_read_unaligned::<u32>(&self.bytes[index * WORD..][..WORD]) as usize
     }
