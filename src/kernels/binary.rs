@@ -3,8 +3,8 @@
 use super::lanes::inlined;
 use super::rows::{Rows, zip_rows};
 use super::simd::{Simd, dispatch};
+use super::wide::convert_pairs;
 use super::{Clamp, Isa};
-use crate::error::{Result, ensure};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum BinaryFunction {
@@ -131,78 +131,32 @@ impl BinaryFunction {
         }
     }
 
-    /// Returns whether the function has a kernel of its own for int32, whose results wrap.
-    pub fn apply_to_int32(self, isa: Isa, a: &[i32], b: &[i32], to: &mut [i32]) -> bool {
+    /// On bytes that hold `f64`.
+    pub fn apply_to_doubles(self, isa: Isa, a: &[u8], b: &[u8], to: &mut [u8]) {
         macro_rules! each {
-            ($function:expr) => {
-                for ((to, &a), &b) in to.iter_mut().zip(a).zip(b) {
-                    *to = $function(a, b);
-                }
+            (|$a:ident, $b:ident| $result:expr) => {
+                dispatch!(isa, |_s| convert_pairs(a, b, to, |$a: f64, $b: f64| $result))
             };
         }
-        dispatch!(isa, |_s| {
-            match self {
-                Self::Add => each!(i32::wrapping_add),
-                Self::Sub => each!(i32::wrapping_sub),
-                Self::Mul => each!(i32::wrapping_mul),
-                Self::Max => each!(i32::max),
-                Self::Min => each!(i32::min),
-                _ => return false,
-            }
-            true
-        })
+        match self {
+            Self::Add => each!(|a, b| a + b),
+            Self::Sub => each!(|a, b| a - b),
+            Self::Mul => each!(|a, b| a * b),
+            Self::Div => each!(|a, b| a / b),
+            Self::Max => each!(|a, b| if (a > b) | a.is_nan() { a } else { b }),
+            Self::Min => each!(|a, b| if (a < b) | a.is_nan() { a } else { b }),
+            _ => convert_pairs(a, b, to, |a, b| self.evaluate(a, b)),
+        }
     }
 
-    /// The function on integers of `bits` bits, which wraps once the caller narrows its results.
-    pub fn apply_to_integers(self, bits: usize, a: &[i64], b: &[i64], to: &mut [i64]) -> Result<()> {
-        macro_rules! each {
-            ($function:expr) => {
-                to.iter_mut().zip(a).zip(b).for_each(|((to, &a), &b)| *to = $function(a, b))
-            };
-        }
-        let rounds_up = |a: i64, b: i64| a.wrapping_rem(b) != 0 && (a < 0) != (b < 0);
-        let count = |b: i64| b.clamp(0, bits as i64 - 1) as u32;
+    /// One of the four basic operations, on bytes that hold pairs of `f64`.
+    pub fn apply_to_complex(self, isa: Isa, a: &[u8], b: &[u8], to: &mut [u8]) {
+        let product = |[a, b]: [f64; 2], [c, d]: [f64; 2]| [a * c - b * d, a * d + b * c];
+        let quotient = |dividend, [c, d]: [f64; 2]| product(dividend, [c, -d]).map(|part| part / (c * c + d * d));
         match self {
-            Self::Div | Self::TruncateDiv | Self::FloorDiv | Self::FloorMod | Self::TruncateMod => {
-                ensure!(!b.contains(&0), InvalidValue, "integer division by zero");
-            }
-            Self::Pow => {
-                ensure!(b.iter().all(|&b| b >= 0), InvalidValue, "an integer cannot be raised to a negative power");
-            }
-            _ => {}
+            Self::Mul => dispatch!(isa, |_s| convert_pairs(a, b, to, product)),
+            Self::Div => convert_pairs(a, b, to, quotient),
+            _ => self.apply_to_doubles(isa, a, b, to),
         }
-        match self {
-            Self::Add => each!(i64::wrapping_add),
-            Self::Sub => each!(i64::wrapping_sub),
-            Self::Mul | Self::MulNoNan => each!(i64::wrapping_mul),
-            Self::Div | Self::TruncateDiv | Self::DivNoNan => {
-                each!(|a: i64, b| if b == 0 { 0 } else { a.wrapping_div(b) })
-            }
-            Self::Max => each!(i64::max),
-            Self::Min => each!(i64::min),
-            Self::SquaredDifference => each!(|a: i64, b| a.wrapping_sub(b).wrapping_pow(2)),
-            Self::Prelu => each!(|a: i64, b| if a < 0 { a.wrapping_mul(b) } else { a }),
-            Self::Pow => each!(power),
-            Self::FloorDiv => each!(|a: i64, b| a.wrapping_div(b) - i64::from(rounds_up(a, b))),
-            Self::FloorMod => each!(|a: i64, b| a.wrapping_rem(b) + if rounds_up(a, b) { b } else { 0 }),
-            Self::TruncateMod => each!(i64::wrapping_rem),
-            Self::And => each!(|a, b| a & b),
-            Self::Or => each!(|a, b| a | b),
-            Self::Xor => each!(|a, b| a ^ b),
-            Self::ShiftLeft => each!(|a, b| if (0..bits as i64).contains(&b) { a << b } else { 0 }),
-            Self::ShiftRight => each!(|a, b| a >> count(b)),
-            Self::Atan2 => to.fill(0),
-        }
-        Ok(())
     }
-}
-
-fn power(mut base: i64, mut exponent: i64) -> i64 {
-    let mut product = 1i64;
-    while exponent > 0 {
-        product = product.wrapping_mul(if exponent & 1 == 1 { base } else { 1 });
-        base = base.wrapping_mul(base);
-        exponent >>= 1;
-    }
-    product
 }

@@ -72,6 +72,7 @@ impl Spread {
     }
 
     /// The size of a [`Staging`] buffer: a multiple of the cache line.
+    #[inline]
     pub fn staging_bytes(&self) -> usize {
         let Some(inner) = self.axes.first() else { return 0 };
         let period = if inner.stride == 1 && inner.size <= self.block { inner.size } else { 0 };
@@ -79,6 +80,7 @@ impl Spread {
     }
 
     /// The operand's index for one element of the result.
+    #[inline]
     pub fn index(&self, element: usize) -> usize {
         if self.is_whole() { element } else { offset(&self.axes, element) }
     }
@@ -103,8 +105,9 @@ impl Spread {
     fn stage<'a>(&self, isa: Isa, from: &'a [u8], start: usize, len: usize, staging: &'a mut Staging<'_>) -> &'a [u8] {
         let inner = self.axes[0];
         let size = self.size;
-        let run = start / inner.size;
-        let phase = start % inner.size;
+        // A tiny node would notice the division.
+        let run = if start < inner.size { 0 } else { start / inner.size };
+        let phase = start - run * inner.size;
         let first = offset(&self.axes[1..], run);
         let in_one_run = phase + len <= inner.size;
         if in_one_run && inner.stride == 1 {
@@ -167,9 +170,13 @@ impl Spread {
     }
 }
 
+#[inline]
 fn offset(axes: &[Axis], mut index: usize) -> usize {
     let mut offset = 0;
     for axis in axes {
+        if index < axis.size {
+            return offset + index * axis.stride;
+        }
         offset += index % axis.size * axis.stride;
         index /= axis.size;
     }

@@ -5,6 +5,9 @@ use super::Isa;
 use super::Level;
 use super::simd::dispatch;
 
+/// Fewer bytes than this fill no vector.
+const NARROWEST_VECTOR: usize = 16;
+
 #[derive(Clone, Debug)]
 pub(crate) struct ByteTable {
     entries: [u8; 256],
@@ -27,7 +30,7 @@ impl ByteTable {
         if let Some(offset) = self.offset {
             return dispatch!(isa, |_s| add(from, offset, to));
         }
-        let done = shuffle(isa, &self.entries, from, to);
+        let done = if to.len() < NARROWEST_VECTOR { 0 } else { shuffle(isa, &self.entries, from, to) };
         to[done..].iter_mut().zip(&from[done..]).for_each(|(to, &from)| *to = self.entries[usize::from(from)]);
     }
 }

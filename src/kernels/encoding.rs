@@ -1,11 +1,11 @@
 //! Converts between float32 and the types that stand for it: half-precision floats and quantised integers.
 
-use half::slice::HalfFloatSliceExt;
-use half::{bf16, f16};
+use half::f16;
 
 use super::Isa;
 use super::lanes::{ByteRange, for_vectors, inlined, map};
 use super::simd::{Lane, Simd, dispatch};
+use super::wide::convert;
 use crate::tensor::{DType, cast, cast_mut};
 
 /// How the elements of a tensor stand for real numbers.
@@ -52,7 +52,7 @@ impl Encoding {
             Self::F32 => to.copy_from_slice(cast(from)),
             Self::F16 => dispatch!(isa, |s| decode_f16(s, cast(from), to)),
             Self::BF16 => {
-                to.iter_mut().zip(cast::<u16>(from)).for_each(|(to, &bits)| *to = f32::from_bits(u32::from(bits) << 16))
+                dispatch!(isa, |_s| convert(from, bytemuck::cast_slice_mut(to), |bits: u16| u32::from(bits) << 16))
             }
             Self::Affine { dtype, scale, zero_point, .. } => {
                 dispatch!(isa, |s| dequantize(s, dtype, scale, zero_point, from, to))
@@ -64,8 +64,8 @@ impl Encoding {
     pub fn encode(self, isa: Isa, from: &[f32], to: &mut [u8]) {
         match self {
             Self::F32 => cast_mut(to).copy_from_slice(from),
-            Self::F16 => cast_mut::<f16>(to).convert_from_f32_slice(from),
-            Self::BF16 => cast_mut::<bf16>(to).convert_from_f32_slice(from),
+            Self::F16 => dispatch!(isa, |s| encode_f16(s, from, cast_mut(to))),
+            Self::BF16 => dispatch!(isa, |_s| convert(bytemuck::cast_slice(from), to, nearest_bf16)),
             Self::Affine { dtype, scale, zero_point, bounds } => {
                 dispatch!(isa, |s| quantize(s, dtype, 1.0 / scale, zero_point, bounds, from, to))
             }
@@ -102,6 +102,28 @@ fn decode_f16<S: Simd>(s: S, from: &[f16], to: &mut [f32]) {
         // SAFETY: `for_vectors` keeps `at + count` within `to`, and `from` was cut to its length.
         |at, count| unsafe { s.write(to.as_mut_ptr().add(at), count, s.read_f16(from.as_ptr().add(at), count)) },
     );
+}
+
+#[inline(always)]
+fn encode_f16<S: Simd>(s: S, from: &[f32], to: &mut [f16]) {
+    let from = &from[..to.len()];
+    for_vectors::<S>(
+        to.len(),
+        #[inline(always)]
+        // SAFETY: `for_vectors` keeps `at + count` within `to`, and `from` was cut to its length.
+        |at, count| unsafe { s.write_f16(to.as_mut_ptr().add(at), count, s.read(from.as_ptr().add(at), count)) },
+    );
+}
+
+/// The bits of a brain float, with no branch, so that a loop over this is vectorised.
+#[inline(always)]
+fn nearest_bf16(value: f32) -> u16 {
+    const JUST_BELOW_HALF: u32 = 0x7fff;
+    const QUIET: u32 = 1 << 22;
+    let bits = value.to_bits();
+    let is_odd = bits >> 16 & 1;
+    let rounded = if value.is_nan() { bits | QUIET } else { bits.wrapping_add(JUST_BELOW_HALF + is_odd) };
+    (rounded >> 16) as u16
 }
 
 #[inline(always)]

@@ -6,7 +6,9 @@
 use std::convert::identity;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
+use super::Isa;
 use super::fixed_point::Multiplier;
+use super::simd::dispatch;
 use super::unary::UnaryFunction;
 
 const PIECES: usize = 512;
@@ -29,8 +31,41 @@ fn single(value: f64) -> f64 {
     f64::from(value as f32)
 }
 
+/// The points at the start and at the end of a piece, in the low and the high half, so that one load fetches both.
+type Piece = u32;
+
+fn piece(start: u16, end: u16) -> Piece {
+    u32::from(start) | u32::from(end) << 16
+}
+
+/// Takes each element through three steps: to a position, to the piece there, and to a result. Each step is a loop of its
+/// own, so that the first and the last are vectorised.
+#[inline(always)]
+fn interpolate(
+    from: &[i16],
+    to: &mut [i16],
+    locate: impl Fn(i16) -> i32,
+    fetch: impl Fn(i32) -> Piece,
+    finish: impl Fn(Piece, i32) -> i16,
+) {
+    const CHUNK: usize = 256;
+    let mut positions = [0; CHUNK];
+    let mut pieces = [0; CHUNK];
+    for (from, to) in from.chunks(CHUNK).zip(to.chunks_mut(CHUNK)) {
+        for (position, &stored) in positions.iter_mut().zip(from) {
+            *position = locate(stored);
+        }
+        for (piece, &position) in pieces.iter_mut().zip(&positions[..from.len()]) {
+            *piece = fetch(position);
+        }
+        for ((to, &piece), &position) in to.iter_mut().zip(&pieces).zip(&positions) {
+            *to = finish(piece, position);
+        }
+    }
+}
+
 /// Any function, over the whole range of the input.
-pub(crate) struct Int16Table(Box<[i16; PIECES + 1]>);
+pub(crate) struct Int16Table(Box<[Piece; PIECES]>);
 
 impl Int16Table {
     pub fn of_function(function: UnaryFunction, from: Grid, to: Grid) -> Self {
@@ -65,16 +100,30 @@ impl Int16Table {
             start - libm::round((straight_middle - true_middle) / 2.0)
         };
         let last = libm::round(steps(rounded(from.real(i16::MAX))));
-        Self(Box::new(std::array::from_fn(|piece| {
-            (to.zero_point + if piece == PIECES { last } else { point(piece) }) as i16
-        })))
+        let points: [i16; PIECES + 1] =
+            std::array::from_fn(|piece| (to.zero_point + if piece == PIECES { last } else { point(piece) }) as i16);
+        Self(Box::new(std::array::from_fn(|index| piece(points[index] as u16, points[index + 1] as u16))))
     }
 
-    pub fn get(&self, stored: i16) -> i16 {
-        let piece = ((stored >> 7) + 256) as usize;
-        let along = i32::from(stored & 127);
-        let start = i32::from(self.0[piece]);
-        let end = i32::from(self.0[piece + 1]);
+    pub fn apply(&self, isa: Isa, from: &[i16], to: &mut [i16]) {
+        dispatch!(isa, |_s| interpolate(from, to, i32::from, |stored| self.piece_at(stored), Self::along))
+    }
+
+    #[inline(always)]
+    fn get(&self, stored: i16) -> i16 {
+        Self::along(self.piece_at(stored.into()), stored.into())
+    }
+
+    #[inline(always)]
+    fn piece_at(&self, stored: i32) -> Piece {
+        self.0[((stored >> 7) + 256) as usize % PIECES]
+    }
+
+    #[inline(always)]
+    fn along(piece: Piece, stored: i32) -> i16 {
+        let along = stored & 127;
+        let start = i32::from(piece as i16);
+        let end = piece as i32 >> 16;
         (start + (((end - start) * along + 64) >> 7)) as i16
     }
 }
@@ -82,7 +131,7 @@ impl Int16Table {
 /// The sigmoid or tanh, with a result whose 15 bits are a fraction. Its pieces do not widen with the input's range.
 pub(crate) struct SigmoidTable {
     /// The sigmoid in 16 bits, at multiples of 1/24.
-    points: [u16; 257],
+    pieces: [Piece; 256],
     is_tanh: bool,
     /// Takes an input to 1/512 of a piece for the sigmoid, and to 1/256 of one for tanh, which is twice as steep.
     factor: i64,
@@ -95,25 +144,33 @@ impl SigmoidTable {
     pub fn new(is_tanh: bool, input_scale: f32) -> Self {
         let sigmoid = |x: f64| 65536.0 * UnaryFunction::Sigmoid.evaluate(x / 24.0);
         let sag = |x: f64| sigmoid(x + 0.5) - (sigmoid(x) + sigmoid(x + 1.0)) / 2.0;
-        let points = std::array::from_fn(|point| match point as f64 {
+        let points: [u16; 257] = std::array::from_fn(|point| match point as f64 {
             255.0.. => u16::MAX,
             x => libm::round(sigmoid(x) + sag(x) / 2.0) as u16,
         });
         let factor = f64::from(input_scale) * 24.0 * 512.0;
         let shift = (14 - libm::ilogb(factor).min(14)).min(31) as u32;
-        Self { points, is_tanh, factor: i64::from((factor * f64::from(1u32 << shift)) as i32), shift }
+        let pieces = std::array::from_fn(|index| piece(points[index], points[index + 1]));
+        Self { pieces, is_tanh, factor: i64::from((factor * f64::from(1u32 << shift)) as i32), shift }
     }
 
-    pub fn get(&self, stored: i16) -> i16 {
-        let x = (i64::from(stored) * self.factor + (1 << self.shift >> 1)) >> self.shift;
-        let position = (x.unsigned_abs() << u32::from(self.is_tanh)).min(255 << 9) as usize;
-        let start = i32::from(self.points[position >> 9]);
-        let end = i32::from(self.points[(position >> 9) + 1]);
-        let above_half = ((start - 32768) << 9) + (end - start) * (position & 511) as i32;
-        let (middle, magnitude) =
-            if self.is_tanh { (0, (above_half + 256) >> 9) } else { (16384, (above_half + 512) >> 10) };
-        let magnitude = magnitude.min(32767 - middle);
-        (if x < 0 { middle - magnitude } else { middle + magnitude }) as i16
+    pub fn apply(&self, isa: Isa, from: &[i16], to: &mut [i16]) {
+        const FURTHEST: i64 = 255 << 9;
+        let Self { is_tanh, factor, shift, .. } = *self;
+        let (middle, result_shift) = if is_tanh { (0, 9) } else { (16384, 10) };
+        let locate = move |stored: i16| {
+            let x = (i64::from(stored) * factor + (1 << shift >> 1)) >> shift;
+            (x << u32::from(is_tanh)).clamp(-FURTHEST, FURTHEST) as i32
+        };
+        let fetch = |position: i32| self.pieces[usize::from((position.unsigned_abs() >> 9) as u8)];
+        let finish = move |piece: Piece, position: i32| {
+            let start = i32::from(piece as u16);
+            let end = (piece >> 16) as i32;
+            let above_half = ((start - 32768) << 9) + (end - start) * (position.abs() & 511);
+            let magnitude = ((above_half + (1 << (result_shift - 1))) >> result_shift).min(32767 - middle);
+            (if position < 0 { middle - magnitude } else { middle + magnitude }) as i16
+        };
+        dispatch!(isa, |_s| interpolate(from, to, locate, fetch, finish))
     }
 }
 

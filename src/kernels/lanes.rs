@@ -31,20 +31,6 @@ pub(crate) fn map<S: Simd, T: Sample>(s: S, input: &[T], output: &mut [f32], fun
     );
 }
 
-/// `output[i] = function(a[i], b[i])`.
-#[inline(always)]
-pub(crate) fn zip<S: Simd>(s: S, a: &[f32], b: &[f32], output: &mut [f32], function: impl Fn(S::F, S::F) -> S::F) {
-    let a = &a[..output.len()];
-    let b = &b[..output.len()];
-    for_vectors::<S>(
-        output.len(),
-        #[inline(always)]
-        |at, count| {
-            s.store(&mut output[at..at + count], function(s.load(&a[at..at + count]), s.load(&b[at..at + count])))
-        },
-    );
-}
-
 /// `values[i] = function(values[i])`.
 #[inline(always)]
 pub(crate) fn update<S: Simd>(s: S, values: &mut [f32], function: impl Fn(S::F) -> S::F) {

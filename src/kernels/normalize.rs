@@ -1,9 +1,10 @@
 //! Scales rows by their norms.
 
 use super::Isa;
-use super::lanes::{for_vectors, inlined, map, zip};
+use super::interleave::{Interleaved, WAYS};
+use super::lanes::{for_vectors, inlined, map};
 use super::reduce::{Summing, fold_mapped};
-use super::simd::{Simd, dispatch};
+use super::simd::{MAX_LANES, Simd, dispatch};
 use super::vector_math::{exp, log};
 
 /// Rows with a smaller norm are divided by this.
@@ -39,41 +40,88 @@ pub(crate) struct LocalResponseNorm {
 }
 
 impl LocalResponseNorm {
-    /// `sums` is working memory, as long as a row.
-    pub fn run(self, isa: Isa, from: &[f32], to: &mut [f32], sums: &mut [f32]) {
-        dispatch!(isa, |s| self.rows(s, from, to, sums))
+    /// About how many elements go through each step together, so that short rows still fill vectors.
+    const BATCH_ELEMENTS: usize = 512;
+
+    /// The floats of working memory for rows of `len` elements.
+    pub fn work_len(self, len: usize) -> usize {
+        let gap = self.gap(len);
+        (gap + Self::batch_rows(len) * (len + gap) + MAX_LANES).next_multiple_of(MAX_LANES)
     }
 
-    #[inline(always)]
-    fn rows<S: Simd>(self, s: S, from: &[f32], to: &mut [f32], sums: &mut [f32]) {
-        let len = sums.len();
-        let negative_sign = s.splat((-1.0f32).powf(self.beta));
-        for (from, to) in from.chunks_exact(len).zip(to.chunks_exact_mut(len)) {
-            map(s, from, to, inlined!(|x| s.mul(x, x)));
-            let radius = self.radius.min(len - 1);
-            if radius > WIDE_RADIUS {
-                sum_wide_windows(to, radius, sums);
-            } else {
-                sums.copy_from_slice(to);
-                for distance in 1..radius + 1 {
-                    for (target, source) in [(0, distance), (distance, 0)] {
-                        for (sum, square) in sums[target..].iter_mut().zip(&to[source..]) {
-                            *sum += square;
-                        }
-                    }
-                }
-            }
-            let scaled = inlined!(|x, sum| {
-                let base = s.mul_add(sum, s.splat(self.alpha), s.splat(self.bias));
-                let magnitude = if self.beta == 0.0 {
-                    x
-                } else {
-                    s.mul(x, exp(s, s.mul(log(s, s.abs(base)), s.splat(-self.beta))))
-                };
-                s.select(s.lt(base, s.splat(0.0)), s.mul(magnitude, negative_sign), magnitude)
-            });
-            zip(s, from, sums, to, scaled);
+    /// `len`, the length of a row, is not zero.
+    pub fn run(self, isa: Isa, len: usize, from: &[f32], to: &mut [f32], work: &mut [f32]) {
+        let batch = Self::batch_rows(len) * len;
+        work.fill(0.0);
+        for (from, to) in from[..to.len()].chunks(batch).zip(to.chunks_mut(batch)) {
+            dispatch!(isa, |s| self.sum_squares(s, len, from, to, work));
+            dispatch!(isa, |s| self.scale(s, from, to));
         }
+    }
+
+    fn batch_rows(len: usize) -> usize {
+        (Self::BATCH_ELEMENTS / len.max(1)).max(1)
+    }
+
+    /// The zeros on either side of a row's squares.
+    fn gap(self, len: usize) -> usize {
+        self.radius.min(len.saturating_sub(1)).min(WIDE_RADIUS)
+    }
+
+    /// Sums the squares around each element. Between its rows, `squares` holds zeros.
+    #[inline(always)]
+    fn sum_squares<S: Simd>(self, s: S, len: usize, from: &[f32], sums: &mut [f32], squares: &mut [f32]) {
+        let radius = self.radius.min(len - 1);
+        let gap = self.gap(len);
+        for (row, squares) in from.chunks(len).zip(squares[gap..].chunks_mut(len + gap)) {
+            map(s, row, &mut squares[..len], inlined!(|x| s.mul(x, x)));
+        }
+        for (row, sums) in sums.chunks_mut(len).enumerate() {
+            let start = gap + row * (len + gap);
+            if radius > WIDE_RADIUS {
+                sum_wide_windows(&squares[start..][..len], radius, sums);
+                continue;
+            }
+            for (index, sums) in sums.chunks_mut(S::LANES).enumerate() {
+                let mut sum = s.splat(0.0);
+                let near = &squares[start + index * S::LANES - radius..][..2 * radius + S::LANES];
+                for neighbours in near.windows(S::LANES) {
+                    sum = s.add(sum, s.load(neighbours));
+                }
+                s.store(sums, sum);
+            }
+        }
+    }
+
+    /// Replaces each of the `sums` with its result.
+    #[inline(always)]
+    fn scale<S: Simd>(self, s: S, from: &[f32], sums: &mut [f32]) {
+        let n = S::LANES;
+        let negative_sign = (-1.0f32).powf(self.beta);
+        let grouped = sums.len() - sums.len() % (WAYS * n);
+        for (from, sums) in from.chunks_exact(WAYS * n).zip(sums.chunks_exact_mut(WAYS * n)) {
+            let read = inlined!(|values: &[f32]| {
+                [s.load(values), s.load(&values[n..]), s.load(&values[2 * n..]), s.load(&values[3 * n..])]
+            });
+            let results = self.scaled(Interleaved(s), negative_sign, read(from), read(sums));
+            for (sums, result) in sums.chunks_exact_mut(n).zip(results) {
+                s.store(sums, result);
+            }
+        }
+        for (from, sums) in from[grouped..].chunks(n).zip(sums[grouped..].chunks_mut(n)) {
+            s.store(sums, self.scaled(s, negative_sign, s.load(from), s.load(sums)));
+        }
+    }
+
+    /// `negative_sign` is minus one to the power of beta.
+    #[inline(always)]
+    fn scaled<S: super::interleave::Arithmetic>(self, s: S, negative_sign: f32, x: S::F, sum: S::F) -> S::F {
+        if self.beta == 0.0 {
+            return x;
+        }
+        let base = s.mul_add(sum, s.splat(self.alpha), s.splat(self.bias));
+        let magnitude = s.mul(x, exp(s, s.mul(log(s, s.abs(base)), s.splat(-self.beta))));
+        s.select(s.lt(base, s.splat(0.0)), s.mul(magnitude, s.splat(negative_sign)), magnitude)
     }
 }
 

@@ -1,8 +1,7 @@
 //! Sums, products and extremes, one element at a time, for the kernels that take several number types.
 
-use bytemuck::Pod;
-
-use crate::tensor::DType;
+use super::combine::Combine;
+use crate::tensor::{DType, Element};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ReduceFunction {
@@ -16,8 +15,22 @@ pub(crate) enum ReduceFunction {
     All,
 }
 
+impl ReduceFunction {
+    /// The step that takes in one more element. A mean is a sum until it is divided.
+    pub fn step(self) -> Combine {
+        match self {
+            Self::Sum | Self::Mean => Combine::Add,
+            Self::Max => Combine::Max,
+            Self::Min => Combine::Min,
+            Self::Product => Combine::Multiply,
+            Self::Any => Combine::Any,
+            Self::All => Combine::All,
+        }
+    }
+}
+
 /// Integers wrap.
-pub(crate) trait Number: Pod + PartialOrd + Send + Sync {
+pub(crate) trait Number: Element {
     /// The result for no elements. For an extreme that is the opposite finite extreme, as in LiteRT.
     fn identity(function: ReduceFunction) -> Self;
 
@@ -61,26 +74,6 @@ numbers! {
     f64: std::ops::Add::add, std::ops::Mul::mul, std::ops::Div::div;
     i32: i32::wrapping_add, i32::wrapping_mul, |sum: i32, count| sum.checked_div(count).unwrap_or(0);
     i64: i64::wrapping_add, i64::wrapping_mul, |sum: i64, count| sum.checked_div(count).unwrap_or(0);
-}
-
-/// Combines each element of `from` into its element of `to`.
-#[inline(never)]
-pub(crate) fn combine_into<T: Number>(function: ReduceFunction, from: &[T], to: &mut [T]) {
-    to.iter_mut().zip(from).for_each(|(to, &from)| *to = to.combine(from, function));
-}
-
-/// Folds the middle axis of `[outer, count, inner]`, none of which is zero, leaving the result at the start.
-pub(crate) fn fold_in_place<T: Number>(function: ReduceFunction, values: &mut [T], [outer, count, inner]: [usize; 3]) {
-    for slab in 0..outer {
-        let start = slab * count * inner;
-        let (first, rest) = values[start..][..count * inner].split_at_mut(inner);
-        if let [only] = first {
-            values[slab] = rest.iter().fold(*only, |folded, &value| folded.combine(value, function));
-        } else {
-            rest.chunks_exact(inner).for_each(|row| combine_into(function, row, first));
-            values.copy_within(start..start + inner, slab * inner);
-        }
-    }
 }
 
 /// `with_number!(dtype, |T| expression)` names the [`Number`] type of one of [`NUMBERS`].

@@ -3,7 +3,11 @@
 
 use std::hash::{BuildHasher, RandomState};
 
+use super::Isa;
+use super::unary::UnaryFunction;
+
 /// Philox 4x32 with ten rounds.
+#[inline]
 pub(crate) fn philox(key: u64, counter: u128) -> [u32; 4] {
     let mut key = [key as u32, (key >> 32) as u32];
     let mut words = [0, 32, 64, 96].map(|shift| (counter >> shift) as u32);
@@ -18,23 +22,21 @@ pub(crate) fn philox(key: u64, counter: u128) -> [u32; 4] {
 }
 
 /// Threefry 2x32 with twenty rounds.
+#[inline]
 pub(crate) fn threefry(key: u64, counter: u64) -> [u32; 2] {
-    const ROTATIONS: [u32; 8] = [13, 15, 26, 6, 17, 29, 16, 24];
+    const ROTATIONS: [[u32; 4]; 2] = [[13, 15, 26, 6], [17, 29, 16, 24]];
     let low = key as u32;
     let high = (key >> 32) as u32;
     let keys = [low, high, low ^ high ^ 0x1BD1_1BDA];
-    let mut a = counter as u32;
-    let mut b = (counter >> 32) as u32;
-    for round in 0..=20 {
-        if round % 4 == 0 {
-            let injection = round / 4;
-            a = a.wrapping_add(keys[injection % 3]);
-            b = b.wrapping_add(keys[(injection + 1) % 3]).wrapping_add(injection as u32);
-        }
-        if round < 20 {
+    let mut a = (counter as u32).wrapping_add(keys[0]);
+    let mut b = ((counter >> 32) as u32).wrapping_add(keys[1]);
+    for group in 0..5 {
+        for rotation in ROTATIONS[group % 2] {
             a = a.wrapping_add(b);
-            b = b.rotate_left(ROTATIONS[round % 8]) ^ a;
+            b = b.rotate_left(rotation) ^ a;
         }
+        a = a.wrapping_add(keys[(group + 1) % 3]);
+        b = b.wrapping_add(keys[(group + 2) % 3]).wrapping_add(group as u32 + 1);
     }
     [a, b]
 }
@@ -73,11 +75,47 @@ pub(crate) fn unit_f64(high: u32, low: u32) -> f64 {
     (u64::from(high & 0xF_FFFF) << 32 | u64::from(low)) as f64 / (1u64 << 52) as f64
 }
 
-/// Two standard normal values, by Box and Muller's method.
-pub(crate) fn normal_pair(radius_bits: u32, angle_bits: u32) -> [f32; 2] {
-    let radius = (-2.0 * libm::logf(unit_f32(radius_bits).max(1e-7))).sqrt();
-    let (sin, cos) = libm::sincosf((std::f64::consts::TAU * f64::from(unit_f32(angle_bits))) as f32);
-    [sin * radius, cos * radius]
+/// Fills `to` with standard normal values, by Box and Muller's method: each two words give a radius and an angle.
+pub(crate) fn fill_normal(isa: Isa, generator: &mut Philox, to: &mut [f32]) {
+    const PAIRS: usize = 64;
+    const LEAST_UNIT: f32 = 1e-7;
+    let [units, angles, logarithms, sines, cosines] = &mut [[0.0; PAIRS]; 5];
+    for to in to.chunks_mut(2 * PAIRS) {
+        let pairs = to.len().div_ceil(4) * 2;
+        for first in (0..pairs).step_by(2) {
+            for (pair, &[radius, angle]) in (first..).zip(generator.next_block().as_chunks().0) {
+                units[pair] = unit_f32(radius).max(LEAST_UNIT);
+                angles[pair] = (std::f64::consts::TAU * f64::from(unit_f32(angle))) as f32;
+            }
+        }
+        UnaryFunction::Log.apply(isa, &units[..pairs], &mut logarithms[..pairs]);
+        UnaryFunction::Sin.apply(isa, &angles[..pairs], &mut sines[..pairs]);
+        UnaryFunction::Cos.apply(isa, &angles[..pairs], &mut cosines[..pairs]);
+        for (pair, to) in to.chunks_mut(2).enumerate() {
+            let radius = (-2.0 * logarithms[pair]).sqrt();
+            to.iter_mut().zip([sines[pair], cosines[pair]]).for_each(|(to, part)| *to = part * radius);
+        }
+    }
+}
+
+/// eˣ for an `x` that is not positive, to within a few units in the last place, or zero where that is near the least
+/// normal double. It has no branch and no fused step, so a loop over it is vectorised and the same on every CPU.
+#[inline(always)]
+pub(crate) fn decay(x: f64) -> f64 {
+    const VANISHES: f64 = -709.0;
+    /// Adding this leaves the nearest whole number, plus the exponent's bias, in the low bits.
+    const ROUNDER: f64 = (3u64 << 51) as f64 + 1023.0;
+    /// ln 2 in two parts, the first so short that its multiples here are exact.
+    const LN_2_HEAD: f64 = 0.693_147_180_369_123_8;
+    const LN_2_TAIL: f64 = 1.908_214_929_270_587_7e-10;
+    /// The terms of Taylor's series that matter within ln 2 / 2 of zero.
+    const TERMS: u32 = 13;
+    let x = if x > VANISHES { x } else { VANISHES };
+    let rounded = x * std::f64::consts::LOG2_E + ROUNDER;
+    let n = rounded - ROUNDER;
+    let r = x - n * LN_2_HEAD - n * LN_2_TAIL;
+    let series = (1..TERMS + 1).rfold(1.0, |sum, term| 1.0 + sum * (r * (1.0 / f64::from(term))));
+    series * f64::from_bits(rounded.to_bits() << 52)
 }
 
 #[cfg(test)]
@@ -97,5 +135,30 @@ mod tests {
     fn only_unseeded_streams_differ() {
         assert_eq!(Philox::new([1, 0]).next_block(), Philox::new([1, 0]).next_block());
         assert_ne!(Philox::new([0, 0]).next_block(), Philox::new([0, 0]).next_block());
+    }
+
+    #[test]
+    fn normal_values_follow_the_plain_formula() {
+        for (&isa, len) in Isa::supported().iter().flat_map(|isa| [1, 6, 131, 1000].map(|len| (isa, len))) {
+            let mut values = vec![0.0; len];
+            fill_normal(isa, &mut Philox::new([7, 9]), &mut values);
+            let mut generator = Philox::new([7, 9]);
+            let words: Vec<u32> = (0..len).flat_map(|_| generator.next_block()).collect();
+            for (index, value) in values.into_iter().enumerate() {
+                let radius = (-2.0 * f64::from(unit_f32(words[index & !1]).max(1e-7)).ln()).sqrt();
+                let angle = std::f64::consts::TAU * f64::from(unit_f32(words[index | 1]));
+                let expected = radius * if index % 2 == 0 { angle.sin() } else { angle.cos() };
+                assert!((f64::from(value) - expected).abs() < 2e-6, "{value} is not {expected}");
+            }
+        }
+    }
+
+    #[test]
+    fn decay_is_the_exponential() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for x in (0..2000).map(|_| -700.0 * random.f64().powi(3)) {
+            assert!((decay(x) / x.exp() - 1.0).abs() < 4.0 * f64::EPSILON, "{x}");
+        }
+        assert_eq!([0.0, -800.0, f64::NEG_INFINITY].map(decay), [1.0, 0.0, 0.0]);
     }
 }

@@ -188,6 +188,25 @@ pub(crate) fn fold_mapped<S: Simd, T: Sample, F: Folding>(s: S, row: &[T], funct
     F::across(s, folded)
 }
 
+/// The greatest of the bytes, once the bits of `flip` are inverted in each. The last vector overlaps the one before it, so
+/// that no row has a scalar tail.
+#[inline(always)]
+pub(crate) fn greatest_byte(row: &[u8], flip: u8) -> u8 {
+    const LANES: usize = 16;
+    let Some(last) = row.last_chunk::<LANES>() else { return row.iter().fold(0, |max, byte| max.max(byte ^ flip)) };
+    let mut greatest = [0; LANES];
+    let mut take = inlined!(|chunk: &[u8; LANES]| {
+        for lane in 0..LANES {
+            greatest[lane] = greatest[lane].max(chunk[lane] ^ flip);
+        }
+    });
+    take(last);
+    for chunk in row[..row.len() - 1].as_chunks::<LANES>().0 {
+        take(chunk);
+    }
+    greatest.into_iter().fold(0, u8::max)
+}
+
 /// Folds `rows` rows, which are `stride` apart, into `to`.
 #[inline(always)]
 fn fold_columns<S: Simd, T: Sample, F: Folding>(

@@ -2,9 +2,9 @@
 
 use super::Isa;
 use super::arg_extreme::transposed;
-use super::interleave::{Interleaved, WAYS, map_interleaved};
-use super::lanes::{inlined, map, update};
-use super::reduce::{Extreme, fold_mapped};
+use super::interleave::{Interleaved, WAYS};
+use super::lanes::{for_vectors, inlined, map};
+use super::reduce::{Extreme, fold_mapped, greatest_byte};
 use super::simd::{Simd, dispatch};
 use super::vector_math::{exp_bounded, log};
 
@@ -22,27 +22,61 @@ pub(crate) fn softmax(isa: Isa, beta: f32, logarithm: bool, len: usize, from: &[
     })
 }
 
+// In the three steps below, a row is longer than a vector. Its last vector overlaps the one before it, since partial loads
+// and stores are slow, above all where a load follows a store.
+
+#[inline(always)]
+fn greatest<S: Simd>(s: S, row: &[f32]) -> f32 {
+    if row.len() > LONGEST_GROUPED_ROW {
+        return fold_mapped::<S, f32, Extreme>(s, row, inlined!(|x| x));
+    }
+    let mut max = s.load(&row[row.len() - S::LANES..][..S::LANES]);
+    for vector in row.chunks_exact(S::LANES) {
+        max = s.max(s.load(vector), max);
+    }
+    s.max_lanes(max)
+}
+
 /// Sets `to` to `exp((from - max) * beta)`, and returns their sum.
 #[inline(always)]
 fn exponentiate<S: Simd>(s: S, from: &[f32], max: f32, beta: f32, to: &mut [f32]) -> f32 {
-    let zero = s.splat(0.0);
+    let n = S::LANES;
+    let len = to.len();
+    let from = &from[..len];
     let max = s.splat(max);
     let beta = s.splat(beta);
+    let zero = s.splat(0.0);
+    let exponent = inlined!(|at: usize| s.mul(s.sub(s.load(&from[at..][..n]), max), beta));
     let mut sum = zero;
-    let mut rest = zero;
-    let exponent = inlined!(|x| s.mul(s.sub(x, max), beta));
-    let several = inlined!(|[a, b, c, d]: [S::F; WAYS]| {
-        let [a, b, c, d] = exp_bounded(Interleaved(s), [exponent(a), exponent(b), exponent(c), exponent(d)]);
+    let mut at = 0;
+    while at + WAYS * n <= len {
+        let exponents = [exponent(at), exponent(at + n), exponent(at + 2 * n), exponent(at + 3 * n)];
+        let powers @ [a, b, c, d] = exp_bounded(Interleaved(s), exponents);
         sum = s.add(sum, s.add(s.add(a, b), s.add(c, d)));
-        [a, b, c, d]
-    });
-    let one = inlined!(|x, count| {
-        let power = exp_bounded(s, exponent(x));
-        rest = s.add(rest, if count == S::LANES { power } else { s.select(s.first_lanes(count), power, zero) });
-        power
-    });
-    map_interleaved(s, from, to, several, one);
-    s.sum_lanes(s.add(sum, rest))
+        for (way, &power) in powers.iter().enumerate() {
+            s.store(&mut to[at + way * n..][..n], power);
+        }
+        at += WAYS * n;
+    }
+    while at < len {
+        let start = at.min(len - n);
+        let power = exp_bounded(s, exponent(start));
+        sum = s.add(sum, s.select(s.first_lanes(at - start), zero, power));
+        s.store(&mut to[start..][..n], power);
+        at += n;
+    }
+    s.sum_lanes(sum)
+}
+
+#[inline(always)]
+fn scale<S: Simd>(s: S, row: &mut [f32], factor: f32) {
+    let factor = s.splat(factor);
+    let last_start = row.len() - S::LANES;
+    let last = s.load(&row[last_start..][..S::LANES]);
+    for vector in row.chunks_exact_mut(S::LANES) {
+        s.store(vector, s.mul(s.load(vector), factor));
+    }
+    s.store(&mut row[last_start..][..S::LANES], s.mul(last, factor));
 }
 
 #[inline(always)]
@@ -52,7 +86,7 @@ fn long_rows<S: Simd>(s: S, beta: f32, logarithm: bool, len: usize, from: &[f32]
         let mut maxima = [0.0; GROUP];
         let mut sums = [0.0; GROUP];
         for (max, from) in maxima.iter_mut().zip(from.chunks(len)) {
-            *max = fold_mapped::<S, f32, Extreme>(s, from, inlined!(|x| x));
+            *max = greatest(s, from);
         }
         for (row, (from, to)) in from.chunks(len).zip(to.chunks_mut(len)).enumerate() {
             sums[row] = exponentiate(s, from, maxima[row], beta, to);
@@ -63,8 +97,7 @@ fn long_rows<S: Simd>(s: S, beta: f32, logarithm: bool, len: usize, from: &[f32]
                 let offset = s.neg(log(s, s.splat(sums[row])));
                 map(s, from, to, inlined!(|x| s.mul_add(s.sub(x, max), s.splat(beta), offset)));
             } else {
-                let factor = s.splat(1.0 / sums[row]);
-                update(s, to, inlined!(|power| s.mul(power, factor)));
+                scale(s, to, 1.0 / sums[row]);
             }
         }
     }
@@ -126,17 +159,50 @@ impl ByteSoftmax {
         Self { powers, step, flip: if signed { 0x80 } else { 0 } }
     }
 
-    pub fn row(&self, logarithm: bool, from: &[u8], to: &mut [f32]) {
-        let max = from.iter().fold(0, |max, byte| max.max(byte ^ self.flip));
-        let mut sum = 0u64;
+    /// For whole rows of `len` elements, which is not zero.
+    pub fn rows(&self, isa: Isa, logarithm: bool, len: usize, from: &[u8], to: &mut [f32]) {
+        dispatch!(isa, |s| self.rows_in_vectors(s, logarithm, len, from, to))
+    }
+
+    #[inline(always)]
+    fn rows_in_vectors<S: Simd>(&self, s: S, logarithm: bool, len: usize, from: &[u8], to: &mut [f32]) {
+        /// Rows go through each step this many at a time, so that no step waits for the one before.
+        const ROWS: usize = 16;
+        let group = len.saturating_mul(ROWS);
+        for (from, to) in from.chunks(group).zip(to.chunks_mut(group)) {
+            let mut maxima = [0; ROWS];
+            let mut sums = [0; ROWS];
+            for (max, row) in maxima.iter_mut().zip(from.chunks(len)) {
+                *max = greatest_byte(row, self.flip);
+            }
+            for (row, (from, to)) in from.chunks(len).zip(to.chunks_mut(len)).enumerate() {
+                sums[row] = self.look_up(logarithm, maxima[row], from, bytemuck::cast_slice_mut(to));
+            }
+            for (&sum, row) in sums.iter().zip(to.chunks_mut(len)) {
+                let factor = s.splat(if logarithm { -self.step } else { 1.0 / sum as f32 });
+                let offset = s.splat(if logarithm { libm::log(sum as f64 / Self::ONE) as f32 } else { 0.0 });
+                for_vectors::<S>(
+                    row.len(),
+                    inlined!(|at, count| {
+                        let part = &mut row[at..at + count];
+                        s.store(part, s.sub(s.mul(s.to_float(s.to_bits(s.load(part))), factor), offset))
+                    }),
+                );
+            }
+        }
+    }
+
+    /// Writes each element's power or, for the logarithm, its steps below `max`. Returns the sum of the powers.
+    // Apart from the vector code, where the compiler would make this a slower loop of gathers.
+    #[inline(never)]
+    fn look_up(&self, logarithm: bool, max: u8, from: &[u8], to: &mut [u32]) -> i64 {
+        let mut sum = 0;
         for (to, byte) in to.iter_mut().zip(from) {
             let below = max - (byte ^ self.flip);
             let power = self.powers[usize::from(below)];
-            sum += u64::from(power);
-            *to = if logarithm { below.into() } else { power as f32 };
+            sum += i64::from(power);
+            *to = if logarithm { below.into() } else { power };
         }
-        let (factor, offset) =
-            if logarithm { (-self.step, libm::log(sum as f64 / Self::ONE) as f32) } else { (1.0 / sum as f32, 0.0) };
-        to.iter_mut().for_each(|to| *to = *to * factor - offset);
+        sum
     }
 }

@@ -2,9 +2,10 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use super::interleave::{Interleaved, map_interleaved};
+use super::interleave::{Interleaved, WAYS, map_interleaved};
 use super::lanes::{inlined, map};
-use super::simd::{Simd, dispatch};
+use super::simd::{MAX_LANES, Simd, dispatch};
+use super::wide::convert;
 use super::{Clamp, Isa, vector_math};
 
 const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
@@ -182,12 +183,15 @@ impl UnaryFunction {
         }
         macro_rules! interleaved {
             ($function:ident) => {
+                interleaved!($function, from, to)
+            };
+            ($function:ident, $from:expr, $to:expr) => {
                 own_frame(
                     s,
                     inlined!(|| map_interleaved(
                         s,
-                        from,
-                        to,
+                        $from,
+                        $to,
                         inlined!(|x| vector_math::$function(Interleaved(s), x)),
                         inlined!(|x, _| vector_math::$function(s, x)),
                     )),
@@ -231,7 +235,15 @@ impl UnaryFunction {
             Self::Softsign => each!(|x| s.div(x, s.add(one, s.abs(x)))),
             Self::Tanh => interleaved!(tanh),
             Self::Exp => interleaved!(exp),
-            Self::Log => interleaved!(log),
+            Self::Log => {
+                // The quick form takes whole strips until it meets an input that needs more. Both give the same bits.
+                const STRIP: usize = 4 * WAYS * MAX_LANES;
+                let mut done = 0;
+                while done + STRIP <= to.len() && log_of_normals(s, &from[done..][..STRIP], &mut to[done..][..STRIP]) {
+                    done += STRIP;
+                }
+                interleaved!(log, &from[done..], &mut to[done..])
+            }
             Self::Sqrt => each!(|x| s.sqrt(x)),
             Self::Rsqrt => each!(|x| s.div(one, s.sqrt(x))),
             Self::Reciprocal => each!(|x| s.div(one, x)),
@@ -271,22 +283,42 @@ impl UnaryFunction {
         true
     }
 
-    /// The function on integers, if it has one. The arithmetic wraps.
-    pub fn on_integers(self) -> Option<fn(i64, Self) -> i64> {
-        Some(match self {
-            Self::Clamp(_) => |x, function| match function {
-                Self::Clamp(Clamp { min, max }) => x.max(min as i64).min(max as i64),
-                _ => x,
-            },
-            Self::Abs => |x, _| x.wrapping_abs(),
-            Self::Neg => |x, _| x.wrapping_neg(),
-            Self::Square => |x, _| x.wrapping_mul(x),
-            Self::Sign => |x, _| x.signum(),
-            Self::Not => |x, _| !x,
-            Self::Floor | Self::Ceil | Self::Round => |x, _| x,
-            _ => return None,
-        })
+    /// On bytes that hold `f64`.
+    pub fn apply_to_doubles(self, isa: Isa, from: &[u8], to: &mut [u8]) {
+        macro_rules! each {
+            (|$x:ident| $result:expr) => {
+                dispatch!(isa, |_s| convert(from, to, |$x: f64| $result))
+            };
+        }
+        match self {
+            Self::Abs => each!(|x| x.abs()),
+            Self::Neg => each!(|x| -x),
+            Self::Sign => each!(|x| if x.abs() > 0.0 { 1.0f64.copysign(x) } else { 0.0 }),
+            _ => convert(from, to, |x| self.evaluate(x)),
+        }
     }
+}
+
+/// Returns whether the logarithms are right, as they are if every input is positive, finite and normal.
+#[inline(always)]
+fn log_of_normals<S: Simd>(s: S, from: &[f32], to: &mut [f32]) -> bool {
+    // Adding this takes the bits of those floats, and no others, to the lowest integers.
+    const SHIFT: i32 = i32::MIN.wrapping_sub(f32::MIN_POSITIVE.to_bits() as i32);
+    const HIGHEST: i32 = (f32::MAX.to_bits() as i32).wrapping_add(SHIFT);
+    let mut highest = s.splat_int(i32::MIN);
+    let mut groups = to.chunks_exact_mut(WAYS * S::LANES);
+    for (from, to) in from.chunks_exact(WAYS * S::LANES).zip(&mut groups) {
+        let read = inlined!(|way: usize| s.load(&from[way * S::LANES..][..S::LANES]));
+        let values = [read(0), read(1), read(2), read(3)];
+        let results = vector_math::log_of_normal(Interleaved(s), values, None);
+        for way in 0..WAYS {
+            highest = s.max_int(highest, s.add_int(s.to_bits(values[way]), s.splat_int(SHIFT)));
+            s.store(&mut to[way * S::LANES..][..S::LANES], results[way]);
+        }
+    }
+    let mut lanes = [i32::MIN; MAX_LANES];
+    s.store_int(&mut lanes, highest);
+    lanes.into_iter().fold(i32::MIN, i32::max) <= HIGHEST
 }
 
 /// An unoptimised build gives every vector of every inlined kernel its own stack slot, and together they overflow a

@@ -78,9 +78,9 @@ pub(crate) fn exp<S: Arithmetic>(s: S, x: S::F) -> S::F {
     s.mul(s.mul(fraction, s.with_bits(s.shift_left(half, 23))), s.with_bits(s.shift_left(rest, 23)))
 }
 
-/// The natural logarithm.
+/// The natural logarithm of `x`, over two to the power of `excess`, for an `x` that is positive, finite and normal.
 #[inline(always)]
-pub(crate) fn log<S: Arithmetic>(s: S, x: S::F) -> S::F {
+pub(crate) fn log_of_normal<S: Arithmetic>(s: S, x: S::F, excess: Option<S::F>) -> S::F {
     const SERIES: [f32; 8] = [
         0.140_263_5,
         -0.153_885_4,
@@ -91,24 +91,37 @@ pub(crate) fn log<S: Arithmetic>(s: S, x: S::F) -> S::F {
         0.333_331_97,
         -0.499_999_37,
     ];
-    let zero = s.splat(0.0);
-    let infinity = s.splat(f32::INFINITY);
-    let tiny = s.lt(x, s.splat(f32::MIN_POSITIVE));
-    let bits = s.to_bits(s.select(tiny, s.mul(x, s.splat(8_388_608.0)), x));
+    let bits = s.to_bits(x);
     // x = 2ⁿ(1 + r), with r within a third of zero.
     let n = s.shift_right(s.sub_int(bits, s.splat_int((2.0f32 / 3.0).to_bits() as i32)), 23);
     let r = s.sub(s.with_bits(s.sub_int(bits, s.shift_left(n, 23))), s.splat(1.0));
-    let n = s.sub(s.to_float(n), s.select(tiny, s.splat(23.0), zero));
-    let finite = s.mul_add(n, s.splat(LN_2), s.mul_add(s.mul(r, r), polynomial(s, r, SERIES), r));
+    let mut n = s.to_float(n);
+    if let Some(excess) = excess {
+        n = s.sub(n, excess);
+    }
+    s.mul_add(n, s.splat(LN_2), s.mul_add(s.mul(r, r), polynomial(s, r, SERIES), r))
+}
+
+/// The natural logarithm.
+#[inline(always)]
+pub(crate) fn log<S: Arithmetic>(s: S, x: S::F) -> S::F {
+    let zero = s.splat(0.0);
+    let infinity = s.splat(f32::INFINITY);
+    let tiny = s.lt(x, s.splat(f32::MIN_POSITIVE));
+    let normal = s.select(tiny, s.mul(x, s.splat(8_388_608.0)), x);
+    let finite = log_of_normal(s, normal, Some(s.select(tiny, s.splat(23.0), zero)));
     let undefined = s.select(s.eq(x, zero), s.neg(infinity), s.splat(f32::NAN));
     s.select(s.lt(zero, x), s.select(s.lt(x, infinity), finite, x), undefined)
 }
 
 #[inline(always)]
 pub(crate) fn sigmoid<S: Arithmetic>(s: S, x: S::F) -> S::F {
-    let small = exp_bounded(s, s.neg(s.abs(x)));
+    /// Here the power of two nearest to eˣ is 2¹²⁸, which [`split_exp`] builds as infinity.
+    const EXP_OVERFLOWS: f32 = 89.0;
     let one = s.splat(1.0);
-    s.div(s.select(s.lt(x, s.splat(0.0)), small, one), s.add(small, one))
+    let (power, r) = split_exp(s, s.min(s.splat(EXP_OVERFLOWS), s.neg(x)));
+    let fraction = s.mul_add(r, polynomial(s, r, EXP_SERIES), one);
+    s.div(one, s.mul_add(power, fraction, one))
 }
 
 #[inline(always)]

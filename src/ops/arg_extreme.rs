@@ -6,6 +6,7 @@ use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Isa;
 use crate::kernels::arg_extreme::{LONGEST, Search};
 use crate::kernels::broadcast::BLOCK;
+use crate::kernels::cast::cast_block;
 use crate::kernels::wide::{Wide, is_integer};
 use crate::tensor::{DType, cast_mut};
 
@@ -53,8 +54,8 @@ struct Slabs {
     search: Search,
     dtype: DType,
     index_type: DType,
-    /// Whether a vector kernel takes the elements as they are. If not, they are first widened to 64 bits.
-    has_lanes: bool,
+    /// The type that the elements are searched in. Those of 64 bits have no vector kernel.
+    searched: DType,
     batch: usize,
     /// The sizes of one slab and of its results.
     slab_bytes: usize,
@@ -69,10 +70,17 @@ impl Slabs {
         let Search { count, inner, .. } = search;
         let dtype = cx.input(0)?.dtype;
         let index_type = cx.output(0)?.dtype;
-        let has_lanes = matches!(dtype, DType::F32 | DType::I8 | DType::U8 | DType::I16) && count <= LONGEST;
+        let searched = match dtype {
+            DType::F32 | DType::I8 | DType::U8 | DType::I16 if count <= LONGEST => dtype,
+            DType::Bool if count <= LONGEST => DType::U8,
+            DType::F16 | DType::BF16 if count <= LONGEST => DType::F32,
+            _ if dtype.is_float() => DType::F64,
+            _ => DType::I64,
+        };
+        let widens = searched != dtype;
         // A batch gives about a block of results and, if it is widened, takes about a block of elements.
         let mut batch = (BLOCK / inner.max(1)).clamp(1, slabs.max(1));
-        if !has_lanes {
+        if widens {
             batch = batch.min(BLOCK.div_ceil((count * inner).max(1)));
         }
         Ok(Self {
@@ -80,12 +88,16 @@ impl Slabs {
             search,
             dtype,
             index_type,
-            has_lanes,
+            searched,
             batch,
             slab_bytes: count * inner * dtype.size(),
             result_bytes: index_type.byte_size(inner)?,
             position_bytes: DType::I32.byte_size((batch * inner).next_multiple_of(FLOATS_PER_LINE))?,
-            widened_bytes: if has_lanes { 0 } else { DType::F64.byte_size(batch * count * inner)? },
+            widened_bytes: if widens {
+                searched.byte_size((batch * count * inner).next_multiple_of(FLOATS_PER_LINE))?
+            } else {
+                0
+            },
         })
     }
 
@@ -96,16 +108,19 @@ impl Slabs {
         for (output, slab) in output.chunks_mut(batch * result_bytes).zip((first..).step_by(batch)) {
             let from = &input[slab * slab_bytes..][..output.len() / result_bytes * slab_bytes];
             let found = &mut cast_mut::<i32>(positions)[..output.len() / index_type.size()];
-            if self.has_lanes {
-                search.run(isa, dtype, from, found);
-            } else if dtype.is_float() {
-                search.run_plainly(f64::view(dtype, from, cast_mut(widened)), found);
-            } else {
-                search.run_plainly(i64::view(dtype, from, cast_mut(widened)), found);
+            match self.searched {
+                DType::F64 => search.run_plainly(f64::view(isa, dtype, from, cast_mut(widened)), found),
+                DType::I64 => search.run_plainly(i64::view(isa, dtype, from, cast_mut(widened)), found),
+                searched if searched == dtype => search.run(isa, dtype, from, found),
+                searched => {
+                    let widened = &mut widened[..from.len() / dtype.size() * searched.size()];
+                    cast_block(isa, dtype, searched, from, widened, &mut []);
+                    search.run(isa, searched, widened, found);
+                }
             }
             let found = bytemuck::cast_slice::<i32, u8>(found);
             match index_type {
-                DType::I64 => i64::widen(DType::I32, found, cast_mut(output)),
+                DType::I64 => i64::widen(isa, DType::I32, found, cast_mut(output)),
                 _ => output.copy_from_slice(found),
             }
         }

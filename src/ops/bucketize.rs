@@ -1,14 +1,20 @@
 //! Numbers the interval that each element falls in.
 
-use super::elementwise::Elementwise;
+use super::elementwise::{Elementwise, buffers};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
+use crate::kernels::Isa;
+use crate::kernels::cast::cast_block;
 use crate::kernels::number::NUMBERS;
+use crate::kernels::simd::dispatch;
 use crate::kernels::wide::Wide;
 use crate::tensor::{DType, cast_mut};
 
 /// The work of a binary search, in additions.
 const COST: usize = 32;
+
+/// With up to this many boundaries, comparing vectors with them all is quicker than a search for each element.
+const MOST_COUNTED: usize = 24;
 
 /// Each result is how many of the boundaries are at most the element.
 pub(crate) struct Bucketize {
@@ -27,19 +33,36 @@ impl Operator for Bucketize {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let dtype = cx.input(0)?.dtype;
         let boundaries = self.boundaries.clone();
-        let pass = Elementwise::new(cx, 1)?.costing(COST).with_work(size_of::<f64>());
+        let isa = cx.isa();
+        let pass = Elementwise::new(cx, 1)?.costing(COST).with_work(2 * size_of::<f64>());
         Ok(pass.run(move |from, to, work| {
-            // NaN goes in the last bucket.
-            let bucket = |value: f64| boundaries.partition_point(|&at| f64::from(at) <= value || value.is_nan()) as i32;
-            let buckets = cast_mut::<i32>(to).iter_mut();
-            if dtype.is_float() {
-                let values = f64::view(dtype, from[0], cast_mut(work));
-                buckets.zip(values).for_each(|(to, &value)| *to = bucket(value));
+            let buckets = cast_mut::<i32>(to);
+            let [floats, doubles] = buffers::<u8, 2>(work);
+            let values = if dtype.is_float() {
+                f64::view(isa, dtype, from[0], cast_mut(doubles))
             } else {
                 // An integer is compared as the `float32` nearest to it.
-                let values = i64::view(dtype, from[0], cast_mut(work));
-                buckets.zip(values).for_each(|(to, &value)| *to = bucket((value as f32).into()));
-            }
+                let floats = &mut floats[..size_of_val(buckets)];
+                cast_block(isa, dtype, DType::F32, from[0], floats, &mut []);
+                f64::view(isa, DType::F32, floats, cast_mut(doubles))
+            };
+            find_buckets(isa, &boundaries, values, buckets);
         }))
     }
+}
+
+/// NaN goes in the last bucket.
+fn find_buckets(isa: Isa, boundaries: &[f32], values: &[f64], buckets: &mut [i32]) {
+    if boundaries.len() > MOST_COUNTED {
+        for (bucket, &value) in buckets.iter_mut().zip(values) {
+            *bucket = boundaries.partition_point(|&at| f64::from(at) <= value || value.is_nan()) as i32;
+        }
+        return;
+    }
+    buckets.fill(0);
+    dispatch!(isa, |_s| for &boundary in boundaries {
+        for (bucket, &value) in buckets.iter_mut().zip(values) {
+            *bucket += i32::from((f64::from(boundary) <= value) | value.is_nan());
+        }
+    })
 }

@@ -5,9 +5,12 @@ use super::quantized::Affine;
 use super::real::{input_encoding, is_quantized, is_real};
 use crate::error::{Result, bail, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
+use crate::kernels::Isa;
 use crate::kernels::broadcast::Spread;
+use crate::kernels::cast::cast_integers;
 use crate::kernels::encoding::Encoding;
 use crate::kernels::fixed_point::Multiplier;
+use crate::kernels::rescale::Integers;
 use crate::kernels::simd::dispatch;
 use crate::kernels::wide::{Wide, is_integer};
 use crate::tensor::{DType, TensorType, cast};
@@ -32,6 +35,22 @@ const FRACTION_BITS: u32 = 8;
 impl Comparison {
     fn is_ordering(self) -> bool {
         !matches!(self, Self::Equal | Self::NotEqual)
+    }
+
+    #[inline(never)]
+    fn run<T: PartialOrd + Copy>(self, isa: Isa, a: &[T], b: &[T], to: &mut [u8]) {
+        dispatch!(isa, |_s| self.apply(a, b, to))
+    }
+
+    fn holds_of_strings(self, a: &[u8], b: &[u8]) -> bool {
+        match self {
+            Self::Equal => a == b,
+            Self::NotEqual => a != b,
+            Self::Less => a < b,
+            Self::LessEqual => a <= b,
+            Self::Greater => a > b,
+            Self::GreaterEqual => a >= b,
+        }
     }
 
     #[inline(always)]
@@ -72,11 +91,11 @@ impl Operator for Compare {
         let pass = Elementwise::new(cx, 2)?;
         let is_stored = dtype == DType::I16 && comparison.is_ordering();
         if !is_stored && let (Some(a), Some(b)) = (FixedPoint::of(a)?, FixedPoint::of(b)?) {
-            return Ok(pass.costing(RESCALED_COST).with_work(2 * size_of::<i64>()).run(move |from, to, work| {
-                let [left, right] = buffers::<i64, 2>(work).map(|buffer| &mut buffer[..to.len()]);
-                a.read(dtype, from[0], left);
-                b.read(dtype, from[1], right);
-                comparison.apply(left, right, to)
+            return Ok(pass.costing(RESCALED_COST).with_work(2 * size_of::<i32>()).run(move |from, to, work| {
+                let [left, right] = buffers::<i32, 2>(work).map(|buffer| &mut buffer[..to.len()]);
+                a.read(isa, from[0], left);
+                b.read(isa, from[1], right);
+                comparison.run(isa, left, right, to)
             }));
         }
         Ok(match dtype {
@@ -87,19 +106,23 @@ impl Operator for Compare {
                     let [left, right] = buffers(work);
                     let left = a.floats(isa, from[0], left);
                     let right = b.floats(isa, from[1], right);
-                    dispatch!(isa, |_s| comparison.apply(left, right, to))
+                    comparison.run(isa, left, right, to)
                 })
             }
-            DType::I32 => pass
-                .run(move |from, to, _| dispatch!(isa, |_s| comparison.apply::<i32>(cast(from[0]), cast(from[1]), to))),
-            DType::F64 => pass.run(move |from, to, _| comparison.apply::<f64>(cast(from[0]), cast(from[1]), to)),
-            DType::U64 => pass.run(move |from, to, _| comparison.apply::<u64>(cast(from[0]), cast(from[1]), to)),
-            _ if is_integer(dtype) => {
-                pass.costing(WIDENED_COST).with_work(2 * size_of::<i64>()).run(move |from, to, work| {
-                    let [left, right] = buffers(work);
-                    comparison.apply(i64::view(dtype, from[0], left), i64::view(dtype, from[1], right), to)
-                })
-            }
+            DType::I32 => pass.run(move |from, to, _| comparison.run::<i32>(isa, cast(from[0]), cast(from[1]), to)),
+            DType::I64 => pass.run(move |from, to, _| comparison.run::<i64>(isa, cast(from[0]), cast(from[1]), to)),
+            DType::F64 => pass.run(move |from, to, _| comparison.run::<f64>(isa, cast(from[0]), cast(from[1]), to)),
+            DType::U64 => pass.run(move |from, to, _| comparison.run::<u64>(isa, cast(from[0]), cast(from[1]), to)),
+            DType::U32 => pass.costing(WIDENED_COST).with_work(2 * size_of::<i64>()).run(move |from, to, work| {
+                let [left, right] = buffers(work);
+                comparison.run(isa, i64::view(isa, dtype, from[0], left), i64::view(isa, dtype, from[1], right), to)
+            }),
+            _ if is_integer(dtype) => pass.with_work(2 * size_of::<i32>()).run(move |from, to, work| {
+                let [left, right] = buffers(work);
+                cast_integers(isa, dtype, DType::I32, from[0], left);
+                cast_integers(isa, dtype, DType::I32, from[1], right);
+                comparison.run::<i32>(isa, cast(left), cast(right), to)
+            }),
             _ => bail!(Unsupported, "cannot compare {a}"),
         })
     }
@@ -107,7 +130,7 @@ impl Operator for Compare {
 
 /// Turns quantised values into the numbers that they stand for, with [`FRACTION_BITS`].
 struct FixedPoint {
-    zero_point: i32,
+    stored: Integers,
     scale: Multiplier,
 }
 
@@ -117,15 +140,17 @@ impl FixedPoint {
         if !is_quantized(ty) {
             return Ok(None);
         }
-        let Affine { scale, zero_point, .. } = Affine::of_input(ty)?;
-        Ok((scale < 1.0).then(|| Self { zero_point, scale: Multiplier::new(scale) }))
+        let Affine { scale, zero_point, range } = Affine::of_input(ty)?;
+        let stored = Integers { dtype: ty.dtype, zero_point, bounds: range };
+        Ok((scale < 1.0).then(|| Self { stored, scale: Multiplier::new(scale) }))
     }
 
-    fn read(&self, dtype: DType, stored: &[u8], numbers: &mut [i64]) {
-        i64::widen(dtype, stored, numbers);
-        for number in numbers {
-            *number = self.scale.apply((*number as i32 - self.zero_point) << FRACTION_BITS).into();
-        }
+    fn read(&self, isa: Isa, stored: &[u8], numbers: &mut [i32]) {
+        self.stored.read(isa, stored, numbers);
+        let scale = self.scale;
+        dispatch!(isa, |_s| for number in numbers {
+            *number = scale.apply(*number << FRACTION_BITS);
+        })
     }
 }
 
@@ -134,8 +159,8 @@ fn compare_strings(cx: &Prepare<'_>, comparison: Comparison) -> Result<Prepared>
     Ok(Prepared::new(move |io| {
         let a = io.strings(0)?;
         let b = io.strings(1)?;
-        for (index, to) in io.output::<u8>(0).chunks_mut(1).enumerate() {
-            comparison.apply(&[a.get(spreads[0].index(index))], &[b.get(spreads[1].index(index))], to);
+        for (index, to) in io.output::<u8>(0).iter_mut().enumerate() {
+            *to = comparison.holds_of_strings(a.get(spreads[0].index(index)), b.get(spreads[1].index(index))).into();
         }
         Ok(())
     }))

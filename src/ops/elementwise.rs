@@ -2,8 +2,6 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use smallvec::SmallVec;
-
 use crate::error::{Result, ensure};
 use crate::graph::{Io, Operands, Prepare, Prepared};
 use crate::kernels::Isa;
@@ -38,6 +36,8 @@ pub(crate) struct Elementwise {
     size: usize,
     cost: usize,
     work: usize,
+    /// Whether the kernel must get no more than a block at a time.
+    wants_blocks: bool,
     /// Bit `n` is set if the result may lie on operand `n`.
     overwritable: u8,
 }
@@ -73,7 +73,7 @@ impl Elementwise {
         }
         ensure!(size > 0, Unsupported, "cannot produce {}", cx.output(0)?.dtype);
         let threads = cx.pool().threads();
-        Ok(Self { isa: cx.isa(), threads, shape, operands, size, cost: 1, work: 0, overwritable })
+        Ok(Self { isa: cx.isa(), threads, shape, operands, size, cost: 1, work: 0, wants_blocks: false, overwritable })
     }
 
     /// States the work for one element, in additions.
@@ -84,6 +84,11 @@ impl Elementwise {
     /// Gives the kernel working memory, of this many bytes for each element of a block.
     pub fn with_work(self, bytes_per_element: usize) -> Self {
         Self { work: self.shape.elements().next_multiple_of(GRAIN).min(BLOCK) * bytes_per_element, ..self }
+    }
+
+    /// For a kernel that goes over its result twice, and should find it in the cache.
+    pub fn in_blocks(self) -> Self {
+        Self { wants_blocks: true, ..self }
     }
 
     pub fn run(self, kernel: impl Fn(&[&[u8]], &mut [u8], &mut [u8]) + Send + Sync + 'static) -> Prepared {
@@ -104,6 +109,17 @@ impl Elementwise {
         let scratch = self.work + self.aside_bytes() + self.operands.iter().map(Spread::staging_bytes).sum::<usize>();
         let is_small = self.shape.elements().saturating_mul(self.cost) <= BLOCK;
         let threads = if is_small { 1 } else { self.threads };
+        let is_one_block = (1..=BLOCK).contains(&self.shape.elements());
+        if threads == 1 && is_one_block && self.operands.iter().all(Spread::is_whole) {
+            // A streaming model has hundreds of such nodes, whose arithmetic takes less time than any bookkeeping.
+            let count = self.operands.len();
+            let prepared = Prepared::new(move |io| {
+                let mut inputs: [&[u8]; MAX_OPERANDS] = Default::default();
+                inputs[..count].iter_mut().enumerate().for_each(|(index, input)| *input = io.input(index));
+                kernel(&inputs[..count], io.output(0), io.scratch())
+            });
+            return prepared.with_scratch(self.work);
+        }
         let overwritable = self.overwritable;
         let prepared = Prepared::new(move |io| self.invoke(io, &*kernel, threads));
         Prepared { overwritable, ..prepared.with_scratch(scratch * threads) }
@@ -142,13 +158,14 @@ impl Elementwise {
         scratch: &mut [u8],
         kernel: &BlockKernel,
     ) -> Result<()> {
-        let needs_blocks = scratch.len() > self.aside_bytes() || inputs.overwritten.is_some();
+        let needs_blocks = self.wants_blocks || scratch.len() > self.aside_bytes() || inputs.overwritten.is_some();
         let block_bytes = if needs_blocks { BLOCK * self.size } else { usize::MAX };
         let (work, rest) = scratch.split_at_mut(self.work);
         let (aside, mut rest) = rest.split_at_mut(self.aside_bytes());
-        let mut stagings = SmallVec::<[Staging<'_>; MAX_OPERANDS]>::new();
-        for operand in &self.operands {
-            stagings.push(Staging::new(rest.split_off_mut(..operand.staging_bytes()).unwrap_or_default()));
+        let mut stagings: [Staging<'_>; MAX_OPERANDS] = Default::default();
+        let stagings = &mut stagings[..self.operands.len()];
+        for (staging, operand) in stagings.iter_mut().zip(&self.operands) {
+            *staging = Staging::new(rest.split_off_mut(..operand.staging_bytes()).unwrap_or_default());
         }
         let mut start = first;
         for block in result.chunks_mut(block_bytes) {

@@ -9,8 +9,7 @@ use crate::kernels::byte_table::ByteTable;
 use crate::kernels::encoding::Encoding;
 use crate::kernels::int16_table::{Grid, Int16Table, SigmoidTable};
 use crate::kernels::unary::UnaryFunction;
-use crate::kernels::wide::convert;
-use crate::tensor::DType;
+use crate::tensor::{DType, cast, cast_mut};
 
 /// The work of interpolating in a table, in additions.
 const INT16_COST: usize = 8;
@@ -55,12 +54,13 @@ pub(super) fn of_int16(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prep
     let from = Affine::of_input(cx.input_of(0, &[DType::I16])?)?;
     let to = Affine::of_output(cx.expect_output(0, DType::I16)?)?;
     let pass = Elementwise::new(cx, 1)?.costing(INT16_COST);
+    let isa = cx.isa();
     let is_standard = from.zero_point == 0 && to.zero_point == 0 && to.scale == SigmoidTable::OUTPUT_SCALE;
     if is_standard && matches!(function, UnaryFunction::Sigmoid | UnaryFunction::Tanh) {
         let table = SigmoidTable::new(function == UnaryFunction::Tanh, from.scale);
-        return Ok(pass.run(move |from, to, _| convert(from[0], to, |stored| table.get(stored))));
+        return Ok(pass.run(move |from, to, _| table.apply(isa, cast(from[0]), cast_mut(to))));
     }
     let [from, to] = [from, to].map(|affine| Grid { scale: affine.scale.into(), zero_point: affine.zero_point.into() });
     let table = Int16Table::of_function(function, from, to);
-    Ok(pass.run(move |from, to, _| convert(from[0], to, |stored| table.get(stored))))
+    Ok(pass.run(move |from, to, _| table.apply(isa, cast(from[0]), cast_mut(to))))
 }

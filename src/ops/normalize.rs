@@ -57,7 +57,7 @@ impl Operator for LocalResponseNorm {
         let len = shape[shape.rank() - 1];
         let this = *self;
         let isa = cx.isa();
-        let scratch = DType::F32.byte_size(len)?.saturating_mul(cx.pool().threads());
+        let scratch = DType::F32.byte_size(self.work_len(len))?.saturating_mul(cx.pool().threads());
         through_floats(
             cx,
             scratch,
@@ -67,7 +67,7 @@ impl Operator for LocalResponseNorm {
                     len,
                     len.saturating_mul(LOCAL_RESPONSE_COST),
                     scratch,
-                    &|first, to, sums| this.run(isa, &input[first * len..], to, cast_mut(sums)),
+                    &|first, to, work| this.run(isa, len, &input[first * len..], to, cast_mut(work)),
                 )
             }),
         )

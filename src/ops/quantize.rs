@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use bytemuck::{cast_slice, cast_slice_mut};
+
 use super::elementwise::{Elementwise, buffers};
 use super::quantized::stored_range;
 use super::real::{input_encoding, output_encoding};
 use super::{lookup, rescale};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
-use crate::kernels::Clamp;
+use crate::kernels::cast::{WORK, cast_block};
 use crate::kernels::encoding::Encoding;
-use crate::kernels::wide::{Wide, pack, unpack};
+use crate::kernels::packed::{pack, unpack};
+use crate::kernels::simd::dispatch;
+use crate::kernels::{Clamp, Isa};
 use crate::tensor::{DType, Quantization, TensorType, cast, cast_mut};
 
 /// To the quantisation of the output, from floats or from another quantisation.
@@ -54,7 +58,7 @@ impl Operator for Dequantize {
 fn convert(cx: &Prepare<'_>) -> Result<Prepared> {
     let input = cx.input(0)?;
     let (Ok(from), Ok(to)) = (input_encoding(input), output_encoding(cx.output(0)?, Clamp::NONE)) else {
-        return convert_generally(input, &cx.output(0)?.with_shape(input.shape.clone()));
+        return convert_generally(cx.isa(), input, &cx.output(0)?.with_shape(input.shape.clone()));
     };
     if from == to {
         return Ok(Prepared::view(0));
@@ -75,7 +79,7 @@ fn convert(cx: &Prepare<'_>) -> Result<Prepared> {
 }
 
 /// Takes packed and 32-bit integers, and scales for each channel or block.
-fn convert_generally(input: &TensorType, output: &TensorType) -> Result<Prepared> {
+fn convert_generally(isa: Isa, input: &TensorType, output: &TensorType) -> Result<Prepared> {
     let from = Stored::new(input)?;
     let to = Stored::new(output)?;
     if let Some(quantization) = &to.quantization {
@@ -87,14 +91,30 @@ fn convert_generally(input: &TensorType, output: &TensorType) -> Result<Prepared
         let chunk_bytes = CHUNK * to.dtype.bits() / 8;
         io.pool().for_rows(io.output::<u8>(0), chunk_bytes, 8 * CHUNK, &|first, output| {
             let mut reals = [0.0; CHUNK];
+            let buffers = &mut Buffers::new();
             for (chunk, output) in (first..).zip(output.chunks_mut(chunk_bytes)) {
                 let reals = &mut reals[..CHUNK.min(elements - chunk * CHUNK)];
-                from.read(input, chunk * CHUNK, reals);
-                to.write(reals, chunk * CHUNK, output);
+                from.read(isa, input, chunk * CHUNK, reals, buffers);
+                to.write(isa, reals, chunk * CHUNK, output, buffers);
             }
         });
         Ok(())
     }))
+}
+
+/// The working memory for one chunk.
+struct Buffers {
+    /// For each element.
+    scales: [f32; CHUNK],
+    zero_points: [i32; CHUNK],
+    unpacked: [i8; CHUNK],
+    for_casts: [f64; CHUNK * WORK / size_of::<f64>()],
+}
+
+impl Buffers {
+    fn new() -> Self {
+        Self { scales: [0.0; _], zero_points: [0; _], unpacked: [0; _], for_casts: [0.0; _] }
+    }
 }
 
 /// A tensor of floats, or of integers with any kind of quantisation.
@@ -124,54 +144,71 @@ impl Stored {
         Ok(Self { dtype: ty.dtype, quantization: Some(quantization), run })
     }
 
-    /// Calls `apply(values, scale, zero_point)` on each run of `values`, which start at element `first`.
-    fn for_runs(&self, first: usize, mut values: &mut [f64], apply: impl Fn(&mut [f64], f64, f64)) {
-        let Some(quantization) = &self.quantization else { return };
-        let mut index = first / self.run % quantization.scales.len();
-        let mut len = self.run - first % self.run;
-        while let Some(run) = values.split_off_mut(..len.min(values.len())).filter(|run| !run.is_empty()) {
-            apply(run, quantization.scales[index].into(), quantization.zero_points[index].into());
-            index = if index + 1 == quantization.scales.len() { 0 } else { index + 1 };
-            len = self.run;
+    /// Gives each of `len` elements from `first` on its scale and zero point, so that one loop serves every layout.
+    fn spread(&self, quantization: &Quantization, first: usize, len: usize, buffers: &mut Buffers) {
+        let Quantization { scales, zero_points, .. } = quantization;
+        let mut index = first / self.run % scales.len();
+        let mut phase = first % self.run;
+        let mut done = 0;
+        while done < len {
+            if self.run == 1 {
+                let count = (scales.len() - index).min(len - done);
+                buffers.scales[done..][..count].copy_from_slice(&scales[index..][..count]);
+                buffers.zero_points[done..][..count].copy_from_slice(&zero_points[index..][..count]);
+                done += count;
+                index = 0;
+            } else {
+                let count = (self.run - phase).min(len - done);
+                buffers.scales[done..][..count].fill(scales[index]);
+                buffers.zero_points[done..][..count].fill(zero_points[index]);
+                done += count;
+                phase = 0;
+                index = if index + 1 == scales.len() { 0 } else { index + 1 };
+            }
         }
     }
 
-    fn read(&self, from: &[u8], first: usize, reals: &mut [f64]) {
+    fn read(&self, isa: Isa, from: &[u8], first: usize, reals: &mut [f64], buffers: &mut Buffers) {
         let size = self.dtype.size();
         let len = reals.len();
-        let whole = &from[first * size..][..len * size];
-        if self.dtype.is_float() {
-            return f64::widen(self.dtype, whole, reals);
-        } else if size == 0 {
-            let bytes = &mut [0; CHUNK][..len];
-            unpack(self.dtype, from, first, bytes);
-            reals.iter_mut().zip(bytes).for_each(|(real, stored)| *real = (*stored).into());
+        let (dtype, whole) = if size == 0 {
+            unpack(isa, self.dtype, from, first, &mut buffers.unpacked[..len]);
+            (DType::I8, cast_slice(&buffers.unpacked[..len]))
         } else {
-            let integers = &mut [0; CHUNK][..len];
-            i64::widen(self.dtype, whole, integers);
-            reals.iter_mut().zip(integers).for_each(|(real, stored)| *real = (*stored as i32).into());
-        }
-        self.for_runs(first, reals, |run, scale, zero| run.iter_mut().for_each(|real| *real = (*real - zero) * scale));
+            (self.dtype, &from[first * size..][..len * size])
+        };
+        cast_block(isa, dtype, DType::F64, whole, cast_slice_mut(reals), cast_slice_mut(&mut buffers.for_casts));
+        let Some(quantization) = &self.quantization else { return };
+        self.spread(quantization, first, len, buffers);
+        dispatch!(isa, |_s| for ((real, &scale), &zero) in
+            reals.iter_mut().zip(&buffers.scales).zip(&buffers.zero_points)
+        {
+            *real = (*real - f64::from(zero)) * f64::from(scale);
+        })
     }
 
     /// `to` starts at element `first`.
-    fn write(&self, reals: &mut [f64], first: usize, to: &mut [u8]) {
-        let Some((min, max)) = stored_range(self.dtype) else { return f64::narrow(self.dtype, reals, to) };
-        self.for_runs(first, reals, |run, scale, zero| {
-            for real in run {
-                // LiteRT divides in single precision, which has the digits for all but 32-bit results.
-                let steps = if self.dtype == DType::I32 { *real / scale } else { f64::from((*real / scale) as f32) };
-                *real = (steps.round() + zero).max(min.into()).min(max.into());
-            }
-        });
+    fn write(&self, isa: Isa, reals: &mut [f64], first: usize, to: &mut [u8], buffers: &mut Buffers) {
+        let len = reals.len();
+        if let (Some(quantization), Some((min, max))) = (&self.quantization, stored_range(self.dtype)) {
+            self.spread(quantization, first, len, buffers);
+            // LiteRT divides in single precision, which has the digits for all but 32-bit results.
+            let is_single = self.dtype != DType::I32;
+            dispatch!(isa, |_s| for ((real, &scale), &zero) in
+                reals.iter_mut().zip(&buffers.scales).zip(&buffers.zero_points)
+            {
+                let steps = *real / f64::from(scale);
+                let steps = if is_single { f64::from(steps as f32) } else { steps };
+                *real = (steps.round() + f64::from(zero)).max(min.into()).min(max.into());
+            });
+        }
+        let work = cast_slice_mut(&mut buffers.for_casts);
         if self.dtype.size() == 0 {
-            let bytes = &mut [0; CHUNK][..reals.len()];
-            bytes.iter_mut().zip(reals).for_each(|(stored, real)| *stored = *real as i8);
-            pack(self.dtype, bytes, to);
+            let unpacked = &mut buffers.unpacked[..len];
+            cast_block(isa, DType::F64, DType::I8, cast_slice(reals), cast_slice_mut(unpacked), work);
+            pack(isa, self.dtype, unpacked, to);
         } else {
-            let integers = &mut [0; CHUNK][..reals.len()];
-            integers.iter_mut().zip(reals).for_each(|(stored, real)| *stored = *real as i64);
-            i64::narrow(self.dtype, integers, to);
+            cast_block(isa, DType::F64, self.dtype, cast_slice(reals), to, work);
         }
     }
 }

@@ -39,6 +39,7 @@ impl Affine {
         clamp.quantized(self.scale, self.zero_point, self.range)
     }
 
+    #[inline]
     pub fn real(self, stored: i32) -> f32 {
         self.scale * (i64::from(stored) - i64::from(self.zero_point)) as f32
     }

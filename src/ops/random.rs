@@ -2,12 +2,14 @@
 
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
-use crate::kernels::random::{Philox, normal_pair, philox, threefry, unit_f32, unit_f64};
+use crate::kernels::Isa;
+use crate::kernels::copy::copy_element;
+use crate::kernels::random::{Philox, decay, fill_normal, philox, threefry, unit_f32, unit_f64};
+use crate::kernels::simd::dispatch;
 use crate::tensor::{DType, Shape};
 
-/// The 32-bit words that one step of each generator gives.
+/// The 32-bit words that one step of the generator gives.
 const PHILOX_WORDS: usize = 4;
-const THREEFRY_WORDS: usize = 2;
 
 /// TensorFlow reserves this many blocks for each class that it draws, far more than it uses.
 const BLOCKS_PER_DRAW: u64 = 512;
@@ -32,6 +34,18 @@ impl Stream {
     }
 }
 
+/// Fills `to` from the blocks that `next` gives, and drops what is left of the last.
+#[inline(always)]
+fn fill_with<T: Copy, const N: usize>(to: &mut [T], mut next: impl FnMut() -> [T; N]) {
+    for to in to.chunks_mut(N) {
+        let block = next();
+        match to.first_chunk_mut() {
+            Some(whole) => *whole = block,
+            None => to.iter_mut().zip(block).for_each(|(to, value)| *to = value),
+        }
+    }
+}
+
 /// Floats in the shape that the input gives.
 pub(crate) struct Random {
     pub stream: Stream,
@@ -46,16 +60,16 @@ impl Operator for Random {
         Ok(Inferred::one(Shape::from_signed(&cx.ints(0)?)?))
     }
 
-    fn prepare(&self, _: &Prepare<'_>) -> Result<Prepared> {
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let Self { stream, normal } = *self;
+        let isa = cx.isa();
         Ok(Prepared::new(move |io| {
             let output = io.output::<f32>(0);
             let mut generator = stream.take(io, output.len().div_ceil(PHILOX_WORDS) as u64);
-            for to in output.chunks_mut(PHILOX_WORDS) {
-                let bits @ [a, b, c, d] = generator.next_block();
-                let values: [f32; PHILOX_WORDS] =
-                    if normal { bytemuck::cast([normal_pair(a, b), normal_pair(c, d)]) } else { bits.map(unit_f32) };
-                to.copy_from_slice(&values[..to.len()]);
+            if normal {
+                fill_normal(isa, &mut generator, output);
+            } else {
+                fill_with(output, || generator.next_block().map(unit_f32));
             }
             Ok(())
         }))
@@ -87,6 +101,7 @@ impl Operator for Multinomial {
         let draws = cx.output_shape(0)[1];
         let dtype = cx.output(0)?.dtype;
         let stream = self.stream;
+        let isa = cx.isa();
         let kernel = move |io: &Io<'_>| {
             let reserved_draws = batch as u64 * draws.next_multiple_of(PHILOX_WORDS) as u64;
             let mut generator = stream.take(io, reserved_draws * BLOCKS_PER_DRAW);
@@ -95,15 +110,15 @@ impl Operator for Multinomial {
             let mut output = io.output::<u8>(0).chunks_exact_mut(dtype.size());
             let totals = io.scratch::<f64>();
             for logits in io.input::<f32>(0).chunks_exact(classes) {
-                let most = logits.iter().copied().filter(|logit| logit.is_finite()).fold(f32::MIN, f32::max);
+                weigh(isa, logits, totals);
                 let mut total = 0.0;
-                for (so_far, &logit) in totals.iter_mut().zip(logits) {
-                    total += if logit.is_finite() { libm::exp(f64::from(logit) - f64::from(most)) } else { 0.0 };
-                    *so_far = total;
+                for weight in &mut totals[..classes] {
+                    total += *weight;
+                    *weight = total;
                 }
                 for (to, unit) in output.by_ref().take(draws).zip(&mut units) {
                     let class = totals[..classes].partition_point(|&so_far| so_far <= unit * total);
-                    to.copy_from_slice(&(class as u64).to_le_bytes()[..to.len()]);
+                    copy_element(&(class as u64).to_le_bytes(), to);
                 }
             }
             Ok(())
@@ -114,6 +129,15 @@ impl Operator for Multinomial {
     fn has_effects(&self) -> bool {
         true
     }
+}
+
+/// Gives each class a weight of at most one, or zero if its logit is not finite.
+fn weigh(isa: Isa, logits: &[f32], weights: &mut [f64]) {
+    let most =
+        logits.iter().fold(f32::MIN, |most, &logit| if logit > most && logit.is_finite() { logit } else { most });
+    dispatch!(isa, |_s| for (weight, &logit) in weights.iter_mut().zip(logits) {
+        *weight = decay(if logit.is_finite() { f64::from(logit) - f64::from(most) } else { f64::NEG_INFINITY });
+    })
 }
 
 /// Input: a generator's key and counter, as `uint64`s. Outputs: the next state, and random integers in `shape`.
@@ -145,13 +169,18 @@ impl Operator for RandomBits {
             // Without a third word, the key is also the upper half of the counter.
             let key = state[0];
             let upper = u128::from(state[2 % words]) << 64;
-            for to in io.output::<u32>(1).chunks_mut(if is_threefry { THREEFRY_WORDS } else { PHILOX_WORDS }) {
-                match is_threefry {
-                    true => to.copy_from_slice(&threefry(key, state[1])[..to.len()]),
-                    false => to.copy_from_slice(&philox(key, upper | u128::from(state[1]))[..to.len()]),
-                }
-                state[1] = state[1].wrapping_add(1);
+            let mut counter = state[1];
+            let mut next_counter = || {
+                let taken = counter;
+                counter = counter.wrapping_add(1);
+                taken
+            };
+            if is_threefry {
+                fill_with(io.output(1), || threefry(key, next_counter()));
+            } else {
+                fill_with(io.output(1), || philox(key, upper | u128::from(next_counter())));
             }
+            state[1] = counter;
             Ok(())
         }))
     }

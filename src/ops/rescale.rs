@@ -10,6 +10,7 @@ use crate::kernels::Clamp;
 use crate::kernels::binary::BinaryFunction;
 use crate::kernels::fixed_point::{Multiplier, saturate};
 use crate::kernels::rescale::{Formula, Integers, SUM_FRACTION_BITS};
+use crate::kernels::simd::dispatch;
 use crate::kernels::unary::UnaryFunction;
 use crate::kernels::wide::convert;
 use crate::tensor::DType;
@@ -58,12 +59,18 @@ pub(super) fn unary(cx: &Prepare<'_>, function: UnaryFunction) -> Option<Result<
 fn square_root(cx: &Prepare<'_>) -> Result<Prepared> {
     let from = Affine::of_input(cx.input(0)?)?;
     let to = Affine::of_output(cx.output(0)?)?;
+    /// Any more steps than this saturate.
+    const MOST_STEPS: f32 = 65536.0;
+    /// A whole number plus this has the number in its low bits. A cast would not be vectorised.
+    const BIAS: f32 = (1 << 23) as f32;
     let root = move |stored: i16| {
-        let steps = from.real(stored.into()).sqrt() / to.scale;
+        let steps = ((i32::from(stored) - from.zero_point) as f32 * from.scale).sqrt() / to.scale;
+        let whole = (steps.min(MOST_STEPS).floor() + BIAS).to_bits() - BIAS.to_bits();
         // NaN is the lowest value, as it is for other functions.
-        if steps.is_nan() { i16::MIN } else { saturate((steps as i32).saturating_add(to.zero_point)) }
+        if steps.is_nan() { i16::MIN } else { saturate(whole as i32 + to.zero_point) }
     };
-    Ok(Elementwise::new(cx, 1)?.costing(COST).run(move |from, to, _| convert(from[0], to, root)))
+    let isa = cx.isa();
+    Ok(Elementwise::new(cx, 1)?.costing(COST).run(move |from, to, _| dispatch!(isa, |_s| convert(from[0], to, root))))
 }
 
 /// A function of two quantised tensors, if LiteRT computes it in fixed point.

@@ -3,7 +3,8 @@
 use super::reduce::ReduceFunction;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Ints, Io, Operands, Operator, Prepare, Prepared};
-use crate::kernels::number::{NUMBERS, Number, combine_into, with_number};
+use crate::kernels::Isa;
+use crate::kernels::number::{NUMBERS, Number, with_number};
 use crate::tensor::{DType, Shape};
 
 // The positions of the inputs.
@@ -46,6 +47,7 @@ impl Operator for SegmentReduce {
         let rows = cx.input(IDS)?.shape.elements();
         let (_, segments, len) = cx.output_shape(0).split_at_axis(0);
         let function = self.function;
+        let isa = cx.isa();
         Ok(Prepared::new(move |io| {
             let segment = |row: usize| {
                 let id =
@@ -53,12 +55,13 @@ impl Operator for SegmentReduce {
                 ensure!(id < segments as i64, InvalidValue, "segment {id} is out of range for {segments} segments");
                 Ok(usize::try_from(id).ok())
             };
-            with_number!(dtype, |T| fold::<T>(io, function, rows, len, &segment))
+            with_number!(dtype, |T| fold::<T>(isa, io, function, rows, len, &segment))
         }))
     }
 }
 
 fn fold<T: Number>(
+    isa: Isa,
     io: &Io<'_>,
     function: ReduceFunction,
     rows: usize,
@@ -70,7 +73,8 @@ fn fold<T: Number>(
     to.fill(T::identity(function));
     for row in 0..rows {
         if let Some(segment) = segment(row)? {
-            combine_into(function, &from[row * len..], &mut to[segment * len..][..len]);
+            let results = bytemuck::cast_slice_mut(&mut to[segment * len..][..len]);
+            function.step().apply(isa, T::DTYPE, results, bytemuck::cast_slice(&from[row * len..][..len]));
         }
     }
     Ok(())

@@ -7,7 +7,7 @@ use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::broadcast::Spread;
 use crate::kernels::simd::dispatch;
-use crate::tensor::{DType, Shape, Strings, Tensor, TensorType, cast, cast_mut};
+use crate::tensor::{DType, Shape, cast, cast_mut};
 
 // The positions of the inputs.
 const CONDITION: usize = 0;
@@ -51,10 +51,16 @@ impl Operator for Select {
         let size = dtype.size();
         let isa = cx.isa();
         Ok(Elementwise::with_shapes(cx, &shapes)?.run(move |from, to, _| match size {
-            1 => select::<u8>(from, to),
-            2 => select::<u16>(from, to),
+            // A condition for each row, or for the whole tensor, leaves one side unread.
+            _ if from[CONDITION][1..] == from[CONDITION][..from[CONDITION].len() - 1] => {
+                to.copy_from_slice(from[if from[CONDITION][0] != 0 { IF_TRUE } else { IF_FALSE }])
+            }
+            1 => dispatch!(isa, |_s| select::<u8>(from, to)),
+            2 => dispatch!(isa, |_s| select::<u16>(from, to)),
             4 => dispatch!(isa, |_s| select::<u32>(from, to)),
-            8 => select::<[u32; 2]>(from, to),
+            // A complex number is aligned only as its parts are.
+            8 if dtype == DType::Complex64 => select::<[u32; 2]>(from, to),
+            8 => dispatch!(isa, |_s| select::<u64>(from, to)),
             _ => select::<[u32; 4]>(from, to),
         }))
     }
@@ -69,16 +75,15 @@ fn select<T: Pod>(from: &[&[u8]], to: &mut [u8]) {
 }
 
 fn select_strings(shapes: [&Shape; 3], output: &Shape) -> Result<Prepared> {
-    let ty = TensorType::new(DType::String, output);
-    let spreads = shapes.map(|own| Spread::new(own, &ty.shape, 1));
+    let shape = output.clone();
+    let spreads = shapes.map(|own| Spread::new(own, &shape, 1));
     Ok(Prepared::dynamic(move |io| {
         let condition = io.input::<u8>(CONDITION);
         let if_true = io.strings(IF_TRUE)?;
         let if_false = io.strings(IF_FALSE)?;
-        let bytes = Strings::encode(ty.shape.elements(), &|index| match condition[spreads[CONDITION].index(index)] {
+        io.set_strings(0, &shape, &|index| match condition[spreads[CONDITION].index(index)] {
             0 => if_false.get(spreads[IF_FALSE].index(index)),
             _ => if_true.get(spreads[IF_TRUE].index(index)),
-        })?;
-        io.set_output(0, Tensor { ty: ty.clone(), bytes })
+        })
     }))
 }

@@ -82,9 +82,8 @@ impl Softmax {
             let job = |first: usize, output: &mut [u8], scratch: &mut [u8]| {
                 let batches = input[first * len..].chunks(batch * len);
                 for (rows, output) in batches.zip(output.chunks_mut(batch * result_bytes)) {
-                    encoding.write(isa, output, cast_mut(scratch), &mut |reals| {
-                        rows.chunks(len).zip(reals.chunks_mut(len)).for_each(|(row, to)| kernel.row(log, row, to));
-                    });
+                    encoding
+                        .write(isa, output, cast_mut(scratch), &mut |reals| kernel.rows(isa, log, len, rows, reals));
                 }
             };
             io.pool().for_rows_with(io.output(0), result_bytes, len.saturating_mul(BYTE_COST), io.scratch(), &job);

@@ -2,6 +2,9 @@
 
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
+use crate::kernels::Isa;
+use crate::kernels::copy::copy_element;
+use crate::kernels::simd::dispatch;
 use crate::kernels::wide::{Wide, is_integer};
 use crate::tensor::DType;
 
@@ -12,8 +15,11 @@ pub(crate) struct TopK;
 /// The elements that are turned into keys at a time.
 const CHUNK: usize = 256;
 
-/// Room for fewer candidates than this would run out too often where `k` is small.
-const LEAST_ROOM: usize = 32;
+/// Rows of up to this many elements are ordered by counting, which has no branch to mispredict.
+const LONGEST_COUNTED_ROW: usize = 4;
+
+/// Up to this `k`, the best so far are kept in order.
+const MOST_INSERTED: usize = 16;
 
 /// A key that is smaller for a larger element, and the element's position.
 type Candidate = [i64; 2];
@@ -42,11 +48,12 @@ impl Operator for TopK {
         let input = cx.input(0)?;
         let dtype = input.dtype;
         let size = dtype.size();
-        let index_type = cx.output(1)?.dtype;
+        let index_size = cx.output(1)?.dtype.size();
         let last = input.shape.rank() - 1;
         let len = input.shape[last];
         let k = cx.output_shape(0)[last];
-        let room = (2 * k).max(LEAST_ROOM).min(len + 1);
+        let room = (2 * k).max(LONGEST_COUNTED_ROW).min(len + 1);
+        let isa = cx.isa();
         let prepared = Prepared::new(move |io| {
             let candidates = io.scratch::<Candidate>();
             let values = io.output::<u8>(0);
@@ -54,13 +61,21 @@ impl Operator for TopK {
             if values.is_empty() {
                 return Ok(());
             }
-            let results = values.chunks_exact_mut(k * size).zip(positions.chunks_exact_mut(k * index_type.size()));
-            for (row, (values, positions)) in io.input::<u8>(0).chunks_exact(len * size).zip(results) {
-                select(dtype, row, k, candidates);
-                let results = values.chunks_exact_mut(size).zip(positions.chunks_exact_mut(index_type.size()));
-                for (&[_, at], (value, position)) in candidates.iter().zip(results) {
-                    value.copy_from_slice(&row[at as usize * size..][..size]);
-                    i64::narrow(index_type, &[at], position);
+            let results = values.chunks_exact_mut(k * size).zip(positions.chunks_exact_mut(k * index_size));
+            let input = io.input::<u8>(0);
+            let mut keys = Keys { isa, dtype, input, chunk: [0; CHUNK], start: 0, end: 0 };
+            for (row, (values, positions)) in results.enumerate() {
+                let first = row * len;
+                if len <= LONGEST_COUNTED_ROW {
+                    order_by_counting(keys.get(first, len), candidates);
+                } else if k <= MOST_INSERTED {
+                    select_by_inserting(&mut keys, first, len, &mut candidates[..k]);
+                } else {
+                    select(&mut keys, first, len, k, candidates);
+                }
+                for (rank, &[_, at]) in candidates[..k].iter().enumerate() {
+                    copy_element(&input[(first + at as usize) * size..], &mut values[rank * size..][..size]);
+                    copy_element(&at.to_le_bytes(), &mut positions[rank * index_size..][..index_size]);
                 }
             }
             Ok(())
@@ -69,18 +84,52 @@ impl Operator for TopK {
     }
 }
 
-/// Leaves the best `k` at the start of `candidates`, which has room for more, in order. It takes linear time: when
-/// the room runs out the worse candidates go, and the rest set the bar for later ones.
-fn select(dtype: DType, row: &[u8], k: usize, candidates: &mut [Candidate]) {
+/// Puts all of a row at the start of `candidates`, in order.
+fn order_by_counting(keys: &[i64], candidates: &mut [Candidate]) {
+    let mut padded = [i64::MAX; LONGEST_COUNTED_ROW];
+    for (position, padded) in padded.iter_mut().enumerate() {
+        *padded = keys.get(position).copied().unwrap_or(i64::MAX);
+    }
+    let mut ranks = [0; LONGEST_COUNTED_ROW];
+    for later in 1..LONGEST_COUNTED_ROW {
+        for earlier in 0..later {
+            let is_overtaken = padded[later] < padded[earlier];
+            ranks[earlier] += usize::from(is_overtaken);
+            ranks[later] += usize::from(!is_overtaken);
+        }
+    }
+    for ((position, &key), rank) in (0..).zip(keys).zip(ranks) {
+        candidates[rank] = [key, position];
+    }
+}
+
+/// Fills `best`, in order, from the row of `len` elements that starts at `first`.
+fn select_by_inserting(keys: &mut Keys<'_>, first: usize, len: usize, best: &mut [Candidate]) {
+    let last = best.len() - 1;
+    let mut bar = i64::MAX;
+    for start in (0..len).step_by(CHUNK) {
+        for (position, &key) in (start..).zip(keys.get(first + start, CHUNK.min(len - start))) {
+            if key >= bar && position > last {
+                continue;
+            }
+            let mut slot = position.min(last);
+            while slot > 0 && key < best[slot - 1][0] {
+                best[slot] = best[slot - 1];
+                slot -= 1;
+            }
+            best[slot] = [key, position as i64];
+            bar = best[last][0];
+        }
+    }
+}
+
+/// Leaves the best `k` of such a row at the start of `candidates`, which has room for more, in order. It takes linear
+/// time: when the room runs out the worse candidates go, and the rest set the bar for later ones.
+fn select(keys: &mut Keys<'_>, first: usize, len: usize, k: usize, candidates: &mut [Candidate]) {
     let mut count = 0;
     let mut bar = None;
-    let mut keys = [0i64; CHUNK];
-    for (chunk, start) in row.chunks(CHUNK * dtype.size()).zip((0..).step_by(CHUNK)) {
-        let keys = &mut keys[..chunk.len() / dtype.size()];
-        to_keys(dtype, chunk, keys);
-        for (position, &key) in (start..).zip(&*keys) {
-            // Inverted, so that the largest element sorts first.
-            let key = !key;
+    for start in (0..len).step_by(CHUNK) {
+        for (position, &key) in (start as i64..).zip(keys.get(first + start, CHUNK.min(len - start))) {
             if bar.is_some_and(|bar| key >= bar) {
                 continue;
             }
@@ -96,16 +145,46 @@ fn select(dtype: DType, row: &[u8], k: usize, candidates: &mut [Candidate]) {
     candidates[..count].sort_unstable();
 }
 
-/// Integers that sort as the elements do.
-fn to_keys(dtype: DType, from: &[u8], keys: &mut [i64]) {
-    if !dtype.is_float() {
-        return i64::widen(dtype, from, keys);
+/// Integers that are smaller for larger elements. They are made a chunk at a time, which may serve several rows.
+struct Keys<'a> {
+    isa: Isa,
+    dtype: DType,
+    input: &'a [u8],
+    chunk: [i64; CHUNK],
+    /// The elements whose keys are in `chunk`.
+    start: usize,
+    end: usize,
+}
+
+impl Keys<'_> {
+    /// The keys of at most a chunk of elements, none of which comes before those that were asked for last.
+    #[inline]
+    fn get(&mut self, first: usize, len: usize) -> &[i64] {
+        if first + len > self.end {
+            self.load(first);
+        }
+        &self.chunk[first - self.start..][..len]
     }
-    f64::widen(dtype, from, bytemuck::cast_slice_mut(keys));
-    // Sign and magnitude to two's complement, in which both zeros are one.
-    for bits in keys {
-        let magnitude = *bits & i64::MAX;
-        let all_ones_if_negative = *bits >> (i64::BITS - 1);
-        *bits = (magnitude ^ all_ones_if_negative) - all_ones_if_negative;
+
+    fn load(&mut self, first: usize) {
+        let Self { isa, dtype, .. } = *self;
+        let rest = &self.input[first * dtype.size()..];
+        let len = CHUNK.min(rest.len() / dtype.size());
+        let elements = &rest[..len * dtype.size()];
+        let keys = &mut self.chunk[..len];
+        if dtype.is_float() {
+            f64::widen(isa, dtype, elements, bytemuck::cast_slice_mut(keys));
+            // Sign and magnitude to two's complement, in which both zeros are one.
+            dispatch!(isa, |_s| for bits in keys {
+                let magnitude = *bits & i64::MAX;
+                let all_ones_if_negative = *bits >> (i64::BITS - 1);
+                *bits = all_ones_if_negative - (magnitude ^ all_ones_if_negative);
+            });
+        } else {
+            i64::widen(isa, dtype, elements, keys);
+            keys.iter_mut().for_each(|key| *key = !*key);
+        }
+        self.start = first;
+        self.end = first + len;
     }
 }

@@ -7,6 +7,7 @@ use crate::error::{Result, ensure, err};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
 use crate::kernels::encoding::Encoding;
+use crate::kernels::simd::dispatch;
 pub(crate) use crate::kernels::unary::UnaryFunction;
 use crate::kernels::wide::{Wide, convert, is_integer};
 use crate::tensor::{DType, TensorType};
@@ -25,7 +26,7 @@ enum Domain {
     /// Anything that has an [`Encoding`].
     Reals,
     Doubles,
-    Integers(fn(i64, UnaryFunction) -> i64),
+    Integers,
     Truths,
     /// From floats to truths.
     Classes,
@@ -44,7 +45,7 @@ impl Unary {
             (DType::F64, _) if function != Not => Some(Domain::Doubles),
             _ if function != Not && is_real(input) => Some(Domain::Reals),
             (DType::U64, _) if function != Not => None,
-            (dtype, _) => function.on_integers().filter(|_| is_integer(dtype)).map(Domain::Integers),
+            (dtype, _) => (function.takes_integers() && is_integer(dtype)).then_some(Domain::Integers),
         };
         domain.ok_or_else(|| err!(Unsupported, "{function:?} does not take {input}"))
     }
@@ -77,7 +78,7 @@ impl Operator for Unary {
         match self.domain(cx.input(0)?)? {
             Domain::Reals => on_reals(cx, function),
             Domain::Doubles => on_doubles(cx, function),
-            Domain::Integers(apply) => on_integers(cx, function, apply),
+            Domain::Integers => on_integers(cx, function),
             Domain::Truths => negate(cx),
             Domain::Classes => classify(cx, function),
             Domain::ComplexParts => complex_part(cx, function),
@@ -110,36 +111,34 @@ pub(super) fn on_reals(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prep
 }
 
 fn on_doubles(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
+    let isa = cx.isa();
     Ok(Elementwise::new(cx, 1)?
         .costing(DOUBLE_COST)
-        .run(move |from, to, _| convert(from[0], to, |x| function.evaluate(x))))
+        .run(move |from, to, _| function.apply_to_doubles(isa, from[0], to)))
 }
 
 fn negate(cx: &Prepare<'_>) -> Result<Prepared> {
     Ok(Elementwise::new(cx, 1)?.run(|from, to, _| convert(from[0], to, |truth: u8| u8::from(truth == 0))))
 }
 
-fn on_integers(cx: &Prepare<'_>, function: UnaryFunction, apply: fn(i64, UnaryFunction) -> i64) -> Result<Prepared> {
+fn on_integers(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
     let dtype = cx.input(0)?.dtype;
-    Ok(Elementwise::new(cx, 1)?.costing(WIDENED_COST).with_work(size_of::<i64>()).run(move |from, to, work| {
-        let [values] = buffers::<i64, 1>(work);
-        let values = &mut values[..to.len() / dtype.size()];
-        i64::widen(dtype, from[0], values);
-        values.iter_mut().for_each(|value| *value = apply(*value, function));
-        i64::narrow(dtype, values, to);
-    }))
+    let isa = cx.isa();
+    Ok(Elementwise::new(cx, 1)?.in_blocks().run(move |from, to, _| function.apply_to_integers(isa, dtype, from[0], to)))
 }
 
 fn classify(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
     let dtype = cx.input(0)?.dtype;
+    let isa = cx.isa();
     Ok(Elementwise::new(cx, 1)?.costing(WIDENED_COST).with_work(size_of::<f64>()).run(move |from, to, work| {
         let [buffer] = buffers(work);
-        to.iter_mut().zip(f64::view(dtype, from[0], buffer)).for_each(|(to, &x)| *to = function.evaluate(x) as u8);
+        to.iter_mut().zip(f64::view(isa, dtype, from[0], buffer)).for_each(|(to, &x)| *to = function.evaluate(x) as u8);
     }))
 }
 
 fn complex_part(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
     let is_single = cx.input(0)?.dtype == DType::Complex64;
+    let isa = cx.isa();
     let part = usize::from(function == UnaryFunction::Imag);
     Ok(Elementwise::new(cx, 1)?.costing(COMPLEX_COST).run(move |from, to, _| match (function, is_single) {
         // Squares of floats cannot overflow a double.
@@ -147,7 +146,8 @@ fn complex_part(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
             (f64::from(re) * f64::from(re) + f64::from(im) * f64::from(im)).sqrt() as f32
         }),
         (UnaryFunction::Abs, false) => convert(from[0], to, |[re, im]: [f64; 2]| re.hypot(im)),
-        (_, true) => convert(from[0], to, |parts: [f32; 2]| parts[part]),
+        (UnaryFunction::Real, true) => dispatch!(isa, |_s| convert(from[0], to, |[re, _]: [f32; 2]| re)),
+        (_, true) => dispatch!(isa, |_s| convert(from[0], to, |[_, im]: [f32; 2]| im)),
         (_, false) => convert(from[0], to, |parts: [f64; 2]| parts[part]),
     }))
 }

@@ -59,10 +59,6 @@ impl Block {
         Self::zeroed(count.saturating_mul(size_of::<T>()))
     }
 
-    pub fn values<T: Pod>(&self) -> &[T] {
-        super::cast(self)
-    }
-
     pub fn values_mut<T: Pod>(&mut self) -> &mut [T] {
         super::cast_mut(self)
     }

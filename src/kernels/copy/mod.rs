@@ -13,6 +13,25 @@ pub(crate) use gather::gather_runs;
 use super::Isa;
 use crate::threads::{Disjoint, Pool};
 
+/// Copies one element, with no call for the usual sizes.
+#[inline(always)]
+pub(crate) fn copy_element(from: &[u8], to: &mut [u8]) {
+    #[inline(always)]
+    fn copy<const SIZE: usize>(from: &[u8], to: &mut [u8]) {
+        // By way of a value, or the compiler would merge the copies into one of any length.
+        if let (Some(&element), Some(to)) = (from.first_chunk::<SIZE>(), to.first_chunk_mut()) {
+            *to = element;
+        }
+    }
+    match to.len() {
+        1 => copy::<1>(from, to),
+        2 => copy::<2>(from, to),
+        4 => copy::<4>(from, to),
+        8 => copy::<8>(from, to),
+        len => to.copy_from_slice(&from[..len]),
+    }
+}
+
 /// One loop of a copy: how often it turns, and how far each turn moves in the source and in the destination.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Axis {
@@ -105,11 +124,18 @@ impl StridedCopy {
         (self.plane.run == len && self.bytes == len && self.starts[1] == 0).then_some(self.starts[0])
     }
 
+    #[inline]
     pub fn run(&self, pool: &Pool, from: &[u8], to: &mut [u8]) {
-        assert!(self.ends[0] <= from.len() && self.ends[1] <= to.len());
-        if self.bytes == 0 {
-            return;
+        /// One run of up to this many bytes is never worth sharing.
+        const SHORT_RUN: usize = 4096;
+        if self.bytes == self.plane.run && self.bytes <= SHORT_RUN {
+            return to[self.starts[1]..self.ends[1]].copy_from_slice(&from[self.starts[0]..self.ends[0]]);
         }
+        self.run_loops(pool, from, to)
+    }
+
+    fn run_loops(&self, pool: &Pool, from: &[u8], to: &mut [u8]) {
+        assert!(self.ends[0] <= from.len() && self.ends[1] <= to.len());
         let from = &from[self.starts[0]..];
         let to = Disjoint::new(&mut to[self.starts[1]..]);
         match pool.tasks_for(self.cost) {

@@ -2,9 +2,13 @@
 
 use super::{Plane, PlaneKernel};
 use crate::kernels::cache::{CAN_PREFETCH, prefetch};
+use crate::kernels::simd::{MAX_LANES, Simd, dispatch};
 
 /// The CPU does not fetch ahead for writes that are this many bytes apart.
 const FAR_APART: usize = 512;
+
+/// A shorter row would not reach the vector loop of [`reverse`].
+const LEAST_REVERSED: usize = 16;
 
 /// A longer run goes to `memcpy`.
 pub(super) const LONGEST_INLINE: usize = 256;
@@ -56,10 +60,34 @@ pub(super) fn kernel(plane: &Plane) -> PlaneKernel {
     if columns.from == 0 && columns.to == run && run.is_power_of_two() && run <= 8 {
         return fill;
     }
+    if columns.from == -(run as isize) && columns.to == run && columns.len >= LEAST_REVERSED {
+        match run {
+            1 => return reverse::<u8>,
+            2 => return reverse::<u16>,
+            4 => return reverse::<u32>,
+            8 => return reverse::<u64>,
+            _ => {}
+        }
+    }
     if run == size_of::<f32>() && columns.to >= FAR_APART && CAN_PREFETCH {
         return scatter;
     }
     for_run!(run, copy)
+}
+
+/// Reverses each row, in a loop that the compiler vectorises.
+///
+/// # Safety
+/// As [`PlaneKernel`], for runs of one `T` that are adjacent on both sides, and fall in the source.
+unsafe fn reverse<T>(plane: &Plane, from: *const u8, to: *mut u8) {
+    let Plane { rows, columns, isa, .. } = *plane;
+    dispatch!(isa, |_s| for row in 0..rows.len {
+        let (from, to) = rows.at(row, from, to);
+        for column in 0..columns.len {
+            // SAFETY: the caller guarantees every run of the plane, and that this is where they lie.
+            unsafe { to.cast::<T>().add(column).write_unaligned(from.cast::<T>().sub(column).read_unaligned()) };
+        }
+    })
 }
 
 /// Asks for the lines before it writes to them, so that the misses overlap. A cache of values gets a column this way.
@@ -104,7 +132,7 @@ pub(super) unsafe fn copy<const PIECE: usize, const EXACT: bool>(plane: &Plane, 
 /// # Safety
 /// As [`PlaneKernel`].
 unsafe fn fill(plane: &Plane, from: *const u8, to: *mut u8) {
-    let Plane { rows, columns, run, .. } = *plane;
+    let Plane { rows, columns, run, isa } = *plane;
     let len = columns.len * run;
     for row in 0..rows.len {
         let (from, to) = rows.at(row, from, to);
@@ -124,7 +152,8 @@ unsafe fn fill(plane: &Plane, from: *const u8, to: *mut u8) {
                 2..4 => repeat(word as u16, to, len),
                 4..8 => repeat(word as u32, to, len),
                 8..32 => repeat(word, to, len),
-                _ => repeat([word; 4], to, len),
+                32..=LONGEST_INLINE => repeat([word; 4], to, len),
+                _ => dispatch!(isa, |s| repeat_vectors(s, word, to, len)),
             }
         }
     }
@@ -146,5 +175,22 @@ unsafe fn repeat<T: Copy>(piece: T, to: *mut u8, len: usize) {
             (0..last).step_by(size_of::<T>()).for_each(|at| to.add(at).cast::<T>().write_unaligned(piece));
         }
         to.add(last).cast::<T>().write_unaligned(piece);
+    }
+}
+
+/// # Safety
+/// `len` bytes are writable, and that is at least one vector.
+#[inline(always)]
+unsafe fn repeat_vectors<S: Simd>(s: S, word: u64, to: *mut u8, len: usize) {
+    let vector = s.load(bytemuck::cast_slice(&[word; MAX_LANES / 2]));
+    let last = len - size_of::<S::F>();
+    let mut at = 0;
+    // SAFETY: the caller guarantees `len` writable bytes, no vector starts past `last`, and a write needs no alignment.
+    unsafe {
+        while at < last {
+            s.write(to.add(at).cast(), S::LANES, vector);
+            at += size_of::<S::F>();
+        }
+        s.write(to.add(last).cast(), S::LANES, vector);
     }
 }

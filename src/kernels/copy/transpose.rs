@@ -13,6 +13,7 @@ pub(super) fn kernel(size: usize) -> Option<PlaneKernel> {
         1 => Some(transpose::<1, 16>),
         2 => Some(transpose::<2, 8>),
         4 => Some(transpose::<4, 4>),
+        8 => Some(transpose::<8, 2>),
         _ => None,
     }
 }
@@ -30,9 +31,9 @@ unsafe fn transpose<const SIZE: usize, const SIDE: usize>(plane: &Plane, from: *
             dispatch!(isa, |s| wide_tiles(s, plane, from, to));
         } else if side >= SIDE {
             for_tiles(plane, SIDE, from, to, |from, to| narrow_tile::<SIZE, SIDE>(plane, from, to));
-        } else if SIZE != 2 && columns.len == 3 && rows.to == 3 * SIZE {
+        } else if matches!(SIZE, 1 | 4) && columns.len == 3 && rows.to == 3 * SIZE {
             dispatch!(isa, |_s| interleave::<SIZE>(rows.len, columns, from, to));
-        } else if SIZE != 2 && rows.len == 3 && columns.from == 3 * SIZE as isize {
+        } else if matches!(SIZE, 1 | 4) && rows.len == 3 && columns.from == 3 * SIZE as isize {
             dispatch!(isa, |_s| deinterleave::<SIZE>(columns.len, rows, from, to));
         } else {
             runs::copy::<SIZE, true>(plane, from, to);
@@ -107,6 +108,10 @@ unsafe fn narrow_tile<const SIZE: usize, const SIDE: usize>(plane: &Plane, from:
 /// Alternates the elements of `a` and `b`.
 #[inline(always)]
 fn zip<const SIZE: usize>(a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2] {
+    if SIZE == 8 {
+        let [a, b]: [[u64; 2]; 2] = bytemuck::cast([a, b]);
+        return bytemuck::cast([[a[0], b[0]], [a[1], b[1]]]);
+    }
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has SSE2.
     unsafe {

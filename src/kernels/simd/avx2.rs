@@ -134,6 +134,8 @@ impl Simd for Avx2 {
             _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(cast(read_padded::<_, 8>(from, count))));
         read_i16(from: *const i16, count: usize) -> __m256i =
             _mm256_cvtepi16_epi32(cast(read_padded::<_, 8>(from, count)));
+        write_f16(to: *mut half::f16, count: usize, a: __m256) -> () =
+            write_first::<_, 8>(to, count, cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a)));
         // Masked stores are slow on AMD.
         write(to: *mut f32, count: usize, a: __m256) -> () = write_first::<_, 8>(to, count, cast(a));
     }

@@ -102,6 +102,8 @@ impl Simd for Avx512 {
         read_i16(from: *const i16, count: usize) -> __m512i =
             _mm512_cvtepi16_epi32(_mm256_maskz_loadu_epi16(first(count), from));
         write(to: *mut f32, count: usize, a: __m512) -> () = _mm512_mask_storeu_ps(to, first(count), a);
+        write_f16(to: *mut half::f16, count: usize, a: __m512) -> () =
+            _mm256_mask_storeu_epi16(to.cast(), first(count), _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a));
         write_bytes(to: *mut u8, count: usize, a: __m512i) -> () =
             _mm_mask_storeu_epi8(to.cast(), first(count), _mm512_cvtepi32_epi8(a));
         write_i16(to: *mut i16, count: usize, a: __m512i) -> () =

@@ -116,6 +116,11 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     /// # Safety
     /// `count` is at most `LANES`, and that many elements are writable.
     unsafe fn write(self, to: *mut f32, count: usize, a: Self::F);
+    /// Writes the first `count` lanes, rounded to the nearest half-precision float.
+    ///
+    /// # Safety
+    /// As [`Self::write`].
+    unsafe fn write_f16(self, to: *mut half::f16, count: usize, a: Self::F);
     /// Writes the low byte of the first `count` lanes.
     ///
     /// # Safety

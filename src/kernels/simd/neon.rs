@@ -87,6 +87,16 @@ impl Simd for Neon {
             cast(vmovl_u16(vget_low_u16(vmovl_u8(cast(vdup_n_u32(cast(read_padded::<_, 4>(from, count))))))));
         read_i16(from: *const i16, count: usize) -> I = vmovl_s16(cast(read_padded::<_, 4>(from, count)));
         write(to: *mut f32, count: usize, a: F) -> () = write_first::<_, 4>(to, count, cast(a));
+        write_f16(to: *mut half::f16, count: usize, a: F) -> () = {
+            let halves: uint16x4_t;
+            std::arch::asm!(
+                "fcvtn {0:v}.4h, {1:v}.4s",
+                lateout(vreg) halves,
+                in(vreg) a,
+                options(pure, nomem, nostack)
+            );
+            write_first::<_, 4>(to, count, cast(halves))
+        };
         write_bytes(to: *mut u8, count: usize, a: I) -> () = {
             let bytes = vqtbl1_u8(vreinterpretq_u8_s32(a), vcreate_u8(0x0c08_0400));
             write_first(to, count, vget_lane_u32::<0>(vreinterpret_u32_u8(bytes)).to_le_bytes())

@@ -112,6 +112,7 @@ impl Simd for Portable {
         read_u8(from: *const u8, count: usize) -> I = read_padded(from, count).map(i32::from);
         read_i16(from: *const i16, count: usize) -> I = read_padded(from, count).map(i32::from);
         write(to: *mut f32, count: usize, a: F) -> () = write_first(to, count, a);
+        write_f16(to: *mut half::f16, count: usize, a: F) -> () = write_first(to, count, a.map(half::f16::from_f32));
         write_bytes(to: *mut u8, count: usize, a: I) -> () = write_first(to, count, a.map(|lane| lane as u8));
         write_i16(to: *mut i16, count: usize, a: I) -> () = write_first(to, count, a.map(|lane| lane as i16));
     }

@@ -4,6 +4,8 @@ mod add_n;
 
 pub(crate) use add_n::AddN;
 
+use bytemuck::{cast_slice, cast_slice_mut};
+
 use super::elementwise::{Elementwise, GRAIN, broadcast_shape, buffers};
 use super::real::{input_encoding, is_real, output_encoding};
 use super::rescale;
@@ -15,15 +17,17 @@ pub(crate) use crate::kernels::binary::BinaryFunction;
 
 use crate::kernels::byte_arithmetic::ByteArithmetic;
 use crate::kernels::encoding::Encoding;
+use crate::kernels::integer::clamp_integers;
 use crate::kernels::rows::RowLayout;
-use crate::kernels::wide::{Wide, is_integer};
+use crate::kernels::simd::dispatch;
+use crate::kernels::wide::{Wide, convert_pairs, is_integer};
 use crate::tensor::{DType, TensorType, cast, cast_mut};
 use crate::trim::{self, FLOAT_MATH, OTHER_MATH};
 
 // The work for one element, in additions.
-const DOUBLE_COST: usize = 16;
+const DOUBLE_COST: usize = 2;
 const COMPLEX_COST: usize = 8;
-const INTEGER_COST: usize = 2;
+const WIDENED_COST: usize = 4;
 
 /// A kernel that converts has a buffer for each operand and one for the result.
 const BUFFERS: usize = 3;
@@ -115,13 +119,19 @@ impl Binary {
                 pass.run(move |from, to, _| function.apply(isa, clamp, cast(from[0]), cast(from[1]), cast_mut(to)))
             );
         };
+        let is_shared = cx.pool().tasks_for(cx.output_shape(0).elements()) > 1;
         Ok(Prepared::new(move |io| {
             let from = [io.input(0), io.input(1)];
-            io.pool().for_rows(io.output(0), GRAIN, GRAIN, &|first, to| {
+            let part = |first: usize, to: &mut [f32]| {
                 rows.for_runs(from, first * GRAIN, to, |from, len, to| {
                     function.apply_to_rows(isa, clamp, from, len, to)
                 })
-            });
+            };
+            if is_shared {
+                io.pool().for_rows(io.output(0), GRAIN, GRAIN, &part);
+            } else {
+                part(0, io.output(0));
+            }
             Ok(())
         }))
     }
@@ -140,34 +150,44 @@ impl Binary {
 
     fn on_doubles(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let Self { function, clamp } = *self;
-        Ok(Elementwise::new(cx, 2)?.costing(DOUBLE_COST).run(move |from, to, _| {
-            for ((to, &a), &b) in cast_mut::<f64>(to).iter_mut().zip(cast(from[0])).zip(cast(from[1])) {
-                *to = UnaryFunction::Clamp(clamp).evaluate(function.evaluate(a, b));
+        let isa = cx.isa();
+        Ok(Elementwise::new(cx, 2)?.costing(DOUBLE_COST * function.cost()).run(move |from, to, _| {
+            function.apply_to_doubles(isa, from[0], from[1], to);
+            if clamp != Clamp::NONE {
+                cast_mut(to).iter_mut().for_each(|value| *value = UnaryFunction::Clamp(clamp).evaluate(*value));
             }
         }))
     }
 
+    /// A result wraps first, and is then clamped.
     fn on_integers(&self, cx: &Prepare<'_>, dtype: DType) -> Result<Prepared> {
         let Self { function, clamp } = *self;
         let isa = cx.isa();
-        let is_int32 = dtype == DType::I32 && clamp == Clamp::NONE;
-        let pass = Elementwise::new(cx, 2)?.costing(INTEGER_COST).with_work(BUFFERS * size_of::<i64>());
+        let widens = dtype == DType::Bool || !function.has_loop_for_each_width();
+        let mut pass = Elementwise::new(cx, 2)?;
+        if widens {
+            pass = pass.costing(WIDENED_COST).with_work(BUFFERS * size_of::<i64>());
+        } else if clamp != Clamp::NONE {
+            pass = pass.in_blocks();
+        }
         Ok(pass.try_run(move |from, to, work| {
-            if is_int32 && function.apply_to_int32(isa, cast(from[0]), cast(from[1]), cast_mut(to)) {
-                return Ok(());
-            }
-            let [a, b, result] = buffers(work);
-            let a = i64::view(dtype, from[0], a);
-            let b = i64::view(dtype, from[1], b);
-            let result = &mut result[..a.len()];
-            function.apply_to_integers(dtype.bits(), a, b, result)?;
-            if dtype == DType::U64 && matches!(function, BinaryFunction::Min | BinaryFunction::Max) {
-                choose_as_unsigned(a, b, result);
+            if widens {
+                let [a, b, result] = buffers(work);
+                let a = i64::view(isa, dtype, from[0], a);
+                let b = i64::view(isa, dtype, from[1], b);
+                let result = &mut result[..a.len()];
+                if function.has_loop_for_each_width() {
+                    function.apply_in_own_width(isa, DType::I64, cast_slice(a), cast_slice(b), cast_slice_mut(result));
+                } else {
+                    function.apply_to_wide_integers(isa, dtype.bits(), a, b, result)?;
+                }
+                i64::narrow(isa, dtype, result, to);
+            } else {
+                function.apply_in_own_width(isa, dtype, from[0], from[1], to);
             }
             if clamp != Clamp::NONE {
-                result.iter_mut().for_each(|value| *value = (*value).max(clamp.min as i64).min(clamp.max as i64));
+                clamp_integers(isa, dtype, clamp, to);
             }
-            i64::narrow(dtype, result, to);
             Ok(())
         }))
     }
@@ -175,44 +195,27 @@ impl Binary {
     fn on_truths(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let if_one = u8::from(self.function != BinaryFunction::And);
         let if_both = u8::from(self.function != BinaryFunction::Xor);
-        Ok(Elementwise::new(cx, 2)?.run(move |from, to, _| {
-            for ((to, &a), &b) in to.iter_mut().zip(from[0]).zip(from[1]) {
-                *to = match (a != 0, b != 0) {
-                    (true, true) => if_both,
-                    (false, false) => 0,
-                    _ => if_one,
-                };
-            }
-        }))
+        let isa = cx.isa();
+        let combine = move |a: u8, b: u8| {
+            let [a, b] = [a.min(1), b.min(1)];
+            (a ^ b) & if_one | a & b & if_both
+        };
+        Ok(Elementwise::new(cx, 2)?
+            .run(move |from, to, _| dispatch!(isa, |_s| convert_pairs(from[0], from[1], to, combine))))
     }
 
     fn on_complex(&self, cx: &Prepare<'_>, part: DType) -> Result<Prepared> {
         let function = self.function;
+        let isa = cx.isa();
         let pass = Elementwise::new(cx, 2)?.costing(COMPLEX_COST).with_work(BUFFERS * size_of::<[f64; 2]>());
         Ok(pass.run(move |from, to, work| {
             let [a, b, result] = buffers(work);
-            let a = f64::view(part, from[0], a);
-            let b = f64::view(part, from[1], b);
+            let a = f64::view(isa, part, from[0], a);
+            let b = f64::view(isa, part, from[1], b);
             let result = &mut result[..a.len()];
-            let pairs = a.as_chunks().0.iter().zip(b.as_chunks().0);
-            for (result, (&[a, b], &[c, d])) in result.as_chunks_mut().0.iter_mut().zip(pairs) {
-                *result = match function {
-                    BinaryFunction::Mul => [a * c - b * d, a * d + b * c],
-                    BinaryFunction::Div => [a * c + b * d, b * c - a * d].map(|part| part / (c * c + d * d)),
-                    _ => [function.evaluate(a, c), function.evaluate(b, d)],
-                };
-            }
-            f64::narrow(part, result, to);
+            function.apply_to_complex(isa, cast_slice(a), cast_slice(b), cast_slice_mut(result));
+            f64::narrow(isa, part, result, to);
         }))
-    }
-}
-
-/// Corrects minima or maxima that compared `uint64`s as signed, and so chose wrongly where just one has its top bit set.
-fn choose_as_unsigned(a: &[i64], b: &[i64], chosen: &mut [i64]) {
-    for ((chosen, a), b) in chosen.iter_mut().zip(a).zip(b) {
-        let difference = a ^ b;
-        let all_ones_if_signs_differ = difference >> (i64::BITS - 1);
-        *chosen ^= difference & all_ones_if_signs_differ;
     }
 }
 

@@ -7,6 +7,7 @@ use super::{Candidate, Corners, Queue, overlap};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Isa;
+use crate::kernels::reduce::greatest_byte;
 use crate::kernels::simd::{Simd, dispatch};
 use crate::ops::quantized::Affine;
 use crate::tensor::{DType, cast, try_filled};
@@ -79,6 +80,7 @@ impl Operator for DetectionPostProcess {
             isa: cx.isa(),
             inputs: self.inputs(cx)?,
             best_scores: try_filled(count, 0.0)?,
+            found_of_class: try_filled(if self.per_class.is_some() { self.classes } else { 0 }, 0)?,
             queue: Queue::new(count)?,
         };
         Ok(Prepared::new(move |io| detector.run(io)))
@@ -115,6 +117,8 @@ struct Detector {
     isa: Isa,
     inputs: [RealRows; 3],
     best_scores: Vec<f32>,
+    /// Empty unless each class has a limit.
+    found_of_class: Vec<usize>,
     queue: Queue,
 }
 
@@ -133,6 +137,7 @@ impl Detector {
 
         let slots = if per_class.is_some() { 1 } else { self.options.classes_per_detection };
         let mut found = 0;
+        self.found_of_class.fill(0);
         while found < max_detections
             && let Some(candidate @ Candidate { order: [rank, anchor], .. }) = self.queue.0.pop()
         {
@@ -143,14 +148,13 @@ impl Detector {
                 if let Some(next) = next.filter(|next| next.score >= least_score) {
                     self.queue.0.push(next);
                 }
-                if rank == UNRESOLVED {
+                if rank == UNRESOLVED || self.is_full(rank) {
                     continue;
                 }
             }
             let corners = self.decode(io, anchor as usize);
-            let rivals = (0..found).filter(|&index| per_class.is_none() || classes[index] == (rank - 1) as f32);
-            let is_full = per_class.is_some_and(|most| rivals.clone().count() >= most);
-            if is_full || rivals.into_iter().any(|index| overlap(boxes[index * slots], corners) > most_overlap) {
+            let mut rivals = (0..found).filter(|&index| per_class.is_none() || classes[index] == (rank - 1) as f32);
+            if rivals.any(|index| overlap(boxes[index * slots], corners) > most_overlap) {
                 continue;
             }
             let ranked = std::iter::successors(Some(candidate), |&last| self.next_class(io.input(SCORES), last));
@@ -162,6 +166,9 @@ impl Detector {
                 scores[slot] = score;
             }
             found += 1;
+            if per_class.is_some() {
+                self.found_of_class[rank as usize - 1] += 1;
+            }
         }
         io.output::<f32>(FOUND_COUNT)[0] = found as f32;
         Ok(())
@@ -174,22 +181,36 @@ impl Detector {
         match affine {
             Some(affine) => best
                 .zip(scores.chunks_exact(columns))
-                .for_each(|(best, row)| *best = affine.real(greatest_byte(&row[background..]).into())),
+                .for_each(|(best, row)| *best = affine.real(greatest_byte(&row[background..], 0).into())),
             None => dispatch!(self.isa, |s| for (best, row) in best.zip(cast::<f32>(scores).chunks_exact(columns)) {
                 *best = greatest_float(s, &row[background..]);
             }),
         }
     }
 
-    /// The class of the same anchor that ranks next below `last`.
+    /// Whether the class of this rank has all the detections that it may have.
+    fn is_full(&self, rank: u32) -> bool {
+        self.options.per_class.is_some_and(|most| self.found_of_class[rank as usize - 1] >= most)
+    }
+
+    /// The class of the same anchor that ranks next below `last`, of those that are not full.
     fn next_class(&self, scores: &[u8], last: Candidate) -> Option<Candidate> {
-        let rows = self.inputs[SCORES];
-        let classes = self.options.classes;
-        let anchor = last.order[1];
-        let all = (rows.columns - classes..rows.columns).zip(1..);
-        all.map(|(column, rank)| Candidate { score: rows.get(scores, anchor as usize, column), order: [rank, anchor] })
-            .filter(|class| !class.score.is_nan() && *class < last)
-            .max()
+        let RealRows { columns, affine } = self.inputs[SCORES];
+        let [last_rank, anchor] = last.order;
+        let end = (anchor as usize + 1) * columns;
+        let row = end - self.options.classes..end;
+        let mut best: Option<Candidate> = None;
+        let offer = |(rank, score): (u32, f32)| {
+            let is_below = (score < last.score) | (score == last.score) & (rank > last_rank);
+            if is_below && best.is_none_or(|best| score > best.score) && !self.is_full(rank) {
+                best = Some(Candidate { score, order: [rank, anchor] });
+            }
+        };
+        match affine {
+            Some(affine) => (1..).zip(scores[row].iter().map(|&stored| affine.real(stored.into()))).for_each(offer),
+            None => (1..).zip(cast::<f32>(scores)[row].iter().copied()).for_each(offer),
+        }
+        best
     }
 
     fn decode(&self, io: &Io<'_>, anchor: usize) -> Corners {
@@ -204,19 +225,6 @@ impl Detector {
         });
         [top, left, bottom, right]
     }
-}
-
-/// The last vector overlaps the one before it, so that no row has a scalar tail.
-#[inline(always)]
-fn greatest_byte(row: &[u8]) -> u8 {
-    const LANES: usize = 16;
-    let Some(mut greatest) = row.last_chunk::<LANES>().copied() else { return row.iter().copied().fold(0, u8::max) };
-    for chunk in row.as_chunks::<LANES>().0 {
-        for lane in 0..chunk.len() {
-            greatest[lane] = greatest[lane].max(chunk[lane]);
-        }
-    }
-    greatest.into_iter().fold(0, u8::max)
 }
 
 /// As [`greatest_byte`]. NaN is passed over.

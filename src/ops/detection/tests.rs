@@ -60,6 +60,39 @@ fn classes_are_suppressed_apart() {
 }
 
 #[test]
+fn a_limit_for_each_class_keeps_its_best_anchors() {
+    const ANCHORS: usize = 20;
+    const CLASSES: usize = 7;
+    let mut random = fastrand::Rng::with_seed(1);
+    let apart: Vec<[f32; 4]> = (0..ANCHORS).map(|anchor| [3.0 * anchor as f32, 0.0, 1.0, 1.0]).collect();
+    for most in 1..4 {
+        let scores: Vec<f32> = (0..ANCHORS * CLASSES).map(|_| f32::from(random.u8(..8)) / 8.0).collect();
+        let mut expected = Vec::new();
+        for class in 0..CLASSES {
+            let mut column: Vec<f32> = scores[class..].iter().step_by(CLASSES).copied().collect();
+            column.sort_by(|a, b| b.total_cmp(a));
+            expected.extend(column[..most].iter().map(|&score| (score, class as f32)));
+        }
+        expected.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let op = DetectionPostProcess {
+            classes: CLASSES,
+            max_detections: 30,
+            per_class: Some(most),
+            least_score: 0.0,
+            ..SSD
+        };
+        let inputs = [
+            tensor(&[1, ANCHORS, 4], &[0f32; 4 * ANCHORS]),
+            tensor(&[1, ANCHORS, CLASSES], &scores),
+            tensor(&[ANCHORS, 4], apart.as_flattened()),
+        ];
+        let result = run(&op, &inputs, &vec![output(DType::F32); 4]).unwrap();
+        let found = result[2].values::<f32>().iter().copied().zip(result[1].values::<f32>().iter().copied());
+        assert_eq!(found.take(result[3].values::<f32>()[0] as usize).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
 fn bad_detection_options_are_refused() {
     let error = |op| run(&op, &ssd_inputs(true), &vec![output(DType::F32); 4]).unwrap_err().to_string();
     assert!(error(DetectionPostProcess { classes: 42, ..SSD }).contains("42 columns"));

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use half::f16;
-
 use crate::error::{Result, ensure, err};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
+use crate::kernels::Isa;
+use crate::kernels::encoding::Encoding;
+use crate::kernels::packed::unpack;
+use crate::kernels::simd::Lane;
 use crate::ops::movement::IndexInput;
-use crate::tensor::{DType, Quantization, Shape, TensorType, cast, cast_mut};
+use crate::tensor::{DType, Quantization, Shape, TensorType};
 
 /// Dequantises the rows that it picks. Inputs: a table with a scale for all of it, for each row or for each block
 /// of a row, and the numbers of the rows.
@@ -53,7 +55,8 @@ impl Operator for QuantizedEmbedding {
         use DType::*;
         let table = cx.input(0)?;
         let ids = IndexInput::new(cx, 1)?;
-        let output = cx.output(0)?.dtype;
+        let output = if cx.output(0)?.dtype == F32 { Encoding::F32 } else { Encoding::F16 };
+        let isa = cx.isa();
         let (_, rows, width) = table.shape.split_at_axis(0);
         let Scales { quantization, block, per_row } = Scales::of(table)?;
         // Old converters stored symmetric int8 weights under the name uint8.
@@ -65,17 +68,13 @@ impl Operator for QuantizedEmbedding {
             let ids = ids.read(io);
             (0..count).try_for_each(|index| ids.below(index, rows).map(drop))?;
             io.pool().for_rows(io.output::<u8>(0), width * output.size(), width, &|first, to| {
+                let mut decoder = Decoder { isa, dtype, table, output, bytes: [0; CHUNK], floats: [0.0; CHUNK] };
                 for (to, index) in to.chunks_exact_mut(width * output.size()).zip(first..) {
                     let row = ids.get(index) as usize;
                     for (part, to) in to.chunks_exact_mut(block * output.size()).enumerate() {
                         let start = row * width + part * block;
                         let which = row * per_row + part;
-                        let scale = quantization.scales[which];
-                        let zero = quantization.zero_points[which] as f32;
-                        match output {
-                            F32 => dequantize(dtype, table, start, scale, zero, cast_mut(to)),
-                            _ => dequantize_to_half(dtype, table, start, scale, zero, cast_mut(to)),
-                        }
+                        decoder.write(start, quantization.scales[which], quantization.zero_points[which], to);
                     }
                 }
             });
@@ -84,36 +83,36 @@ impl Operator for QuantizedEmbedding {
     }
 }
 
-fn dequantize(dtype: DType, table: &[u8], start: usize, scale: f32, zero: f32, to: &mut [f32]) {
-    let real = |stored: i8| (f32::from(stored) - zero) * scale;
-    match dtype {
-        DType::I8 => to.iter_mut().zip(cast(&table[start..])).for_each(|(to, &stored)| *to = real(stored)),
-        DType::I4 if (start | to.len()).is_multiple_of(2) => {
-            for (to, &pair) in to.as_chunks_mut().0.iter_mut().zip(cast::<i8>(&table[start / 2..])) {
-                *to = [real(pair << 4 >> 4), real(pair >> 4)];
-            }
-        }
-        DType::U8 => {
-            to.iter_mut().zip(&table[start..]).for_each(|(to, &stored)| *to = (f32::from(stored) - zero) * scale)
-        }
-        _ => {
-            let bits = dtype.bits();
-            let per_byte_log2 = (8 / bits).ilog2();
-            for (to, at) in to.iter_mut().zip(start..) {
-                let byte = table[at >> per_byte_log2] as i8;
-                let bits_below = (at & ((1 << per_byte_log2) - 1)) * bits;
-                // Up to the top of the byte and down again, which extends the sign.
-                *to = real(byte << (8 - bits - bits_below) >> (8 - bits));
-            }
-        }
-    }
+/// The elements that are unpacked at a time.
+const CHUNK: usize = 256;
+
+/// Turns runs of a table into floats.
+struct Decoder<'a> {
+    isa: Isa,
+    dtype: DType,
+    table: &'a [u8],
+    output: Encoding,
+    bytes: [i8; CHUNK],
+    floats: [f32; CHUNK],
 }
 
-fn dequantize_to_half(dtype: DType, table: &[u8], start: usize, scale: f32, zero: f32, to: &mut [f16]) {
-    const CHUNK: usize = 64;
-    let mut floats = [0.0; CHUNK];
-    for (to, start) in to.chunks_mut(CHUNK).zip((start..).step_by(CHUNK)) {
-        dequantize(dtype, table, start, scale, zero, &mut floats[..to.len()]);
-        half::slice::HalfFloatSliceExt::convert_from_f32_slice(to, &floats[..to.len()]);
+impl Decoder<'_> {
+    /// Fills `to` from element `start` of the table on.
+    fn write(&mut self, start: usize, scale: f32, zero_point: i32, to: &mut [u8]) {
+        let Self { isa, dtype, table, output, .. } = *self;
+        let is_packed = dtype.size() == 0;
+        let stored =
+            Encoding::Affine { dtype: if is_packed { DType::I8 } else { dtype }, scale, zero_point, bounds: i8::RANGE };
+        for (to, start) in to.chunks_mut(CHUNK * output.size()).zip((start..).step_by(CHUNK)) {
+            output.write(isa, to, &mut self.floats, &mut |floats| {
+                if is_packed {
+                    let bytes = &mut self.bytes[..floats.len()];
+                    unpack(isa, dtype, table, start, bytes);
+                    stored.decode(isa, bytemuck::cast_slice(bytes), floats);
+                } else {
+                    stored.decode(isa, &table[start..], floats);
+                }
+            });
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::error::{Result, ensure};
 use crate::graph::{Io, Operands};
+use crate::kernels::copy::copy_element;
 use crate::tensor::{Block, DType, Shape, Strings, Tensor, TensorType};
 
 /// The elements of an input, each as its bytes.
@@ -26,6 +27,7 @@ impl<'a> Items<'a> {
         })
     }
 
+    #[inline]
     pub fn get(self, index: usize) -> &'a [u8] {
         match self {
             Self::Strings(strings) => strings.get(index),
@@ -39,7 +41,7 @@ pub(super) fn write<'a>(to: &mut [u8], size: usize, item: &dyn Fn(usize) -> &'a 
     for (index, to) in to.chunks_exact_mut(size).enumerate() {
         match item(index) {
             [] => to.fill(0),
-            bytes => to.copy_from_slice(bytes),
+            bytes => copy_element(bytes, to),
         }
     }
 }

@@ -1,12 +1,13 @@
 //! Tables that a model fills once.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
-use super::items::{Items, collect, write};
+use super::items::Items;
 use crate::error::{Result, ensure, err};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared, State};
+use crate::kernels::copy::copy_element;
 use crate::ops::variable::{expect_handle, handle};
-use crate::tensor::DType;
+use crate::tensor::{DType, with_room};
 
 #[derive(Clone, Copy, PartialEq)]
 struct EntryTypes {
@@ -14,11 +15,16 @@ struct EntryTypes {
     value: DType,
 }
 
+/// The position of a key that a table lacks, which is past those of all values.
+const MISSING: u32 = u32::MAX;
+
 #[derive(Default)]
 struct Table {
     /// `None` until the table is filled.
     types: Option<EntryTypes>,
-    entries: HashMap<Vec<u8>, Vec<u8>>,
+    /// Each key's position among the `values`.
+    entries: HashMap<Vec<u8>, u32>,
+    values: Vec<Vec<u8>>,
 }
 
 impl Table {
@@ -61,9 +67,11 @@ impl Operator for HashtableImport {
                 let keys = Items::of(io, Self::KEYS, types.key)?;
                 let values = Items::of(io, Self::VALUES, types.value)?;
                 table.entries.try_reserve(count).map_err(|_| err!(OutOfMemory, "cannot allocate {count} entries"))?;
+                table.values = with_room(count)?;
+                table.values.extend((0..count).map(|index| values.get(index).to_vec()));
                 // Backwards, so that the first of two equal keys stays.
                 for index in (0..count).rev() {
-                    table.entries.insert(keys.get(index).to_vec(), values.get(index).to_vec());
+                    table.entries.insert(keys.get(index).to_vec(), index as u32);
                 }
                 table.types = Some(types);
             }
@@ -104,14 +112,22 @@ impl Operator for HashtableFind {
             let table = Table::filled(host.state(), handle(io), types)?;
             let keys = Items::of(io, Self::KEYS, types.key)?;
             let default = Items::of(io, Self::DEFAULT, types.value)?.get(0);
-            let value = |index| table.entries.get(keys.get(index)).map_or(default, Vec::as_slice);
-            if types.value == DType::String {
-                return io.set_output(0, collect(DType::String, &shape, &value)?);
+            // Each key is looked up once, though the strings of a tensor are asked for twice.
+            let positions = &mut io.scratch::<u32>()[..shape.elements()];
+            for (index, position) in positions.iter_mut().enumerate() {
+                *position = table.entries.get(keys.get(index)).copied().unwrap_or(MISSING);
             }
-            write(io.output(0), types.value.size(), &value);
+            let value = |index: usize| table.values.get(positions[index] as usize).map_or(default, Vec::as_slice);
+            if types.value == DType::String {
+                return io.set_strings(0, &shape, &value);
+            }
+            for (index, to) in io.output::<u8>(0).chunks_exact_mut(types.value.size()).enumerate() {
+                copy_element(value(index), to);
+            }
             Ok(())
         };
-        Ok(if types.value == DType::String { Prepared::dynamic(kernel) } else { Prepared::new(kernel) })
+        let prepared = if types.value == DType::String { Prepared::dynamic(kernel) } else { Prepared::new(kernel) };
+        Ok(prepared.with_scratch(DType::U32.byte_size(cx.output_shape(0).elements())?))
     }
 
     fn has_effects(&self) -> bool {

@@ -1,6 +1,6 @@
 //! The distinct values of a vector.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::items::{Items, collect};
 use crate::error::{Result, ensure};
@@ -29,7 +29,7 @@ impl Operator for Unique {
         let place_type = cx.output(1)?.dtype;
         Ok(Prepared::dynamic(move |io| {
             let items = Items::of(io, 0, dtype)?;
-            let mut seen = HashMap::new();
+            let mut seen = HashMap::default();
             let mut distinct = Vec::new();
             let mut places = with_room(count)?;
             for item in (0..count).map(|index| items.get(index)) {

@@ -2,6 +2,7 @@
 
 mod elementwise;
 mod fixed_point;
+mod plain_types;
 mod reductions;
 mod windows;
 
@@ -11,6 +12,7 @@ use super::quantized::Affine;
 use super::testing::{output, quantized, random_floats, random_ints, run, run_with, setups, tensor};
 use crate::error::ErrorKind;
 use crate::graph::{Operator, Value};
+use crate::kernels::Isa;
 use crate::kernels::wide::Wide;
 use crate::tensor::{DType, Tensor};
 
@@ -40,12 +42,12 @@ fn reals(tensor: &Tensor) -> Vec<f64> {
     let dtype = tensor.ty.dtype;
     let count = tensor.ty.shape.elements();
     if dtype.is_float() {
-        return f64::view(dtype, &tensor.bytes, &mut vec![0.0; count]).to_vec();
+        return f64::view(Isa::BASELINE, dtype, &tensor.bytes, &mut vec![0.0; count]).to_vec();
     }
     let (scale, zero) =
         tensor.ty.quantization.as_ref().map_or((1.0, 0), |quantization| quantization.uniform().unwrap());
     let real = |&stored: &i64| (stored - i64::from(zero)) as f64 * f64::from(scale);
-    i64::view(dtype, &tensor.bytes, &mut vec![0; count]).iter().map(real).collect()
+    i64::view(Isa::BASELINE, dtype, &tensor.bytes, &mut vec![0; count]).iter().map(real).collect()
 }
 
 /// Runs `op` in every setup. Floats must be within a relative `tolerance`, quantised numbers within rounding, and

@@ -76,7 +76,9 @@ fn the_first_extreme_is_found_along_any_axis() {
 #[test]
 fn top_k_is_a_stable_sort_cut_short() {
     let mut rng = Rng::with_seed(3);
-    for (len, k) in [(1, 1), (40, 0), (40, 40), (700, 3), (700, 50), (33, 1)] {
+    for (len, k) in
+        [(1, 1), (40, 0), (40, 40), (700, 3), (700, 50), (33, 1), (4, 3), (8, 8), (9, 9), (200, 16), (200, 17)]
+    {
         let values: Vec<f32> = (0..2 * len).map(|_| rng.i8(-40..40).into()).collect();
         let results =
             run(&TopK, &[tensor(&[2, len], &values), ints(&[k as i32])], &[output(DType::F32), output(DType::I32)])
@@ -116,7 +118,9 @@ fn running_sums_and_segments() {
 #[test]
 fn softmax_takes_short_and_long_rows() {
     let mut rng = Rng::with_seed(4);
-    for (rows, len) in [(37, 1), (37, 2), (19, 7), (33, 16), (5, 21), (6, 335), (2, 1001), (0, 3)] {
+    for (rows, len) in
+        [(37, 1), (37, 2), (19, 7), (33, 16), (5, 21), (35, 17), (9, 100), (5, 128), (6, 335), (2, 1001), (0, 3)]
+    {
         for (dtype, log) in
             [(DType::F32, false), (DType::F32, true), (DType::I8, true), (DType::U8, false), (DType::I16, false)]
         {
@@ -153,6 +157,16 @@ fn norms_follow_their_definitions() {
         let scaled = |index: usize| values[index] / (f64::from(bias) + 0.5 * squares(index, radius)).powf(beta.into());
         let op = LocalResponseNorm { radius, bias, alpha: 0.5, beta };
         check(&op, &inputs, output(DType::F32), &(0..210).map(scaled).collect::<Vec<_>>(), 2e-6);
+    }
+    for len in [1, 3, 8, 21] {
+        let short_rows = [random(&mut Rng::with_seed(6), DType::F32, &[200, len])];
+        let row = |row: &[f64]| -> Vec<f64> {
+            let squares = |at: usize| row[at.saturating_sub(2)..len.min(at + 3)].iter().map(|x| x * x).sum::<f64>();
+            (0..len).map(|at| row[at] / (1.0 + 0.5 * squares(at)).powf(0.75)).collect()
+        };
+        let expected: Vec<f64> = reals(&short_rows[0]).chunks(len).flat_map(row).collect();
+        let op = LocalResponseNorm { radius: 2, bias: 1.0, alpha: 0.5, beta: 0.75 };
+        check(&op, &short_rows, output(DType::F32), &expected, 2e-6);
     }
 }
 

@@ -1,5 +1,7 @@
 //! Trades blocks of the spatial dimensions for depth or for batch.
 
+use std::ops::Range;
+
 use super::indices;
 use super::moves::{CopySource, Moves, Region, infer_moved};
 use super::pad::{Margins, margins};
@@ -7,7 +9,7 @@ use super::reorder::permuted;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::copy::Axis;
-use crate::tensor::Shape;
+use crate::tensor::{MAX_RANK, Shape};
 
 /// The order of `[rows, a, b, run]` that trades a block's rows for the image's columns.
 const SWAP_MIDDLE: [usize; 4] = [0, 2, 1, 3];
@@ -86,10 +88,12 @@ impl Operator for SpaceToBatch {
         let space = &cx.input(0)?.shape;
         let batched = cx.output_shape(0);
         let mut moves = Moves::new(cx, 0)?;
+        let blocks = Blocks::read(cx)?;
         if batched.elements() > space.elements() {
-            moves.fill(CopySource::zero(cx)?);
+            let zero = CopySource::zero(cx)?;
+            blocks.padding(space, batched)?.iter().for_each(|region| moves.add(zero, region));
         }
-        Blocks::read(cx)?.regions(space, batched)?.iter().for_each(|region| moves.add(CopySource::Input(0), region));
+        blocks.regions(space, batched)?.iter().for_each(|region| moves.add(CopySource::Input(0), region));
         moves.finish()
     }
 }
@@ -147,19 +151,54 @@ impl Blocks {
         if space.elements() == 0 {
             return Ok(Vec::new());
         }
-        let from = space.strides();
+        let inside: Vec<Range<usize>> = (0..self.sizes.rank()).map(|index| self.inside(space, index)).collect();
+        self.regions_within(&inside, &space.strides(), space[0], batched)
+    }
+
+    /// Fills that cover the padding of the batched tensor. They may overlap.
+    fn padding(&self, space: &Shape, batched: &Shape) -> Result<Vec<Region>> {
+        if space.elements() == 0 {
+            return Ok(vec![Region::filling(batched)]);
+        }
+        let whole: Vec<Range<usize>> =
+            self.sizes.iter().zip(&batched[1..]).map(|(block, blocks)| 0..block * blocks).collect();
+        let mut regions = Vec::new();
+        for index in 0..whole.len() {
+            let inside = self.inside(space, index);
+            for margin in [0..inside.start, inside.end..whole[index].end] {
+                let mut ranges = whole.clone();
+                ranges[index] = margin;
+                regions.extend(self.regions_within(&ranges, &[0; MAX_RANK], space[0], batched)?);
+            }
+        }
+        Ok(regions)
+    }
+
+    /// Where the spatial tensor lies along one of the padded dimensions.
+    fn inside(&self, space: &Shape, index: usize) -> Range<usize> {
+        let [before, _] = self.margins[index];
+        before..before + space[index + 1]
+    }
+
+    /// Copies to these `ranges` of the padded dimensions, from a tensor with strides `from` and a batch of `entries`.
+    fn regions_within(
+        &self,
+        ranges: &[Range<usize>],
+        from: &[usize],
+        entries: usize,
+        batched: &Shape,
+    ) -> Result<Vec<Region>> {
         let to = batched.strides();
         let last = self.sizes.rank();
-        let rest = [Axis::new(space[0], from[0], to[0]), Axis::new(from[last], 1, 1)];
+        let rest = [Axis::new(entries, from[0], to[0]), Axis::new(to[last], from[batched.rank() - 1], 1)];
         let mut lists = vec![vec![Region::new(0, 0, &rest)]];
         for (index, block_stride) in self.sizes.strides().into_iter().enumerate() {
             let block = self.sizes[index];
             let from = from[index + 1];
             // The steps in the batched tensor from one block to the next, and from one position in a block to the next.
             let across = to[index + 1];
-            let within = block_stride * space[0] * to[0];
-            let start = self.margins[index][0];
-            let end = start + space[index + 1];
+            let within = block_stride * entries * to[0];
+            let Range { start, end } = ranges[index];
             // The end of a first block, whole blocks, and the start of a last one.
             let head = start.next_multiple_of(block).min(end);
             let tail = (end / block * block).max(head);

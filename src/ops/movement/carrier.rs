@@ -5,7 +5,9 @@
 
 use crate::error::{Result, ensure};
 use crate::graph::{Io, Operands, Prepare, Prepared};
-use crate::tensor::{Block, Bytes, DType, Shape, Strings, Tensor, TensorType};
+use crate::kernels::Isa;
+use crate::kernels::packed::{pack, unpack};
+use crate::tensor::{Block, DType, Shape, Strings, TensorType, cast};
 
 /// The element type that an operator moves: that of its outputs, and of every input that it takes elements from.
 #[derive(Clone, Copy)]
@@ -79,7 +81,7 @@ impl Carrier {
             DType::String => carry_strings(counts, cx.output_shapes().to_vec(), writer),
             _ => {
                 let fixed = (0..cx.input_count()).map(|index| cx.is_constant(index)).collect();
-                carry_packed(self.dtype.bits(), counts, fixed, cx.output_shapes(), writer)
+                carry_packed(cx.isa(), self.dtype, counts, fixed, cx.output_shapes(), writer)
             }
         })
     }
@@ -91,27 +93,37 @@ struct NumberedStrings<'a> {
     strings: Strings<'a>,
 }
 
-/// `counts` has the number of elements in each input of the carried type.
+/// `counts` has the number of elements in each input of the carried type. The buffers are made by the first run and kept.
 fn carry_strings(counts: Vec<Option<usize>>, shapes: Vec<Shape>, mut writer: Writer) -> Prepared {
+    let mut converted: Vec<Option<Block>> = counts.iter().map(|_| None).collect();
+    let mut result = None;
+    let most_results = shapes.iter().map(Shape::elements).max().unwrap_or(0);
     Prepared::dynamic(move |io| {
         let mut lists: Vec<NumberedStrings<'_>> = Vec::new();
-        let mut converted = Vec::new();
-        for (index, count) in counts.iter().enumerate() {
-            converted.push(count.map(Block::zeroed_for::<u32>).transpose()?);
-            let Some(block) = &mut converted[index] else { continue };
+        for (index, slot) in converted.iter_mut().enumerate() {
+            let Some(count) = counts[index] else { continue };
             let first = lists.last().map_or(1, |list| list.first + list.strings.len());
-            block.values_mut().iter_mut().zip(first..).for_each(|(slot, position)| *slot = position as u32);
+            if slot.is_none() {
+                let positions = slot.insert(Block::zeroed_for::<u32>(count)?).values_mut();
+                positions.iter_mut().zip(first..).for_each(|(to, position)| *to = position as u32);
+            }
             lists.push(NumberedStrings { first, strings: io.strings(index)? });
         }
-        let string = |position: u32| match lists.partition_point(|list| list.first <= position as usize) {
-            0 => &[],
-            after => lists[after - 1].strings.get(position as usize - lists[after - 1].first),
+        let string = |position: u32| {
+            let position = position as usize;
+            let list = match &lists[..] {
+                _ if position == 0 => return &[][..],
+                [only] => only,
+                several => &several[several.partition_point(|list| list.first <= position) - 1],
+            };
+            list.strings.get(position - list.first)
         };
         for (index, shape) in shapes.iter().enumerate() {
-            let mut positions = Block::zeroed_for::<u32>(shape.elements())?;
-            writer(&Inputs { io, converted: &converted }, index, &mut positions)?;
-            let bytes: Bytes = Strings::encode(shape.elements(), &|at| string(positions.values()[at]))?;
-            io.set_output(index, Tensor { ty: TensorType::new(DType::String, shape), bytes })?;
+            let positions =
+                &mut kept(&mut result, most_results * size_of::<u32>())?[..shape.elements() * size_of::<u32>()];
+            writer(&Inputs { io, converted: &converted }, index, positions)?;
+            let positions = cast::<u32>(positions);
+            io.set_strings(index, shape, &|at| string(positions[at]))?;
         }
         Ok(())
     })
@@ -119,30 +131,25 @@ fn carry_strings(counts: Vec<Option<usize>>, shapes: Vec<Shape>, mut writer: Wri
 
 /// The buffers are made by the first run and kept, and `fixed` inputs are unpacked only then.
 fn carry_packed(
-    bits: usize,
+    isa: Isa,
+    dtype: DType,
     counts: Vec<Option<usize>>,
     fixed: Vec<bool>,
     shapes: &[Shape],
     mut writer: Writer,
 ) -> Prepared {
-    let per_byte = 8 / bits;
-    let mask = (1u8 << bits) - 1;
     let lens: Vec<usize> = shapes.iter().map(Shape::elements).collect();
     let mut converted: Vec<Option<Block>> = counts.iter().map(|_| None).collect();
     let mut result = None;
     Prepared::new(move |io| {
         for (index, slot) in converted.iter_mut().enumerate() {
             let Some(count) = counts[index].filter(|_| slot.is_none() || !fixed[index]) else { continue };
-            for (values, byte) in kept(slot, count)?.chunks_mut(per_byte).zip(io.input::<u8>(index)) {
-                values.iter_mut().enumerate().for_each(|(at, value)| *value = byte >> (at * bits) & mask);
-            }
+            unpack(isa, dtype, io.input(index), 0, bytemuck::cast_slice_mut(kept(slot, count)?));
         }
         for (index, &len) in lens.iter().enumerate() {
             let result = &mut kept(&mut result, lens.iter().copied().max().unwrap_or(0))?[..len];
             writer(&Inputs { io, converted: &converted }, index, result)?;
-            for (byte, values) in io.output::<u8>(index).iter_mut().zip(result.chunks(per_byte)) {
-                *byte = values.iter().rfold(0, |byte, value| byte << bits | value & mask);
-            }
+            pack(isa, dtype, bytemuck::cast_slice(result), io.output(index));
         }
         Ok(())
     })

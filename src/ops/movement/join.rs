@@ -5,6 +5,8 @@ use super::moves::{CopySource, Moves, Region};
 use super::reshape::with_new_axis;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
+use crate::kernels::Isa;
+use crate::kernels::byte_table::ByteTable;
 use crate::kernels::copy::Axis;
 use crate::ops::quantized::Affine;
 use crate::tensor::DType;
@@ -67,7 +69,7 @@ fn join(cx: &Prepare<'_>, axis: usize, sizes: &[usize]) -> Result<Prepared> {
     let (outer, total, inner) = cx.output_shape(0).split_at_axis(axis);
     let tables = (0..sizes.len()).map(|index| rescaling(cx, index)).collect::<Result<Vec<_>>>()?;
     if tables.iter().any(Option::is_some) {
-        return Ok(join_rescaled(total * inner, sizes.iter().map(|size| size * inner).collect(), tables));
+        return Ok(join_rescaled(cx.isa(), total * inner, sizes.iter().map(|size| size * inner).collect(), tables));
     }
     let mut start = 0;
     for (index, size) in sizes.iter().enumerate() {
@@ -79,10 +81,8 @@ fn join(cx: &Prepare<'_>, axis: usize, sizes: &[usize]) -> Result<Prepared> {
     moves.finish()
 }
 
-type ByteMap = Box<[u8; 256]>;
-
 /// What each byte of an 8-bit input becomes in the output, if the two are quantised differently.
-fn rescaling(cx: &Prepare<'_>, index: usize) -> Result<Option<ByteMap>> {
+fn rescaling(cx: &Prepare<'_>, index: usize) -> Result<Option<ByteTable>> {
     let input = cx.input(index)?;
     let output = cx.output(0)?;
     let parameters = [&input.quantization, &output.quantization].map(|given| given.as_ref()?.uniform());
@@ -94,7 +94,7 @@ fn rescaling(cx: &Prepare<'_>, index: usize) -> Result<Option<ByteMap>> {
     let to = Affine::of_output(output)?;
     let scale = from.scale * (1.0 / to.scale);
     let bias = -from.zero_point as f32 * scale;
-    Ok(Some(Box::new(std::array::from_fn(|byte| {
+    Ok(Some(ByteTable::new(std::array::from_fn(|byte| {
         let stored = if input.dtype == DType::I8 { f32::from(byte as i8) } else { byte as f32 };
         let (lowest, highest) = to.range;
         let steps = libm::roundf(stored * scale + bias) as i32;
@@ -103,7 +103,7 @@ fn rescaling(cx: &Prepare<'_>, index: usize) -> Result<Option<ByteMap>> {
 }
 
 /// Each row of the output has `row` bytes: a run from each input, through its table if it has one.
-fn join_rescaled(row: usize, runs: Vec<usize>, tables: Vec<Option<ByteMap>>) -> Prepared {
+fn join_rescaled(isa: Isa, row: usize, runs: Vec<usize>, tables: Vec<Option<ByteTable>>) -> Prepared {
     Prepared::new(move |io| {
         let output = io.output::<u8>(0);
         let mut start = 0;
@@ -113,7 +113,7 @@ fn join_rescaled(row: usize, runs: Vec<usize>, tables: Vec<Option<ByteMap>>) -> 
                 for (to, from) in rows.chunks_exact_mut(row).zip(input[first * run..].chunks_exact(run)) {
                     let to = &mut to[start..][..run];
                     match table {
-                        Some(table) => to.iter_mut().zip(from).for_each(|(to, &from)| *to = table[usize::from(from)]),
+                        Some(table) => table.apply(isa, from, to),
                         None => to.copy_from_slice(from),
                     }
                 }

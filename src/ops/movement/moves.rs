@@ -5,6 +5,7 @@ use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Prepare, Prepared};
 use crate::kernels::copy::{Axes, Axis, StridedCopy};
 use crate::tensor::{DType, Shape};
+use crate::threads::Pool;
 
 /// Where a copy reads.
 #[derive(Clone, Copy, PartialEq)]
@@ -152,19 +153,35 @@ impl<'cx, 'a> Moves<'cx, 'a> {
         if let Some(offsets) = cx.output_shapes().iter().zip(&copies).map(view).collect() {
             return Ok(Prepared::views(offsets));
         }
+        if carrier.is_direct() {
+            // With no writer in between, since a streaming model has hundreds of tiny slices and joins.
+            return Ok(Prepared::new(move |io| {
+                for (index, copies) in copies.iter().enumerate() {
+                    run_copies(io.pool(), copies, |input| io.input(input), io.output(index));
+                }
+                Ok(())
+            }));
+        }
         carrier.prepare(
             cx,
             Box::new(move |inputs, index, output| {
-                for (source, copy) in &copies[index] {
-                    match *source {
-                        CopySource::Input(input) => copy.run(inputs.io.pool(), inputs.get(input), output),
-                        CopySource::Value(value) => {
-                            copy.run(inputs.io.pool(), &i128::from(value).to_le_bytes(), output)
-                        }
-                    }
-                }
+                run_copies(inputs.io.pool(), &copies[index], |input| inputs.get(input), output);
                 Ok(())
             }),
         )
+    }
+}
+
+fn run_copies<'a>(
+    pool: &Pool,
+    copies: &[(CopySource, StridedCopy)],
+    input: impl Fn(usize) -> &'a [u8],
+    output: &mut [u8],
+) {
+    for (source, copy) in copies {
+        match *source {
+            CopySource::Input(index) => copy.run(pool, input(index), output),
+            CopySource::Value(value) => copy.run(pool, &i128::from(value).to_le_bytes(), output),
+        }
     }
 }

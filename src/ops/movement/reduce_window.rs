@@ -60,6 +60,7 @@ impl Operator for ReduceWindow {
         let shape = cx.output_shape(0);
         let Window { sizes: window, steps, dilations } = Window::read(cx)?;
         let combine = self.combine;
+        let isa = cx.isa();
         // A factor that is larger than its dimension is never used.
         let scaled = |factors: &[usize]| -> Shape {
             (0..input.rank()).map(|axis| strides[axis] * factors[axis].min(input[axis])).collect()
@@ -80,7 +81,7 @@ impl Operator for ReduceWindow {
             let mut has_next = bytes > 0;
             while has_next {
                 sample.run(io.pool(), &input[offset(&tap, &taps) * carrier.size..], samples);
-                combine.apply(carrier.dtype, output, samples);
+                combine.apply(isa, carrier.dtype, output, samples);
                 io.host().check_cancelled()?;
                 has_next = advance(&mut tap, &window);
             }

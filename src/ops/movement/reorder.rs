@@ -5,6 +5,7 @@ use super::indices::{self, IndexInput};
 use super::moves::{Moves, Region, infer_moved};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
+use crate::kernels::copy::gather_runs;
 use crate::tensor::{Dims, MAX_RANK, Shape};
 
 /// Inputs: the data, and for each dimension of the output the dimension of the input that it is.
@@ -105,6 +106,35 @@ pub(crate) struct ReverseSequence {
     pub batch_axis: i64,
 }
 
+/// How many rows are picked at a time.
+const PICKS: usize = 512;
+
+/// Gives the position along one axis of each row in turn, with no division.
+struct Coordinate {
+    stride: usize,
+    size: usize,
+    position: usize,
+    /// The rows that have had this position.
+    repeats: usize,
+}
+
+impl Coordinate {
+    fn new(stride: usize, size: usize) -> Self {
+        Self { stride, size, position: 0, repeats: 0 }
+    }
+
+    #[inline]
+    fn next(&mut self) -> usize {
+        let position = self.position;
+        self.repeats += 1;
+        if self.repeats == self.stride {
+            self.repeats = 0;
+            self.position = if position + 1 == self.size { 0 } else { position + 1 };
+        }
+        position
+    }
+}
+
 impl Operator for ReverseSequence {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         cx.expect_arity(2..=2, 1)?;
@@ -129,6 +159,7 @@ impl Operator for ReverseSequence {
         let time_stride = strides[time] / inner;
         let batch_stride = strides[batch] / inner;
         let run = inner * carrier.size;
+        let rows = shape.elements() / inner;
         carrier.prepare(
             cx,
             Box::new(move |inputs, _, output| {
@@ -138,11 +169,18 @@ impl Operator for ReverseSequence {
                     let fits = (0..=steps as i64).contains(&length);
                     ensure!(fits, InvalidValue, "length {length} is out of range for sequences of {steps}");
                 }
-                for (row, to) in output.chunks_exact_mut(run).enumerate() {
-                    let step = row / time_stride % steps;
-                    let length = lengths.get(row / batch_stride % entries) as usize;
-                    let from = if step < length { length - 1 - step } else { step };
-                    to.copy_from_slice(&input[(row - step * time_stride + from * time_stride) * run..][..run]);
+                let mut step = Coordinate::new(time_stride, steps);
+                let mut entry = Coordinate::new(batch_stride, entries);
+                let mut picks = [0; PICKS];
+                for (part, to) in output.chunks_mut(run.saturating_mul(PICKS)).enumerate() {
+                    let picks = &mut picks[..to.len() / run];
+                    for (pick, row) in picks.iter_mut().zip(part * PICKS..) {
+                        let step = step.next();
+                        let length = lengths.get(entry.next()) as usize;
+                        let from = std::hint::select_unpredictable(step < length, length.wrapping_sub(1 + step), step);
+                        *pick = (row - step * time_stride + from * time_stride) as u32;
+                    }
+                    gather_runs(inputs.io.pool(), input, rows, run, picks, to);
                 }
                 Ok(())
             }),

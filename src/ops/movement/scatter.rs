@@ -33,6 +33,7 @@ impl Operator for ScatterNd {
         let places = IndexInput::new(cx, 1)?;
         let (_, depth) = tuples(&cx.input(1)?.shape, shape)?;
         let combine = self.combine;
+        let isa = cx.isa();
         let sizes = Shape::from(&shape[..depth]);
         let run = shape[depth..].iter().product::<usize>() * carrier.size;
         let keep = Region::whole(shape).copy(cx, carrier);
@@ -48,7 +49,7 @@ impl Operator for ScatterNd {
             }
             for (entry, update) in updates.enumerate() {
                 let place = places.flatten(entry * depth, &sizes)?;
-                combine.apply(carrier.dtype, &mut output[place * run..][..run], update);
+                combine.apply(isa, carrier.dtype, &mut output[place * run..][..run], update);
             }
             Ok(())
         });

@@ -246,12 +246,13 @@ impl Operator for DynamicUpdateSlice {
         let begin = IndexInput::new(cx, 2)?;
         let keep = Region::whole(&shape).copy(cx, carrier);
         let replace = Region::between(&update, &update.strides(), &strides).copy(cx, carrier);
+        let replaces_all = update == shape;
         let prepared = carrier.prepare(
             cx,
             Box::new(move |inputs, _, output| {
                 let begin = begin.read(inputs.io);
                 let pool = inputs.io.pool();
-                if !inputs.io.is_overwritten(0) {
+                if !replaces_all && !inputs.io.is_overwritten(0) {
                     keep.run(pool, inputs.get(0), output);
                 }
                 if update.elements() > 0 {

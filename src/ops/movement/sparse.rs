@@ -1,12 +1,15 @@
 //! From the places of a few elements to a dense tensor, and back.
 
 use super::carrier::Carrier;
-use super::indices::{self, IndexInput};
+use super::indices::{self, IndexInput, Indices};
 use super::moves::Region;
 use super::reshape::with_new_axis;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
-use crate::tensor::{DType, Shape, Tensor, TensorType, cast_mut};
+use crate::kernels::Isa;
+use crate::kernels::cast::mark_nonzero;
+use crate::kernels::simd::dispatch;
+use crate::tensor::{DType, MAX_RANK, Shape, Tensor, TensorType, cast_mut};
 
 /// Inputs: indices, the size of the new dimension, the value at an index, and the value elsewhere. An index out of
 /// range marks nothing.
@@ -44,15 +47,46 @@ impl Operator for OneHot {
             cx,
             Box::new(move |inputs, _, output| {
                 let hot = hot.read(inputs.io);
-                let on = inputs.get(Self::ON);
-                fill.run(inputs.io.pool(), inputs.get(Self::OFF), output);
-                for at in (0..outer * inner).filter(|&at| (0..depth as i64).contains(&hot.get(at))) {
-                    let place = (at / inner * depth + hot.get(at) as usize) * inner + at % inner;
-                    output[place * on.len()..][..on.len()].copy_from_slice(on);
+                let values = [inputs.get(Self::OFF), inputs.get(Self::ON)];
+                fill.run(inputs.io.pool(), values[0], output);
+                let mark = match carrier.size {
+                    1 => mark_hot::<1>,
+                    2 => mark_hot::<2>,
+                    4 => mark_hot::<4>,
+                    8 => mark_hot::<8>,
+                    _ => mark_hot::<16>,
+                };
+                if !output.is_empty() {
+                    mark(hot, [outer, depth, inner], values, output);
                 }
                 Ok(())
             }),
         )
+    }
+}
+
+/// Writes the second of the `values` where the indices say, in an `output` that holds the first and is not empty.
+fn mark_hot<const SIZE: usize>(
+    hot: Indices<'_>,
+    [outer, depth, inner]: [usize; 3],
+    values: [&[u8]; 2],
+    output: &mut [u8],
+) {
+    let values = values.map(|value| value.as_chunks::<SIZE>().0[0]);
+    let output = output.as_chunks_mut::<SIZE>().0;
+    let mut slab_start = 0;
+    let mut column = 0;
+    for at in 0..outer * inner {
+        // An index out of range writes the first value where it already is, which needs no branch.
+        let index = hot.get(at) as u64;
+        let is_inside = index < depth as u64;
+        let row = std::hint::select_unpredictable(is_inside, index as usize, 0);
+        output[slab_start + row * inner + column] = values[usize::from(is_inside)];
+        column += 1;
+        if column == inner {
+            column = 0;
+            slab_start += depth * inner;
+        }
     }
 }
 
@@ -128,18 +162,62 @@ impl Operator for Where {
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let TensorType { dtype, shape, .. } = cx.input(0)?.clone();
-        Ok(Prepared::dynamic(move |io| {
-            let elements = io.input::<u8>(0).chunks_exact(dtype.size()).enumerate();
-            let found = elements.filter(|(_, element)| !is_zero(dtype, element)).map(|(at, _)| at);
-            let mut places = Tensor::zeros(TensorType::new(DType::I64, [found.clone().count(), shape.rank()]))?;
-            for (to, mut at) in cast_mut::<i64>(places.bytes.make_mut()?).chunks_mut(shape.rank().max(1)).zip(found) {
-                for (to, size) in to.iter_mut().zip(shape.iter()).rev() {
-                    *to = (at % size) as i64;
-                    at /= size;
+        let isa = cx.isa();
+        let elements = shape.elements();
+        let prepared = Prepared::dynamic(move |io| {
+            let marks = &mut io.scratch::<u8>()[..elements];
+            mark_nonzero(isa, dtype, io.input(0), marks);
+            let ty = TensorType::new(DType::I64, [count_marks(isa, marks), shape.rank()]);
+            ty.shape.checked_elements()?;
+            let mut bytes = io.recycler().take(ty.byte_size()?)?;
+            write_places(marks, &shape, cast_mut(bytes.make_mut()?));
+            io.set_output(0, Tensor { ty, bytes })
+        });
+        Ok(prepared.with_scratch(elements))
+    }
+}
+
+/// So many marks have a sum, and each a position, that fits in a byte.
+const MARKS_AT_ONCE: usize = 128;
+
+fn count_marks(isa: Isa, marks: &[u8]) -> usize {
+    dispatch!(isa, |_s| marks.chunks(MARKS_AT_ONCE).map(|marks| usize::from(marks.iter().sum::<u8>())).sum())
+}
+
+/// Writes the coordinates of each mark that is one, in a tensor of `shape`.
+fn write_places(marks: &[u8], shape: &[usize], mut places: &mut [i64]) {
+    /// A place of up to this rank is written as one piece, which runs over into the places after it.
+    const PIECE: usize = 4;
+    let Some((&width, outer_sizes)) = shape.split_last() else { return };
+    let last = outer_sizes.len();
+    let mut place = [0i64; MAX_RANK];
+    let mut row_start = 0;
+    let mut found = [0u8; MARKS_AT_ONCE];
+    for (part, marks) in marks.chunks(MARKS_AT_ONCE).enumerate() {
+        // Every position is written, and only those with a mark are kept, so there is no branch to mispredict.
+        let mut count = 0;
+        for (position, &mark) in marks.iter().enumerate() {
+            found[count % MARKS_AT_ONCE] = position as u8;
+            count += usize::from(mark);
+        }
+        for &position in &found[..count] {
+            let at = part * MARKS_AT_ONCE + usize::from(position);
+            if at >= row_start + width {
+                // Element counts fit in 32 bits, whose division is the quicker.
+                let mut rows = at as u32 / width as u32;
+                row_start = rows as usize * width;
+                for (coordinate, &size) in place.iter_mut().zip(outer_sizes).rev() {
+                    *coordinate = (rows % size as u32).into();
+                    rows /= size as u32;
                 }
             }
-            io.set_output(0, places)
-        }))
+            match places.first_chunk_mut::<PIECE>() {
+                Some(piece) if last < PIECE => *piece = [place[0], place[1], place[2], place[3]],
+                _ => places[..last].copy_from_slice(&place[..last]),
+            }
+            places[last] = (at - row_start) as i64;
+            places = &mut places[last + 1..];
+        }
     }
 }
 

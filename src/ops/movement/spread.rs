@@ -83,7 +83,6 @@ fn spread(cx: &Prepare<'_>, axes: &[Spacing], value: usize) -> Result<Prepared> 
     let input = &cx.input(0)?.shape;
     let shape = cx.output_shape(0);
     let mut moves = Moves::new(cx, 0)?;
-    moves.fill(CopySource::Input(value));
     let mut region = Region::between(input, &input.strides(), &shape.strides());
     for (index, (axis, &Spacing { before, step, .. })) in region.axes.iter_mut().zip(axes).enumerate() {
         // How many elements land before a position of the output.
@@ -96,6 +95,10 @@ fn spread(cx: &Prepare<'_>, axes: &[Spacing], value: usize) -> Result<Prepared> 
             region.to += (before + first as i64 * step) as usize * axis.to;
             axis.to *= if axis.len > 1 { step as usize } else { 1 };
         }
+    }
+    let leaves_gaps = region.axes.iter().zip(shape.iter()).any(|(axis, &size)| axis.len < size);
+    if leaves_gaps {
+        moves.fill(CopySource::Input(value));
     }
     moves.add(CopySource::Input(0), &region);
     moves.finish()

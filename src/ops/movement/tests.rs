@@ -109,6 +109,57 @@ fn transpose_reverse_and_tile() {
 }
 
 #[test]
+fn sequences_reverse_up_to_their_lengths() {
+    let test = |random: &mut Rng, shape: &[usize], data: Tensor| {
+        let time = random.usize(..shape.len());
+        let batch = (time + random.usize(1..shape.len())) % shape.len();
+        let lengths: Vec<usize> = (0..shape[batch]).map(|_| random.usize(..=shape[time])).collect();
+        let op = ReverseSequence { sequence_axis: time as i64, batch_axis: batch as i64 };
+        check(&op, &[data, counts(&lengths)], shape, |index| {
+            let mut from = index.to_vec();
+            from[time] = lengths[index[batch]].checked_sub(index[time] + 1).unwrap_or(index[time]);
+            Some(from)
+        });
+    };
+    rounds(21, 2..5, test);
+    test(&mut Rng::with_seed(22), &[37, 41], floats(&[37, 41]));
+}
+
+#[test]
+fn one_hot_marks_the_indices_that_are_in_range() {
+    rounds(23, 0..4, |random, shape, _| {
+        let depth = random.usize(..5);
+        let axis = random.usize(..=shape.len());
+        let hot: Vec<i64> = (0..shape.iter().product()).map(|_| random.i64(-1..6)).collect();
+        let inputs = [tensor(shape, &hot), scalar(depth as i64), tensor(&[], &[7i16]), tensor(&[], &[-3i16])];
+        let result = run(&OneHot { axis: axis as i64 }, &inputs, &[output(DType::I16)]).unwrap().remove(0);
+        let inner: usize = shape[axis..].iter().product();
+        for (at, &value) in result.values::<i16>().iter().enumerate() {
+            let is_hot = hot[at / inner / depth * inner + at % inner] == (at / inner % depth) as i64;
+            assert_eq!(value, if is_hot { 7 } else { -3 });
+        }
+    });
+}
+
+#[test]
+fn where_lists_the_places_that_are_not_zero() {
+    rounds(24, 0..7, |random, shape, _| {
+        let values: Vec<f32> =
+            (0..shape.iter().product()).map(|_| [0.0, -0.0, 1e-42, f32::NAN][random.usize(..4)]).collect();
+        let mut expected = Vec::new();
+        let mut index = vec![0; shape.len()];
+        for &value in &values {
+            expected.extend(index.iter().filter(|_| value != 0.0).map(|&at| at as i64));
+            advance(&mut index, shape);
+        }
+        let bytes: Vec<i8> = values.iter().map(|&value| if value == 0.0 { 0 } else { i8::MIN }).collect();
+        for input in [tensor(shape, &values), tensor(shape, &bytes)] {
+            assert_eq!(run(&Where, &[input], &[output(DType::I64)]).unwrap()[0].values::<i64>(), expected);
+        }
+    });
+}
+
+#[test]
 fn slices() {
     rounds(2, 1..5, |random, shape, data| {
         let rank = shape.len();

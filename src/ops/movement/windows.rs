@@ -154,6 +154,7 @@ impl Operator for ScatterWindows {
         let WindowAxes { corners, list_strides, numbers, list_axes, window, .. } = self.indexing.axes(cx)?;
         let mut rows = cx.input(UPDATES)?.shape.clone();
         let combine = self.combine;
+        let isa = cx.isa();
         // Where both tensors end in the same dimension of a box, its elements go as one run.
         let run = match window.last() {
             Some(&(axis, along)) if axis + 1 == rows.rank() && along + 1 == data.rank() => {
@@ -186,7 +187,7 @@ impl Operator for ScatterWindows {
                 if let Some(row) = row.filter(|_| start < end) {
                     let to =
                         &mut output[(row * sizes[last] + start as usize) * size..][..(end - start) as usize * size];
-                    combine.apply(carrier.dtype, to, &update[(start - place[last]) as usize * size..][..to.len()]);
+                    combine.apply(isa, carrier.dtype, to, &update[(start - place[last]) as usize * size..][..to.len()]);
                 }
             }
             Ok(())

@@ -4,6 +4,7 @@ use crate::error::Result;
 use crate::graph::Prepared;
 use crate::kernels::encoding::Encoding;
 use crate::kernels::reduce::{Fold, Pass};
+use crate::kernels::simd::dispatch;
 use crate::kernels::{Clamp, Isa};
 use crate::ops::FLOATS_PER_LINE;
 use crate::tensor::DType;
@@ -11,7 +12,7 @@ use crate::tensor::DType;
 /// Whether float lanes can sum `count` elements of a type with no error that depends on the CPU showing.
 pub(in crate::ops) fn sums_exactly(dtype: DType, count: usize) -> bool {
     const EXACT_INTEGERS: usize = 1 << f32::MANTISSA_DIGITS;
-    dtype == DType::F32 || count <= EXACT_INTEGERS >> dtype.bits()
+    dtype.is_float() || count <= EXACT_INTEGERS >> dtype.bits()
 }
 
 /// A result is `clamp((folded - offset) * factor)`.
@@ -37,14 +38,22 @@ pub(in crate::ops) fn in_lanes(
     let buffered = &passes[..passes.len() - usize::from(to == Encoding::F32)];
     let room = |turn: usize| buffered.get(turn).map_or(0, |pass| pass.outputs().next_multiple_of(FLOATS_PER_LINE));
     let first_room = room(0);
-    let scratch = DType::F32.byte_size(room(0) + room(1))?;
+    // The kernel does not read 16-bit floats, so those are decoded first.
+    let decoding = Encoding::of_plain(dtype).filter(|encoding| matches!(encoding, Encoding::F16 | Encoding::BF16));
+    let elements: usize = groups[0].iter().product();
+    let decoded_room = decoding.map_or(0, |_| elements.next_multiple_of(FLOATS_PER_LINE));
+    let scratch = DType::F32.byte_size((room(0) + room(1)).saturating_add(decoded_room))?;
     let prepared = Prepared::new(move |io| {
-        let (mut next, mut previous) = io.scratch::<f32>().split_at_mut(first_room);
+        let (decoded, rest) = io.scratch::<f32>().split_at_mut(decoded_room);
+        let (mut next, mut previous) = rest.split_at_mut(first_room);
+        let input = match decoding {
+            Some(encoding) => (DType::F32, bytemuck::cast_slice(encoding.floats(isa, io.input(0), decoded))),
+            None => (dtype, io.input(0)),
+        };
         let output = io.output::<u8>(0);
         let mut len = 0;
         for (index, pass) in passes.iter().enumerate() {
-            let (dtype, from) =
-                if index == 0 { (dtype, io.input(0)) } else { (DType::F32, bytemuck::cast_slice(&previous[..len])) };
+            let (dtype, from) = if index == 0 { input } else { (DType::F32, bytemuck::cast_slice(&previous[..len])) };
             len = pass.outputs();
             if index + 1 < passes.len() {
                 pass.run(isa, io.pool(), fold, dtype, from, &mut next[..len]);
@@ -53,7 +62,9 @@ pub(in crate::ops) fn in_lanes(
             }
             to.write(isa, output, next, &mut |results| {
                 pass.run(isa, io.pool(), fold, dtype, from, results);
-                results.iter_mut().for_each(|result| *result = clamp.apply((*result - offset) * factor));
+                dispatch!(isa, |_s| for result in results {
+                    *result = clamp.apply((*result - offset) * factor);
+                });
             });
         }
         Ok(())

@@ -6,7 +6,7 @@ mod wide;
 
 use int16::{MOST_INT16_TERMS, sum_int16};
 pub(super) use lanes::{Rescale, in_lanes, sums_exactly};
-use wide::{on_reals_widely, on_wide_numbers};
+use wide::{in_own_type, on_reals_widely, on_wide_numbers};
 
 use super::real::{expect_encodings, input_encoding, is_real, output_encoding};
 use crate::error::{Result, ensure};
@@ -60,21 +60,29 @@ impl Operator for Reduce {
         let function = self.function;
         let reduction = Reduction::new(&input.shape, &reduced_axes(cx)?);
         let results = cx.output_shape(0).elements();
+        let isa = cx.isa();
+        let is_one_each = reduction.count == 1 && dtype != DType::Bool;
+        if is_one_each && (!is_real(input) || input.quantization == cx.output(0)?.quantization) {
+            return Ok(Prepared::view(0));
+        }
         if !is_real(input) {
             OTHER_MATH.require()?;
             return match dtype {
-                DType::F64 => on_wide_numbers::<f64>(function, dtype, reduction, results),
-                _ => on_wide_numbers::<i64>(function, dtype, reduction, results),
+                _ if function != ReduceFunction::Mean && reduction.elements > 0 => {
+                    in_own_type(isa, function, dtype, reduction)
+                }
+                DType::F64 => on_wide_numbers::<f64>(isa, function, dtype, reduction, results),
+                _ => on_wide_numbers::<i64>(isa, function, dtype, reduction, results),
             };
         }
         let is_sum = matches!(function, ReduceFunction::Sum | ReduceFunction::Mean);
-        if is_sum && dtype == DType::I16 && (1..=MOST_INT16_TERMS).contains(&reduction.count) {
+        if is_sum && dtype == DType::I16 && results > 0 && (1..=MOST_INT16_TERMS).contains(&reduction.count) {
             return sum_int16(cx, function, reduction, results);
         }
         let from = input_encoding(input)?;
         let to = output_encoding(cx.output(0)?, Clamp::NONE)?;
         let Some(fold) = fold_in_lanes(function, dtype, &reduction) else {
-            return on_reals_widely(cx.isa(), function, [from, to], reduction, results);
+            return on_reals_widely(isa, function, [from, to], reduction, results);
         };
         let (scale, zero_point) = match from {
             Encoding::Affine { scale, zero_point, .. } => (scale, zero_point as f32),
@@ -87,13 +95,13 @@ impl Operator for Reduce {
             clamp: Clamp::NONE,
             to,
         };
-        in_lanes(cx.isa(), fold, dtype, &reduction.groups, rescale)
+        in_lanes(isa, fold, dtype, &reduction.groups, rescale)
     }
 }
 
 /// What the vector kernel folds with, if it takes this reduction.
 fn fold_in_lanes(function: ReduceFunction, dtype: DType, reduction: &Reduction) -> Option<Fold> {
-    if matches!(dtype, DType::F16 | DType::BF16) || reduction.elements == 0 {
+    if reduction.elements == 0 {
         return None;
     }
     match function {

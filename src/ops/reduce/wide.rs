@@ -1,31 +1,83 @@
-//! Reductions that the vector kernel does not take, on a copy of the input in 64-bit numbers.
+//! Reductions that the kernel for float lanes does not take: of plain integers, of `float64`, and products.
 
 use super::{ReduceFunction, Reduction};
 use crate::error::Result;
 use crate::graph::Prepared;
 use crate::kernels::Isa;
 use crate::kernels::encoding::Encoding;
-use crate::kernels::number::{Number, fold_in_place};
+use crate::kernels::number::Number;
 use crate::kernels::wide::Wide;
+use crate::ops::FLOATS_PER_LINE;
 use crate::ops::quantized::stored_range;
 use crate::tensor::{DType, cast_mut};
 
 impl Reduction {
-    /// Leaves the `results` at the start of `values`.
-    pub(super) fn fold<T: Number>(&self, function: ReduceFunction, identity: T, values: &mut [T], results: usize) {
+    /// Room for `count` elements, after which the next buffer is aligned for any type.
+    pub(super) fn room(dtype: DType, count: usize) -> Result<usize> {
+        dtype.byte_size(count.next_multiple_of(FLOATS_PER_LINE))
+    }
+
+    /// The bytes that [`Self::fold`] needs for the results of its steps but the last.
+    pub(super) fn work_bytes(&self, dtype: DType) -> Result<usize> {
+        let inner_steps = &self.groups[..self.groups.len() - 1];
+        let room = |&[outer, _, inner]: &[usize; 3]| Self::room(dtype, outer * inner);
+        inner_steps.iter().try_fold(0, |bytes: usize, group| Ok(bytes.saturating_add(room(group)?)))
+    }
+
+    /// For an input that is not empty. A mean is left as a sum.
+    pub(super) fn fold<'a>(
+        &self,
+        isa: Isa,
+        function: ReduceFunction,
+        dtype: DType,
+        mut from: &'a [u8],
+        to: &mut [u8],
+        mut work: &'a mut [u8],
+    ) {
+        for (index, &[outer, count, inner]) in self.groups.iter().enumerate() {
+            if index + 1 == self.groups.len() {
+                return function.step().fold(isa, dtype, [count, inner], from, to);
+            }
+            let folded = work.split_off_mut(..outer * inner * dtype.size()).unwrap_or_default();
+            function.step().fold(isa, dtype, [count, inner], from, folded);
+            from = folded;
+        }
+    }
+
+    /// As [`Self::fold`], on 64-bit numbers, for any input and to the end of a mean.
+    fn fold_wide<T: Number>(
+        &self,
+        isa: Isa,
+        function: ReduceFunction,
+        identity: T,
+        from: &[T],
+        to: &mut [T],
+        work: &mut [u8],
+    ) {
         if self.elements == 0 {
-            values[..results].fill(identity);
+            to.fill(identity);
         } else {
-            self.groups.iter().for_each(|&group| fold_in_place(function, values, group));
+            self.fold(isa, function, T::DTYPE, bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to), work);
         }
         if function == ReduceFunction::Mean {
-            values[..results].iter_mut().for_each(|sum| *sum = sum.divided(self.count));
+            to.iter_mut().for_each(|sum| *sum = sum.divided(self.count));
         }
     }
 }
 
+/// For plain integers and `float64`, if there are elements and the function is no mean.
+pub(super) fn in_own_type(isa: Isa, function: ReduceFunction, dtype: DType, reduction: Reduction) -> Result<Prepared> {
+    let work = reduction.work_bytes(dtype)?;
+    let prepared = Prepared::new(move |io| {
+        reduction.fold(isa, function, dtype, io.input(0), io.output(0), io.scratch());
+        Ok(())
+    });
+    Ok(prepared.with_scratch(work))
+}
+
 /// For plain integers and `float64`.
 pub(super) fn on_wide_numbers<T: Wide + Number>(
+    isa: Isa,
     function: ReduceFunction,
     dtype: DType,
     reduction: Reduction,
@@ -38,12 +90,16 @@ pub(super) fn on_wide_numbers<T: Wide + Number>(
         (ReduceFunction::Min, Some((_, highest))) => bytemuck::cast(i64::from(highest)),
         _ => T::identity(function),
     };
-    let scratch = DType::F64.byte_size(reduction.elements.max(results))?;
+    let widened_bytes = if dtype == T::DTYPE { 0 } else { Reduction::room(T::DTYPE, reduction.elements)? };
+    let result_bytes = Reduction::room(T::DTYPE, results)?;
+    let scratch = widened_bytes.saturating_add(result_bytes).saturating_add(reduction.work_bytes(T::DTYPE)?);
     let prepared = Prepared::new(move |io| {
-        let values = io.scratch::<T>();
-        T::widen(dtype, io.input(0), &mut values[..reduction.elements]);
-        reduction.fold(function, identity, values, results);
-        T::narrow(dtype, &values[..results], io.output(0));
+        let (widened, rest) = io.scratch::<u8>().split_at_mut(widened_bytes);
+        let (folded, work) = rest.split_at_mut(result_bytes);
+        let folded = &mut cast_mut::<T>(folded)[..results];
+        let values = T::view(isa, dtype, io.input(0), cast_mut(widened));
+        reduction.fold_wide(isa, function, identity, values, folded, work);
+        T::narrow(isa, dtype, folded, io.output(0));
         Ok(())
     });
     Ok(prepared.with_scratch(scratch))
@@ -57,19 +113,23 @@ pub(super) fn on_reals_widely(
     reduction: Reduction,
     results: usize,
 ) -> Result<Prepared> {
-    let room = reduction.elements.max(results);
+    let float_bytes = Reduction::room(DType::F32, reduction.elements.max(results))?;
+    let double_bytes = Reduction::room(DType::F64, reduction.elements)?;
+    let result_bytes = Reduction::room(DType::F64, results)?;
+    let parts = [float_bytes, double_bytes, result_bytes, reduction.work_bytes(DType::F64)?];
     let prepared = Prepared::new(move |io| {
-        let (doubles, floats) = io.scratch::<u8>().split_at_mut(size_of::<f64>() * room);
-        let doubles = cast_mut::<f64>(doubles);
+        let (floats, rest) = io.scratch::<u8>().split_at_mut(float_bytes);
+        let (doubles, rest) = rest.split_at_mut(double_bytes);
+        let (folded, work) = rest.split_at_mut(result_bytes);
         let floats = cast_mut::<f32>(floats);
+        let folded = &mut cast_mut::<f64>(folded)[..results];
         let input = from.floats(isa, io.input(0), floats);
-        f64::widen(DType::F32, bytemuck::cast_slice(input), &mut doubles[..reduction.elements]);
-        reduction.fold(function, f32::identity(function).into(), doubles, results);
+        let values = f64::view(isa, DType::F32, bytemuck::cast_slice(input), cast_mut(doubles));
+        reduction.fold_wide(isa, function, f32::identity(function).into(), values, folded, work);
         to.write(isa, io.output(0), floats, &mut |output| {
-            f64::narrow(DType::F32, &doubles[..results], bytemuck::cast_slice_mut(output))
+            f64::narrow(isa, DType::F32, folded, bytemuck::cast_slice_mut(output))
         });
         Ok(())
     });
-    // A double and a float for each element.
-    Ok(prepared.with_scratch(DType::F32.byte_size(room.saturating_mul(3))?))
+    Ok(prepared.with_scratch(parts.into_iter().fold(0, usize::saturating_add)))
 }

@@ -2,7 +2,8 @@
 
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
-use crate::kernels::simd::dispatch;
+use crate::kernels::arg_extreme::transposed;
+use crate::kernels::simd::{Simd, dispatch};
 use crate::tensor::DType;
 
 /// The orthonormal Walsh-Hadamard transform of each run of `size` values along the last axis.
@@ -29,37 +30,48 @@ impl Operator for HadamardRotation {
             let input = io.input::<f32>(0);
             let cost = size.saturating_mul(size.ilog2() as usize + 1);
             io.pool().for_rows(io.output(0), size, cost, &|first, runs| {
-                dispatch!(isa, |_s| for (from, to) in input[first * size..].chunks(size).zip(runs.chunks_mut(size)) {
-                    rotate(from, to);
-                });
+                dispatch!(isa, |s| rotate(s, size, &input[first * size..][..runs.len()], runs));
             });
             Ok(())
         }))
     }
 }
 
+/// Transforms each run of `size` values.
 #[inline(always)]
-fn rotate(input: &[f32], output: &mut [f32]) {
-    /// The stages within a block are unrolled, because their spans are shorter than a vector.
-    const BLOCK: usize = 16;
-    let scale = 1.0 / (input.len() as f32).sqrt();
-    output.iter_mut().zip(input).for_each(|(to, from)| *to = from * scale);
-    let mut span = 1;
-    for block in output.as_chunks_mut::<BLOCK>().0 {
-        // Taking neighbours to the two halves is one stage, and four such shuffles restore the order.
-        for _ in 0..BLOCK.ilog2() {
-            let from = *block;
-            for index in 0..BLOCK / 2 {
-                block[index] = from[2 * index] + from[2 * index + 1];
-                block[index + BLOCK / 2] = from[2 * index] - from[2 * index + 1];
+fn rotate<S: Simd>(s: S, size: usize, input: &[f32], output: &mut [f32]) {
+    let n = S::LANES;
+    let scale = s.splat(1.0 / (size as f32).sqrt());
+    // In a transposed square, the stages whose spans are shorter than a vector also pair whole vectors.
+    for (from, to) in input.chunks(n * n).zip(output.chunks_mut(n * n)) {
+        let mut square = transposed(s, from, n);
+        for column in &mut square[..n] {
+            *column = s.mul(*column, scale);
+        }
+        for span in [1, 2, 4, 8] {
+            if span < n.min(size) {
+                for pair in 0..n / 2 {
+                    let low = pair / span * 2 * span + pair % span;
+                    let [a, b] = [square[low], square[low + span]];
+                    square[low] = s.add(a, b);
+                    square[low + span] = s.sub(a, b);
+                }
             }
         }
-        span = BLOCK;
+        s.transpose(&mut square);
+        for (to, &row) in to.chunks_mut(n).zip(&square) {
+            s.store(to, row);
+        }
     }
-    while span < output.len() {
+    let mut span = n;
+    while span < size {
         for pair in output.chunks_exact_mut(2 * span) {
             let (low, high) = pair.split_at_mut(span);
-            low.iter_mut().zip(high).for_each(|(low, high)| (*low, *high) = (*low + *high, *low - *high));
+            for (low, high) in low.chunks_exact_mut(n).zip(high.chunks_exact_mut(n)) {
+                let [a, b] = [s.load(low), s.load(high)];
+                s.store(low, s.add(a, b));
+                s.store(high, s.sub(a, b));
+            }
         }
         span *= 2;
     }

@@ -1,0 +1,186 @@
+//! Elementwise arithmetic on plain integers, which wraps.
+//!
+//! The usual functions have a loop for each width, which signed and unsigned types share. The others work on `i64`.
+
+use super::binary::BinaryFunction;
+use super::simd::dispatch;
+use super::unary::UnaryFunction;
+use super::wide::{convert, convert_pairs, is_signed};
+use super::{Clamp, Isa};
+use crate::error::{Result, ensure};
+use crate::tensor::{DType, cast_mut};
+
+/// `with_width!(dtype, |T| expression)` names the signed integer that is as wide as a type of up to 64 bits.
+macro_rules! with_width {
+    ($dtype:expr, |$type:ident| $body:expr) => {
+        match $dtype.size() {
+            1 => {
+                type $type = i8;
+                $body
+            }
+            2 => {
+                type $type = i16;
+                $body
+            }
+            4 => {
+                type $type = i32;
+                $body
+            }
+            _ => {
+                type $type = i64;
+                $body
+            }
+        }
+    };
+}
+
+pub(crate) use with_width;
+
+/// The bits to invert in the values of `dtype` so that, as signed integers, they rise or else fall.
+pub(crate) fn order_flip(dtype: DType, is_falling: bool) -> i64 {
+    let sign_bit = i64::from(!is_signed(dtype)) << (dtype.bits() - 1);
+    if is_falling { !sign_bit } else { sign_bit }
+}
+
+/// Keeps `values` within the whole numbers of `clamp`. The type is not `uint64`.
+pub(crate) fn clamp_integers(isa: Isa, dtype: DType, clamp: Clamp, values: &mut [u8]) {
+    let spare_bits = i64::BITS - dtype.bits() as u32;
+    let highest = if is_signed(dtype) { i64::MAX >> spare_bits } else { (u64::MAX >> spare_bits.max(1)) as i64 };
+    let lowest = if is_signed(dtype) { !highest } else { 0 };
+    let flip = order_flip(dtype, false);
+    let [min, max] = [clamp.min, clamp.max].map(|bound| (bound as i64).clamp(lowest, highest) ^ flip);
+    with_width!(dtype, |T| dispatch!(isa, |_s| {
+        let [flip, min, max] = [flip as T, min as T, max as T];
+        for value in cast_mut::<T>(values) {
+            *value = (*value ^ flip).max(min).min(max) ^ flip;
+        }
+    }))
+}
+
+impl UnaryFunction {
+    pub fn takes_integers(self) -> bool {
+        use UnaryFunction::*;
+        matches!(self, Clamp(_) | Abs | Neg | Square | Sign | Not | Floor | Ceil | Round)
+    }
+
+    /// For a function that [`Self::takes_integers`].
+    pub fn apply_to_integers(self, isa: Isa, dtype: DType, from: &[u8], to: &mut [u8]) {
+        let mut clamped = |clamp| {
+            to.copy_from_slice(from);
+            clamp_integers(isa, dtype, clamp, to)
+        };
+        match self {
+            Self::Clamp(clamp) => clamped(clamp),
+            Self::Sign => clamped(Clamp { min: -1.0, max: 1.0 }),
+            Self::Square => BinaryFunction::Mul.apply_in_own_width(isa, dtype, from, from, to),
+            Self::Not => dispatch!(isa, |_s| convert(from, to, |byte: u8| !byte)),
+            Self::Neg => with_width!(dtype, |T| dispatch!(isa, |_s| convert(from, to, T::wrapping_neg))),
+            Self::Abs if is_signed(dtype) => {
+                with_width!(dtype, |T| dispatch!(isa, |_s| convert(from, to, T::wrapping_abs)))
+            }
+            _ => to.copy_from_slice(from),
+        }
+    }
+}
+
+impl BinaryFunction {
+    pub fn has_loop_for_each_width(self) -> bool {
+        use BinaryFunction::*;
+        matches!(self, Add | Sub | Mul | Max | Min | And | Or | Xor | ShiftLeft)
+    }
+
+    /// For a function that [`Self::has_loop_for_each_width`].
+    pub fn apply_in_own_width(self, isa: Isa, dtype: DType, a: &[u8], b: &[u8], to: &mut [u8]) {
+        macro_rules! each {
+            ($function:expr) => {
+                dispatch!(isa, |_s| convert_pairs(a, b, to, $function))
+            };
+        }
+        match self {
+            Self::And => each!(|a: u8, b| a & b),
+            Self::Or => each!(|a: u8, b| a | b),
+            Self::Xor => each!(|a: u8, b| a ^ b),
+            Self::Add => with_width!(dtype, |T| each!(T::wrapping_add)),
+            Self::Sub => with_width!(dtype, |T| each!(T::wrapping_sub)),
+            Self::Mul => with_width!(dtype, |T| each!(T::wrapping_mul)),
+            Self::Max | Self::Min => with_width!(dtype, |T| {
+                let flip = order_flip(dtype, self == Self::Max) as T;
+                each!(move |a: T, b| (a ^ flip).min(b ^ flip) ^ flip)
+            }),
+            Self::ShiftLeft => {
+                with_width!(dtype, |T| each!(|a: T, b| if (0..T::BITS as T).contains(&b) { a << b } else { 0 }))
+            }
+            _ => unreachable!("the function works on wide integers"),
+        }
+    }
+
+    /// The other functions, on integers of `bits` bits. They wrap once the caller narrows the results.
+    pub fn apply_to_wide_integers(self, isa: Isa, bits: usize, a: &[i64], b: &[i64], to: &mut [i64]) -> Result<()> {
+        let divides =
+            matches!(self, Self::Div | Self::TruncateDiv | Self::FloorDiv | Self::FloorMod | Self::TruncateMod);
+        if divides && dispatch!(isa, |_s| self.divide_as_doubles(a, b, to)) {
+            return Ok(());
+        }
+        ensure!(!divides || !b.contains(&0), InvalidValue, "integer division by zero");
+        let is_fraction = self == Self::Pow && b.iter().any(|&b| b < 0);
+        ensure!(!is_fraction, InvalidValue, "an integer cannot be raised to a negative power");
+        macro_rules! each {
+            ($function:expr) => {
+                for ((to, &a), &b) in to.iter_mut().zip(a).zip(b) {
+                    *to = $function(a, b);
+                }
+            };
+        }
+        let rounds_up = |a: i64, b: i64| a.wrapping_rem(b) != 0 && (a < 0) != (b < 0);
+        match self {
+            Self::MulNoNan => each!(i64::wrapping_mul),
+            Self::Div | Self::TruncateDiv | Self::DivNoNan => {
+                each!(|a: i64, b| if b == 0 { 0 } else { a.wrapping_div(b) })
+            }
+            Self::SquaredDifference => each!(|a: i64, b| a.wrapping_sub(b).wrapping_pow(2)),
+            Self::Prelu => each!(|a: i64, b| if a < 0 { a.wrapping_mul(b) } else { a }),
+            Self::Pow => each!(power),
+            Self::FloorDiv => each!(|a: i64, b| a.wrapping_div(b) - i64::from(rounds_up(a, b))),
+            Self::FloorMod => each!(|a: i64, b| a.wrapping_rem(b) + if rounds_up(a, b) { b } else { 0 }),
+            Self::TruncateMod => each!(i64::wrapping_rem),
+            Self::ShiftRight => dispatch!(isa, |_s| {
+                let most = bits as i64 - 1;
+                each!(|a: i64, b: i64| a >> b.max(0).min(most))
+            }),
+            _ => unreachable!("the function has a loop for each width, or takes no integers"),
+        }
+        Ok(())
+    }
+
+    /// Vectors divide doubles but not integers. Returns whether the results are right, as they are if no divisor is zero
+    /// and every operand is so small that no quotient rounds to a whole number which it is not.
+    #[inline(always)]
+    fn divide_as_doubles(self, a: &[i64], b: &[i64], to: &mut [i64]) -> bool {
+        const SMALL_BITS: u32 = 50;
+        /// A whole number plus this has the number in its low bits, which converts with no instruction for that.
+        const BIAS: f64 = (3u64 << 51) as f64;
+        let double = |value: i64| f64::from_bits(BIAS.to_bits().wrapping_add_signed(value)) - BIAS;
+        let floors = matches!(self, Self::FloorDiv | Self::FloorMod);
+        let wants_rest = matches!(self, Self::FloorMod | Self::TruncateMod);
+        let mut faults = 0;
+        for ((to, &a), &b) in to.iter_mut().zip(a).zip(b) {
+            let excess = |value: i64| value.wrapping_add(1 << (SMALL_BITS - 1)) as u64 >> SMALL_BITS;
+            faults |= excess(a) | excess(b) | u64::from(b == 0);
+            let quotient = double(a) / double(b);
+            let whole = if floors { quotient.floor() } else { quotient.trunc() };
+            let result = if wants_rest { double(a) - whole * double(b) } else { whole };
+            *to = (result + BIAS).to_bits().wrapping_sub(BIAS.to_bits()) as i64;
+        }
+        faults == 0
+    }
+}
+
+fn power(mut base: i64, mut exponent: i64) -> i64 {
+    let mut product = 1i64;
+    while exponent > 0 {
+        product = product.wrapping_mul(if exponent & 1 == 1 { base } else { 1 });
+        base = base.wrapping_mul(base);
+        exponent >>= 1;
+    }
+    product
+}
