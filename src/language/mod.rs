@@ -31,6 +31,7 @@ use crate::load::Loader;
 use crate::model::{Model, ModelOptions};
 use crate::tensor::Bytes;
 use crate::text::{ChatTemplate, Tokenizer};
+use crate::threads::at_callers_priority;
 
 /// A decoder-only language model, with its tokeniser and its chat template.
 ///
@@ -115,10 +116,13 @@ fn side_by_side<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + 
     let mut budget = Budget::current();
     let second = &second;
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().spawn_scoped(scope, move || {
-            let _scope = budget.enter();
-            second()
-        });
+        let thread = std::thread::Builder::new().spawn_scoped(
+            scope,
+            at_callers_priority(move || {
+                let _scope = budget.enter();
+                second()
+            }),
+        );
         let first = first();
         let joined = thread.map_or_else(|_| Ok(second()), |thread| thread.join());
         (first, joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
