@@ -33,17 +33,16 @@ fn nest(before: &str, core: &str, after: &str, depth: usize) -> String {
 
 #[test]
 fn subgraphs_that_call_each_other() {
-    for operator in ["IF", "WHILE", "STABLEHLO_COMPOSITE"] {
+    for (operator, callee_fields) in [("IF", &[0, 1][..]), ("WHILE", &[0, 1]), ("STABLEHLO_COMPOSITE", &[1])] {
         is_bounded(|depth| {
             let level = |index: i32| {
                 let mut graph = Graph::default();
                 let x = graph.input("x", DType::Bool, &[]);
                 let y = graph.output("y", DType::Bool, &[]);
+                let callees = callee_fields.iter().map(|&field| (field, Field::I32(index + 1))).collect();
                 match operator {
                     _ if index == depth as i32 => _ = graph.op("LOGICAL_AND", &[x, x], &[y]),
-                    _ => graph
-                        .op(operator, &[x, x][usize::from(operator != "IF")..], &[y])
-                        .options(vec![(0, Field::I32(index + 1)), (1, Field::I32(index + 1))]),
+                    _ => graph.op(operator, &[x, x][usize::from(operator != "IF")..], &[y]).options(callees),
                 }
                 graph
             };
