@@ -64,7 +64,7 @@ fn is_other_math(graph: &Subgraph, node: &Node) -> bool {
     let Some(input) = node.input(0).map(|id| graph[id].with_shape(Shape::scalar())) else { return false };
     match node.op_as::<Binary>() {
         Some(binary) => !binary.takes_as_reals(&input),
-        None => node.op_as::<Reduce>().is_some() && !is_real(&input),
+        None => node.op_as::<Reduce>().is_some() && (!is_real(&input) || input.dtype == DType::I16),
     }
 }
 

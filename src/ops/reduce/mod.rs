@@ -77,6 +77,7 @@ impl Operator for Reduce {
         }
         let is_sum = matches!(function, ReduceFunction::Sum | ReduceFunction::Mean);
         if is_sum && dtype == DType::I16 && results > 0 && (1..=MOST_INT16_TERMS).contains(&reduction.count) {
+            OTHER_MATH.require()?;
             return sum_int16(cx, function, reduction, results);
         }
         let from = input_encoding(input)?;
