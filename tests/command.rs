@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::builder::Graph;
+use crate::support::builder::{File, Graph};
 use crate::support::models;
 use tempfile::TempDir;
 
@@ -257,4 +257,14 @@ fn generate_answers_a_prompt_or_each_line() {
     let replies = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
     let lengths: Vec<usize> = replies.map(|reply| reply.unwrap()["prompt_tokens"].as_array().unwrap().len()).collect();
     assert_eq!(lengths, [20, 20, 46]);
+}
+
+#[test]
+fn a_model_without_outputs_saves_an_empty_archive() {
+    let folder = Folder::new();
+    folder.write("empty.tflite", &File::new(vec![Graph::default()]).build());
+    folder.write_inputs(&[]);
+    folder.serin("run empty.tflite --inputs in.npz --save out.npz", 0);
+    let saved = fs::read(folder.0.path().join("out.npz")).unwrap();
+    assert_eq!(rawzip::ZipArchive::from_slice(&saved).unwrap().entries_hint(), 0);
 }

@@ -147,7 +147,12 @@ impl AnswerArgs {
             for (item, answered) in batch.iter().zip(answer_all(&mut pipeline, batch)) {
                 let answer = answered.and_then(|Answered { answer, contents }| {
                     if let Some(path) = save {
-                        npz::write(path, &answer.tensors().collect::<Vec<_>>())?;
+                        let arrays: Vec<_> = answer.tensors().collect();
+                        ensure!(
+                            !arrays.is_empty(),
+                            "there is no tensor for --save to write; --json prints the findings"
+                        );
+                        npz::write(path, &arrays)?;
                     }
                     if let Some(path) = &self.draw {
                         draw::write(model, &pipeline, &contents[0], &answer, path)?;

@@ -7,7 +7,7 @@ use std::fs;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use flate2::bufread::DeflateDecoder;
 use rawzip::path::EntryPath;
 use rawzip::{CompressionMethod, ZipArchive, ZipArchiveWriter};
@@ -67,7 +67,6 @@ pub fn keys(arrays: &[(&str, TensorView<'_>)]) -> Vec<String> {
 
 /// Writes the arrays in order, under their [`keys`]. The file is replaced whole or not at all.
 pub fn write(path: &Path, arrays: &[(&str, TensorView<'_>)]) -> Result<()> {
-    ensure!(!arrays.is_empty(), "there is no tensor for --save to write; --json prints the findings");
     replace_file(path, |out| {
         let mut archive = ZipArchiveWriter::new(BufWriter::new(out));
         for (key, (_, tensor)) in keys(arrays).iter().zip(arrays) {
