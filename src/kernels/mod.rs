@@ -37,6 +37,8 @@ pub(crate) mod byte_table;
 mod cache;
 pub(crate) mod cast;
 mod clamp;
+#[cfg(feature = "pipeline")]
+pub(crate) mod codec;
 pub(crate) mod combine;
 pub(crate) mod conv;
 pub(crate) mod copy;

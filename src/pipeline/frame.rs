@@ -2,12 +2,9 @@
 
 use smallvec::SmallVec;
 
-use crate::error::{Error, Result, ensure};
+use crate::error::{Result, ensure};
+use crate::kernels::codec::{Bitmap, check_size};
 use crate::kernels::image;
-use crate::limits::Limit;
-
-/// The longest side of an image, in pixels.
-const MAX_SIDE: usize = 65_535;
 
 /// How a [`Frame`] stores its pixels, at eight bits a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -304,12 +301,17 @@ impl YuvColor {
     }
 }
 
-pub(super) fn check_size(width: usize, height: usize) -> Result<()> {
-    ensure!(width > 0 && height > 0, InvalidArgument, "the image is empty: {width}x{height}");
-    let sides_fit = width.max(height) <= MAX_SIDE;
-    ensure!(sides_fit, LimitExceeded, "the image is too large: {width}x{height} has a side past {MAX_SIDE}");
-    let too_large = |error: Error| error.within(&format_args!("the {width}x{height} image is too large"));
-    Limit::ImagePixels.check(width as u64 * height as u64).map_err(too_large)
+
+impl Bitmap {
+    pub(super) fn frame(&self) -> Frame<'_> {
+        let format = if self.channels < 3 { PixelFormat::Gray } else { PixelFormat::Rgb };
+        let has_alpha = matches!(self.channels, 2 | 4);
+        let [width, height] = self.size;
+        Frame::from_planes(format, width, height, &[Plane::new(&self.pixels, 0, self.channels)])
+            .followed_by_alpha(has_alpha)
+            .rotation(self.orientation.rotation)
+            .mirrored(self.orientation.mirrored)
+    }
 }
 
 /// A checked frame. Its sizes and axes are those of the upright picture, x first.

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::codec::Bitmap;
 use super::geometry::{Fit, Geometry, Resize, extent};
 use super::{Decoded, Decoder, Forms, Setup, bytes_of, transparency};
 use crate::error::{Result, bail, ensure};
 use crate::kernels::Isa;
+use crate::kernels::codec::{Bitmap, check_size};
 use crate::kernels::image::{self, Job, Mix, Output, Placement, Span};
 use crate::pipeline::description::{Fields, to_number, to_numbers};
-use crate::pipeline::frame::{BT601_LUMA, Picture, check_size};
+use crate::pipeline::frame::{BT601_LUMA, Picture};
 use crate::pipeline::ports::Port;
 use crate::pipeline::spec::Spec;
 use crate::pipeline::{Frame, Input, PixelFormat, tensors};

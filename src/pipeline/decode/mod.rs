@@ -2,7 +2,6 @@
 
 mod audio;
 mod batch;
-mod codec;
 mod example;
 mod feature;
 mod geometry;

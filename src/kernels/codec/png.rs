@@ -5,10 +5,9 @@ use std::io::{Cursor, Read};
 
 use flate2::bufread::ZlibDecoder;
 
-use super::Bitmap;
+use super::{Bitmap, check_size};
 use super::orientation::Orientation;
 use crate::error::{Result, err};
-use crate::pipeline::frame::check_size;
 use crate::tensor::{Block, with_room};
 
 const SIGNATURE_SIZE: usize = 8;

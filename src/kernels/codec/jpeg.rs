@@ -5,10 +5,9 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::Bitmap;
+use super::{Bitmap, check_size};
 use super::orientation::{EXIF_PREFIX, Orientation};
 use crate::error::{Error, Result, err};
-use crate::pipeline::frame::check_size;
 use crate::tensor::{Block, with_room};
 
 /// What precedes each marker. It may also repeat, as padding.

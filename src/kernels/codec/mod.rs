@@ -9,17 +9,20 @@ mod png;
 
 use orientation::Orientation;
 
-use crate::error::{Result, bail};
-use crate::pipeline::{Frame, PixelFormat, Plane};
+use crate::error::{Error, Result, bail, ensure};
+use crate::limits::Limit;
 use crate::tensor::Block;
 
+/// The longest side of an image, in pixels.
+const MAX_SIDE: usize = 65_535;
+
 /// A file's pixels as it stores them.
-pub(super) struct Bitmap {
-    pixels: Block,
-    size: [usize; 2],
+pub(crate) struct Bitmap {
+    pub pixels: Block,
+    pub size: [usize; 2],
     /// Grey or RGB, with or without alpha.
-    channels: usize,
-    orientation: Orientation,
+    pub channels: usize,
+    pub orientation: Orientation,
 }
 
 impl Bitmap {
@@ -40,14 +43,12 @@ impl Bitmap {
         };
         bail!(Unsupported, "this build does not read {format} images; decode it first and pass its pixels")
     }
+}
 
-    pub fn frame(&self) -> Frame<'_> {
-        let format = if self.channels < 3 { PixelFormat::Gray } else { PixelFormat::Rgb };
-        let has_alpha = matches!(self.channels, 2 | 4);
-        let [width, height] = self.size;
-        Frame::from_planes(format, width, height, &[Plane::new(&self.pixels, 0, self.channels)])
-            .followed_by_alpha(has_alpha)
-            .rotation(self.orientation.rotation)
-            .mirrored(self.orientation.mirrored)
-    }
+pub(crate) fn check_size(width: usize, height: usize) -> Result<()> {
+    ensure!(width > 0 && height > 0, InvalidArgument, "the image is empty: {width}x{height}");
+    let sides_fit = width.max(height) <= MAX_SIDE;
+    ensure!(sides_fit, LimitExceeded, "the image is too large: {width}x{height} has a side past {MAX_SIDE}");
+    let too_large = |error: Error| error.within(&format_args!("the {width}x{height} image is too large"));
+    Limit::ImagePixels.check(width as u64 * height as u64).map_err(too_large)
 }

@@ -5,7 +5,7 @@ pub(super) const EXIF_PREFIX: &[u8] = b"Exif\0\0";
 
 /// A clockwise turn, and then a mirroring.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Orientation {
+pub(crate) struct Orientation {
     pub rotation: i32,
     pub mirrored: bool,
 }
