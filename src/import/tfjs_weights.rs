@@ -3,6 +3,7 @@
 use half::f16;
 use serde_json::Value as Json;
 
+use super::stays_inside;
 use crate::error::{Result, bail, ensure, err};
 use crate::tensor::{Block, Bytes, DType, Shape, Tensor, TensorType};
 
@@ -61,16 +62,6 @@ impl<'a> Group<'a> {
         let each = self.paths.iter().zip(shards).map(|(path, shard)| format!("{path:?} ({} bytes)", shard.len()));
         format!("in {}", each.collect::<Vec<_>>().join(", "))
     }
-}
-
-/// Whether a path means something below its folder, both to a file system and within a URL.
-fn stays_inside(path: &str) -> bool {
-    let plain = path.to_ascii_lowercase().replace("%2e", ".").replace("%2f", "/").replace("%5c", "/");
-    let climbs = plain.split(['/', '\\', '?', '#']).any(|part| part.trim() == "..");
-    !(path.is_empty()
-        || climbs
-        || plain.starts_with(['/', '\\'])
-        || path.contains(|c: char| c == ':' || c.is_control()))
 }
 
 fn decode(entry: &Json, stream: &mut Stream) -> Result<Tensor> {

@@ -77,14 +77,15 @@ impl LanguageModel {
     fn assemble(package: Package) -> Result<Self> {
         let Package { network, embedders, tokenizer, conventions } = package;
         let read_network = || {
-            let mut graph = tflite::import(&network)?;
+            let mut graph = tflite::import(&network, None)?;
             Layout::adapt(&mut graph, &conventions).map(|layout| (graph, layout))
         };
         let (adapted, tokenizer) = side_by_side(read_network, || tokenizer.read());
         let (graph, layout) = adapted?;
         let tokenizer = tokenizer?;
         check_vocabulary(&tokenizer, layout.vocabulary)?;
-        let load_embedder = |(input, file): (_, Bytes)| Ok((input, Model::of_section(tflite::import(&file)?, &file)));
+        let load_embedder =
+            |(input, file): (_, Bytes)| Ok((input, Model::of_section(tflite::import(&file, None)?, &file)));
         let start = conventions.start.as_ref().map(|start| start.ids(&tokenizer)).transpose()?;
         Ok(Self(Arc::new(Shared {
             network: Model::of_section(graph, &network),

@@ -55,11 +55,18 @@ impl Companions for Recorder<'_> {
     }
 }
 
-/// A bundle of a model that is not `.tflite`.
+/// The companions within a bundle.
 struct Packed {
     archive: Archive,
     /// The path of each shard, by its number.
     shards: Vec<Value>,
+}
+
+impl Packed {
+    fn new(archive: Archive) -> Result<Self> {
+        let shards = manifest(&archive)?.get("shards").and_then(Value::as_array).cloned().unwrap_or_default();
+        Ok(Self { archive, shards })
+    }
 }
 
 impl Companions for Packed {
@@ -74,6 +81,37 @@ impl Companions for Packed {
     }
 }
 
+/// The companions of a `.tflite` file: in its own archive if it is a bundle, and else beside it. Few such files have
+/// any, so the archive is opened only when one is asked for.
+struct Appended<'a> {
+    file: &'a Bytes,
+    beside: &'a dyn Companions,
+}
+
+impl Companions for Appended<'_> {
+    fn weights(&self) -> Result<Option<Bytes>> {
+        self.beside.weights()
+    }
+
+    fn shards(&self, paths: &[&str]) -> Result<Vec<Bytes>> {
+        match attached(self.file)?.filter(|archive| archive.contains(MANIFEST)) {
+            Some(archive) => Packed::new(archive)?.shards(paths),
+            None => self.beside.shards(paths),
+        }
+    }
+}
+
+impl Companions for ModelFiles {
+    fn weights(&self) -> Result<Option<Bytes>> {
+        Ok(self.weights.clone())
+    }
+
+    fn shards(&self, paths: &[&str]) -> Result<Vec<Bytes>> {
+        let shard = |&path| self.shards.get(path).cloned().ok_or_else(|| err!(NotFound, "{path:?} was never read"));
+        paths.iter().map(shard).collect()
+    }
+}
+
 impl ModelFiles {
     /// Calls `import` on the model that `outer` is or holds, and gives the files that it took.
     pub fn record<T>(
@@ -81,16 +119,16 @@ impl ModelFiles {
         beside: &dyn Companions,
         import: impl FnOnce(&Bytes, &dyn Companions) -> Result<T>,
     ) -> Result<(T, Self)> {
-        let (mut model, mut packed) = (outer.clone(), None);
-        if !tflite::is_tflite(outer)
-            && let Some(archive) = attached(outer)?
-        {
-            let shards = manifest(&archive)?.get("shards").and_then(Value::as_array).cloned().unwrap_or_default();
-            model = archive.read(MODEL)?;
-            packed = Some(Packed { archive, shards });
-        }
+        let appended = Appended { file: outer, beside };
+        let is_tflite = tflite::is_tflite(outer);
+        let packed = if is_tflite { None } else { attached(outer)?.map(Packed::new).transpose()? };
+        let (model, companions): (_, &dyn Companions) = match &packed {
+            Some(packed) => (packed.archive.read(MODEL)?, packed),
+            None if is_tflite => (outer.clone(), &appended),
+            None => (outer.clone(), beside),
+        };
         let files = Self { outer: outer.clone(), model: model.clone(), weights: None, shards: BTreeMap::new() };
-        let recorder = Recorder(packed.as_ref().map_or(beside, |packed| packed), RefCell::new(files));
+        let recorder = Recorder(companions, RefCell::new(files));
         Ok((import(&model, &recorder)?, recorder.1.into_inner()))
     }
 
@@ -127,12 +165,14 @@ impl ModelFiles {
         if tflite::is_tflite(&self.model) {
             // The old archive goes, unless it is part of the model's own data.
             let start = attached.and_then(|archive| self.model.slice(0, archive.extent().start.try_into().ok()?));
-            prefix = &self.model
-                [..start.filter(|start| tflite::import(start).is_ok()).map_or(self.model.len(), |start| start.len())];
+            let start = start.filter(|start| tflite::import(start, Some(self)).is_ok());
+            prefix = &self.model[..start.map_or(self.model.len(), |start| start.len())];
         } else {
-            manifest["shards"] = self.shards.keys().cloned().collect();
             files.push((MODEL.into(), self.model.clone()));
             files.extend(self.weights.clone().map(|weights| (WEIGHTS.into(), weights)));
+        }
+        if prefix.is_empty() || !self.shards.is_empty() {
+            manifest["shards"] = self.shards.keys().cloned().collect();
             files.extend(self.shards.values().cloned().enumerate().map(|(index, shard)| (shard_name(index), shard)));
         }
         // Sorted, so that the bytes are the same whichever features the build has.

@@ -29,6 +29,10 @@ use crate::threads::CancelToken;
 /// The graph of TF.js's first layout, and the manifest that lies beside it.
 const SPLIT_LAYOUT: [&str; 2] = ["tensorflowjs_model.pb", "weights_manifest.json"];
 
+/// The files that stand for a folder which holds one. The last three get an error that says how to convert them.
+const FILES_OF_FOLDERS: [&str; 5] =
+    ["model.json", SPLIT_LAYOUT[0], "saved_model.pb", "Data/com.apple.CoreML/model.mlmodel", "model.safetensors"];
+
 /// How much of the progress goes to a file that only describes the weights.
 const SHARE_OF_DESCRIPTION: f64 = 0.05;
 
@@ -197,8 +201,8 @@ impl<'a> Loader<'a> {
         if let Location::Path(folder) = &model
             && folder.is_dir()
         {
-            let files = ["model.json", SPLIT_LAYOUT[0], "saved_model.pb"].map(|name| folder.join(name));
-            model = files.into_iter().find(|file| file.is_file()).map_or(model, Location::Path);
+            let mut files = FILES_OF_FOLDERS.iter().map(|name| folder.join(name));
+            model = files.find(|file| file.is_file()).map_or(model, Location::Path);
         }
         let share = if self.settings.weights.is_some() { SHARE_OF_DESCRIPTION } else { model.share() };
         let bytes = self.read(std::slice::from_ref(&model), share)?.remove(0);

@@ -301,7 +301,6 @@ impl YuvColor {
     }
 }
 
-
 impl Bitmap {
     pub(super) fn frame(&self) -> Frame<'_> {
         let format = if self.channels < 3 { PixelFormat::Gray } else { PixelFormat::Rgb };

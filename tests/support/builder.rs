@@ -125,6 +125,13 @@ impl Graph {
         self.tensors[tensor as usize].0.push((6, Field::Table(layout)));
     }
 
+    /// Sets a field of a tensor's table, by its number in the schema.
+    pub fn set_field(&mut self, tensor: i32, number: u16, field: Field) {
+        let table = &mut self.tensors[tensor as usize].0;
+        table.retain(|(other, _)| *other != number);
+        table.push((number, field));
+    }
+
     /// A float tensor that keeps its value from one invoke to the next.
     pub fn variable(&mut self, name: &str, shape: &[i32]) -> i32 {
         let tensor = self.tensor(name, DType::F32, shape);
@@ -179,6 +186,10 @@ impl File {
     }
 
     pub fn build(self) -> Vec<u8> {
+        serialize(&self.root())
+    }
+
+    pub fn root(self) -> Table {
         let mut buffers = vec![Table::new()];
         let mut codes = Vec::new();
         let mut graphs = Vec::new();
@@ -207,6 +218,6 @@ impl File {
         let codes = Tables(codes);
         let graphs = Tables(graphs);
         let buffers = Tables(buffers);
-        serialize(&vec![(0, I32(3)), (1, codes), (2, graphs), (4, buffers), (6, metadata), (7, signatures)])
+        vec![(0, I32(3)), (1, codes), (2, graphs), (4, buffers), (6, metadata), (7, signatures)]
     }
 }

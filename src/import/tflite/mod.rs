@@ -2,6 +2,9 @@
 
 mod builtins;
 mod custom;
+#[cfg(feature = "weight-files")]
+mod external;
+mod float8;
 mod kept;
 mod names;
 mod node;
@@ -15,6 +18,7 @@ mod variables;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::Companions;
 use super::flatbuffer::{Reader, Table};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Graph, Origin, Signature, Subgraph, ValueId};
@@ -29,7 +33,8 @@ pub(crate) fn is_tflite(bytes: &[u8]) -> bool {
     bytes.get(4..8) == Some(b"TFL3")
 }
 
-pub(crate) fn import(bytes: &Bytes) -> Result<Graph> {
+/// `_files` has the weights that the model keeps in other files.
+pub(crate) fn import(bytes: &Bytes, _files: Option<&dyn Companions>) -> Result<Graph> {
     ensure!(is_tflite(bytes), UnknownFormat, "this is not a .tflite model: bytes 4 to 8 are not 'TFL3'");
     let reader = Reader::new(bytes);
     let root = reader.root()?;
@@ -42,6 +47,8 @@ pub(crate) fn import(bytes: &Bytes) -> Result<Graph> {
     let mut file = File {
         bytes,
         buffers: root.tables(model::BUFFERS)?,
+        #[cfg(feature = "weight-files")]
+        external: external::read(root, _files)?,
         codes: root.tables(model::OPERATOR_CODES)?.into_iter().map(Code::read).collect::<Result<_>>()?,
         subgraphs: root.tables(model::SUBGRAPHS)?,
         resources: HashMap::new(),
@@ -76,6 +83,9 @@ pub(crate) fn import(bytes: &Bytes) -> Result<Graph> {
 struct File<'a> {
     bytes: &'a Bytes,
     buffers: Vec<Table<'a>>,
+    /// The buffers that lie in other files, by their ids.
+    #[cfg(feature = "weight-files")]
+    external: HashMap<u32, Bytes>,
     codes: Vec<Code>,
     subgraphs: Vec<Table<'a>>,
     /// The number given to each named piece of state.
@@ -111,6 +121,16 @@ impl File<'_> {
             self.aligned.insert(index, Bytes::copy_of(&bytes)?);
         }
         Ok(self.aligned.get(&index).cloned())
+    }
+
+    #[cfg(feature = "weight-files")]
+    fn external_buffer(&self, id: u32) -> Result<Bytes> {
+        self.external.get(&id).cloned().ok_or_else(|| err!(InvalidModel, "external buffer {id} does not exist"))
+    }
+
+    #[cfg(not(feature = "weight-files"))]
+    fn external_buffer(&self, _id: u32) -> Result<Bytes> {
+        Err(err!(Unsupported, "it is in an external buffer, which needs a build with the `weight-files` feature"))
     }
 
     /// A small model runs for so short a time that checking its file counts. With its weights packed and its small

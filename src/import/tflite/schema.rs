@@ -33,10 +33,10 @@ tables! {
     subgraph { TENSORS = 0, INPUTS = 1, OUTPUTS = 2, OPERATORS = 3 }
     tensor {
         SHAPE = 0, TYPE = 1, BUFFER = 2, NAME = 3, QUANTIZATION = 4, IS_VARIABLE = 5, SPARSITY = 6, SHAPE_SIGNATURE = 7,
-        HAS_RANK = 8
+        HAS_RANK = 8, EXTERNAL_BUFFER = 10
     }
     quantization { SCALE = 2, ZERO_POINT = 3, DETAILS_KIND = 4, DETAILS = 5, DIMENSION = 6 }
-    blockwise { SCALES = 0, BLOCK_SIZE = 2 }
+    blockwise { SCALES = 0, BLOCK_SIZE = 2, BLOCK_SHAPE = 3 }
     sparsity { ORDER = 0, BLOCK_MAP = 1, DIMENSIONS = 2 }
     dimension { IS_SPARSE = 0, DENSE_SIZE = 1, SEGMENTS_KIND = 2, SEGMENTS = 3, INDICES_KIND = 4, INDICES = 5 }
     index_vector { VALUES = 0 }
@@ -49,6 +49,13 @@ tables! {
     metadata { NAME = 0, BUFFER = 1 }
     signature { INPUTS = 0, OUTPUTS = 1, KEY = 2, SUBGRAPH = 4 }
     tensor_map { NAME = 0, TENSOR = 1 }
+}
+
+#[cfg(feature = "weight-files")]
+tables! {
+    model_externals { GROUPS = 8, BUFFERS = 9 }
+    external_buffer { ID = 0, GROUP = 1, OFFSET = 2, LENGTH = 3, PACKING = 4 }
+    external_group { NAME = 0 }
 }
 
 // The options of builtin operators.
@@ -72,7 +79,7 @@ tables! {
     depthwise_conv_2d { PADDING = 0, STRIDE_W = 1, STRIDE_H = 2, ACTIVATION = 4, DILATION_W = 5, DILATION_H = 6 }
     embedding_lookup_sparse { COMBINER = 0 }
     fake_quant { MIN = 0, MAX = 1, BITS = 2, NARROW_RANGE = 3 }
-    fully_connected { ACTIVATION = 0, IS_SHUFFLED = 1, KEEP_DIMS = 2, ASYMMETRIC_INPUTS = 3 }
+    fully_connected { ACTIVATION = 0, IS_SHUFFLED = 1, KEEP_DIMS = 2, ASYMMETRIC_INPUTS = 3, QUANT_SPEC = 5 }
     gather { AXIS = 0, BATCH_DIMS = 1 }
     gelu { APPROXIMATE = 0 }
     hashtable { ID = 0 }
@@ -125,7 +132,8 @@ enumerations! {
     lsh_projection_type { SPARSE = 1, DENSE = 2 }
     lstm_kernel_type { FULL = 0, BASIC = 1 }
     padding { SAME = 0, VALID = 1 }
-    quantization_kind { BLOCKWISE = 2 }
+    quantization_kind { BLOCKWISE = 2, MULTI_AXIS = 3 }
     reduce_window_function { ADD = 1, MUL = 2, MINIMUM = 3, MAXIMUM = 4, ALL = 5, ANY = 6 }
+    tensor_type { FLOAT8_E4M3FN = 21, FLOAT8_E5M2 = 22 }
     rng_algorithm { DEFAULT = 0, PHILOX = 1, THREEFRY = 2 }
 }

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use super::schema::{blockwise, quantization, quantization_kind, tensor};
-use super::{File, sparse};
+use super::{File, float8, sparse};
 use crate::error::{Error, Result, bail, ensure, err};
 use crate::graph::{DeclaredShape, Subgraph, Value, ValueId};
 use crate::import::flatbuffer::Table;
 use crate::tensor::{Bytes, DType, Quantization, Shape, Tensor, try_collect, try_filled};
+
+const HOW_TO_QUANTIZE: &str = "quantise it by channel, or in blocks of one row";
 
 /// The element type with this number in the schema, which is not its `TfLiteType` number.
 pub(super) fn dtype(code: i8) -> Result<DType> {
@@ -61,17 +63,25 @@ pub(super) fn fill_empty(graph: &mut Subgraph) -> Result<()> {
 }
 
 fn read(file: &mut File<'_>, table: Table<'_>, name: &str) -> Result<Value> {
-    let mut value = Value::new(name, dtype(table.get(tensor::TYPE)?)?);
+    let type_code = table.get(tensor::TYPE)?;
+    let is_float8 = float8::is_float8(type_code);
+    let mut value = Value::new(name, if is_float8 { DType::F16 } else { dtype(type_code)? });
     let sizes: Vec<i64> = table.vector::<i32>(tensor::SHAPE)?.into_iter().map(i64::from).collect();
     let declared = read_declared_shape(table, &sizes)?;
     let sparsity = table.table(tensor::SPARSITY)?;
-    let stored = match file.aligned_buffer(table.get(tensor::BUFFER)?, value.dtype.size())? {
+    let mut stored = match read_stored(file, table, value.dtype)? {
         // A sparse tensor of zeros has no values.
         None if sparsity.is_present() => Some(Bytes::copy_of(&[])?),
         stored => stored,
     };
     let quantization = read_quantization(table.table(tensor::QUANTIZATION)?, &declared.sizes, stored.is_none())?;
     value.quantization = quantization.map(Arc::new);
+    if is_float8 {
+        let bytes = stored.filter(|_| value.quantization.is_none());
+        let bytes =
+            bytes.ok_or_else(|| err!(Unsupported, "Serin takes float8 only in constants that have no scale"))?;
+        stored = Some(float8::widen(type_code, &bytes)?);
+    }
     if let Some(bytes) = stored {
         let ty = value.with_shape(Shape::from_signed(&sizes)?);
         if sparsity.is_present() || ty.dtype == DType::String {
@@ -89,6 +99,15 @@ fn read(file: &mut File<'_>, table: Table<'_>, name: &str) -> Result<Value> {
     let has_rank = !sizes.is_empty() || table.flag(tensor::HAS_RANK)? || value.constant.is_some();
     value.declared = has_rank.then_some(declared);
     Ok(value)
+}
+
+/// A constant's bytes, from the model's own file or from another.
+fn read_stored(file: &mut File<'_>, table: Table<'_>, dtype: DType) -> Result<Option<Bytes>> {
+    const NOT_EXTERNAL: u32 = 0;
+    match table.get(tensor::EXTERNAL_BUFFER)? {
+        NOT_EXTERNAL => file.aligned_buffer(table.get(tensor::BUFFER)?, dtype.size()),
+        id => file.external_buffer(id).map(Some),
+    }
 }
 
 fn read_declared_shape(table: Table<'_>, sizes: &[i64]) -> Result<DeclaredShape> {
@@ -124,12 +143,18 @@ fn read_quantization(table: Table<'_>, shape: &Shape, is_computed: bool) -> Resu
 
 /// The quantisation of a tensor that has a scale for each block of a row.
 fn read_blocks(table: Table<'_>, graph: &Subgraph, of: ValueId) -> Result<Option<Quantization>> {
-    if table.get::<i8>(quantization::DETAILS_KIND)? != quantization_kind::BLOCKWISE {
-        return Ok(None);
+    match table.get::<i8>(quantization::DETAILS_KIND)? {
+        quantization_kind::BLOCKWISE => {}
+        quantization_kind::MULTI_AXIS => bail!(Unsupported, "it has multi-axis quantisation: {HOW_TO_QUANTIZE}"),
+        _ => return Ok(None),
     }
     let details = table.table(quantization::DETAILS)?;
     let shape = graph[of].declared.clone().unwrap_or_default().sizes;
-    let block_size = details.size(blockwise::BLOCK_SIZE)?;
+    let block_size = match details.vector::<i32>(blockwise::BLOCK_SHAPE)?.split_last() {
+        None => details.size(blockwise::BLOCK_SIZE)?,
+        Some((&columns, others)) if others.iter().all(|&size| size == 1) => columns as usize,
+        Some(_) => bail!(Unsupported, "its blocks of quantisation span several rows: {HOW_TO_QUANTIZE}"),
+    };
     let divides =
         block_size > 0 && shape.elements() > 0 && shape.last().is_some_and(|row| row.is_multiple_of(block_size));
     ensure!(divides, InvalidModel, "the rows of shape {shape} do not divide into blocks of {block_size}");

@@ -5,8 +5,8 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::{Bitmap, check_size};
 use super::orientation::{EXIF_PREFIX, Orientation};
+use super::{Bitmap, check_size};
 use crate::error::{Error, Result, err};
 use crate::tensor::{Block, with_room};
 

@@ -5,8 +5,8 @@ use std::io::{Cursor, Read};
 
 use flate2::bufread::ZlibDecoder;
 
-use super::{Bitmap, check_size};
 use super::orientation::Orientation;
+use super::{Bitmap, check_size};
 use crate::error::{Result, err};
 use crate::tensor::{Block, with_room};
 

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use super::sampler::Sampling;
 use crate::error::{Result, bail, ensure, err};
-use crate::import::tflite;
+use crate::import::{foreign, tflite};
 use crate::tensor::Bytes;
 use crate::text::{ChatTemplate, Tokenizer};
 
@@ -107,6 +107,7 @@ impl Package {
             let tokenizer = tokenizer.ok_or_else(|| err!(InvalidArgument, "a bare .tflite model needs a tokeniser"))?;
             return beside::open(file, tokenizer);
         }
+        foreign::refuse(file)?;
         let package = if litertlm::is_litertlm(file) {
             litertlm::open(file)?
         } else if task::is_zip(file) {

@@ -44,6 +44,8 @@ pub(super) const ROWS: &[Row] = &[
         op(Conv::depthwise(stepping, layer_clamp(node, depthwise_conv_2d::ACTIVATION)?))
     }),
     ("FULLY_CONNECTED", |node| {
+        let has_own_scheme = !node.options.bytes_in_place(fully_connected::QUANT_SPEC)?.is_empty();
+        ensure!(!has_own_scheme, Unsupported, "it has a quant_spec, such as 4-bit activations: convert without one");
         let is_shuffled = node.options.flag(fully_connected::IS_SHUFFLED)?;
         // The shuffled form has a second output, which is only working memory.
         node.outputs.truncate(1);
