@@ -111,14 +111,24 @@ impl<'a> Flex<'a> {
         self.kind == kind::NULL
     }
 
+    /// All 64 bits, which a float would round. An unsigned integer past the largest signed one wraps.
+    pub fn integer(self) -> Result<i64> {
+        match self.kind {
+            kind::INT => {
+                let word = self.data.unsigned()?;
+                // Shifting up and back extends the sign.
+                let spare_bits = 8 * (size_of::<u64>() - self.data.width);
+                Ok((word << spare_bits) as i64 >> spare_bits)
+            }
+            kind::UINT | kind::BOOL => Ok(self.data.unsigned()? as i64),
+            _ => Err(self.is_not("an integer")),
+        }
+    }
+
     pub fn number(self) -> Result<f64> {
         let word = || self.data.unsigned();
         match (self.kind, self.data.width) {
-            (kind::INT, width) => {
-                // Shifting up and back extends the sign.
-                let spare_bits = 8 * (size_of::<u64>() - width);
-                Ok(((word()? << spare_bits) as i64 >> spare_bits) as f64)
-            }
+            (kind::INT, _) => Ok(self.integer()? as f64),
             (kind::UINT | kind::BOOL, _) => Ok(word()? as f64),
             (kind::FLOAT, 4) => Ok(f32::from_bits(word()? as u32).into()),
             (kind::FLOAT, 8) => Ok(f64::from_bits(word()?)),

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compares the custom operators that LiteRT lacks with the `sentencepiece` and `mediapipe` packages, on real models.
+"""Compares the custom operators that LiteRT lacks with the `sentencepiece` and `mediapipe` packages.
 
 Needs those two packages (versions 0.2.0 and 0.10.14) beside the ones of `run.py`.
 """
@@ -17,7 +17,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from builder import Builder, File
-from elements import BOOL, I32, I64, STRING, U8, Array
+from elements import BOOL, F32, I32, I64, STRING, U8, Array
 from flatbuffers import flexbuffers
 from flatbuffers.table import Table
 from runtimes import Serin
@@ -184,13 +184,61 @@ def check_attention(serin: Serin, models: Path) -> Iterator[tuple[str, bool]]:
         yield report, error < 2e-3 and outputs[-1].item() > 0
 
 
+# No letter here changes its size in lower case: older versions of MediaPipe then read past the text.
+TEXTS = [
+    *["", "To be, or not to be?", "\u00c7ok g\u00fczel", "STRA\u00dfE 12", "\u039f\u0394\u039f\u03a3"],
+    *["\u041f\u0440\u0438\u0432\u0435\u0442", "\u0928\u092e\u0938\u094d\u0924\u0947"],
+    *["\u5206\u4e45\u5fc5\u5408" * 40, "long " * 60, *WORDS],
+]
+
+
+def language_model(rng: np.random.Generator, options: dict[str, Any]) -> bytes:
+    """Embeds a text by its n-grams, as the first layers of MediaPipe's language detector do."""
+    graph = Builder(File(rng))
+    hashing = flexbuffers.Builder()
+    with hashing.Map():
+        for key, value in options.items():
+            hashing.Key(key)
+            if isinstance(value, list):
+                hashing.TypedVectorFromElements(value)
+            else:
+                (hashing.UInt if key == "seed" else hashing.Add)(value)
+    [ids] = graph.node("NGramHash", [graph.parameter(STRING, [1])], [graph.tensor(I32)])
+    graph.custom_options(bytes(hashing.Finish()))
+    graph.declare(ids, [1, len(options["ngram_lengths"]), 1])
+    [row] = graph.node("RESHAPE", [ids, graph.constant(I32, [1, -1])], [graph.tensor(I32)])
+    graph.declare(row, [1, 1])
+    table = graph.constant(U8, rng.integers(0, 256, (max(options["vocab_sizes"]) + 1, 4)))
+    codebook = graph.constant(F32, rng.normal(size=(256, 3)))
+    [mean] = graph.apply("KmeansEmbeddingLookup", [row, table, codebook], F32)
+    graph.declare(mean, [1, 12])
+    return graph.file.serialize()
+
+
+def check_ngrams(serin: Serin, _: Path) -> Iterator[tuple[str, bool]]:
+    from mediapipe.tasks.python import BaseOptions, text
+
+    rng = np.random.default_rng(0)
+    for options in (
+        {"seed": 2**63 + 12345, "ngram_lengths": [1, 2, 3, 9], "vocab_sizes": [50, 997, 4000, 300]},
+        {"seed": 7, "ngram_lengths": [4], "vocab_sizes": [999], "max_splits": 9, "lowercase_input": False},
+    ):
+        model = language_model(rng, options)
+        settings = text.TextEmbedderOptions(BaseOptions(model_asset_buffer=model))
+        with text.TextEmbedder.create_from_options(settings) as embedder:
+            expected = [embedder.embed(sample).embeddings[0].embedding for sample in TEXTS]
+        got = serin.run(model, [[np.array([sample.encode()])] for sample in TEXTS], 1)
+        agreeing = sum(np.array_equal(ours[0], theirs) for ours, theirs in zip(got, expected))
+        yield f"NGramHash, KmeansEmbeddingLookup: {agreeing} of {len(TEXTS)} texts agree", agreeing == len(TEXTS)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", type=Path)
     parser.add_argument("models", type=Path, help="the folder of the corpus's models")
     arguments = parser.parse_args()
     failures = 0
-    for check in (check_pieces, check_attention):
+    for check in (check_pieces, check_attention, check_ngrams):
         for report, passed in check(Serin(arguments.library), arguments.models):
             print("ok  " if passed else "FAIL", report, flush=True)
             failures += not passed

@@ -1,11 +1,14 @@
-//! The operators of Android's text classifier, whose Actions models suggest replies in a conversation.
+//! The operators of Android's text classifier, whose Actions models suggest replies in a conversation, and those
+//! of MediaPipe's language detector.
 //!
-//! Those that read strings allocate as they run. Their outputs still have static shapes, so that the network after
-//! them is planned once.
+//! Those that read strings allocate as they run. Android's still have outputs of static shapes, so that the network
+//! after them is planned once.
 
 mod blacklist;
 mod conversation;
 mod diversify;
+mod kmeans;
+mod ngram_hash;
 mod pieces;
 mod projection;
 mod ragged;
@@ -15,6 +18,8 @@ mod tests;
 pub(crate) use blacklist::{Blacklist, Phrases};
 pub(crate) use conversation::{Coding, EncodeConversation};
 pub(crate) use diversify::Diversify;
+pub(crate) use kmeans::KmeansEmbedding;
+pub(crate) use ngram_hash::{Gram, NGramHash};
 pub(crate) use pieces::{PieceModel, TokenizePieces, Vocabulary};
 pub(crate) use projection::{StringProjection, Tokenizer};
 pub(crate) use ragged::{Partition, RaggedRange, RaggedToDense};

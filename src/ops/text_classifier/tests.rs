@@ -150,3 +150,33 @@ fn rows_are_padded_and_cut() {
         assert!(dense(open(), &[(splits, wrong)]).is_err());
     }
 }
+
+#[test]
+fn ngram_ids_are_those_of_mediapipe() {
+    let grams = vec![Gram { len: 1, ids: 100 }, Gram { len: 5, ids: 1000 }];
+    let op = NGramHash { grams, seed: u64::MAX - 4, max_tokens: 7, lower_case: true };
+    let ids = |op: &NGramHash, text: &[u8]| ints(op, &[Tensor::from_strings([1], &[text])?], 1).map(|ids| ids.concat());
+    let of = |text: &str| ids(&op, text.as_bytes()).unwrap();
+    assert_eq!(of(""), [73, 62, 375, 362]);
+    assert_eq!(of("İz"), [73, 7, 25, 62, 688, 284, 831, 362]);
+    assert_eq!(of("Да, 分久必合"), [73, 77, 95, 85, 85, 54, 62, 56, 783, 831, 64, 555, 42, 362]);
+    assert_eq!(ids(&op, b"a\xe5\x88b\xe5\x88").unwrap(), of("a  b"));
+    assert_ne!(ids(&NGramHash { lower_case: false, ..op.clone() }, b"A").unwrap(), of("A"));
+    let no_ids = NGramHash { grams: vec![Gram { len: 1, ids: 0 }], ..op.clone() };
+    assert!(ids(&no_ids, b"a").unwrap_err().message().contains("'vocab_sizes'"));
+}
+
+#[test]
+fn a_kmeans_embedding_is_the_mean_up_to_the_padding() {
+    let table = tensor(&[4, 2], &[0u8, 0, 0, 1, 1, 1, 2, 0]);
+    let codebook = tensor(&[2, 2], &[1f32, 2.0, 5.0, 8.0]);
+    let mean = |ids: &[i32]| {
+        let inputs = [tensor(&[1, ids.len()], ids), table.clone(), codebook.clone()];
+        run(&KmeansEmbedding, &inputs, &[output(DType::F32)]).map(|means| means[0].values::<f32>().to_vec())
+    };
+    assert_eq!(mean(&[1, 2, 0, 9]).unwrap(), [3.0, 5.0, 5.0, 8.0]);
+    assert_eq!(mean(&[0, 1]).unwrap(), [0.0; 4]);
+    for (id, cause) in [(4, "id 4"), (-1, "id -1"), (3, "code 2")] {
+        assert!(mean(&[id]).unwrap_err().message().contains(cause));
+    }
+}

@@ -1,4 +1,4 @@
-//! The operators that Android's text classifier registers.
+//! The operators that Android's text classifier registers, and MediaPipe for its text models.
 
 use std::sync::Arc;
 
@@ -10,8 +10,8 @@ use crate::import::tflite::schema::tables;
 use crate::ops::random::{Random, Stream};
 use crate::ops::skip_gram::SkipGram;
 use crate::ops::text_classifier::{
-    Blacklist, Coding, Diversify, EncodeConversation, Partition, Phrases, PieceModel, RaggedRange, RaggedToDense,
-    StringProjection, TokenizePieces, Tokenizer, Vocabulary,
+    Blacklist, Coding, Diversify, EncodeConversation, Gram, KmeansEmbedding, NGramHash, Partition, Phrases, PieceModel,
+    RaggedRange, RaggedToDense, StringProjection, TokenizePieces, Tokenizer, Vocabulary,
 };
 use crate::tensor::DType;
 
@@ -34,6 +34,8 @@ const NO_CODE: i32 = -1;
 pub(super) const ROWS: &[Row] = &[
     ("BLACKLIST", |node| op(blacklist(node.custom_options())?)),
     ("DistanceDiversification", |_| op(Diversify)),
+    ("KmeansEmbeddingLookup", |_| op(KmeansEmbedding)),
+    ("NGramHash", |node| op(ngram_hash(Flex::root(node.custom_options())?)?)),
     ("RaggedRange", |_| op(RaggedRange)),
     ("RaggedTensorToTensor", |node| {
         op(RaggedToDense(Flex::root(node.custom_options())?.get("row_partition_types")?.list(partition)?))
@@ -77,6 +79,20 @@ fn blacklist(options: &[u8]) -> Result<Blacklist> {
         categories: map.size("categories")?,
         negative_categories: map.size_or("negative_categories", 0)?,
         max_skip: map.size_or("max_skip_size", 0)?,
+    })
+}
+
+fn ngram_hash(map: Flex<'_>) -> Result<NGramHash> {
+    const DEFAULT_MAX_TOKENS: usize = 128;
+    let lengths = map.get("ngram_lengths")?.list(Flex::count)?;
+    let sizes = map.get("vocab_sizes")?.list(Flex::count)?;
+    ensure!(lengths.len() == sizes.len(), InvalidModel, "'ngram_lengths' and 'vocab_sizes' differ in length");
+    let seed = map.get("seed")?;
+    Ok(NGramHash {
+        grams: lengths.into_iter().zip(sizes).map(|(len, ids)| Gram { len, ids }).collect(),
+        seed: if seed.is_null() { 0 } else { seed.integer()? as u64 },
+        max_tokens: map.size_or("max_splits", DEFAULT_MAX_TOKENS)?,
+        lower_case: map.float_or("lowercase_input", 1.0)? != 0.0,
     })
 }
 
