@@ -266,6 +266,17 @@ typedef struct SerinFinding {
 /// It fails by returning `serin_set_error("why")` or the status of a call that failed.
 typedef SerinStatus (*SerinStageFunction)(void *user_data, struct SerinStage *stage);
 
+/// Uncompressed sound, with its channels interleaved.
+typedef struct SerinAudio {
+  /// `SERIN_FLOAT32`, from -1 to 1, or `SERIN_INT16`.
+  SerinDType dtype;
+  const void *samples;
+  /// The number of samples in all the channels.
+  size_t count;
+  uint32_t sample_rate;
+  uint32_t channels;
+} SerinAudio;
+
 /// The cost of one node. What it points to is valid until the profile is freed.
 typedef struct SerinNodeProfile {
   /// The name or number of the model's node that this one came from.
@@ -307,17 +318,6 @@ typedef int32_t SerinPixelFormat;
 
 /// The colours that the numbers of a YUV frame stand for.
 typedef int32_t SerinYuvColor;
-
-/// Uncompressed sound, with its channels interleaved.
-typedef struct SerinAudio {
-  /// `SERIN_FLOAT32`, from -1 to 1, or `SERIN_INT16`.
-  SerinDType dtype;
-  const void *samples;
-  /// The number of samples in all the channels.
-  size_t count;
-  uint32_t sample_rate;
-  uint32_t channels;
-} SerinAudio;
 
 /// One plane of a frame.
 typedef struct SerinPlane {
@@ -1144,7 +1144,7 @@ SerinStatus serin_pipeline_run_batch(struct SerinPipeline *pipeline,
                                      struct SerinAnswer *const *answers,
                                      SerinStatus *statuses);
 
-/// Puts the model's variables and recurrent state back as they were at the start.
+/// Puts the model's variables and recurrent state back as they were at the start, and drops a stream of sound.
 SerinStatus serin_pipeline_reset_state(struct SerinPipeline *pipeline);
 
 /// Creates an empty answer, for any pipeline to fill any number of times.
@@ -1228,6 +1228,22 @@ SerinStatus serin_stage_clear(struct SerinStage *stage);
 
 /// Does to the tensors what Serin would do here: decodes them, runs the model, or runs the `outputs`.
 SerinStatus serin_stage_run_default(struct SerinStage *stage);
+
+/// Adds a chunk of any size to a stream of sound, and fills `answer` for the windows that it completes, which may be
+/// none. The first chunk starts the stream, and seconds count from there. The answers of all the pushes and of
+/// `serin_pipeline_finish_sound` together have the findings that the whole sound would give. `token` may be NULL.
+/// A chunk that is refused for its type, rate or channels changes nothing. Any other failure drops the stream, and so
+/// does `serin_pipeline_reset_state`. While a stream is open, runs are refused.
+SerinStatus serin_pipeline_push_sound(struct SerinPipeline *pipeline,
+                                      const struct SerinAudio *chunk,
+                                      const struct SerinCancelToken *token,
+                                      struct SerinAnswer *answer);
+
+/// Ends the stream of sound, and fills `answer` for what is left: its last window, and the outputs that average all the
+/// windows. If no stream is open, the answer is empty. `token` may be NULL.
+SerinStatus serin_pipeline_finish_sound(struct SerinPipeline *pipeline,
+                                        const struct SerinCancelToken *token,
+                                        struct SerinAnswer *answer);
 
 /// Invokes `runs` times, and times each node in each.
 SerinStatus serin_interpreter_profile(struct SerinInterpreter *interpreter, size_t runs, struct SerinProfile **out);

@@ -64,7 +64,10 @@ def dependencies(build: argparse.Namespace) -> list[Component]:
         if not is_serin:
             folder = Path(package["manifest_path"]).parent
             files = [path for path in folder.iterdir() if path.is_file() and NOTICE_FILE.match(path.name)]
-            components.append(Component(name, package["license"] or "see its files", sorted(files)))
+            licence = package["license"] or "see its files"
+            # The Mozilla licence has whoever ships a binary say where the source is.
+            source = f"; its unchanged source is at {package['repository']}" if "MPL" in licence else ""
+            components.append(Component(name, licence + source, sorted(files)))
     return components
 
 

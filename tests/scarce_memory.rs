@@ -136,3 +136,25 @@ fn a_branch_and_its_caller_pass_the_same_buffers_around() {
     }
     assert_eq!(LEFT.replace(-1), 0, "a warm invoke asked for a large buffer");
 }
+
+#[test]
+#[cfg(feature = "audio")]
+fn a_longer_sound_asks_for_no_more_large_buffers() {
+    use serin::pipeline::{Audio, PipelineOptions};
+
+    let mut graph = Graph::default();
+    let x = graph.input("x", DType::F32, &[1, 100]);
+    graph.add_output(x);
+    let model = Model::from_bytes(&graph.build()).unwrap();
+    let file = r#"{"inputs": {"type": "audio", "sample_rate": 8000}, "outputs": {"type": "classes", "average": true}}"#;
+    for rate in [8000, 6000] {
+        let [short, long] = [10_000, 80_000].map(|frames| {
+            let mut pipeline = PipelineOptions::new().json(file).create(&model).unwrap();
+            let samples = vec![1; 2 * frames];
+            LEFT.set(isize::MAX);
+            pipeline.run(Audio::from_i16(&samples, rate, 2)).unwrap();
+            isize::MAX - LEFT.replace(-1)
+        });
+        assert_eq!(short, long);
+    }
+}

@@ -67,7 +67,7 @@ impl<'a> Wav<'a> {
     }
 
     /// From -1 to 1, with the channels interleaved.
-    pub fn samples(&self) -> impl ExactSizeIterator<Item = f32> {
+    pub fn samples(&self) -> impl ExactSizeIterator<Item = f32> + use<'a> {
         self.data.chunks_exact(self.sample_size).map(self.read_sample)
     }
 }

@@ -17,6 +17,7 @@ mod description;
 mod frame;
 mod input;
 mod labels;
+mod listener;
 mod options;
 mod plan;
 mod ports;
@@ -28,6 +29,7 @@ mod spec;
 mod speech;
 mod stage;
 mod state;
+mod stream;
 mod tensors;
 
 use std::sync::{Mutex, PoisonError};
@@ -61,6 +63,7 @@ pub struct Pipeline {
     signatures: Vec<String>,
     budget: Budget,
     never_cancelled: CancelToken,
+    stream: Option<Box<stream::Stream>>,
 }
 
 impl Pipeline {
@@ -79,6 +82,7 @@ impl Pipeline {
             signatures,
             budget: Budget::current(),
             never_cancelled: CancelToken::new(),
+            stream: None,
         }
     }
 
@@ -115,13 +119,14 @@ impl Pipeline {
     pub fn run_into(&mut self, inputs: &[(&str, Input<'_>)], answer: &mut Answer) -> Result<()> {
         let _scope = self.budget.enter();
         answer.clear();
+        stream::check_closed(self.stream.as_deref())?;
         self.runner.begin(self.plan.state, Arrival::of(inputs));
         let result = if let Some(picture) = DirectPicture::find(&self.plan, inputs) {
             let workspace = self.workspaces[0].get_mut().unwrap_or_else(PoisonError::into_inner);
             self.runner.run_picture(&self.plan, &picture, workspace, answer)
         } else {
             let decoded = decode_items(&self.plan, &[inputs], &self.pool, &self.workspaces).swap_remove(0);
-            decoded.and_then(|decoded| self.runner.run_decoded(&self.plan, &decoded, answer))
+            decoded.and_then(|decoded| self.runner.run_decoded(&self.plan, inputs, &decoded, answer))
         };
         result.inspect_err(|_| answer.clear())
     }
@@ -131,17 +136,21 @@ impl Pipeline {
     /// Each item starts from the model's first state, unless the pipeline's `state` is `"keep"`.
     pub fn run_batch(&mut self, items: &[&[(&str, Input<'_>)]]) -> Vec<Result<Answer>> {
         let _scope = self.budget.enter();
+        if let Err(error) = stream::check_closed(self.stream.as_deref()) {
+            return vec![Err(error); items.len()];
+        }
         let mut answers = Vec::with_capacity(items.len());
         for group in items.chunks(self.pool.threads() * ITEMS_PER_THREAD) {
             let decoded = match self.runner.check_cancelled() {
                 Ok(()) => decode_items(&self.plan, group, &self.pool, &self.workspaces),
                 Err(error) => vec![Err(error); group.len()],
             };
-            for decoded in decoded {
+            for (item, decoded) in group.iter().zip(decoded) {
                 let index = answers.len();
                 let mut answer = Answer::new();
                 self.runner.begin(self.plan.state, Arrival::Alone);
-                let result = decoded.and_then(|decoded| self.runner.run_decoded(&self.plan, &decoded, &mut answer));
+                let result =
+                    decoded.and_then(|decoded| self.runner.run_decoded(&self.plan, item, &decoded, &mut answer));
                 answers.push(result.map(|()| answer).map_err(|error| error.within(&format_args!("item {index}"))));
             }
         }
@@ -151,10 +160,14 @@ impl Pipeline {
     /// Makes runs fail promptly while `token` is cancelled, which any thread may do. `None` takes the token away.
     pub fn set_cancel_token(&mut self, token: Option<&CancelToken>) {
         self.runner.token = token.unwrap_or(&self.never_cancelled).clone();
+        for workspace in &mut self.workspaces {
+            workspace.get_mut().unwrap_or_else(PoisonError::into_inner).cancel = self.runner.token.clone();
+        }
     }
 
-    /// Puts the model's variables and recurrent state back as they were at the start.
+    /// Puts the model's variables and recurrent state back as they were at the start, and drops a stream of sound.
     pub fn reset_state(&mut self) {
+        self.stream = None;
         self.runner.reset_state();
     }
 }

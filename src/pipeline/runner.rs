@@ -1,18 +1,18 @@
 //! Takes one item from its decoded features to its answer.
 
-use super::decode::{Canvas, Decoded, Feature, ImageDecoder, Item, Slot, Workspace, position_of};
+use super::decode::{Canvas, Decoded, Feature, Geometry, ImageDecoder, Item, Slot, Workspace, position_of};
 use super::plan::Plan;
 use super::ports::TensorKey;
 use super::postprocess::{self, Outputs, Scene};
 use super::spec::Spec;
 use super::state::{Arrival, StatePolicy};
-use super::tensors::{self, Tensors};
-use super::{Answer, Input};
+use super::tensors::Tensors;
+use super::{Answer, Input, listener};
 use crate::error::{Error, Result, ensure, err};
 use crate::interpreter::Interpreter;
 use crate::kernels::Isa;
 use crate::model::Key;
-use crate::tensor::{DType, Shape, try_push, try_resize, with_room};
+use crate::tensor::{DType, Shape};
 use crate::threads::CancelToken;
 use crate::view::TensorView;
 
@@ -21,7 +21,7 @@ pub(super) struct Runner {
     interpreter: Option<Interpreter>,
     #[cfg(feature = "speech")]
     transcriber: Option<super::speech::Transcriber>,
-    isa: Isa,
+    pub isa: Isa,
     pub token: CancelToken,
     scratch: postprocess::Scratch,
     /// That of the item which the model's state is from.
@@ -112,36 +112,35 @@ impl Runner {
         finish(plan, Outputs::Model(interpreter, &plan.output_names), &scene, &mut self.scratch, answer)
     }
 
-    pub fn run_decoded(&mut self, plan: &Plan, decoded: &[Decoded], answer: &mut Answer) -> Result<()> {
-        #[cfg(feature = "speech")]
-        if let Some(transcript) = &plan.transcript {
-            return self.transcribe(plan, transcript, &decoded[0].tensors[0], answer);
+    pub fn run_decoded(&mut self, plan: &Plan, item: Item<'_>, decoded: &[Decoded], answer: &mut Answer) -> Result<()> {
+        self.check_cancelled()?;
+        if listener::sound_features(plan).next().is_some() {
+            return listener::hear_whole(self, plan, item, decoded, answer);
         }
-        let geometry = decoded.iter().find_map(|decoded| decoded.geometry).unwrap_or(plan.geometry);
-        let window_count = count_windows(plan, decoded)?;
-        let mut results = Vec::new();
-        let mut windows = Vec::new();
-        for window in 0..window_count.unwrap_or(1) {
-            self.check_cancelled()?;
-            let mut tensors = gather(plan, decoded, window, self.isa, &mut windows)?;
-            if let Some(stage) = &plan.preprocess {
-                stage.call(None, &mut tensors, &mut |_| Ok(()))?;
+        let scene = Scene { geometry: geometry_of(plan, decoded), windows: &[] };
+        let mut tensors = gather(plan, decoded);
+        match &mut self.interpreter {
+            // The outputs are read where they lie.
+            Some(interpreter) if plan.runs_model && plan.inference.is_none() => {
+                preprocess(plan, &mut tensors)?;
+                invoke(plan, interpreter, &self.token, &tensors)?;
+                finish(plan, Outputs::Model(interpreter, &plan.output_names), &scene, &mut self.scratch, answer)
             }
-            match (&plan.inference, &mut self.interpreter) {
-                // The outputs of a single run are read where they lie.
-                (None, Some(interpreter)) if plan.runs_model && window_count.is_none() => {
-                    invoke(plan, interpreter, &self.token, &tensors)?;
-                    let outputs = Outputs::Model(interpreter, &plan.output_names);
-                    return finish(plan, outputs, &Scene { geometry, windows: &[] }, &mut self.scratch, answer);
-                }
-                (Some(stage), _) => stage.call(None, &mut tensors, &mut |tensors| self.infer(plan, tensors))?,
-                _ if plan.runs_model => self.infer(plan, &mut tensors)?,
-                _ => {}
+            _ => {
+                self.compute(plan, &mut tensors)?;
+                finish(plan, Outputs::Stage(&tensors), &scene, &mut self.scratch, answer)
             }
-            try_push(&mut results, tensors)?;
         }
-        let tensors = if window_count.is_some() { stack_windows(&results)? } else { results.swap_remove(0) };
-        finish(plan, Outputs::Stage(&tensors), &Scene { geometry, windows: &windows }, &mut self.scratch, answer)
+    }
+
+    /// Replaces the features' tensors with what the postprocessors read.
+    pub fn compute(&mut self, plan: &Plan, tensors: &mut Tensors) -> Result<()> {
+        preprocess(plan, tensors)?;
+        match &plan.inference {
+            Some(stage) => stage.call(None, tensors, &mut |tensors| self.infer(plan, tensors)),
+            None if plan.runs_model => self.infer(plan, tensors),
+            None => Ok(()),
+        }
     }
 
     /// Replaces the model's inputs with its outputs.
@@ -166,11 +165,11 @@ impl Runner {
         Ok(Self { transcriber: transcriber.transpose()?, ..self })
     }
 
-    fn transcribe(
+    pub fn transcribe(
         &mut self,
         plan: &Plan,
         transcript: &super::speech::Transcript,
-        clip: &crate::tensor::Tensor,
+        speech: super::speech::Speech<'_, '_>,
         answer: &mut Answer,
     ) -> Result<()> {
         let Self { interpreter: Some(encoder), transcriber: Some(transcriber), isa, token, .. } = self else {
@@ -178,13 +177,13 @@ impl Runner {
         };
         let sound = &plan.features[0];
         let windows = sound.windows().ok_or_else(|| err!(Internal, "a transcript has no sound"))?;
-        let mut encode = |part, listen: &mut dyn FnMut(TensorView<'_>) -> Result<()>| {
+        let mut encode = |part: &[f32], listen: &mut dyn FnMut(TensorView<'_>) -> Result<()>| {
             let mut tensors = Tensors::default();
-            tensors.push(sound.slots[0].name.clone(), windows.of_part(clip, part, *isa)?);
+            tensors.push(sound.slots[0].name.clone(), windows.input(part, *isa, token)?);
             invoke(plan, encoder, token, &tensors)?;
             listen(encoder.output(transcript.states)?)
         };
-        transcriber.transcribe(transcript, (clip, windows), &mut encode, token, answer)
+        transcriber.transcribe(transcript, speech, windows, &mut encode, answer)
     }
 }
 
@@ -192,30 +191,24 @@ fn no_interpreter() -> Error {
     err!(Internal, "the pipeline has no interpreter")
 }
 
-/// Gives nothing for an item without sound.
-fn count_windows(plan: &Plan, decoded: &[Decoded]) -> Result<Option<usize>> {
-    let features = plan.features.iter().zip(decoded);
-    let mut counts = features.filter_map(|(feature, decoded)| Some(feature.windows()?.count(&decoded.tensors[0])));
-    let first = counts.next();
-    ensure!(counts.all(|count| Some(count) == first), ShapeMismatch, "the sounds differ in length");
-    Ok(first)
+/// That of the item's first picture.
+pub(super) fn geometry_of(plan: &Plan, decoded: &[Decoded]) -> Geometry {
+    decoded.iter().find_map(|decoded| decoded.geometry).unwrap_or(plan.geometry)
 }
 
-/// The features' tensors for one run of the model. If there is sound, `seconds` gains the times of this window.
-fn gather(plan: &Plan, decoded: &[Decoded], window: usize, isa: Isa, seconds: &mut Vec<[f32; 2]>) -> Result<Tensors> {
+/// The features' tensors for one run of the model.
+pub(super) fn gather(plan: &Plan, decoded: &[Decoded]) -> Tensors {
     let mut tensors = Tensors::default();
     for (feature, decoded) in plan.features.iter().zip(decoded) {
-        let mut values = decoded.tensors.clone();
-        if let Some(windows) = feature.windows() {
-            let cut = windows.cut(&values[0], window, isa)?;
-            values[0] = cut.samples;
-            try_resize(seconds, window + 1, cut.seconds)?;
-        }
-        for (slot, tensor) in feature.slots.iter().zip(values) {
-            tensors.push(slot.name.clone(), tensor);
+        for (slot, tensor) in feature.slots.iter().zip(&decoded.tensors) {
+            tensors.push(slot.name.clone(), tensor.clone());
         }
     }
-    Ok(tensors)
+    tensors
+}
+
+fn preprocess(plan: &Plan, tensors: &mut Tensors) -> Result<()> {
+    plan.preprocess.as_ref().map_or(Ok(()), |stage| stage.call(None, tensors, &mut |_| Ok(())))
 }
 
 /// Gives each tensor to the model's input that its feature names, or that has its name, and invokes.
@@ -251,25 +244,7 @@ fn invoke(plan: &Plan, interpreter: &mut Interpreter, token: &CancelToken, tenso
     interpreter.invoke_with(token)
 }
 
-/// Gives each output a first axis that runs over the windows, in place of a batch of one.
-fn stack_windows(results: &[Tensors]) -> Result<Tensors> {
-    let mut stacked = Tensors::default();
-    for (position, (name, _)) in results[0].entries().iter().enumerate() {
-        let part = |tensors: &Tensors| {
-            let tensor = tensors.at(position)?;
-            let shape = tensor.ty.shape.strip_prefix(&[1]).filter(|rest| !rest.is_empty()).unwrap_or(&tensor.ty.shape);
-            Ok(tensors::reshaped(tensor.clone(), shape.into()))
-        };
-        let mut parts = with_room(results.len())?;
-        for result in results {
-            parts.push(part(result)?);
-        }
-        stacked.push(name.clone(), tensors::stack(&parts)?);
-    }
-    Ok(stacked)
-}
-
-fn finish(
+pub(super) fn finish(
     plan: &Plan,
     outputs: Outputs<'_>,
     scene: &Scene<'_>,

@@ -159,21 +159,21 @@ fn a_tensor_may_have_its_channels_first_or_last() {
 fn a_compressed_file_is_named_and_never_taken_for_samples() {
     let frames = |header: &[u8], len: usize| [header, &vec![7; len - header.len()]].concat().repeat(5);
     let mp3 = frames(b"\xff\xfb\x90\x00", 417);
-    let files: [(&[u8], _); 8] = [
-        (b"\0\0\0\x20ftypM4A ", "M4A"),
-        (b"fLaC\0\0", "FLAC"),
-        (b"OggS\0\x02", "Ogg"),
-        (b"ID3\x04\0\0", "MP3"),
-        (&mp3, "MP3"),
-        (&mp3[101..], "MP3"),
-        (&frames(b"\xff\xf3\x48\xc4", 144), "MP3"),
-        (&frames(b"\xff\xf1\x50\x80\x08\x1f\xfc", 64), "AAC"),
-    ];
+    let aac = frames(b"\xff\xf1\x50\x80\x08\x1f\xfc", 64);
+    let tagged_aac = [b"ID3\x04\0\0\0\0\0\0", &aac[..]].concat();
+    let unread: [(&[u8], _); 3] = [(b"\0\0\0\x20ftypM4A ", "M4A"), (&aac, "AAC"), (&tagged_aac, "AAC")];
+    let mp3s = [&mp3, &mp3[101..], &frames(b"\xff\xf3\x48\xc4", 144)];
     for pcm_rate in [None, Some(8000)] {
         let file = json!({"inputs": {"type": "audio", "sample_rate": 8000, "pcm_rate": pcm_rate}});
         let mut pipeline = pipeline(&echo(&[("x", F32, &[-1])]), file);
-        for (bytes, name) in files {
+        for (bytes, name) in unread {
             fails(pipeline.run(bytes), Unsupported, &[name, "convert it to WAV"]);
+        }
+        for bytes in mp3s {
+            match pipeline.run(bytes) {
+                Ok(answer) => assert_ne!(super::floats(&answer, "x").len(), bytes.len() / 2),
+                Err(error) => assert!(error.message().contains("MP3"), "{error}"),
+            }
         }
     }
     // Quiet samples are full of the bytes that start a frame.

@@ -192,3 +192,30 @@ fn tensors_that_share_a_name_are_all_given() {
     let [stdout, _] = serin(&folder, "run bundle SEVEN.PNG --pipeline p.json --json", 0);
     assert_eq!(serde_json::from_str::<Value>(&stdout).unwrap()[0]["tensors"].as_object().unwrap().len(), 2);
 }
+
+#[test]
+fn listen_answers_for_each_window_while_its_input_is_still_open() {
+    use std::io::{BufRead, BufReader, Write};
+    use std::process::Stdio;
+
+    let folder = folder();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_serin"));
+    command.args("run bundle --signature sound --listen 8000,2 --json".split(' ')).current_dir(&folder);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut microphone = child.stdin.take().unwrap();
+    let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    let mut best = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["findings"][0].take());
+
+    let seven = crate::support::SEVEN.map(|ink| [((ink * 32767.0) as i16).to_le_bytes(); 2]);
+    microphone.write_all(&[seven.as_flattened().as_flattened(), &[0]].concat()).unwrap();
+    assert_eq!(best.next().unwrap()["label"], "seven");
+    microphone.write_all(&[0; 63]).unwrap();
+    drop(microphone);
+    assert_eq!(best.map(|mut finding| finding["seconds"].take()).collect::<Vec<_>>(), [json!([0.002, 0.01])]);
+    assert!(child.wait().unwrap().success());
+
+    assert!(serin(&folder, "run bundle --signature sound --listen 5", 1)[1].contains("5 Hz"));
+    assert!(serin(&folder, "run bundle --listen 8000", 1)[1].contains("'audio'"));
+    serin(&folder, "run bundle --listen loud", 2);
+    serin(&folder, "run bundle --listen 8000 SEVEN.PNG", 2);
+}

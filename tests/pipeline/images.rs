@@ -59,6 +59,19 @@ fn every_kind_of_png_gives_its_colours() {
 }
 
 #[test]
+#[cfg(feature = "webp")]
+fn webp_is_read_upright_and_on_its_background() {
+    let lossy = include_bytes!("samples/quarters.webp");
+    let quarters = [[255.0, 0.0, 0.0], [0.0, 255.0, 0.0], [0.0, 0.0, 255.0], [255.0; 3]];
+    assert_near(&decode(U8, &[1, 2, 2, 3], json!({}), &lossy[..]), quarters.as_flattened(), 6.0);
+    // `STORED`, with orientation 6 and a transparent first pixel.
+    let lossless = include_bytes!("samples/sideways.webp");
+    assert_eq!(decode(U8, &[1, -1, -1, 1], json!({"type": "image"}), &lossless[..]), [4.0, 255.0, 5.0, 2.0, 6.0, 3.0]);
+    let mut pipeline = pipeline(&echo(&[("x", U8, &[1, 2, 2, 3])]), json!({}));
+    (12..lossy.len() - 4).for_each(|len| fails(pipeline.run(&lossy[..len]), InvalidValue, &["WebP", "truncated"]));
+}
+
+#[test]
 fn exif_turns_a_photo_upright() {
     for (orientation, wanted) in (1..).zip(UPRIGHT) {
         let file =

@@ -5,6 +5,8 @@ mod audio;
 mod bundles;
 #[cfg(feature = "cli")]
 mod command;
+#[cfg(feature = "compressed-audio")]
+mod compressed;
 mod detectors;
 mod features;
 mod images;
@@ -14,6 +16,7 @@ mod postprocess;
 mod speech;
 mod stages;
 mod state;
+mod streams;
 mod text;
 
 use serde_json::{Value, json};

@@ -9,6 +9,7 @@ use serin::ErrorKind::{InvalidArgument, NotFound, ShapeMismatch};
 use serin::pipeline::{Answer, Audio, Pipeline};
 use serin::{InterpreterOptions, Model};
 
+use super::streams::{findings_of, push_in_chunks};
 use super::{assert_near, decode, echo, floats, labels, options, pipeline};
 use crate::support::speech::{self, FRAMES, LENGTH, VOCABULARY, WIDTH, special};
 use crate::support::{fails, load};
@@ -111,6 +112,20 @@ fn a_part_whose_text_fills_the_decoder_is_cut_again() {
     assert!(parts.iter().all(|[start, end]| end - start <= 2.0), "{parts:?}");
     assert!(parts.windows(2).all(|pair| pair[0][1] == pair[1][0]), "{parts:?}");
     assert_eq!([parts[0][0], parts[parts.len() - 1][1]], [0.0, 5.0]);
+}
+
+#[test]
+fn speech_in_chunks_has_the_transcript_of_the_whole() {
+    let sound = [tone(300.0, 4.0), tone(0.0, 0.2), tone(900.0, 3.0)].concat();
+    // With the second model, parts fill the decoder and are cut again.
+    for (seed, last) in [(1, 5), (2, LENGTH)] {
+        let mut pipeline = transcriber(&whisper(last), json!({})).unwrap();
+        let whole = listen(&mut pipeline, &sound);
+        let parts = push_in_chunks(&mut pipeline, &mut fastrand::Rng::with_seed(seed), &sound, RATE as u32, 1);
+        assert!(whole.findings().len() > 1);
+        assert_eq!(findings_of(&parts, "transcript"), whole.findings());
+        assert!(parts[parts.len() - 1].findings().len() < whole.findings().len(), "all waited for the end");
+    }
 }
 
 #[test]

@@ -276,7 +276,24 @@ class Pipeline {
     return answers;
   }
 
-  // Puts the model's variables and recurrent state back as they were at the start.
+  // Adds a chunk of any size to a stream of sound, and answers for the windows that it fills, which may be none.
+  // With the answer of FinishSound, these have the findings of the whole sound. While a stream is open, runs are refused.
+  Result<Answer> PushSound(const SerinAudio& chunk, const SerinCancelToken* token = nullptr) {
+    Answer answer;
+    SERIN_TRY(answer.Create());
+    SERIN_TRY(Status::Of(serin_pipeline_push_sound(get(), &chunk, token, answer.handle_.get())));
+    return answer;
+  }
+
+  // Ends the stream of sound, and answers for its last window and for the outputs that average all the windows.
+  Result<Answer> FinishSound(const SerinCancelToken* token = nullptr) {
+    Answer answer;
+    SERIN_TRY(answer.Create());
+    SERIN_TRY(Status::Of(serin_pipeline_finish_sound(get(), token, answer.handle_.get())));
+    return answer;
+  }
+
+  // Puts the model's variables and recurrent state back as they were at the start, and drops a stream of sound.
   Status ResetState() { return Status::Of(serin_pipeline_reset_state(get())); }
 
  private:

@@ -40,6 +40,16 @@ TEST(ATransparentFrameLiesOnWhite) {
   EXPECT(pipeline.Run(frame)->Findings()[0].label == "seven");
 }
 
+TEST(SoundIsPushedInChunks) {
+  const std::vector<float> seven = Seven();
+  auto pipeline = OpenBundle("sound").value();
+  EXPECT(pipeline.PushSound({SERIN_FLOAT32, seven.data(), 50, 8000, 1})->Findings().empty());
+  EXPECT(pipeline.PushSound({SERIN_FLOAT32, seven.data() + 50, 14, 8000, 1})->Findings()[0].label == "seven");
+  EXPECT_FAILS(pipeline.PushSound({SERIN_FLOAT32, seven.data(), 1, 5, 1}).status(), SERIN_INVALID_VALUE, "5 Hz");
+  EXPECT(pipeline.PushSound({SERIN_FLOAT32, seven.data(), 16, 8000, 1})->Findings().empty());
+  EXPECT(pipeline.FinishSound()->Findings()[0].seconds == std::array<float, 2>{0.002f, 0.01f});
+}
+
 TEST(APipelineTakesFramesSoundTextAndTensors) {
   const std::vector<float> seven = Seven();
   std::vector<uint8_t> paper, upside_down;

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from typing_extensions import Buffer, Self, Unpack
 
-from ._inputs import PipelineItem
+from ._inputs import Audio, PipelineItem
 from .errors import Error
 from .options import ConversationOptions, EngineOptions, Limit, ModelOptions, OperatorFactory, PipelineOptions, StrPath
 from .records import Answer, LayerSummary, NodeProfile, Quantization, Signature
@@ -181,6 +181,8 @@ class Pipeline:
     def run_batch(
         self, items: Sequence[PipelineItem], *, return_errors: bool, cancel: CancelToken | None = None
     ) -> list[Answer | Error]: ...
+    def push_sound(self, chunk: Audio, *, cancel: CancelToken | None = None) -> Answer: ...
+    def finish_sound(self, *, cancel: CancelToken | None = None) -> Answer: ...
     def reset_state(self) -> None: ...
     def cancel(self) -> None: ...
 

@@ -52,6 +52,18 @@ def test_frames_are_read_with_their_strides_and_rotation():
         pixels.run(serin.Frame("gray", 8, 8, [serin.Plane(SEVEN)]))
 
 
+def test_sound_is_pushed_in_chunks():
+    sound = pipeline("sound")
+    samples = np.tile(SEVEN.ravel(), 2)[:-9]
+    whole = sound.run(serin.Audio(samples, 8000))
+    answers = [sound.push_sound(serin.Audio(chunk, 8000)) for chunk in np.split(samples, [0, 50, 64, 100])]
+    assert [len(answer.findings) > 0 for answer in answers] == [False, False, True, True, False]
+    with pytest.raises(serin.TypeMismatchError, match="Audio"):
+        sound.push_sound(samples)
+    answers.append(sound.finish_sound())
+    assert [finding for answer in answers for finding in answer.findings] == list(whole.findings)
+
+
 def test_sound_and_text_are_inputs():
     sound = pipeline("sound")
     heard = sound.run(serin.Audio(SEVEN.ravel().astype(np.float64), 8000)).findings[0]

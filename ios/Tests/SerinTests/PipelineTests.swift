@@ -45,6 +45,16 @@ final class PipelineTests: XCTestCase {
     }
   }
 
+  func testSoundIsPushedInChunks() throws {
+    let pipeline = try open("sound")
+    XCTAssertTrue(try pipeline.pushSound(Array(seven[..<50]), sampleRate: 8000).findings.isEmpty)
+    XCTAssertEqual(try pipeline.pushSound(Array(seven[50...]), sampleRate: 8000).findings[0].label, "seven")
+    assertFails(try pipeline.pushSound(seven, sampleRate: 5), .invalidValue)
+    let silence = [Int16](repeating: 0, count: 32)
+    XCTAssertTrue(try pipeline.pushSound(pcm: silence, sampleRate: 8000, channels: 2).findings.isEmpty)
+    XCTAssertEqual(try pipeline.finishSound().findings[0].seconds, 0.002...0.01)
+  }
+
   func testFramesSoundAndTextAreInputs() throws {
     let paper = seven.map { $0 > 0 ? UInt8(0) : 255 }
     let planes = [Frame.Plane(Data(paper.reversed())), Frame.Plane(Data(repeating: 128, count: 32), rowStride: 8)]

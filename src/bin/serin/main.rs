@@ -37,7 +37,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    env_logger::init_from_env(env_logger::Env::new().filter_or("SERIN_LOG", "warn"));
+    // The reader of MP3 warns of each stretch of a tag that looks like a frame.
+    env_logger::init_from_env(env_logger::Env::new().filter_or("SERIN_LOG", "warn,symphonia_bundle_mp3=error"));
     let out = &mut io::stdout();
     let result = match Command::parse() {
         Command::Run(command) => command.execute(out),

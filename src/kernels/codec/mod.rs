@@ -1,11 +1,16 @@
-//! JPEG and PNG files.
+//! JPEG, PNG and WebP files.
 
 #[cfg(feature = "jpeg")]
 mod jpeg;
-#[cfg_attr(not(any(feature = "jpeg", feature = "png")), expect(dead_code, reason = "no file is read"))]
+#[cfg_attr(
+    not(any(feature = "jpeg", feature = "png", feature = "webp")),
+    expect(dead_code, reason = "no file is read")
+)]
 mod orientation;
 #[cfg(feature = "png")]
 mod png;
+#[cfg(feature = "webp")]
+mod webp;
 
 use orientation::Orientation;
 
@@ -32,11 +37,14 @@ impl Bitmap {
             [0xff, 0xd8, ..] => return jpeg::decode(file),
             #[cfg(feature = "png")]
             [0x89, b'P', b'N', b'G', ..] => return png::decode(file),
+            #[cfg(feature = "webp")]
+            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => return webp::decode(file),
             #[cfg(not(feature = "jpeg"))]
             [0xff, 0xd8, ..] => "JPEG",
             #[cfg(not(feature = "png"))]
             [0x89, b'P', b'N', b'G', ..] => "PNG",
             [b'G', b'I', b'F', b'8', ..] => "GIF",
+            #[cfg(not(feature = "webp"))]
             [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "WebP",
             [_, _, _, _, b'f', b't', b'y', b'p', ..] => "HEIF or AVIF",
             _ => bail!(InvalidValue, "these {} bytes are neither a JPEG nor a PNG image", file.len()),

@@ -31,6 +31,16 @@ enum Value<'a> {
     Picked(Tensor),
 }
 
+impl Value<'_> {
+    /// Holds a picked value as it is. A given one stays in its item.
+    fn undecoded(&self) -> Decoded {
+        match self {
+            Self::Given(_) => Decoded::default(),
+            Self::Picked(tensor) => tensor.clone().into(),
+        }
+    }
+}
+
 /// For each item, one result for each feature. `workspaces` has one entry for each of the pool's threads.
 pub(in crate::pipeline) fn decode_items<'a>(
     plan: &Plan,
@@ -46,6 +56,10 @@ pub(in crate::pipeline) fn decode_items<'a>(
         let mut budget = budget.clone();
         let _scope = budget.enter();
         let Task { feature, value, result } = tasks[index];
+        if plan.features[*feature].reads_sound_itself() {
+            result.get_or_init(|| Ok(value.undecoded()));
+            return;
+        }
         let input = match value {
             Value::Given(input) => *input,
             Value::Picked(tensor) => tensors::view(tensor).into(),

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Context, Decoded, Decoder, Forms, ImageDecoder, InputType, Setup, Windows, Workspace, image, serialized};
+use super::{
+    Context, Decoded, Decoder, Forms, ImageDecoder, InputType, Setup, Sound, Windows, Workspace, image, serialized,
+};
 use crate::error::{Error, Result, ensure, err};
 use crate::kernels::Isa;
 use crate::model::Key;
@@ -42,7 +44,7 @@ pub(in crate::pipeline) struct Feature {
     /// Behind a transparent frame that is passed on undecoded.
     background: [u8; 3],
     /// The value where a call gives none.
-    pub(super) default: Option<Decoded>,
+    pub default: Option<Decoded>,
 }
 
 struct OwnDecoder {
@@ -88,7 +90,7 @@ impl Feature {
         let is_skipped = fields.get("decoder").is_some_and(|decoder| decoder == "skip");
         let setup = Setup { fields, context, wanted: &wanted, quantization, role };
         let decoder = if is_skipped { None } else { Some((kind.build)(&setup)?) };
-        let is_windowed = decoder.as_ref().is_some_and(|decoder| decoder.windows().is_some());
+        let is_windowed = decoder.as_ref().is_some_and(|decoder| decoder.as_audio().is_some());
         ensure!(
             !(is_sequence && is_windowed),
             InvalidArgument,
@@ -156,7 +158,19 @@ impl Feature {
     /// How its values are cut, unless they are no longer sound.
     pub fn windows(&self) -> Option<&Windows> {
         let decoder = self.decoder.as_ref()?;
-        decoder.windows().filter(|_| self.own.as_ref().is_none_or(|own| own.result == decoder.forms().decoded))
+        let is_sound = self.own.as_ref().is_none_or(|own| own.result == decoder.forms().decoded);
+        decoder.as_audio().filter(|_| is_sound).map(|audio| &audio.windows)
+    }
+
+    /// Whether its values are sound that is decoded as the model runs, and not beforehand.
+    pub fn reads_sound_itself(&self) -> bool {
+        self.own.is_none() && self.windows().is_some()
+    }
+
+    /// Starts to read a value of a feature that has [windows](Self::windows).
+    pub fn open_sound<'a>(&self, input: Input<'a>) -> Result<Sound<'a>> {
+        let decoder = self.decoder.as_ref().and_then(|decoder| decoder.as_audio());
+        decoder.ok_or_else(|| err!(Internal, "it takes no sound"))?.open(input)
     }
 
     /// Holds a value to the input signature.

@@ -16,6 +16,7 @@ use crate::pipeline::ports::Port;
 use crate::pipeline::spec::Spec;
 use crate::pipeline::{Frame, Input, PixelFormat, tensors};
 use crate::tensor::{Block, DType, Quantization, Shape, Tensor, TensorType, cast_mut};
+use crate::threads::CancelToken;
 use crate::view::TensorView;
 
 pub(super) const KEYS: &[&str] = &["mean", "std", "resize", "filter", "pad", "background", "layout", "channel_order"];
@@ -28,11 +29,13 @@ pub(in crate::pipeline) struct Workspace {
     scratch: image::Scratch,
     /// A transparent picture, laid on its background.
     flattened: Vec<u8>,
+    /// Stops the decoding of a long sound.
+    pub cancel: CancelToken,
 }
 
 impl Workspace {
     pub fn new(isa: Isa) -> Self {
-        Self { isa, scratch: image::Scratch::default(), flattened: Vec::new() }
+        Self { isa, scratch: image::Scratch::default(), flattened: Vec::new(), cancel: CancelToken::new() }
     }
 }
 

@@ -13,7 +13,7 @@ mod transparency;
 
 use std::sync::Arc;
 
-pub(super) use audio::Windows;
+pub(super) use audio::{Sound, Supply, Track, Window, Windows, sound_of_chunk};
 pub(super) use batch::{Item, decode_items, position_of};
 pub(super) use feature::{Feature, Slot};
 pub(super) use geometry::Geometry;
@@ -88,7 +88,7 @@ trait Decoder: Send + Sync {
         None
     }
 
-    fn windows(&self) -> Option<&Windows> {
+    fn as_audio(&self) -> Option<&audio::AudioDecoder> {
         None
     }
 }

@@ -1,17 +1,21 @@
 //! The best classes of a classifier.
 
+use std::sync::Arc;
+
 use super::scores::{Cutoff, Judge, PROBABILITY_SLACK, Scored, Scoring, rank};
-use super::{Call, Postprocessor, Setup};
+use super::totals::Total;
+use super::{Call, Postprocessor, Scratch, Setup};
 use crate::error::{Result, bail, ensure};
-use crate::pipeline::Finding;
 use crate::pipeline::labels::ClassCount;
 use crate::pipeline::ports::{Port, TensorKey};
 use crate::pipeline::roles::Role;
+use crate::pipeline::{Answer, Finding};
 use crate::tensor::{DType, Shape, make_room};
 
 const DEFAULT_CUTOFF: Cutoff = Cutoff { top_k: 5, threshold: f32::NEG_INFINITY };
 
 struct Classes {
+    name: Arc<str>,
     tensor: TensorKey,
     scoring: Scoring,
     /// Whether all the rows of scores, and all the windows of a sound, get one answer.
@@ -21,6 +25,7 @@ struct Classes {
 
 pub(super) fn build(setup: &Setup<'_>) -> Result<Box<dyn Postprocessor>> {
     let classes = Classes {
+        name: setup.name.clone(),
         tensor: setup.tensor()?,
         scoring: Scoring::new(setup, DEFAULT_CUTOFF)?,
         average: setup.fields.flag("average")?.unwrap_or(false),
@@ -104,6 +109,26 @@ impl Classes {
         means.extend([Scored { index: 0, score: 1.0 - score }, Scored { index: 1, score }]);
         Ok(())
     }
+
+    /// Adds the best classes by their mean scores over the rows.
+    fn add_best(
+        &self,
+        rows: &[f32],
+        row_len: usize,
+        seconds: Option<[f32; 2]>,
+        ranked: &mut Vec<Scored>,
+        answer: &mut Answer,
+    ) -> Result<()> {
+        let judge = self.judge(row_len)?;
+        self.list_means(rows, row_len, ranked)?;
+        ranked.retain(|&class| judge.admits(class));
+        rank(ranked, self.scoring.cutoff.top_k);
+        make_room(&mut answer.findings, ranked.len())?;
+        for &class in ranked.iter() {
+            answer.findings.push(Finding { seconds, ..judge.finding(class)? });
+        }
+        Ok(())
+    }
 }
 
 impl Postprocessor for Classes {
@@ -111,7 +136,7 @@ impl Postprocessor for Classes {
         let shape = outputs.read(&self.tensor, &mut scratch.scores)?;
         let shape_of_window = if scene.windows.is_empty() { shape } else { shape.get(1..).unwrap_or_default() };
         let row_len = self.row_len(shape_of_window)?;
-        let judge = self.judge(row_len)?;
+        self.judge(row_len)?;
 
         // A group is the rows that get one answer.
         let row_count = scratch.scores.len() / row_len;
@@ -125,19 +150,20 @@ impl Postprocessor for Classes {
         for row in scratch.scores.chunks_exact_mut(row_len) {
             self.scoring.score(0, row);
         }
+        if let Some(totals) = scratch.totals.as_mut().filter(|_| self.average) {
+            return Total::add(totals, &self.name, &scratch.scores, row_len, scene.windows);
+        }
         for (group, rows) in scratch.scores.chunks_exact(row_count / groups * row_len).enumerate() {
-            self.list_means(rows, row_len, &mut scratch.ranked)?;
-            scratch.ranked.retain(|&class| judge.admits(class));
-            rank(&mut scratch.ranked, self.scoring.cutoff.top_k);
-
             let windows =
                 if self.average { scene.windows } else { scene.windows.get(group..=group).unwrap_or_default() };
             let seconds = windows.first().zip(windows.last()).map(|(&[start, _], &[_, end])| [start, end]);
-            make_room(&mut answer.findings, scratch.ranked.len())?;
-            for &class in &scratch.ranked {
-                answer.findings.push(Finding { seconds, ..judge.finding(class)? });
-            }
+            self.add_best(rows, row_len, seconds, &mut scratch.ranked, answer)?;
         }
         Ok(())
+    }
+
+    fn conclude(&self, total: &Total, scratch: &mut Scratch, answer: &mut Answer) -> Result<()> {
+        let means = total.means()?;
+        self.add_best(&means, means.len(), Some(total.seconds), &mut scratch.ranked, answer)
     }
 }

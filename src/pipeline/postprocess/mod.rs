@@ -8,6 +8,7 @@ mod detections;
 mod mask;
 mod scores;
 mod suppression;
+mod totals;
 mod vectors;
 
 use std::sync::Arc;
@@ -88,6 +89,15 @@ pub(super) struct Scratch {
     candidates: Vec<suppression::Candidate>,
     /// The boxes of one object.
     members: Vec<suppression::Candidate>,
+    /// Present while the windows of a sound come a few at a time.
+    totals: Option<Vec<totals::Total>>,
+}
+
+impl Scratch {
+    /// For one sound. The outputs that average its windows give nothing until [`conclude`].
+    pub fn for_sound_in_parts() -> Self {
+        Self { totals: Some(Vec::new()), ..Self::default() }
+    }
 }
 
 /// One run of a postprocessor.
@@ -100,6 +110,11 @@ struct Call<'a> {
 
 trait Postprocessor: Send + Sync {
     fn run(&self, call: Call<'_>) -> Result<()>;
+
+    /// Answers for a whole sound, from the total that its runs kept.
+    fn conclude(&self, _: &totals::Total, _: &mut Scratch, _: &mut Answer) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// What outputs are built against.
@@ -216,6 +231,17 @@ pub(super) fn run(
             Some(name) => error.within(&format_args!("output '{}'", name.escape_debug())),
             None => error.within(&format_args!("output {position}")),
         })?;
+    }
+    Ok(())
+}
+
+/// Adds the findings that wait for the end of a sound which came in parts.
+pub(super) fn conclude(list: &[Output], scratch: &mut Scratch, answer: &mut Answer) -> Result<()> {
+    for total in scratch.totals.take().unwrap_or_default() {
+        for output in list.iter().filter(|output| output.name == total.output) {
+            let concluded = output.postprocessor.conclude(&total, scratch, answer);
+            concluded.map_err(|error| error.within(&format_args!("output '{}'", output.name.escape_debug())))?;
+        }
     }
     Ok(())
 }

@@ -4,21 +4,20 @@ mod decoder;
 mod pauses;
 mod vocabulary;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use decoder::StepDecoder;
 use serde_json::Value;
 use vocabulary::Vocabulary;
 
-use super::decode::Windows;
+use super::decode::{Supply, Track, Windows};
 use super::description::{Fields, Files, Object, entries, missing};
 use super::ports::{Port, TensorKey};
 use super::{Answer, Finding, tensors};
 use crate::error::{Result, ensure, err};
 use crate::interpreter::InterpreterOptions;
 use crate::model::Model;
-use crate::tensor::Tensor;
+use crate::tensor::try_push;
 use crate::threads::CancelToken;
 use crate::view::TensorView;
 
@@ -65,7 +64,7 @@ impl Transcript {
 }
 
 /// Runs the encoder on a window of sound, and gives its states to the function.
-pub(super) type Encode<'a> = dyn FnMut(Range<usize>, &mut dyn FnMut(TensorView<'_>) -> Result<()>) -> Result<()> + 'a;
+pub(super) type Encode<'a> = dyn FnMut(&[f32], &mut dyn FnMut(TensorView<'_>) -> Result<()>) -> Result<()> + 'a;
 
 /// What the model made of one part of a sound.
 struct Heard {
@@ -84,6 +83,43 @@ impl Heard {
     }
 }
 
+/// How far the transcript of one sound has come.
+#[derive(Default)]
+pub(super) struct Progress {
+    /// The frame at which the next part starts.
+    start: u64,
+    /// The most frames in a part, once the text of a whole window has overfilled the decoder.
+    shortened: Option<usize>,
+    /// That of the speech so far.
+    language: Option<u32>,
+    findings: usize,
+}
+
+/// A sound that is being transcribed, and what one call has of it.
+pub(super) struct Speech<'a, 'b> {
+    pub track: &'a mut Track,
+    pub supply: &'a mut Supply<'b>,
+    pub progress: &'a mut Progress,
+}
+
+impl Speech<'_, '_> {
+    /// The frames in the next part, unless more sound must come before it can be cut, or there is no more.
+    fn next_part(&mut self, windows: &Windows) -> Result<Option<usize>> {
+        let start = self.progress.start;
+        let longest = self.progress.shortened.or(windows.len);
+        // One frame past the longest part tells that the sound goes on.
+        let wanted_end = longest.map_or(u64::MAX, |longest| start + longest as u64 + 1);
+        match longest {
+            Some(_) => self.track.fill(start..wanted_end, self.supply)?,
+            None => self.track.fill_whole(self.supply)?,
+        }
+        let end = self.track.end().min(wanted_end);
+        let is_ready = end == wanted_end || self.track.has_ended() && end > start;
+        let samples = self.track.samples(start..end);
+        Ok(is_ready.then(|| pauses::first_part(samples, longest.unwrap_or(samples.len()), windows.format.rate)))
+    }
+}
+
 pub(super) struct Transcriber {
     decoder: StepDecoder,
 }
@@ -98,49 +134,48 @@ impl Transcriber {
         Ok(Self { decoder })
     }
 
-    /// Adds a finding for each part of the sound that has speech, and a tensor with the whole text.
+    /// Adds a finding for each part with speech that the supply completes, and a tensor with all their text.
     pub fn transcribe(
         &mut self,
         transcript: &Transcript,
-        (clip, windows): (&Tensor, &Windows),
+        mut speech: Speech<'_, '_>,
+        windows: &Windows,
         encode: &mut Encode<'_>,
-        cancel: &CancelToken,
         answer: &mut Answer,
     ) -> Result<()> {
-        let samples = clip.values::<f32>();
-        let rate = windows.rate;
-        let mut longest = windows.len(clip);
-        let mut language = transcript.language;
+        let cancel = speech.supply.cancel;
         let mut text = String::new();
-        let mut start = 0;
-        while start < samples.len() {
-            let part = start..start + pauses::first_part(&samples[start..], longest, rate);
-            if pauses::is_silent(&samples[part.clone()]) {
-                start = part.end;
+        while let Some(len) = speech.next_part(windows)? {
+            let progress = &mut *speech.progress;
+            let part = progress.start..progress.start + len as u64;
+            let samples = speech.track.samples(part.clone());
+            if pauses::is_silent(samples) {
+                progress.start = part.end;
                 continue;
             }
-            encode(part.clone(), &mut |states| self.decoder.listen(states, cancel))?;
-            let heard = self.hear(transcript, language, cancel)?;
+            encode(samples, &mut |states| self.decoder.listen(states, cancel))?;
+            let heard = self.hear(transcript, progress.language.or(transcript.language), cancel)?;
             // The text may just be too long for the decoder. In a very short part, the model is repeating itself.
-            if !heard.is_complete && part.len() > SHORTEST_PART_SECONDS * rate {
-                longest = part.len() * 2 / 3;
+            if !heard.is_complete && len > SHORTEST_PART_SECONDS * windows.format.rate {
+                progress.shortened = Some(len * 2 / 3);
                 continue;
             }
-            let seconds = [part.start, part.end].map(|sample| (sample as f64 / rate as f64) as f32);
+            let seconds = [part.start, part.end].map(|frame| windows.seconds(frame));
             if !heard.is_complete {
                 log::warn!("the text from {} s fills the model's decoder, and may be cut short", seconds[0]);
-                longest = windows.len(clip);
+                progress.shortened = None;
             }
             let said = transcript.vocabulary.text(&heard.tokens);
             if heard.is_speech() && !said.trim().is_empty() {
                 let label = Some(said.trim().into());
                 let finding =
-                    Finding::new(transcript.name.clone(), answer.findings.len(), label, heard.log_probability.exp());
-                answer.findings.push(Finding { seconds: Some(seconds), ..finding });
+                    Finding::new(transcript.name.clone(), progress.findings, label, heard.log_probability.exp());
+                try_push(&mut answer.findings, Finding { seconds: Some(seconds), ..finding })?;
                 text += &said;
-                language = heard.language;
+                progress.findings += 1;
+                progress.language = heard.language;
             }
-            start = part.end;
+            progress.start = part.end;
         }
         answer.tensors.push(transcript.name.clone(), tensors::string(text.trim().as_bytes())?);
         Ok(())

@@ -73,12 +73,41 @@ public final class Pipeline implements AutoCloseable {
     return run(items, true);
   }
 
+  /**
+   * Adds a chunk of any size to a stream of sound, and answers for the windows that it fills, which may be none.
+   *
+   * <p>The chunk is the first {@code count} samples, with their channels interleaved, as {@code AudioRecord.read}
+   * leaves them. The first chunk starts the stream, and seconds count from there. The answers of all the pushes and of
+   * {@link #finishSound} together have the findings that the whole sound would give. While a stream is open, runs are
+   * refused. A cancelled push drops the stream, and so does {@link #resetState}.
+   */
+  public Answer pushSound(short[] samples, int count, int sampleRate, int channels) {
+    long size = sizeOf(count, samples.length, Short.SIZE);
+    byte[] answer = nativePushSound(handle, samples, size, DataType.INT16.code(), sampleRate, channels);
+    return new Answer(new MessageReader(answer));
+  }
+
+  /** The same, for samples from -1 to 1. */
+  public Answer pushSound(float[] samples, int count, int sampleRate, int channels) {
+    long size = sizeOf(count, samples.length, Float.SIZE);
+    byte[] answer = nativePushSound(handle, samples, size, DataType.FLOAT32.code(), sampleRate, channels);
+    return new Answer(new MessageReader(answer));
+  }
+
+  /**
+   * Ends the stream of sound, and answers for what is left: its last window, and the outputs that average all the
+   * windows. If no stream is open, the answer is empty.
+   */
+  public Answer finishSound() {
+    return new Answer(new MessageReader(nativeFinishSound(handle)));
+  }
+
   /** Stops the run in progress, if there is one, which then throws {@link SerinException.Cancelled}. */
   public void cancel() {
     nativeCancel(handle);
   }
 
-  /** Puts the model's variables and recurrent state back as they were at the start. */
+  /** Puts the model's variables and recurrent state back as they were at the start, and drops a stream of sound. */
   public void resetState() {
     nativeResetState(handle);
   }
@@ -115,6 +144,13 @@ public final class Pipeline implements AutoCloseable {
     return answers;
   }
 
+  private static long sizeOf(int count, int length, int sampleBits) {
+    if (count < 0 || count > length) {
+      throw new IndexOutOfBoundsException("count is " + count + ", and the array has " + length + " samples");
+    }
+    return (long) count * sampleBits / Byte.SIZE;
+  }
+
   private static native long nativeCreate(Handle model, Handle options);
 
   private static native void nativeExport(Handle model, Handle options, byte[] path);
@@ -122,6 +158,11 @@ public final class Pipeline implements AutoCloseable {
   private static native byte[] nativeDescribe(Handle pipeline);
 
   private static native byte[] nativeRun(Handle pipeline, boolean isBatch, byte[] items, byte[] sizes, Object[] bases);
+
+  private static native byte[] nativePushSound(
+      Handle pipeline, Object samples, long size, int dataType, int sampleRate, int channels);
+
+  private static native byte[] nativeFinishSound(Handle pipeline);
 
   private static native void nativeCancel(Handle pipeline);
 

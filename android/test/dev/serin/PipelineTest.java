@@ -4,6 +4,7 @@ import static dev.serin.Fixtures.assertFails;
 import static org.junit.Assert.assertArrayEquals;
 import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertNull;
+import static org.junit.Assert.assertThrows;
 import static org.junit.Assert.assertTrue;
 
 import android.graphics.ImageFormat;
@@ -13,6 +14,7 @@ import java.io.File;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicReference;
@@ -99,6 +101,20 @@ public final class PipelineTest {
     assertFails(SerinException.SizeMismatch.class, "plane 1", () -> run("pixels", cut));
     Frame negative = new Frame(Frame.Format.GRAY, -8, 8, paper);
     assertFails(SerinException.InvalidArgument.class, "-8", () -> run("pixels", negative));
+  }
+
+  @Test
+  public void soundIsPushedInChunks() {
+    try (Pipeline pipeline = open("sound", new PipelineOptions())) {
+      float[] seven = Fixtures.seven();
+      assertEquals(0, pipeline.pushSound(seven, 50, 8000, 1).getFindings().size());
+      float[] rest = Arrays.copyOfRange(seven, 50, 64);
+      assertEquals("seven", pipeline.pushSound(rest, 14, 8000, 1).getFindings().get(0).getLabel());
+      assertThrows(IndexOutOfBoundsException.class, () -> pipeline.pushSound(rest, 15, 8000, 1));
+      assertEquals(0, pipeline.pushSound(new short[99], 0, 8000, 2).getFindings().size());
+      assertEquals(0, pipeline.pushSound(new short[99], 32, 8000, 2).getFindings().size());
+      assertArrayEquals(new float[] {0.002f, 0.01f}, pipeline.finishSound().getFindings().get(0).getSeconds(), 0);
+    }
   }
 
   @Test

@@ -18,6 +18,8 @@ mod model;
 #[cfg(feature = "pipeline")]
 mod pipeline;
 mod resolver;
+#[cfg(feature = "pipeline")]
+mod sound;
 mod tensors;
 
 use std::any::Any;

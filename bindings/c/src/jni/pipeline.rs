@@ -109,7 +109,7 @@ fn write_tensors(
     Ok(())
 }
 
-fn write_answer(writer: &mut Writer, answer: &Answer) -> Result<()> {
+pub(super) fn write_answer(writer: &mut Writer, answer: &Answer) -> Result<()> {
     writer.int(answer.findings().len() as i32);
     for finding in answer.findings() {
         writer.bytes(finding.output().as_bytes()).bytes(finding.label().as_bytes());

@@ -122,7 +122,7 @@ unsafe fn read_frame(frame: &SerinFrame) -> Result<Frame<'_>> {
 
 /// # Safety
 /// The samples are true to their count for as long as the result lives.
-unsafe fn read_audio(audio: &SerinAudio) -> Result<Audio<'_>> {
+pub(super) unsafe fn read_audio(audio: &SerinAudio) -> Result<Audio<'_>> {
     let SerinAudio { dtype, samples, count, sample_rate, channels } = *audio;
     // SAFETY: this function's caller promises `count` samples of the type that `dtype` names.
     unsafe {

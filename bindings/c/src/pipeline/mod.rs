@@ -5,6 +5,7 @@ pub(crate) mod codes;
 mod input;
 mod options;
 mod stage;
+mod stream;
 
 use std::ffi::{CString, c_char};
 
@@ -165,7 +166,7 @@ pub unsafe extern "C" fn serin_pipeline_run_batch(
     }
 }
 
-/// Puts the model's variables and recurrent state back as they were at the start.
+/// Puts the model's variables and recurrent state back as they were at the start, and drops a stream of sound.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn serin_pipeline_reset_state(pipeline: *mut SerinPipeline) -> SerinStatus {
     // SAFETY: `serin.h` has the app pass a live handle or NULL.

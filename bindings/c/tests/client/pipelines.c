@@ -122,11 +122,37 @@ static void test_feedback(SerinAnswer *answer) {
   serin_model_free(model);
 }
 
+// The model's window has 64 frames.
+static void test_sound_in_chunks(SerinAnswer *answer) {
+  SerinPipelineOptions *options;
+  OK(serin_pipeline_options_create(&options));
+  OK(serin_pipeline_options_set_signature(options, "sound"));
+  SerinPipeline *pipeline = open_bundle(options);
+  const int16_t samples[40] = {0};
+  const SerinAudio chunk = {SERIN_INT16, samples, 40, 8000, 1};
+  const SerinInput whole = {NULL, SERIN_INPUT_AUDIO, &chunk, 0};
+  SerinFinding finding;
+  OK(serin_pipeline_push_sound(pipeline, &chunk, NULL, answer));
+  CHECK(serin_answer_finding_count(answer) == 0);
+  FAILS(serin_pipeline_push_sound(pipeline, NULL, NULL, answer), SERIN_NULL_POINTER, "chunk");
+  FAILS(serin_pipeline_finish_sound(pipeline, NULL, NULL), SERIN_NULL_POINTER, "answer");
+  FAILS(serin_pipeline_run(pipeline, &whole, 1, NULL, answer), SERIN_INVALID_ARGUMENT, "stream of sound is open");
+  OK(serin_pipeline_push_sound(pipeline, &chunk, NULL, answer));
+  OK(serin_answer_finding(answer, 0, &finding));
+  CHECK(finding.seconds[0] == 0 && finding.seconds[1] == 0.008f);
+  OK(serin_pipeline_finish_sound(pipeline, NULL, answer));
+  OK(serin_answer_finding(answer, 0, &finding));
+  CHECK(finding.seconds[0] == 0.002f && finding.seconds[1] == 0.01f);
+  OK(serin_pipeline_run(pipeline, &whole, 1, NULL, answer));
+  serin_pipeline_free(pipeline);
+}
+
 void test_pipelines(void) {
   SerinAnswer *answers[4];
   for (int i = 0; i < 4; i++) OK(serin_answer_create(&answers[i]));
   test_runs(answers);
   test_stages(answers[0]);
   test_feedback(answers[0]);
+  test_sound_in_chunks(answers[0]);
   for (int i = 0; i < 4; i++) serin_answer_free(answers[i]);
 }

@@ -108,7 +108,29 @@ impl Pipeline {
         answers.into_iter().map(convert).collect()
     }
 
-    /// Puts the model's variables and recurrent state back as they were at the start.
+    /// Adds an `Audio` of any length to a stream of sound, and answers for the windows that it fills, which may be none.
+    ///
+    /// With the answer of `finish_sound`, these have the findings of the whole sound. While a stream is open, runs are
+    /// refused.
+    #[pyo3(signature = (chunk, *, cancel = None))]
+    fn push_sound<'py>(&self, chunk: &Bound<'py, PyAny>, cancel: Option<&CancelToken>) -> Result<Bound<'py, PyAny>> {
+        let py = chunk.py();
+        let item = Item::new(chunk)?;
+        let views = item.views()?;
+        let [("", engine::pipeline::Input::Audio(audio))] = views.inputs()[..] else {
+            let message = "a chunk of sound is a serin.Audio, which states its rate";
+            return Err(engine::Error::new(engine::ErrorKind::TypeMismatch, message).into());
+        };
+        answer::to_python(py, &self.compute(py, cancel, |pipeline| pipeline.push_sound(audio))?)
+    }
+
+    /// Ends the stream of sound, and answers for its last window and for the outputs that average all the windows.
+    #[pyo3(signature = (*, cancel = None))]
+    fn finish_sound<'py>(&self, py: Python<'py>, cancel: Option<&CancelToken>) -> Result<Bound<'py, PyAny>> {
+        answer::to_python(py, &self.compute(py, cancel, engine::pipeline::Pipeline::finish_sound)?)
+    }
+
+    /// Puts the model's variables and recurrent state back as they were at the start, and drops a stream of sound.
     fn reset_state(&self) -> Result<()> {
         self.engine.enter()?.reset_state();
         Ok(())

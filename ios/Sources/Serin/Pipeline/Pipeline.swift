@@ -44,7 +44,7 @@ public final class Pipeline: Sendable {
     }
   }
 
-  private let handle: Handle
+  let handle: Handle
 
   /// The chosen signature in full, as a JSON object with the keys of a pipeline file.
   public let description: String
@@ -94,7 +94,7 @@ public final class Pipeline: Sendable {
     try await runCancellably { try self.run(batch: items, token: $0) }
   }
 
-  /// Puts the model's variables and recurrent state back as they were at the start.
+  /// Puts the model's variables and recurrent state back as they were at the start, and drops a stream of sound.
   public func resetState() throws {
     try handle.call(serin_pipeline_reset_state)
   }

@@ -9,7 +9,12 @@ use serin::pipeline::{Answer, Input, Pipeline};
 
 /// The file that stands for standard input.
 pub const STANDARD_INPUT: &str = "-";
-const LARGEST_FILE: u64 = 1 << 30;
+/// That of a WAV file.
+const LARGEST_FILE: u64 = 4 << 30;
+/// A pipe or a device may never end.
+const LARGEST_PIPE: u64 = 1 << 30;
+/// What the files of a batch may hold together, unless it has only one.
+const BATCH_BYTES: u64 = 256 << 20;
 
 pub enum Source<'a> {
     File(&'a Path),
@@ -39,6 +44,14 @@ impl Item<'_> {
         self.sources.iter().map(read).collect()
     }
 
+    fn file_bytes(&self) -> u64 {
+        let size = |(_, source): &(&str, Source<'_>)| match source {
+            Source::File(path) => path.metadata().map_or(0, |metadata| metadata.len()),
+            _ => 0,
+        };
+        self.sources.iter().map(size).sum()
+    }
+
     fn inputs<'a>(&'a self, contents: &'a [Vec<u8>]) -> Vec<(&'a str, Input<'a>)> {
         let input = |((name, source), bytes): (&'a (&str, Source<'_>), &'a Vec<u8>)| match source {
             Source::File(_) => (*name, bytes.into()),
@@ -50,20 +63,34 @@ impl Item<'_> {
 }
 
 fn read_file(path: &Path) -> Result<Vec<u8>> {
-    let check_size = |size: u64| {
-        ensure!(size <= LARGEST_FILE, "it is larger than 1 GiB");
-        Ok(())
-    };
-    let reader: Box<dyn Read> = if path == Path::new(STANDARD_INPUT) {
-        Box::new(io::stdin())
-    } else {
-        check_size(path.metadata()?.len())?;
-        Box::new(std::fs::File::open(path)?)
-    };
-    // A pipe has no size until it has been read.
+    if path == Path::new(STANDARD_INPUT) {
+        return read_pipe(io::stdin());
+    }
+    let metadata = path.metadata()?;
+    if !metadata.is_file() {
+        return read_pipe(std::fs::File::open(path)?);
+    }
+    ensure!(metadata.len() <= LARGEST_FILE, "it is larger than 4 GiB");
+    Ok(std::fs::read(path)?)
+}
+
+fn read_pipe(pipe: impl Read) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    check_size(reader.take(LARGEST_FILE + 1).read_to_end(&mut bytes)? as u64)?;
+    let size = pipe.take(LARGEST_PIPE + 1).read_to_end(&mut bytes)?;
+    ensure!(size as u64 <= LARGEST_PIPE, "it is larger than 1 GiB");
     Ok(bytes)
+}
+
+/// Cuts the items into runs of at most `most`, and shorter ones where their files are large.
+pub fn batches<'a, 'b>(mut items: &'a [Item<'b>], most: usize) -> impl Iterator<Item = &'a [Item<'b>]> {
+    std::iter::from_fn(move || {
+        let mut bytes = 0;
+        let fitting = items.iter().take(most).take_while(|item| {
+            bytes += item.file_bytes();
+            bytes <= BATCH_BYTES
+        });
+        items.split_off(..fitting.count().max(1))
+    })
 }
 
 /// Runs the items that can be read as one batch.

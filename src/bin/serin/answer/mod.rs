@@ -2,6 +2,7 @@
 
 mod draw;
 mod items;
+mod listen;
 mod print;
 
 use std::io::{self, Write};
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use clap::{Args, CommandFactory};
 use indicatif::{ProgressBar, ProgressStyle};
-use items::{Answered, Item, STANDARD_INPUT, Source, answer_all};
+use items::{Answered, Item, STANDARD_INPUT, Source, answer_all, batches};
 use serde_json::{Value, json};
 use serin::pipeline::{Answer, Pipeline, PipelineOptions};
 use serin::{Model, TensorBuf};
@@ -35,6 +36,10 @@ pub struct AnswerArgs {
     /// A file for one of several inputs. Repeat a name for a sequence.
     #[arg(long, value_name = "NAME=FILE", value_parser = named_file, conflicts_with_all = ["files", "text"])]
     with: Vec<(String, PathBuf)>,
+    /// Answer for live sound on standard input as its windows fill: raw 16-bit little-endian samples.
+    #[arg(long, value_name = "RATE[,CHANNELS]", value_parser = listen::Format::parse)]
+    #[arg(conflicts_with_all = ["files", "text", "with", "inputs", "save", "draw"])]
+    listen: Option<listen::Format>,
     /// A pipeline file, which supplies or overrides the model's metadata. Repeat it to apply several in order.
     #[arg(long, value_name = "FILE")]
     pipeline: Vec<PathBuf>,
@@ -93,7 +98,8 @@ fn usage_error(message: &str) -> ! {
 impl AnswerArgs {
     /// Whether anything asks for a pipeline, and not for the bare model.
     pub fn is_wanted(&self) -> bool {
-        let has_items = !(self.files.is_empty() && self.text.is_empty() && self.with.is_empty());
+        let has_items =
+            !(self.files.is_empty() && self.text.is_empty() && self.with.is_empty() && self.listen.is_none());
         has_items || !self.pipeline.is_empty() || !self.changes().is_empty() || self.json || self.draw.is_some()
     }
 
@@ -130,6 +136,9 @@ impl AnswerArgs {
         out: &mut dyn Write,
     ) -> Result<()> {
         let mut pipeline = self.create(model, args)?;
+        if let Some(format) = self.listen {
+            return listen::listen(&mut pipeline, format, self.json, out);
+        }
         let items = self.items(arrays);
         if items.is_empty() {
             usage_error("give a FILE, --text, --with or --inputs to answer for");
@@ -143,7 +152,7 @@ impl AnswerArgs {
         let batch_size = if threads == 1 { 1 } else { threads * FILES_PER_THREAD };
         let mut done = 0;
         let mut failures = 0;
-        for batch in items.chunks(batch_size) {
+        for batch in batches(&items, batch_size) {
             for (item, answered) in batch.iter().zip(answer_all(&mut pipeline, batch)) {
                 let answer = answered.and_then(|Answered { answer, contents }| {
                     if let Some(path) = save {

@@ -52,15 +52,20 @@ pub fn name(finding: &Finding) -> String {
 /// Prints element `index` of a list of `count`, on a line of its own.
 pub fn json(out: &mut dyn Write, title: &str, answer: &Result<Answer>, index: usize, count: usize) -> Result<()> {
     let object = match answer {
-        Ok(answer) => {
-            let findings: Value = answer.findings().iter().map(finding).collect();
-            json!({"input": title, "findings": findings, "tensors": tensors(answer)?})
-        }
+        Ok(answer) => object(title, answer)?,
         Err(error) => json!({"input": title, "error": format!("{error:#}")}),
     };
     let before = if index == 0 { "[" } else { " " };
     let after = if index + 1 == count { "]" } else { "," };
     Ok(writeln!(out, "{before}{object}{after}")?)
+}
+
+pub fn object(title: &str, answer: &Answer) -> Result<Value> {
+    let mut object = json!({"input": title});
+    // The macro would copy these, which for a long sound are many.
+    object["findings"] = answer.findings().iter().map(finding).collect();
+    object["tensors"] = tensors(answer)?;
+    Ok(object)
 }
 
 /// By their names or, if an object could not hold them all so, by their positions.

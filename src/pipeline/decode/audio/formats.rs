@@ -1,13 +1,14 @@
-//! Tells the sound files that Serin does not read by their first bytes, so that none is taken for raw samples.
+//! Tells sound files other than WAV by their first bytes, so that none is taken for raw samples.
+
+pub(super) const FLAC: &str = "FLAC";
+pub(super) const MP3: &str = "MP3";
+pub(super) const OGG: &str = "Ogg";
 
 /// Where a format's mark is, the mark, and the format.
 const MARKS: &[(usize, &[u8], &str)] = &[
     (4, b"ftyp", "M4A (MP4)"),
-    (0, b"fLaC", "FLAC"),
-    (0, b"OggS", "Ogg"),
-    (0, b"ID3\x02", "MP3"),
-    (0, b"ID3\x03", "MP3"),
-    (0, b"ID3\x04", "MP3"),
+    (0, b"fLaC", FLAC),
+    (0, b"OggS", OGG),
     (0, b"\x1a\x45\xdf\xa3", "WebM (Matroska)"),
     (8, b"AIFF", "AIFF"),
     (8, b"AIFC", "AIFF"),
@@ -31,16 +32,57 @@ const FRAMES_FOR_PROOF: usize = 4;
 
 /// The name of the file's format, if it is neither WAV nor raw samples.
 pub(super) fn name(file: &[u8]) -> Option<&'static str> {
+    let is_tagged = first_tag_len(file).is_some();
+    let file = without_tags(file);
     let marked = MARKS.iter().find(|(at, mark, _)| file.get(*at..).is_some_and(|rest| rest.starts_with(mark)));
     if let Some(&(.., name)) = marked {
         Some(name)
     } else if is_run_of_frames(file, mp3_frame_len) {
-        Some("MP3")
+        Some(MP3)
     } else if is_run_of_frames(file, adts_frame_len) {
         Some("AAC")
     } else {
-        None
+        is_tagged.then_some(MP3)
     }
+}
+
+/// A file without the ID3 and APE tags at its ends. Their pictures can look like frames of sound.
+pub(super) fn without_tags(mut file: &[u8]) -> &[u8] {
+    while let Some(len) = first_tag_len(file) {
+        file = file.get(len..).unwrap_or_default();
+    }
+    while let Some(len) = last_tag_len(file).filter(|&len| len <= file.len()) {
+        file = &file[..file.len() - len];
+    }
+    file
+}
+
+fn last_tag_len(file: &[u8]) -> Option<usize> {
+    const ID3V1_SIZE: usize = 128;
+    /// That of the footer, and of the header if there is one.
+    const APE_FOOTER_SIZE: usize = 32;
+    const APE_HAS_HEADER: u32 = 1 << 31;
+
+    let Some(footer) = file.last_chunk::<APE_FOOTER_SIZE>()?.strip_prefix(b"APETAGEX") else {
+        return file.last_chunk::<ID3V1_SIZE>()?.starts_with(b"TAG").then_some(ID3V1_SIZE);
+    };
+    let [_version, size, _items, flags] = footer.as_chunks().0.first_chunk()?.map(u32::from_le_bytes);
+    let header = if flags & APE_HAS_HEADER == 0 { 0 } else { APE_FOOTER_SIZE };
+    (size as usize).max(APE_FOOTER_SIZE).checked_add(header)
+}
+
+fn first_tag_len(file: &[u8]) -> Option<usize> {
+    /// That of the header, and of the footer if there is one.
+    const HEADER_SIZE: usize = 10;
+    const HAS_FOOTER: u8 = 0x10;
+    /// A byte of the size leaves its highest bit clear.
+    const BITS: u32 = 7;
+
+    let &[b'I', b'D', b'3', 2..=4, _revision, flags, ref size @ ..] = file.first_chunk::<HEADER_SIZE>()? else {
+        return None;
+    };
+    let size = size.iter().fold(0, |size, &byte| size << BITS | usize::from(byte));
+    Some(HEADER_SIZE + size + if flags & HAS_FOOTER == 0 { 0 } else { HEADER_SIZE })
 }
 
 /// A recording of a stream, or a padded file, starts somewhere other than at a header.

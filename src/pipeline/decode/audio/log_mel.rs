@@ -10,7 +10,7 @@ use crate::kernels::gemm::{BatchProduct, Matrices};
 use crate::pipeline::description::{Fields, Object, missing};
 use crate::pipeline::spec::Spec;
 use crate::tensor::{Block, DType, Tensor, TensorType, cast_mut, try_collect, try_filled};
-use crate::threads::{Pool, Stop};
+use crate::threads::{CancelToken, Pool, Stop};
 
 const KEYS: &[&str] = &["bands", "frame", "step", "fft", "center", "low", "high", "mel", "log", "floor"];
 
@@ -122,7 +122,7 @@ impl LogMel {
         Some((self.frames? - 1).saturating_mul(self.step).saturating_add(last_frame))
     }
 
-    pub fn of(&self, samples: &[f32], isa: Isa) -> Result<Tensor> {
+    pub fn of(&self, samples: &[f32], isa: Isa, cancel: &CancelToken) -> Result<Tensor> {
         let last_frame = if self.is_centered { self.step } else { self.frame };
         let frames = samples.len().saturating_sub(last_frame) / self.step + 1;
         let bands = self.bands.len();
@@ -135,6 +135,7 @@ impl LogMel {
         let sounding =
             padded.iter().rposition(|&sample| sample != 0.0).map_or(0, |last| last / self.step + 1).min(frames);
         for first in (0..sounding).step_by(FRAMES_AT_ONCE) {
+            super::check_not_cancelled(cancel)?;
             let spectra = self.spectra(&padded[first * self.step..], FRAMES_AT_ONCE.min(sounding - first), isa)?;
             for (frame, spectrum) in (first..).zip(spectra.chunks_exact(2 * self.bins)) {
                 for (index, band) in self.bands.iter().enumerate() {

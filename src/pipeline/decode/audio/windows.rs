@@ -1,9 +1,8 @@
-//! How a clip is cut into the model's inputs. Lengths are in frames, which have a sample for each channel.
+//! How a sound is cut into the model's inputs. Lengths are in frames, which have a sample for each channel.
 
-use std::ops::Range;
-
-use super::clip::FULL_SCALE;
 use super::log_mel::LogMel;
+use super::source::{FULL_SCALE, Format};
+use super::track::{Supply, Track};
 use super::{MAX_SAMPLES, shape};
 use crate::error::{Result, ensure};
 use crate::kernels::Isa;
@@ -11,21 +10,22 @@ use crate::pipeline::decode::Setup;
 use crate::pipeline::roles::Role;
 use crate::pipeline::spec::Spec;
 use crate::tensor::{DType, Element, Tensor, TensorType, cast_mut};
+use crate::threads::CancelToken;
 
-/// What becomes of the end of a clip that does not fill a window.
+/// What becomes of the end of a sound that does not fill a window.
 #[derive(Clone, Copy, PartialEq)]
 enum LastWindow {
-    /// The window starts early, so that only a short clip needs padding.
+    /// The window starts early, so that only a short sound needs padding.
     Overlap,
     /// Silence follows it.
     Pad,
 }
 
 pub(in crate::pipeline) struct Windows {
-    pub rate: usize,
-    pub(super) channels: usize,
-    /// Absent if the model takes the whole clip.
-    len: Option<usize>,
+    /// The model's.
+    pub format: Format,
+    /// Absent if the model takes the whole sound.
+    pub len: Option<usize>,
     hop: Option<usize>,
     last: LastWindow,
     scale: f32,
@@ -34,7 +34,7 @@ pub(in crate::pipeline) struct Windows {
     log_mel: Option<LogMel>,
 }
 
-/// One of the model's inputs, cut from a clip.
+/// One of the model's inputs, cut from a sound.
 pub(in crate::pipeline) struct Window {
     pub samples: Tensor,
     /// Its start and its end.
@@ -42,7 +42,8 @@ pub(in crate::pipeline) struct Window {
 }
 
 impl Windows {
-    pub(super) fn new(setup: &Setup<'_>, rate: usize, channels: usize) -> Result<Self> {
+    pub(super) fn new(setup: &Setup<'_>, format: Format) -> Result<Self> {
+        let Format { rate, channels } = format;
         let fields = setup.fields;
         let log_mel = fields.object("log_mel")?.map(|object| LogMel::new(object, rate, setup.wanted));
         let log_mel = log_mel.transpose().map_err(|error| error.within(&"log_mel"))?;
@@ -58,8 +59,7 @@ impl Windows {
             last: fields.choice("last_window", &[("overlap", LastWindow::Overlap), ("pad", LastWindow::Pad)])?,
             scale: fields.number("scale")?.unwrap_or(if takes_integers { FULL_SCALE } else { 1.0 }),
             dtype: if takes_integers { setup.wanted.dtype } else { DType::F32 },
-            rate,
-            channels,
+            format,
             log_mel,
         };
         // The app's own stages may turn the samples into whatever the model takes.
@@ -78,7 +78,7 @@ impl Windows {
     fn suit(&self, setup: &Setup<'_>) -> bool {
         match setup.wanted.long_axes()[..] {
             [] | [_] => setup.role != Role::Grid || setup.fields.get("shape").is_some(),
-            [_, channels] if channels == self.channels as i64 => true,
+            [_, channels] if channels == self.format.channels as i64 => true,
             // A window that slides by whole rows says that each row is a stretch of the sound.
             [.., row] => self.hop.is_some_and(|hop| Some(hop) < self.len && row > 0 && hop as i64 % row == 0),
         }
@@ -88,41 +88,55 @@ impl Windows {
         self.log_mel.is_some()
     }
 
-    fn frames(&self, clip: &Tensor) -> usize {
-        clip.ty.shape.elements() / self.channels
+    /// Reads on to the window with this index, which follows the one that was last cut. Gives nothing if more sound
+    /// must come first, or if the sound has no more windows.
+    pub fn cut(&self, track: &mut Track, index: u64, supply: &mut Supply<'_>, isa: Isa) -> Result<Option<Window>> {
+        let len = match self.len {
+            Some(len) => len as u64,
+            None => {
+                track.fill_whole(supply)?;
+                if !track.has_ended() {
+                    return Ok(None);
+                }
+                track.end()
+            }
+        };
+        let hop = self.hop.map_or(len, |hop| hop as u64).max(1);
+        let mut start = index * hop;
+        track.fill(start..start + len, supply)?;
+        let frames = track.end();
+        if frames < start + len {
+            if !track.has_ended() || index >= self.count(frames, len, hop) {
+                return Ok(None);
+            }
+            if self.last == LastWindow::Overlap {
+                start = frames.saturating_sub(len);
+            }
+        }
+        let end = frames.min(start + len);
+        let samples = self.input(track.samples(start..end), isa, supply.cancel)?;
+        Ok(Some(Window { samples, seconds: [start, end].map(|frame| self.seconds(frame)) }))
     }
 
-    pub fn len(&self, clip: &Tensor) -> usize {
-        self.len.unwrap_or(self.frames(clip))
-    }
-
-    fn hop(&self, clip: &Tensor) -> usize {
-        self.hop.unwrap_or(self.len(clip)).max(1)
-    }
-
-    pub fn count(&self, clip: &Tensor) -> usize {
-        let to_reach_end = self.frames(clip).saturating_sub(self.len(clip)).div_ceil(self.hop(clip)) + 1;
+    /// The windows of a whole sound.
+    fn count(&self, frames: u64, len: u64, hop: u64) -> u64 {
+        let to_reach_end = frames.saturating_sub(len).div_ceil(hop) + 1;
         match self.last {
             LastWindow::Overlap => to_reach_end,
             // With a hop longer than a window, the next one may start past the end.
-            LastWindow::Pad => to_reach_end.min(self.frames(clip).div_ceil(self.hop(clip)).max(1)),
+            LastWindow::Pad => to_reach_end.min(frames.div_ceil(hop).max(1)),
         }
     }
 
-    pub fn cut(&self, clip: &Tensor, index: usize, isa: Isa) -> Result<Window> {
-        let frames = self.frames(clip);
-        let len = self.len(clip);
-        let latest_start = if self.last == LastWindow::Overlap { frames.saturating_sub(len) } else { frames };
-        let start = (index * self.hop(clip)).min(latest_start);
-        let end = frames.min(start + len);
-        let seconds = [start, end].map(|frame| (frame as f64 / self.rate as f64) as f32);
-        Ok(Window { samples: self.of_part(clip, start..end, isa)?, seconds })
+    pub fn seconds(&self, frame: u64) -> f32 {
+        (frame as f64 / self.format.rate as f64) as f32
     }
 
-    /// The model's input for these frames of a clip, which are no more than a window.
-    pub fn of_part(&self, clip: &Tensor, frames: Range<usize>, isa: Isa) -> Result<Tensor> {
-        let samples = &clip.values::<f32>()[frames.start * self.channels..frames.end * self.channels];
-        let mut window = Tensor::zeros(TensorType::new(self.dtype, shape(self.len(clip), self.channels)))?;
+    /// The model's input for these samples, which are no more than a window.
+    pub fn input(&self, samples: &[f32], isa: Isa, cancel: &CancelToken) -> Result<Tensor> {
+        let channels = self.format.channels;
+        let frames = self.len.unwrap_or(samples.len() / channels);
+        let mut window = Tensor::zeros(TensorType::new(self.dtype, shape(frames, channels)))?;
         let bytes = window.bytes.make_mut()?;
         match self.dtype {
             DType::I16 => store(bytes, samples, |sample| (sample * self.scale).round() as i16),
@@ -130,7 +144,7 @@ impl Windows {
             _ => store(bytes, samples, |sample| sample * self.scale),
         }
         match &self.log_mel {
-            Some(log_mel) => log_mel.of(window.values(), isa),
+            Some(log_mel) => log_mel.of(window.values(), isa, cancel),
             None => Ok(window),
         }
     }
