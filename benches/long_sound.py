@@ -23,7 +23,8 @@ BYTES_INPUT, INT16, CANCELLED = 0, 7, 15
 MOST_MEGABYTES, MOST_MILLISECONDS = 50, 100
 CANCEL_DELAYS = (0.001, 0.01, 0.03, 0.1, 0.3, 1.0)
 LONGEST_CHUNK = 20_000
-Pointer, Size, Int, Float = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int32, ctypes.c_float
+Pointer = ctypes.c_void_p
+Size, Int, Float = ctypes.c_size_t, ctypes.c_int32, ctypes.c_float
 
 # The class, the score and the seconds.
 Heard = tuple[int, float, float, float]
