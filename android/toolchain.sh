@@ -116,7 +116,7 @@ check_library() {
 # java_sources PRODUCT: prints the files of an AAR's classes.
 java_sources() {
   # Classes whose names start so belong to the Cargo features keras, language and pipeline, which only serin.aar has.
-  local of_features='KerasLayer|Conversation|LanguageModel|StopReason|Answer|Finding|Frame|Pipeline|Stage'
+  local of_features='KerasLayer|Conversation|LanguageModel|StopReason|Answer|Finding|Frame|InstanceMask|Pipeline|Stage'
   case $1 in
     serin) printf '%s\n' "$ROOT"/android/main/dev/serin/*.java ;;
     serin-lite) java_sources serin | grep -vE "/($of_features)[A-Za-z]*\.java$" ;;

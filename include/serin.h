@@ -262,6 +262,44 @@ typedef struct SerinFinding {
   size_t keypoint_count;
 } SerinFinding;
 
+/// An object's points. An array that the model does not give is NULL.
+typedef struct SerinKeypoints {
+  size_t count;
+  /// An x and a y for each point, as in `SerinFinding`.
+  const float *positions;
+  /// How far each point lies behind the object's middle, on the scale of x.
+  const float *depths;
+  /// The confidence that each point is in view.
+  const float *scores;
+  /// An x, a y and a z for each point in the model's own measure, such as metres from the hips.
+  const float *world;
+  /// For each line of the skeleton, the numbers of the two points that it joins.
+  const size_t *lines;
+  size_t line_count;
+} SerinKeypoints;
+
+/// A rectangle that is turned about its centre.
+typedef struct SerinTurnedBox {
+  /// Whether the finding has one. If not, the rest is zero.
+  bool is_present;
+  /// The x and the y of its centre.
+  float center[2];
+  /// Its width and its height before it is turned.
+  float size[2];
+  /// The clockwise turn, in radians.
+  float angle;
+} SerinTurnedBox;
+
+/// Which pixels belong to one object: a grid of cells over a rectangle of the source picture.
+typedef struct SerinInstanceMask {
+  /// Row by row: 1 for a cell of the object, and 0 for any other. NULL if the finding has no mask.
+  const uint8_t *values;
+  size_t width;
+  size_t height;
+  /// The left, top, right and bottom edges of the rectangle.
+  float region[4];
+} SerinInstanceMask;
+
 /// The app's own decoder, preprocessor, inference step or postprocessor.
 /// It fails by returning `serin_set_error("why")` or the status of a call that failed.
 typedef SerinStatus (*SerinStageFunction)(void *user_data, struct SerinStage *stage);
@@ -1157,6 +1195,7 @@ void serin_answer_free(struct SerinAnswer *answer);
 size_t serin_answer_finding_count(const struct SerinAnswer *answer);
 
 /// A finding. They come by output, then by window of sound, then from the best down.
+/// A chain gives each object, and then the findings that belong to it.
 SerinStatus serin_answer_finding(const struct SerinAnswer *answer, size_t index, struct SerinFinding *out);
 
 /// The number of tensors.
@@ -1167,6 +1206,24 @@ SerinStatus serin_answer_tensor_name(const struct SerinAnswer *answer, size_t in
 
 /// The tensor with this name, with no copy.
 SerinStatus serin_answer_tensor(const struct SerinAnswer *answer, const char *name, struct SerinTensorView *out);
+
+/// The points of the finding at `index`, of which there may be none.
+SerinStatus serin_answer_keypoints(const struct SerinAnswer *answer, size_t index, struct SerinKeypoints *out);
+
+/// The name of a point of the finding at `index`; empty if its points have no names.
+SerinStatus serin_answer_keypoint_name(const struct SerinAnswer *answer,
+                                       size_t index,
+                                       size_t point,
+                                       struct SerinString *out);
+
+/// The box of the finding at `index`, if a detector gave it an angle. Its `bounds` are then the upright box around it.
+SerinStatus serin_answer_turned_box(const struct SerinAnswer *answer, size_t index, struct SerinTurnedBox *out);
+
+/// The own pixels of the finding at `index`, if the model gives them.
+SerinStatus serin_answer_mask(const struct SerinAnswer *answer, size_t index, struct SerinInstanceMask *out);
+
+/// In a chain, the index of the object that the finding at `index` says something of. For any other finding, -1.
+SerinStatus serin_answer_parent(const struct SerinAnswer *answer, size_t index, int64_t *out);
 
 /// Creates the defaults: the signature `default`, as the bundle or the model's metadata describes it, on one thread.
 SerinStatus serin_pipeline_options_create(struct SerinPipelineOptions **out);

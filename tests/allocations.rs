@@ -68,6 +68,28 @@ fn a_warm_invoke_allocates_nothing() {
     }
     #[cfg(feature = "pipeline")]
     a_stream_of_frames_allocates_nothing();
+    #[cfg(feature = "pipeline")]
+    a_chain_allocates_nothing_once_warm();
+}
+
+#[cfg(feature = "pipeline")]
+fn a_chain_allocates_nothing_once_warm() {
+    use serin::pipeline::{Answer, Frame, PipelineOptions, PixelFormat};
+
+    let model = load(include_bytes!("pipeline/samples/chain-1.tflite").to_vec());
+    let pixels = vec![99; 64 * 48 * 3 / 2];
+    let frame = Frame::new(PixelFormat::Nv21, 64, 48, &pixels).rotation(90);
+    // Following the object, searching in each frame, and the detector alone.
+    for (file, findings) in
+        [("{}", 2), (r#"{"chain": {"track": null, "smoothing": null}}"#, 2), (r#"{"chain": null}"#, 1)]
+    {
+        let mut pipeline = PipelineOptions::new().json(file).create(&model).unwrap();
+        let mut answer = Answer::new();
+        let mut round = || pipeline.run_into(&[("", (&frame).into())], &mut answer).unwrap();
+        assert!([(); 3].map(|()| allocations(&mut round).0)[0] > 0);
+        assert_eq!([(); 5].map(|()| allocations(&mut round).0), [0; 5], "{file}");
+        assert_eq!(answer.findings().len(), findings);
+    }
 }
 
 /// Not a test of its own, which would run beside the other and spoil its count.

@@ -13,6 +13,7 @@ use rawzip::{Header, ZipArchiveWriter};
 use serde_json::{Map, Value, json};
 
 use super::Companions;
+use super::task::Task;
 use crate::error::{Result, ensure, err};
 use crate::import::archive::Archive;
 use crate::import::tflite;
@@ -38,6 +39,8 @@ pub(crate) struct ModelFiles {
     model: Bytes,
     weights: Option<Bytes>,
     shards: BTreeMap<String, Bytes>,
+    /// If the file is a MediaPipe task, whose detector is then the model.
+    task: Option<Task>,
 }
 
 /// Notes which companions an importer reads.
@@ -127,14 +130,20 @@ impl ModelFiles {
             None if is_tflite => (outer.clone(), &appended),
             None => (outer.clone(), beside),
         };
-        let files = Self { outer: outer.clone(), model: model.clone(), weights: None, shards: BTreeMap::new() };
+        let task = if packed.is_none() { Task::open(outer)? } else { None };
+        let model = task.as_ref().map_or(model, |task| task.detector.clone());
+        let files = Self { outer: outer.clone(), model: model.clone(), weights: None, shards: BTreeMap::new(), task };
         let recorder = Recorder(companions, RefCell::new(files));
         Ok((import(&model, &recorder)?, recorder.1.into_inner()))
     }
 
     /// The archive that holds the labels and the like, and in a bundle the pipelines.
     pub fn attached(&self) -> Result<Option<Archive>> {
-        attached(&self.outer)
+        attached(if self.task.is_some() { &self.model } else { &self.outer })
+    }
+
+    pub fn task(&self) -> Option<&Task> {
+        self.task.as_ref()
     }
 
     /// The contents of each file.
@@ -144,7 +153,7 @@ impl ModelFiles {
 
     /// The file that the app named, if a bundle can stand in for it: it is `.tflite`, or a bundle already.
     pub fn kept_by_bundle(&self) -> Option<&[u8]> {
-        let is_bundle = self.outer.len() != self.model.len();
+        let is_bundle = self.task.is_none() && self.outer.len() != self.model.len();
         (is_bundle || tflite::is_tflite(&self.outer)).then_some(&self.outer)
     }
 

@@ -16,7 +16,7 @@ pub(crate) struct MappedFiles(Vec<Bytes>);
 
 impl MappedFiles {
     /// The file that these bytes are part of, if they are mapped.
-    #[cfg(feature = "language")]
+    #[cfg(any(feature = "language", feature = "pipeline"))]
     pub fn holding(bytes: &Bytes) -> Self {
         Self(vec![bytes.clone()])
     }

@@ -7,6 +7,8 @@ mod file;
 #[cfg(feature = "http")]
 mod http;
 mod request;
+#[cfg(feature = "pipeline")]
+pub(crate) mod task;
 mod url;
 
 use std::cell::RefCell;

@@ -144,16 +144,32 @@ impl ModelOptions {
         let mut budget = Budget::new(self.settings.limits);
         let _scope = budget.enter();
         Limit::FileBytes.check(bytes.len() as u64)?;
-        #[cfg(not(feature = "pipeline"))]
-        let model = format::import(&bytes, &loader, self);
-        #[cfg(feature = "pipeline")]
-        let model =
-            crate::load::bundle::ModelFiles::record(&bytes, &loader, |bytes, files| format::import(bytes, files, self))
-                .map(|(model, files)| {
-                    model.0.files.get_or_init(|| files);
-                    model
-                });
-        let model = model.inspect(|model| _ = model.0.mapped.set(loader.take_mapped()));
+        let model = self.import(&bytes, &loader).inspect(|model| _ = model.0.mapped.set(loader.take_mapped()));
         loader.finish(model)
+    }
+
+    #[cfg(not(feature = "pipeline"))]
+    fn import(&self, bytes: &Bytes, loader: &Loader<'_>) -> Result<Model> {
+        format::import(bytes, loader, self)
+    }
+
+    #[cfg(feature = "pipeline")]
+    fn import(&self, bytes: &Bytes, loader: &Loader<'_>) -> Result<Model> {
+        let (model, files) =
+            crate::load::bundle::ModelFiles::record(bytes, loader, |bytes, files| format::import(bytes, files, self))?;
+        model.0.files.get_or_init(|| files);
+        Ok(model)
+    }
+}
+
+#[cfg(feature = "pipeline")]
+impl Model {
+    /// Loads a further model of a chain, within the limits of the first, whose budget the caller has entered.
+    pub(crate) fn of_part(bytes: &Bytes) -> Result<Self> {
+        Limit::FileBytes.check(bytes.len() as u64)?;
+        let options = ModelOptions::new();
+        let model = options.import(bytes, &Loader::of_bytes(&options.settings))?;
+        model.0.mapped.get_or_init(|| crate::load::MappedFiles::holding(bytes));
+        Ok(model)
     }
 }

@@ -1,7 +1,6 @@
 //! What a pipeline gives back.
 
-use std::sync::Arc;
-
+use super::finding::{Details, Finding};
 use super::tensors::Tensors;
 use crate::error::Result;
 use crate::model::Key;
@@ -12,6 +11,9 @@ use crate::view::TensorView;
 pub struct Answer {
     pub(super) findings: Vec<Finding>,
     pub(super) tensors: Tensors,
+    /// Those of findings that are gone, kept for their memory.
+    #[expect(clippy::vec_box, reason = "the boxes are part of that memory")]
+    spare_details: Vec<Box<Details>>,
 }
 
 impl Answer {
@@ -21,6 +23,8 @@ impl Answer {
     }
 
     /// The classes, objects or segments: by output, then by window of sound, then from the best down.
+    ///
+    /// A chain gives each object, and then the findings that [belong to it](Finding::parent).
     pub fn findings(&self) -> &[Finding] {
         &self.findings
     }
@@ -37,63 +41,41 @@ impl Answer {
 
     /// Empties it, and keeps its memory.
     pub(super) fn clear(&mut self) {
-        self.findings.clear();
+        self.keep_findings(0);
         self.tensors.clear();
     }
-}
 
-/// A class with a score and, where it has one, a place in the picture or the sound.
-///
-/// Coordinates are pixels of the whole source picture, upright: as a viewer shows a photo, or after a frame's rotation.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Finding {
-    pub(super) output: Arc<str>,
-    pub(super) index: usize,
-    pub(super) label: Option<Arc<str>>,
-    pub(super) score: f32,
-    pub(super) bounds: Option<[f32; 4]>,
-    pub(super) keypoints: Vec<[f32; 2]>,
-    pub(super) seconds: Option<[f32; 2]>,
-}
-
-impl Finding {
-    /// One that has no place in the picture or the sound.
-    pub(super) fn new(output: Arc<str>, index: usize, label: Option<Arc<str>>, score: f32) -> Self {
-        Self { output, index, label, score, bounds: None, keypoints: Vec::new(), seconds: None }
+    /// Drops all but the first `count` findings, and keeps their memory.
+    pub(super) fn keep_findings(&mut self, count: usize) {
+        // The last first, so that each finding of the next frame gets the memory of the one that was in its place.
+        for finding in self.findings.drain(count..).rev() {
+            self.spare_details.extend(finding.details);
+        }
     }
 
-    /// The name of the pipeline's output that found it.
-    pub fn output(&self) -> &str {
-        &self.output
+    /// Drops one finding, and keeps its memory.
+    pub(super) fn remove_finding(&mut self, position: usize) {
+        self.spare_details.extend(self.findings.remove(position).details);
     }
 
-    /// The number of the class.
-    pub fn index(&self) -> usize {
-        self.index
+    /// Empty ones, for a new finding.
+    pub(super) fn new_details(&mut self) -> Box<Details> {
+        let mut details = self.spare_details.pop().unwrap_or_default();
+        details.clear();
+        details
     }
 
-    /// The name of the class; empty if it has none.
-    pub fn label(&self) -> &str {
-        self.label.as_deref().unwrap_or_default()
+    /// A copy of another answer's finding, in this one's memory.
+    pub(super) fn copy_of(&mut self, finding: &Finding) -> Result<Finding> {
+        let mut copy = finding.without_details();
+        if let Some(details) = &finding.details {
+            copy.details.insert(self.new_details()).fill_from(details)?;
+        }
+        Ok(copy)
     }
 
-    /// The confidence or, for a segment, its share of the picture.
-    pub fn score(&self) -> f32 {
-        self.score
-    }
-
-    /// The left, top, right and bottom edges of an object or a segment.
-    pub fn bounds(&self) -> Option<[f32; 4]> {
-        self.bounds
-    }
-
-    /// The x and y of an object's points, such as the eyes of a face.
-    pub fn keypoints(&self) -> &[[f32; 2]] {
-        &self.keypoints
-    }
-
-    /// The start and the end of the window of sound.
-    pub fn seconds(&self) -> Option<[f32; 2]> {
-        self.seconds
+    /// Keeps the memory of details that no finding got.
+    pub(super) fn give_back(&mut self, details: Box<Details>) {
+        self.spare_details.push(details);
     }
 }

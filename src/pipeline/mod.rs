@@ -12,8 +12,10 @@
 //! ```
 
 mod answer;
+mod chain;
 mod decode;
 mod description;
+mod finding;
 mod frame;
 mod input;
 mod labels;
@@ -24,6 +26,7 @@ mod ports;
 mod postprocess;
 mod roles;
 mod runner;
+mod skeleton;
 mod spec;
 #[cfg(feature = "speech")]
 mod speech;
@@ -31,11 +34,17 @@ mod stage;
 mod state;
 mod stream;
 mod tensors;
+mod turned_box;
 
 use std::sync::{Mutex, PoisonError};
 
-pub use answer::{Answer, Finding};
-use decode::{Workspace, decode_items};
+pub use answer::Answer;
+use chain::Chain;
+use decode::{Item, Workspace, decode_items};
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use description::Starter;
+pub use finding::{Finding, InstanceMask};
 pub use frame::{Frame, PixelFormat, Plane, YuvColor};
 pub use input::{Audio, Input};
 pub use options::PipelineOptions;
@@ -43,6 +52,7 @@ use plan::Plan;
 use runner::{DirectPicture, Runner};
 pub use stage::Stage;
 use state::Arrival;
+pub use turned_box::TurnedBox;
 
 use crate::error::Result;
 use crate::kernels::Isa;
@@ -57,6 +67,7 @@ const ITEMS_PER_THREAD: usize = 4;
 pub struct Pipeline {
     plan: Plan,
     runner: Runner,
+    chain: Option<Chain>,
     pool: Pool,
     /// One for each of the pool's threads.
     workspaces: Vec<Mutex<Workspace>>,
@@ -72,11 +83,19 @@ impl Pipeline {
         PipelineOptions::new().create(model)
     }
 
-    fn assemble(plan: Plan, runner: Runner, isa: Isa, pool: Pool, signatures: Vec<String>) -> Self {
+    fn assemble(
+        plan: Plan,
+        runner: Runner,
+        chain: Option<Chain>,
+        isa: Isa,
+        pool: Pool,
+        signatures: Vec<String>,
+    ) -> Self {
         let workspaces = (0..pool.threads()).map(|_| Mutex::new(Workspace::new(isa))).collect();
         Self {
             plan,
             runner,
+            chain,
             pool,
             workspaces,
             signatures,
@@ -117,9 +136,12 @@ impl Pipeline {
     ///
     /// On failure, the answer is empty.
     pub fn run_into(&mut self, inputs: &[(&str, Input<'_>)], answer: &mut Answer) -> Result<()> {
-        let _scope = self.budget.enter();
         answer.clear();
         stream::check_closed(self.stream.as_deref())?;
+        if self.chain.is_some() {
+            return self.run_chain(inputs, Arrival::of(inputs), answer);
+        }
+        let _scope = self.budget.enter();
         self.runner.begin(self.plan.state, Arrival::of(inputs));
         let result = if let Some(picture) = DirectPicture::find(&self.plan, inputs) {
             let workspace = self.workspaces[0].get_mut().unwrap_or_else(PoisonError::into_inner);
@@ -135,11 +157,19 @@ impl Pipeline {
     ///
     /// Each item starts from the model's first state, unless the pipeline's `state` is `"keep"`.
     pub fn run_batch(&mut self, items: &[&[(&str, Input<'_>)]]) -> Vec<Result<Answer>> {
-        let _scope = self.budget.enter();
         if let Err(error) = stream::check_closed(self.stream.as_deref()) {
             return vec![Err(error); items.len()];
         }
         let mut answers = Vec::with_capacity(items.len());
+        if self.chain.is_some() {
+            for (index, item) in items.iter().enumerate() {
+                let mut answer = Answer::new();
+                let result = self.run_chain(item, Arrival::Alone, &mut answer);
+                answers.push(result.map(|()| answer).map_err(|error| error.within(&format_args!("item {index}"))));
+            }
+            return answers;
+        }
+        let _scope = self.budget.enter();
         for group in items.chunks(self.pool.threads() * ITEMS_PER_THREAD) {
             let decoded = match self.runner.check_cancelled() {
                 Ok(()) => decode_items(&self.plan, group, &self.pool, &self.workspaces),
@@ -157,6 +187,17 @@ impl Pipeline {
         answers
     }
 
+    /// A chain decodes its picture itself, since each of its models samples it anew.
+    fn run_chain(&mut self, item: Item<'_>, arrival: Arrival, answer: &mut Answer) -> Result<()> {
+        let Some(chain) = &mut self.chain else { return Ok(()) };
+        let _scope = self.budget.enter();
+        if self.runner.begin(self.plan.state, arrival) {
+            chain.reset();
+        }
+        let workspace = self.workspaces[0].get_mut().unwrap_or_else(PoisonError::into_inner);
+        chain.run(&self.plan, &mut self.runner, item, workspace, answer).inspect_err(|_| answer.clear())
+    }
+
     /// Makes runs fail promptly while `token` is cancelled, which any thread may do. `None` takes the token away.
     pub fn set_cancel_token(&mut self, token: Option<&CancelToken>) {
         self.runner.token = token.unwrap_or(&self.never_cancelled).clone();
@@ -169,6 +210,7 @@ impl Pipeline {
     pub fn reset_state(&mut self) {
         self.stream = None;
         self.runner.reset_state();
+        self.chain.iter_mut().for_each(Chain::reset);
     }
 }
 

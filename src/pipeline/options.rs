@@ -3,7 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::description::{DEFAULT_SIGNATURE, Description, Fields, Object, Source};
+use super::chain::{self, Chain, Link, MOST_LINKS};
+use super::description::{
+    DEFAULT_SIGNATURE, Description, Fields, Object, Packer, Source, entries, entries_mut, make_whole,
+};
 use super::plan::Plan;
 use super::ports::Ports;
 use super::runner::Runner;
@@ -71,7 +74,10 @@ impl PipelineOptions {
         let description = Description::new(model, &self.sources)?;
         let name = self.signature.as_deref().unwrap_or(DEFAULT_SIGNATURE);
         let Part { options, ports, interpreter } = self.open(model, &description.cut(name)?)?;
-        let plan = Plan::new(&description.resolve(name, &ports)?, &description.files, ports, Some(&self.stages))?;
+        let mut pipeline = description.resolve(name, &ports)?;
+        let links = self.open_links(&description, &mut pipeline, None)?;
+        let plan = Plan::new(&pipeline, &description.files, ports, Some(&self.stages))?;
+        let chain = links.into_chain(&pipeline, &plan)?;
         let interpreter = match interpreter {
             None if plan.runs_model => Some(options.create(model)?),
             other => other,
@@ -80,7 +86,7 @@ impl PipelineOptions {
         let runner = Runner::new(interpreter, isa);
         #[cfg(feature = "speech")]
         let runner = runner.with_transcriber(&plan, model, &options)?;
-        Ok(Pipeline::assemble(plan, runner, isa, pool, description.signatures()))
+        Ok(Pipeline::assemble(plan, runner, chain, isa, pool, description.signatures()))
     }
 
     /// Checks every signature, and writes them with the model and all their files as one bundle.
@@ -98,21 +104,25 @@ impl PipelineOptions {
             InvalidArgument,
             "cannot write {path:?}: the bundle would replace a file that it is made from"
         );
-        let resolve = |name: &str| -> Result<serde_json::Value> {
+        let mut packer = Packer::default();
+        let mut resolve = |name: &str| -> Result<serde_json::Value> {
             let target = description.target(name)?;
             if target != name {
                 return Ok(target.into());
             }
             let Part { ports, .. } = self.open(model, &description.cut(name)?)?;
-            let pipeline = description.resolve(name, &ports)?;
-            Plan::new(&pipeline, &description.files, ports, None)?;
+            let mut pipeline = description.resolve(name, &ports)?;
+            let links = self.open_links(&description, &mut pipeline, Some(&mut packer))?;
+            links.into_chain(&pipeline, &Plan::new(&pipeline, &description.files, ports, None)?)?;
+            packer.pack_pipeline(&mut pipeline, &description.files)?;
             Ok(pipeline.into())
         };
         let signatures = description.signatures().into_iter().map(|name| match resolve(&name) {
             Ok(pipeline) => Ok((name, pipeline)),
             Err(error) => Err(error.within(&format_args!("signature '{}'", name.escape_debug()))),
         });
-        description.export(signatures.collect::<Result<_>>()?, path)
+        let signatures = signatures.collect::<Result<_>>()?;
+        description.export(signatures, packer, path)
     }
 
     /// Whether `path` holds one of the files of the model or of its pipelines. For the command, which writes over none.
@@ -122,6 +132,63 @@ impl PipelineOptions {
         let _scope = budget.enter();
         // A pipeline that cannot be described fails when it is created, before anything is written.
         Description::new(model, &self.sources).and_then(|description| description.is_made_from(path)).unwrap_or(false)
+    }
+
+    /// A pipeline file to start from, if the model does not say all that it wants. For the command.
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
+    pub fn starter(model: &Model) -> Result<Option<super::Starter>> {
+        let mut budget = model.budget();
+        let _scope = budget.enter();
+        Description::new(model, &[])?.starter(&Ports::new(model, 0, model.inputs(), model.outputs()))
+    }
+
+    /// Opens the links of a resolved pipeline, and makes each entry whole. With a `packer`, they are only checked.
+    fn open_links(
+        &self,
+        description: &Description,
+        pipeline: &mut Object,
+        mut packer: Option<&mut Packer>,
+    ) -> Result<Links> {
+        let count = entries(pipeline, "chain")?.len();
+        ensure!(count <= MOST_LINKS, LimitExceeded, "a chain has at most {MOST_LINKS} links, not {count}");
+        let mut links = Links::default();
+        for (position, entry) in entries_mut(pipeline, "chain").enumerate() {
+            let opened = self.open_link(description, entry, packer.as_deref_mut(), &mut links);
+            let name = entry.get("name").and_then(serde_json::Value::as_str).unwrap_or_default();
+            opened.map_err(|error| chain::blame(position, name, error))?;
+        }
+        Ok(links)
+    }
+
+    fn open_link(
+        &self,
+        outer: &Description,
+        entry: &mut Object,
+        packer: Option<&mut Packer>,
+        links: &mut Links,
+    ) -> Result<()> {
+        // A bundle holds the links that are skipped too, since an app may turn them on.
+        if packer.is_none() && Fields::unchecked(entry).flag("skip")? == Some(true) {
+            return Ok(());
+        }
+        let description = outer.of_link(entry)?;
+        let Part { options, ports, interpreter } =
+            self.open(&description.model, &description.cut(DEFAULT_SIGNATURE)?)?;
+        let pipeline = description.resolve(DEFAULT_SIGNATURE, &ports)?;
+        ensure!(entries(&pipeline, "chain")?.is_empty(), Unsupported, "the model of a link cannot be a chain itself");
+        let plan = Plan::new(&pipeline, &description.files, ports, Some(&self.stages))?;
+        let interpreter = match interpreter {
+            None if packer.is_none() => Some(options.create(&description.model)?),
+            other => other,
+        };
+        make_whole(entry, &pipeline);
+        let runner = Runner::new(interpreter, options.resources()?.0);
+        links.links.push(Link::new(entry, plan, runner, &links.links)?);
+        links.first_entry.get_or_insert_with(|| entry.clone());
+        let Some(packer) = packer else { return Ok(()) };
+        packer.pack_pipeline(entry, &description.files)?;
+        packer.pack_model(entry, &outer.files)
     }
 
     /// Finds the ports of the part of the model that `cut` chooses. Only feeds and fetches take an interpreter for
@@ -141,6 +208,19 @@ impl PipelineOptions {
         let interpreter = options.create(model)?;
         let ports = Ports::new(model, entry.subgraph, interpreter.inputs(), interpreter.outputs());
         Ok(Part { options, ports, interpreter: Some(interpreter) })
+    }
+}
+
+/// The links of a chain that are not skipped.
+#[derive(Default)]
+struct Links {
+    links: Vec<Link>,
+    first_entry: Option<Object>,
+}
+
+impl Links {
+    fn into_chain(self, pipeline: &Object, plan: &Plan) -> Result<Option<Chain>> {
+        self.first_entry.map(|entry| Chain::new(pipeline, plan, &entry, self.links)).transpose()
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::decode::{self, Feature, Geometry, picture_size};
+use super::decode::{self, Feature, Geometry, ImageDecoder, picture_size};
 use super::description::{Fields, Files, Object, entries};
 use super::ports::Ports;
 use super::postprocess::{self, Output};
@@ -104,6 +104,12 @@ impl Plan {
     /// Whether the decoders' results go to the model as they are.
     pub fn feeds_model(&self) -> bool {
         self.runs_model && self.preprocess.is_none() && self.inference.is_none()
+    }
+
+    /// The decoder of its one input, if that is a picture which goes to the model as it is.
+    pub fn picture_decoder(&self) -> Option<&ImageDecoder> {
+        let [feature] = &self.features[..] else { return None };
+        feature.direct().filter(|_| self.feeds_model() && !self.takes_example)
     }
 }
 

@@ -69,7 +69,7 @@ impl Port {
 }
 
 /// How a pipeline file refers to a tensor.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum TensorKey {
     Position(usize),
     Name(String),

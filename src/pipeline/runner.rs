@@ -1,12 +1,14 @@
 //! Takes one item from its decoded features to its answer.
 
 use super::decode::{Canvas, Decoded, Feature, Geometry, ImageDecoder, Item, Slot, Workspace, position_of};
+use super::frame::Picture;
 use super::plan::Plan;
 use super::ports::TensorKey;
 use super::postprocess::{self, Outputs, Scene};
 use super::spec::Spec;
 use super::state::{Arrival, StatePolicy};
 use super::tensors::Tensors;
+use super::turned_box::TurnedBox;
 use super::{Answer, Input, listener};
 use crate::error::{Error, Result, ensure, err};
 use crate::interpreter::Interpreter;
@@ -78,12 +80,14 @@ impl Runner {
         }
     }
 
-    /// Gives the model the state that the next item should start from.
-    pub fn begin(&mut self, policy: StatePolicy, arrival: Arrival) {
-        if !policy.carries_over(self.last_arrival, arrival) {
+    /// Gives the model the state that the next item should start from, and says whether that is its first.
+    pub fn begin(&mut self, policy: StatePolicy, arrival: Arrival) -> bool {
+        let starts_afresh = !policy.carries_over(self.last_arrival, arrival);
+        if starts_afresh {
             self.reset_state();
         }
         self.last_arrival = arrival;
+        starts_afresh
     }
 
     pub fn reset_state(&mut self) {
@@ -149,6 +153,51 @@ impl Runner {
         invoke(plan, interpreter, &self.token, tensors)?;
         *tensors = Outputs::Model(interpreter, &plan.output_names).copy()?;
         Ok(())
+    }
+}
+
+/// The steps of a run one by one, for a chain, which decides what each of its models sees.
+impl Runner {
+    pub fn interpreter(&mut self) -> Result<&mut Interpreter> {
+        self.interpreter.as_mut().ok_or_else(no_interpreter)
+    }
+
+    /// Gives the model's one input a `region` of the picture, or else all of it.
+    pub fn draw(
+        &mut self,
+        plan: &Plan,
+        picture: &Picture<'_>,
+        region: Option<TurnedBox>,
+        workspace: &mut Workspace,
+    ) -> Result<Geometry> {
+        let slot = &plan.features[0].slots[0];
+        let (decoder, index) = plan.picture_decoder().zip(slot.input).ok_or_else(|| err!(Internal, "no picture"))?;
+        let spec = slot.resized.as_ref().unwrap_or(&plan.ports.inputs[index].spec);
+        let interpreter = self.interpreter()?;
+        if decoder.draws(spec.dtype) {
+            return decoder.draw_picture(picture, region, workspace, &mut ModelInput { interpreter, index, spec });
+        }
+        let mut drawn = Vec::new();
+        let geometry = decoder.draw_picture(picture, region, workspace, &mut drawn)?;
+        let tensor = decoder.finish(drawn)?;
+        let shape = spec.fit(&tensor.ty.shape)?;
+        interpreter.resize_input(index, &shape)?;
+        interpreter.set_input(index, TensorView::from_bytes(tensor.ty.dtype, &shape, &tensor.bytes))?;
+        Ok(geometry)
+    }
+
+    pub fn invoke(&mut self) -> Result<()> {
+        self.interpreter.as_mut().ok_or_else(no_interpreter)?.invoke_with(&self.token)
+    }
+
+    pub fn output(&self, position: usize) -> Result<TensorView<'_>> {
+        self.interpreter.as_ref().ok_or_else(no_interpreter)?.output(position)
+    }
+
+    /// Adds what the outputs make of the last invoke to the answer.
+    pub fn answer(&mut self, plan: &Plan, geometry: Geometry, answer: &mut Answer) -> Result<()> {
+        let outputs = Outputs::Model(self.interpreter.as_ref().ok_or_else(no_interpreter)?, &plan.output_names);
+        finish(plan, outputs, &Scene { geometry, windows: &[] }, &mut self.scratch, answer)
     }
 }
 

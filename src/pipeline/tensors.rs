@@ -78,6 +78,15 @@ impl Tensors {
         self.entries[self.len - 1].1.bytes.make_mut()
     }
 
+    pub fn names_mut(&mut self) -> impl Iterator<Item = &mut Arc<str>> {
+        self.entries[..self.len].iter_mut().map(|(name, _)| name)
+    }
+
+    /// Drops all but the first `count`, and keeps their memory.
+    pub fn keep(&mut self, count: usize) {
+        self.len = self.len.min(count);
+    }
+
     pub fn clear(&mut self) {
         self.len = 0;
     }

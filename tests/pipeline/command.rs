@@ -11,9 +11,10 @@ use crate::support::DIGITS;
 fn folder() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     let white = super::images::png([100, 100], png::ColorType::Grayscale, png::BitDepth::Eight, &[255; 10000], None);
-    let files: [(_, &[u8]); 6] = [
+    let files: [(_, &[u8]); 7] = [
         ("digits", DIGITS),
         ("bundle", include_bytes!("samples/bundle-1.tflite")),
+        ("chain", include_bytes!("samples/chain-1.tflite")),
         ("echo", &echo_graph(&[("x", F32, &[1, 1, 5, 1])]).build()),
         ("SEVEN.PNG", SEVEN_PNG),
         ("white.png", &white),
@@ -78,6 +79,69 @@ fn draw_tints_a_mask_and_outlines_a_box() {
         [true, false, true, false]
     );
     serin(&folder, "run echo white.png white.png --draw out.png", 2);
+}
+
+#[test]
+fn a_chain_is_printed_with_all_that_it_finds() {
+    let folder = folder();
+    let finding = |options: &str| {
+        let [stdout, _] = serin(&folder, &format!("run chain SEVEN.PNG --json{options}"), 0);
+        serde_json::from_str::<Value>(&stdout).unwrap()[0]["findings"].clone()
+    };
+    let [text, _] = serin(&folder, "run chain SEVEN.PNG", 0);
+    assert!(text.contains("2 points\n  0.750    oak"), "{text}");
+    let findings = finding("");
+    assert_eq!((&findings[0]["keypoint_depths"], &findings[1]["parent"]), (&json!([8.0, -8.0]), &json!(0)));
+    let boxed = &finding(" --signature boxes")[0];
+    assert_eq!((&boxed["turned_box"]["angle"], &boxed["mask"]["runs"]), (&json!(0.5), &json!([0, 8])));
+}
+
+#[test]
+fn draw_shows_skeletons_turned_boxes_and_masks() {
+    let folder = folder();
+    let are_marked = |options: &str, places: &[[usize; 2]]| {
+        serin(&folder, &format!("run chain white.png --draw out.png{options}"), 0);
+        let pixels = super::decode(U8, &[1, 100, 100, 3], json!({}), &fs::read(folder.path().join("out.png")).unwrap());
+        places.iter().map(|[x, y]| pixels[(y * 100 + x) * 3..][..3] != [255.0; 3]).collect::<Vec<_>>()
+    };
+    assert_eq!(are_marked("", &[[50, 50], [55, 46]]), [true, false]);
+    // Within the mask, a corner of the turned box, and a corner of the upright one around it.
+    assert_eq!(are_marked(" --signature boxes", &[[50, 50], [66, 72], [22, 72]]), [true, true, false]);
+}
+
+#[test]
+fn captions_do_not_cover_each_other() {
+    let folder = folder();
+    let twins =
+        super::saying(U8, &[1, 2, 2, 3], &[(&[2, 6], &[0.5, 0.0, 0.9, 0.9, 0.9, 0.0, 0.5, 0.0, 0.9, 0.9, 0.0, 0.8])]);
+    fs::write(folder.path().join("twins"), twins.build()).unwrap();
+    fs::write(folder.path().join("p.json"), r#"{"outputs": {"type": "detections", "labels": ["a", "b"]}}"#).unwrap();
+    serin(&folder, "run twins white.png --pipeline p.json --draw out.png", 0);
+    let pixels = super::decode(U8, &[1, 100, 100, 3], json!({}), &fs::read(folder.path().join("out.png")).unwrap());
+    // Each caption's ground shows in its class's colour, down the margin before its first letter.
+    for color in [[0.0, 200.0, 83.0], [255.0, 82.0, 82.0]] {
+        let rows = pixels.chunks(300).filter(|row| row[3 * 3..][..3] == color).count();
+        assert!(rows >= 15, "{rows} rows of {color:?}");
+    }
+}
+
+#[test]
+fn inspect_prints_a_pipeline_file_that_works_once_it_is_filled_in() {
+    let folder = folder();
+    let [stdout, _] = serin(&folder, "inspect digits", 0);
+    let (before, blanks) = stdout.split_once("First fill in").unwrap();
+    assert!(["mean", "std", "labels", "Teachable Machine"].iter().all(|word| blanks.contains(word)), "{blanks}");
+    let file = &before[before.find("{\n").unwrap()..];
+    fs::write(folder.path().join("p.json"), file.replace(r#""labels":"FILL IN""#, r#""labels":null"#)).unwrap();
+    assert!(serin(&folder, "run digits SEVEN.PNG --pipeline p.json", 1)[1].contains("'mean'"));
+
+    let mut file: Value = serde_json::from_str(file).unwrap();
+    file["inputs"][0]["mean"] = 255.into();
+    file["inputs"][0]["std"] = (-255).into();
+    file["outputs"][0]["labels"] = Value::Null;
+    fs::write(folder.path().join("p.json"), file.to_string()).unwrap();
+    assert!(serin(&folder, "run digits SEVEN.PNG --pipeline p.json --top-k 1", 0)[0].contains("class 7"));
+    assert!(!serin(&folder, "inspect bundle", 0)[0].contains("FILL IN"));
 }
 
 /// Runs a command that must fail, say `words`, and leave `file` as it was.

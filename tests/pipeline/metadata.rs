@@ -62,6 +62,12 @@ pub fn classifier(files: &[(&str, &str)]) -> Vec<u8> {
     model(&[("x", F32, &[1, 1, 1, 3])], subgraph(vec![input], vec![output]), files)
 }
 
+/// With metadata that says only that its input is a picture from 0 to 1.
+pub fn with_picture_range(graph: Graph) -> Vec<u8> {
+    let normalization = union(1, vec![(0, Field::F32s(vec![0.0])), (1, Field::F32s(vec![255.0]))]);
+    with_metadata(graph, subgraph(vec![tensor("image", union(2, vec![]), vec![normalization], vec![])], vec![]), &[])
+}
+
 pub const COLOURS: &[(&str, &str)] = &[("en.txt", "red\r\ngreen\r\nblue\r\n"), ("fr.txt", "rouge\nvert\nbleu")];
 
 #[test]

@@ -3,6 +3,7 @@
 
 mod audio;
 mod bundles;
+mod chains;
 #[cfg(feature = "cli")]
 mod command;
 #[cfg(feature = "compressed-audio")]
@@ -10,6 +11,7 @@ mod compressed;
 mod detectors;
 mod features;
 mod images;
+mod keypoints;
 mod label_files;
 mod metadata;
 mod postprocess;
@@ -18,6 +20,7 @@ mod stages;
 mod state;
 mod streams;
 mod text;
+mod ultralytics;
 
 use serde_json::{Value, json};
 use serin::pipeline::{Answer, Input, Pipeline, PipelineOptions};
@@ -33,6 +36,17 @@ fn echo_graph(tensors: &[(&str, DType, &[i32])]) -> Graph {
     let mut graph = Graph::default();
     for &(name, dtype, shape) in tensors {
         let tensor = graph.input(name, dtype, shape);
+        graph.add_output(tensor);
+    }
+    graph
+}
+
+/// A graph with the input `x`, whose outputs `y0`, `y1` and so on always have these shapes and values.
+fn saying(dtype: DType, input: &[i32], outputs: &[(&[i32], &[f32])]) -> Graph {
+    let mut graph = Graph::default();
+    graph.input("x", dtype, input);
+    for (position, (shape, values)) in outputs.iter().enumerate() {
+        let tensor = graph.constant(&format!("y{position}"), shape, values);
         graph.add_output(tensor);
     }
     graph

@@ -14,6 +14,7 @@ fn main() -> std::io::Result<()> {
     }
     fs::write(folder.join("byte_layers.tflite"), support::models::byte_layers(0))?;
     fs::write(folder.join("bundle.tflite"), include_bytes!("../pipeline/samples/bundle-1.tflite"))?;
+    fs::write(folder.join("chain.tflite"), include_bytes!("../pipeline/samples/chain-1.tflite"))?;
     fs::write(folder.join("chat.litertlm"), support::language::chat())?;
     fs::write(folder.join("seven.png"), include_bytes!("../../examples/digits/seven.png"))?;
     support::graphs::sharded().into_iter().try_for_each(|(name, file)| fs::write(folder.join(name), file))

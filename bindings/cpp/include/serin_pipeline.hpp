@@ -44,6 +44,25 @@ class Input {
   std::shared_ptr<SerinTensorView> view_;
 };
 
+// A rectangle that is turned about its centre.
+struct TurnedBox {
+  std::array<float, 2> center;
+  // The width and the height before it is turned.
+  std::array<float, 2> size;
+  // Clockwise, in radians.
+  float angle;
+};
+
+// Which pixels belong to one object: a grid of cells over a rectangle of the source picture.
+struct InstanceMask {
+  // Row by row: 1 for a cell of the object, and 0 for any other.
+  std::vector<uint8_t> values;
+  size_t width;
+  size_t height;
+  // Left, top, right and bottom.
+  std::array<float, 4> region;
+};
+
 // A class with a score and, where it has one, a place in the upright source picture or in the sound.
 struct Finding {
   explicit Finding(const SerinFinding& native)
@@ -67,9 +86,59 @@ struct Finding {
   // The start and the end of the window of sound.
   std::optional<std::array<float, 2>> seconds;
   std::vector<std::array<float, 2>> keypoints;
+  // Each of these four is empty, or has an entry for each point. SerinKeypoints says what they mean.
+  std::vector<float> keypoint_depths;
+  std::vector<float> keypoint_scores;
+  std::vector<std::string> keypoint_names;
+  std::vector<std::array<float, 3>> world_keypoints;
+  // The pairs of points that a drawing joins.
+  std::vector<std::array<size_t, 2>> skeleton;
+  std::optional<TurnedBox> turned_box;
+  std::optional<InstanceMask> mask;
+  // In a chain, the position among the findings of the object that this one says something of.
+  std::optional<size_t> parent;
 };
 
 namespace internal {
+
+inline void AddKeypoints(const SerinAnswer* answer, size_t index, Finding& finding) {
+  SerinKeypoints points;
+  if (serin_answer_keypoints(answer, index, &points) != SERIN_OK) return;
+  if (points.depths) finding.keypoint_depths.assign(points.depths, points.depths + points.count);
+  if (points.scores) finding.keypoint_scores.assign(points.scores, points.scores + points.count);
+  for (size_t i = 0; points.world && i < points.count; ++i) {
+    finding.world_keypoints.push_back({points.world[3 * i], points.world[3 * i + 1], points.world[3 * i + 2]});
+  }
+  for (size_t i = 0; i < points.line_count; ++i) {
+    finding.skeleton.push_back({points.lines[2 * i], points.lines[2 * i + 1]});
+  }
+  bool has_names = false;
+  SerinString name;
+  for (size_t i = 0; i < points.count && serin_answer_keypoint_name(answer, index, i, &name) == SERIN_OK; ++i) {
+    finding.keypoint_names.emplace_back(name.data, name.size);
+    has_names |= name.size > 0;
+  }
+  if (!has_names) finding.keypoint_names.clear();
+}
+
+// Adds all that a SerinFinding does not hold.
+inline void AddDetails(const SerinAnswer* answer, size_t index, Finding& finding) {
+  AddKeypoints(answer, index, finding);
+  SerinTurnedBox box;
+  if (serin_answer_turned_box(answer, index, &box) == SERIN_OK && box.is_present) {
+    finding.turned_box = TurnedBox{{box.center[0], box.center[1]}, {box.size[0], box.size[1]}, box.angle};
+  }
+  SerinInstanceMask mask;
+  if (serin_answer_mask(answer, index, &mask) == SERIN_OK && mask.values) {
+    const std::array<float, 4> region = {mask.region[0], mask.region[1], mask.region[2], mask.region[3]};
+    std::vector<uint8_t> values(mask.values, mask.values + mask.width * mask.height);
+    finding.mask = InstanceMask{std::move(values), mask.width, mask.height, region};
+  }
+  int64_t parent;
+  if (serin_answer_parent(answer, index, &parent) == SERIN_OK && parent >= 0) {
+    finding.parent = static_cast<size_t>(parent);
+  }
+}
 
 template <typename Owner, typename Name>
 std::vector<std::string> TensorNames(const Owner* owner, size_t count, Name name) {
@@ -92,7 +161,8 @@ class Answer {
     std::vector<Finding> findings;
     SerinFinding finding;
     for (size_t i = 0; i < serin_answer_finding_count(get()); ++i) {
-      if (serin_answer_finding(get(), i, &finding) == SERIN_OK) findings.emplace_back(finding);
+      if (serin_answer_finding(get(), i, &finding) != SERIN_OK) continue;
+      internal::AddDetails(get(), i, findings.emplace_back(finding));
     }
     return findings;
   }

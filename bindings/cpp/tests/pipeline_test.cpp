@@ -29,6 +29,23 @@ TEST(ABundleReadsAPhoto) {
   EXPECT_FAILS(OpenBundle("other").status(), SERIN_NOT_FOUND, "'other'");
 }
 
+TEST(AChainGivesPointsTurnedBoxesAndMasks) {
+  auto find = [](const char* signature) {
+    PipelineOptions options;
+    options.signature = signature;
+    auto pipeline = Pipeline::Create(Executor::FromFile("chain.tflite").value(), options).value();
+    return pipeline.Run(ReadFile("seven.png"))->Findings();
+  };
+  const auto findings = find("default");
+  const serin::Finding& stick = findings.at(0);
+  EXPECT(stick.keypoint_depths.at(1) == -8 && stick.keypoint_scores.at(0) == 0.75f);
+  EXPECT(stick.keypoint_names.at(1) == "head" && stick.world_keypoints.at(1)[2] == 3 && stick.skeleton.at(0)[1] == 1);
+  EXPECT(!stick.parent && !stick.mask && !stick.turned_box && findings.at(1).parent == 0u);
+  const serin::Finding box = find("boxes").at(0);
+  EXPECT(box.turned_box->size[1] == 16 && box.turned_box->angle == 0.5f);
+  EXPECT(box.mask->width == 4 && box.mask->values == std::vector<uint8_t>(8, 1) && box.mask->region[1] == 24);
+}
+
 TEST(ATransparentFrameLiesOnWhite) {
   std::vector<uint8_t> pixels;
   for (float ink : Seven()) pixels.insert(pixels.end(), {0, 0, 0, static_cast<uint8_t>(ink > 0 ? 255 : 0)});

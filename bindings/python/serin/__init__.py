@@ -43,7 +43,7 @@ from .errors import (
     UnsupportedError,
 )
 from .options import ConversationOptions, EngineOptions, LoadHandler, ModelOptions, PipelineOptions
-from .records import Answer, Finding, LayerSummary, NodeProfile, Quantization, Signature
+from .records import Answer, Finding, InstanceMask, LayerSummary, NodeProfile, Quantization, Signature, TurnedBox
 
 __all__ = [
     "Answer",
@@ -59,6 +59,7 @@ __all__ = [
     "Finding",
     "Frame",
     "IndexOutOfRangeError",
+    "InstanceMask",
     "InternalError",
     "Interpreter",
     "InvalidArgumentError",
@@ -91,6 +92,7 @@ __all__ = [
     "SizeMismatchError",
     "Stage",
     "TensorInfo",
+    "TurnedBox",
     "TypeMismatchError",
     "UnknownFormatError",
     "UnsupportedError",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,32 @@ class NodeProfile:
 
 
 @dataclass(frozen=True)
+class TurnedBox:
+    """A rectangle that is turned about its centre."""
+
+    center: tuple[float, float]
+    size: tuple[float, float]
+    """Its width and its height before it is turned."""
+    angle: float
+    """The clockwise turn, in radians."""
+
+
+@dataclass(frozen=True)
+class InstanceMask:
+    """Which pixels belong to one object: a grid of cells over a rectangle of the source picture."""
+
+    values: NDArray[Any]
+    """A uint8 array of rows, with 1 for a cell of the object."""
+    region: tuple[float, float, float, float]
+    """The left, top, right and bottom edges of the rectangle."""
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, InstanceMask):
+            return NotImplemented
+        return self.region == other.region and self.values.tolist() == other.values.tolist()
+
+
+@dataclass(frozen=True)
 class Finding:
     """A class with a score and, where it has one, a place in the sound or in the whole upright picture."""
 
@@ -77,6 +103,20 @@ class Finding:
     keypoints: list[tuple[float, float]]
     seconds: tuple[float, float] | None
     """The start and the end of the window of sound."""
+    keypoint_depths: list[float] = field(default_factory=list)
+    """How far each point lies behind the object's middle, on the scale of x. Empty if the model does not say."""
+    keypoint_scores: list[float] = field(default_factory=list)
+    """The confidence that each point is in view. Empty if the model does not say."""
+    keypoint_names: list[str] = field(default_factory=list)
+    world_keypoints: list[tuple[float, float, float]] = field(default_factory=list)
+    """The points in the model's own measure, such as metres from the hips."""
+    skeleton: list[tuple[int, int]] = field(default_factory=list)
+    """The pairs of points that a drawing joins."""
+    turned_box: TurnedBox | None = None
+    """The box of an object that has an angle. `bounds` is then the upright box around it."""
+    mask: InstanceMask | None = None
+    parent: int | None = None
+    """In a chain, the position among the findings of the object that this one says something of."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,6 +32,16 @@ def test_a_bundle_reads_a_photo_in_every_form():
     assert digits.description["inputs"][0]["resize"] == "letterbox"
 
 
+def test_a_chain_gives_points_turned_boxes_and_masks():
+    stick, wood = serin.Pipeline(load("chain")).run(PHOTO).findings
+    assert (stick.keypoint_depths, stick.keypoint_scores) == ([8, -8], [0.75, 0.5])
+    assert (stick.keypoint_names, stick.skeleton, stick.world_keypoints[1][2]) == (["tail", "head"], [(0, 1)], 3)
+    assert (stick.parent, stick.mask, stick.turned_box, wood.label, wood.parent) == (None, None, None, "oak", 0)
+    (box,) = serin.Pipeline(load("chain"), signature="boxes").run(PHOTO).findings
+    assert box.turned_box == serin.TurnedBox((32, 32), (32, 16), 0.5)
+    assert box.mask == serin.InstanceMask(np.ones((2, 4), np.uint8), (16, 24, 48, 40))
+
+
 def test_frames_are_read_with_their_strides_and_rotation():
     pixels = pipeline("pixels")
     upright = pixels.run(np.dstack([PAPER] * 3)).findings[0]

@@ -14,6 +14,7 @@ const JPEGS: [&[u8]; 2] = [
     include_bytes!("../../../tests/pipeline/samples/quarters-progressive.jpg"),
 ];
 pub const BUNDLE: &[u8] = include_bytes!("../../../tests/pipeline/samples/bundle-1.tflite");
+const CHAIN: &[u8] = include_bytes!("../../../tests/pipeline/samples/chain-1.tflite");
 
 /// The type and the shape of each of some tensors.
 type Ports<'a> = &'a [(DType, &'a [i32])];
@@ -150,7 +151,27 @@ pub fn with_metadata() -> Vec<Vec<u8>> {
         (IMAGE, RAW_BOXES, [ends(photo(), vec![plain("score", vec![]), boxes]), custom].concat()),
         (IMAGE, IMAGE, ends(photo(), masks)),
     ];
-    cases.into_iter().map(|(inputs, outputs, metadata)| stub(inputs, outputs, Some(metadata))).collect()
+    let described = cases.into_iter().map(|(inputs, outputs, metadata)| stub(inputs, outputs, Some(metadata)));
+    let detector = stub(IMAGE, &[(F32, &[1, 8, 18]), (F32, &[1, 8, 1])], Some(ends(photo(), vec![])));
+    let hand: Ports<'_> = &[(F32, &[1, 63]), (F32, &[1, 1]), (F32, &[1, 1]), (F32, &[1, 63])];
+    let landmarks = stub(IMAGE, hand, Some(ends(photo(), vec![])));
+    let task = pack(&[("hand_detector.tflite", detector), ("hand_landmarks_detector.tflite", landmarks)]);
+    described.chain([task]).chain(ultralytics_exports()).collect()
+}
+
+fn ultralytics_exports() -> [Vec<u8>; 3] {
+    let export = |outputs, name: &str, properties: &str| {
+        let mut files = zip::unpack(&stub(IMAGE, outputs, None)).unwrap();
+        files.push((name.into(), properties.into()));
+        pack(&files)
+    };
+    let properties = |task| json!({"author": "Ultralytics", "task": task, "names": {"0": "a"}}).to_string();
+    let python = "{'stride': 32, 'task': 'pose', 'names': {0: 'a\\xe9'}, 'kpt_shape': (1, 3), 'end2end': False}";
+    [
+        export(&[(F32, &[1, 8, 4]), IMAGE[0]], "metadata.json", &properties("segment")),
+        export(&[(F32, &[1, 6, 4])], "metadata.json", &properties("obb")),
+        export(&[(F32, &[1, 8, 4])], "temp_meta.txt", python),
+    ]
 }
 
 /// Each model with a pipeline file, and perhaps a file to decode.
@@ -184,6 +205,10 @@ fn described() -> Vec<(Vec<u8>, Value, Option<Vec<u8>>)> {
         "signatures": {"same": "default", "cut": {"feeds": ["x0"], "fetches": ["y0"], "inputs": {"decoder": "skip"}}}});
     let calibrated =
         json!({"calibration": "calibration", "calibration_transform": "log", "calibration_default": 0.1, "top_k": 3});
+    let points = json!({"type": "keypoints", "tensor": 0, "keypoint_order": ["x", "y", "z", "score"], "auxiliary": 1,
+        "keypoint_units": "pixels", "refine": 1, "world": 2, "mask": 3, "presence": 4, "skeleton": [[0, 1]]});
+    let landmarks: Ports<'_> = &[(F32, &[3, 4]), IMAGE[0], (F32, &[3, 3]), (F32, &[1, 2, 2, 1]), (F32, &[1])];
+    let heatmaps = json!({"type": "keypoints", "heatmaps": 0, "offsets": 1, "keypoint_names": "labels"});
     let mixed: Ports<'_> = &[(F32, &[3]), (I32, &[-1])];
     vec![
         case(IMAGE, SCORES, image(padded.clone()), Some(PNG)),
@@ -199,6 +224,9 @@ fn described() -> Vec<(Vec<u8>, Value, Option<Vec<u8>>)> {
         case(TOKENS, SCORES, tokens("sentencepiece", "unigram"), Some(b"two\taaa b")),
         case(TOKENS, SCORES, tokens("sentencepiece", "pairs"), None),
         case(IMAGE, RAW_BOXES, after(anchored), None),
+        case(IMAGE, landmarks, after(points), None),
+        case(IMAGE, &[IMAGE[0], (F32, &[1, 4, 4, 6])], after(heatmaps), None),
+        case(IMAGE, IMAGE, after(json!({"type": "peaks", "activation": "softmax", "top_k": 3})), None),
         case(IMAGE, &[(F32, &[1, 8, 4])], after(yolo), None),
         case(
             IMAGE,
@@ -237,7 +265,7 @@ pub fn bundles() -> Vec<Vec<u8>> {
         result.unwrap_or_else(|error| panic!("{file}: {error}"));
         std::fs::read(path).unwrap()
     };
-    described().into_iter().map(exported).chain([BUNDLE.to_vec()]).chain(with_manifests()).collect()
+    described().into_iter().map(exported).chain([BUNDLE.to_vec(), CHAIN.to_vec()]).chain(with_manifests()).collect()
 }
 
 pub fn graphs() -> Vec<Vec<u8>> {

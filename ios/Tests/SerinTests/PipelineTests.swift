@@ -28,6 +28,24 @@ final class PipelineTests: XCTestCase {
     XCTAssertTrue(pipeline.signatures.contains("pixels") && pipeline.description.contains("letterbox"))
   }
 
+  func testAChainGivesPointsTurnedBoxesAndMasks() throws {
+    let model = try Model(contentsOf: modelFile("chain"))
+    let findings = try Pipeline(model: model).run(photo()).findings
+    XCTAssertEqual(findings[0].keypointDepths, [8, -8])
+    XCTAssertEqual(findings[0].keypointScores, [0.75, 0.5])
+    XCTAssertEqual(findings[0].keypointNames, ["tail", "head"])
+    XCTAssertEqual(findings[0].skeleton, [SIMD2(0, 1)])
+    XCTAssertEqual(findings[0].worldKeypoints[1].z, 3)
+    XCTAssertEqual(findings.map(\.parent), [nil, 0])
+    XCTAssertNil(findings[0].mask)
+
+    let box = try Pipeline(model: model, options: Pipeline.Options(signature: "boxes")).run(photo()).findings[0]
+    XCTAssertEqual(box.turnedBox?.size, SIMD2(32, 16))
+    XCTAssertEqual(box.turnedBox?.angle, 0.5)
+    XCTAssertEqual(box.mask?.values, [UInt8](repeating: 1, count: 8))
+    XCTAssertEqual(box.mask?.region.top, 24)
+  }
+
   func testARunCanBeAwaitedAndCancelled() async throws {
     assertIsTheSeven(try await open("default").run(photo()))
     let endless = try Pipeline(model: Model(contentsOf: modelFile("endless")))

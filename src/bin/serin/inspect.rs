@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use anyhow::Result;
 use clap::Args;
 use serde_json::{Value, json};
+#[cfg(feature = "pipeline")]
+use serin::pipeline::{PipelineOptions, Starter};
 use serin::{InterpreterOptions, Model, TensorInfo};
 
 use crate::report::{self, printable, table};
@@ -96,9 +98,16 @@ impl Inspection<'_> {
         };
         table(out, "><<", self.operators.iter().map(row))?;
         if self.problems.is_empty() {
-            return writeln!(out, "This build can run the model.");
+            writeln!(out, "This build can run the model.")?;
         }
-        self.problems.iter().try_for_each(|problem| writeln!(out, "Cannot run with the declared shapes: {problem}"))
+        for problem in &self.problems {
+            writeln!(out, "Cannot run with the declared shapes: {problem}")?;
+        }
+        #[cfg(feature = "pipeline")]
+        if let Some(starter) = starter(model) {
+            print_starter(out, &starter)?;
+        }
+        Ok(())
     }
 
     fn json(&self) -> Value {
@@ -129,8 +138,30 @@ impl Inspection<'_> {
         if !model.layers().is_empty() {
             report["layers"] = describe_layers(model.layers());
         }
+        #[cfg(feature = "pipeline")]
+        if let Some(Starter { file, blanks }) = starter(model) {
+            report["starter"] = json!({"file": file, "fill_in": Value::from_iter(blanks)});
+        }
         report
     }
+}
+
+/// Metadata that cannot be read is no reason to show nothing else; `serin run` says what is wrong with it.
+#[cfg(feature = "pipeline")]
+fn starter(model: &Model) -> Option<Starter> {
+    PipelineOptions::starter(model).ok()?
+}
+
+#[cfg(feature = "pipeline")]
+fn print_starter(out: &mut dyn Write, starter: &Starter) -> io::Result<()> {
+    writeln!(out, "\nThe model does not say all that it wants. To run it on files, give this to --pipeline:\n")?;
+    let entries = |list: &str| {
+        let entries = starter.file[list].as_array().into_iter().flatten();
+        entries.map(|entry| format!("\n    {entry}")).collect::<Vec<_>>().join(",")
+    };
+    writeln!(out, "{{\n  \"inputs\": [{}\n  ],\n  \"outputs\": [{}\n  ]\n}}\n", entries("inputs"), entries("outputs"))?;
+    writeln!(out, "First fill in")?;
+    table(out, "<<", starter.blanks.iter().map(|&(key, advice)| vec![key.to_owned(), advice.to_owned()]))
 }
 
 fn print_tensors(out: &mut dyn Write, title: &str, tensors: &[TensorInfo]) -> io::Result<()> {

@@ -1,15 +1,18 @@
 //! Turns a picture's planes into a model's input in one pass: crop, resize, colour, normalise, quantise and rotate.
 //!
 //! Each line of the result is made from only the source rows that it samples. Colour is converted after the
-//! resampling, which is linear, so a camera frame costs one conversion for each pixel of the small result. Rotation is
-//! only a choice of strides for the stores. No sum depends on the vector width, so every CPU gives the same bits.
+//! resampling, which is linear, so a camera frame costs one conversion for each pixel of the small result. A quarter
+//! turn is only a choice of strides for the stores, and [`warp`] takes any other angle.
+//! No sum depends on the vector width, so every CPU gives the same bits.
 
 mod taps;
 #[cfg(test)]
 mod tests;
+mod warp;
 
 pub(crate) use taps::Span;
 use taps::{Tap, Taps};
+pub(crate) use warp::{WarpJob, WarpScratch, warp};
 
 use super::Isa;
 use super::simd::dispatch;

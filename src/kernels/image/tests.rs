@@ -24,6 +24,100 @@ fn plain(job: &Job<'_>, x: usize, y: usize, mix: &Mix) -> f64 {
     (level / total + mix.offset as f64).clamp(0.0, 255.0) * mix.scale as f64 + mix.bias as f64
 }
 
+/// The bytes of each plane of a picture in some format, and how they are laid out.
+fn random_planes(random: &mut fastrand::Rng, width: usize, height: usize) -> Vec<(Vec<u8>, Plane<'static>)> {
+    let layouts: [&[(usize, bool)]; 4] =
+        [&[(1, false)], &[(3, false)], &[(1, false), (2, true)], &[(1, false), (1, true), (1, true)]];
+    let mut stores = Vec::new();
+    for &(channels, halved) in layouts[random.usize(..4)] {
+        let side = if halved { 2 } else { 1 };
+        let pixel_stride = channels + random.usize(..2);
+        let row = (width.div_ceil(side) - 1) * pixel_stride + channels;
+        let row_stride = row + random.usize(..5);
+        // Not a byte to spare, so that reading past the last pixel fails.
+        let data: Vec<u8> = (0..(height.div_ceil(side) - 1) * row_stride + row).map(|_| random.u8(..)).collect();
+        stores.push((data, Plane { data: &[], row_stride, pixel_stride, halved, channels }));
+    }
+    stores
+}
+
+fn random_mixes(random: &mut fastrand::Rng) -> Vec<Mix> {
+    let channels = if random.bool() { 1 } else { 3 };
+    let mix = |_| Mix {
+        weights: std::array::from_fn(|_| random.f32() * 1.5 - 0.5),
+        offset: random.f32() * 20.0,
+        scale: random.f32() * 1.2,
+        bias: -random.f32() * 150.0,
+    };
+    (0..channels).map(mix).collect()
+}
+
+/// The plain twin of [`warp`].
+fn plain_warp(job: &WarpJob<'_>, x: usize, y: usize, channel: usize) -> f64 {
+    let mix = &job.mixes[channel];
+    let mut level = 0.0;
+    let mut inside = 0.0;
+    let count = job.samples * job.samples;
+    for sample in 0..count {
+        let [x, y] = [(x, sample % job.samples), (y, sample / job.samples)]
+            .map(|(pixel, sample)| pixel as f64 + (sample as f64 + 0.5) / job.samples as f64 - 0.5);
+        let at = [0, 1].map(|axis| job.origin[axis] as f64 + x * job.along[axis] as f64 + y * job.down[axis] as f64);
+        for pixel in [[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]] {
+            let pixel = [0, 1].map(|axis| at[axis].floor() + pixel[axis]);
+            let weight = (1.0 - (pixel[0] - at[0]).abs()) * (1.0 - (pixel[1] - at[1]).abs()) / count as f64;
+            let held =
+                [0, 1].map(|axis| (pixel[axis] as usize).clamp(job.bounds[axis].start, job.bounds[axis].end - 1));
+            let channels = job.planes.iter().flat_map(|plane| {
+                let [column, row] = held.map(|at| if plane.halved { at / 2 } else { at });
+                &plane.data[row * plane.row_stride + column * plane.pixel_stride..][..plane.channels]
+            });
+            level += weight * channels.zip(mix.weights).map(|(&v, w)| v as f64 * w as f64).sum::<f64>();
+            inside += if held.map(|at| at as f64) == pixel { weight } else { 0.0 };
+        }
+    }
+    let value = (level + mix.offset as f64).clamp(0.0, 255.0) * mix.scale as f64 + mix.bias as f64;
+    job.pad.map_or(value, |pad| value * inside + pad[channel] as f64 * (1.0 - inside))
+}
+
+#[test]
+fn a_warp_gives_the_plain_result_and_the_same_bits_on_every_instruction_set() {
+    let mut random = fastrand::Rng::with_seed(8);
+    let mut scratch = WarpScratch::default();
+    for _ in 0..100 {
+        let source = [random.usize(1..30), random.usize(1..30)];
+        let stores = random_planes(&mut random, source[0], source[1]);
+        let planes: Vec<Plane<'_>> = stores.iter().map(|(data, plane)| Plane { data, ..*plane }).collect();
+        let mixes = random_mixes(&mut random);
+        let size @ [width, height] = [random.usize(1..20), random.usize(1..6)];
+        let channels = mixes.len();
+        let job = WarpJob {
+            planes: &planes,
+            bounds: source.map(|len| random.usize(..len.div_ceil(3))..len - random.usize(..len.div_ceil(3))),
+            origin: source.map(|len| random.f32() * (len + 4) as f32 - 2.0),
+            along: [(); 2].map(|()| random.f32() * 3.0 - 1.5),
+            down: [(); 2].map(|()| random.f32() * 3.0 - 1.5),
+            size,
+            samples: random.usize(1..3),
+            mixes: &mixes,
+            pad: random.bool().then_some([3.0, -20.0, 100.0]),
+            placement: Placement { origin: 0, column_step: 1, row_step: width as isize, channel_step: width * height },
+        };
+        let mut first = None;
+        for &isa in Isa::supported() {
+            let mut floats = vec![f32::NAN; width * height * channels];
+            let mut bytes = vec![0; floats.len()];
+            warp(isa, &job, &mut scratch, Output::Floats(&mut floats)).unwrap();
+            warp(isa, &job, &mut scratch, Output::Bytes(&mut bytes, [-128.0, 127.0])).unwrap();
+            for (at, (&float, &byte)) in floats.iter().zip(&bytes).enumerate() {
+                let wanted = plain_warp(&job, at % width, at / width % height, at / width / height);
+                assert!((float as f64 - wanted).abs() < 5e-3, "{float} for {wanted}");
+                assert_eq!(byte as i8, float.round_ties_even() as i8);
+            }
+            assert_eq!(first.get_or_insert(floats.clone()), &floats);
+        }
+    }
+}
+
 #[test]
 fn every_instruction_set_gives_the_plain_result_and_the_same_bits() {
     let mut random = fastrand::Rng::with_seed(7);
@@ -31,18 +125,7 @@ fn every_instruction_set_gives_the_plain_result_and_the_same_bits() {
     for _ in 0..200 {
         let width = random.usize(1..40);
         let height = random.usize(1..12);
-        let layouts: [&[(usize, bool)]; 4] =
-            [&[(1, false)], &[(3, false)], &[(1, false), (2, true)], &[(1, false), (1, true), (1, true)]];
-        let mut stores = Vec::new();
-        for &(channels, halved) in layouts[random.usize(..4)] {
-            let side = if halved { 2 } else { 1 };
-            let pixel_stride = channels + random.usize(..2);
-            let row = (width.div_ceil(side) - 1) * pixel_stride + channels;
-            let row_stride = row + random.usize(..5);
-            // Not a byte to spare, so that reading past the last pixel fails.
-            let data: Vec<u8> = (0..(height.div_ceil(side) - 1) * row_stride + row).map(|_| random.u8(..)).collect();
-            stores.push((data, Plane { data: &[], row_stride, pixel_stride, halved, channels }));
-        }
+        let stores = random_planes(&mut random, width, height);
         let planes: Vec<Plane<'_>> = stores.iter().map(|(data, plane)| Plane { data, ..*plane }).collect();
         let mut span = |len: usize| {
             let start = random.usize(..len);
@@ -52,13 +135,7 @@ fn every_instruction_set_gives_the_plain_result_and_the_same_bits() {
         };
         let columns = span(width);
         let rows = span(height);
-        let mix = |random: &mut fastrand::Rng| Mix {
-            weights: std::array::from_fn(|_| random.f32() * 1.5 - 0.5),
-            offset: random.f32() * 20.0,
-            scale: random.f32() * 1.2,
-            bias: -random.f32() * 150.0,
-        };
-        let mixes: Vec<Mix> = (0..if random.bool() { 1 } else { 3 }).map(|_| mix(&mut random)).collect();
+        let mixes = random_mixes(&mut random);
         let w = columns.count;
         let h = rows.count;
         let c = mixes.len();

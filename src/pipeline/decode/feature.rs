@@ -189,7 +189,8 @@ impl Feature {
             Input::Audio(audio) => spec.check(audio.dtype, &audio.shape()?),
             _ if self.description["type"] == "tensor" => Err(err!(
                 TypeMismatch,
-                "wants {spec}, got {input:?}; to have it decoded, give the input a 'type' in a pipeline file"
+                "wants {spec}, got {input:?}; to have it decoded, give the input a 'type' in a pipeline file, \
+                 such as `serin inspect` prints"
             )),
             _ => Err(err!(TypeMismatch, "wants {spec}, got {input:?}")),
         }

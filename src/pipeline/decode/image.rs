@@ -5,16 +5,17 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::geometry::{Fit, Geometry, Resize, extent};
+use super::region::{self, Filter, Sampling};
 use super::{Decoded, Decoder, Forms, Setup, bytes_of, transparency};
 use crate::error::{Result, bail, ensure};
 use crate::kernels::Isa;
 use crate::kernels::codec::{Bitmap, check_size};
-use crate::kernels::image::{self, Job, Mix, Output, Placement, Span};
+use crate::kernels::image::{self, Job, Mix, Output, Placement, Span, WarpJob};
 use crate::pipeline::description::{Fields, to_number, to_numbers};
 use crate::pipeline::frame::{BT601_LUMA, Picture};
 use crate::pipeline::ports::Port;
 use crate::pipeline::spec::Spec;
-use crate::pipeline::{Frame, Input, PixelFormat, tensors};
+use crate::pipeline::{Frame, Input, PixelFormat, TurnedBox, tensors};
 use crate::tensor::{Block, DType, Quantization, Shape, Tensor, TensorType, cast_mut};
 use crate::threads::CancelToken;
 use crate::view::TensorView;
@@ -27,6 +28,7 @@ pub(super) const WHITE: [u8; 3] = [u8::MAX; 3];
 pub(in crate::pipeline) struct Workspace {
     isa: Isa,
     scratch: image::Scratch,
+    warp_scratch: image::WarpScratch,
     /// A transparent picture, laid on its background.
     flattened: Vec<u8>,
     /// Stops the decoding of a long sound.
@@ -35,7 +37,13 @@ pub(in crate::pipeline) struct Workspace {
 
 impl Workspace {
     pub fn new(isa: Isa) -> Self {
-        Self { isa, scratch: image::Scratch::default(), flattened: Vec::new(), cancel: CancelToken::new() }
+        Self {
+            isa,
+            scratch: image::Scratch::default(),
+            warp_scratch: image::WarpScratch::default(),
+            flattened: Vec::new(),
+            cancel: CancelToken::new(),
+        }
     }
 }
 
@@ -88,10 +96,11 @@ struct Levels {
 pub(in crate::pipeline) struct ImageDecoder {
     layout: Layout,
     resize: Resize,
-    antialias: bool,
+    filter: Filter,
     is_bgr: bool,
     levels: [Levels; 3],
-    pad: [f32; 3],
+    /// The levels beyond the picture's edge. If absent, the pixels at the edge go on.
+    pad: Option<[f32; 3]>,
     /// The red, green and blue behind what is transparent.
     background: [u8; 3],
     /// What the kernel stores: `dtype` if it can, or else floats.
@@ -111,14 +120,21 @@ pub(super) fn build(setup: &Setup<'_>) -> Result<Box<dyn Decoder>> {
     let channels_first = fields.choice("layout", &[("auto", None), ("nhwc", Some(false)), ("nchw", Some(true))])?;
     let shape = setup.wanted.shape.as_deref().unwrap_or(&[Spec::FREE, Spec::FREE, 3]);
     let stored = if matches!(dtype, DType::U8 | DType::I8) { dtype } else { DType::F32 };
-    let resizes = [("stretch", Resize::Stretch), ("center_crop", Resize::CenterCrop), ("letterbox", Resize::Letterbox)];
+    let resizes = [
+        ("stretch", Resize::Stretch),
+        ("center_crop", Resize::CenterCrop),
+        ("scale_then_crop", Resize::ScaleThenCrop),
+        ("letterbox", Resize::Letterbox),
+    ];
+    let filters = [("bilinear", Filter::Bilinear), ("antialias", Filter::Antialias), ("warp", Filter::Warp)];
+    let repeats_edge = fields.get("pad").is_some_and(|pad| pad == "edge");
     Ok(Box::new(ImageDecoder {
         layout: Layout::of(shape, channels_first)?,
         levels: read_levels(setup, stored)?,
         resize: fields.choice("resize", &resizes)?,
-        antialias: fields.choice("filter", &[("bilinear", false), ("antialias", true)])?,
+        filter: fields.choice("filter", &filters)?,
         is_bgr: fields.choice("channel_order", &[("rgb", false), ("bgr", true)])?,
-        pad: per_channel(fields, "pad")?.unwrap_or_default(),
+        pad: if repeats_edge { None } else { Some(per_channel(fields, "pad")?.unwrap_or_default()) },
         background: read_background(fields)?,
         quantization: setup.quantization.cloned(),
         stored,
@@ -168,16 +184,33 @@ impl Canvas for Vec<Tensor> {
     }
 }
 
+/// A value that holds a picture, with its file decoded if it is one.
+pub(in crate::pipeline) enum PictureSource<'a> {
+    File(Bitmap),
+    Frame(Frame<'a>),
+}
+
+impl<'a> PictureSource<'a> {
+    pub fn open(input: Input<'a>) -> Result<Self> {
+        match (bytes_of(input), input) {
+            (Some(file), _) => Bitmap::decode(file).map(Self::File),
+            (_, Input::Frame(frame)) => Ok(Self::Frame(*frame)),
+            (_, Input::Tensor(tensor)) if tensor.dtype() == DType::U8 => frame_of_tensor(tensor).map(Self::Frame),
+            _ => bail!(TypeMismatch, "wants an image file, a frame or a uint8 tensor, got {input:?}"),
+        }
+    }
+}
+
 impl ImageDecoder {
     /// Changes neither the size nor the levels.
     pub(super) fn rgb(background: [u8; 3]) -> Self {
         Self {
             layout: Layout { size: None, channels: 3, channels_first: false },
             resize: Resize::Stretch,
-            antialias: false,
+            filter: Filter::Bilinear,
             is_bgr: false,
             levels: [Levels { scale: 1.0, bias: 0.0 }; 3],
-            pad: [0.0; 3],
+            pad: None,
             background,
             stored: DType::U8,
             dtype: DType::U8,
@@ -191,35 +224,63 @@ impl ImageDecoder {
     }
 
     pub fn draw(&self, input: Input<'_>, workspace: &mut Workspace, canvas: &mut dyn Canvas) -> Result<Geometry> {
-        let bitmap = bytes_of(input).map(Bitmap::decode).transpose()?;
-        let frame = match (&bitmap, input) {
-            (Some(bitmap), _) => bitmap.frame(),
-            (_, Input::Frame(frame)) => *frame,
-            (_, Input::Tensor(tensor)) if tensor.dtype() == DType::U8 => frame_of_tensor(tensor)?,
-            _ => bail!(TypeMismatch, "wants an image file, a frame or a uint8 tensor, got {input:?}"),
-        };
-        let picture = transparency::flatten(frame.check()?, self.background, &mut workspace.flattened)?;
-        self.draw_picture(&picture, workspace.isa, &mut workspace.scratch, canvas)
+        let source = PictureSource::open(input)?;
+        let mut flattened = std::mem::take(&mut workspace.flattened);
+        let drawn =
+            self.flatten(&source, &mut flattened).and_then(|it| self.draw_picture(&it, None, workspace, canvas));
+        workspace.flattened = flattened;
+        drawn
     }
 
-    fn draw_picture(
+    /// Checks the picture, and lays it on the background. If anything shows through, its pixels are in `memory`.
+    pub fn flatten<'a>(&self, source: &'a PictureSource<'_>, memory: &'a mut Vec<u8>) -> Result<Picture<'a>> {
+        let frame = match source {
+            PictureSource::File(bitmap) => bitmap.frame(),
+            PictureSource::Frame(frame) => *frame,
+        };
+        transparency::flatten(frame.check()?, self.background, memory)
+    }
+
+    /// Draws a `region` of the picture, or else all of its crop.
+    pub fn draw_picture(
         &self,
         picture: &Picture<'_>,
-        isa: Isa,
-        scratch: &mut image::Scratch,
+        region: Option<TurnedBox>,
+        workspace: &mut Workspace,
         canvas: &mut dyn Canvas,
     ) -> Result<Geometry> {
-        let size @ [width, height] = self.layout.size.unwrap_or(picture.crop_size());
+        let own_size = region.map_or(picture.crop_size(), |region| region.size.map(|side| side.round() as usize));
+        let size @ [width, height] = self.layout.size.unwrap_or(own_size);
+        check_size(width, height)?;
         let channels = self.layout.channels;
         let bytes = canvas.claim(self.stored, self.layout.shape(size, channels).into())?;
-        let pixel_step = if self.layout.channels_first { 1 } else { channels };
-        let channel_step = if self.layout.channels_first { width * height } else { 1 };
+        let mixes = [0, 1, 2].map(|channel| self.mix(picture, channel));
+        let target = Target {
+            size,
+            pixel_step: if self.layout.channels_first { 1 } else { channels },
+            channel_step: if self.layout.channels_first { width * height } else { 1 },
+            mixes: &mixes[..channels],
+            pad: self.pad.map(|pad| [0, 1, 2].map(|channel| pad[channel] * mixes[channel].scale + mixes[channel].bias)),
+            output: match self.stored {
+                DType::U8 => Output::Bytes(bytes, [u8::MIN.into(), u8::MAX.into()]),
+                DType::I8 => Output::Bytes(bytes, [i8::MIN.into(), i8::MAX.into()]),
+                _ => Output::Floats(cast_mut(bytes)),
+            },
+        };
+        let samples_past_edge = self.filter == Filter::Warp || self.resize == Resize::Letterbox && self.pad.is_none();
+        let whole_crop = samples_past_edge.then(|| TurnedBox::upright(picture.crop.map(|edge| edge as f32)));
+        match region.or(whole_crop) {
+            Some(region) => self.draw_region(picture, region, target, workspace),
+            None => self.draw_crop(picture, target, workspace),
+        }
+    }
 
+    fn draw_crop(&self, picture: &Picture<'_>, target: Target<'_>, workspace: &mut Workspace) -> Result<Geometry> {
+        let Target { size, pixel_step, channel_step, mixes, pad, mut output } = target;
         let fits = Fit::both(self.resize, picture.crop, size);
         let x = Walk::new(picture, 0, fits[0], pixel_step);
-        let y = Walk::new(picture, 1, fits[1], pixel_step * width);
+        let y = Walk::new(picture, 1, fits[1], pixel_step * size[0]);
         let [columns, rows] = if picture.transposed { [y, x] } else { [x, y] };
-        let mixes = [0, 1, 2].map(|channel| self.mix(picture, channel));
         let job = Job {
             planes: &picture.planes,
             placement: Placement {
@@ -230,20 +291,41 @@ impl ImageDecoder {
             },
             columns: columns.span,
             rows: rows.span,
-            antialias: self.antialias,
-            mixes: &mixes[..channels],
+            antialias: self.filter == Filter::Antialias,
+            mixes,
         };
-        let mut output = match self.stored {
-            DType::U8 => Output::Bytes(bytes, [u8::MIN.into(), u8::MAX.into()]),
-            DType::I8 => Output::Bytes(bytes, [i8::MIN.into(), i8::MAX.into()]),
-            _ => Output::Floats(cast_mut(bytes)),
-        };
-        if fits.iter().any(|fit| fit.filled < fit.input_len) {
-            let pad = [0, 1, 2].map(|channel| self.pad[channel] * mixes[channel].scale + mixes[channel].bias);
-            output.fill(&pad[..channels], channel_step);
+        if let Some(pad) = pad.filter(|_| fits.iter().any(|fit| fit.filled < fit.input_len)) {
+            output.fill(&pad[..mixes.len()], channel_step);
         }
-        image::convert(isa, &job, scratch, output)?;
+        image::convert(workspace.isa, &job, &mut workspace.scratch, output)?;
         Ok(Geometry::of_fits(fits))
+    }
+
+    fn draw_region(
+        &self,
+        picture: &Picture<'_>,
+        region: TurnedBox,
+        target: Target<'_>,
+        workspace: &mut Workspace,
+    ) -> Result<Geometry> {
+        let Target { size, pixel_step, channel_step, mixes, pad, output } = target;
+        let region = region::fit(region, self.resize, size);
+        let Sampling { bounds, origin, along, down, samples } = Sampling::new(picture, region, size, self.filter);
+        let row_step = (pixel_step * size[0]) as isize;
+        let placement = Placement { origin: 0, column_step: pixel_step as isize, row_step, channel_step };
+        let job =
+            WarpJob { planes: &picture.planes, bounds, origin, along, down, size, samples, mixes, pad, placement };
+        image::warp(workspace.isa, &job, &mut workspace.warp_scratch, output)?;
+        Ok(Geometry::of_region(region, picture.crop, size))
+    }
+
+    /// The decoded form of what was drawn into a new tensor.
+    pub fn finish(&self, mut drawn: Vec<Tensor>) -> Result<Tensor> {
+        let mut tensor = drawn.swap_remove(0);
+        if self.stored != self.dtype && !self.dtype.is_float() && self.quantization.is_none() {
+            cast_mut(tensor.bytes.make_mut()?).iter_mut().for_each(|level: &mut f32| *level = level.round());
+        }
+        tensors::convert(tensor, self.dtype, self.quantization.as_ref())
     }
 
     fn mix(&self, picture: &Picture<'_>, channel: usize) -> Mix {
@@ -255,6 +337,19 @@ impl ImageDecoder {
         let Levels { scale, bias } = self.levels[channel];
         Mix { weights, offset, scale, bias }
     }
+}
+
+/// The memory that a picture is drawn into, and what goes there.
+struct Target<'a> {
+    /// The width and the height.
+    size: [usize; 2],
+    /// The elements from one pixel to the next, and from one channel to the next.
+    pixel_step: usize,
+    channel_step: usize,
+    mixes: &'a [Mix],
+    /// What each channel holds beyond the picture's edge.
+    pad: Option<[f32; 3]>,
+    output: Output<'a>,
 }
 
 fn frame_of_tensor(tensor: TensorView<'_>) -> Result<Frame<'_>> {
@@ -302,11 +397,7 @@ impl Decoder for ImageDecoder {
     fn decode(&self, input: Input<'_>, workspace: &mut Workspace) -> Result<Decoded> {
         let mut drawn = Vec::new();
         let geometry = Some(self.draw(input, workspace, &mut drawn)?);
-        let mut tensor = drawn.swap_remove(0);
-        if self.stored != self.dtype && !self.dtype.is_float() && self.quantization.is_none() {
-            cast_mut(tensor.bytes.make_mut()?).iter_mut().for_each(|level: &mut f32| *level = level.round());
-        }
-        Ok(Decoded { tensors: vec![tensors::convert(tensor, self.dtype, self.quantization.as_ref())?], geometry })
+        Ok(Decoded { tensors: vec![self.finish(drawn)?], geometry })
     }
 
     fn as_image(&self) -> Option<&ImageDecoder> {

@@ -7,6 +7,7 @@ mod feature;
 mod geometry;
 mod image;
 mod plain;
+mod region;
 #[cfg(feature = "text")]
 mod text;
 mod transparency;
@@ -16,8 +17,8 @@ use std::sync::Arc;
 pub(super) use audio::{Sound, Supply, Track, Window, Windows, sound_of_chunk};
 pub(super) use batch::{Item, decode_items, position_of};
 pub(super) use feature::{Feature, Slot};
-pub(super) use geometry::Geometry;
-pub(super) use image::{Canvas, ImageDecoder, Workspace, picture_size};
+pub(super) use geometry::{Geometry, extent};
+pub(super) use image::{Canvas, ImageDecoder, PictureSource, Workspace, picture_size};
 
 use super::description::{Fields, Files};
 use super::ports::Port;

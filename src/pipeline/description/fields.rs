@@ -32,6 +32,10 @@ pub(in crate::pipeline) fn to_numbers<const N: usize>(value: &Value) -> Option<[
     value.as_array()?.iter().map(to_number).collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
+pub(in crate::pipeline) fn to_indices(value: &Value) -> Option<Vec<usize>> {
+    value.as_array()?.iter().map(|index| usize::try_from(index.as_u64()?).ok()).collect()
+}
+
 pub(in crate::pipeline) fn to_strings(value: &Value) -> Option<Vec<Arc<str>>> {
     value.as_array()?.iter().map(|text| text.as_str().map(Arc::from)).collect()
 }

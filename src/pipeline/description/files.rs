@@ -12,7 +12,7 @@ use crate::import::archive::Archive;
 use crate::tensor::Bytes;
 
 /// The keys of an input or an output whose string value names a file.
-pub(super) const FILE_KEYS: [&str; 3] = ["labels", "vocabulary", "calibration"];
+pub(super) const FILE_KEYS: [&str; 4] = ["labels", "vocabulary", "calibration", "keypoint_names"];
 
 /// The files within the model's own, and those that the app's pipeline files name.
 ///
@@ -31,12 +31,21 @@ impl Files {
     /// that of an attached file.
     pub fn add(&mut self, folder: &Path, name: &str) -> Result<String> {
         let path = folder.join(name);
-        if self.is_attached(name) && !path.is_file() {
+        if (self.is_attached(name) || self.is_added(name)) && !path.is_file() {
             return Ok(name.into());
         }
         let name = path.display().to_string();
         self.added.insert(name.clone(), Bytes::copy_of(&read_file(&path)?)?);
         Ok(name)
+    }
+
+    /// Adds a file that is at hand, such as a model of a task.
+    pub fn insert(&mut self, name: &str, bytes: Bytes) {
+        self.added.insert(name.into(), bytes);
+    }
+
+    pub fn is_added(&self, name: &str) -> bool {
+        self.added.contains_key(name)
     }
 
     /// The contents of the files that were read from the disk.

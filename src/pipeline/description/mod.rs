@@ -1,22 +1,30 @@
 //! What a pipeline does, as JSON: taken from a bundle or from the model's metadata, then changed by pipeline files.
 
+mod families;
 mod fields;
 mod files;
+mod links;
 mod metadata;
 mod overlay;
+mod packer;
+#[cfg(feature = "cli")]
+mod starter;
 
 use std::path::{Path, PathBuf};
 
-pub(super) use fields::{Fields, Object, missing, to_number, to_numbers, to_strings, wrong};
+pub(super) use fields::{Fields, Object, missing, to_indices, to_number, to_numbers, to_strings, wrong};
 pub(super) use files::{Files, Lines, text_of};
+pub(super) use links::{PIPELINE_KEYS, make_whole};
 use metadata::Described;
+pub(super) use packer::Packer;
 use serde_json::Value;
+#[cfg(feature = "cli")]
+pub use starter::Starter;
 
 use super::ports::Ports;
 use crate::error::{Result, bail, ensure, err};
 use crate::load::bundle;
 use crate::model::Model;
-use crate::tensor::Bytes;
 
 /// The newest version of the pipeline file that this release reads.
 const VERSION: u64 = 1;
@@ -27,7 +35,7 @@ pub(super) const DEFAULT_SIGNATURE: &str = "default";
 /// The keys that choose which part of the model runs.
 const CUT_KEYS: &[&str] = &["model_signature", "feeds", "fetches"];
 const STAGE_KEYS: &[&str] =
-    &["inputs", "example", "preprocess", "inference", "outputs", "postprocess", "parameters", "state"];
+    &["inputs", "example", "preprocess", "inference", "outputs", "postprocess", "chain", "parameters", "state"];
 
 /// A pipeline file that the app gave.
 #[derive(Clone, Debug)]
@@ -38,10 +46,12 @@ pub(super) enum Source {
 
 /// Every signature of a model's pipelines.
 pub(super) struct Description {
-    model: Model,
+    pub model: Model,
     pub files: Files,
     /// What a bundle holds for each signature: a whole pipeline, or the name of another.
     stored: Object,
+    /// The pipeline file that a MediaPipe task stands for.
+    task_file: Option<Object>,
     /// The app's pipeline files, in order.
     overlays: Vec<Object>,
     /// The bytes of those of them that were on the disk.
@@ -61,6 +71,11 @@ impl Description {
         let manifest = attached.as_ref().map(bundle::manifest).transpose()?.unwrap_or_default();
         let stored = Fields::unchecked(&manifest).object("signatures")?.cloned().unwrap_or_default();
         let mut files = Files::new(attached);
+        let task = model.files()?.and_then(bundle::ModelFiles::task);
+        for (name, bytes) in task.iter().flat_map(|task| &task.models) {
+            files.insert(name, bytes.clone());
+        }
+        let task_file = task.map(|task| parse(families::tasks::pipeline_file(task).as_bytes())).transpose()?;
         let mut overlays = Vec::new();
         let mut overlay_files = Vec::new();
         for source in sources {
@@ -74,7 +89,7 @@ impl Description {
                 }
             }
         }
-        Ok(Self { model: model.clone(), files, stored, overlays, overlay_files })
+        Ok(Self { model: model.clone(), files, stored, task_file, overlays, overlay_files })
     }
 
     /// Whether `path` holds one of the model's files, a pipeline file, or a file that one names.
@@ -122,11 +137,14 @@ impl Description {
     /// A signature's whole pipeline, for the part of the model that has these `ports`.
     pub fn resolve(&self, name: &str, ports: &Ports) -> Result<Object> {
         let Layers { stored, overlays } = self.layers(name)?;
+        // A file that gives types was written against the bare tensors, and a family's keys would spoil its own.
+        let seeks_family = self.task_file.is_some() || !overlays.iter().any(|it| overlay::gives_types(it));
         let mut described = match stored {
             Some(stored) => Described { pipeline: stored.clone(), ..Described::default() },
-            None => Described::new(&self.model, &self.files, ports).map_err(|error| error.within(&"metadata"))?,
+            None => Described::new(&self.model, &self.files, ports, seeks_family)
+                .map_err(|error| error.within(&"metadata"))?,
         };
-        for overlay in overlays {
+        for overlay in self.task_file.iter().chain(overlays) {
             overlay::apply(&mut described.pipeline, overlay)?;
         }
         Fields::new(&described.pipeline, &[STAGE_KEYS, CUT_KEYS])?;
@@ -135,28 +153,10 @@ impl Description {
     }
 
     /// Writes a bundle with these resolved `signatures`, and the files that they name.
-    pub fn export(&self, mut signatures: Object, path: &Path) -> Result<()> {
+    pub fn export(&self, signatures: Object, packer: Packer, path: &Path) -> Result<()> {
         let model =
             self.model.files()?.ok_or_else(|| err!(Unsupported, "only a model that was loaded can be exported"))?;
-        let mut files: Vec<(String, Bytes)> = Vec::new();
-        let mut pack = |name: &str| {
-            if self.files.is_attached(name) && !name.starts_with(bundle::FOLDER) {
-                return Ok(name.into());
-            }
-            let bytes = self.files.read(name)?;
-            let index = files.iter().position(|(_, other)| **other == *bytes).unwrap_or(files.len());
-            if index == files.len() {
-                let plain = name.rsplit(['/', '\\']).next().unwrap_or_default();
-                let plain = plain.replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "_");
-                files.push((format!("{}files/{index}/{plain}", bundle::FOLDER), bytes));
-            }
-            Ok(files[index].0.clone())
-        };
-        signatures
-            .values_mut()
-            .filter_map(Value::as_object_mut)
-            .try_for_each(|pipeline| rename_files(pipeline, &mut pack))?;
-        model.write_bundle(signatures, files, path)
+        model.write_bundle(signatures, packer.files, path)
     }
 
     fn layers(&self, name: &str) -> Result<Layers<'_>> {
@@ -193,13 +193,13 @@ fn parse(bytes: &[u8]) -> Result<Object> {
 fn read_overlay(bytes: &[u8], folder: &Path, files: &mut Files) -> Result<Object> {
     let mut overlay = parse(bytes)?;
     Fields::new(&overlay, &[STAGE_KEYS, CUT_KEYS, &["signatures", "version"]])?.object("signatures")?;
-    rename_files(&mut overlay, &mut |name| files.add(folder, name))?;
+    add_files(&mut overlay, folder, files)?;
     for (name, signature) in overlay.get_mut("signatures").and_then(Value::as_object_mut).into_iter().flatten() {
         let checked = match signature {
             Value::String(_) => Ok(()),
             Value::Object(signature) => Fields::new(signature, &[STAGE_KEYS, CUT_KEYS])
                 .map(drop)
-                .and_then(|()| rename_files(signature, &mut |name| files.add(folder, name))),
+                .and_then(|()| add_files(signature, folder, files)),
             other => Err(wrong("signatures", "pipelines, or names of other signatures", other)),
         };
         checked.map_err(|error| error.within(&format_args!("signature '{}'", name.escape_debug())))?;
@@ -207,14 +207,25 @@ fn read_overlay(bytes: &[u8], folder: &Path, files: &mut Files) -> Result<Object
     Ok(overlay)
 }
 
+/// Reads the files that a pipeline file names, which lies in `folder`.
+fn add_files(pipeline: &mut Object, folder: &Path, files: &mut Files) -> Result<()> {
+    rename_files(pipeline, &mut |name| files.add(folder, name))?;
+    links::add_files(pipeline, folder, files)
+}
+
+/// The objects in one of a pipeline's lists, which a pipeline file may give as its only entry.
+pub(super) fn entries_mut<'a>(pipeline: &'a mut Object, list: &str) -> impl Iterator<Item = &'a mut Object> + use<'a> {
+    let entries = match pipeline.get_mut(list) {
+        Some(Value::Array(entries)) => entries.as_mut_slice(),
+        other => other.map(std::slice::from_mut).unwrap_or_default(),
+    };
+    entries.iter_mut().filter_map(Value::as_object_mut)
+}
+
 /// Replaces the name of each file that the pipeline's inputs and outputs name.
 fn rename_files(pipeline: &mut Object, rename: &mut dyn FnMut(&str) -> Result<String>) -> Result<()> {
     for list in ["inputs", "outputs"] {
-        let entries = match pipeline.get_mut(list) {
-            Some(Value::Array(entries)) => entries.as_mut_slice(),
-            other => other.map(std::slice::from_mut).unwrap_or_default(),
-        };
-        for entry in entries {
+        for entry in entries_mut(pipeline, list) {
             for key in files::FILE_KEYS {
                 if let Some(Value::String(name)) = entry.get_mut(key) {
                     *name = rename(name)?;
@@ -225,7 +236,7 @@ fn rename_files(pipeline: &mut Object, rename: &mut dyn FnMut(&str) -> Result<St
     Ok(())
 }
 
-/// The objects in a resolved pipeline's `inputs` or `outputs`.
+/// The objects in a resolved pipeline's `inputs`, `outputs` or `chain`.
 pub(super) fn entries<'a>(pipeline: &'a Object, list: &str) -> Result<Vec<&'a Object>> {
     let objects = |value: &'a Value| value.as_array()?.iter().map(Value::as_object).collect();
     Ok(Fields::unchecked(pipeline).read(list, "a list of objects", objects)?.unwrap_or_default())

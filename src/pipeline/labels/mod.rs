@@ -180,7 +180,7 @@ fn not_strings() -> Error {
     err!(InvalidValue, "its list holds something other than strings")
 }
 
-fn is_background(label: &str) -> bool {
+pub(super) fn is_background(label: &str) -> bool {
     let letters = || label.chars().filter(|c| c.is_alphanumeric() || !c.is_ascii()).map(|c| c.to_ascii_lowercase());
     BACKGROUND_NAMES.iter().any(|name| name.chars().eq(letters()))
 }

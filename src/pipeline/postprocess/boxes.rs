@@ -5,15 +5,15 @@ use std::ops::RangeInclusive;
 use serde_json::Value;
 
 use super::anchors::Anchor;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::pipeline::description::{Fields, to_numbers};
 
 /// The columns that a key may name.
 pub(super) const COLUMNS: RangeInclusive<usize> = 0..=1 << 20;
-/// The numbers in a box, which start its row.
+/// The numbers in a box.
 pub(super) const BOX_COLUMNS: usize = 4;
 /// Bounds both the number of a box's points and the columns of each.
-const MOST_POINTS: usize = 1024;
+pub(super) const MOST_POINTS: usize = 1024;
 
 /// Left, top, right and bottom, as fractions of the model's input.
 pub(super) type Edges = [f32; 4];
@@ -58,6 +58,8 @@ impl BoxOrder {
 
 pub(super) struct BoxCoding {
     order: BoxOrder,
+    box_column: usize,
+    pub angle_column: Option<usize>,
     in_pixels: bool,
     /// The divisors of x and y.
     position_scale: [f32; 2],
@@ -67,6 +69,8 @@ pub(super) struct BoxCoding {
     pub keypoints: usize,
     pub keypoint_column: usize,
     keypoint_step: usize,
+    /// Whether the third number of a point is its score.
+    scores_keypoints: bool,
 }
 
 /// One box as the model gave it, with what its numbers are relative to.
@@ -85,7 +89,13 @@ impl BoxCoding {
         let divisors = |value: &Value| to_numbers(value).filter(|scale| !scale.contains(&0.0));
         let [x, y, width, height] =
             fields.read("box_scale", "four numbers other than zero", divisors)?.unwrap_or([1.0; 4]);
+        let scores_keypoints = fields.flag("keypoint_scores")?.unwrap_or(false);
+        let numbers_in_point = 2 + usize::from(scores_keypoints);
+        let keypoint_step = fields.count("keypoint_step", 2..=MOST_POINTS)?.unwrap_or(numbers_in_point);
+        ensure!(keypoint_step >= numbers_in_point, InvalidArgument, "points with scores have a 'keypoint_step' from 3");
         Ok(Self {
+            box_column: fields.count("box_column", COLUMNS)?.unwrap_or(0),
+            angle_column: fields.count("angle_column", COLUMNS)?,
             order: fields.read("box_order", orders, BoxOrder::read)?.unwrap_or(BoxOrder::TOP_LEFT_BOTTOM_RIGHT),
             in_pixels: fields.choice("box_units", &[("ratio", false), ("pixels", true)])?,
             position_scale: [x, y],
@@ -93,14 +103,29 @@ impl BoxCoding {
             exponential_size: fields.flag("exponential_size")?.unwrap_or(false),
             keypoints: fields.count("keypoints", 0..=MOST_POINTS)?.unwrap_or(0),
             keypoint_column: fields.count("keypoint_column", COLUMNS)?.unwrap_or(BOX_COLUMNS),
-            keypoint_step: fields.count("keypoint_step", 2..=MOST_POINTS)?.unwrap_or(2),
+            keypoint_step,
+            scores_keypoints,
         })
     }
 
     /// How long a row must be.
     pub fn columns(&self) -> usize {
-        let end_of_points = self.keypoint_column + self.keypoints * self.keypoint_step;
-        if self.keypoints == 0 { BOX_COLUMNS } else { end_of_points.max(BOX_COLUMNS) }
+        let end_of_points = (self.keypoints > 0).then(|| self.keypoint_column + self.keypoints * self.keypoint_step);
+        let end_of_angle = self.angle_column.map(|column| column + 1);
+        self.end_of_box().max(end_of_points.max(end_of_angle).unwrap_or(0))
+    }
+
+    pub fn end_of_box(&self) -> usize {
+        self.box_column + BOX_COLUMNS
+    }
+
+    /// The box's clockwise turn in radians, if boxes have one.
+    pub fn angle(&self, coded: CodedBox<'_>) -> Option<f32> {
+        self.angle_column.map(|column| coded.row[column])
+    }
+
+    pub fn point_score(&self, coded: CodedBox<'_>, index: usize) -> Option<f32> {
+        self.scores_keypoints.then(|| coded.row[self.keypoint_column + index * self.keypoint_step + 2])
     }
 
     /// Gives nothing for a box that is not a number, or whose size is negative.
@@ -118,7 +143,7 @@ impl BoxCoding {
     }
 
     fn extent(&self, coded: CodedBox<'_>, axis: usize) -> Option<[f32; 2]> {
-        let [first, second] = self.order.columns[axis].map(|column| coded.row[column]);
+        let [first, second] = self.order.columns[axis].map(|column| coded.row[self.box_column + column]);
         let first = self.position(coded, axis, first);
         let [near, far] = match self.order.measures {
             Measures::NearAndFar => {
@@ -148,11 +173,4 @@ impl BoxCoding {
         let size = number / (self.size_scale[axis] * self.unit(coded, axis));
         coded.anchor.size[axis] * if self.exponential_size { libm::expf(size) } else { size }
     }
-}
-
-/// The area that two boxes share, over the area that they cover.
-pub(super) fn overlap(a: Edges, b: Edges) -> f32 {
-    let area = |[left, top, right, bottom]: Edges| (right - left).max(0.0) * (bottom - top).max(0.0);
-    let shared = area([a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]);
-    shared / (area(a) + area(b) - shared)
 }

@@ -70,7 +70,8 @@ impl Classes {
         ensure!(
             self.average || sizes.count() <= most_other_axes,
             ShapeMismatch,
-            "{} is a grid of scores, not one for each class: set 'type' to \"mask\" or \"detections\", or 'average' to true",
+            "{} is a grid of scores, not one for each class: set 'type' to \"mask\", \"peaks\" or \"detections\", or \
+             'average' to true",
             Shape::from(shape)
         );
         Ok(row_len)

@@ -1,20 +1,27 @@
 //! A detector's boxes, decoded against anchors, thinned by non-maximum suppression, and placed on the source picture.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::anchors::{Anchor, Anchors};
 use super::boxes::{BOX_COLUMNS, BoxCoding, COLUMNS, CodedBox, Edges};
+use super::grid::{Grid, GridLayout};
+use super::instances::Logits;
 use super::scores::{Cutoff, Judge, PROBABILITY_SLACK, Scored, Scoring};
 use super::suppression::{Candidate, Suppression, blended};
 use super::{Call, Outputs, Postprocessor, Scratch, Setup};
 use crate::error::{Result, bail, ensure};
-use crate::pipeline::Finding;
+use crate::pipeline::decode::Geometry;
+use crate::pipeline::finding::Details;
 use crate::pipeline::labels::ClassCount;
 use crate::pipeline::ports::TensorKey;
 use crate::pipeline::roles::{DetectedPart, Role};
-use crate::tensor::{Shape, make_room, try_push};
+use crate::pipeline::skeleton::Skeleton;
+use crate::pipeline::turned_box::edges_around;
+use crate::pipeline::{Finding, TurnedBox};
+use crate::tensor::{Shape, make_room, try_extend, try_push};
 
 pub(super) const KEYS: &[&str] = &[
     "boxes",
@@ -25,6 +32,8 @@ pub(super) const KEYS: &[&str] = &[
     "score_column",
     "objectness_column",
     "class_column",
+    "box_column",
+    "angle_column",
     "box_order",
     "box_units",
     "box_scale",
@@ -33,6 +42,11 @@ pub(super) const KEYS: &[&str] = &[
     "keypoints",
     "keypoint_column",
     "keypoint_step",
+    "keypoint_scores",
+    "clip_keypoints",
+    "prototypes",
+    "mask_column",
+    "layout",
 ];
 
 const DEFAULT_CUTOFF: Cutoff = Cutoff { top_k: 100, threshold: 0.5 };
@@ -47,6 +61,33 @@ enum ClassSource {
     Tensor(TensorKey),
     /// A column beside its one score.
     Column(usize),
+}
+
+/// The maps that each object's mask is mixed from.
+struct Prototypes {
+    tensor: TensorKey,
+    layout: GridLayout,
+    /// Where a box's row has its weight for the first of them.
+    column: usize,
+}
+
+impl Prototypes {
+    fn read(setup: &Setup<'_>) -> Result<Option<Self>> {
+        match (setup.key("prototypes")?, setup.fields.count("mask_column", COLUMNS)?) {
+            (Some(tensor), Some(column)) => Ok(Some(Self { tensor, layout: GridLayout::read(setup.fields)?, column })),
+            (None, _) => Ok(None),
+            (Some(_), None) => bail!(InvalidArgument, "'prototypes' needs a 'mask_column', where their weights start"),
+        }
+    }
+
+    /// Fills `numbers`, for boxes with rows of this length.
+    fn load(&self, outputs: Outputs<'_>, geometry: Geometry, box_len: usize, numbers: &mut Vec<f32>) -> Result<Grid> {
+        let grid = self.layout.grid(outputs.read(&self.tensor, numbers)?, geometry.input_size)?;
+        let weights = box_len.saturating_sub(self.column);
+        let count = grid.channels;
+        ensure!(weights >= count, ShapeMismatch, "there are {count} prototypes, but a box has {weights} weights");
+        Ok(grid)
+    }
 }
 
 struct Detections {
@@ -64,6 +105,11 @@ struct Detections {
     /// Whether neither the pipeline nor the graph says what the boxes are measured in.
     assumes_units: bool,
     anchors: Vec<Anchors>,
+    skeleton: Option<Arc<Skeleton>>,
+    clips_keypoints: bool,
+    prototypes: Option<Prototypes>,
+    /// Where a row that starts with its box has something else after its scores.
+    column_after_scores: Option<usize>,
     scoring: Scoring,
     suppression: Suppression,
 }
@@ -73,8 +119,13 @@ pub(super) fn build(setup: &Setup<'_>) -> Result<Box<dyn Postprocessor>> {
     let boxes = setup.key("boxes")?.map_or_else(|| setup.tensor(), Ok)?;
     let scores = setup.key("scores")?;
     let objectness_column = fields.count("objectness_column", COLUMNS)?;
-    let after_box = objectness_column.map_or(BOX_COLUMNS, |column| column + 1);
+    let coding = BoxCoding::read(fields)?;
+    let after_box = objectness_column.map_or(coding.end_of_box(), |column| column + 1);
     let usual_score_column = if scores.is_some() { 0 } else { after_box };
+    let score_column = fields.count("score_column", COLUMNS)?.unwrap_or(usual_score_column);
+    let keypoint_column = (coding.keypoints > 0).then_some(coding.keypoint_column);
+    let other_columns = [keypoint_column, coding.angle_column, fields.count("mask_column", COLUMNS)?];
+    let follows_scores = |column: &usize| score_column > 0 && *column > score_column;
     let class_source = match (setup.key("classes")?, fields.count("class_column", COLUMNS)?) {
         (None, None) => ClassSource::BestScore,
         (Some(tensor), None) => ClassSource::Tensor(tensor),
@@ -89,15 +140,19 @@ pub(super) fn build(setup: &Setup<'_>) -> Result<Box<dyn Postprocessor>> {
         picked_classes: count_picked_classes(setup, &class_source),
         count: setup.key("count")?,
         transposed: fields.flag("transposed")?.unwrap_or(false),
-        score_column: fields.count("score_column", COLUMNS)?.unwrap_or(usual_score_column),
-        coding: BoxCoding::read(fields)?,
+        column_after_scores: other_columns.into_iter().flatten().filter(follows_scores).min(),
+        skeleton: Skeleton::read(fields, setup.context.files, coding.keypoints)?,
+        clips_keypoints: fields.flag("clip_keypoints")?.unwrap_or(false),
+        prototypes: Prototypes::read(setup)?,
         assumes_units: !states_units && !matches!(setup.role(&boxes), Role::Detected { .. }),
         anchors: anchors.collect::<Result<_>>()?,
         scoring: Scoring::new(setup, DEFAULT_CUTOFF)?,
         suppression: Suppression::read(fields, model_picks_classes)?,
         boxes,
         class_source,
+        score_column,
         objectness_column,
+        coding,
     };
     detections.check_roles(setup)?;
     if model_picks_classes {
@@ -153,13 +208,10 @@ impl Detections {
         usize::try_from(if self.transposed { rows } else { columns }).ok()
     }
 
-    /// Where a row of this length has its scores: up to its end, or to keypoints that follow them.
+    /// Where a row of this length has its scores: up to its end, or to what follows them.
     fn score_columns(&self, row_len: usize) -> Range<usize> {
-        let BoxCoding { keypoints, keypoint_column, .. } = self.coding;
-        let points_follow = keypoints > 0 && self.score_column > 0 && keypoint_column > self.score_column;
         let end = match self.class_source {
-            ClassSource::BestScore if points_follow => keypoint_column,
-            ClassSource::BestScore => row_len,
+            ClassSource::BestScore => self.column_after_scores.unwrap_or(row_len),
             ClassSource::Tensor(_) | ClassSource::Column(_) => self.score_column + 1,
         };
         self.score_column..end.min(row_len)
@@ -201,7 +253,12 @@ impl Detections {
         let box_len = self.read_rows(outputs, &self.boxes, boxes, spare)?;
         let needed = self.coding.columns();
         ensure!(box_len >= needed, ShapeMismatch, "wants {needed} numbers for each box, got {box_len}");
-        self.read_rows(outputs, &self.scores, scores, spare)?;
+        if self.scores == self.boxes {
+            scores.clear();
+            try_extend(scores, boxes.iter().copied())?;
+        } else {
+            self.read_rows(outputs, &self.scores, scores, spare)?;
+        }
         let total = boxes.len() / box_len;
         if total == 0 {
             return Ok(None);
@@ -286,6 +343,31 @@ impl Detections {
         Ok(class.map(|class| Scored { score: class.score * objectness, ..class }).filter(|&class| judge.admits(class)))
     }
 
+    fn candidate(&self, row: usize, class: Scored, coded: CodedBox<'_>) -> Option<Candidate> {
+        let edges @ [left, top, right, bottom] = self.coding.edges(coded)?;
+        let [width, height] = coded.input_size.map(|side| side as f32);
+        let in_pixels = TurnedBox::upright([left * width, top * height, right * width, bottom * height]);
+        let turned = self.coding.angle(coded).map(|angle| TurnedBox { angle, ..in_pixels });
+        Some(Candidate { row, class, edges, turned, is_beaten: false })
+    }
+
+    /// Gives an object the points of its `members`, whose first is the best.
+    fn add_points<'a>(
+        &self,
+        members: &[Candidate],
+        coded: &dyn Fn(usize) -> CodedBox<'a>,
+        geometry: Geometry,
+        details: &mut Details,
+    ) {
+        for index in 0..self.coding.keypoints {
+            let point =
+                geometry.point_to_source(blended(members, |member| self.coding.point(coded(member.row), index)));
+            details.points.push(if self.clips_keypoints { geometry.hold_point(point) } else { point });
+            details.scores.extend(self.coding.point_score(coded(members[0].row), index));
+        }
+        details.skeleton = self.skeleton.clone();
+    }
+
     fn check_units(&self, edges: Edges) -> Result<()> {
         ensure!(
             !self.assumes_units || edges.iter().all(|edge| edge.abs() <= FARTHEST_EDGE),
@@ -299,7 +381,7 @@ impl Detections {
 impl Postprocessor for Detections {
     fn run(&self, Call { outputs, scene, scratch, answer }: Call<'_>) -> Result<()> {
         let Some(rows) = self.read(outputs, scratch)? else { return Ok(()) };
-        let Scratch { boxes, scores, classes, anchors, candidates, members, .. } = scratch;
+        let Scratch { boxes, scores, classes, prototypes, spare, anchors, candidates, members, .. } = scratch;
         self.check_scores(scores, rows)?;
         let judge = self.judge(rows.score_len)?;
         let geometry = scene.geometry;
@@ -323,22 +405,45 @@ impl Postprocessor for Detections {
                 ClassSource::Column(column) => Some(numbers[column]),
             };
             if let Some(class) = self.classify(judge, numbers, picked)?
-                && let Some(edges) = self.coding.edges(coded(row))
+                && let Some(candidate) = self.candidate(row, class, coded(row))
             {
-                try_push(candidates, Candidate { row, class, edges })?;
+                try_push(candidates, candidate)?;
             }
         }
         // The best last. Of equal scores, the earlier row is the better.
         candidates.sort_unstable_by(|a, b| a.class.score.total_cmp(&b.class.score).then(b.row.cmp(&a.row)));
 
+        let masks = match self.prototypes.as_ref().filter(|_| !candidates.is_empty()) {
+            Some(source) => Some((source.load(outputs, geometry, rows.box_len, prototypes)?, source.column)),
+            None => None,
+        };
         for _ in 0..self.scoring.cutoff.top_k {
             self.suppression.take_object(candidates, members)?;
             let Some(best) = members.first() else { break };
             self.check_units(best.edges)?;
-            let point = |index| blended(members, |member| self.coding.point(coded(member.row), index));
+            let edges = blended(members, |member| member.edges);
+            let has_details = self.coding.keypoints > 0 || masks.is_some();
+            let mut details = has_details.then(|| answer.new_details());
+            let mut has_pixels = true;
+            if let Some(details) = &mut details {
+                self.add_points(members, &coded, geometry, details);
+                if let Some((grid, column)) = masks {
+                    let logits = Logits::mix(grid, prototypes, &coded(best.row).row[column..], edges, spare)?;
+                    has_pixels = logits.cut(edges, geometry, &mut details.mask)?;
+                }
+            }
+            if let Some(details) = details.take_if(|_| !has_pixels) {
+                answer.give_back(details);
+                continue;
+            }
+            let turned_box = best.turned.map(|turned| geometry.turned_box_to_source(edges, turned.angle));
+            let whole_bounds =
+                turned_box.map_or_else(|| geometry.whole_box_to_source(edges), |turned| edges_around(turned.corners()));
             let finding = Finding {
-                bounds: Some(geometry.box_to_source(blended(members, |member| member.edges))),
-                keypoints: (0..self.coding.keypoints).map(|index| geometry.point_to_source(point(index))).collect(),
+                bounds: Some(geometry.hold_box(whole_bounds)),
+                whole_bounds: Some(whole_bounds),
+                turned_box,
+                details,
                 ..judge.finding(best.class)?
             };
             try_push(&mut answer.findings, finding)?;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::grid::{Grid, GridLayout, places};
 use super::scores::{Activation, Scored, rank, read_top_k};
 use super::{Call, Postprocessor, Setup, add_floats};
 use crate::error::{Result, bail, ensure};
@@ -11,15 +12,13 @@ use crate::pipeline::labels::{ClassCount, Labels};
 use crate::pipeline::ports::TensorKey;
 use crate::pipeline::roles::Role;
 use crate::pipeline::{Answer, Finding};
-use crate::tensor::{DType, Shape, TensorType, try_resize};
+use crate::tensor::{DType, TensorType, try_resize};
 
 pub(super) const KEYS: &[&str] = &["labels", "activation", "threshold", "top_k", "layout", "confidence"];
 
 /// A mask has one byte a pixel.
 const MAX_CLASSES: usize = 256;
 const DEFAULT_THRESHOLD: f32 = 0.5;
-/// By what share the proportions of a model's output may differ from its input's, since strides round.
-const PROPORTION_SLACK: f32 = 0.1;
 
 struct Mask {
     name: Arc<str>,
@@ -34,36 +33,7 @@ struct Mask {
     activation: Activation,
     threshold: f32,
     top_k: usize,
-    /// Absent if the shape must tell.
-    channels_first: Option<bool>,
-}
-
-/// How the model's output holds its numbers.
-#[derive(Clone, Copy)]
-struct Grid {
-    width: usize,
-    height: usize,
-    channels: usize,
-    channels_first: bool,
-}
-
-impl Grid {
-    fn read_cell(self, numbers: &[f32], [x, y]: [usize; 2], cell: &mut [f32]) {
-        let position = y * self.width + x;
-        if self.channels_first {
-            let channels = numbers[position..].iter().step_by(self.width * self.height);
-            cell.iter_mut().zip(channels).for_each(|(to, from)| *to = *from);
-        } else {
-            cell.copy_from_slice(&numbers[position * self.channels..][..self.channels]);
-        }
-    }
-
-    /// Edges in cells, as fractions of the model's input.
-    fn fractions(self, [left, top, right, bottom]: [usize; 4]) -> [f32; 4] {
-        let along_x = |edge: usize| edge as f32 / self.width as f32;
-        let along_y = |edge: usize| edge as f32 / self.height as f32;
-        [along_x(left), along_y(top), along_x(right), along_y(bottom)]
-    }
+    layout: GridLayout,
 }
 
 /// The cells of one class.
@@ -99,13 +69,13 @@ pub(super) fn build(setup: &Setup<'_>) -> Result<Box<dyn Postprocessor>> {
         activation: Activation::read(fields)?,
         threshold: fields.number("threshold")?.unwrap_or(DEFAULT_THRESHOLD),
         top_k: read_top_k(fields)?.unwrap_or(MAX_CLASSES),
-        channels_first: fields.choice("layout", &[("auto", None), ("nhwc", Some(false)), ("nchw", Some(true))])?,
+        layout: GridLayout::read(fields)?,
         tensor,
     };
     if matches!(mask.role, Role::ClassNumbers { .. }) {
         mask.check_labels(mask.count_classes(None)?)?;
     } else if let Some(shape) = setup.port(&mask.tensor).and_then(|port| port.spec.fixed_shape())
-        && let Ok(Grid { channels: channels @ 2.., .. }) = mask.grid(&shape, setup.context.input_size)
+        && let Ok(Grid { channels: channels @ 2.., .. }) = mask.layout.grid(&shape, setup.context.input_size)
     {
         mask.check_labels(mask.count_classes(Some(channels))?)?;
     }
@@ -113,20 +83,6 @@ pub(super) fn build(setup: &Setup<'_>) -> Result<Box<dyn Postprocessor>> {
 }
 
 impl Mask {
-    fn grid(&self, shape: &[usize], input_size: [usize; 2]) -> Result<Grid> {
-        let channels_first = self.channels_first.unwrap_or_else(|| has_picture_last(shape, input_size));
-        let [height, width, channels] = match *shape {
-            [1, channels, height, width] if channels_first => [height, width, channels],
-            [1, height, width, channels] => [height, width, channels],
-            [1, height, width] | [height, width] => [height, width, 1],
-            [channels, height, width] if channels_first => [height, width, channels],
-            [height, width, channels] => [height, width, channels],
-            _ => bail!(ShapeMismatch, "wants [1,height,width,classes] or [1,height,width], got {}", Shape::from(shape)),
-        };
-        ensure!(width > 0 && height > 0, ShapeMismatch, "the mask is empty");
-        Ok(Grid { width, height, channels, channels_first })
-    }
-
     /// `scores` is how many each cell has, unless it holds the number of its class.
     fn count_classes(&self, scores: Option<usize>) -> Result<ClassCount> {
         Ok(match (scores, self.role) {
@@ -172,15 +128,6 @@ impl Mask {
     }
 }
 
-/// Whether the last two axes have the proportions of the model's input, and the two before the last have not.
-fn has_picture_last(shape: &[usize], [input_width, input_height]: [usize; 2]) -> bool {
-    let is_picture = |height: usize, width: usize| {
-        let stretch = (width as f32 / height as f32) / (input_width as f32 / input_height as f32);
-        (stretch - 1.0).abs() <= PROPORTION_SLACK
-    };
-    matches!(*shape, [.., first, second, third] if is_picture(second, third) && !is_picture(first, second))
-}
-
 fn class_of_number(number: f32) -> Result<usize> {
     ensure!((0.0..MAX_CLASSES as f32).contains(&number), LimitExceeded, "a mask cannot hold class {number}");
     Ok(number as usize)
@@ -197,7 +144,7 @@ impl Postprocessor for Mask {
     fn run(&self, Call { outputs, scene, scratch, answer }: Call<'_>) -> Result<()> {
         let geometry = scene.geometry;
         let (_, tensor) = outputs.get(&self.tensor)?;
-        let grid = self.grid(tensor.shape(), geometry.input_size)?;
+        let grid = self.layout.grid(tensor.shape(), geometry.input_size)?;
         let is_integral = !tensor.dtype().is_float() && tensor.quantization().is_none();
         let holds_classes = grid.channels == 1 && (is_integral || matches!(self.role, Role::ClassNumbers { .. }));
         let class_count = self.count_classes((!holds_classes).then_some(grid.channels))?;
@@ -208,7 +155,7 @@ impl Postprocessor for Mask {
         try_resize(cell, grid.channels, 0.0)?;
         let columns = visible_cells(geometry, 0, grid.width);
         let rows = visible_cells(geometry, 1, grid.height);
-        let places = || rows.clone().flat_map(|y| columns.clone().map(move |x| [x, y]));
+        let places = || places(columns.clone(), rows.clone());
 
         let mut segments = [Segment::EMPTY; MAX_CLASSES];
         let mask = answer.tensors.add(&self.name, TensorType::new(DType::U8, [rows.len(), columns.len()]))?;

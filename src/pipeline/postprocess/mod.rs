@@ -5,7 +5,12 @@ mod boxes;
 mod calibration;
 mod classes;
 mod detections;
+mod grid;
+mod heatmaps;
+mod instances;
+mod keypoints;
 mod mask;
+mod peaks;
 mod scores;
 mod suppression;
 mod totals;
@@ -13,12 +18,12 @@ mod vectors;
 
 use std::sync::Arc;
 
-use super::Answer;
 use super::decode::Geometry;
 use super::description::{Fields, Files, Object};
 use super::ports::{Port, TensorKey};
 use super::roles::Role;
 use super::tensors::Tensors;
+use super::{Answer, skeleton};
 use crate::error::Result;
 use crate::interpreter::Interpreter;
 use crate::model::Key;
@@ -82,6 +87,8 @@ pub(super) struct Scratch {
     scores: Vec<f32>,
     boxes: Vec<f32>,
     classes: Vec<f32>,
+    /// What the masks of objects are mixed from.
+    prototypes: Vec<f32>,
     /// For a step's passing needs.
     spare: Vec<f32>,
     ranked: Vec<scores::Scored>,
@@ -183,17 +190,22 @@ const TENSOR: OutputType = OutputType { name: "tensor", keys: &[], build: vector
 const CLASSES: OutputType = OutputType { name: "classes", keys: &[scores::KEYS, &["average"]], build: classes::build };
 const DETECTIONS: OutputType = OutputType {
     name: "detections",
-    keys: &[scores::KEYS, detections::KEYS, suppression::KEYS],
+    keys: &[scores::KEYS, detections::KEYS, suppression::KEYS, skeleton::KEYS],
     build: detections::build,
 };
 const MASK: OutputType = OutputType { name: "mask", keys: &[mask::KEYS], build: mask::build };
 const EMBEDDING: OutputType = OutputType { name: "embedding", keys: &[&["normalize"]], build: vectors::embedding };
-const TYPES: [OutputType; 5] = [TENSOR, CLASSES, DETECTIONS, MASK, EMBEDDING];
+const KEYPOINTS: OutputType =
+    OutputType { name: "keypoints", keys: &[keypoints::KEYS, skeleton::KEYS], build: keypoints::build };
+const PEAKS: OutputType = OutputType { name: "peaks", keys: &[scores::KEYS, &["layout"]], build: peaks::build };
+const TYPES: [OutputType; 7] = [TENSOR, CLASSES, DETECTIONS, KEYPOINTS, PEAKS, MASK, EMBEDDING];
 
 /// One of a pipeline's outputs.
 pub(super) struct Output {
     /// Empty for a plain tensor that keeps the model's name for it.
     name: Arc<str>,
+    /// The name of its type.
+    kind: &'static str,
     postprocessor: Box<dyn Postprocessor>,
 }
 
@@ -207,11 +219,19 @@ impl Output {
         setup.fields = Fields::new(entry, &[&["name", "type", "tensor"], &kind.keys.concat()])?;
         let usual_name = if kind.name == TENSOR.name { "" } else { kind.name };
         setup.name = setup.fields.text("name")?.unwrap_or(usual_name).into();
-        Ok(Self { postprocessor: (kind.build)(&setup)?, name: setup.name })
+        Ok(Self { postprocessor: (kind.build)(&setup)?, name: setup.name, kind: kind.name })
     }
 
     pub fn name(&self) -> Option<&str> {
         Some(&*self.name).filter(|name| !name.is_empty())
+    }
+
+    pub fn gives_keypoints(&self) -> bool {
+        self.kind == KEYPOINTS.name
+    }
+
+    pub fn gives_mask(&self) -> bool {
+        self.kind == MASK.name
     }
 }
 
@@ -226,7 +246,13 @@ pub(super) fn run(
     if list.is_empty() {
         answer.tensors = outputs.copy()?;
     }
+    let earlier_findings = answer.findings.len();
     for (position, output) in list.iter().enumerate() {
+        // Classes that follow keypoints are of their object, such as a hand's side, and mean nothing without it.
+        let lacks_object = list[0].gives_keypoints() && answer.findings.len() == earlier_findings;
+        if lacks_object && output.kind == CLASSES.name {
+            continue;
+        }
         output.postprocessor.run(Call { outputs, scene, scratch, answer }).map_err(|error| match output.name() {
             Some(name) => error.within(&format_args!("output '{}'", name.escape_debug())),
             None => error.within(&format_args!("output {position}")),

@@ -10,7 +10,7 @@ use super::calibration::Calibration;
 use crate::error::{Result, ensure};
 use crate::pipeline::Finding;
 use crate::pipeline::description::{Fields, wrong};
-use crate::pipeline::labels::{ClassCount, Labels, Naming};
+use crate::pipeline::labels::{ClassCount, Labels, Naming, is_background};
 
 pub(super) const KEYS: &[&str] = &[
     "labels",
@@ -176,6 +176,11 @@ impl Judge<'_> {
         let label = || self.naming?.find(class);
         excluded_classes.contains(&class)
             || !excluded_labels.is_empty() && label().is_some_and(|label| excluded_labels.contains(label))
+    }
+
+    /// Whether the first class has a label such as `background`.
+    pub fn starts_with_background(self) -> bool {
+        self.naming.and_then(|naming| naming.find(0)).is_some_and(|label| is_background(label))
     }
 
     pub fn admits(self, class: Scored) -> bool {

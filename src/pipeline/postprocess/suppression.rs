@@ -1,9 +1,11 @@
 //! Non-maximum suppression: of the boxes that overlap, the best stands for them all.
 
-use super::boxes::{Edges, overlap};
+use super::boxes::Edges;
 use super::scores::Scored;
 use crate::error::Result;
+use crate::pipeline::TurnedBox;
 use crate::pipeline::description::Fields;
+use crate::pipeline::turned_box::{gaussian_overlap, overlap};
 use crate::tensor::try_push;
 
 pub(super) const KEYS: &[&str] = &["iou_threshold", "suppress_across_classes", "blend"];
@@ -16,6 +18,10 @@ pub(super) struct Candidate {
     pub row: usize,
     pub class: Scored,
     pub edges: Edges,
+    /// In pixels of the model's input, if boxes have an angle.
+    pub turned: Option<TurnedBox>,
+    /// Whether a better turned box overlaps it.
+    pub is_beaten: bool,
 }
 
 pub(super) struct Suppression {
@@ -42,13 +48,11 @@ impl Suppression {
     /// `members` gets the boxes that decide where the object is, with the best first. It is empty if none is left.
     pub fn take_object(&self, candidates: &mut Vec<Candidate>, members: &mut Vec<Candidate>) -> Result<()> {
         members.clear();
-        let Some(best) = candidates.pop() else { return Ok(()) };
+        let Some(best) = self.take_best(candidates) else { return Ok(()) };
         try_push(members, best)?;
-        let Some(most_overlap) = self.iou_threshold else { return Ok(()) };
-        let is_suppressed = |other: &Candidate| {
-            let is_rival = self.across_classes || other.class.index == best.class.index;
-            is_rival && overlap(best.edges, other.edges) > most_overlap
-        };
+        let Some(most_overlap) = self.iou_threshold.filter(|_| best.turned.is_none()) else { return Ok(()) };
+        let is_suppressed =
+            |other: &Candidate| self.are_rivals(&best, other) && overlap(best.edges, other.edges) > most_overlap;
         if self.blends {
             for &other in candidates.iter().filter(|other| is_suppressed(other)) {
                 try_push(members, other)?;
@@ -56,6 +60,25 @@ impl Suppression {
         }
         candidates.retain(|other| !is_suppressed(other));
         Ok(())
+    }
+
+    /// As in Ultralytics, a turned box suppresses worse ones even if it is suppressed itself.
+    fn take_best(&self, candidates: &mut Vec<Candidate>) -> Option<Candidate> {
+        loop {
+            let best = candidates.pop()?;
+            if let Some((turned, most_overlap)) = best.turned.zip(self.iou_threshold) {
+                for other in candidates.iter_mut().filter(|other| !other.is_beaten && self.are_rivals(&best, other)) {
+                    other.is_beaten = other.turned.is_some_and(|other| gaussian_overlap(turned, other) > most_overlap);
+                }
+            }
+            if !best.is_beaten {
+                return Some(best);
+            }
+        }
+    }
+
+    fn are_rivals(&self, a: &Candidate, b: &Candidate) -> bool {
+        self.across_classes || a.class.index == b.class.index
     }
 }
 

@@ -27,6 +27,14 @@ final class MessageReader {
     return buffer.getFloat();
   }
 
+  float[] nextFloats() {
+    float[] values = new float[nextInt()];
+    for (int i = 0; i < values.length; i++) {
+      values[i] = nextFloat();
+    }
+    return values;
+  }
+
   int[] nextInts() {
     int[] values = new int[nextInt()];
     for (int i = 0; i < values.length; i++) {

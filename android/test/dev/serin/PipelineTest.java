@@ -58,6 +58,33 @@ public final class PipelineTest {
     assertFails(IllegalStateException.class, "closed", () -> pipeline.run(photo));
   }
 
+  private static List<Finding> runChain(String signature) throws IOException {
+    try (Model model = Model.fromFile(Fixtures.file("chain"));
+        Pipeline pipeline = new Pipeline(model, new PipelineOptions().setSignature(signature))) {
+      return pipeline.run(photo()).getFindings();
+    }
+  }
+
+  @Test
+  public void aChainGivesPointsTurnedBoxesAndMasks() throws IOException {
+    List<Finding> findings = runChain("default");
+    Finding stick = findings.get(0);
+    assertArrayEquals(new float[] {8, -8}, stick.getKeypointDepths(), 0);
+    assertArrayEquals(new float[] {0.75f, 0.5f}, stick.getKeypointScores(), 0);
+    assertArrayEquals(new int[] {0, 1}, stick.getSkeleton());
+    assertEquals(List.of("tail", "head"), stick.getKeypointNames());
+    assertEquals(3, stick.getWorldKeypoints()[5], 0);
+    assertEquals(List.of(-1, 0), findings.stream().map(Finding::getParent).toList());
+    assertNull(stick.getMask());
+    assertNull(stick.getTurnedBox());
+
+    Finding box = runChain("boxes").get(0);
+    assertArrayEquals(new float[] {32, 32, 32, 16, 0.5f}, box.getTurnedBox(), 0);
+    assertEquals(List.of(4, 2), List.of(box.getMask().getWidth(), box.getMask().getHeight()));
+    assertArrayEquals(new byte[] {1, 1, 1, 1, 1, 1, 1, 1}, box.getMask().getValues());
+    assertArrayEquals(new float[] {16, 24, 48, 40}, box.getMask().getRegion(), 0);
+  }
+
   @Test
   public void aTransparentBitmapLiesOnTheBackground() throws Exception {
     float[] ink = Fixtures.seven();

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::{Arc, Mutex};
 
-use engine::pipeline::{Answer, Audio, Frame, Input, Pipeline, PipelineOptions, Plane, Stage};
+use engine::pipeline::{Answer, Audio, Finding, Frame, Input, Pipeline, PipelineOptions, Plane, Stage};
 use engine::{CancelToken, DType, Error, ErrorKind, Guarded, InterpreterOptions, Model, Result, TensorBuf, TensorView};
 use jni::jni_str;
 use jni::objects::{JByteArray, JObject, JObjectArray};
@@ -109,18 +109,43 @@ fn write_tensors(
     Ok(())
 }
 
+fn write_floats(writer: &mut Writer, floats: &[f32]) {
+    writer.ints(&mut floats.iter().map(|float| float.to_bits() as i32));
+}
+
+fn write_points(writer: &mut Writer, finding: &Finding) {
+    write_floats(writer, finding.keypoints().as_flattened());
+    write_floats(writer, finding.keypoint_depths());
+    write_floats(writer, finding.keypoint_scores());
+    write_floats(writer, finding.world_keypoints().as_flattened());
+    writer.ints(&mut finding.skeleton().as_flattened().iter().map(|&point| point as i32));
+    writer.int(finding.keypoint_names().len() as i32);
+    for name in finding.keypoint_names() {
+        writer.bytes(name.as_bytes());
+    }
+}
+
+/// The turned box and the mask.
+fn write_shape(writer: &mut Writer, finding: &Finding) {
+    let turned = finding.turned_box().map(|it| [it.center[0], it.center[1], it.size[0], it.size[1], it.angle]);
+    write_floats(writer, turned.as_slice().as_flattened());
+    writer.int(finding.mask().is_some().into());
+    if let Some(mask) = finding.mask() {
+        writer.int(mask.width() as i32).int(mask.height() as i32).bytes(mask.values());
+        write_floats(writer, &mask.region());
+    }
+}
+
 pub(super) fn write_answer(writer: &mut Writer, answer: &Answer) -> Result<()> {
     writer.int(answer.findings().len() as i32);
     for finding in answer.findings() {
         writer.bytes(finding.output().as_bytes()).bytes(finding.label().as_bytes());
         writer.int(finding.index() as i32).int(finding.score().to_bits() as i32);
-        let bounds = finding.bounds();
-        let seconds = finding.seconds();
-        for floats in
-            [bounds.as_slice().as_flattened(), finding.keypoints().as_flattened(), seconds.as_slice().as_flattened()]
-        {
-            writer.ints(&mut floats.iter().map(|float| float.to_bits() as i32));
-        }
+        write_floats(writer, finding.bounds().as_slice().as_flattened());
+        write_floats(writer, finding.seconds().as_slice().as_flattened());
+        write_points(writer, finding);
+        write_shape(writer, finding);
+        writer.int(finding.parent().map_or(-1, |parent| parent as i32));
     }
     write_tensors(writer, &mut answer.tensors())
 }

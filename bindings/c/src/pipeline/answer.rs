@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use engine::pipeline::Answer;
+use engine::pipeline::{Answer, Finding};
 
 use crate::arguments::{at, create, give, out_of_range, required, text};
 use crate::status::*;
@@ -44,6 +44,10 @@ pub struct SerinFinding {
 }
 
 impl SerinAnswer {
+    pub(super) fn findings(&self) -> &[Finding] {
+        self.answer.findings()
+    }
+
     pub(super) fn fill(&mut self, fill: impl FnOnce(&mut Answer) -> Result<()>) -> Result<()> {
         self.views.clear();
         std::mem::swap(&mut self.answer, &mut self.spare);
@@ -77,6 +81,7 @@ pub extern "C" fn serin_answer_finding_count(answer: Option<&SerinAnswer>) -> us
 }
 
 /// A finding. They come by output, then by window of sound, then from the best down.
+/// A chain gives each object, and then the findings that belong to it.
 #[unsafe(no_mangle)]
 pub extern "C" fn serin_answer_finding(
     answer: Option<&SerinAnswer>,

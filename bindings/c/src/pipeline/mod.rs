@@ -2,6 +2,7 @@
 
 mod answer;
 pub(crate) mod codes;
+mod details;
 mod input;
 mod options;
 mod stage;

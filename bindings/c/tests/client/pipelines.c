@@ -147,6 +147,50 @@ static void test_sound_in_chunks(SerinAnswer *answer) {
   serin_pipeline_free(pipeline);
 }
 
+static void run_chain(const char *signature, SerinAnswer *answer) {
+  SerinModel *model = load("chain");
+  SerinPipelineOptions *options;
+  SerinPipeline *pipeline;
+  SerinInput photo = read_photo();
+  OK(serin_pipeline_options_create(&options));
+  OK(serin_pipeline_options_set_signature(options, signature));
+  OK(serin_pipeline_create(model, options, &pipeline));
+  OK(serin_pipeline_run(pipeline, &photo, 1, NULL, answer));
+  serin_pipeline_free(pipeline);
+  serin_pipeline_options_free(options);
+  serin_model_free(model);
+}
+
+// Every API holds the sample of a chain to these figures.
+static void test_details(SerinAnswer *answer) {
+  SerinKeypoints points;
+  SerinString name;
+  SerinTurnedBox box;
+  SerinInstanceMask mask;
+  int64_t parents[2];
+  run_chain("default", answer);
+  OK(serin_answer_keypoints(answer, 0, &points));
+  CHECK(points.count == 2 && points.depths[1] == -8 && points.scores[0] == 0.75f && points.world[5] == 3);
+  CHECK(points.line_count == 1 && points.lines[1] == 1);
+  OK(serin_answer_keypoint_name(answer, 0, 1, &name));
+  CHECK(is(name, "head"));
+  CHECK(serin_answer_keypoint_name(answer, 0, 2, &name) == SERIN_INDEX_OUT_OF_RANGE);
+  for (size_t i = 0; i < 2; i++) OK(serin_answer_parent(answer, i, &parents[i]));
+  CHECK(parents[0] == -1 && parents[1] == 0);
+  OK(serin_answer_turned_box(answer, 0, &box));
+  OK(serin_answer_mask(answer, 0, &mask));
+  CHECK(!box.is_present && !mask.values);
+
+  run_chain("boxes", answer);
+  OK(serin_answer_keypoints(answer, 0, &points));
+  CHECK(points.count == 0 && !points.depths);
+  OK(serin_answer_turned_box(answer, 0, &box));
+  CHECK(box.is_present && box.center[0] == 32 && box.size[1] == 16 && box.angle == 0.5f);
+  OK(serin_answer_mask(answer, 0, &mask));
+  CHECK(mask.width == 4 && mask.height == 2 && mask.values[7] == 1 && mask.region[1] == 24);
+  CHECK(serin_answer_mask(answer, 1, &mask) == SERIN_INDEX_OUT_OF_RANGE);
+}
+
 void test_pipelines(void) {
   SerinAnswer *answers[4];
   for (int i = 0; i < 4; i++) OK(serin_answer_create(&answers[i]));
@@ -154,5 +198,6 @@ void test_pipelines(void) {
   test_stages(answers[0]);
   test_feedback(answers[0]);
   test_sound_in_chunks(answers[0]);
+  test_details(answers[0]);
   for (int i = 0; i < 4; i++) serin_answer_free(answers[i]);
 }

@@ -1,7 +1,7 @@
 //! What a pipeline gives back. A new field takes a line here, and one in `serin/records.py`.
 
 use engine::TensorView;
-use engine::pipeline::{Answer, Finding};
+use engine::pipeline::{Answer, Finding, InstanceMask, TurnedBox};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
@@ -10,13 +10,13 @@ use crate::errors::Result;
 use crate::records::record;
 
 pub fn to_python<'py>(py: Python<'py>, answer: &Answer) -> Result<Bound<'py, PyAny>> {
-    let findings = answer.findings().iter().map(|it| finding(py, it)).collect::<PyResult<Vec<_>>>()?;
+    let findings = answer.findings().iter().map(|it| finding(py, it)).collect::<Result<Vec<_>>>()?;
     Ok(record!(py, Answer { findings: findings, tensors: named_tensors(py, answer.tensors())? })?)
 }
 
-fn finding<'py>(py: Python<'py>, finding: &Finding) -> PyResult<Bound<'py, PyAny>> {
+fn finding<'py>(py: Python<'py>, finding: &Finding) -> Result<Bound<'py, PyAny>> {
     let tuple = |numbers: &[f32]| PyTuple::new(py, numbers);
-    record!(
+    Ok(record!(
         py,
         Finding {
             output: finding.output(),
@@ -24,10 +24,27 @@ fn finding<'py>(py: Python<'py>, finding: &Finding) -> PyResult<Bound<'py, PyAny
             label: finding.label(),
             score: finding.score(),
             bounds: finding.bounds().map(|edges| tuple(&edges)).transpose()?,
-            keypoints: finding.keypoints().iter().map(|point| tuple(point)).collect::<PyResult<Vec<_>>>()?,
+            keypoints: finding.keypoints().iter().map(|&[x, y]| (x, y)).collect::<Vec<_>>(),
             seconds: finding.seconds().map(|ends| tuple(&ends)).transpose()?,
+            keypoint_depths: finding.keypoint_depths(),
+            keypoint_scores: finding.keypoint_scores(),
+            keypoint_names: finding.keypoint_names(),
+            world_keypoints: finding.world_keypoints().iter().map(|&[x, y, z]| (x, y, z)).collect::<Vec<_>>(),
+            skeleton: finding.skeleton().iter().map(|&[from, to]| (from, to)).collect::<Vec<_>>(),
+            turned_box: finding.turned_box().map(|it| turned_box(py, it)).transpose()?,
+            mask: finding.mask().map(|it| mask(py, it)).transpose()?,
+            parent: finding.parent(),
         }
-    )
+    )?)
+}
+
+fn turned_box(py: Python<'_>, TurnedBox { center, size, angle }: TurnedBox) -> PyResult<Bound<'_, PyAny>> {
+    record!(py, TurnedBox { center: PyTuple::new(py, center)?, size: PyTuple::new(py, size)?, angle: angle })
+}
+
+fn mask<'py>(py: Python<'py>, mask: &InstanceMask) -> Result<Bound<'py, PyAny>> {
+    let values = arrays::to_numpy(py, TensorView::new(&[mask.height(), mask.width()], mask.values()))?;
+    Ok(record!(py, InstanceMask { values: values, region: PyTuple::new(py, mask.region())? })?)
 }
 
 pub fn named_tensors<'py, 'a>(

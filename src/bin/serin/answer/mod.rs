@@ -67,7 +67,7 @@ pub struct AnswerArgs {
     /// Print a JSON list, with an object for each file.
     #[arg(long)]
     json: bool,
-    /// Write the photo with its boxes and masks drawn on it.
+    /// Write the photo with its boxes, skeletons and masks drawn on it.
     #[arg(long, value_name = "OUT.png")]
     draw: Option<PathBuf>,
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use serin::pipeline::{Answer, Finding};
+use serin::pipeline::{Answer, Finding, TurnedBox};
 use serin::{DType, TensorView};
 
 use crate::report::{printable, table};
@@ -15,7 +15,12 @@ pub fn text(out: &mut dyn Write, title: Option<&str>, answer: &Answer) -> Result
     if let Some(title) = title {
         writeln!(out, "{}", printable(title))?;
     }
-    let groups = || answer.findings().chunk_by(|a, b| a.output() == b.output() && a.seconds() == b.seconds());
+    // An object's own findings stay with it, whatever their output.
+    let output_of = |finding: &Finding| finding.parent().map(|parent| answer.findings()[parent].output());
+    let is_same_group = |a: &Finding, b: &Finding| {
+        output_of(a).unwrap_or(a.output()) == output_of(b).unwrap_or(b.output()) && a.seconds() == b.seconds()
+    };
+    let groups = || answer.findings().chunk_by(is_same_group);
     let has_several_outputs = groups().any(|group| group[0].output() != answer.findings()[0].output());
     for group in groups() {
         let output = has_several_outputs.then(|| printable(group[0].output()));
@@ -41,7 +46,16 @@ pub fn text(out: &mut dyn Write, title: Option<&str>, answer: &Answer) -> Result
 
 fn row(finding: &Finding) -> Vec<String> {
     let describe = |[left, top, right, bottom]: [f32; 4]| format!("({left:.0}, {top:.0}) to ({right:.0}, {bottom:.0})");
-    vec![format!("{:.3}", finding.score()), name(finding), finding.bounds().map(describe).unwrap_or_default()]
+    let points = finding.keypoints().len();
+    let place = [
+        finding.bounds().map(describe),
+        finding.turned_box().map(|turned| format!("turned by {:.0}°", turned.angle.to_degrees())),
+        (points > 1).then(|| format!("{points} points")),
+        finding.mask().map(|_| "a mask".into()),
+    ];
+    let indent = if finding.parent().is_some() { "  " } else { "" };
+    let place: Vec<String> = place.into_iter().flatten().collect();
+    vec![format!("{:.3}", finding.score()), format!("{indent}{}", name(finding)), place.join(", ")]
 }
 
 /// The label, or else the number of the class.
@@ -95,13 +109,36 @@ fn finding(finding: &Finding) -> Value {
     if let Some(bounds) = finding.bounds() {
         object["bounds"] = numbers(&bounds);
     }
-    if !finding.keypoints().is_empty() {
-        object["keypoints"] = finding.keypoints().iter().map(|point| numbers(point)).collect();
+    if let Some(TurnedBox { center, size, angle }) = finding.turned_box() {
+        object["turned_box"] = json!({"center": numbers(&center), "size": numbers(&size), "angle": number(angle)});
+    }
+    let lists: [(&str, Vec<Value>); 5] = [
+        ("keypoints", finding.keypoints().iter().map(|point| numbers(point)).collect()),
+        ("keypoint_depths", finding.keypoint_depths().iter().copied().map(number).collect()),
+        ("keypoint_scores", finding.keypoint_scores().iter().copied().map(number).collect()),
+        ("keypoint_names", finding.keypoint_names().iter().map(|name| name.as_str().into()).collect()),
+        ("world_keypoints", finding.world_keypoints().iter().map(|point| numbers(point)).collect()),
+    ];
+    for (key, list) in lists.into_iter().filter(|(_, list)| !list.is_empty()) {
+        object[key] = list.into();
+    }
+    if let Some(mask) = finding.mask() {
+        let shape = [mask.height(), mask.width()];
+        object["mask"] = json!({"region": numbers(&mask.region()), "shape": shape, "runs": runs(mask.values())});
+    }
+    if let Some(parent) = finding.parent() {
+        object["parent"] = parent.into();
     }
     if let Some(seconds) = finding.seconds() {
         object["seconds"] = numbers(&seconds);
     }
     object
+}
+
+/// The lengths of the runs of 0 and of 1 in turn, starting with 0.
+fn runs(values: &[u8]) -> Vec<usize> {
+    let empty_run = (values.first() == Some(&1)).then_some(0);
+    empty_run.into_iter().chain(values.chunk_by(u8::eq).map(<[u8]>::len)).collect()
 }
 
 fn tensor(view: TensorView<'_>) -> Result<Value> {

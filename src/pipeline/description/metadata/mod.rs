@@ -11,6 +11,7 @@ mod schema;
 use schema::{custom, file, subgraph, tensor, union};
 use serde_json::Value;
 
+use super::families::Family;
 use super::{Fields, Files, Object, entries};
 use crate::error::{Result, ensure};
 use crate::import::flatbuffer::{Reader, Table};
@@ -26,7 +27,8 @@ pub(super) struct Described {
 }
 
 impl Described {
-    pub fn new(model: &Model, files: &Files, ports: &Ports) -> Result<Self> {
+    /// If it `seeks_family` and the model has one, that describes the outputs in place of the metadata.
+    pub fn new(model: &Model, files: &Files, ports: &Ports, seeks_family: bool) -> Result<Self> {
         let mut reader = None;
         let mut main = Table::default();
         if let Some(bytes) = model.metadata("TFLITE_METADATA") {
@@ -35,11 +37,33 @@ impl Described {
             main = first_table(reader.insert(Reader::new(bytes)).root()?, schema::model::SUBGRAPHS)?;
         }
         let inputs = Annotated::all(&ports.inputs, &main.tables(subgraph::INPUTS)?)?;
-        let outputs = Annotated::all(&ports.outputs, &main.tables(subgraph::OUTPUTS)?)?;
         let mut pipeline = Object::new();
         pipeline.insert("inputs".into(), without_nulls(inputs::describe(main, &inputs)?));
-        pipeline.insert("outputs".into(), without_nulls(outputs::describe(main, &outputs, files)?));
-        Ok(Self { pipeline, unscaled_images: inputs::unscaled_images(&inputs)? })
+        let mut described = Self { pipeline, unscaled_images: inputs::unscaled_images(&inputs)? };
+
+        let knows_range = described.pipeline["inputs"][0]["type"] == "image" && described.unscaled_images.is_empty();
+        // A detector that lists its own anchors may only look like one of a family.
+        let seeks_family = seeks_family && !find_custom(main, schema::detector::NAME)?.is_present();
+        if seeks_family && let Some(family) = Family::find(model, files, ports, knows_range)? {
+            described.adopt(family);
+        } else {
+            let outputs = Annotated::all(&ports.outputs, &main.tables(subgraph::OUTPUTS)?)?;
+            described.pipeline.insert("outputs".into(), without_nulls(outputs::describe(main, &outputs, files)?));
+        }
+        Ok(described)
+    }
+
+    pub fn adopt(&mut self, family: Family) {
+        if let Some(input) = self.pipeline["inputs"][0].as_object_mut() {
+            input.insert("type".into(), "image".into());
+            // The family knows the range better than metadata that a converter filled with defaults.
+            if family.input.contains_key("std") {
+                input.remove("mean");
+                self.unscaled_images.clear();
+            }
+            input.extend(family.input);
+        }
+        self.pipeline.insert("outputs".into(), family.outputs.into());
     }
 
     /// Refuses to guess a picture's range, once the pipeline files have had their say.

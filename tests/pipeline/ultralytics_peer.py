@@ -1,0 +1,234 @@
+"""Holds `serin run` against Ultralytics' own predictions, on exports that Ultralytics makes.
+
+    ultralytics_peer.py export FOLDER PHOTO...     needs ultralytics and litert-torch
+    ultralytics_peer.py compare FOLDER SERIN       needs NumPy alone
+
+The weights are random, and fitted to the first photo so that a few dozen boxes pass the threshold.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# In pixels of the model's input: boxes that differ by more are not the same object.
+SAME_BOX = 3
+
+
+@dataclass
+class Export:
+    name: str
+    architecture: str
+    size: tuple[int, int]
+    is_int8: bool = False
+    is_end_to_end: bool = False
+
+
+EXPORTS = [
+    Export("detect", "yolov8n.yaml", (160, 160)),
+    Export("end_to_end", "yolo26n.yaml", (128, 192), is_end_to_end=True),
+    Export("pose", "yolov8n-pose.yaml", (192, 128)),
+    Export("segment", "yolov8n-seg.yaml", (128, 192)),
+    Export("obb", "yolov8n-obb.yaml", (128, 192)),
+    Export("classify", "yolov8n-cls.yaml", (96, 96)),
+    Export("detect_int8", "yolov8n.yaml", (160, 160), is_int8=True),
+    Export("pose_int8", "yolov8n-pose.yaml", (160, 160), is_int8=True),
+    Export("segment_int8", "yolov8n-seg.yaml", (160, 160), is_int8=True),
+    Export("obb_int8", "yolov8n-obb.yaml", (160, 160), is_int8=True),
+    Export("classify_int8", "yolov8n-cls.yaml", (96, 96), is_int8=True),
+    Export("pose_end_to_end", "yolo26n-pose.yaml", (128, 192), is_end_to_end=True),
+    Export("segment_end_to_end", "yolo26n-seg.yaml", (128, 192), is_end_to_end=True),
+    Export("obb_end_to_end", "yolo26n-obb.yaml", (128, 192), is_end_to_end=True),
+]
+
+
+def fit(model: Any, image: Any) -> None:
+    """Keeps random weights from fading to nothing, and spreads the scores."""
+    import torch
+
+    model.requires_grad_(False)
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+            layer.weight.fill_(0.3)
+    model.train()(image)
+    head = model.model[-1]
+    if hasattr(head, "linear"):
+        head.linear.weight *= 30
+    for prefix in ["", "one2one_"]:
+        for branch in getattr(head, prefix + "cv3", None) or []:
+            branch[-1].weight *= 12
+            branch[-1].bias.fill_(-3.0 if head.nc == 1 else -5.0)
+        for branch in getattr(head, prefix + "cv2", None) or []:
+            branch[-1].weight *= 8
+            if head.reg_max > 1:
+                branch[-1].bias.copy_(-0.5 * torch.arange(head.reg_max).repeat(4))
+        for branch in getattr(head, prefix + "cv4", None) or []:
+            if isinstance(branch[-1], torch.nn.Conv2d):
+                branch[-1].weight *= 10
+    model.eval()
+
+
+def calibration_data(folder: Path, photos: list[Path], task: str, names: dict[int, str]) -> str:
+    root = folder / f"data_{task}"
+    places = ["train/a", "val/a"] if task == "classify" else ["images"]
+    for place in places:
+        (root / place).mkdir(parents=True, exist_ok=True)
+        for photo in photos:
+            shutil.copy(photo, root / place)
+    if task == "classify":
+        return str(root)
+    description = {"path": str(root), "train": "images", "val": "images", "names": list(names.values())}
+    (root / "data.yaml").write_text(json.dumps(description | {"kpt_shape": [17, 3]}))
+    return str(root / "data.yaml")
+
+
+def export_one(case: Export, folder: Path, photos: list[Path]) -> None:
+    import torch
+    from PIL import Image
+    from ultralytics import YOLO
+
+    torch.manual_seed(0)
+    yolo = YOLO(case.architecture)
+    pixels = np.asarray(Image.open(photos[0]).convert("RGB").resize(case.size[::-1]), np.float32)
+    fit(yolo.model, torch.from_numpy(pixels.transpose(2, 0, 1)[None].copy() / 255))
+    yolo.model.names = {index: f"kind {index}" for index in range(len(yolo.model.names))}
+    yolo.model.pt_path = str(folder / f"raw_{case.name}.pt")
+    options: dict[str, Any] = {"nms": False} if case.is_end_to_end else {}
+    if case.is_int8:
+        options |= {"quantize": 8, "data": calibration_data(folder, photos, yolo.task, yolo.model.names)}
+    Path(yolo.export(format="litert", imgsz=list(case.size), **options)).rename(folder / f"{case.name}.tflite")
+
+
+def predict(case: Export, folder: Path, photos: list[Path]) -> None:
+    """Saves Ultralytics' answers for each photo, and for the same as it fits the model, where no resizing can differ."""
+    import cv2
+    from ultralytics import YOLO
+
+    model = folder / f"{case.name}.tflite"
+    yolo = YOLO(model)
+    height, width = case.size
+    for photo in photos:
+        pixels = cv2.imread(str(photo))
+        margin = 0 if "classify" in case.name else 21
+        for kind, picture in [("whole", pixels), ("fitted", cv2.resize(pixels, (width, height - margin)))]:
+            path = folder / f"{case.name}.{photo.stem}.{kind}.png"
+            cv2.imwrite(str(path), picture)
+            (result,) = yolo.predict(str(path), verbose=False)
+            arrays = {"input_size": np.array(case.size), "photo_size": np.array(picture.shape[:2])}
+            for key in ["boxes", "keypoints", "masks", "obb", "probs"]:
+                if getattr(result, key) is not None:
+                    arrays[key] = getattr(result, key).data.numpy()
+            np.savez_compressed(path.with_suffix(".npz"), **arrays)
+
+
+def export(folder: Path, photos: list[Path]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for case in EXPORTS:
+        if not (folder / f"{case.name}.tflite").exists():
+            export_one(case, folder, photos)
+        predict(case, folder, photos)
+
+
+def table_of(findings: list[dict[str, Any]], is_turned: bool) -> NDArray[np.float64]:
+    """Serin's findings in the columns that Ultralytics has: the box, the score and the class."""
+
+    def box(finding: dict[str, Any]) -> list[float]:
+        turned = finding.get("turned_box", {})
+        return [*turned["center"], *turned["size"], turned["angle"]] if is_turned else list(finding["bounds"])
+
+    return np.array([[*box(finding), finding["score"], finding["index"]] for finding in findings])
+
+
+def mask_overlap(finding: dict[str, Any], wanted: NDArray[np.uint8], photo_size: NDArray[np.int64]) -> float:
+    """The intersection over the union, on the part of the model's input that holds the photo."""
+    input_size = np.array(wanted.shape)
+    filled = np.round(photo_size * (input_size / photo_size).min()).astype(int)
+    top, left = (input_size - filled) // 2
+    on_photo = wanted[top : top + filled[0], left : left + filled[1]] > 0
+    got = np.zeros_like(on_photo)
+    if mask := finding.get("mask"):
+        cells = np.repeat(np.arange(len(mask["runs"])) % 2, mask["runs"]).reshape(mask["shape"])
+        y, x = np.round(np.array(mask["region"][1::-1]) * filled / photo_size).astype(int)
+        got[y : y + cells.shape[0], x : x + cells.shape[1]] = cells
+    union = (got | on_photo).sum()
+    return float((got & on_photo).sum() / union) if union else 1.0
+
+
+@dataclass
+class Tally:
+    """How far Serin's answers are from Ultralytics'. Distances are in pixels of the model's input."""
+
+    objects: int = 0
+    unmatched: int = 0
+    score: float = 0
+    distance: float = 0
+    mask_overlap: float = 1
+
+    def add_classes(self, findings: list[dict[str, Any]], scores: NDArray[np.float32]) -> None:
+        self.objects += 1
+        self.unmatched += int(scores[findings[0]["index"]] != scores.max())
+        self.score = max(self.score, *(abs(finding["score"] - scores[finding["index"]]) for finding in findings))
+
+    def add_objects(self, findings: list[dict[str, Any]], wanted: dict[str, NDArray[Any]]) -> None:
+        rows = wanted.get("obb", wanted.get("boxes", np.empty(0)))
+        self.objects += max(len(rows), len(findings))
+        got = table_of(findings, "obb" in wanted)
+        zoom = (wanted["input_size"] / wanted["photo_size"]).min()
+        matched = 0
+        for position, row in enumerate(rows if findings else []):
+            distances = np.abs(got[:, :-2] - row[:-2]).max(axis=1) * zoom + 1e6 * (got[:, -1] != row[-1])
+            nearest = int((distances + np.abs(got[:, -2] - row[-2])).argmin())
+            if distances[nearest] > SAME_BOX:
+                continue
+            matched += 1
+            finding = findings[nearest]
+            self.score = max(self.score, abs(finding["score"] - row[-2]))
+            self.distance = max(self.distance, distances[nearest])
+            if "keypoints" in wanted:
+                points = wanted["keypoints"][position]
+                self.distance = max(self.distance, np.abs(points[:, :2] - finding["keypoints"]).max() * zoom)
+                self.score = max(self.score, np.abs(points[:, 2] - finding["keypoint_scores"]).max())
+            if "masks" in wanted:
+                overlap = mask_overlap(finding, wanted["masks"][position], wanted["photo_size"])
+                self.mask_overlap = min(self.mask_overlap, overlap)
+        self.unmatched += max(len(rows), len(findings)) - matched
+
+    def is_exact(self) -> bool:
+        is_close = self.score < 1e-3 and self.distance < 0.05 and self.mask_overlap > 0.98
+        return self.objects > 0 and self.unmatched == 0 and is_close
+
+
+def compare(folder: Path, serin: str) -> bool:
+    """Only float models on fitted photos must agree: random weights magnify how a resize or an integer is rounded."""
+    agrees = True
+    print(f"{'export':20} {'photo':7} objects unmatched   score  pixels  mask IoU")
+    for case in EXPORTS:
+        for kind in ["fitted", "whole"]:
+            tally = Tally()
+            for photo in sorted(folder.glob(f"{case.name}.*.{kind}.png")):
+                printed = subprocess.check_output([serin, "run", folder / f"{case.name}.tflite", photo, "--json"])
+                findings = json.loads(printed)[0]["findings"]
+                wanted = dict(np.load(photo.with_suffix(".npz")))
+                if "probs" in wanted:
+                    tally.add_classes(findings, wanted["probs"])
+                else:
+                    tally.add_objects(findings, wanted)
+            fails = kind == "fitted" and not case.is_int8 and not tally.is_exact()
+            agrees &= not fails
+            figures = f"{tally.score:7.4f} {tally.distance:7.3f} {tally.mask_overlap:9.3f}"
+            print(f"{case.name:20} {kind:7} {tally.objects:7} {tally.unmatched:9} {figures}{'  FAILS' * fails}")
+    return agrees
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "export":
+        export(Path(sys.argv[2]).resolve(), [Path(photo) for photo in sys.argv[3:]])
+    else:
+        sys.exit(not compare(Path(sys.argv[2]), sys.argv[3]))
