@@ -107,6 +107,23 @@ fn quantisation_along_several_axes_is_named() {
 }
 
 #[test]
+fn blocks_with_zero_points_are_named() {
+    let with = |zero_points: [i8; 2]| {
+        let graph = adding(|graph| {
+            let scales = graph.constant("scales", &[2, 1], &[1_f32; 2]);
+            let zero_points = graph.constant("zero_points", &[2, 1], &zero_points);
+            let weights = graph.constant("weights", &[2, 2], &[1_i8; 4]);
+            let blocks = vec![(0, I32(scales)), (1, I32(zero_points)), (2, I32(2))];
+            graph.set_field(weights, QUANTIZATION, Table(vec![(4, I8(2)), (5, Table(blocks))]));
+            weights
+        });
+        Model::from_bytes(&graph.build())
+    };
+    with([0, 0]).unwrap();
+    fails(with([0, 3]), Unsupported, &["'weights'", "zero points"]);
+}
+
+#[test]
 fn a_layer_with_its_own_scheme_of_quantisation_is_named() {
     let mut graph = Graph::default();
     let x = graph.input("x", DType::F32, &[1, 2]);

@@ -36,7 +36,7 @@ tables! {
         HAS_RANK = 8, EXTERNAL_BUFFER = 10
     }
     quantization { SCALE = 2, ZERO_POINT = 3, DETAILS_KIND = 4, DETAILS = 5, DIMENSION = 6 }
-    blockwise { SCALES = 0, BLOCK_SIZE = 2, BLOCK_SHAPE = 3 }
+    blockwise { SCALES = 0, ZERO_POINTS = 1, BLOCK_SIZE = 2, BLOCK_SHAPE = 3 }
     sparsity { ORDER = 0, BLOCK_MAP = 1, DIMENSIONS = 2 }
     dimension { IS_SPARSE = 0, DENSE_SIZE = 1, SEGMENTS_KIND = 2, SEGMENTS = 3, INDICES_KIND = 4, INDICES = 5 }
     index_vector { VALUES = 0 }

@@ -174,6 +174,10 @@ fn read_blocks(table: Table<'_>, graph: &Subgraph, of: ValueId) -> Result<Option
         Some(scales) if scales.ty.dtype == DType::F32 => try_collect(scales.values().iter().copied())?,
         _ => bail!(InvalidModel, "its scales are not a constant of {count} floats"),
     };
-    // As in LiteRT, blocks are symmetric: files leave the field for zero points at -1 or at its default.
+    // Files with symmetric blocks leave the field for zero points at -1, or at its default, which names tensor 0.
+    let is_stated = details.get::<i32>(blockwise::ZERO_POINTS)? > 0;
+    let zero_points = constant(blockwise::ZERO_POINTS)?.filter(|_| is_stated);
+    let is_symmetric = zero_points.is_none_or(|points| points.bytes.iter().all(|&byte| byte == 0));
+    ensure!(is_symmetric, Unsupported, "its blocks of quantisation have zero points: quantise it symmetrically");
     Ok(Some(Quantization { scales, zero_points: try_filled(count, 0)?, axis: 0, block_size }))
 }
