@@ -140,9 +140,10 @@ def tensorflow() -> Seeds:
     cases, tf = generator("tensorflow", "make_cases"), import_module("tensorflow")
     as_json = import_module("google.protobuf.json_format").MessageToDict
     writers: list[tuple[str, Any, Callable[..., Any]]] = [
-        ("function", cases.FUNCTIONS, lambda *case: cases.from_function(*case, False)),
+        ("function", cases.FUNCTIONS + cases.applied.FUNCTIONS, lambda *case: cases.from_function(*case, False)),
         ("session", cases.SESSIONS, cases.from_session),
         ("flex", cases.FLEX, cases.as_flex),
+        ("flex", cases.applied.FLEX_SESSIONS, lambda *case: cases.from_session(*case, flex=True)),
     ]
     for kind, case, write in ((kind, case, write) for kind, listed, write in writers for case in listed):
         arrays, function = case(cases.Inputs(0))

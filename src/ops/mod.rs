@@ -22,6 +22,8 @@ pub(crate) mod embedding;
 #[cfg(any(feature = "graphdef", feature = "keras"))]
 pub(crate) mod ensure_shape;
 pub(crate) mod fully_connected;
+#[cfg(any(feature = "graphdef", feature = "keras"))]
+pub(crate) mod grid;
 pub(crate) mod hashtable;
 pub(crate) mod landmarks;
 #[cfg(feature = "language")]
@@ -45,7 +47,7 @@ pub(crate) mod random;
 pub(crate) mod real;
 pub(crate) mod recurrent;
 pub(crate) mod reduce;
-#[cfg(feature = "keras")]
+#[cfg(any(feature = "graphdef", feature = "keras"))]
 pub(crate) mod resample;
 pub(crate) mod rescale;
 pub(crate) mod resize;

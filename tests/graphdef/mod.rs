@@ -3,6 +3,13 @@
 
 mod bad_files;
 mod control_flow;
+mod flex;
 pub mod nodes;
+mod one_node;
 mod operators;
+mod quantized;
 mod requests;
+mod signals;
+mod strange_operands;
+mod text;
+mod vision;

@@ -17,12 +17,6 @@ fn check_numerics_fails_on_nan_and_infinity() {
     assert_eq!(compute(&mut interpreter, &[2.0]).unwrap(), [2.0]);
 }
 
-#[test]
-fn the_adjoint_of_a_complex_matrix_is_refused() {
-    let product = node("y BatchMatMulV2 x x", json!({"adj_x": {"b": true}}));
-    fails(Interpreter::new(&load(&[vec![input("x", "DT_COMPLEX64"), product]]).unwrap()), Unsupported, &["adjoint"]);
-}
-
 /// Whether replacing each match of `pattern` in `before` with a dash gives `after`.
 fn replaces(pattern: &str, before: &str, after: &str) -> Result<bool> {
     let replace = node("y StaticRegexReplace x", json!({"pattern": text(pattern), "rewrite": text("-")}));

@@ -8,7 +8,6 @@ use serin::ErrorKind::*;
 use serin::{DType, Interpreter, Model, ModelOptions, TensorInfo, TensorView};
 
 use super::nodes::*;
-use crate::support::builder::Graph;
 use crate::support::{self, fails, graphs};
 
 fn names(tensors: &[TensorInfo]) -> Vec<&str> {
@@ -118,23 +117,4 @@ fn the_last_handle_takes_the_weights_with_it() {
     assert_eq!(Arc::strong_count(&file), 2);
     drop(interpreter);
     assert_eq!(Arc::strong_count(&file), 1);
-}
-
-#[test]
-fn flex_operators_run_or_are_named() {
-    let with_flex = |op: &str| {
-        let mut graph = Graph::default();
-        let x = graph.input("x", DType::F32, &[2]);
-        let y = graph.output("y", DType::F32, &[2]);
-        // A FlexBuffers vector of two strings: the name, and the node.
-        let def = field(2, op.as_bytes());
-        let name_len = op.len() as u8;
-        let def_len = def.len() as u8;
-        let tail = [0, 2, name_len + def_len + 4, def_len + 3, 20, 20, 4, 40, 1];
-        let options = [&[name_len], op.as_bytes(), &[0, def_len], &def, &tail].concat();
-        graph.op(&format!("Flex{op}"), &[x], &[y]).custom_options(&options);
-        Interpreter::new(&support::load(graph.build()))
-    };
-    assert_eq!(support::run(&mut with_flex("Softsign").unwrap(), &[1.0, -3.0]), [0.5, -0.75]);
-    fails(with_flex("Mystery"), Unsupported, &["FlexMystery", "lacks this TensorFlow operator"]);
 }

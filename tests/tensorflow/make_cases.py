@@ -3,7 +3,8 @@
 
   make_cases.py FOLDER [--only REGEX] [--seed N]
 
-Each case is a folder with `model.pb` or `model.tflite`, `in.npz` and `expected.npz`. `check_cases.py` runs them.
+Each case is a folder with `model.pb` or `model.tflite`, `in.npz` and `expected.npz`, and a `tolerance` if it has its
+own. `check_cases.py` runs them.
 """
 
 from __future__ import annotations
@@ -11,9 +12,11 @@ from __future__ import annotations
 import argparse
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import applied_graphs as applied
 import numpy as np
 import tensorflow as tf
 from graphs import FLEX, FUNCTIONS, SESSIONS, Inputs
@@ -40,25 +43,37 @@ def from_function(function: Callable[..., Any], inputs: Arrays, lowered: bool) -
     return frozen.graph.as_graph_def().SerializeToString(), outputs
 
 
-def from_session(function: Callable[..., Any], inputs: Arrays) -> tuple[bytes, Arrays]:
+def from_call(function: Callable[..., Any], inputs: Arrays) -> tuple[bytes, Arrays]:
+    """Inside a function's body, outputs go by their names, not by their numbers."""
+    return from_function(tf.function(function, autograph=False), inputs, False)
+
+
+def from_session(function: Callable[..., Any], inputs: Arrays, flex: bool = False) -> tuple[bytes, Arrays]:
     tf.compat.v1.disable_control_flow_v2()
     with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
         feeds = [tf.compat.v1.placeholder(array.dtype, array.shape, name) for name, array in inputs.items()]
         fetches = [tf.identity(output) for output in tf.nest.flatten(function(*feeds))]
         session.run(tf.compat.v1.tables_initializer())
         expected = session.run(fetches, dict(zip(feeds, inputs.values())))
+        converted = with_flex(tf.compat.v1.lite.TFLiteConverter.from_session(session, feeds, fetches)) if flex else None
     tf.compat.v1.enable_control_flow_v2()
+    if converted:
+        return converted, {str(index): as_array(value) for index, value in enumerate(expected)}
     outputs = {tensor.name: as_array(value) for tensor, value in zip(fetches, expected)}
     return graph.as_graph_def().SerializeToString(), outputs
 
 
-def as_flex(function: Callable[..., Any], inputs: Arrays) -> tuple[bytes, Arrays]:
-    concrete = trace(function, inputs)
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete])
+def with_flex(converter: Any) -> bytes:
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS]
     converter._experimental_lower_tensor_list_ops = False
-    model = converter.convert()
+    model: bytes = converter.convert()
     assert b"Flex" in model
+    return model
+
+
+def as_flex(function: Callable[..., Any], inputs: Arrays) -> tuple[bytes, Arrays]:
+    concrete = trace(function, inputs)
+    model = with_flex(tf.lite.TFLiteConverter.from_concrete_functions([concrete]))
     expected = concrete(*map(tf.constant, inputs.values()))
     return model, {str(index): as_array(value.numpy()) for index, value in enumerate(expected)}
 
@@ -70,10 +85,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     writers: list[tuple[str, str, Any, Callable[[Any, Arrays], tuple[bytes, Arrays]]]] = [
-        ("function", "pb", FUNCTIONS, lambda function, inputs: from_function(function, inputs, False)),
-        ("lowered", "pb", FUNCTIONS, lambda function, inputs: from_function(function, inputs, True)),
+        ("function", "pb", FUNCTIONS + applied.FUNCTIONS, partial(from_function, lowered=False)),
+        ("lowered", "pb", FUNCTIONS, partial(from_function, lowered=True)),
+        ("called", "pb", applied.FUNCTIONS, from_call),
         ("session", "pb", SESSIONS, from_session),
-        ("flex", "tflite", FLEX, as_flex),
+        ("flex", "tflite", FLEX + applied.FLEX, as_flex),
+        ("flex", "tflite", applied.FLEX_SESSIONS, partial(from_session, flex=True)),
     ]
     for kind, suffix, cases, write in writers:
         for case in cases:
@@ -88,6 +105,8 @@ def main() -> None:
             (folder / f"model.{suffix}").write_bytes(model)
             np.savez(folder / "in.npz", **inputs)  # type: ignore[arg-type]
             np.savez(folder / "expected.npz", **expected)  # type: ignore[arg-type]
+            if hasattr(case, "tolerance"):
+                (folder / "tolerance").write_text(str(case.tolerance))
 
 
 if __name__ == "__main__":

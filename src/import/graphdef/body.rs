@@ -202,6 +202,22 @@ fn first_port(def: &NodeDef, output: &str) -> usize {
         "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => {
             &["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2", "reserve_space_3"]
         }
+        "CombinedNonMaxSuppression" => &["nmsed_boxes", "nmsed_scores", "nmsed_classes", "valid_detections"],
+        "CTCGreedyDecoder" | "CTCBeamSearchDecoder" => {
+            let lists = ["decoded_indices", "decoded_values", "decoded_shape", "log_probability"];
+            let paths = def.size("top_paths").unwrap_or(1);
+            return lists.iter().position(|&name| name == output).unwrap_or(0).saturating_mul(paths);
+        }
+        "UnicodeDecode" | "UnicodeDecodeWithOffsets" => &["row_splits", "char_values", "char_to_byte_starts"],
+        "DenseCountSparseOutput" | "RaggedCountSparseOutput" | "SparseCountSparseOutput" => {
+            &["output_indices", "output_values", "output_dense_shape"]
+        }
+        "RaggedTensorToSparse" => &["sparse_indices", "sparse_values", "sparse_dense_shape"],
+        "RequantizationRange" => &["output_min", "output_max"],
+        // A quantised result and its range, whose names vary: `min_out`, `output_min`, `min_z` and so on.
+        op if op.starts_with("Quantize") || op == "Requantize" => {
+            return ["min", "max"].iter().position(|end| output.contains(end)).map_or(0, |end| 1 + end);
+        }
         "DecodeWav" => &["audio", "sample_rate"],
         "StringSplit" | "StringSplitV2" => &["indices", "values", "shape"],
         "StringNGrams" => &["ngrams", "ngrams_splits"],

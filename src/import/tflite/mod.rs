@@ -5,6 +5,8 @@ mod custom;
 #[cfg(feature = "weight-files")]
 mod external;
 mod float8;
+#[cfg(feature = "graphdef")]
+mod halves;
 mod kept;
 mod names;
 mod node;

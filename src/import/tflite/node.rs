@@ -107,8 +107,7 @@ impl NodeReader<'_> {
 
     /// The number of a piece of state: the same for the same name, throughout the model.
     pub fn resource(&mut self, name: &[u8]) -> i32 {
-        let next = self.resources.len() as i32;
-        *self.resources.entry(name.to_vec()).or_insert(next)
+        resource(self.resources, name)
     }
 
     /// The names of the operators in one of the file's subgraphs.
@@ -141,6 +140,11 @@ impl NodeReader<'_> {
         }
         Ok(axes)
     }
+}
+
+fn resource(resources: &mut HashMap<Vec<u8>, i32>, name: &[u8]) -> i32 {
+    let next = resources.len() as i32;
+    *resources.entry(name.to_vec()).or_insert(next)
 }
 
 /// What a fused activation does. As in LiteRT, the two that are not clamps have no effect.
@@ -219,8 +223,12 @@ fn read_node(
     let code = &file.codes[code_index];
     let (inputs, outputs) = origin.wiring.clone().unwrap_or_default();
     #[cfg(feature = "graphdef")]
-    if code.is_custom && code.name.starts_with("Flex") {
-        return crate::import::graphdef::flex::import(graph, origin, inputs, outputs);
+    {
+        use crate::import::graphdef::flex;
+        let is_flex = code.is_custom && code.name.starts_with("Flex");
+        if is_flex || (!code.is_custom && flex::replaces_builtin(graph, &code.name, &inputs)) {
+            return flex::import(graph, origin, inputs, outputs, &mut |name| resource(&mut file.resources, name));
+        }
     }
     let mut reader = NodeReader {
         options: builtin_options(table)?,
@@ -234,6 +242,8 @@ fn read_node(
         codes: &file.codes,
         subgraphs: &file.subgraphs,
     };
+    #[cfg(feature = "graphdef")]
+    let narrowing = super::halves::widen(&mut reader);
     let imported = match code.import {
         Some(import) => import(&mut reader),
         None => Err(err!(Unsupported, "{}", advice(code))),
@@ -245,6 +255,8 @@ fn read_node(
     let NodeReader { inputs, outputs, followers, origin, .. } = reader;
     graph.nodes.push(Node { op, inputs, outputs, origin });
     graph.nodes.extend(followers);
+    #[cfg(feature = "graphdef")]
+    graph.nodes.extend(narrowing);
     Ok(())
 }
 

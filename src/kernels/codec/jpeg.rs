@@ -29,18 +29,18 @@ fn corrupt(cause: impl std::fmt::Display) -> Error {
     err!(InvalidValue, "the JPEG image is truncated or corrupt: {cause}")
 }
 
-pub(super) fn decode(file: &[u8]) -> Result<Bitmap> {
+pub(super) fn decode(file: &[u8], luma_only: bool) -> Result<Bitmap> {
     if file.ends_with(&END) || segments(file).any(|segment| segment.marker == END_OF_IMAGE) {
-        return decode_ended(file);
+        return decode_ended(file, luma_only);
     }
     // The file lacks its end marker, and perhaps more.
     if has_every_scan(file) != Some(true) {
         return Err(corrupt("it ends before its last scan"));
     }
-    let bitmap = decode_ended(&ended(file, &[])?)?;
+    let bitmap = decode_ended(&ended(file, &[])?, luma_only)?;
     // The decoder makes up the end of a progressive scan. Only if the scan is whole does what follows it not matter.
     let is_progressive = segments(file).any(|segment| segment.marker == START_OF_PROGRESSIVE_FRAME);
-    if is_progressive && *decode_ended(&ended(file, &filler(file))?)?.pixels != *bitmap.pixels {
+    if is_progressive && *decode_ended(&ended(file, &filler(file))?, luma_only)?.pixels != *bitmap.pixels {
         return Err(corrupt("it ends within its last scan"));
     }
     Ok(bitmap)
@@ -69,13 +69,17 @@ fn ended(file: &[u8], filler: &[u8]) -> Result<Vec<u8>> {
     Ok(whole)
 }
 
-fn decode_ended(file: &[u8]) -> Result<Bitmap> {
+fn decode_ended(file: &[u8], luma_only: bool) -> Result<Bitmap> {
     let options = DecoderOptions::default().set_max_width(usize::MAX).set_max_height(usize::MAX);
     let mut decoder = JpegDecoder::new_with_options(ZCursor::new(file), options);
     decoder.decode_headers().map_err(corrupt)?;
     let (width, height) = decoder.dimensions().unwrap_or_default();
     check_size(width, height)?;
-    let color = if decoder.input_colorspace() == Some(ColorSpace::Luma) { ColorSpace::Luma } else { ColorSpace::RGB };
+    let color = match decoder.input_colorspace() {
+        Some(ColorSpace::Luma) => ColorSpace::Luma,
+        Some(ColorSpace::YCbCr) if luma_only => ColorSpace::Luma,
+        _ => ColorSpace::RGB,
+    };
     // Lenient about headers, as viewers are, but not about the pixels: the missing ones would silently be grey.
     decoder.set_options(options.jpeg_set_out_colorspace(color).set_strict_mode(true));
     let channels = color.num_components();

@@ -30,13 +30,27 @@ pub(crate) struct Bitmap {
     pub orientation: Orientation,
 }
 
+/// How the samples differ from the usual ones, which are bytes in the file's own colours.
+#[derive(Clone, Copy, Default)]
+#[cfg_attr(not(all(feature = "jpeg", feature = "png")), expect(dead_code, reason = "each is for one format"))]
+pub(crate) struct Samples {
+    /// Whether a JPEG file gives only its brightness.
+    pub luma_only: bool,
+    /// Whether a PNG file's 16-bit samples keep both bytes, the high one first.
+    pub keeps_16_bits: bool,
+}
+
 impl Bitmap {
     pub fn decode(file: &[u8]) -> Result<Self> {
+        Self::decode_as(file, Samples::default())
+    }
+
+    pub fn decode_as(file: &[u8], _samples: Samples) -> Result<Self> {
         let format = match file {
             #[cfg(feature = "jpeg")]
-            [0xff, 0xd8, ..] => return jpeg::decode(file),
+            [0xff, 0xd8, ..] => return jpeg::decode(file, _samples.luma_only),
             #[cfg(feature = "png")]
-            [0x89, b'P', b'N', b'G', ..] => return png::decode(file),
+            [0x89, b'P', b'N', b'G', ..] => return png::decode(file, _samples.keeps_16_bits),
             #[cfg(feature = "webp")]
             [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => return webp::decode(file),
             #[cfg(not(feature = "jpeg"))]
@@ -44,6 +58,7 @@ impl Bitmap {
             #[cfg(not(feature = "png"))]
             [0x89, b'P', b'N', b'G', ..] => "PNG",
             [b'G', b'I', b'F', b'8', ..] => "GIF",
+            [b'B', b'M', _, _, _, _, 0, 0, 0, 0, ..] => "BMP",
             #[cfg(not(feature = "webp"))]
             [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "WebP",
             [_, _, _, _, b'f', b't', b'y', b'p', ..] => "HEIF or AVIF",

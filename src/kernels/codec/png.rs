@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::{Cursor, Read};
 
 use flate2::bufread::ZlibDecoder;
+use png::{BitDepth, Transformations};
 
 use super::orientation::Orientation;
 use super::{Bitmap, check_size};
@@ -17,11 +18,15 @@ const END_CHUNK: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
 /// How much of a compressed text is searched for the orientation.
 const LONGEST_TEXT: u64 = 1 << 20;
 
-pub(super) fn decode(file: &[u8]) -> Result<Bitmap> {
+pub(super) fn decode(file: &[u8], keeps_16_bits: bool) -> Result<Bitmap> {
     let corrupt = |error| err!(InvalidValue, "the PNG image is truncated or corrupt: {error}");
     let file = with_end_chunk(file)?;
     let mut decoder = png::Decoder::new(Cursor::new(&*file));
-    decoder.set_transformations(png::Transformations::normalize_to_color8());
+    decoder.set_transformations(if keeps_16_bits {
+        Transformations::EXPAND
+    } else {
+        Transformations::normalize_to_color8()
+    });
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     let header = decoder.read_header_info().map_err(corrupt)?;
@@ -29,9 +34,10 @@ pub(super) fn decode(file: &[u8]) -> Result<Bitmap> {
     let height = header.height as usize;
     check_size(width, height)?;
     let mut reader = decoder.read_info().map_err(corrupt)?;
-    let (color, _depth) = reader.output_color_type();
+    let (color, depth) = reader.output_color_type();
     let channels = color.samples();
-    let mut pixels = Block::zeroed((width * height).saturating_mul(channels))?;
+    let sample_bytes = if depth == BitDepth::Sixteen { 2 } else { 1 };
+    let mut pixels = Block::zeroed((width * height).saturating_mul(channels * sample_bytes))?;
     reader.next_frame(&mut pixels).map_err(corrupt)?;
     Ok(Bitmap { pixels, size: [width, height], channels, orientation: orientation(&file).unwrap_or_default() })
 }

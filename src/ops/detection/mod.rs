@@ -1,5 +1,7 @@
 //! Choosing the best of overlapping boxes.
 
+#[cfg(feature = "graphdef")]
+mod combined;
 mod post_process;
 mod suppression;
 #[cfg(test)]
@@ -7,6 +9,8 @@ mod tests;
 
 use std::cmp::Ordering;
 
+#[cfg(feature = "graphdef")]
+pub(crate) use combined::CombinedSuppression;
 pub(crate) use post_process::DetectionPostProcess;
 pub(crate) use suppression::NonMaxSuppression;
 

@@ -9,7 +9,7 @@ const MAX_LEN: usize = 1 << 22;
 
 type Complex = [f32; 2];
 
-/// Inputs: the signals, and if either side is `real` the length to cut or pad the real side to.
+/// Inputs: the signals, and the length in time to cut or pad them to, which is optional unless they are `real`.
 #[derive(Clone, Copy)]
 pub(crate) struct Fourier {
     pub inverse: bool,
@@ -20,7 +20,7 @@ pub(crate) struct Fourier {
 impl Fourier {
     /// The length of the signals in time, for an input whose last axis has `input_len` elements.
     fn signal_len(self, cx: &Operands<'_>, input_len: usize) -> Result<usize> {
-        let len = if self.real { super::count(cx.int(1)?)? } else { input_len };
+        let len = if cx.input_count() > 1 { super::count(cx.int(1)?)? } else { input_len };
         ensure!(len <= MAX_LEN, LimitExceeded, "the length {len} is past the limit of {MAX_LEN}");
         Ok(len)
     }
@@ -30,7 +30,7 @@ impl Operator for Fourier {
     fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
         let Self { inverse, real } = *self;
         let dtype = |is_real| if is_real { DType::F32 } else { DType::Complex64 };
-        cx.expect_arity(1 + usize::from(real)..=1 + usize::from(real), 1)?;
+        cx.expect_arity(1 + usize::from(real)..=2, 1)?;
         cx.expect_output(0, dtype(real && inverse))?;
         let mut shape = cx.input_of(0, &[dtype(real && !inverse)])?.shape.clone();
         let last = shape.last_mut().ok_or_else(|| err!(ShapeMismatch, "a scalar has no Fourier transform"))?;

@@ -2,36 +2,56 @@
 
 mod axis;
 mod check;
-
+mod counts;
+mod ctc;
+#[cfg(feature = "pipeline")]
+mod decode_image;
 mod fourier;
 mod image;
+mod join_strings;
 mod list;
 mod morphology;
 mod ngrams;
+mod patches;
 mod ragged;
+mod resize;
+mod roll;
 mod search;
 mod sparse;
 mod split_strings;
+mod stored_list;
 mod string_writer;
 mod strings;
+mod substrings;
 #[cfg(test)]
 mod tests;
+mod unicode;
 mod wav;
 
 pub(crate) use axis::AxisFromInput;
 pub(crate) use check::Assert;
-
+pub(crate) use counts::{Bins, CountRows, RowsFrom};
+pub(crate) use ctc::{CtcDecoder, CtcMethod};
+#[cfg(feature = "pipeline")]
+pub(crate) use decode_image::DecodeImage;
 pub(crate) use fourier::Fourier;
 pub(crate) use image::{Border, CropAndResize, ProjectiveTransform};
+pub(crate) use join_strings::{JoinAlong, JoinEach};
 pub(crate) use list::ListOp;
 pub(crate) use morphology::{ArgMaxPool, Dilation};
 pub(crate) use ngrams::NGrams;
-pub(crate) use ragged::{Partition, RaggedGather, RaggedRange, RaggedToDense};
+pub(crate) use patches::Patches;
+pub(crate) use ragged::{Partition, RaggedGather, RaggedPositions, RaggedRange, RaggedToDense};
+pub(crate) use resize::{CornerMethod, CornerResize, ScaleAndTranslate};
+pub(crate) use roll::Roll;
 pub(crate) use search::{Bincount, ListDiff, SearchSorted};
 pub(crate) use sparse::{FillEmptyRows, SparseReshape};
 pub(crate) use split_strings::SplitStrings;
+pub(crate) use stored_list::StoredList;
 pub(crate) use string_writer::StringWriter;
 pub(crate) use strings::{HashBucket, Rewrite};
+pub(crate) use substrings::{StringLength, Substring, TextUnit};
+pub(crate) use unicode::{ByteOrder, Coding, OnError, TextEncoding, UnicodeDecode, UnicodeEncode};
 pub(crate) use wav::DecodeWav;
 
 use crate::error::{Result, ensure, err};

@@ -190,3 +190,49 @@ fn bounds_of(kind: Partition, partition: &Tensor, rows: usize) -> Result<Vec<usi
     bounds.iter_mut().zip(0..).for_each(|(bound, row)| *bound = ids.partition_point(|&id| id < row));
     Ok(bounds)
 }
+
+/// Inputs: the shape of the values, and the splits from the outermost in.
+/// Outputs: the position of each element in a dense tensor, and the shape of that.
+pub(crate) struct RaggedPositions;
+
+impl Operator for RaggedPositions {
+    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
+        infer_at_run_time(cx, cx.input_count().max(2))
+    }
+
+    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        of_tensors(cx, |inputs| {
+            let values = Shape::from_signed(&ints(&inputs[0])?)?;
+            ensure!(values.rank() > 0, ShapeMismatch, "the values are a scalar");
+            // From the innermost out: the bounds of each ragged dimension's rows.
+            let mut levels = Vec::new();
+            let mut len = values[0];
+            for splits in inputs[1..].iter().rev() {
+                let bounds = row_bounds(splits, len)?;
+                let covers = bounds[0] == 0 && bounds.last() == Some(&len);
+                ensure!(covers, InvalidValue, "the row splits do not cover {len} items");
+                len = bounds.len() - 1;
+                levels.push(bounds);
+            }
+            let widest = |bounds: &Vec<usize>| bounds.windows(2).map(|row| row[1] - row[0]).max().unwrap_or(0);
+            let sizes = [len].into_iter().chain(levels.iter().rev().map(widest)).chain(values[1..].iter().copied());
+            let dense: Vec<i64> = sizes.map(|size| size as i64).collect();
+            let shape = Shape::from([values.elements(), dense.len()]);
+            let mut positions = try_filled(shape.checked_elements()?, 0)?;
+            for (mut index, position) in positions.chunks_exact_mut(dense.len()).enumerate() {
+                let (outer, inner) = position.split_at_mut(1 + levels.len());
+                for (at, &size) in inner.iter_mut().zip(&values[1..]).rev() {
+                    *at = (index % size) as i64;
+                    index /= size;
+                }
+                for (at, bounds) in outer.iter_mut().rev().zip(&levels) {
+                    let row = bounds.partition_point(|&bound| bound <= index) - 1;
+                    *at = (index - bounds[row]) as i64;
+                    index = row;
+                }
+                outer[0] = index as i64;
+            }
+            Ok(vec![Tensor::from_slice(shape, &positions)?, vector(&dense)?])
+        })
+    }
+}

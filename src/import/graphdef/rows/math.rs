@@ -1,7 +1,6 @@
 //! Elementwise operators, reductions and searches.
 
 use super::Row;
-use crate::error::{Result, err};
 use crate::graph::ValueId;
 use crate::import::builder::{AddNodes, Unranked};
 use crate::import::graphdef::node::{Imported, NodeReader};
@@ -11,7 +10,7 @@ use crate::ops::binary::{AddN, Binary, BinaryFunction};
 use crate::ops::bucketize::Bucketize;
 use crate::ops::compare::{Compare, Comparison};
 use crate::ops::cumulative::Cumulative;
-use crate::ops::movement::{Range, ZerosLike};
+use crate::ops::movement::Range;
 use crate::ops::reduce::{Reduce, ReduceFunction};
 use crate::ops::select::Select;
 use crate::ops::softmax::Softmax;
@@ -19,6 +18,10 @@ use crate::ops::tensorflow::{Bincount, SearchSorted};
 use crate::ops::top_k::TopK;
 use crate::ops::unary::{Unary, UnaryFunction};
 use crate::tensor::DType;
+
+/// The operators here whose kernels take no half-precision floats.
+pub(super) const WANT_FLOAT32: &[&str] =
+    &["AddN", "ArgMax", "ArgMin", "Bucketize", "Cumprod", "Cumsum", "TopK", "TopKV2"];
 
 pub(super) const ROWS: &[Row] = &[
     ("Abs", |node| node.direct(Unary(UnaryFunction::Abs))),
@@ -60,10 +63,6 @@ pub(super) const ROWS: &[Row] = &[
     ("EuclideanNorm", euclidean_norm),
     ("Exp", |node| node.direct(Unary(UnaryFunction::Exp))),
     ("Expm1", |node| node.direct(Unary(UnaryFunction::Expm1))),
-    ("FakeQuantWithMinMaxArgs", |node| {
-        fake_quantize(node, node.def.float_or("min", -6.0), node.def.float_or("max", 6.0))
-    }),
-    ("FakeQuantWithMinMaxVars", fake_quantize_by_inputs),
     ("Floor", |node| node.direct(Unary(UnaryFunction::Floor))),
     ("FloorDiv", |node| node.direct(Binary::new(BinaryFunction::FloorDiv))),
     ("FloorMod", |node| node.direct(Binary::new(BinaryFunction::FloorMod))),
@@ -180,24 +179,6 @@ fn euclidean_norm(node: &mut NodeReader<'_>) -> Imported {
     let sum =
         node.apply(Reduce { function: ReduceFunction::Sum, keep_dims: node.def.flag("keep_dims") }, &[squares, axes]);
     Ok(vec![node.unary(UnaryFunction::Sqrt, sum)])
-}
-
-fn fake_quantize(node: &mut NodeReader<'_>, min: f32, max: f32) -> Imported {
-    let bits = node.def.int_or("num_bits", 8) as _;
-    let narrow_range = node.def.flag("narrow_range");
-    Ok(vec![node.unary(UnaryFunction::FakeQuant { min, max, bits, narrow_range }, node.input(0)?)])
-}
-
-fn fake_quantize_by_inputs(node: &mut NodeReader<'_>) -> Imported {
-    let [input, min, max] = node.first()?;
-    let bound = |id: ValueId| -> Result<f32> {
-        let tensor = node.graph[id].tensor().filter(|tensor| tensor.ty.dtype == DType::F32);
-        let bound = tensor.and_then(|tensor| tensor.values().first().copied());
-        bound.ok_or_else(|| err!(Unsupported, "its range must be two float32 constants"))
-    };
-    let min = bound(min)?;
-    let max = bound(max)?;
-    if min == 0.0 && max == 0.0 { Ok(vec![node.apply(ZerosLike, &[input])]) } else { fake_quantize(node, min, max) }
 }
 
 fn linear_space(node: &mut NodeReader<'_>) -> Imported {

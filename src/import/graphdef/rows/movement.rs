@@ -13,7 +13,7 @@ use crate::ops::compare::Comparison;
 use crate::ops::ensure_shape::EnsureShape;
 use crate::ops::hashtable::Unique;
 use crate::ops::movement::*;
-use crate::ops::tensorflow::{AxisFromInput, ListDiff};
+use crate::ops::tensorflow::{AxisFromInput, ListDiff, Roll};
 use crate::tensor::{DType, try_filled};
 
 pub(super) const ROWS: &[Row] = &[
@@ -29,6 +29,7 @@ pub(super) const ROWS: &[Row] = &[
         let last = node.inputs.len().saturating_sub(1);
         with_axis(node, &node.inputs[..last], node.input(last)?, |axis| Concat { axis })
     }),
+    ("ConjugateTranspose", |node| node.direct(Transpose)),
     ("EnsureShape", |node| match node.def.shape("shape").and_then(TensorShape::sizes) {
         Some(sizes) => node.direct(EnsureShape { sizes }),
         None => pass(node),
@@ -98,6 +99,7 @@ pub(super) const ROWS: &[Row] = &[
         })
     }),
     ("ReverseV2", |node| node.direct(Reverse)),
+    ("Roll", |node| node.direct(Roll)),
     ("ScatterNd", |node| {
         let [indices, updates, shape] = node.first()?;
         let zeros = filled(node, shape, 0, node.dtype(updates))?[0];
@@ -155,6 +157,13 @@ fn pass(node: &mut NodeReader<'_>) -> Imported {
 
 fn out_type(node: &NodeReader<'_>) -> DType {
     node.def.dtype_or("out_type", DType::I32)
+}
+
+/// The values, each broadcast to the shape of all.
+pub(super) fn broadcast_together<const N: usize>(node: &mut NodeReader<'_>, values: [ValueId; N]) -> [ValueId; N] {
+    let shapes = values.map(|value| node.shape(value));
+    let shape = shapes[1..].iter().fold(shapes[0], |shape, &other| node.apply(BroadcastArgs, &[shape, other]));
+    values.map(|value| node.apply(BroadcastTo, &[value, shape]))
 }
 
 fn with_axis<T: Operator>(

@@ -17,7 +17,7 @@ use crate::ops::movement::{Concat, DepthToSpace, Gather, Measure, Pack, Reshape,
 use crate::ops::normalize::LocalResponseNorm;
 use crate::ops::pool::{PoolFunction, Pooling};
 use crate::ops::reduce::{Reduce, ReduceFunction};
-use crate::ops::tensorflow::{ArgMaxPool, Dilation};
+use crate::ops::tensorflow::{ArgMaxPool, Dilation, Patches};
 use crate::ops::unary::UnaryFunction;
 use crate::ops::window::{Padding, Stepping};
 use crate::tensor::DType;
@@ -65,6 +65,9 @@ pub(super) const ROWS: &[Row] = &[
     ("Dilation2D", |node| node.direct(Dilation { stepping: stepping(node, "rates")? })),
     ("Einsum", |node| {
         node.direct(Einsum { equation: String::from_utf8_lossy(node.def.text("equation")).into_owned() })
+    }),
+    ("ExtractImagePatches", |node| {
+        node.direct(Patches { window: spatial(node, "ksizes")?, stepping: stepping(node, "rates")? })
     }),
     ("FusedBatchNorm", batch_norm),
     ("FusedBatchNormV2", batch_norm),
@@ -250,8 +253,6 @@ fn product(node: &mut NodeReader<'_>) -> Imported {
 fn batch_product(node: &mut NodeReader<'_>) -> Imported {
     let adjoint_a = node.def.flag("adj_x");
     let adjoint_b = node.def.flag("adj_y");
-    let is_complex = matches!(node.dtype(node.input(0)?), DType::Complex64 | DType::Complex128);
-    ensure!(!(is_complex && (adjoint_a || adjoint_b)), Unsupported, "the adjoint of a complex matrix is not supported");
     Ok(vec![multiply(node, adjoint_a, adjoint_b)?])
 }
 

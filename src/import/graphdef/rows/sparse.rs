@@ -11,13 +11,28 @@ use crate::ops::binary::BinaryFunction;
 use crate::ops::movement::{BroadcastTo, Concat, Gather, Slice, SparseToDense};
 use crate::ops::reduce::ReduceFunction;
 use crate::ops::segment::SegmentReduce;
-use crate::ops::tensorflow::{FillEmptyRows, Partition, RaggedGather, RaggedRange, RaggedToDense, SparseReshape};
+use crate::ops::tensorflow::{
+    Bins, CountRows, FillEmptyRows, Partition, RaggedGather, RaggedPositions, RaggedRange, RaggedToDense, RowsFrom,
+    SparseReshape,
+};
 use crate::ops::unary::UnaryFunction;
 use crate::tensor::DType;
 
 const PICK_ROWS: Gather = Gather { axis: 0, batch_dims: 0 };
 
 pub(super) const ROWS: &[Row] = &[
+    ("DenseCountSparseOutput", |node| {
+        let [values, weights] = node.first()?;
+        count_sparsely(node, RowsFrom::Shape, &[values, weights])
+    }),
+    ("RaggedBincount", |node| {
+        let [splits, values, bins, weights] = node.first()?;
+        count(node, RowsFrom::Splits, Bins::Dense, &[values, weights, splits, bins])
+    }),
+    ("RaggedCountSparseOutput", |node| {
+        let [splits, values, weights] = node.first()?;
+        count_sparsely(node, RowsFrom::Splits, &[values, weights, splits])
+    }),
     ("RaggedGather", ragged_gather),
     ("RaggedRange", |node| {
         let bounds = node.first::<3>()?.map(|bound| node.cast(bound, DType::F64));
@@ -27,9 +42,23 @@ pub(super) const ROWS: &[Row] = &[
             node.cast(values, node.dtype(node.input(0)?)),
         ])
     }),
+    ("RaggedTensorToSparse", |node| {
+        let &[ref splits @ .., values] = node.inputs else { bail!(InvalidModel, "it lacks inputs") };
+        let inputs = [&[node.shape(values)], splits].concat();
+        let [positions, shape] = node.emit_each(RaggedPositions, &inputs, [DType::I64; 2]);
+        Ok(vec![positions, node.reshape(values, &[-1])?, shape])
+    }),
     ("RaggedTensorToTensor", ragged_to_dense),
     ("SegmentMean", |node| average(node, &node.first::<2>()?, Divisor::Count)),
     ("SegmentSum", |node| node.direct(SegmentReduce { function: ReduceFunction::Sum })),
+    ("SparseBincount", |node| {
+        let [positions, values, shape, bins, weights] = node.first()?;
+        count(node, RowsFrom::Positions, Bins::Dense, &[values, weights, positions, shape, bins])
+    }),
+    ("SparseCountSparseOutput", |node| {
+        let [positions, values, shape, weights] = node.first()?;
+        count_sparsely(node, RowsFrom::Positions, &[values, weights, positions, shape])
+    }),
     ("SparseFillEmptyRows", |node| {
         let [positions, values, shape, default] = node.first()?;
         let [positions, sources, were_empty, moved_to] =
@@ -51,6 +80,26 @@ pub(super) const ROWS: &[Row] = &[
     ("UnsortedSegmentProd", |node| node.direct(SegmentReduce { function: ReduceFunction::Product })),
     ("UnsortedSegmentSum", |node| node.direct(SegmentReduce { function: ReduceFunction::Sum })),
 ];
+
+/// `inputs` are those of [`CountRows`]. The counts get the type of the weights.
+fn count(node: &mut NodeReader<'_>, rows: RowsFrom, bins: Bins, inputs: &[ValueId]) -> Imported {
+    const WEIGHTS: usize = 1;
+    let dtype = node.dtype(inputs[WEIGHTS]);
+    let mut inputs = inputs.to_vec();
+    inputs[WEIGHTS] = node.cast(inputs[WEIGHTS], DType::F64);
+    let op = CountRows { rows, bins, binary: node.def.flag("binary_output") };
+    if let Bins::Dense = bins {
+        let counts = node.emit(op, &inputs, DType::F64);
+        return Ok(vec![node.cast(counts, dtype)]);
+    }
+    let [positions, counts, shape] = node.emit_each(op, &inputs, [DType::I64, DType::F64, DType::I64]);
+    Ok(vec![positions, node.cast(counts, dtype), shape])
+}
+
+fn count_sparsely(node: &mut NodeReader<'_>, rows: RowsFrom, inputs: &[ValueId]) -> Imported {
+    let exactly = node.def.int("maxlength").ok().filter(|&bins| bins >= 0);
+    count(node, rows, Bins::Sparse { at_least: node.def.int_or("minlength", 0), exactly }, inputs)
+}
 
 /// The rows that a sparse segment operator picks, then its other inputs.
 fn picked(node: &mut NodeReader<'_>) -> Imported {

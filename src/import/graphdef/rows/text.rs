@@ -1,18 +1,43 @@
-//! Operators on strings.
+//! Operators on strings, and the decoders that read text from scores.
 
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD_INDIFFERENT;
 use regex_lite::Regex;
 
-use super::Row;
+use super::movement::broadcast_together;
+use super::{Row, output_count};
 use crate::error::{Result, ensure, err};
 use crate::import::builder::{AddNodes, Unranked};
 use crate::import::graphdef::node::{Imported, NodeReader};
-use crate::ops::tensorflow::{HashBucket, NGrams, Rewrite, SplitStrings};
+use crate::ops::tensorflow::{
+    CtcDecoder, CtcMethod, HashBucket, JoinAlong, JoinEach, NGrams, Rewrite, SplitStrings, StringLength, Substring,
+    TextUnit,
+};
 use crate::tensor::DType;
 
 pub(super) const ROWS: &[Row] = &[
+    ("CTCBeamSearchDecoder", |node| {
+        let method = CtcMethod::Beam { width: node.def.size("beam_width")?, paths: output_count(node, "top_paths")? };
+        decode_ctc(node, CtcDecoder { method, merges_repeats: node.def.flag_or("merge_repeated", true) })
+    }),
+    ("CTCGreedyDecoder", |node| {
+        let method = CtcMethod::Greedy { blank: node.def.int_or("blank_index", -1) };
+        decode_ctc(node, CtcDecoder { method, merges_repeats: node.def.flag("merge_repeated") })
+    }),
+    ("DecodeBase64", |node| {
+        node.direct(Rewrite(Arc::new(|text, to| {
+            let bytes = URL_SAFE_NO_PAD_INDIFFERENT.decode(text);
+            to.write(&bytes.map_err(|error| err!(InvalidValue, "a string is not web-safe base64: {error}"))?)
+        })))
+    }),
+    ("ReduceJoin", |node| {
+        node.direct(JoinAlong { separator: node.def.text("separator").to_vec(), keep_dims: node.def.flag("keep_dims") })
+    }),
     ("StaticRegexReplace", replace),
+    ("StringJoin", |node| node.direct(JoinEach { separator: node.def.text("separator").to_vec() })),
+    ("StringLength", |node| node.direct_as(StringLength(unit(node)), DType::I32)),
     ("StringLower", |node| change_case(node, <[u8]>::to_ascii_lowercase, str::to_lowercase)),
     ("StringNGrams", n_grams),
     ("StringSplit", |node| split(node, SplitStrings::AtAnyByte { skip_empty: node.def.flag_or("skip_empty", true) })),
@@ -23,7 +48,21 @@ pub(super) const ROWS: &[Row] = &[
     ("StringStrip", |node| node.direct(Rewrite(Arc::new(|text, to| to.write(text.trim_ascii()))))),
     ("StringToHashBucketFast", |node| node.direct_as(HashBucket { buckets: node.def.int("num_buckets")? }, DType::I64)),
     ("StringUpper", |node| change_case(node, <[u8]>::to_ascii_uppercase, str::to_uppercase)),
+    ("Substr", |node| {
+        let inputs = broadcast_together(node, node.first::<3>()?);
+        Ok(vec![node.apply(Substring(unit(node)), &inputs)])
+    }),
 ];
+
+fn decode_ctc(node: &mut NodeReader<'_>, op: CtcDecoder) -> Imported {
+    let mut dtypes = vec![DType::I64; 3 * op.paths()];
+    dtypes.push(DType::F32);
+    Ok(node.emit_many(op, node.inputs, &dtypes))
+}
+
+fn unit(node: &NodeReader<'_>) -> TextUnit {
+    if node.def.text("unit") == b"UTF8_CHAR" { TextUnit::Utf8Character } else { TextUnit::Byte }
+}
 
 fn split(node: &mut NodeReader<'_>, op: SplitStrings) -> Imported {
     Ok(node.emit_many(op, node.inputs, &[DType::I64, DType::String, DType::I64]))
