@@ -49,10 +49,11 @@ fn modules_depend_only_downward() {
 /// From the bottom up. A folder's own module comes after those within it.
 const KERAS_MODULES: &str = "tree config dialect wiring spec objects weights \
     files::json files::contents files::hdf5 files::archive files vocabulary saved literals call custom interface \
-    layers::activation layers::convolution layers::categories layers::image layers::merging layers::cells \
-    layers::attention layers::audio layers::containers layers::core layers::features layers::local \
-    layers::normalization layers::pooling layers::ragged layers::recurrent layers::reshaping layers::text layers \
-    operations::operation operations::arithmetic operations::movement operations::network operations registry \
+    layers::activation layers::int8 layers::convolution layers::categories layers::image layers::merging \
+    layers::cells layers::attention layers::audio layers::containers layers::core layers::features layers::local \
+    layers::normalization layers::pooling layers::quantization_aware layers::ragged layers::recurrent \
+    layers::reshaping layers::text layers \
+    operations::operation operations::arithmetic operations::movement operations::network operations lambda registry \
     parse::class parse::unknown parse::wiring parse lower summary \
     serialize::writer serialize::options serialize::operations serialize::calls serialize";
 

@@ -5,7 +5,9 @@
 mod corpus;
 mod custom;
 mod files;
+mod lambdas;
 mod layers;
+mod quantized;
 mod registry;
 mod tfjs;
 

@@ -12,12 +12,20 @@ use crate::ops::movement::{
     Squeeze, Tile, Transpose,
 };
 use crate::ops::top_k::TopK;
-use crate::tensor::{DType, MAX_RANK, try_filled};
+use crate::tensor::{DType, MAX_RANK, Quantization, try_filled};
 
 impl Symbol {
     /// A new value with the same contents, which can have a name of its own.
     pub fn alias(&self) -> Result<Self> {
         self.apply(Identity, &[])
+    }
+
+    /// The same bytes, marked as quantised numbers that stand for themselves, which the integer layers take.
+    pub fn with_unit_scale(&self) -> Result<Self> {
+        let marked = self.alias()?;
+        let id = self.builder().value_of(&marked)?;
+        self.builder().with_graph(|graph| graph[id].quantization = Some(Arc::new(Quantization::per_tensor(1.0, 0))));
+        Ok(marked)
     }
 
     /// The shape, as a vector that is measured for each plan, so that the graph holds for any size of input.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use serde_json::Value as Json;
 
-use super::config::{self, Config, is_off};
+use super::config::{self, Config, is_among, is_off};
 use super::dialect::{Dialect, Version};
 use super::literals;
 use super::objects::CustomObjects;
@@ -17,6 +17,7 @@ use super::weights::{Location, Slot, Slots, locate};
 use crate::error::{Result, bail, ensure, err};
 use crate::graph::Origin;
 use crate::import::builder::{Builder, Dim, LateConstant, ShapeText, Symbol, agree};
+use crate::ops::grid::Snap;
 use crate::tensor::DType;
 
 /// What a layer returns.
@@ -44,6 +45,25 @@ pub(crate) fn single(outputs: &Outputs) -> Result<Symbol> {
     }
 }
 
+/// Rounds to the levels that quantisation-aware training has learnt.
+pub(crate) struct FakeQuantizer {
+    pub op: Snap,
+    pub range: [Symbol; 2],
+}
+
+impl FakeQuantizer {
+    // What it may round in a layer, besides the weights.
+    pub const BEFORE_ACTIVATION: &str = "pre_activation";
+    pub const AFTER_ACTIVATION: &str = "post_activation";
+
+    pub fn apply(&self, input: &Symbol) -> Result<Symbol> {
+        let channels = if self.op.axis.is_some() { input.depth()? } else { None };
+        let [min, max] =
+            self.range.each_ref().map(|end| if end.rank() == 1 { end.narrowed(0, channels) } else { end.clone() });
+        input.cast(DType::F32)?.apply(self.op.clone(), &[&min, &max])
+    }
+}
+
 /// What all the calls of one model share.
 pub(crate) struct Lowering<'a> {
     pub saved: &'a Saved,
@@ -57,6 +77,8 @@ pub(crate) struct Lowering<'a> {
     pub traces: RefCell<HashMap<usize, Trace>>,
     /// What the model does that the other generation of Keras would do differently.
     pub peculiarities: RefCell<BTreeSet<&'static str>>,
+    /// What a wrapper has a layer round, by the layer's identity and then by name.
+    pub fake_quantizers: RefCell<HashMap<usize, Vec<(String, FakeQuantizer)>>>,
     /// The mask of the last layer whose inputs had any. TF.js hands it to every later layer that has none.
     last_mask: RefCell<Option<Symbol>>,
 }
@@ -74,6 +96,7 @@ impl<'a> Lowering<'a> {
             locations,
             traces: RefCell::default(),
             peculiarities: RefCell::default(),
+            fake_quantizers: RefCell::default(),
             last_mask: RefCell::default(),
         }
     }
@@ -149,8 +172,8 @@ impl<'a> Call<'a> {
     /// Layers compute in float32, which does for the half-precision policies too.
     pub fn check_policy(&self) -> Result<()> {
         let policy = self.spec.options.get("dtype").unwrap_or(&Json::Null);
-        let is_quantized = policy["class_name"].as_str().is_some_and(|class| class.contains("Quantized"))
-            || config::dtype_name(policy).is_some_and(|name| name.contains("_from_"));
+        let takes_int8 = is_among(self.class(), "Dense EinsumDense Embedding ReversibleEmbedding");
+        let is_quantized = config::quantization_mode(policy).is_some_and(|mode| !(mode == "int8" && takes_int8));
         let is_wide = config::dtype_name(policy) == Some("float64") && !self.spec.is("InputLayer");
         if is_quantized || is_wide { Err(self.config.unsupported("dtype")) } else { Ok(()) }
     }
@@ -294,15 +317,35 @@ impl<'a> Call<'a> {
 
     /// A weight of an inner object that the config does not list, such as `/cell`.
     pub fn weight_of(&self, part: &str, name: &str, shape: &[Dim]) -> Result<Symbol> {
-        self.declare(part, name, shape, true)
+        self.fake_quantized(name, &self.declare(part, name, shape, DType::F32, true)?)
     }
 
     /// A weight that training does not change by gradients.
     pub fn statistic(&self, name: &str, shape: &[Dim]) -> Result<Symbol> {
-        self.declare("", name, shape, false)
+        self.frozen_weight("", name, shape, DType::F32)
     }
 
-    fn declare(&self, part: &str, name: &str, shape: &[Dim], trainable: bool) -> Result<Symbol> {
+    /// [`Self::statistic`], of any type and of an inner object too.
+    pub fn frozen_weight(&self, part: &str, name: &str, shape: &[Dim], dtype: DType) -> Result<Symbol> {
+        self.declare(part, name, shape, dtype, false)
+    }
+
+    /// Whether the layer, or an inner object, has int8 weights. For an inner object, only the weights file says so.
+    pub fn is_int8(&self, part: &str) -> bool {
+        let is_stated = self.spec.options.get("dtype").and_then(config::quantization_mode) == Some("int8");
+        let stored_type = |at: &Location<'_>| self.model.saved.store.first_type(&format!("{}{part}", at.path));
+        let is_stored = self.model.locations.get(&self.spec.identity).and_then(stored_type) == Some(DType::I8);
+        (is_stated || is_stored) && self.follows_keras3("int8 weights")
+    }
+
+    /// The value, rounded if a wrapper around this layer has a range of this name.
+    pub fn fake_quantized(&self, name: &str, value: &Symbol) -> Result<Symbol> {
+        let all = self.model.fake_quantizers.borrow();
+        let found = all.get(&self.spec.identity).into_iter().flatten().find(|(of, _)| of == name);
+        found.map_or(Ok(value.clone()), |(_, quantizer)| quantizer.apply(value))
+    }
+
+    fn declare(&self, part: &str, name: &str, shape: &[Dim], dtype: DType, trainable: bool) -> Result<Symbol> {
         let mut slots = self.model.slots.borrow_mut();
         let slots = slots.entry(self.spec.identity).or_default();
         // A layer that is called again gets the same weight.
@@ -312,6 +355,7 @@ impl<'a> Call<'a> {
                 part: part.to_owned(),
                 name: name.to_owned(),
                 shape: shape.to_vec(),
+                dtype,
                 trainable,
                 constant: LateConstant::default(),
                 value: None,
@@ -321,7 +365,7 @@ impl<'a> Call<'a> {
         let slot = &slots[position];
         let [first, later] = [&slot.shape[..], shape].map(ShapeText);
         ensure!(agree(&slot.shape, shape), ShapeMismatch, "one call wants '{name}' to be {first}, and another {later}");
-        Ok(self.builder.late_constant(&slot.constant, DType::F32, shape.to_vec()))
+        Ok(self.builder.late_constant(&slot.constant, dtype, shape.to_vec()))
     }
 
     /// Adds the layer's bias, if it has one.

@@ -87,6 +87,13 @@ pub(super) fn dtype_name(value: &Json) -> Option<&str> {
     [value, &value["config"]["name"], &value["type"]].into_iter().find_map(Json::as_str)
 }
 
+/// How a policy of Keras 3 quantises a layer, as in `int8`.
+pub(super) fn quantization_mode(policy: &Json) -> Option<&str> {
+    let is_quantized = policy["class_name"].as_str().is_some_and(|class| class.contains("Quantized"));
+    let stated = policy["config"]["mode"].as_str().or(is_quantized.then_some(""));
+    dtype_name(policy).and_then(|name| name.split_once("_from_")).map(|(mode, _source)| mode).or(stated)
+}
+
 /// A layer's options. A null stands for the default, as TF.js writes it.
 pub(crate) struct Config<'a> {
     options: &'a Map<String, Json>,

@@ -12,6 +12,7 @@ mod custom;
 mod dialect;
 mod files;
 mod interface;
+mod lambda;
 mod layers;
 mod literals;
 mod lower;

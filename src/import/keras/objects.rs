@@ -35,6 +35,11 @@ pub(super) fn function_name(value: &Json) -> Option<&str> {
     [value, &value["config"], &value["class_name"]].into_iter().find_map(Json::as_str)
 }
 
+/// The activation inside the wrapper that quantisation-aware training puts around it, or else the value itself.
+pub(super) fn trained_activation(value: &Json) -> &Json {
+    if value["class_name"] == "QuantizeAwareActivation" { &value["config"]["activation"] } else { value }
+}
+
 /// The name under which the app registered an object: with its package, as in `Demo>cube`, or without.
 pub(super) fn registered_as<'a>(name: &'a str, custom: &dyn CustomObjects) -> Option<&'a str> {
     [name, name.rsplit('>').next()?].into_iter().find(|name| custom.has(name))

@@ -3,8 +3,8 @@
 use super::call::{Call, Outputs};
 use super::config::is_among;
 use super::layers::{activation, attention, audio, categories, containers, convolution, core, features, image};
-use super::layers::{local, merging, normalization, pooling, ragged, recurrent, reshaping, text};
-use super::operations;
+use super::layers::{local, merging, normalization, pooling, quantization_aware, ragged, recurrent, reshaping, text};
+use super::{lambda, operations};
 use crate::error::Result;
 use Masks::{Own, PassedOn};
 
@@ -34,6 +34,9 @@ const LAYERS: &[(&str, Masks, Lower)] = &[
     ("WideDeepModel", Own, containers::wide_deep_model),
     ("TimeDistributed", Own, containers::time_distributed),
     ("SpectralNormalization", Own, containers::spectral_normalization),
+    ("QuantizeWrapper QuantizeWrapperV2", Own, quantization_aware::wrapper),
+    ("QuantizeAnnotate", Own, quantization_aware::annotation),
+    ("QuantizeLayer", Own, quantization_aware::input),
     ("DenseFeatures SequenceFeatures", Own, features::features),
 
     ("InputLayer Layer Identity ActivityRegularization AddLoss AddMetric", Own, core::identity),
@@ -43,7 +46,7 @@ const LAYERS: &[(&str, Masks, Lower)] = &[
     ("EinsumDense", Own, core::einsum_dense),
     ("Embedding ReversibleEmbedding", Own, core::embedding),
     ("Masking", Own, core::masking),
-    ("Lambda", Own, core::lambda),
+    ("Lambda", Own, lambda::layer),
     ("LayerScale", Own, core::layer_scale),
     ("CustomScaleLayer", Own, core::scaled_residual),
     ("TFOpLambda SlicingOpLambda", Own, operations::tf_op_lambda),

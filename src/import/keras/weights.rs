@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use half::{bf16, f16};
 
+use super::config::items;
 use super::dialect::Version;
 use super::spec::{Spec, snake_case};
 use crate::error::{Result, bail, ensure, err};
@@ -41,6 +42,8 @@ pub(crate) struct Slot {
     pub part: String,
     pub name: String,
     pub shape: Vec<Dim>,
+    /// The type that the graph reads it as: float32 or int8.
+    pub dtype: DType,
     pub trainable: bool,
     /// What stands for it in the graph.
     pub constant: LateConstant,
@@ -53,6 +56,7 @@ impl Slot {
             part: String::new(),
             name: String::new(),
             shape: fixed(&value.ty.shape),
+            dtype: value.ty.dtype,
             trainable: true,
             constant: LateConstant::default(),
             value: Some(value),
@@ -123,6 +127,12 @@ fn is_random_state(weight: &NamedWeight) -> bool {
 }
 
 impl Store {
+    /// The type of the first weight of the object at this path.
+    pub fn first_type(&self, path: &str) -> Option<DType> {
+        let Self::ByPath(objects) = self else { return None };
+        Some(objects.get(path)?.first()?.tensor.ty.dtype)
+    }
+
     /// All the weights of a custom layer, which does not say how many it has.
     pub fn of_custom(&self, at: &Location<'_>) -> Vec<Tensor> {
         let under = |weight: &&NamedWeight| is_under(&weight.name, &at.spec.name);
@@ -194,6 +204,8 @@ impl<'a> Binder<'a> {
 
     fn bind_by_path(&mut self, objects: &BTreeMap<String, Vec<NamedWeight>>) -> Result<()> {
         for Location { spec, path, .. } in locate(self.root, self.version) {
+            let is_wrapper = spec.is("QuantizeWrapper") || spec.is("QuantizeWrapperV2");
+            ensure!(!is_wrapper, Unsupported, "{spec}: Keras keeps its weights whole only in `.h5`: save it as that");
             let slots = self.slots.get(&spec.identity).filter(|_| !spec.is_custom());
             let parts: Vec<String> = slots.into_iter().flatten().map(|slot| slot.part.clone()).collect();
             for (index, part) in parts.iter().enumerate() {
@@ -301,7 +313,11 @@ impl<'a> Binder<'a> {
         let fits = agree(wanted, &fixed(shape));
         ensure!(fits, ShapeMismatch, "{spec}: its weight '{name}' wants shape {}, got {shape}", ShapeText(wanted));
         // What no node reads, such as a count, keeps its type.
-        let value = if slot.constant.is_read() { as_float32(tensor) } else { Ok(tensor.clone()) };
+        let value = match (slot.dtype, tensor.ty.dtype) {
+            (wanted, given) if wanted == given || !slot.constant.is_read() => Ok(tensor.clone()),
+            (DType::F32, _) => as_float32(tensor),
+            (wanted, given) => Err(err!(TypeMismatch, "wants {wanted}, got {given}")),
+        };
         slot.value = Some(value.map_err(|error| error.within(&format_args!("{spec}: its weight '{name}'")))?);
         Ok(())
     }
@@ -319,8 +335,20 @@ impl<'a> Binder<'a> {
         let mut places: Vec<_> = spec.children.iter().flat_map(|child| self.listed(child)).collect();
         // The one class with both children and a weight of its own lists that after its layer's kernel.
         let at = places.len().min(1);
-        places.splice(at..at, self.own(spec));
+        places.splice(at..at, self.own_as_listed(spec));
         once_each(places)
+    }
+
+    /// A layer's own weights. Each of its inner objects has the trainable ones first.
+    fn own_as_listed(&self, spec: &'a Spec) -> Vec<SlotRef<'a>> {
+        let slot = |&(_, index): &SlotRef<'_>| &self.slots[&spec.identity][index];
+        let mut places = Vec::new();
+        for object in self.own(spec).chunk_by(|a, b| slot(a).part == slot(b).part) {
+            for trainable in [true, false] {
+                places.extend(object.iter().filter(|place| slot(place).trainable == trainable));
+            }
+        }
+        places
     }
 
     /// The order of `trainable_weights + non_trainable_weights`.
@@ -335,6 +363,15 @@ impl<'a> Binder<'a> {
             let [child_trainable, child_frozen] = self.by_training(child);
             trainable.extend(child_trainable);
             frozen.extend(child_frozen);
+        }
+        if spec.is("QuantizeWrapper") && spec.is_trainable() {
+            // The first version of this wrapper takes over the weights that it rounds, and lists them after the others.
+            let names = spec.options.get("quantize_config").map(|settings| items(&settings["config"]["weight_attrs"]));
+            let is_rounded = |&(layer, index): &SlotRef<'_>| {
+                names.unwrap_or_default().iter().any(|name| *name == self.slots[&layer.identity][index].name)
+            };
+            let (rounded, others): (Vec<_>, Vec<_>) = trainable.into_iter().partition(is_rounded);
+            trainable = [others, rounded].concat();
         }
         for place in self.own(spec) {
             let (_, index) = place;

@@ -4,11 +4,11 @@ use serde_json::Value as Json;
 
 use crate::error::{Result, err};
 use crate::import::builder::Symbol;
-use crate::import::keras::call::{Call, Outputs, single};
+use crate::import::keras::call::{Call, FakeQuantizer, Outputs, single};
 use crate::import::keras::config::is_among;
 use crate::import::keras::custom;
 use crate::import::keras::dialect::Version;
-use crate::import::keras::objects::{function_name, registered_as};
+use crate::import::keras::objects::{function_name, registered_as, trained_activation};
 use crate::import::keras::spec::{Class, snake_case};
 use crate::import::keras::tree::Arguments;
 use crate::ops::binary::BinaryFunction;
@@ -24,7 +24,8 @@ pub(super) const MASKED_SCORE: f32 = -1e9;
 
 const NAMES: &str = "linear relu relu6 leaky_relu elu celu selu gelu gelu_new glu sigmoid hard_sigmoid log_sigmoid \
     sparse_sigmoid silu swish hard_silu hard_swish mish softplus softsign sparse_plus squareplus tanh hard_tanh \
-    tanh_shrink hard_shrink soft_shrink exponential softmax softmax_v2 log_softmax log_softmax_v2 sparsemax";
+    tanh_shrink hard_shrink soft_shrink exponential softmax softmax_v2 log_softmax log_softmax_v2 sparsemax \
+    no_op_activation";
 
 pub(crate) fn is_builtin(name: &str) -> bool {
     is_among(&snake_case(name), NAMES)
@@ -37,13 +38,18 @@ impl Call<'_> {
     }
     /// Applies the activation that an option names.
     pub fn activate(&self, key: &str, default: &str, input: &Symbol) -> Result<Symbol> {
-        let value = self.config.get(key).unwrap_or(&Json::Null);
+        let input = self.fake_quantized(FakeQuantizer::BEFORE_ACTIVATION, input)?;
+        self.fake_quantized(FakeQuantizer::AFTER_ACTIVATION, &self.activate_plainly(key, default, &input)?)
+    }
+
+    fn activate_plainly(&self, key: &str, default: &str, input: &Symbol) -> Result<Symbol> {
+        let value = trained_activation(self.config.get(key).unwrap_or(&Json::Null));
         let name = if value.is_null() { Some(default) } else { function_name(value) };
         let name = name.ok_or_else(|| self.config.invalid(key, "an activation"))?;
         if let Some(registered) = registered_as(name, self.model.custom) {
             return custom::function(self, registered, value, input);
         }
-        if !value["config"].is_object() {
+        if !value["config"].is_object() || name == "NoOpActivation" {
             // TF.js spells them in camel case.
             return self.named_activation(&snake_case(name), input);
         }
@@ -59,7 +65,7 @@ impl Call<'_> {
 
     pub fn named_activation(&self, name: &str, x: &Symbol) -> Result<Symbol> {
         match name {
-            "linear" => Ok(x.clone()),
+            "linear" | "no_op_activation" => Ok(x.clone()),
             "relu" => x.clamp(0.0, f32::INFINITY),
             "relu6" => x.clamp(0.0, 6.0),
             "leaky_relu" => x.unary(UnaryFunction::LeakyRelu(0.2)),
@@ -128,7 +134,7 @@ pub(crate) fn layer(call: &Call<'_>) -> Result<Outputs> {
     .into())
 }
 
-fn relu(x: &Symbol, slope: f32, most: f32, threshold: f32) -> Result<Symbol> {
+pub(crate) fn relu(x: &Symbol, slope: f32, most: f32, threshold: f32) -> Result<Symbol> {
     if slope != 0.0 && threshold == 0.0 && most == f32::INFINITY {
         return x.unary(UnaryFunction::LeakyRelu(slope));
     }

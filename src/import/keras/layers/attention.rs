@@ -1,6 +1,7 @@
 //! Attention layers.
 
 use super::activation::{MASKED_SCORE, zero_masked};
+use super::int8::Kernel;
 use crate::error::{Result, ensure, err};
 use crate::import::builder::{Dim, Symbol, fixed};
 use crate::import::keras::call::{Call, Outputs};
@@ -91,13 +92,16 @@ pub(crate) fn single_head(call: &Call<'_>) -> Result<Outputs> {
 /// One of the layer's inner dense layers, from the last `bound` dimensions of `input` to dimensions of `sizes`.
 fn project(call: &Call<'_>, part: &str, input: &Symbol, bound: usize, sizes: &[Dim]) -> Result<Symbol> {
     let first = input.axis(-(bound as i64))?;
-    let kernel = call.weight_of(part, "kernel", &[&input.shape[first..], sizes].concat())?;
-    let matrix = kernel.merge(bound..kernel.rank())?.merge(0..bound)?;
-    let mut output = input.merge(first..input.rank())?.dense(&matrix)?;
-    if call.config.flag("use_bias", true)? {
-        output = output.add(&call.weight_of(part, "bias", sizes)?.reshape(&[-1])?)?;
+    let shape = [&input.shape[first..], sizes].concat();
+    let divisors_shape = [&fixed(&vec![1; first]), sizes].concat();
+    let bias = || call.config.flag("use_bias", true)?.then(|| call.weight_of(part, "bias", sizes)).transpose();
+    let (kernel, bias) = Kernel::declare(call, part, "kernel", &shape, &divisors_shape, bias)?;
+    let matrix = kernel.values.merge(bound..shape.len())?.merge(0..bound)?;
+    let mut output = kernel.arranged(matrix).dense(&input.merge(first..input.rank())?)?;
+    if let Some(bias) = bias {
+        output = output.add(&bias.reshape(&[-1])?)?;
     }
-    if sizes.len() == 1 { Ok(output) } else { output.replace_axes(first..first + 1, &kernel.sizes()?[bound..]) }
+    if sizes.len() == 1 { Ok(output) } else { output.replace_axes(first..first + 1, &kernel.values.sizes()?[bound..]) }
 }
 
 pub(crate) fn multi_head(call: &Call<'_>) -> Result<Outputs> {

@@ -1,6 +1,7 @@
 //! Dense layers, embeddings, masking, and the layers that change nothing.
 
-use crate::error::{Result, bail, ensure, err};
+use super::int8::Kernel;
+use crate::error::{Result, ensure, err};
 use crate::import::builder::{Dim, Symbol, fixed};
 use crate::import::keras::call::{Call, Outputs};
 use crate::import::keras::config;
@@ -20,15 +21,17 @@ pub(crate) fn training_only(call: &Call<'_>) -> Result<Outputs> {
     identity(call)
 }
 
-/// A Lambda is listed so that it can be looked up. One with a stand-in is a custom layer, and never comes here.
-pub(crate) fn lambda(_: &Call<'_>) -> Result<Outputs> {
-    bail!(Unsupported, "it holds Python code, which Serin never runs: register a stand-in under the layer's name")
-}
-
 pub(crate) fn dense(call: &Call<'_>) -> Result<Outputs> {
     let input = call.floats()?;
-    let kernel = call.weight("kernel", &[input.depth()?, Some(call.config.size("units")?)])?;
-    Ok(call.finish(&input.dense(&kernel)?)?.into())
+    let units = Some(call.config.size("units")?);
+    let bias = || call.config.flag("use_bias", true)?.then(|| call.weight("bias", &[units])).transpose();
+    let (kernel, bias) = Kernel::declare(call, "", "kernel", &[input.depth()?, units], &[units], bias)?;
+    finish(call, kernel.dense(&input)?, bias)
+}
+
+fn finish(call: &Call<'_>, product: Symbol, bias: Option<Symbol>) -> Result<Outputs> {
+    let sum = bias.map_or(Ok(product.clone()), |bias| product.add(&bias))?;
+    Ok(call.activate("activation", "linear", &sum)?.into())
 }
 
 pub(crate) fn einsum_dense(call: &Call<'_>) -> Result<Outputs> {
@@ -47,19 +50,24 @@ pub(crate) fn einsum_dense(call: &Call<'_>) -> Result<Outputs> {
             }
         }
     };
-    let kernel = call.weight("kernel", &equation.inputs[1].iter().map(size).collect::<Vec<_>>())?;
-    let mut output = match DenseEquation::of(&equation) {
-        Some(dense) => dense.apply(&input, &kernel)?,
-        None => Symbol::einsum(text, &[input.clone(), kernel])?,
+    let shape_of = |labels: &[Label], has: &dyn Fn(&Label) -> bool| -> Vec<Dim> {
+        labels.iter().map(|label| if has(label) { size(label) } else { Some(1) }).collect()
     };
     let bias_axes = call.config.text("bias_axes", "")?;
     let has_bias = |label: &Label| label.letter().is_some_and(|letter| bias_axes.contains(letter));
-    if let Some(first) = equation.output.iter().position(has_bias) {
-        let bias_size = |label: &Label| if has_bias(label) { size(label) } else { Some(1) };
-        let bias_shape: Vec<Dim> = equation.output[first..].iter().map(bias_size).collect();
-        output = output.add(&call.weight("bias", &bias_shape)?)?;
-    }
-    Ok(call.activate("activation", "linear", &output)?.into())
+    let bias = || {
+        let first = equation.output.iter().position(has_bias);
+        first.map(|first| call.weight("bias", &shape_of(&equation.output[first..], &has_bias))).transpose()
+    };
+    let kernel_shape = shape_of(&equation.inputs[1], &|_| true);
+    let divisors_shape = shape_of(&equation.output, &|label| equation.inputs[1].contains(label));
+    let (kernel, bias) = Kernel::declare(call, "", "kernel", &kernel_shape, &divisors_shape, bias)?;
+    let is_summed = |&axis: &usize| !equation.output.contains(&equation.inputs[0][axis]);
+    let product = match DenseEquation::of(&equation) {
+        Some(dense) => dense.apply(&input, &kernel)?,
+        None => kernel.einsum(text, &input, &(0..input.rank()).filter(is_summed).collect::<Vec<_>>())?,
+    };
+    finish(call, product, bias)
 }
 
 /// An equation that only turns the input's last axes into new ones, as nearly all do. Imported as a dense layer, its
@@ -87,11 +95,11 @@ impl DenseEquation {
         is_dense.then_some(Self { kept, summed: summed.len(), kernel_order })
     }
 
-    fn apply(&self, input: &Symbol, kernel: &Symbol) -> Result<Symbol> {
-        let kernel = kernel.transpose(&self.kernel_order)?;
-        let matrix = kernel.merge(self.summed..kernel.rank())?.merge(0..self.summed)?;
-        let output = input.merge(self.kept..input.rank())?.dense(&matrix)?;
-        let new_sizes = &kernel.sizes()?[self.summed..];
+    fn apply(&self, input: &Symbol, kernel: &Kernel) -> Result<Symbol> {
+        let values = kernel.values.transpose(&self.kernel_order)?;
+        let matrix = values.merge(self.summed..values.rank())?.merge(0..self.summed)?;
+        let output = kernel.arranged(matrix).dense(&input.merge(self.kept..input.rank())?)?;
+        let new_sizes = &values.sizes()?[self.summed..];
         if new_sizes.len() == 1 { Ok(output) } else { output.replace_axes(self.kept..self.kept + 1, new_sizes) }
     }
 }
@@ -101,19 +109,21 @@ pub(crate) fn embedding(call: &Call<'_>) -> Result<Outputs> {
     let input = call.input()?;
     let count = config.size("input_dim")?;
     let width = config.size("output_dim")?;
-    let table = call.weight("embeddings", &fixed(&[count, width]))?;
-    let is_tied = config.flag("tie_weights", true)?;
-    let reverse_table =
-        if is_tied { table.transpose(&[1, 0])? } else { call.weight("reverse_embeddings", &fixed(&[width, count]))? };
+    let declare = |name, shape: [usize; 2]| Kernel::declare(call, "", name, &fixed(&shape), &[Some(count)], || Ok(()));
+    let (table, ()) = declare("embeddings", [count, width])?;
+    let reverse_table = match config.flag("tie_weights", true)? {
+        true => table.arranged(table.values.transpose(&[1, 0])?),
+        false => declare("reverse_embeddings", [width, count])?.0,
+    };
     let mask_zero = config.flag("mask_zero", false)?;
     let cap = config.optional_float("logit_soft_cap")?;
     config.ignore("reverse_dtype");
     if call.flag(1, "reverse")? {
-        let logits = input.cast(DType::F32)?.dense(&reverse_table)?;
+        let logits = reverse_table.dense(&input.cast(DType::F32)?)?;
         return Ok(cap.map_or(Ok(logits.clone()), |cap| logits.div(cap)?.unary(UnaryFunction::Tanh)?.mul(cap))?.into());
     }
     let mask = mask_zero.then(|| input.compare(Comparison::NotEqual, 0)).transpose()?;
-    Ok(table.gather(&as_indices(&input)?, 0)?.with_mask(mask).into())
+    Ok(table.rows(&as_indices(&input)?)?.with_mask(mask).into())
 }
 
 pub(crate) fn as_indices(input: &Symbol) -> Result<Symbol> {

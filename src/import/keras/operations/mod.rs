@@ -90,7 +90,7 @@ pub(super) fn tensorflow_op_layer(call: &Call<'_>) -> Result<Outputs> {
     run(call, name, Arguments { positional, named: named.collect() })
 }
 
-fn run(call: &Call<'_>, name: &str, arguments: Arguments<Symbol>) -> Result<Outputs> {
+pub(super) fn run(call: &Call<'_>, name: &str, arguments: Arguments<Symbol>) -> Result<Outputs> {
     let function =
         find(name).ok_or_else(|| err!(Unsupported, "the function {name:?} is neither built in nor registered"))?;
     let operation = Operation::new(call, plain_name(name), arguments);

@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json};
 use crate::import::keras::dialect::Version;
 use crate::import::keras::objects::{DROPS_MASK, KEEPS_MASK};
 use crate::import::keras::spec::Class;
-use crate::import::keras::{operations, registry};
+use crate::import::keras::{lambda, operations, registry};
 
 /// The parts of a layer's config.
 pub(super) struct Unclassified<'a> {
@@ -32,7 +32,7 @@ impl Unclassified<'_> {
             return Class::Custom(name);
         }
         match self.builtin() {
-            Some("Lambda") => Class::Unknown(self.name.to_owned()),
+            Some("Lambda") if !lambda::is_builtin(self.options) => Class::Unknown(self.name.to_owned()),
             Some(builtin) => Class::Builtin(builtin),
             None => Class::Unknown(self.registered_name().to_owned()),
         }
@@ -93,7 +93,8 @@ impl Unclassified<'_> {
         }
         // A class of the user's own may have the name of a built-in one.
         let package = self.module().split('.').next().unwrap_or_default();
-        let is_from_keras = matches!(package, "" | "keras" | "tf_keras" | "tensorflow");
+        let is_from_keras =
+            matches!(package, "" | "keras" | "tf_keras" | "tensorflow" | "tensorflow_model_optimization");
         registry::class_of(self.class).filter(|_| is_from_keras && !self.registered_name().contains('>'))
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, ensure};
 use crate::import::keras::layers::activation;
-use crate::import::keras::objects::{CustomObjects, function_name, registered_as};
+use crate::import::keras::objects::{CustomObjects, function_name, registered_as, trained_activation};
 use crate::import::keras::spec::{Class, Spec};
 use crate::import::keras::{operations, registry};
 
@@ -43,7 +43,7 @@ fn unknown_to(spec: &Spec, custom: &dyn CustomObjects) -> Vec<String> {
             let function = operations::unknown_function(spec).map(|name| format!("{name:?} (a function)"));
             let activations = ["activation", "recurrent_activation"]
                 .into_iter()
-                .filter_map(|key| function_name(spec.options.get(key)?));
+                .filter_map(|key| function_name(trained_activation(spec.options.get(key)?)));
             let activations = activations.filter(|name| !is_known_activation(name, custom));
             function.into_iter().chain(activations.map(|name| format!("{name:?} (an activation)"))).collect()
         }

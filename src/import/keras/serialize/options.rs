@@ -4,13 +4,14 @@ use serde_json::{Map, Value as Json, json};
 
 use super::writer::Writer;
 use crate::error::Result;
-use crate::import::keras::config::{dtype_name, is_among, is_inert, is_off, items, untagged};
+use crate::import::keras::config::{dtype_name, is_among, is_inert, is_off, items, quantization_mode, untagged};
 use crate::import::keras::dialect::Version;
 use crate::import::keras::spec::{Class, Spec, snake_case};
 
 const ONLY_IN_KERAS2: &str = "LinearModel WideDeepModel DenseFeatures SequenceFeatures AddLoss AddMetric TFOpLambda \
     SlicingOpLambda TensorFlowOpLayer ClassMethod InstanceMethod InstanceProperty LocallyConnected1D LocallyConnected2D \
-    CuDNNGRU CuDNNLSTM ResidualWrapper DropoutWrapper DeviceWrapper RandomHeight RandomWidth Lambda gelu_new";
+    CuDNNGRU CuDNNLSTM ResidualWrapper DropoutWrapper DeviceWrapper RandomHeight RandomWidth Lambda gelu_new \
+    QuantizeLayer QuantizeAnnotate QuantizeWrapper QuantizeWrapperV2";
 
 const ONLY_IN_KERAS3: &str = "Pipeline ReversibleEmbedding GroupedQueryAttention RMSNormalization AutoContrast \
     AdaptiveAveragePooling1D AdaptiveAveragePooling2D AdaptiveAveragePooling3D AdaptiveMaxPooling1D AdaptiveMaxPooling2D \
@@ -50,6 +51,9 @@ impl Writer {
         let lacking = if self.form == Version::Keras3 { ONLY_IN_KERAS2 } else { ONLY_IN_KERAS3 };
         if is_among(class, lacking) || matches!(spec.class, Class::Operation) {
             return Err(self.refusal(&"this class"));
+        }
+        if options.get("dtype").and_then(quantization_mode).is_some() {
+            return Err(self.refusal(&"a quantised policy"));
         }
         if spec.is("Discretization") && self.form == Version::Keras3 {
             if gives_numbers(&options) && options.get("dtype").and_then(dtype_name) != Some("int32") {
