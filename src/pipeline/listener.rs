@@ -101,7 +101,7 @@ impl Listener {
             if is_due && !results.is_empty() {
                 let outputs = combine_each(&results, stack_windows)?;
                 results.clear();
-                let scene = Scene { geometry, windows: &seconds };
+                let scene = Scene { geometry, windows: &seconds, token_count: None };
                 runner::finish(plan, Outputs::Stage(&outputs), &scene, &mut self.scratch, answer)?;
                 seconds.clear();
                 gathered.take(plan, answer)?;

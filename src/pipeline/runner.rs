@@ -111,7 +111,7 @@ impl Runner {
         let interpreter = self.interpreter.as_mut().ok_or_else(no_interpreter)?;
         feature.check(input).map_err(|error| feature.blame(error))?;
         let drawn = decoder.draw(input, workspace, &mut ModelInput { interpreter, index, spec });
-        let scene = Scene { geometry: drawn.map_err(|error| feature.blame(error))?, windows: &[] };
+        let scene = Scene { geometry: drawn.map_err(|error| feature.blame(error))?, windows: &[], token_count: None };
         interpreter.invoke_with(&self.token)?;
         finish(plan, Outputs::Model(interpreter, &plan.output_names), &scene, &mut self.scratch, answer)
     }
@@ -121,7 +121,8 @@ impl Runner {
         if listener::sound_features(plan).next().is_some() {
             return listener::hear_whole(self, plan, item, decoded, answer);
         }
-        let scene = Scene { geometry: geometry_of(plan, decoded), windows: &[] };
+        let token_count = decoded.iter().find_map(|decoded| decoded.token_count);
+        let scene = Scene { geometry: geometry_of(plan, decoded), windows: &[], token_count };
         let mut tensors = gather(plan, decoded);
         match &mut self.interpreter {
             // The outputs are read where they lie.
@@ -197,7 +198,7 @@ impl Runner {
     /// Adds what the outputs make of the last invoke to the answer.
     pub fn answer(&mut self, plan: &Plan, geometry: Geometry, answer: &mut Answer) -> Result<()> {
         let outputs = Outputs::Model(self.interpreter.as_ref().ok_or_else(no_interpreter)?, &plan.output_names);
-        finish(plan, outputs, &Scene { geometry, windows: &[] }, &mut self.scratch, answer)
+        finish(plan, outputs, &Scene { geometry, windows: &[], token_count: None }, &mut self.scratch, answer)
     }
 }
 

@@ -169,5 +169,6 @@ fn join(feature: &Feature, mut values: Vec<Result<Decoded>>) -> Result<Decoded> 
     let values = numbered.collect::<Result<Vec<_>>>()?;
     let stack =
         |slot: usize| tensors::stack(&values.iter().map(|value| value.tensors[slot].clone()).collect::<Vec<_>>());
-    Ok(Decoded { tensors: (0..feature.slots.len()).map(stack).collect::<Result<_>>()?, geometry: values[0].geometry })
+    let tensors = (0..feature.slots.len()).map(stack).collect::<Result<_>>()?;
+    Ok(Decoded { tensors, geometry: values[0].geometry, token_count: None })
 }

@@ -202,6 +202,7 @@ impl Feature {
 
         let given = serialized(input, self.background, workspace)?;
         let mut geometry = None;
+        let mut token_count = None;
         let mut tensors = Tensors::default();
         tensors.push(self.name.clone(), given.clone());
         own.stage.call(Some(&own.feature), &mut tensors, &mut |tensors| {
@@ -212,10 +213,11 @@ impl Feature {
             tensors.clear();
             self.slots.iter().zip(decoded.tensors).for_each(|(slot, tensor)| tensors.push(slot.name.clone(), tensor));
             geometry = decoded.geometry;
+            token_count = decoded.token_count;
             Ok(())
         })?;
         let results = own.results(&tensors, self.slots.len()).map_err(|error| own.stage.blame(error))?;
-        Ok(Decoded { tensors: results, geometry })
+        Ok(Decoded { tensors: results, geometry, token_count })
     }
 
     pub fn blame(&self, error: Error) -> Error {

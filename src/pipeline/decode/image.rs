@@ -397,7 +397,7 @@ impl Decoder for ImageDecoder {
     fn decode(&self, input: Input<'_>, workspace: &mut Workspace) -> Result<Decoded> {
         let mut drawn = Vec::new();
         let geometry = Some(self.draw(input, workspace, &mut drawn)?);
-        Ok(Decoded { tensors: vec![self.finish(drawn)?], geometry })
+        Ok(Decoded { tensors: vec![self.finish(drawn)?], geometry, token_count: None })
     }
 
     fn as_image(&self) -> Option<&ImageDecoder> {

@@ -124,11 +124,13 @@ pub(super) struct Decoded {
     /// One for each of the feature's slots.
     pub tensors: Vec<Tensor>,
     pub geometry: Option<Geometry>,
+    /// For a text, how many tokens come before the padding.
+    pub token_count: Option<usize>,
 }
 
 impl From<Tensor> for Decoded {
     fn from(tensor: Tensor) -> Self {
-        Self { tensors: vec![tensor], geometry: None }
+        Self { tensors: vec![tensor], ..Self::default() }
     }
 }
 

@@ -79,6 +79,8 @@ pub(super) struct Scene<'a> {
     pub geometry: Geometry,
     /// The start and the end of each window, if it was sound. The outputs' first axis then runs over them.
     pub windows: &'a [[f32; 2]],
+    /// How many tokens come before the padding, if it was one text.
+    pub token_count: Option<usize>,
 }
 
 /// Working memory. It allocates only to grow.
@@ -194,7 +196,7 @@ const DETECTIONS: OutputType = OutputType {
     build: detections::build,
 };
 const MASK: OutputType = OutputType { name: "mask", keys: &[mask::KEYS], build: mask::build };
-const EMBEDDING: OutputType = OutputType { name: "embedding", keys: &[&["normalize"]], build: vectors::embedding };
+const EMBEDDING: OutputType = OutputType { name: "embedding", keys: &[vectors::KEYS], build: vectors::embedding };
 const KEYPOINTS: OutputType =
     OutputType { name: "keypoints", keys: &[keypoints::KEYS, skeleton::KEYS], build: keypoints::build };
 const PEAKS: OutputType = OutputType { name: "peaks", keys: &[scores::KEYS, &["layout"]], build: peaks::build };

@@ -92,7 +92,7 @@ impl Decoder for TextDecoder {
             let value = u32::from(companion.ending == MASK);
             tensors.push(tensor(dtype, &|_| value, 0)?);
         }
-        Ok(Decoded { tensors, geometry: None })
+        Ok(Decoded { tensors, geometry: None, token_count: Some(ids.len()) })
     }
 
     fn companions(&self) -> &[Companion] {
