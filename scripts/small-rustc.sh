@@ -8,9 +8,10 @@ set -euo pipefail
 # Code that runs once for a model, an interpreter or a conversation's turn, or on a few strings. Whatever is generic
 # over one of its types goes with it. Cargo does not notice a change to this list: touch src/lib.rs.
 COLD_MODULES=(
-  serin::import::{builder,graphdef,keras,tflite}
+  serin::import::{builder,graphdef,keras,onnx,tflite}
   serin::interpreter::{entry,link,resolver}
   serin::language::{files,layout}
+  serin::ops::onnx::{derived,loops,parts,sequence,targets,unique}
   serin::ops::tensorflow::{counts,join_strings,resize,stored_list,substrings,unicode}
   serin::optimize::{fuse,loosen,recognize,simplify,stepwise}
   serin::pipeline::{description,labels,options,plan,ports,roles}

@@ -45,7 +45,7 @@ pub(crate) const TRANSPOSE_FUSIONS: Part = Part::new("transpose-fusions");
 impl Part {
     const fn new(name: &'static str) -> Self {
         // These features make nodes that are in no `.tflite` file, and so may need any part.
-        let needs_all = cfg!(any(feature = "graphdef", feature = "keras", feature = "language"));
+        let needs_all = cfg!(any(feature = "graphdef", feature = "keras", feature = "language", feature = "onnx"));
         Self { name, is_kept: needs_all || keeps(name) }
     }
 

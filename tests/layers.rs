@@ -57,7 +57,8 @@ const KERAS_MODULES: &str = "tree config dialect wiring spec objects weights \
     parse::class parse::unknown parse::wiring parse lower summary \
     serialize::writer serialize::options serialize::operations serialize::calls serialize";
 
-const BUILDER_MODULES: &str = "nodes unranked dims symbol rules movement slicing arithmetic products";
+const BUILDER_MODULES: &str =
+    "nodes term term::movement term::arithmetic unranked dims symbol rules movement slicing arithmetic products";
 
 /// The paths that follow each `start` in the code, with one level of braces spelt out.
 fn paths_after(code: &str, start: &str) -> Vec<String> {

@@ -12,6 +12,7 @@ mod keras;
 mod language;
 mod language_layouts;
 mod layers;
+mod onnx;
 mod pipeline;
 mod same_bits;
 mod sparse;

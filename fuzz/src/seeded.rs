@@ -15,7 +15,7 @@ use crate::watch;
 /// How many changed inputs a target gets, times its weight.
 const CHANGES: u64 = 300;
 /// Each of these targets' own seeds is also cut short at every length, if it has at most so many bytes.
-const CUT_TARGETS: [&str; 6] = ["tflite", "metadata", "graphdef", "manifest", "keras", "bundle"];
+const CUT_TARGETS: [&str; 7] = ["tflite", "metadata", "graphdef", "onnx", "manifest", "keras", "bundle"];
 const MOST_CUT_BYTES: usize = 2000;
 
 /// Holds the input that is running, since a fault ends the process.

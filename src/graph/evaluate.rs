@@ -39,6 +39,16 @@ impl Recycler {
     }
 
     pub fn give(&mut self, mut bytes: Bytes) {
+        // An ONNX graph's many lists of sizes would crowd out the buffers that cost most to make again.
+        #[cfg(feature = "onnx")]
+        if self.0.len() == Self::MOST
+            && bytes.get_mut().is_some()
+            && let Some(smallest) = self.0.iter_mut().min_by_key(|kept| kept.capacity())
+            && smallest.capacity() < bytes.capacity()
+        {
+            *smallest = bytes;
+            return;
+        }
         if self.0.len() < Self::MOST && bytes.get_mut().is_some() {
             self.0.push(bytes);
         }
@@ -225,6 +235,16 @@ mod tests {
         let output = Value::new("output", DType::U8);
         let results = evaluate(&TwoZeros { inferred, is_dynamic }, &[], &[&output], &Setup::standalone(Isa::best()));
         results.err().map(|error| error.kind())
+    }
+
+    #[test]
+    #[cfg(feature = "onnx")]
+    fn small_buffers_do_not_crowd_out_a_large_one() {
+        let mut recycler = Recycler::default();
+        for len in [8; Recycler::MOST].into_iter().chain([4096]) {
+            recycler.give(Block::zeroed(len).unwrap().into());
+        }
+        assert!(recycler.take(1024).unwrap().capacity() >= 4096);
     }
 
     #[test]

@@ -54,6 +54,9 @@ pub(crate) struct Subgraph {
     pub outputs: Vec<ValueId>,
     /// The inputs that the file updates in place. An entry point carries each one's last value into it.
     pub updated_inputs: Vec<UpdatedInput>,
+    /// Whether its layers stand between changes of layout and of type, which simplifying should cancel.
+    #[cfg(feature = "onnx")]
+    pub spells_out_conversions: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

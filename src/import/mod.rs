@@ -10,6 +10,8 @@ pub(crate) mod foreign;
 pub(crate) mod graphdef;
 #[cfg(feature = "keras")]
 pub(crate) mod keras;
+#[cfg(feature = "onnx")]
+pub(crate) mod onnx;
 #[cfg(feature = "tfjs-weights")]
 pub(crate) mod tfjs_weights;
 pub(crate) mod tflite;

@@ -32,8 +32,15 @@ use crate::threads::CancelToken;
 const SPLIT_LAYOUT: [&str; 2] = ["tensorflowjs_model.pb", "weights_manifest.json"];
 
 /// The files that stand for a folder which holds one. The last three get an error that says how to convert them.
-const FILES_OF_FOLDERS: [&str; 5] =
-    ["model.json", SPLIT_LAYOUT[0], "saved_model.pb", "Data/com.apple.CoreML/model.mlmodel", "model.safetensors"];
+const FILES_OF_FOLDERS: &[&str] = &[
+    "model.json",
+    SPLIT_LAYOUT[0],
+    #[cfg(feature = "onnx")]
+    "model.onnx",
+    "saved_model.pb",
+    "Data/com.apple.CoreML/model.mlmodel",
+    "model.safetensors",
+];
 
 /// How much of the progress goes to a file that only describes the weights.
 const SHARE_OF_DESCRIPTION: f64 = 0.05;

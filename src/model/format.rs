@@ -14,6 +14,10 @@ pub(super) fn import(bytes: &Bytes, files: &dyn Companions, _options: &ModelOpti
     let is_language_model = bytes.starts_with(b"LITERTLM");
     ensure!(!is_language_model, UnknownFormat, "this is a .litertlm file: open it as a language model");
     foreign::refuse(bytes)?;
+    #[cfg(feature = "onnx")]
+    if crate::import::onnx::is_onnx(bytes) {
+        return Ok(Model::with_file(crate::import::onnx::import(bytes, files)?, Some(bytes.clone())));
+    }
     #[cfg(feature = "keras")]
     if crate::import::keras::is_keras(bytes) {
         let objects = &_options.custom_objects;

@@ -19,6 +19,9 @@ pub(crate) struct FullyConnected {
     /// How the file asks for a float input to be quantised for integer weights. [`dynamic_range`] has the last word.
     pub symmetry: Symmetry,
     pub weights: WeightOrder,
+    /// Whether all the rows of such an input share one scale and zero point, as in ONNX.
+    #[cfg(feature = "onnx")]
+    pub has_one_scale: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,6 +42,8 @@ impl FullyConnected {
             activation: Activation::Clamp(clamp),
             symmetry: Symmetry::Symmetric,
             weights: WeightOrder::Plain,
+            #[cfg(feature = "onnx")]
+            has_one_scale: false,
         }
     }
 
@@ -73,6 +78,12 @@ impl FullyConnected {
             .chain([channels])
             .collect();
         shape.checked_elements()?;
+        let dynamic = dynamic_range::of_fully_connected(cx, depth, self.symmetry);
+        #[cfg(feature = "onnx")]
+        let dynamic = match self.has_one_scale {
+            true => super::layer::DynamicRange { row_len: rows * depth, ..dynamic },
+            false => dynamic,
+        };
         Ok(Spec {
             geometry: Geometry::matrix(rows, depth, channels),
             input: input.clone(),
@@ -83,7 +94,7 @@ impl FullyConnected {
             order,
             channel_axis,
             activation: self.activation,
-            dynamic: dynamic_range::of_fully_connected(cx, depth, self.symmetry),
+            dynamic,
             kind: Kind::FullyConnected,
         })
     }

@@ -15,7 +15,7 @@ pub(crate) mod conv;
 pub(crate) mod conv3d;
 pub(crate) mod cumulative;
 pub(crate) mod detection;
-#[cfg(any(feature = "graphdef", feature = "keras"))]
+#[cfg(any(feature = "graphdef", feature = "keras", feature = "onnx"))]
 pub(crate) mod einsum;
 pub(crate) mod elementwise;
 pub(crate) mod embedding;
@@ -39,6 +39,8 @@ pub(crate) mod matmul;
 pub(crate) mod missing;
 pub(crate) mod movement;
 pub(crate) mod normalize;
+#[cfg(feature = "onnx")]
+pub(crate) mod onnx;
 pub(crate) mod parts;
 pub(crate) mod pool;
 pub(crate) mod quantize;

@@ -62,7 +62,7 @@ pub(super) fn infer_shapes<'a>(
         }
         let inferred = infer(&node, &graph).map_err(|error| error.within(&node.origin))?;
         let shapes = inferred.shapes();
-        #[cfg(any(feature = "graphdef", feature = "keras"))]
+        #[cfg(any(feature = "graphdef", feature = "keras", feature = "onnx"))]
         if let Some(einsum) = node.op_as::<crate::ops::einsum::Einsum>().filter(|_| shapes.is_some()) {
             einsum.expand(&mut graph, &node.present_inputs().collect::<Vec<_>>(), node.outputs[0], &node.origin)?;
             pending.extend(graph.nodes.drain(..).rev().map(Cow::Owned));

@@ -105,3 +105,20 @@ fn a_tokenizer_json_brings_its_own_special_tokens() {
     let answer = pipeline(&model, json!({"inputs": [feature]})).run("b").unwrap();
     assert_eq!(["ids", "mask"].map(|name| floats(&answer, name)), [[1.0, 4.0, 5.0, 6.0], [1.0, 1.0, 1.0, 0.0]]);
 }
+
+#[test]
+#[cfg(feature = "onnx")]
+fn pooling_makes_one_embedding_of_the_tokens_before_the_padding() {
+    use crate::support::onnx::{self, FREE, INT64};
+    for ids in [[1, 6], [FREE, FREE]] {
+        let table = onnx::floats("table", &[4, 2], &[100.0, 100.0, 0.0, 0.0, 1.0, 2.0, 3.0, 8.0]);
+        let graph = [onnx::input("ids", INT64, &ids), table, onnx::nodes("y = Gather table ids"), onnx::outputs("y")];
+        let model = crate::support::load(onnx::model(&graph));
+        let input = json!({"type": "text", "pattern": " ", "vocabulary": ["<PAD>", "<UNKNOWN>", "a", "b"]});
+        for (pooling, wanted) in [("mean", [2.0, 5.0]), ("first", [1.0, 2.0]), ("last", [3.0, 8.0])] {
+            let output = json!({"type": "embedding", "pooling": pooling, "normalize": false});
+            let answer = pipeline(&model, json!({"inputs": input, "outputs": output})).run("a b").unwrap();
+            assert_eq!(floats(&answer, "embedding"), wanted);
+        }
+    }
+}

@@ -5,6 +5,7 @@ pub mod builder;
 pub mod graphs;
 pub mod language;
 pub mod models;
+pub mod onnx;
 pub mod speech;
 
 use std::fmt::Debug;

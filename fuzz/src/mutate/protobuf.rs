@@ -29,7 +29,7 @@ fn parse(mut bytes: &[u8]) -> Option<Vec<Field<'_>>> {
     let mut fields = Vec::new();
     while !bytes.is_empty() {
         // Text often parses too, but with large field numbers.
-        let key = take_varint(&mut bytes).filter(|key| matches!(key >> 3, 1..=11 | 24 | 35))?;
+        let key = take_varint(&mut bytes).filter(|key| matches!(key >> 3, 1..=14 | 20 | 21 | 24 | 25 | 35))?;
         let len = match key & 7 {
             VARINT => bytes.iter().position(|&byte| byte < 0x80)? + 1,
             DELIMITED => take_varint(&mut bytes)? as usize,

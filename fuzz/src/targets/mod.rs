@@ -58,6 +58,7 @@ pub const ALL: &[Target] = &[
         ..target("metadata", samples::with_metadata)
     },
     target("graphdef", samples::graphs),
+    Target { weight: 3, ..target("onnx", crate::support::onnx::all) },
     Target {
         mutate: |mutator, file| {
             let weight = |name: &str| if matches!(name, "serin/model" | "serin/weights") { 8 } else { 1 };

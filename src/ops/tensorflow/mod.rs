@@ -6,7 +6,6 @@ mod counts;
 mod ctc;
 #[cfg(feature = "pipeline")]
 mod decode_image;
-mod fourier;
 mod image;
 mod join_strings;
 mod list;
@@ -34,7 +33,6 @@ pub(crate) use counts::{Bins, CountRows, RowsFrom};
 pub(crate) use ctc::{CtcDecoder, CtcMethod};
 #[cfg(feature = "pipeline")]
 pub(crate) use decode_image::DecodeImage;
-pub(crate) use fourier::Fourier;
 pub(crate) use image::{Border, CropAndResize, ProjectiveTransform};
 pub(crate) use join_strings::{JoinAlong, JoinEach};
 pub(crate) use list::ListOp;
@@ -54,6 +52,7 @@ pub(crate) use substrings::{StringLength, Substring, TextUnit};
 pub(crate) use unicode::{ByteOrder, Coding, OnError, TextEncoding, UnicodeDecode, UnicodeEncode};
 pub(crate) use wav::DecodeWav;
 
+pub(crate) use super::signal::Fourier;
 use crate::error::{Result, ensure, err};
 use crate::graph::{Inferred, Operands, Prepare, Prepared};
 use crate::tensor::{Shape, Tensor, TensorType, try_collect};

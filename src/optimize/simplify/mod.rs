@@ -2,6 +2,8 @@
 //! weights.
 
 mod channel_scales;
+#[cfg(feature = "onnx")]
+mod conversions;
 mod cut;
 mod dilation;
 mod enlarged;
@@ -27,11 +29,15 @@ pub(crate) fn simplify(graph: &mut Subgraph, bodies: &[Subgraph], setup: &Setup)
         graph[id].constant = None;
         graph[id].shape = None;
     }
+    #[cfg(feature = "onnx")]
+    conversions::use_integer_kernels(graph);
     // Only constants have shapes yet, so there will be nothing to hold other shapes to.
     let findings = Findings::new(graph);
     Editor::new(graph, &findings).sweep(stored_weights::use_float16);
     drop_unread(graph);
     fold::fold_constants(graph, setup);
+    #[cfg(feature = "onnx")]
+    conversions::use_channels_last(graph, setup);
     if VARIABLES.is_kept() {
         variables::hold_variables(graph, bodies);
     }

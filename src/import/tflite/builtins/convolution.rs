@@ -51,6 +51,8 @@ pub(super) const ROWS: &[Row] = &[
         node.outputs.truncate(1);
         compute_float16_in_float32(node);
         op(FullyConnected {
+            #[cfg(feature = "onnx")]
+            has_one_scale: false,
             keep_dims: node.options.flag(fully_connected::KEEP_DIMS)?,
             symmetry: symmetry(node, fully_connected::ASYMMETRIC_INPUTS)?,
             weights: if is_shuffled { WeightOrder::Shuffled } else { WeightOrder::Plain },

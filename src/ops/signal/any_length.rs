@@ -3,7 +3,7 @@
 use crate::error::{Result, ensure, err};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::fft::Fft;
-use crate::tensor::{DType, try_filled, with_room};
+use crate::tensor::{DType, Shape, try_filled, with_room};
 
 const MAX_LEN: usize = 1 << 22;
 
@@ -20,7 +20,7 @@ pub(crate) struct Fourier {
 impl Fourier {
     /// The length of the signals in time, for an input whose last axis has `input_len` elements.
     fn signal_len(self, cx: &Operands<'_>, input_len: usize) -> Result<usize> {
-        let len = if cx.input_count() > 1 { super::count(cx.int(1)?)? } else { input_len };
+        let len = if cx.input_count() > 1 { Shape::from_signed(&[cx.int(1)?])?[0] } else { input_len };
         ensure!(len <= MAX_LEN, LimitExceeded, "the length {len} is past the limit of {MAX_LEN}");
         Ok(len)
     }
