@@ -7,8 +7,10 @@ import sys
 from pathlib import Path
 
 import cv2
+import flatbuffers
 import mediapipe
 import numpy as np
+from mediapipe.tasks.metadata import schema_py_generated as schema
 from mediapipe.tasks.python.metadata.metadata_writers import metadata_writer, model_asset_bundle_utils
 from numpy.typing import NDArray
 
@@ -29,11 +31,41 @@ def with_unit_range(file: bytes, outputs: int) -> bytes:
     return bytes(writer.populate()[0])
 
 
+def with_irises(file: bytes) -> bytes:
+    """MediaPipe's task wants 478 points and this mesh has 468, so ten points of the eyelids come again."""
+    mesh = schema.ModelT.InitFromObj(schema.Model.GetRootAsModel(file, 0))
+    graph = mesh.subgraphs[0]
+
+    def add_tensor(shape: list[int], dtype: int, data: NDArray[np.uint8] | None) -> int:
+        tensor, buffer = schema.TensorT(), schema.BufferT()
+        tensor.name, tensor.shape, tensor.type = f"irises_{len(graph.tensors)}", shape, dtype
+        tensor.buffer, buffer.data = len(mesh.buffers), data
+        mesh.buffers.append(buffer)
+        graph.tensors.append(tensor)
+        return len(graph.tensors) - 1
+
+    points = [*range(468), 159, 133, 159, 33, 145, 386, 263, 386, 362, 374]
+    columns = np.array([3 * point + axis for point in points for axis in range(3)], np.int32)
+    code, gather = schema.OperatorCodeT(), schema.OperatorT()
+    code.builtinCode = code.deprecatedBuiltinCode = schema.BuiltinOperator.GATHER
+    gather.opcodeIndex = len(mesh.operatorCodes)
+    gather.inputs = [graph.outputs[0], add_tensor([len(columns)], schema.TensorType.INT32, columns.view(np.uint8))]
+    gather.outputs = [add_tensor([1, 1, 1, len(columns)], schema.TensorType.FLOAT32, None)]
+    gather.builtinOptionsType, gather.builtinOptions = schema.BuiltinOptions.GatherOptions, schema.GatherOptionsT()
+    gather.builtinOptions.axis = 3
+    mesh.operatorCodes.append(code)
+    graph.operators.append(gather)
+    graph.outputs = [*gather.outputs, graph.outputs[1]]
+    builder = flatbuffers.Builder()
+    builder.Finish(mesh.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
 def tasks() -> dict[str, dict[str, bytes]]:
     return {
         "face": {
             "face_detector.tflite": model("face_detection/face_detection_short_range"),
-            "face_landmarks_detector.tflite": model("face_landmark/face_landmark"),
+            "face_landmarks_detector.tflite": with_irises(model("face_landmark/face_landmark")),
         },
         "hand": {
             "hand_detector.tflite": model("palm_detection/palm_detection_full"),

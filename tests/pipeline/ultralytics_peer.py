@@ -3,14 +3,16 @@
     ultralytics_peer.py export FOLDER PHOTO...     needs ultralytics and litert-torch
     ultralytics_peer.py compare FOLDER SERIN       needs NumPy alone
 
-The weights are random, and fitted to the first photo so that a few dozen boxes pass the threshold.
+The weights are random, and fitted to the photos so that a few dozen boxes pass the threshold.
 """
 
 import json
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,30 +50,57 @@ EXPORTS = [
 ]
 
 
-def fit(model: Any, image: Any) -> None:
-    """Keeps random weights from fading to nothing, and spreads the scores."""
+def pictures(case: Export, photo: Path) -> dict[str, NDArray[Any]]:
+    """The photo in BGR, and the same as it fits the model, where no resizing can differ."""
+    import cv2
+
+    pixels = cv2.imread(str(photo))
+    height, width = case.size
+    margin = 0 if "classify" in case.name else 21
+    return {"whole": pixels, "fitted": cv2.resize(pixels, (width, height - margin))}
+
+
+def last_layers(head: Any) -> Iterator[tuple[Any, float, Any]]:
+    """Each layer that gives results, with the spread and the mean that they should have."""
     import torch
+
+    if hasattr(head, "linear"):
+        yield head.linear, 2.0, 0.0
+        return
+    # A head that gives the distances to a box's edges directly must keep them positive.
+    distances = (0.4, -0.5 * torch.arange(head.reg_max).repeat(4)) if head.reg_max > 1 else (0.05, 3.0)
+    results = {"cv2": distances, "cv3": (0.7, -2.0 if head.nc == 1 else -4.0), "cv4": (0.5, 0.0)}
+    results |= {"cv4_kpts": results["cv4"]}
+    for name, (spread, mean) in results.items():
+        for prefix in ["", "one2one_"]:
+            for branch in getattr(head, prefix + name, None) or []:
+                layer = branch[-1] if isinstance(branch, torch.nn.Sequential) else branch
+                if isinstance(layer, torch.nn.Conv2d):
+                    yield layer, spread, mean
+
+
+def fit(model: Any, case: Export, photos: list[Path]) -> None:
+    """Keeps random weights from fading or exploding on these photos. Scores that saturate would tie."""
+    import torch
+    from ultralytics.data.augment import LetterBox
+
+    def standardise(spread: float, mean: Any, layer: Any, _inputs: Any, output: Any) -> None:
+        layer.weight *= spread / output.std()
+        layer.bias += mean
 
     model.requires_grad_(False)
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
             layer.weight.fill_(0.3)
-    model.train()(image)
-    head = model.model[-1]
-    if hasattr(head, "linear"):
-        head.linear.weight *= 30
-    for prefix in ["", "one2one_"]:
-        for branch in getattr(head, prefix + "cv3", None) or []:
-            branch[-1].weight *= 12
-            branch[-1].bias.fill_(-3.0 if head.nc == 1 else -5.0)
-        for branch in getattr(head, prefix + "cv2", None) or []:
-            branch[-1].weight *= 8
-            if head.reg_max > 1:
-                branch[-1].bias.copy_(-0.5 * torch.arange(head.reg_max).repeat(4))
-        for branch in getattr(head, prefix + "cv4", None) or []:
-            if isinstance(branch[-1], torch.nn.Conv2d):
-                branch[-1].weight *= 10
+    hooks = []
+    for layer, spread, mean in last_layers(model.model[-1]):
+        layer.bias.zero_()
+        hooks.append(layer.register_forward_hook(partial(standardise, spread, mean)))
+    batch = [LetterBox(case.size)(image=it) for photo in photos for it in pictures(case, photo).values()]
+    model.train()(torch.from_numpy(np.stack(batch)[..., ::-1].transpose(0, 3, 1, 2).astype(np.float32) / 255))
+    for hook in hooks:
+        hook.remove()
     model.eval()
 
 
@@ -91,13 +120,11 @@ def calibration_data(folder: Path, photos: list[Path], task: str, names: dict[in
 
 def export_one(case: Export, folder: Path, photos: list[Path]) -> None:
     import torch
-    from PIL import Image
     from ultralytics import YOLO
 
     torch.manual_seed(0)
     yolo = YOLO(case.architecture)
-    pixels = np.asarray(Image.open(photos[0]).convert("RGB").resize(case.size[::-1]), np.float32)
-    fit(yolo.model, torch.from_numpy(pixels.transpose(2, 0, 1)[None].copy() / 255))
+    fit(yolo.model, case, photos)
     yolo.model.names = {index: f"kind {index}" for index in range(len(yolo.model.names))}
     yolo.model.pt_path = str(folder / f"raw_{case.name}.pt")
     options: dict[str, Any] = {"nms": False} if case.is_end_to_end else {}
@@ -107,17 +134,14 @@ def export_one(case: Export, folder: Path, photos: list[Path]) -> None:
 
 
 def predict(case: Export, folder: Path, photos: list[Path]) -> None:
-    """Saves Ultralytics' answers for each photo, and for the same as it fits the model, where no resizing can differ."""
+    """Saves Ultralytics' answers for each of the pictures."""
     import cv2
     from ultralytics import YOLO
 
     model = folder / f"{case.name}.tflite"
     yolo = YOLO(model)
-    height, width = case.size
     for photo in photos:
-        pixels = cv2.imread(str(photo))
-        margin = 0 if "classify" in case.name else 21
-        for kind, picture in [("whole", pixels), ("fitted", cv2.resize(pixels, (width, height - margin)))]:
+        for kind, picture in pictures(case, photo).items():
             path = folder / f"{case.name}.{photo.stem}.{kind}.png"
             cv2.imwrite(str(path), picture)
             (result,) = yolo.predict(str(path), verbose=False)
