@@ -82,8 +82,10 @@ build_android_archive() {
     build_archive "$@"
     return
   fi
-  RUSTC_WORKSPACE_WRAPPER=$ROOT/scripts/small-rustc.sh \
-    RUSTC_BOOTSTRAP=1 RUSTFLAGS="${RUSTFLAGS:-} $SMALL_CODE -Zlocation-detail=none -Zuse-sync-unwind=yes -Zshare-generics=yes" \
+  local flags="${RUSTFLAGS:-} $SMALL_CODE -Zlocation-detail=none -Zuse-sync-unwind=yes -Zshare-generics=yes"
+  # The NDK takes NEON for granted too.
+  [[ $2 != armv7-* ]] || flags+=" $ARM32_NEON"
+  RUSTC_WORKSPACE_WRAPPER=$ROOT/scripts/small-rustc.sh RUSTC_BOOTSTRAP=1 RUSTFLAGS=$flags \
     build_archive "$@" -Zbuild-std=std,panic_unwind -Zbuild-std-features=default,panic-unwind,optimize_for_size
 }
 

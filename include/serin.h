@@ -787,8 +787,8 @@ SerinStatus serin_interpreter_options_set_threads(struct SerinInterpreterOptions
 /// Caps the instruction set, with a name such as `scalar`, `avx2` or `neon`. This overrides the variable `SERIN_ISA`.
 SerinStatus serin_interpreter_options_set_isa(struct SerinInterpreterOptions *options, const char *name);
 
-/// Lets float convolutions and fully connected layers multiply in half precision on Arm CPUs that have it, which is
-/// faster and less exact. Tensors keep their types. Other CPUs ignore it.
+/// Lets float layers, and the tensors between them, use half precision on Arm CPUs that have it, which is
+/// faster and less exact. Inputs and outputs keep their types. Other CPUs ignore it.
 SerinStatus serin_interpreter_options_set_half_precision(struct SerinInterpreterOptions *options, bool allow);
 
 /// Starts with this signature selected, and not the primary graph. Feeds and fetches then apply to it.

@@ -20,6 +20,9 @@ LLVM_VERSION=22
 # shellcheck disable=SC2034 # For the caller.
 SMALL_CODE=$(printf -- '-Cllvm-args=%s ' -inline-threshold=15 -inlinehint-threshold=45 -align-all-functions=2 \
   -enable-epilogue-vectorization=false -outliner-benefit-threshold=32)
+# Gives 32-bit Arm its NEON kernels. Their intrinsics are unstable, so this needs RUSTC_BOOTSTRAP=1.
+# shellcheck disable=SC2034 # For the caller.
+ARM32_NEON="-Ctarget-feature=+neon --cfg arm32_neon"
 
 fail() {
   echo "error: $*" >&2
@@ -170,6 +173,12 @@ need_qemu() {
   export QEMU_EXECVE=$TOOLS/qemu/bin/qemu-execve-aarch64 QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
   export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$QEMU_EXECVE
 }
+
+# For QEMU_CPU: NEON alone; a small core; a big one with `sdot` and halves; `smmla`; and SME2 as Apple has it, with no NEON
+# in streaming mode.
+SME2_CPU=max,sme_fa64=off
+# shellcheck disable=SC2034 # For the caller.
+ARM_CPUS=(cortex-a53 cortex-a55 cortex-a76 cortex-a710 "$SME2_CPU,sme-default-vector-length=64")
 
 # Puts clang, ld.lld and the llvm-* tools on PATH.
 need_llvm() {

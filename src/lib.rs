@@ -2,6 +2,7 @@
 //!
 //! Load a [`Model`], create an [`Interpreter`], set its inputs, invoke it, and read each output as a [`TensorView`].
 //! `docs/rust.md` is the guide.
+#![cfg_attr(arm32_neon, feature(stdarch_arm_neon_intrinsics))]
 #![cfg_attr(
     not(all(feature = "graphdef", feature = "keras", feature = "onnx", feature = "pipeline")),
     allow(dead_code, reason = "some variants of operators serve one importer; CI lints a build that has them all")

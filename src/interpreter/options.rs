@@ -54,8 +54,8 @@ impl InterpreterOptions {
         self
     }
 
-    /// Lets float convolutions and fully connected layers multiply in half precision on Arm CPUs that have it, which is
-    /// faster and less exact. Tensors keep their types. Other CPUs ignore it.
+    /// Lets float layers, and the tensors between them, use half precision on Arm CPUs that have it, which is
+    /// faster and less exact. Inputs and outputs keep their types. Other CPUs ignore it.
     pub fn half_precision(&mut self, allow: bool) -> &mut Self {
         self.half_precision = allow;
         self

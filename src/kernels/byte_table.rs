@@ -1,8 +1,8 @@
 //! Any function from a byte to a byte, by table, with the CPU's byte shuffles.
 
-use super::Isa;
 #[cfg(target_arch = "x86_64")]
-use super::Level;
+use super::Feature;
+use super::Isa;
 use super::simd::dispatch;
 
 /// Fewer bytes than this fill no vector.
@@ -107,13 +107,16 @@ fn shuffle(isa: Isa, entries: &[u8; 256], from: &[u8], to: &mut [u8]) -> usize {
         from.len() / 32 * 32
     }
 
-    // SAFETY: an `Isa` exists only for a level that the CPU has, which with the check covers each function's features.
+    // SAFETY: an `Isa` has only features that the CPU has, and the conditions cover those of each function.
     unsafe {
-        match isa.level() {
-            Level::Avx512Vnni if is_x86_feature_detected!("avx512vbmi") => by_bytes(entries, from, to),
-            Level::Avx512Vnni | Level::Avx512 => by_words(entries, from, to),
-            Level::AvxVnni | Level::Avx2 => by_rows(entries, from, to),
-            Level::Baseline => 0,
+        if isa.has(Feature::Avx512Vnni) && is_x86_feature_detected!("avx512vbmi") {
+            by_bytes(entries, from, to)
+        } else if isa.has(Feature::Avx512) {
+            by_words(entries, from, to)
+        } else if isa.has(Feature::Avx2) {
+            by_rows(entries, from, to)
+        } else {
+            0
         }
     }
 }

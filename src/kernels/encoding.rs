@@ -96,6 +96,11 @@ impl Encoding {
 #[inline(always)]
 fn decode_f16<S: Simd>(s: S, from: &[f16], to: &mut [f32]) {
     let from = &from[..to.len()];
+    #[cfg(target_arch = "aarch64")]
+    let (from, to) = {
+        let done = super::halves::widen_most(from, to);
+        (&from[done..], &mut to[done..])
+    };
     for_vectors::<S>(
         to.len(),
         #[inline(always)]
@@ -107,6 +112,11 @@ fn decode_f16<S: Simd>(s: S, from: &[f16], to: &mut [f32]) {
 #[inline(always)]
 fn encode_f16<S: Simd>(s: S, from: &[f32], to: &mut [f16]) {
     let from = &from[..to.len()];
+    #[cfg(target_arch = "aarch64")]
+    let (from, to) = {
+        let done = super::halves::narrow_most(from, to);
+        (&from[done..], &mut to[done..])
+    };
     for_vectors::<S>(
         to.len(),
         #[inline(always)]

@@ -4,105 +4,132 @@ use once_cell::sync::Lazy;
 
 use crate::error::{Result, err};
 
-/// A family of instructions that kernels are written for. A later one of an architecture is preferred.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Level {
-    /// What every CPU of the architecture has; on arm64 that includes NEON.
-    Baseline,
+/// Instructions that kernels are written for, beyond what every CPU of the architecture has. On arm64, that is NEON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Feature {
     /// AVX2, FMA and F16C.
     #[cfg(target_arch = "x86_64")]
     Avx2,
-    /// AVX2 with the 256-bit dot products.
+    /// The 256-bit dot products, and AVX2.
     #[cfg(target_arch = "x86_64")]
     AvxVnni,
-    /// AVX-512 F, BW, DQ and VL.
+    /// AVX-512 F, BW, DQ and VL, and AVX2.
     #[cfg(target_arch = "x86_64")]
     Avx512,
+    /// The 512-bit dot products, and AVX-512.
     #[cfg(target_arch = "x86_64")]
     Avx512Vnni,
+    /// Arithmetic on vectors of halves.
+    #[cfg(target_arch = "aarch64")]
+    Fp16,
     #[cfg(target_arch = "aarch64")]
     DotProd,
+    /// `smmla`, and the dot products.
     #[cfg(target_arch = "aarch64")]
     I8mm,
+    /// SME2 with outer products of floats, halves and bytes, and the dot products. It implies no SVE.
+    #[cfg(target_arch = "aarch64")]
+    Sme2,
 }
 
-/// A [`Level`] that this CPU is known to support.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Isa(Level);
+impl Feature {
+    const fn bit(self) -> u8 {
+        1 << self as u8
+    }
 
-/// Each name that caps the level, and the most that it allows. A level's own name is the first that gives it.
-const NAMES: &[(&str, Level)] = &[
+    #[cfg(target_arch = "x86_64")]
+    fn is_present(self) -> bool {
+        use std::arch::is_x86_feature_detected as has;
+        match self {
+            Self::Avx2 => has!("avx2") && has!("fma") && has!("f16c"),
+            Self::AvxVnni => Self::Avx2.is_present() && has!("avxvnni"),
+            Self::Avx512 => {
+                Self::Avx2.is_present() && has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl")
+            }
+            Self::Avx512Vnni => Self::Avx512.is_present() && has!("avx512vnni"),
+        }
+    }
+
+    // The standard library asks `getauxval` on Android and Linux, and `sysctl` on Apple systems.
     #[cfg(target_arch = "aarch64")]
-    ("neon", Level::Baseline),
-    ("scalar", Level::Baseline),
+    fn is_present(self) -> bool {
+        use std::arch::is_aarch64_feature_detected as has;
+        match self {
+            Self::Fp16 => has!("fp16"),
+            Self::DotProd => has!("dotprod"),
+            Self::I8mm => has!("dotprod") && has!("i8mm"),
+            Self::Sme2 => has!("dotprod") && super::arm_cpu::has_sme2(),
+        }
+    }
+
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    fn is_present(self) -> bool {
+        match self {}
+    }
+}
+
+/// A set of [`Feature`]s that this CPU is known to have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Isa(u8);
+
+/// The names that cap the set. Each allows its own feature and those of the names before it, and a CPU may lack any.
+const CAPS: &[(&str, Option<Feature>)] = &[
+    #[cfg(any(target_arch = "aarch64", arm32_neon))]
+    ("neon", None),
+    ("scalar", None),
     #[cfg(target_arch = "x86_64")]
-    ("sse4", Level::Baseline),
+    ("sse4", None),
     #[cfg(target_arch = "x86_64")]
-    ("avx2", Level::Avx2),
+    ("avx2", Some(Feature::Avx2)),
     #[cfg(target_arch = "x86_64")]
-    ("avxvnni", Level::AvxVnni),
+    ("avxvnni", Some(Feature::AvxVnni)),
     #[cfg(target_arch = "x86_64")]
-    ("avx512bw", Level::Avx512),
+    ("avx512bw", Some(Feature::Avx512)),
     #[cfg(target_arch = "x86_64")]
-    ("avx512", Level::Avx512Vnni),
+    ("avx512", Some(Feature::Avx512Vnni)),
     #[cfg(target_arch = "aarch64")]
-    ("dotprod", Level::DotProd),
+    ("fp16", Some(Feature::Fp16)),
     #[cfg(target_arch = "aarch64")]
-    ("i8mm", Level::I8mm),
+    ("dotprod", Some(Feature::DotProd)),
+    #[cfg(target_arch = "aarch64")]
+    ("i8mm", Some(Feature::I8mm)),
+    #[cfg(target_arch = "aarch64")]
+    ("sme2", Some(Feature::Sme2)),
 ];
 
-static SUPPORTED: Lazy<Vec<Isa>> = Lazy::new(|| {
-    let found = detect().into_iter().filter_map(|(level, present)| present.then_some(level));
-    std::iter::once(Level::Baseline).chain(found).map(Isa).collect()
+/// What each of [`CAPS`] leaves of this CPU's features.
+static CAPPED: Lazy<[Isa; CAPS.len()]> = Lazy::new(|| {
+    let mut bits = 0;
+    std::array::from_fn(|cap| {
+        bits |= CAPS[cap].1.filter(|feature| feature.is_present()).map_or(0, Feature::bit);
+        Isa(bits)
+    })
 });
 
-#[cfg(target_arch = "x86_64")]
-fn detect() -> [(Level, bool); 4] {
-    use std::arch::is_x86_feature_detected as has;
-    let avx2 = has!("avx2") && has!("fma") && has!("f16c");
-    let avx512 = avx2 && has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
-    [
-        (Level::Avx2, avx2),
-        (Level::AvxVnni, avx2 && has!("avxvnni")),
-        (Level::Avx512, avx512),
-        (Level::Avx512Vnni, avx512 && has!("avx512vnni")),
-    ]
-}
-
-// The standard library asks `getauxval` on Android and Linux, and `sysctl` on Apple systems.
-#[cfg(target_arch = "aarch64")]
-fn detect() -> [(Level, bool); 2] {
-    use std::arch::is_aarch64_feature_detected as has;
-    [(Level::DotProd, has!("dotprod")), (Level::I8mm, has!("dotprod") && has!("i8mm"))]
-}
-
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-fn detect() -> [(Level, bool); 0] {
-    []
-}
-
 impl Isa {
-    pub const BASELINE: Self = Self(Level::Baseline);
+    pub const BASELINE: Self = Self(0);
 
-    /// Every level that this CPU has, the best last.
+    /// Every set that a cap can give on this CPU, the largest last.
+    #[cfg(test)]
     pub fn supported() -> &'static [Self] {
-        &SUPPORTED
+        static DISTINCT: Lazy<Vec<Isa>> = Lazy::new(|| CAPPED.chunk_by(Isa::eq).map(|same| same[0]).collect());
+        &DISTINCT
     }
 
     pub fn best() -> Self {
-        Self::supported().last().copied().unwrap_or(Self::BASELINE)
+        CAPPED[CAPS.len() - 1]
     }
 
-    /// The best level that `cap` allows, a name such as `avx2`.
+    /// The features that `cap` allows, a name such as `avx2`.
     pub fn capped(cap: &str) -> Result<Self> {
-        let (_, most) = NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(cap)).ok_or_else(|| {
-            let names: Vec<&str> = NAMES.iter().map(|(name, _)| *name).collect();
+        let position = CAPS.iter().position(|(name, _)| name.eq_ignore_ascii_case(cap)).ok_or_else(|| {
+            let names: Vec<&str> = CAPS.iter().map(|(name, _)| *name).collect();
             err!(InvalidArgument, "unknown instruction set '{}'; choose from {}", cap.escape_debug(), names.join(", "))
         })?;
-        Ok(Self::supported().iter().rfind(|isa| isa.0 <= *most).copied().unwrap_or(Self::BASELINE))
+        Ok(CAPPED[position])
     }
 
-    /// The best level that the `SERIN_ISA` variable allows.
+    /// The features that the `SERIN_ISA` variable allows.
     pub fn from_environment() -> Result<Self> {
         match std::env::var("SERIN_ISA") {
             Ok(cap) if !cap.is_empty() => Self::capped(&cap).map_err(|error| error.within(&"SERIN_ISA")),
@@ -110,24 +137,25 @@ impl Isa {
         }
     }
 
-    /// This level, or a lower one whose vectors are narrower and still have `lanes` lanes: for short rows.
+    #[inline]
+    #[cfg_attr(target_arch = "arm", allow(dead_code, reason = "there is no feature to ask for"))]
+    pub fn has(self, feature: Feature) -> bool {
+        self.0 & feature.bit() != 0
+    }
+
+    /// This set, or a smaller one whose vectors are narrower and still have `lanes` lanes: for short rows.
     #[inline]
     pub fn narrowed_to(self, lanes: usize) -> Self {
-        let is_narrower = |isa: &&Self| isa.0 > Level::Baseline && (lanes..self.lanes()).contains(&isa.lanes());
-        Self::supported().iter().find(is_narrower).copied().unwrap_or(self)
+        #[cfg(target_arch = "x86_64")]
+        if self.has(Feature::Avx512) && lanes <= Self(Feature::Avx2.bit()).lanes() {
+            return Self(Feature::Avx2.bit());
+        }
+        let _ = lanes;
+        self
     }
 
-    /// Whether there is half-precision arithmetic. The first CPUs that had it also had dot products.
-    #[cfg(target_arch = "aarch64")]
-    pub fn has_half_precision(self) -> bool {
-        self.0 >= Level::DotProd && std::arch::is_aarch64_feature_detected!("fp16")
-    }
-
-    pub fn level(self) -> Level {
-        self.0
-    }
-
+    /// The lowest cap that gives this set.
     pub fn name(self) -> &'static str {
-        NAMES.iter().find(|(_, level)| *level == self.0).map_or("scalar", |(name, _)| name)
+        CAPS[CAPPED.iter().position(|&capped| capped == self).unwrap_or(0)].0
     }
 }

@@ -1,7 +1,9 @@
 //! Loops over slices, a vector at a time, and the element types that load as floats.
 
+use super::HAS_HALVES;
 use super::simd::{Lane, Simd};
-use crate::tensor::Element;
+use super::unroll::unroll;
+use crate::tensor::{DType, Element};
 
 /// Calls `step(start, count)` for each vector's worth of `len` elements. The count is a constant in all but the last.
 #[inline(always)]
@@ -14,6 +16,30 @@ pub(crate) fn for_vectors<S: Simd>(len: usize, mut step: impl FnMut(usize, usize
     }
     if whole < len {
         step(whole, len - whole);
+    }
+}
+
+/// Sets `output` to `lanes(start, count)`, which is asked only for elements of `output`.
+#[inline(always)]
+pub(crate) fn fill<S: Simd, T: Sample>(s: S, output: &mut [T], lanes: impl Fn(usize, usize) -> S::F) {
+    /// On arm64, a single vector is too little work for a turn of a loop, and neighbours load and store in pairs.
+    const GROUP: usize = 4;
+    let to = output.as_mut_ptr();
+    let grouped = if cfg!(target_arch = "aarch64") { output.len() - output.len() % (GROUP * S::LANES) } else { 0 };
+    let mut at = 0;
+    // SAFETY: the groups end within `output`, and `for_vectors` keeps to what is left of it.
+    unsafe {
+        while at < grouped {
+            let mut group = [s.splat(0.0); GROUP];
+            unroll!(vector in 0..GROUP, at most 5 => group[vector] = lanes(at + vector * S::LANES, S::LANES));
+            unroll!(vector in 0..GROUP, at most 5 => T::write_float(s, to.add(at + vector * S::LANES), S::LANES, group[vector]));
+            at += GROUP * S::LANES;
+        }
+        for_vectors::<S>(
+            output.len() - grouped,
+            #[inline(always)]
+            |at, count| T::write_float(s, to.add(grouped + at), count, lanes(grouped + at, count)),
+        );
     }
 }
 
@@ -132,6 +158,20 @@ impl Sample for f32 {
     }
 }
 
+impl Sample for half::f16 {
+    #[inline(always)]
+    unsafe fn read_float<S: Simd>(s: S, from: *const Self, count: usize) -> S::F {
+        // SAFETY: the caller guarantees `count` readable elements, and no more than a vector.
+        unsafe { s.read_f16(from, count) }
+    }
+
+    #[inline(always)]
+    unsafe fn write_float<S: Simd>(s: S, to: *mut Self, count: usize, a: S::F) {
+        // SAFETY: the caller guarantees `count` writable elements, and no more than a vector.
+        unsafe { s.write_f16(to, count, a) }
+    }
+}
+
 impl<T: Lane> Sample for T {
     #[inline(always)]
     unsafe fn read_float<S: Simd>(s: S, from: *const T, count: usize) -> S::F {
@@ -146,7 +186,7 @@ impl<T: Lane> Sample for T {
     }
 }
 
-/// `with_sample!(dtype, |T| expression)` names the [`Sample`] type of float32, int8, uint8 or int16.
+/// `with_sample!(dtype, |T| expression)` names the [`Sample`] type of a [`sample_type`].
 macro_rules! with_sample {
     ($dtype:expr, |$type:ident| $body:expr) => {
         match $dtype {
@@ -162,12 +202,26 @@ macro_rules! with_sample {
                 type $type = i16;
                 $body
             }
+            $crate::tensor::DType::F16 if $crate::kernels::HAS_HALVES => {
+                type $type = half::f16;
+                $body
+            }
             _ => {
                 type $type = f32;
                 $body
             }
         }
     };
+}
+
+/// The type in which kernels that take any [`Sample`] see a tensor. Halves are read where they lie only in builds that
+/// keep whole graphs in half precision; other 16-bit floats are widened first.
+pub(crate) fn sample_type(dtype: DType) -> DType {
+    match dtype {
+        DType::F16 if HAS_HALVES => dtype,
+        DType::F16 | DType::BF16 => DType::F32,
+        _ => dtype,
+    }
 }
 
 /// Marks a closure `#[inline(always)]`, as every closure in a vector kernel must be. Do not pass the result as an

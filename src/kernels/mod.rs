@@ -22,6 +22,8 @@
 //! | staging | Copying a band, to pad it or to convert it |
 //! | block | A depthwise layer that is fused with its neighbours. Of weights: those that share a scale |
 //! | ring | The padded rows between a block's first two layers, of which the newest replace the oldest |
+//! | matrix unit | What multiplies whole squares at once on a CPU with SME2 |
+//! | turning | Transposing a band for the matrix unit, so that a vector has one word of many pixels |
 //! | family | The inner loops of one arithmetic on one instruction set |
 //! | driver | What cuts a layer into bands and panels, and shares them between threads |
 //! | job | The arguments of an inner loop. Its type says when one is *valid*, and so safe to run |
@@ -30,6 +32,8 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod arg_extreme;
+#[cfg(target_arch = "aarch64")]
+mod arm_cpu;
 pub(crate) mod binary;
 pub(crate) mod broadcast;
 pub(crate) mod byte_arithmetic;
@@ -49,6 +53,8 @@ pub(crate) mod farmhash;
 pub(crate) mod fft;
 pub(crate) mod fixed_point;
 pub(crate) mod gemm;
+#[cfg(target_arch = "aarch64")]
+pub(crate) mod halves;
 #[cfg(feature = "pipeline")]
 pub(crate) mod image;
 pub(crate) mod int16_table;
@@ -56,6 +62,7 @@ pub(crate) mod integer;
 pub(crate) mod interleave;
 mod isa;
 pub(crate) mod lanes;
+mod matrix_unit;
 pub(crate) mod normalize;
 pub(crate) mod number;
 pub(crate) mod packed;
@@ -82,5 +89,10 @@ mod window;
 pub(crate) use cache::staggered_stride;
 pub(crate) use cache::whole_cache_lines;
 pub(crate) use clamp::Clamp;
-pub(crate) use isa::{Isa, Level};
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use isa::Feature;
+pub(crate) use isa::Isa;
 pub(crate) use window::Slide;
+
+/// Whether this build has kernels that compute in half precision.
+pub(crate) const HAS_HALVES: bool = cfg!(target_arch = "aarch64") && crate::trim::FLOAT_LAYERS.is_kept();

@@ -2,9 +2,11 @@
 
 use std::marker::PhantomData;
 
+use half::f16;
+
 use super::lanes::{Sample, with_sample};
 use super::simd::{MAX_LANES, Simd, dispatch};
-use super::{Clamp, Isa, Slide};
+use super::{Clamp, HAS_HALVES, Isa, Slide};
 use crate::tensor::{DType, Element, cast, cast_mut};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +45,9 @@ impl PoolKernel {
             }
             (PoolFunction::Max, DType::I16) => {
                 dispatch!(isa, |s| self.rows(s, Max::<i16>(clamp, PhantomData), cast(from), first, cast_mut(to), rows))
+            }
+            (PoolFunction::Max, DType::F16) if HAS_HALVES => {
+                dispatch!(isa, |s| self.rows(s, Max::<f16>(clamp, PhantomData), cast(from), first, cast_mut(to), rows))
             }
             (PoolFunction::Max, _) => {
                 dispatch!(isa, |s| self.rows(s, Max::<f32>(clamp, PhantomData), cast(from), first, cast_mut(to), rows))
@@ -242,7 +247,7 @@ struct Max<T>(Clamp, PhantomData<T>);
 impl<S: Simd, T: Sample> Window<S> for Max<T> {
     type T = T;
     type Pooled = S::F;
-    const UNROLLED: bool = size_of::<T>() == 4;
+    const UNROLLED: bool = !matches!(T::DTYPE, DType::I16);
 
     #[inline(always)]
     fn start(self, s: S) -> S::F {
@@ -266,7 +271,7 @@ impl<S: Simd, T: Sample> Window<S> for Max<T> {
 /// from zero, as in LiteRT.
 #[inline(always)]
 pub(crate) fn share(dtype: DType, count: usize) -> f32 {
-    let has_ties = dtype != DType::F32 && count.is_multiple_of(2);
+    let has_ties = !dtype.is_float() && count.is_multiple_of(2);
     (if has_ties { 1.0 + 2.0 * f32::EPSILON } else { 1.0 }) / count.max(1) as f32
 }
 

@@ -1,8 +1,8 @@
 //! Resizes channels-last images, by nearest neighbour or bilinearly.
 
-use super::Isa;
-use super::lanes::{ByteRange, Sample, for_vectors, inlined};
+use super::lanes::{ByteRange, Sample, fill, inlined};
 use super::simd::{MAX_LANES, Simd, dispatch};
+use super::{HAS_HALVES, Isa};
 use crate::tensor::{DType, cast, cast_mut};
 
 /// A row is made in strips of about this many elements, so that the two rows that it blends stay in cache.
@@ -90,6 +90,9 @@ impl Resampling {
             DType::I16 => dispatch!(isa, |_s| self.blend_int16(cast(from), first, cast_mut(to))),
             DType::I8 => dispatch!(isa, |s| self.blend_rows::<_, i8>(s, cast(from), first, cast_mut(to), scratch)),
             DType::U8 => dispatch!(isa, |s| self.blend_rows::<_, u8>(s, from, first, to, scratch)),
+            DType::F16 if HAS_HALVES => {
+                dispatch!(isa, |s| self.blend_rows::<_, half::f16>(s, cast(from), first, cast_mut(to), scratch))
+            }
             _ => dispatch!(isa, |s| self.blend_rows::<_, f32>(s, cast(from), first, cast_mut(to), scratch)),
         }
     }
@@ -150,7 +153,7 @@ impl Resampling {
 
 #[inline(always)]
 fn interpolate<S: Simd, T: Sample>(s: S, low: S::F, high: S::F, weight: S::F) -> S::F {
-    if T::DTYPE == DType::F32 {
+    if matches!(T::DTYPE, DType::F32 | DType::F16) {
         // Not the form below, which would turn an infinite pixel into NaN.
         s.mul_add(high, weight, s.mul(low, s.sub(s.splat(1.0), weight)))
     } else {
@@ -195,7 +198,7 @@ fn blend<S: Simd, T: Sample>(s: S, upper: &[f32], lower: &[f32], weight: f32, to
     let upper = &upper[..to.len()];
     let lower = &lower[..to.len()];
     let weight = s.splat(weight);
-    // SAFETY: `for_vectors` and `fill` ask only for elements of `to`, and both rows were cut to as many.
+    // SAFETY: both kinds of `fill` ask only for elements of `to`, and both rows were cut to as many.
     let blended = inlined!(|at, count| unsafe {
         interpolate::<S, T>(s, s.read(upper.as_ptr().add(at), count), s.read(lower.as_ptr().add(at), count), weight)
     });
@@ -209,10 +212,6 @@ fn blend<S: Simd, T: Sample>(s: S, upper: &[f32], lower: &[f32], weight: f32, to
             inlined!(|at, count| s.add_int(s.to_int(blended(at, count)), offset)),
         );
     } else {
-        // SAFETY: `for_vectors` keeps `at + count` within `to`.
-        for_vectors::<S>(
-            to.len(),
-            inlined!(|at, count| unsafe { T::write_float(s, to.as_mut_ptr().add(at), count, blended(at, count)) }),
-        );
+        fill(s, to, blended);
     }
 }

@@ -1,6 +1,6 @@
 //! Broadcasts two float operands row by row, with no copy: the usual case, where rows are at least a vector long.
 
-use super::lanes::{for_vectors, inlined};
+use super::lanes::{fill, for_vectors, inlined};
 use super::simd::{MAX_LANES, Simd};
 use crate::tensor::Shape;
 
@@ -108,7 +108,9 @@ pub(crate) fn zip_rows<S: Simd>(
         for (row, to) in rows {
             let a = &a.values[row * a.stride..][..to.len()];
             let b = &b.values[row * b.stride..][..to.len()];
-            each!(|at, count| s.load(&a[at..at + count]), s.load(&b[at..at + count]), to);
+            // SAFETY: `fill` asks only for elements of `to`, and both rows were cut to as many.
+            let read = inlined!(|row: &[f32], at, count| unsafe { s.read(row.as_ptr().add(at), count) });
+            fill(s, to, inlined!(|at, count| function(read(a, at, count), read(b, at, count))));
         }
     }
 }

@@ -3,13 +3,13 @@
 /// A cursor over pixels that are evenly spaced within lines that are evenly spaced.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Walk {
-    at: *mut u8,
-    step: usize,
+    pub at: *mut u8,
+    pub step: usize,
     /// The pixels left in this line.
-    left: usize,
-    width: usize,
+    pub left: usize,
+    pub width: usize,
     /// What to add after the step past a line's last pixel.
-    skip: usize,
+    pub skip: usize,
 }
 
 impl Walk {
@@ -61,6 +61,17 @@ impl Walk {
             }
         }
         pixels
+    }
+
+    /// The first of the next pixels that share a line, and how many they are: at least one, and at most `most`.
+    #[inline(always)]
+    pub fn take_line(&mut self, most: usize) -> (*mut u8, usize) {
+        let first = self.at;
+        let count = most.min(self.left);
+        self.at = self.at.wrapping_add((count - 1) * self.step);
+        self.left -= count - 1;
+        self.advance();
+        (first, count)
     }
 
     #[inline(always)]

@@ -92,6 +92,13 @@ impl Linear {
 
     /// `added` is empty or, for floats, as long as the output. `scratch` starts on a cache line.
     pub fn run<I: Pod, O: Pod>(&self, input: &[I], added: &[f32], output: &mut [O], scratch: &mut [u8], pool: &Pool) {
-        self.0.run(bytemuck::cast_slice(input), added, bytemuck::cast_slice_mut(output), scratch, pool, Stop::never());
+        self.0.run(
+            bytemuck::cast_slice(input),
+            bytemuck::cast_slice(added),
+            bytemuck::cast_slice_mut(output),
+            scratch,
+            pool,
+            Stop::never(),
+        );
     }
 }

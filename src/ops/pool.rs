@@ -7,6 +7,7 @@ use super::window::Stepping;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared, Value};
 use crate::kernels::encoding::Encoding;
+use crate::kernels::lanes::sample_type;
 pub(crate) use crate::kernels::pool::PoolFunction;
 use crate::kernels::pool::{PoolKernel, share};
 use crate::kernels::reduce::Fold;
@@ -69,7 +70,7 @@ impl Operator for Pooling {
         let shape = cx.output_shape(0);
         let isa = cx.isa();
         let slides = self.slides(&input.shape)?;
-        let dtype = if input.dtype.is_float() { DType::F32 } else { input.dtype };
+        let dtype = if self.function == PoolFunction::L2 { DType::F32 } else { sample_type(input.dtype) };
         let clamp = self.stored_clamp(cx.output(0)?)?;
         let kernel = PoolKernel { function: self.function, dtype, slides, channels: shape[shape.rank() - 1], clamp };
         if shape.elements() == 0 {

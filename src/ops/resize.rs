@@ -4,6 +4,7 @@ use super::real::{FloatKernel, through_floats};
 use crate::error::{Result, bail, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Isa;
+use crate::kernels::lanes::sample_type;
 use crate::kernels::resize::{Resampling, Tap};
 use crate::tensor::{DType, Shape, cast_mut, try_filled};
 use crate::threads::Pool;
@@ -90,7 +91,7 @@ impl Operator for Resize {
             return Ok(Prepared::view(0));
         }
         let [_, height, width, channels] = input.shape.fixed()?;
-        let dtype = if method == ResizeMethod::Bilinear && input.dtype.is_float() { DType::F32 } else { input.dtype };
+        let dtype = if method == ResizeMethod::Bilinear { sample_type(input.dtype) } else { input.dtype };
         let rows = self.taps(height, shape[1], dtype)?;
         let columns = self.taps(width, shape[2], dtype)?;
         let resampling = Resampling { dtype, input: [height, width, channels], rows, columns };

@@ -93,7 +93,7 @@ impl Template {
     fn new(skeleton: Skeleton, findings: Findings, graph: &mut Subgraph, setup: &Setup) -> Self {
         prune::drop_unread_nodes(graph);
         recognize::recognize(graph, &findings, setup);
-        fuse::fuse(graph, &findings);
+        fuse::fuse(graph, &findings, setup);
         let positions = graph.nodes.iter().enumerate().map(|(index, node)| (address(&node.op), index)).collect();
         let not_fused = report_misses(graph, &findings);
         Self { skeleton, findings, nodes: graph.nodes.clone(), positions, not_fused }

@@ -20,21 +20,21 @@ use crate::runtime::{Engine, Executor};
 use crate::tensor::Tensor;
 use crate::threads::Pool;
 
-const SAME: [Stepping; 2] = [Stepping { padding: Padding::Same, ..Stepping::UNIT }; 2];
+pub(super) const SAME: [Stepping; 2] = [Stepping { padding: Padding::Same, ..Stepping::UNIT }; 2];
 
 /// Builds a graph, and runs each node by itself as it is added.
-struct Case {
-    graph: Subgraph,
-    tensors: Vec<Tensor>,
-    random: Rng,
+pub(super) struct Case {
+    pub graph: Subgraph,
+    pub tensors: Vec<Tensor>,
+    pub random: Rng,
 }
 
 impl Case {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self { graph: Subgraph::default(), tensors: Vec::new(), random: Rng::with_seed(1) }
     }
 
-    fn input(&mut self, shape: &[usize]) -> ValueId {
+    pub fn input(&mut self, shape: &[usize]) -> ValueId {
         let tensor = random_floats(&mut self.random, shape);
         self.input_of(tensor)
     }
@@ -46,12 +46,12 @@ impl Case {
         id
     }
 
-    fn constant(&mut self, tensor: Tensor) -> ValueId {
+    pub fn constant(&mut self, tensor: Tensor) -> ValueId {
         self.tensors.push(tensor.clone());
         self.graph.add_value(Value::from_tensor("", tensor))
     }
 
-    fn node(&mut self, op: impl Operator, inputs: &[ValueId]) -> ValueId {
+    pub fn node(&mut self, op: impl Operator, inputs: &[ValueId]) -> ValueId {
         let tensors: Vec<Tensor> = inputs.iter().map(|id| self.tensors[id.0].clone()).collect();
         let dtype = tensors[0].ty.dtype;
         self.tensors.push(run(&op, &tensors, &[output(dtype)]).unwrap().remove(0));
@@ -59,20 +59,20 @@ impl Case {
     }
 
     /// A node whose second input is random weights.
-    fn weighted(&mut self, op: impl Operator, input: ValueId, shape: &[usize]) -> ValueId {
+    pub fn weighted(&mut self, op: impl Operator, input: ValueId, shape: &[usize]) -> ValueId {
         let weights = random_floats(&mut self.random, shape);
         let weights = self.constant(weights);
         self.node(op, &[input, weights])
     }
 
     /// A node whose other inputs are integers, each given as its shape and its values.
-    fn moved(&mut self, op: impl Operator, input: ValueId, lists: &[(&[usize], &[i32])]) -> ValueId {
+    pub fn moved(&mut self, op: impl Operator, input: ValueId, lists: &[(&[usize], &[i32])]) -> ValueId {
         let lists = lists.iter().map(|(shape, values)| self.constant(tensor(shape, values)));
         let inputs: Vec<ValueId> = std::iter::once(input).chain(lists).collect();
         self.node(op, &inputs)
     }
 
-    fn arranged(&mut self, op: impl Operator, input: ValueId, list: &[i32]) -> ValueId {
+    pub fn arranged(&mut self, op: impl Operator, input: ValueId, list: &[i32]) -> ValueId {
         self.moved(op, input, &[(&[list.len()], list)])
     }
 

@@ -17,6 +17,8 @@ pub(crate) use denormals::FlushDenormals;
 pub(crate) use disjoint::Disjoint;
 pub use guarded::Guarded;
 pub(crate) use pool::Pool;
+#[cfg(target_arch = "aarch64")]
+pub(crate) use pool::worker_number;
 pub use priority::at_callers_priority;
 pub use task::Task;
 

@@ -85,6 +85,8 @@ impl Shared {
 
     fn serve(&self, worker: usize) {
         let _flush = FlushDenormals::new();
+        #[cfg(target_arch = "aarch64")]
+        WORKER_NUMBER.set(worker);
         let mut seen = 0;
         self.waker.avoid(self.shares.len());
         while !self.closing.load(Acquire) {
@@ -264,6 +266,17 @@ impl Pool {
         };
         Workers { threads: (1..self.threads()).filter_map(spawn).collect(), process: std::process::id() }
     }
+}
+
+#[cfg(target_arch = "aarch64")]
+thread_local! {
+    static WORKER_NUMBER: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
+/// This thread's place in its pool. It is zero for a thread of the app's.
+#[cfg(target_arch = "aarch64")]
+pub(crate) fn worker_number() -> usize {
+    WORKER_NUMBER.get()
 }
 
 impl Drop for Pool {

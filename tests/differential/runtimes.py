@@ -76,7 +76,8 @@ class _View(ctypes.Structure):
 
 
 class Serin:
-    def __init__(self, library: Path) -> None:
+    def __init__(self, library: Path, half_precision: bool = False) -> None:
+        self._half_precision = half_precision
         self._library = ctypes.CDLL(str(library.resolve()))
         self._library.serin_last_error.restype = ctypes.c_char_p
         self._library.serin_interpreter_output_count.restype = c_size_t
@@ -106,6 +107,7 @@ class Serin:
             file.write(model)
             options = create("interpreter_options", "create")
             self._call("interpreter_options_set_threads", options, threads)
+            self._call("interpreter_options_set_half_precision", options, ctypes.c_bool(self._half_precision))
             loaded = create("model", "create_from_file", file.name.encode(), None)
             yield create("interpreter", "create", loaded, options)
 

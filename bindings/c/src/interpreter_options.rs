@@ -55,8 +55,8 @@ pub unsafe extern "C" fn serin_interpreter_options_set_isa(
     unsafe { set_name(options, name, InterpreterOptions::isa) }
 }
 
-/// Lets float convolutions and fully connected layers multiply in half precision on Arm CPUs that have it, which is
-/// faster and less exact. Tensors keep their types. Other CPUs ignore it.
+/// Lets float layers, and the tensors between them, use half precision on Arm CPUs that have it, which is
+/// faster and less exact. Inputs and outputs keep their types. Other CPUs ignore it.
 #[unsafe(no_mangle)]
 pub extern "C" fn serin_interpreter_options_set_half_precision(
     options: Option<&mut SerinInterpreterOptions>,

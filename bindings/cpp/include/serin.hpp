@@ -390,8 +390,8 @@ struct InterpreterOptions {
   int32_t threads = 1;
   // Caps the instruction set, with a name such as "scalar", "avx2" or "neon".
   std::optional<std::string> isa;
-  // Lets float convolutions and fully connected layers multiply in half precision on Arm CPUs that have it, which is
-  // faster and less exact. Tensors keep their types. Other CPUs ignore it.
+  // Lets float layers, and the tensors between them, use half precision on Arm CPUs that have it, which is
+  // faster and less exact. Inputs and outputs keep their types. Other CPUs ignore it.
   bool half_precision = false;
   // The signature that is selected at first. Feeds and fetches apply to it.
   std::optional<std::string> signature;

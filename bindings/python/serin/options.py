@@ -54,7 +54,7 @@ class EngineOptions(TypedDict, total=False):
     isa: str | None
     """Caps the instruction set, with a name such as `scalar`, `avx2` or `neon`."""
     half_precision: bool | None
-    """Lets float layers multiply in half precision on Arm CPUs that have it."""
+    """Lets float layers compute in half precision on Arm CPUs that have it."""
     operators: Mapping[str, OperatorFactory] | None
     """The app's own operators, by the names that the model uses. They may replace builtins."""
 

@@ -28,6 +28,7 @@ pub struct Interpreter {
     session: Guarded<Session>,
     model: Model,
     threads: usize,
+    allows_half_precision: bool,
     is_cancellable: bool,
     reporter: Reporter,
     /// For each entry.
@@ -51,8 +52,9 @@ impl Interpreter {
         let threads = engine.threads();
         let token = engine.cancel_token();
         let session = Guarded::new("interpreter", Session { engine, entries }, token);
-        let is_cancellable = options.is_cancellable;
-        Ok(Self { session, model: model.clone(), threads, is_cancellable, reporter, addresses, signatures })
+        let Options { is_cancellable, allows_half_precision, .. } = *options;
+        let model = model.clone();
+        Ok(Self { session, model, threads, allows_half_precision, is_cancellable, reporter, addresses, signatures })
     }
 
     /// # Safety
@@ -87,11 +89,15 @@ impl Interpreter {
     fn warn_if_unmet(&self, request: Request) {
         match request {
             Request::Accelerator(accelerator) => accelerator.warn_of_cpu(self.reporter),
-            Request::Xnnpack { threads } if useful_threads(threads) > self.threads => {
+            Request::Xnnpack { threads, allows_half_precision } => {
                 let advice = "add the XNNPACK delegate to the options instead";
-                self.reporter.warn(&format!("the interpreter's thread count stays {}: {advice}", self.threads));
+                if useful_threads(threads) > self.threads {
+                    self.reporter.warn(&format!("the interpreter's thread count stays {}: {advice}", self.threads));
+                }
+                if allows_half_precision && !self.allows_half_precision {
+                    self.reporter.warn(&format!("the interpreter stays in single precision: {advice}"));
+                }
             }
-            Request::Xnnpack { .. } => {}
         }
     }
 }

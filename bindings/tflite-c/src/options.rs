@@ -34,6 +34,7 @@ pub struct Options {
     pub is_cancellable: bool,
     threads: i32,
     delegate_threads: i32,
+    pub allows_half_precision: bool,
     wants_nnapi: bool,
     accelerators: Vec<Accelerator>,
     operators: Vec<Operator>,
@@ -62,7 +63,9 @@ impl Options {
             });
         }
         let wanted = if self.delegate_threads > 0 { self.delegate_threads } else { self.threads };
-        Ok(InterpreterOptions::new().threads(useful_threads(wanted)).resolver(&resolver).clone())
+        let mut options = InterpreterOptions::new();
+        options.threads(useful_threads(wanted)).half_precision(self.allows_half_precision).resolver(&resolver);
+        Ok(options)
     }
 }
 
@@ -119,7 +122,10 @@ unsafe extern "C" fn TfLiteInterpreterOptionsAddDelegate(options: Option<&mut Op
     let Some(options) = options else { return };
     // SAFETY: the API has the app pass a `TfLiteDelegate`.
     match unsafe { Delegate::request(delegate) } {
-        Ok(Request::Xnnpack { threads }) => options.delegate_threads = threads,
+        Ok(Request::Xnnpack { threads, allows_half_precision }) => {
+            options.delegate_threads = threads;
+            options.allows_half_precision = allows_half_precision;
+        }
         Ok(Request::Accelerator(accelerator)) => options.accelerators.push(accelerator),
         Err(error) => options.refusal = Some(error),
     }

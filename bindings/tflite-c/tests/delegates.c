@@ -36,6 +36,39 @@ static void expect_the_cpu(TfLiteDelegate* delegate, void (*delete)(TfLiteDelega
   delete(delegate);
 }
 
+// An interpreter warns of a later delegate that asks for half precision, unless its own options allowed that.
+static bool stays_in_single_precision(const TfLiteXNNPackDelegateOptions* first) {
+  TfLiteXNNPackDelegateOptions asking = TfLiteXNNPackDelegateOptionsDefault();
+  asking.flags |= TFLITE_XNNPACK_DELEGATE_FLAG_FORCE_FP16;
+  TfLiteDelegate* delegates[] = {TfLiteXNNPackDelegateCreate(first), TfLiteXNNPackDelegateCreate(&asking)};
+  TfLiteInterpreterOptions* options = new_options();
+  TfLiteInterpreterOptionsAddDelegate(options, delegates[0]);
+  TfLiteInterpreter* it = open_with("arithmetic.tflite", options);
+  message[0] = 0;
+  OK(TfLiteInterpreterModifyGraphWithDelegate(it, delegates[1]));
+  expect_the_right_result(it);
+  TfLiteInterpreterDelete(it);
+  TfLiteXNNPackDelegateDelete(delegates[0]);
+  TfLiteXNNPackDelegateDelete(delegates[1]);
+  return strstr(message, "stays in single precision") != NULL;
+}
+
+static void only_its_flag_allows_half_precision(void) {
+  TfLiteXNNPackDelegateOptions options = TfLiteXNNPackDelegateOptionsDefault();
+  EXPECT(stays_in_single_precision(&options));
+  options.flags |= TFLITE_XNNPACK_DELEGATE_FLAG_FORCE_FP16;
+  EXPECT(!stays_in_single_precision(&options));
+
+  // Newer headers have the flags in the third word.
+  options = TfLiteXNNPackDelegateOptionsDefault();
+  memcpy((char*)&options + 2 * sizeof(uint32_t), &(uint32_t){TFLITE_XNNPACK_DELEGATE_FLAG_FORCE_FP16}, sizeof(uint32_t));
+  EXPECT(!stays_in_single_precision(&options));
+
+  // What follows a binding's shorter struct is not flags.
+  memset(&options, 0xff, sizeof options);
+  EXPECT(stays_in_single_precision(&options));
+}
+
 static void xnnpack_needs_no_warning(void) {
   TfLiteXNNPackDelegateOptions options = TfLiteXNNPackDelegateOptionsDefault();
   options.num_threads = 2;
@@ -100,6 +133,7 @@ static void another_librarys_delegate_is_refused(void) {
 
 void test_delegates(void) {
   xnnpack_needs_no_warning();
+  only_its_flag_allows_half_precision();
   a_gpu_becomes_the_cpu();
   no_gpu_buffer_can_be_bound();
   other_accelerators_become_the_cpu();

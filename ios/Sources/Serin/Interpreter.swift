@@ -11,8 +11,8 @@ public final class Interpreter: @unchecked Sendable {
     public var threads: Int
     /// Caps the instruction set, with a name such as `scalar`, `neon` or `dotprod`.
     public var isa: String?
-    /// Lets float convolutions and fully connected layers multiply in half precision on Arm CPUs that have it, which is
-    /// faster and less exact. Tensors keep their types. Other CPUs ignore it.
+    /// Lets float layers, and the tensors between them, use half precision on Arm CPUs that have it, which is
+    /// faster and less exact. Inputs and outputs keep their types. Other CPUs ignore it.
     public var halfPrecision: Bool
     /// The signature that is selected at first. Feeds and fetches apply to it.
     public var signature: String?

@@ -67,7 +67,7 @@ pub struct InterpreterArgs {
     /// Cap the instruction set: scalar, avx2, avx512, neon, dotprod, ...
     #[arg(long, value_name = "NAME")]
     isa: Option<String>,
-    /// Let float layers multiply in half precision, on Arm CPUs that have it.
+    /// Let float layers compute in half precision, on Arm CPUs that have it.
     #[arg(long)]
     half_precision: bool,
     /// Let the arrays of --inputs change sizes that the model fixes.

@@ -114,6 +114,7 @@ impl FusedBlock {
             geometry,
             panels: panels.len(),
             has_expand: expand.is_some(),
+            has_matrix_unit: dense().any(|layer| layer.packing.family.has_matrix_unit()),
             dense_macs: dense().map(|layer| layer.geometry.macs()).fold(0, usize::saturating_add),
             dense_weight_bytes: dense().map(|layer| layer.packing.packed_bytes()).fold(0, usize::saturating_add),
         };
@@ -181,7 +182,7 @@ impl FusedBlock {
             expand: self.expand.as_ref().zip(expand),
             depthwise,
             project: self.project.as_ref().zip(project).filter(|_| later.is_none()),
-            residual: SharedResidual::new(residual, pixels),
+            residual: SharedResidual::new(residual, pixels, result_size),
             output: Disjoint::new(if later.is_some() { &mut *intermediate } else { &mut *output }),
             stop,
         };
@@ -278,7 +279,8 @@ impl FusedBlock {
             let pieces = self.fresh_pieces(&band_rows);
             let first_slot = (band_rows.needed.start - origin) % self.ring.rows;
             let expand = run.expand.filter(|_| !band_rows.fresh.is_empty()).map(|(layer, parameters)| {
-                (layer, parameters, layer.band(parameters, image, band_rows.fresh.clone(), 0, workspace.expand))
+                let fresh = band_rows.fresh.clone();
+                (layer, parameters, layer.band(parameters, image, fresh, pieces[0].1.len(), 0, workspace.expand))
             });
 
             let pixel = (index * down.output + first) * columns.output;
@@ -347,7 +349,7 @@ impl FusedBlock {
     /// on.
     fn project_band(&self, run: &Run<'_>, pixel: usize, height: usize, workspace: &mut Workspace<&mut [u8]>) {
         let Some((layer, parameters)) = run.project else { return };
-        let band = layer.band(parameters, workspace.band, 0..height, 0, workspace.project);
+        let band = layer.band(parameters, workspace.band, 0..height, height, 0, workspace.project);
         let element = self.depthwise.family.element_size();
         let step = layer.geometry.out_channels * element;
         for panel in &layer.packing.panels {
@@ -402,10 +404,33 @@ impl FusedBlock {
             let to = unsafe { std::slice::from_raw_parts_mut(to.advance(), len) };
             if family.word() == Word::Float {
                 repetition.apply::<u32>(cast(from), cast_mut(to), |word| word);
+            } else if family.word().is_half() {
+                repetition.apply::<u16>(cast(from), cast_mut(to), |half| half);
             } else {
                 repetition.apply(from, to, |byte| byte ^ flip);
             }
         });
+    }
+}
+
+/// # Safety
+/// Each of `pixels` has the vectors of the widest panel to read at `from`, and room for them at `to`.
+#[inline(always)]
+unsafe fn copy_widest<S: Simd>(s: S, mut from: *const u8, step: usize, mut pixels: usize, mut to: Walk) {
+    while pixels > 0 {
+        let (mut at, count) = to.take_line(pixels);
+        for _ in 0..count {
+            // SAFETY: the caller guarantees both, for this one of its pixels.
+            unsafe {
+                let mut vectors = [s.splat(0.0); WIDEST_PANEL];
+                let (from, to) = (from.cast::<f32>(), at.cast::<f32>());
+                unroll!(vector in 0..WIDEST_PANEL, at most 5 => vectors[vector] = s.read(from.add(vector * S::LANES), S::LANES));
+                unroll!(vector in 0..WIDEST_PANEL, at most 5 => s.write(to.add(vector * S::LANES), S::LANES, vectors[vector]));
+            }
+            from = from.wrapping_add(step);
+            at = at.wrapping_add(to.step);
+        }
+        pixels -= count;
     }
 }
 
@@ -426,8 +451,12 @@ unsafe fn copy_words<S: Simd>(
     mut to: Walk,
     room: usize,
 ) {
-    let flip = s.splat_byte(flip);
     let size = S::LANES * size_of::<f32>();
+    if len == WIDEST_PANEL * size && flip == 0 {
+        // SAFETY: the caller guarantees `len` bytes at each pixel, which are these vectors.
+        return unsafe { copy_widest(s, from, step, pixels, to) };
+    }
+    let flip = s.splat_byte(flip);
     let whole = len / size * size;
     let rest = len % size / size_of::<f32>();
     let written = (room - whole).min(size) / size_of::<f32>();

@@ -6,7 +6,7 @@ use super::schedule::{DenseSchedule, DenseWork};
 use super::{Buffers, ByteInput, Geometry, Parameters, SharedResidual};
 use crate::error::Result;
 use crate::kernels::cache::whole_cache_lines;
-use crate::kernels::dot::{Family, WORD, Word, round_to_halves};
+use crate::kernels::dot::{Family, WORD, Word};
 use crate::kernels::epilogue::{Epilogue, Finish, RowScale, Target};
 use crate::kernels::gemm::{Input, Packer, Packing, Panel};
 use crate::kernels::simd::dispatch;
@@ -36,6 +36,8 @@ pub(super) struct Band {
     start: *const u8,
     /// Null, or what the weights' zero point adds for each pixel.
     terms: *const i32,
+    /// For each of the band's two pieces: null, or its pixels as the matrix unit wants them.
+    turned: [*const u8; 2],
 }
 
 impl Dense {
@@ -54,7 +56,7 @@ impl Dense {
         let segments_across = if taps_adjoin { 1 } else { columns.kernel };
         let segment_len = if taps_adjoin { columns.kernel * in_channels } else { in_channels / groups };
 
-        let needs_converting = matches!(word, Word::Half | Word::Pair) || byte_input.flip != word.flip();
+        let needs_converting = word == Word::Pair || byte_input.flip != word.flip();
         let needs_padding = rows.is_padded() || columns.is_padded();
         let would_read_past_end = !segment_len.is_multiple_of(word.depth());
         let is_staged = needs_converting || needs_padding || would_read_past_end;
@@ -69,7 +71,7 @@ impl Dense {
         let segments = try_collect((0..rows.kernel * segments_across).map(offset))?;
         let packing = Packing::new(family, out_channels, groups, segments.len(), segment_len)?
             .with_zero_point(weight_zero_point)
-            .with_result_size(geometry.out_pixels().saturating_mul(out_channels * size_of::<f32>()));
+            .with_result_pixels(geometry.out_pixels());
         let plain_sums = packing.has_zero_point().then(|| Epilogue::new(Finish::Sums, 1)).transpose()?;
         let input_row_bytes = row_bytes.saturating_mul(rows.stride);
         let schedule = DenseWork { geometry, packing: &packing, input_row_bytes, is_staged }.schedule(pool);
@@ -78,7 +80,7 @@ impl Dense {
 
     /// The same layer, for a block, where its results go to buffers that stay in cache.
     pub(super) fn into_rings(self) -> Self {
-        Self { packing: self.packing.with_result_size(0), ..self }
+        Self { packing: self.packing.with_result_pixels(0), ..self }
     }
 
     pub fn packer(&self) -> &dyn Packer {
@@ -101,7 +103,7 @@ impl Dense {
         }
         let schedule = &self.schedule;
         let output = Disjoint::new(output);
-        let residual = SharedResidual::new(residual, pixels);
+        let residual = SharedResidual::new(residual, pixels, result_size);
         let scales = Scales { all: scales, pixels_each: pixels / scales.len().max(1), width: columns.output };
         pool.run_with(schedule.split.tasks(), scratch, &|task, scratch| {
             let panels = &self.packing.panels[schedule.split.panels(self.packing.panels.len(), task)];
@@ -112,7 +114,7 @@ impl Dense {
                 let count = schedule.band_rows.min(end - row).min(rows.output - first).min(scales.rows_alike(row));
                 let scales = scales.of_rows(row, count);
                 let zero_point = scales.first().map_or(0, |scale| scale.zero_point);
-                let band = self.band(parameters, image, first..first + count, zero_point, scratch);
+                let band = self.band(parameters, image, first..first + count, count, zero_point, scratch);
                 let pixel = row * columns.output;
                 for panel in panels.iter().take_while(|_| !stop.is_due()) {
                     let start =
@@ -134,23 +136,33 @@ impl Dense {
 
     /// The working memory for a band of `count` output rows.
     pub(super) fn band_scratch(&self, count: usize) -> usize {
-        let terms = if self.plain_sums.is_some() { count * self.geometry.columns.output } else { 0 };
-        self.staged_bytes(count).saturating_add(whole_cache_lines(terms.saturating_mul(size_of::<i32>())))
+        // Each of the two pieces is padded to what the unit takes at once.
+        let turned = self.packing.turned_bytes(count * self.geometry.columns.output);
+        let turned = turned.saturating_add(self.packing.turned_bytes(1));
+        self.staged_bytes(count).saturating_add(self.terms_bytes(count)).saturating_add(turned)
     }
 
-    /// Gets the input of some output rows ready. The result points into `image` or `scratch`. `run_zero_point`
-    /// is that of an input which was quantised in this run.
+    fn terms_bytes(&self, count: usize) -> usize {
+        let terms = if self.plain_sums.is_some() { count * self.geometry.columns.output } else { 0 };
+        whole_cache_lines(terms.saturating_mul(size_of::<i32>()))
+    }
+
+    /// Gets the input of some output rows ready, as two pieces, of which the first has `first_piece` rows. The result
+    /// points into `image` or `scratch`. `run_zero_point` is that of an input which was quantised in this run.
     pub(super) fn band(
         &self,
         parameters: Parameters<'_>,
         image: &[u8],
         rows: Range<usize>,
+        first_piece: usize,
         run_zero_point: i32,
         scratch: &mut [u8],
     ) -> Band {
         assert!(parameters.weights.words.len() == self.packing.packed_bytes());
-        assert!(parameters.epilogue.suits(self.packing.family.word().is_integer(), self.packing.channels));
-        let (staging, terms) = scratch[..self.band_scratch(rows.len())].split_at_mut(self.staged_bytes(rows.len()));
+        let word = self.packing.family.word();
+        assert!(parameters.epilogue.suits(word.is_integer(), word.is_half(), self.packing.channels));
+        let (staging, scratch) = scratch.split_at_mut(self.staged_bytes(rows.len()));
+        let (terms, scratch) = scratch.split_at_mut(self.terms_bytes(rows.len()));
         let first = rows.start * self.geometry.rows.stride;
         let start = if self.is_staged {
             self.stage(image, first, self.input_rows(rows.len()), run_zero_point, staging);
@@ -159,22 +171,28 @@ impl Dense {
             assert!(image.len() >= (first + self.input_rows(rows.len())) * self.row_bytes);
             image[first * self.row_bytes..].as_ptr()
         };
-        let mut band = Band { start, terms: std::ptr::null() };
+        let mut band = Band { start, terms: std::ptr::null(), turned: [std::ptr::null(); 2] };
         if let Some(plain_sums) = &self.plain_sums {
             let input = self.input(band, 0..rows.len(), 0);
             let terms = terms.as_mut_ptr().cast();
             // SAFETY: the assertions above cover the weights and the image, or `stage` has just written the rows.
-            // `band_scratch` counts a term for each of their pixels.
+            // `terms_bytes` counts a term for each of their pixels.
             unsafe { self.packing.pixel_terms(&parameters.weights.words, input, plain_sums, terms) };
             band.terms = terms;
+        }
+        if self.packing.family.has_matrix_unit() {
+            let pieces = [0..first_piece, first_piece..rows.len()].map(|rows| self.input(band, rows, 0));
+            let (first, second) = scratch.split_at_mut(self.packing.turned_bytes(pieces[0].count));
+            // SAFETY: the assertion above covers the image, or `stage` has just written the rows.
+            band.turned = unsafe { [self.packing.turn(pieces[0], first), self.packing.turn(pieces[1], second)] };
         }
         band
     }
 
-    /// Applies a panel to some of a band's rows, which are counted from its first.
+    /// Applies a panel to one of a band's pieces, whose rows are counted from the band's first.
     ///
     /// # Safety
-    /// [`Self::band`] made `band` with these parameters, it has these rows, and what it was made from is unchanged.
+    /// [`Self::band`] made `band` with these parameters, these rows are a piece, and what it was made from is unchanged.
     /// `target` is valid for the rows' pixels.
     pub(super) unsafe fn multiply(
         &self,
@@ -202,6 +220,7 @@ impl Dense {
             count: rows.len() * columns.output,
             segments: &self.segments,
             scales: &[],
+            turned: band.turned[usize::from(rows.start > 0)],
             terms: if band.terms.is_null() { band.terms } else { band.terms.wrapping_add(rows.start * columns.output) },
         }
     }
@@ -237,7 +256,6 @@ impl Dense {
                     .zip(from)
                     .for_each(|(to, from)| *to = ((from ^ flip) as i8).into())
             }),
-            Word::Half => round_to_halves(tensor::cast(&from[..2 * to.len()]), tensor::cast_mut(to)),
             _ if flip == 0 => to.copy_from_slice(&from[..to.len()]),
             _ => dispatch!(family.isa(), |_s| to.iter_mut().zip(from).for_each(|(to, from)| *to = from ^ flip)),
         };

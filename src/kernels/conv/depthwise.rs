@@ -1,14 +1,17 @@
 //! Depthwise convolution of one panel of channels, from padded rows.
 //!
 //! An integer word holds the same pixel and channel of two or four rows, so one dot product covers a column of the
-//! window, and what remains is a float convolution in all but its instruction.
+//! window, and what remains is a float convolution in all but its instruction. Where the words have room for the next
+//! window's rows too, two output rows share them, and the second has its own set of weights, moved down.
 
 use std::ops::Range;
 
 use super::{ByteInput, Geometry, Parameters, row_table};
+use crate::kernels::Slide;
 use crate::kernels::cache::whole_cache_lines;
 use crate::kernels::dot::depthwise::{DepthwiseJob, Kernel, Output, VECTORS};
-use crate::kernels::dot::{Family, WORD, Word};
+use crate::kernels::dot::{Arrangement, Family, WORD};
+use crate::kernels::encoding::Encoding;
 use crate::kernels::epilogue::{Residual, Target};
 use crate::kernels::gemm::{ChannelSums, Packed, Packer, PackerKind, PackingKey, WeightMatrix, packing_key};
 use crate::kernels::simd::{MAX_LANES, dispatch};
@@ -24,6 +27,8 @@ pub(crate) struct Depthwise {
     pub(super) byte_input: ByteInput,
     /// Into how many bytes each weight is split: two if it has a zero point, which makes it too wide for one.
     parts: usize,
+    /// How many output rows share their rows of words: one or two.
+    sharers: usize,
     kernel: Kernel,
     /// The pixels in a padded row.
     padded_width: usize,
@@ -38,7 +43,12 @@ impl Depthwise {
         let padded_width = last_window.saturating_add(columns.extent()).max(columns.before + columns.input);
         let packs_bytes = family.word().depth() == WORD;
         let parts = if has_weight_zero_point && packs_bytes { 2 } else { 1 };
-        Self { family, geometry, byte_input, parts, kernel, padded_width }
+        let Slide { kernel: taps, stride, dilation, output, .. } = geometry.rows;
+        let has_room = dilation == 1 && stride <= taps.next_multiple_of(family.word().depth()) - taps;
+        // With split words, the sums of the two rows would start differently.
+        let starts_alike = family.kernels.depthwise.arrangement == Arrangement::Words;
+        let sharers = if family.word().is_integer() && has_room && starts_alike && output > 1 { 2 } else { 1 };
+        Self { family, geometry, byte_input, parts, sharers, kernel, padded_width }
     }
 
     /// The channels in a tile.
@@ -53,7 +63,7 @@ impl Depthwise {
 
     /// The working memory of [`Self::run`].
     pub(super) fn scratch_bytes(&self, pixel_bytes: usize) -> usize {
-        if self.family.word() == Word::Float {
+        if !self.family.word().is_integer() {
             return 0;
         }
         let word_rows = self.rows_at_once(pixel_bytes) * self.word_rows();
@@ -80,8 +90,8 @@ impl Depthwise {
         let Geometry { rows, columns, .. } = self.geometry;
         assert!(weights.words.len() == self.packed_bytes());
         assert!(inputs.len() >= (height - 1) * rows.stride + rows.extent());
-        assert!(epilogue.suits(self.family.word().is_integer(), channels.end));
-        let word_step = pixel_bytes / self.family.element_size() * WORD;
+        assert!(epilogue.suits(self.family.word().is_integer(), self.family.word().is_half(), channels.end));
+        let word_step = pixel_bytes / self.family.element_size() * self.channel_bytes();
         let job = DepthwiseJob {
             inputs,
             row_step: rows.stride,
@@ -97,6 +107,7 @@ impl Depthwise {
             first_channel: channels.start,
             channels: channels.len(),
             output,
+            output_row: columns.output,
         };
         if self.family.word().is_integer() {
             // SAFETY: the job has the caller's rows and output, and the assertions above cover its weights and tables.
@@ -133,51 +144,90 @@ impl Depthwise {
         for (index, entries) in table.chunks_exact_mut(self.parts).enumerate() {
             entries.fill(words.wrapping_add(index * row_len * WORD));
         }
-        let mut job = DepthwiseJob { inputs: table, row_step: entries, row_dilation: 1, window_rows: entries, ..bytes };
-        for first in (0..bytes.height).step_by(at_once) {
-            job.height = at_once.min(bytes.height - first);
-            job.output.start = bytes.output.start.wrapping_add(first * bytes.width * bytes.output.step);
+        let output_row = self.sharers * bytes.width;
+        let mut job = DepthwiseJob {
+            inputs: table,
+            row_step: entries,
+            row_dilation: 1,
+            window_rows: entries,
+            output_row,
+            ..bytes
+        };
+        let interleave = self.family.kernels.depthwise.interleave;
+        let set_bytes = self.set_bytes();
+        // Past the windows' last row the weights are zero, so any row will do.
+        let last_input = bytes.inputs.len() - 1;
+        let input = |row: usize| bytes.inputs[row.min(last_input)];
+        let mut first = 0;
+        while first < bytes.height {
+            let end = (first + at_once * self.sharers).min(bytes.height);
             let mut to = words;
-            for y in first..first + job.height {
+            let mut y = first;
+            while y < end {
                 for word_row in 0..word_rows {
-                    // Past the window's last row the weights are zero, so any row will do.
-                    let tap = |element: usize| (word_row * depth + element).min(rows.kernel - 1);
-                    let from = [0, 1, 2, 3].map(|element| bytes.inputs[y * rows.stride + tap(element) * rows.dilation]);
+                    // A window of one row may have any dilation.
+                    let step = rows.dilation.min(last_input);
+                    let top = y * rows.stride + word_row * depth * step;
+                    let from = [input(top), input(top + step), input(top + 2 * step), input(top + 3 * step)];
                     // SAFETY: the family proves the instructions. The caller guarantees rows of `row_len` bytes, which
                     // `row_bytes` makes whole cache lines, and `words` was cut to hold this many rows of as many words.
-                    unsafe { (self.family.kernels.depthwise.interleave)(from, row_len, to) };
+                    unsafe { interleave(from, row_len, to) };
                     to = to.wrapping_add(row_len * WORD);
                 }
+                y += self.sharers;
             }
-            // SAFETY: the loop above wrote the rows of words that the job reads, and the caller guarantees the rest of
-            // it.
-            unsafe { (self.kernel)(&job) };
+            for sharer in 0..self.sharers.min(end - first) {
+                job.height = (end - first - sharer).div_ceil(self.sharers);
+                job.weights = bytes.weights.wrapping_add(sharer * set_bytes);
+                job.output.start = bytes.output.start.wrapping_add((first + sharer) * bytes.width * bytes.output.step);
+                // SAFETY: the loop above wrote the rows of words that the job reads, and each sharer has a set of
+                // weights. The caller guarantees the rest.
+                unsafe { (self.kernel)(&job) };
+            }
+            first = end;
         }
     }
 
     /// The rows of words that a window takes.
     fn word_rows(&self) -> usize {
-        self.geometry.rows.kernel.div_ceil(self.family.word().depth())
+        let word = self.family.word();
+        self.geometry.rows.kernel.div_ceil(if word.is_integer() { word.depth() } else { 1 })
+    }
+
+    /// What a channel takes in the rows and the weights that the kernel reads: a word, but for halves.
+    fn channel_bytes(&self) -> usize {
+        if self.family.word().is_integer() { WORD } else { self.family.element_size() }
     }
 
     fn rows_at_once(&self, pixel_bytes: usize) -> usize {
         (WORDS_BYTES / WORD / self.word_rows() / self.row_bytes(pixel_bytes).max(1)).max(1)
     }
 
+    /// The packed size of one set of weights.
+    fn set_bytes(&self) -> usize {
+        self.geometry.out_channels.div_ceil(self.tile_channels()).saturating_mul(self.tile_bytes())
+    }
+
     /// The packed size of one tile's channels.
     fn tile_bytes(&self) -> usize {
-        (self.word_rows() * self.parts * self.geometry.columns.kernel).saturating_mul(self.tile_channels() * WORD)
+        let taps = self.word_rows() * self.parts * self.geometry.columns.kernel;
+        taps.saturating_mul(self.tile_channels() * self.channel_bytes())
     }
 }
 
 impl Packer for Depthwise {
     fn key(&self) -> PackingKey {
         let Geometry { rows, columns, out_channels, .. } = self.geometry;
-        packing_key(PackerKind::Depthwise, self.family, &[rows.kernel, columns.kernel, out_channels, self.parts])
+        let moved_by = (self.sharers - 1) * rows.stride;
+        packing_key(
+            PackerKind::Depthwise,
+            self.family,
+            &[rows.kernel, columns.kernel, out_channels, self.parts, moved_by],
+        )
     }
 
     fn packed_bytes(&self) -> usize {
-        self.geometry.out_channels.div_ceil(self.tile_channels()).saturating_mul(self.tile_bytes())
+        self.set_bytes().saturating_mul(self.sharers)
     }
 
     fn summed_channels(&self) -> usize {
@@ -194,6 +244,7 @@ impl Packer for Depthwise {
         let words = packed.words.values_mut::<u32>();
         words.fill(0);
         packed.sums.fill(ChannelSums::default());
+        let (words, moved_words) = words.split_at_mut(self.set_bytes() / WORD);
         let mut floats = [0.0; CHUNK];
         let mut integers = [0; CHUNK];
         for (first, words) in (0..channels).step_by(CHUNK).zip(words.chunks_mut((CHUNK / width * tile_words).max(1))) {
@@ -202,15 +253,27 @@ impl Packer for Depthwise {
                 if self.family.word().is_integer() {
                     matrix.integers(tap, first, &mut integers[..count]);
                     self.pack_integers(tap, &integers[..count], words, &mut packed.sums[first..]);
+                    if self.sharers > 1 {
+                        let moved_tap = tap + self.geometry.rows.stride * self.geometry.columns.kernel;
+                        let words = &mut moved_words[first / width * tile_words..];
+                        self.pack_integers(moved_tap, &integers[..count], words, &mut []);
+                    }
                     continue;
                 }
                 matrix.floats(tap, first, &mut floats[..count]);
                 for (tile, values) in words.chunks_exact_mut(tile_words).zip(floats[..count].chunks(width)) {
-                    tile[tap * width..].iter_mut().zip(values).for_each(|(word, value)| *word = value.to_bits());
+                    if self.family.word().is_half() {
+                        let halves = &mut bytemuck::cast_slice_mut::<_, u16>(tile)[tap * width..][..values.len()];
+                        Encoding::F16.encode(self.family.isa(), values, bytemuck::cast_slice_mut(halves));
+                    } else {
+                        tile[tap * width..].iter_mut().zip(values).for_each(|(word, value)| *word = value.to_bits());
+                    }
                 }
             }
         }
-        self.family.kernels.depthwise.arrangement.apply(bytemuck::cast_slice_mut(words), width);
+        if self.family.word().is_integer() {
+            self.family.kernels.depthwise.arrangement.apply(bytemuck::cast_slice_mut(words), width);
+        }
     }
 }
 

@@ -99,8 +99,8 @@ pub(crate) struct Parameters<'a> {
 /// The tensors of one run of a layer or a block.
 pub(crate) struct Buffers<'a> {
     pub input: &'a [u8],
-    /// Empty, or floats to add to the result, which may have fewer channels.
-    pub residual: &'a [f32],
+    /// Empty, or elements like the result's to add to it, which may have fewer channels.
+    pub residual: &'a [u8],
     /// For an input that was quantised at run time: one for each image, or for each pixel. A block takes one in all.
     pub scales: &'a [RowScale],
     pub output: &'a mut [u8],
@@ -111,19 +111,21 @@ pub(crate) struct Buffers<'a> {
 /// A run's whole residual, which threads can share.
 #[derive(Clone, Copy)]
 struct SharedResidual<'a> {
-    values: &'a [f32],
+    values: &'a [u8],
     channels: usize,
+    step: usize,
 }
 
 impl<'a> SharedResidual<'a> {
     /// Each of `pixels` has an equal share of `values`, so all of its channels are readable.
-    fn new(values: &'a [f32], pixels: usize) -> Self {
-        Self { values, channels: values.len() / pixels }
+    fn new(values: &'a [u8], pixels: usize, element_size: usize) -> Self {
+        let step = values.len() / pixels;
+        Self { values, channels: step / element_size, step }
     }
 
     #[inline]
     fn at(self, pixel: usize) -> Residual {
-        Residual { start: self.values.as_ptr(), channels: self.channels }.skip(pixel)
+        Residual { start: self.values.as_ptr(), channels: self.channels, step: self.step }.skip(pixel)
     }
 }
 

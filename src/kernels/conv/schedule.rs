@@ -5,10 +5,13 @@ use std::ops::Range;
 use super::Geometry;
 use crate::kernels::dot::Family;
 use crate::kernels::gemm::{Packing, WHOLE_TILES};
+use crate::kernels::matrix_unit::MatrixUnit;
 use crate::threads::{Pool, part};
 
 /// The pixels that fill the tiles well, and make it worth fetching a panel.
 const WORTHWHILE_PIXELS: usize = 96;
+/// The pixels that make it worth switching to the matrix unit and back, as each panel does.
+const WORTHWHILE_PIXELS_ON_UNIT: usize = 256;
 
 /// Each task takes one part of the rows, and one part of the panels.
 #[derive(Clone, Copy)]
@@ -67,7 +70,8 @@ impl DenseWork<'_> {
     pub fn schedule(&self, pool: &Pool) -> DenseSchedule {
         let Geometry { batch, rows, columns, .. } = self.geometry;
         let all_rows = batch * rows.output;
-        let row_unit = if columns.output == 1 { WHOLE_TILES } else { 1 };
+        let whole_tiles = self.packing.family.matrix_unit.map_or(WHOLE_TILES, MatrixUnit::pixels_at_once);
+        let row_unit = if columns.output == 1 { whole_tiles } else { 1 };
         let units = all_rows.div_ceil(row_unit).max(1);
         let tasks = pool.tasks_for(self.cost());
         let panels = self.packing.panels.len();
@@ -118,7 +122,9 @@ impl DenseWork<'_> {
             if self.packing.packed_bytes() <= FIRST_LEVEL_BYTES { FIRST_LEVEL_BYTES } else { SECOND_LEVEL_BYTES };
         let rows_in_cache = room / self.input_row_bytes.saturating_add(output_row_bytes).max(1);
         let rows_between_stops = MOST_UNSTOPPED_WORK / self.packing.depth().max(1) / width;
-        rows_in_cache.min(rows_between_stops).max(WORTHWHILE_PIXELS.div_ceil(width))
+        let worthwhile =
+            if self.packing.family.has_matrix_unit() { WORTHWHILE_PIXELS_ON_UNIT } else { WORTHWHILE_PIXELS };
+        rows_in_cache.min(rows_between_stops).max(worthwhile.div_ceil(width))
     }
 }
 
@@ -145,6 +151,7 @@ pub(super) struct BlockWork {
     pub geometry: Geometry,
     pub panels: usize,
     pub has_expand: bool,
+    pub has_matrix_unit: bool,
     /// Of the dense layers together.
     pub dense_macs: usize,
     pub dense_weight_bytes: usize,
@@ -165,8 +172,11 @@ impl BlockWork {
         } else {
             Split { row_parts: (tasks_per_thread.max(1) * threads).min(tasks).min(all_rows), panel_parts: 1 }
         };
-        let band_pixels =
-            if self.dense_weight_bytes > CACHED_WEIGHT_BYTES { LARGE_BAND_PIXELS } else { WORTHWHILE_PIXELS };
+        let band_pixels = match self.dense_weight_bytes > CACHED_WEIGHT_BYTES {
+            _ if self.has_matrix_unit => WORTHWHILE_PIXELS_ON_UNIT,
+            true => LARGE_BAND_PIXELS,
+            false => WORTHWHILE_PIXELS,
+        };
         let task_rows = all_rows.div_ceil(split.row_parts).min(rows.output).max(1);
         let band_rows = equal_piece(task_rows, band_pixels.div_ceil(columns.output.max(1)));
         BlockSchedule { split, band_rows, has_several_bands: band_rows < task_rows }

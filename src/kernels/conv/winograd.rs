@@ -96,9 +96,9 @@ impl Winograd {
         assert!(input.len() == self.geometry.batch * self.geometry.image_len());
         assert!(output.len() == pixels * self.geometry.out_channels);
         assert!(weights.words.len() == points * self.point_bytes());
-        assert!(epilogue.suits(false, self.geometry.out_channels));
+        assert!(epilogue.suits(false, false, self.geometry.out_channels));
         let output = Disjoint::new(output);
-        let residual = SharedResidual::new(residual, pixels);
+        let residual = SharedResidual::new(residual, pixels, size_of::<f32>());
         let isa = self.packing.family.isa();
         pool.run_with(self.batches, scratch, &|batch, scratch| {
             if stop.is_due() {

@@ -11,7 +11,7 @@ pub(in crate::kernels) enum Arrangement {
     /// Each vector has the low 16 bits of its four words, and then their high 16 bits. The kernels add each weight of
     /// the high bits once too often.
     SplitWords,
-    /// The same order over two vectors. A last vector on its own stays as it is.
+    /// The same order over two vectors: eight channels' first halves, and then their second ones.
     SplitVectors,
     /// Two rows are interleaved, so that each channel has two words side by side. Segments are padded to whole pairs.
     WordPairs,
@@ -28,7 +28,7 @@ impl Arrangement {
         match self {
             Self::Words => {}
             Self::SplitWords => split::<{ 2 * LANES }>(words),
-            Self::SplitVectors => words.chunks_exact_mut(width).for_each(split::<{ 4 * LANES }>),
+            Self::SplitVectors => split::<{ 4 * LANES }>(words),
             Self::WordPairs => words.as_chunks_mut().0.chunks_exact_mut(2 * width / LANES).for_each(interleave_rows),
         }
     }

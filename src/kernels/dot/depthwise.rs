@@ -1,8 +1,8 @@
 //! The innermost loop of depthwise convolution: a few pixels of a row by a vector or two of channels.
 
-use super::{Arrangement, Dot, WORD, read_vectors, write_tile};
+use super::{Arrangement, COPIES_JOBS, Dot, WORD, read_vectors, starts};
 use crate::kernels::Slide;
-use crate::kernels::epilogue::{Epilogue, Residual, Table, Target};
+use crate::kernels::epilogue::{Epilogue, Residual, Target};
 use crate::kernels::simd::Simd;
 use crate::kernels::unroll::unroll;
 use crate::kernels::walk::Walk;
@@ -15,6 +15,7 @@ pub(in crate::kernels) const VECTORS: usize = if cfg!(target_arch = "aarch64") {
 ///
 /// A job is *valid* if its fields are as they say, its input rows hold whole tiles of its channels, and its output is
 /// writable. `Depthwise::run` makes every job, and establishes this.
+#[derive(Clone, Copy)]
 pub(in crate::kernels) struct DepthwiseJob<'a> {
     /// Padded rows of words, each long enough for a whole number of tiles. Output row `y` reads `window_rows` of
     /// them, starting at `y * row_step`, `row_dilation` apart.
@@ -34,9 +35,11 @@ pub(in crate::kernels) struct DepthwiseJob<'a> {
     pub first_channel: usize,
     pub channels: usize,
     pub output: Output,
+    /// The pixels from the start of one of the job's output rows to the next.
+    pub output_row: usize,
 }
 
-/// Where the results of consecutive pixels go. Rows follow each other with no gap.
+/// Where the results of consecutive pixels go.
 #[derive(Clone, Copy)]
 pub(in crate::kernels) struct Output {
     /// The first pixel's first channel.
@@ -127,11 +130,14 @@ unsafe fn interleave<D: Dot>(rows: [*const u8; 4], len: usize, words: *mut u8) {
 /// A [`Kernel`]. `TAPS` and `STRIDE` describe a row of the window, or are [`ANY`].
 unsafe fn rows<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usize>(job: &DepthwiseJob<'_>) {
     // SAFETY: the caller guarantees the instruction set and a valid job, and the loops keep to its rows, pixels and
-    // channels. Each tile leaves `weights` at those of the next channels.
+    // channels. Each tile leaves `weights` at those of the next channels. The copies end here.
     unsafe {
         D::enter(
             #[inline(always)]
             move || {
+                let epilogue = job.epilogue.local_copy();
+                let own = DepthwiseJob { epilogue: &epilogue, ..*job };
+                let job = if COPIES_JOBS { &own } else { job };
                 for y in 0..job.height {
                     let mut x = 0;
                     while x < job.width {
@@ -139,7 +145,7 @@ unsafe fn rows<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
                         let mut weights = job.weights.cast();
                         while channel < job.channels {
                             tile::<D, WIDTH, TAPS, STRIDE>(job, y, x, channel, &mut weights);
-                            channel += VECTORS * D::Simd::LANES;
+                            channel += VECTORS * D::CHANNELS;
                         }
                         x += WIDTH;
                     }
@@ -161,21 +167,13 @@ unsafe fn tile<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
     channel: usize,
     weights: &mut *const f32,
 ) {
-    let lanes = D::Simd::LANES;
+    let channel_bytes = WORD * D::Simd::LANES / D::CHANNELS;
     // SAFETY: the caller guarantees the instruction set and a valid job, whose rows and weights hold whole tiles, so
     // every read is within them. The target is cut to the job's pixels and channels.
     unsafe {
         let s = D::simd();
-        let start = read_vectors::<D, VECTORS>(&mut job.epilogue.table(Table::Start, job.first_channel + channel));
-        let mut sums = [start; WIDTH];
-        macro_rules! accumulate {
-            ($pixel:expr, $input:expr, $weights:expr) => {
-                unroll!(vector in 0..VECTORS, at most 5 => {
-                    sums[$pixel][vector] = D::dot(sums[$pixel][vector], $input[vector], $weights[vector]);
-                })
-            };
-        }
-        let offset = x * job.window_step + channel * WORD;
+        let mut sums = starts::<D, WIDTH, VECTORS>(job.epilogue, job.first_channel + channel);
+        let offset = x * job.window_step + channel * channel_bytes;
         let mut row = job.inputs.as_ptr().add(y * job.row_step);
         for _ in 0..job.window_rows {
             let mut at = (*row).add(offset);
@@ -185,7 +183,7 @@ unsafe fn tile<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
                     let tap = read_vectors::<D, VECTORS>(weights);
                     unroll!(pixel in 0..WIDTH => {
                         let input = read_vectors::<D, VECTORS>(&mut at.add(pixel * job.window_step).cast());
-                        accumulate!(pixel, input, tap);
+                        D::dot_pixel(&mut sums[pixel], input, tap);
                     });
                     at = at.wrapping_add(job.tap_step);
                 }
@@ -198,18 +196,18 @@ unsafe fn tile<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
                 let input = read_vectors::<D, VECTORS>(&mut at.cast());
                 at = at.wrapping_add(job.tap_step);
                 unroll!(later in 0..TAPS, at most 5 => if later * STRIDE <= tap && pixel + later < WIDTH {
-                    accumulate!(pixel + later, input, taps[tap - later * STRIDE]);
+                    D::dot_pixel(&mut sums[pixel + later], input, taps[tap - later * STRIDE]);
                 });
             }));
         }
         let Output { start: output, step } = job.output;
-        let element = if D::INTEGER { job.epilogue.element_size() } else { WORD };
+        let element = if D::INTEGER { job.epilogue.element_size() } else { channel_bytes };
         let mut target = Target {
-            pixels: Walk::flat(output.add((y * job.width + x) * step + channel * element), step),
+            pixels: Walk::flat(output.add((y * job.output_row + x) * step + channel * element), step),
             first_channel: job.first_channel + channel,
-            channels: (job.channels - channel).min(VECTORS * lanes),
+            channels: (job.channels - channel).min(VECTORS * D::CHANNELS),
             residual: Residual::NONE,
         };
-        write_tile::<D, WIDTH, VECTORS>(job.epilogue, sums, (job.width - x).min(WIDTH), &mut target);
+        D::write::<WIDTH, VECTORS>(job.epilogue, sums, (job.width - x).min(WIDTH), &mut target);
     }
 }

@@ -10,12 +10,16 @@ use super::tile::TileKernels;
 #[cfg(target_arch = "x86_64")]
 use super::x86;
 use super::{Arrangement, Word};
-use crate::kernels::{Isa, Level};
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use crate::kernels::Feature;
+use crate::kernels::Isa;
+use crate::kernels::matrix_unit::MatrixUnit;
 
 /// The inner loops of one [`Dot`](super::Dot).
 pub(in crate::kernels) struct Kernels {
     pub word: Word,
     pub arrangement: Arrangement,
+    /// The channels in a vector of sums.
     pub lanes: usize,
     /// For panels of one vector, two vectors, and so on.
     pub tiles: &'static [TileKernels],
@@ -42,7 +46,7 @@ macro_rules! kernels {
         &Kernels {
             arrangement: <$dot as Dot>::ARRANGEMENT,
             word: <$dot as Dot>::WORD,
-            lanes: <<$dot as Dot>::Simd as $crate::kernels::simd::Simd>::LANES,
+            lanes: <$dot as Dot>::CHANNELS,
             tiles: const { &[$(TileKernels::new::<$dot, $rows, { $rows / 2 }, $vectors, $vectors, false>()),*] },
             paired_tiles: const { &[$($(
                 TileKernels::new::<$dot, $paired_rows, { $paired_rows / 2 }, $paired_vectors, { 2 * $paired_vectors - 1 }, true>()
@@ -64,28 +68,33 @@ pub(crate) struct Family {
     isa: Isa,
     /// Whether a sum must take its terms in their order, and so be the same on every CPU.
     pub(in crate::kernels) in_order: bool,
+    pub(in crate::kernels) matrix_unit: Option<MatrixUnit>,
 }
 
 impl Family {
-    pub fn float(isa: Isa) -> Self {
-        let kernels = match isa.level() {
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512 | Level::Avx512Vnni => x86::FLOAT_AVX512,
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2 | Level::AvxVnni => x86::FLOAT_AVX2,
-            #[cfg(target_arch = "aarch64")]
-            _ => arm::FLOAT,
-            #[cfg(not(target_arch = "aarch64"))]
-            _ => plain::FLOAT,
-        };
-        Self { kernels, isa, in_order: false }
+    fn new(kernels: &'static Kernels, isa: Isa) -> Self {
+        Self { kernels, isa, in_order: false, matrix_unit: None }
     }
 
-    /// Dense kernels that multiply floats in half precision, if the CPU does that faster.
+    pub fn float(isa: Isa) -> Self {
+        let kernels = match () {
+            #[cfg(target_arch = "x86_64")]
+            () if isa.has(Feature::Avx512) => x86::FLOAT_AVX512,
+            #[cfg(target_arch = "x86_64")]
+            () if isa.has(Feature::Avx2) => x86::FLOAT_AVX2,
+            #[cfg(target_arch = "aarch64")]
+            () => arm::FLOAT,
+            #[cfg(not(target_arch = "aarch64"))]
+            () => plain::FLOAT,
+        };
+        Self::new(kernels, isa)
+    }
+
+    /// For tensors of halves, if the CPU computes on them.
     pub fn half(isa: Isa) -> Option<Self> {
         #[cfg(target_arch = "aarch64")]
-        if isa.has_half_precision() {
-            return Some(Self { kernels: arm::HALF, isa, in_order: false });
+        if crate::kernels::HAS_HALVES && isa.has(Feature::Fp16) {
+            return Some(Self::new(arm::HALF, isa));
         }
         let _ = isa;
         None
@@ -98,25 +107,44 @@ impl Family {
 
     /// For 8-bit activations and weights.
     pub fn integer(isa: Isa) -> Self {
-        let kernels = match isa.level() {
+        let kernels = match () {
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512Vnni => x86::QUADS_AVX512,
+            () if isa.has(Feature::Avx512Vnni) => x86::QUADS_AVX512,
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => x86::PAIRS_AVX512,
+            () if isa.has(Feature::Avx512) => x86::PAIRS_AVX512,
             #[cfg(target_arch = "x86_64")]
-            Level::AvxVnni => x86::QUADS_AVX2,
+            () if isa.has(Feature::AvxVnni) => x86::QUADS_AVX2,
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => x86::PAIRS_AVX2,
+            () if isa.has(Feature::Avx2) => x86::PAIRS_AVX2,
             #[cfg(target_arch = "aarch64")]
-            Level::I8mm => arm::I8MM,
+            () if isa.has(Feature::I8mm) => arm::I8MM,
             #[cfg(target_arch = "aarch64")]
-            Level::DotProd => arm::DOTPROD,
+            () if isa.has(Feature::DotProd) => arm::DOTPROD,
             #[cfg(target_arch = "aarch64")]
-            Level::Baseline => arm::WIDENING,
-            #[cfg(not(target_arch = "aarch64"))]
-            Level::Baseline => plain::PAIRS,
+            () => arm::WIDENING,
+            #[cfg(arm32_neon)]
+            () => super::arm32::BYTES,
+            #[cfg(not(any(target_arch = "aarch64", arm32_neon)))]
+            () => plain::BYTES,
         };
-        Self { kernels, isa, in_order: false }
+        Self::new(kernels, isa)
+    }
+
+    /// The family with the CPU's matrix unit, if there is one, and a dense layer of these sizes and one group gains
+    /// from it.
+    pub fn with_matrix_unit(self, pixels: usize, depth: usize, channels: usize) -> Self {
+        let Some(unit) = MatrixUnit::for_layer(self.isa, self.word(), pixels, depth, channels) else { return self };
+        // The unit shares its packed weights with the tiles, and cannot read the order that `smmla` wants.
+        #[cfg(target_arch = "aarch64")]
+        let kernels =
+            if crate::trim::INTEGER_LAYERS.is_kept() && self.word().is_integer() { arm::DOTPROD } else { self.kernels };
+        #[cfg(not(target_arch = "aarch64"))]
+        let kernels = self.kernels;
+        Self { kernels, matrix_unit: Some(unit), ..self }
+    }
+
+    pub fn has_matrix_unit(self) -> bool {
+        self.matrix_unit.is_some()
     }
 
     #[inline]
@@ -137,7 +165,11 @@ impl Family {
     /// The size of an activation in a tensor.
     #[inline]
     pub fn element_size(self) -> usize {
-        if self.word().is_integer() { 1 } else { size_of::<f32>() }
+        match self.word() {
+            word if word.is_integer() => size_of::<i8>(),
+            word if word.is_half() => size_of::<half::f16>(),
+            _ => size_of::<f32>(),
+        }
     }
 
     /// The cost of `macs` multiply-accumulates, in the pool's units.

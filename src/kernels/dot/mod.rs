@@ -7,6 +7,8 @@
 
 #[cfg(target_arch = "aarch64")]
 mod arm;
+#[cfg(arm32_neon)]
+mod arm32;
 mod arrangement;
 pub(super) mod compact;
 pub(super) mod depthwise;
@@ -23,7 +25,8 @@ pub(super) use arrangement::Arrangement;
 pub(crate) use family::Family;
 pub(super) use family::Kernels;
 
-use super::epilogue::{Epilogue, Target};
+use super::HAS_HALVES;
+use super::epilogue::{Epilogue, Table, Target};
 use super::simd::{Narrow, Simd};
 use super::unroll::unroll;
 use tile::{Sums, TileJob};
@@ -31,12 +34,15 @@ use tile::{Sums, TileJob};
 /// The size of a word.
 pub(super) const WORD: usize = 4;
 
+/// Whether the loops keep their jobs in their own frames. With the registers of arm64, most of a job then stays in them.
+const COPIES_JOBS: bool = cfg!(target_arch = "aarch64");
+
 /// What a word holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(dead_code, reason = "no architecture has them all")]
 pub(crate) enum Word {
     Float,
-    /// Two half-precision floats.
+    /// Two half-precision floats. A vector of sums has twice as many channels as lanes.
     Half,
     /// Two `i16`.
     Pair,
@@ -62,6 +68,11 @@ impl Word {
         matches!(self, Self::Pair | Self::Quad { .. })
     }
 
+    #[inline]
+    pub fn is_half(self) -> bool {
+        HAS_HALVES && self == Self::Half
+    }
+
     /// What turns an `i8` activation into the byte that the kernels want.
     #[inline]
     pub fn flip(self) -> u8 {
@@ -76,6 +87,7 @@ impl Word {
 
 /// The vector type of a [`Dot`]. Integer lanes travel in it as their bits.
 pub(super) type Vector<D> = <<D as Dot>::Simd as Simd>::F;
+type Pixel<D> = [Vector<D>; depthwise::VECTORS];
 
 /// One arithmetic on one instruction set.
 ///
@@ -86,6 +98,8 @@ pub(super) trait Dot: Sized + 'static {
     const WORD: Word;
     const INTEGER: bool = Self::WORD.is_integer();
     const ARRANGEMENT: Arrangement = Arrangement::Words;
+    /// The channels in a vector of sums.
+    const CHANNELS: usize = Self::Simd::LANES;
 
     #[inline(always)]
     unsafe fn simd() -> Self::Simd {
@@ -103,11 +117,26 @@ pub(super) trait Dot: Sized + 'static {
     /// Adds to each lane of `sums` the dot product of that lane's two words.
     unsafe fn dot(sums: Vector<Self>, activations: Vector<Self>, weights: Vector<Self>) -> Vector<Self>;
 
+    /// [`Self::dot`] for each vector of a depthwise tile's pixel.
+    #[inline(always)]
+    unsafe fn dot_pixel(sums: &mut Pixel<Self>, activations: Pixel<Self>, weights: Pixel<Self>) {
+        // SAFETY: the caller guarantees the instruction set.
+        unroll!(vector in 0..depthwise::VECTORS, at most 5 => unsafe {
+            sums[vector] = Self::dot(sums[vector], activations[vector], weights[vector]);
+        });
+    }
+
     /// The activations for [`Self::dot`] that have this word in every lane.
     #[inline(always)]
     unsafe fn broadcast(word: f32) -> Vector<Self> {
         // SAFETY: the caller guarantees the instruction set.
         unsafe { Self::simd() }.splat(word)
+    }
+
+    /// What the sums of `channel` and those after it start from.
+    #[inline(always)]
+    fn start(epilogue: &Epilogue, channel: usize) -> *const f32 {
+        epilogue.table(Table::Start, channel)
     }
 
     /// The sums of one tile, whose first `pixels` rows count.
@@ -124,6 +153,27 @@ pub(super) trait Dot: Sized + 'static {
         unsafe {
             let sums = tile::starting_sums::<Self, ROWS, VECTORS>(job, pixels);
             tile::products::<Self, ROWS, VECTORS>(job, inputs, sums)
+        }
+    }
+
+    /// Hands a tile's sums to the epilogue, as the integers or the floats that they are.
+    ///
+    /// # Safety
+    /// `target` is [valid](Target) for `pixels`.
+    #[inline(always)]
+    unsafe fn write<const ROWS: usize, const VECTORS: usize>(
+        epilogue: &Epilogue,
+        sums: Sums<Self, ROWS, VECTORS>,
+        pixels: usize,
+        target: &mut Target,
+    ) {
+        // SAFETY: the caller guarantees the instruction set, and a target that is valid for these pixels.
+        unsafe {
+            if const { Self::INTEGER } {
+                epilogue.write_integers(Self::simd(), sums, pixels, target);
+            } else {
+                epilogue.write_floats(Self::simd(), sums, pixels, target);
+            }
         }
     }
 
@@ -149,6 +199,27 @@ pub(super) trait Dot: Sized + 'static {
     }
 }
 
+/// [`Dot::start`] in each of `ROWS`.
+///
+/// # Safety
+/// The CPU has the instructions of `D`, and the epilogue has `channel`.
+#[inline(always)]
+unsafe fn starts<D: Dot, const ROWS: usize, const VECTORS: usize>(
+    epilogue: &Epilogue,
+    channel: usize,
+) -> Sums<D, ROWS, VECTORS> {
+    let start = D::start(epilogue, channel);
+    // SAFETY: the caller guarantees the instruction set. `Epilogue::new` pads its tables to whole vectors, and arm64
+    // has one type of vector.
+    unsafe {
+        #[cfg(target_arch = "aarch64")]
+        if VECTORS > 1 {
+            return std::mem::transmute_copy(&arm::load_each_row::<ROWS, VECTORS>(start));
+        }
+        [read_vectors::<D, VECTORS>(&mut { start }); ROWS]
+    }
+}
+
 /// Reads consecutive vectors, and moves past them.
 ///
 /// # Safety
@@ -164,33 +235,4 @@ unsafe fn read_vectors<D: Dot, const VECTORS: usize>(from: &mut *const f32) -> [
         *from = from.add(VECTORS * lanes);
         vectors
     }
-}
-
-/// Hands a tile's sums to the epilogue, as the integers or the floats that they are.
-///
-/// # Safety
-/// The CPU has the instructions of `D`, and `target` is [valid](Target) for `pixels`.
-#[inline(always)]
-unsafe fn write_tile<D: Dot, const ROWS: usize, const VECTORS: usize>(
-    epilogue: &Epilogue,
-    sums: Sums<D, ROWS, VECTORS>,
-    pixels: usize,
-    target: &mut Target,
-) {
-    // SAFETY: the caller guarantees the instruction set, and a target that is valid for these pixels.
-    unsafe {
-        if const { D::INTEGER } {
-            epilogue.write_integers(D::simd(), sums, pixels, target);
-        } else {
-            epilogue.write_floats(D::simd(), sums, pixels, target);
-        }
-    }
-}
-
-/// Makes the elements of [`Word::Half`] from as many floats.
-pub(super) fn round_to_halves(floats: &[f32], halves: &mut [u16]) {
-    #[cfg(target_arch = "aarch64")]
-    arm::round_to_halves(floats, halves);
-    #[cfg(not(target_arch = "aarch64"))]
-    floats.iter().zip(halves).for_each(|(&float, half)| *half = half::f16::from_f32_const(float).to_bits());
 }

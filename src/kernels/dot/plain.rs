@@ -3,11 +3,12 @@
 use std::marker::PhantomData;
 
 use super::family::kernels;
-use super::{Dot, Kernels, Vector, Word};
+use super::{Dot, Kernels, Word};
 use crate::kernels::simd::{Baseline, Narrow, Simd};
 
 pub(super) const FLOAT: &Kernels = kernels!(Float<Baseline>, 8 x 1, 6 x 2);
-pub(super) const PAIRS: &Kernels = kernels!(Pairs, 6 x 1, 4 x 2);
+#[cfg(not(arm32_neon))]
+pub(super) const BYTES: &Kernels = kernels!(Pairs, 6 x 1, 4 x 2);
 
 /// Floats, on any vectors.
 pub(super) struct Float<S>(PhantomData<S>);
@@ -23,14 +24,20 @@ impl<S: Narrow> Dot for Float<S> {
     }
 }
 
+#[cfg(not(arm32_neon))]
 struct Pairs;
 
+#[cfg(not(arm32_neon))]
 impl Dot for Pairs {
     type Simd = Baseline;
     const WORD: Word = Word::Pair;
 
     #[inline(always)]
-    unsafe fn dot(sums: Vector<Self>, activations: Vector<Self>, weights: Vector<Self>) -> Vector<Self> {
+    unsafe fn dot(
+        sums: super::Vector<Self>,
+        activations: super::Vector<Self>,
+        weights: super::Vector<Self>,
+    ) -> super::Vector<Self> {
         use bytemuck::cast;
         #[cfg(target_arch = "x86_64")]
         // SAFETY: every x86-64 CPU has SSE2.

@@ -1,8 +1,8 @@
 //! The innermost loop of every matrix product and dense convolution: a few pixels by a few vectors of channels.
 
-use super::{Dot, Vector, WORD, read_vectors, write_tile};
+use super::{COPIES_JOBS, Dot, Vector, WORD, read_vectors, starts};
 use crate::kernels::cache::{CAN_PREFETCH, prefetch};
-use crate::kernels::epilogue::{Epilogue, Table, Target};
+use crate::kernels::epilogue::{Epilogue, Target};
 use crate::kernels::simd::{Narrow, Simd};
 use crate::kernels::unroll::unroll;
 use crate::kernels::walk::Walk;
@@ -12,6 +12,7 @@ use crate::kernels::walk::Walk;
 /// A job is *valid* for some pixels if, for each of them, every segment is readable, there is a term unless there are
 /// none, and the target is [valid](Target); and if `weights` is a whole panel for those segments, packed for the kernel
 /// that runs. `Packing::multiply` makes every job, and establishes this.
+#[derive(Clone, Copy)]
 pub(in crate::kernels) struct TileJob<'a> {
     pub input: Walk,
     /// Where each run of `segment_bytes` lies, from a pixel's address.
@@ -26,6 +27,12 @@ pub(in crate::kernels) struct TileJob<'a> {
     pub target: Target,
     /// Whether the target is far enough from the cache, and a tile long enough, to fetch it ahead.
     pub is_target_cold: bool,
+    /// Whether to take the loops that are scheduled for cores which run in order.
+    #[cfg(target_arch = "aarch64")]
+    pub is_on_small_core: bool,
+    /// For halves, the input that goes into one partial sum: whole vectors, and not none.
+    #[cfg(target_arch = "aarch64")]
+    pub partial_sum_bytes: usize,
 }
 
 /// The next panel's weights, which are fetched while this one's are multiplied.
@@ -37,12 +44,6 @@ pub(in crate::kernels) struct Upcoming {
 }
 
 impl TileJob<'_> {
-    /// What the panel's sums start from.
-    #[inline(always)]
-    pub(super) fn start(&self) -> *const f32 {
-        self.epilogue.table(Table::Start, self.target.first_channel)
-    }
-
     /// The terms of the next `pixels`, if there are any. The last is repeated to fill the array.
     ///
     /// # Safety
@@ -119,35 +120,54 @@ impl TileKernels {
 /// A [`Kernel`].
 unsafe fn tiles<D: Dot, const ROWS: usize, const VECTORS: usize, const SUMS: usize, const PAIRED: bool>(
     job: &mut TileJob<'_>,
-    mut pixels: usize,
+    pixels: usize,
 ) {
-    // SAFETY: the caller guarantees the instruction set, and a job that is valid for `pixels`. No tile goes past those:
-    // in a last one, `take` repeats the last pixel for the spare rows, and only `count` rows are written.
+    // SAFETY: the caller guarantees the instruction set, and a job that is valid for `pixels`. The copies end here.
     unsafe {
         D::enter(
             #[inline(always)]
             move || {
-                while pixels > 0 {
-                    let count = pixels.min(ROWS);
-                    if CAN_PREFETCH && job.is_target_cold {
-                        job.target.prefetch::<ROWS>(VECTORS * D::Simd::LANES * WORD);
-                    }
-                    let inputs = job.input.take::<ROWS>(count);
-                    let sums = if PAIRED {
-                        let pairs = paired_products::<D, ROWS, SUMS>(job, inputs);
-                        add_pairs::<D, ROWS, VECTORS, SUMS>(
-                            D::simd(),
-                            starting_sums::<D, ROWS, VECTORS>(job, count),
-                            pairs,
-                        )
-                    } else {
-                        D::tile::<ROWS, VECTORS>(job, inputs, count)
-                    };
-                    write_tile::<D, ROWS, VECTORS>(job.epilogue, sums, count, &mut job.target);
-                    pixels -= count;
+                // Only the full tiles come in runs.
+                if const { !COPIES_JOBS || (ROWS * VECTORS < 16 && ROWS < 8) } {
+                    return each_tile::<D, ROWS, VECTORS, SUMS, PAIRED>(job, pixels);
                 }
+                let epilogue = job.epilogue.local_copy();
+                let mut own = TileJob { epilogue: &epilogue, ..*job };
+                each_tile::<D, ROWS, VECTORS, SUMS, PAIRED>(&mut own, pixels);
+                job.input = own.input;
+                job.pixel_terms = own.pixel_terms;
+                job.target.pixels = own.target.pixels;
+                job.target.residual = own.target.residual;
             },
         );
+    }
+}
+
+/// # Safety
+/// As for a [`Kernel`].
+#[inline(always)]
+unsafe fn each_tile<D: Dot, const ROWS: usize, const VECTORS: usize, const SUMS: usize, const PAIRED: bool>(
+    job: &mut TileJob<'_>,
+    mut pixels: usize,
+) {
+    while pixels > 0 {
+        let count = pixels.min(ROWS);
+        if CAN_PREFETCH && job.is_target_cold {
+            job.target.prefetch::<ROWS>(VECTORS * D::Simd::LANES * WORD);
+        }
+        let inputs = job.input.take::<ROWS>(count);
+        // SAFETY: the caller guarantees the instruction set, and a job that is valid for `pixels`. No tile goes past
+        // those: in a last one, `take` repeats the last pixel for the spare rows, and only `count` rows are written.
+        unsafe {
+            let sums = if PAIRED {
+                let pairs = paired_products::<D, ROWS, SUMS>(job, inputs);
+                add_pairs::<D, ROWS, VECTORS, SUMS>(D::simd(), starting_sums::<D, ROWS, VECTORS>(job, count), pairs)
+            } else {
+                D::tile::<ROWS, VECTORS>(job, inputs, count)
+            };
+            D::write::<ROWS, VECTORS>(job.epilogue, sums, count, &mut job.target);
+        }
+        pixels -= count;
     }
 }
 
@@ -163,10 +183,10 @@ pub(super) unsafe fn starting_sums<D: Dot, const ROWS: usize, const VECTORS: usi
     job: &mut TileJob<'_>,
     pixels: usize,
 ) -> Sums<D, ROWS, VECTORS> {
-    // SAFETY: the caller guarantees the instruction set and the job. `Epilogue::new` pads its tables to whole vectors.
+    // SAFETY: the caller guarantees the instruction set and the job.
     unsafe {
         let s = D::simd();
-        let mut sums = [read_vectors::<D, VECTORS>(&mut job.start()); ROWS];
+        let mut sums = starts::<D, ROWS, VECTORS>(job.epilogue, job.target.first_channel);
         if D::INTEGER
             && let Some(terms) = job.take_terms::<ROWS>(pixels)
         {
@@ -215,9 +235,9 @@ pub(super) unsafe fn products<D: Dot, const ROWS: usize, const VECTORS: usize>(
             // SAFETY: the caller guarantees a valid job. So the word at `at`, which is within a segment, is readable
             // for each pixel, and the panel has a row for it.
             unsafe {
-                let s = D::simd();
-                accumulate!(sums, VECTORS, weights, inputs, |input| s
-                    .splat(input.add(at).cast::<f32>().read_unaligned()))
+                accumulate!(sums, VECTORS, weights, inputs, |input| D::broadcast(
+                    input.add(at).cast::<f32>().read_unaligned()
+                ))
             };
             at += WORD;
             if at == end {

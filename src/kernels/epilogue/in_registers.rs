@@ -3,6 +3,11 @@
 //! A tile has a row for each pixel, of which the first `pixels` count. The target's channels reach into its last
 //! vector, except that two vectors of four lanes, which are a depthwise tile on arm64, may have fewer.
 
+#[cfg(target_arch = "aarch64")]
+use std::mem::transmute_copy;
+
+#[cfg(target_arch = "aarch64")]
+use super::neon;
 use super::{Activation, ByteOutput, Epilogue, Finish, Residual, Table, Target, prelu};
 use crate::kernels::simd::{Narrow, Simd};
 use crate::kernels::unroll::unroll;
@@ -19,6 +24,8 @@ macro_rules! each {
         }))
     };
 }
+#[cfg(target_arch = "aarch64")]
+pub(super) use each;
 
 impl Epilogue {
     /// Writes integer sums to the target's next pixels, as bytes or as they are.
@@ -65,6 +72,12 @@ impl Epilogue {
                 target.residual = target.residual.skip(pixels);
             }
             match self.finish {
+                // A ReLU needs one instruction of the two.
+                Finish::Float(Activation::Clamp(Clamp { min, max: f32::INFINITY }))
+                    if cfg!(target_arch = "aarch64") && min > f32::MIN =>
+                {
+                    each!(sums, |sum, vector| s.max(s.splat(min), sum));
+                }
                 Finish::Float(Activation::Clamp(Clamp { min, max })) if min > f32::MIN || max < f32::MAX => {
                     each!(sums, |sum, vector| s.clamp(sum, s.splat(min), s.splat(max)));
                 }
@@ -87,11 +100,10 @@ unsafe fn add_residual<S: Simd, const ROWS: usize, const VECTORS: usize>(
     s: S,
     mut sums: Tile<S, ROWS, VECTORS>,
     pixels: usize,
-    Residual { start, channels }: Residual,
+    residual: Residual,
     first_channel: usize,
 ) -> Tile<S, ROWS, VECTORS> {
-    let mut rows = [start.wrapping_add(first_channel); ROWS];
-    unroll!(row in 0..ROWS - 1 => rows[row + 1] = rows[row].wrapping_add(if row + 1 < pixels { channels } else { 0 }));
+    let rows = residual.rows::<f32, ROWS>(pixels, first_channel);
     macro_rules! add {
         ($vector:expr, $count:expr) => {
             unroll!(row in 0..ROWS => {
@@ -102,7 +114,7 @@ unsafe fn add_residual<S: Simd, const ROWS: usize, const VECTORS: usize>(
             })
         };
     }
-    unroll!(vector in 0..VECTORS, at most 5 => match (channels - first_channel).saturating_sub(vector * S::LANES) {
+    unroll!(vector in 0..VECTORS, at most 5 => match (residual.channels - first_channel).saturating_sub(vector * S::LANES) {
         0 => {}
         count if count >= S::LANES => add!(vector, S::LANES),
         count => add!(vector, count),
@@ -122,6 +134,12 @@ unsafe fn write_words<S: Simd, const ROWS: usize, const VECTORS: usize>(
     let lanes = S::LANES;
     let channels = target.channels;
     let to = target.pixels.take::<ROWS>(pixels);
+    #[cfg(target_arch = "aarch64")]
+    if const { S::LANES == 4 } {
+        const SIZE: usize = size_of::<f32>();
+        // SAFETY: arm64 has one type of vector, and the caller guarantees the target's channels of each pixel.
+        return unsafe { neon::write_vectors::<ROWS, VECTORS, SIZE>(transmute_copy(&sums), to, channels * SIZE) };
+    }
     // SAFETY: the caller guarantees the target's channels of `pixels` pixels. The whole tile is written only if it is
     // just those; otherwise the rows, and each vector that may reach past the channels, are cut to them.
     unsafe {
@@ -132,8 +150,7 @@ unsafe fn write_words<S: Simd, const ROWS: usize, const VECTORS: usize>(
         }
         unroll!(row in 0..ROWS => if row < pixels {
             unroll!(vector in 0..VECTORS, at most 5 => {
-                let may_be_arm_depthwise = lanes == 4 && VECTORS == 2;
-                let is_whole = vector + 1 < VECTORS && !may_be_arm_depthwise;
+                let is_whole = vector + 1 < VECTORS;
                 let count = if is_whole { lanes } else { channels.saturating_sub(vector * lanes).min(lanes) };
                 s.write(to[row].cast::<f32>().wrapping_add(vector * lanes), count, sums[row][vector]);
             });
@@ -176,6 +193,11 @@ unsafe fn write_bytes<S: Narrow, const ROWS: usize, const VECTORS: usize>(
         unroll!(group in 0..ROWS.div_ceil(QUARTERS / VECTORS) => {
             bytes[group] = s.xor(s.min_i8(s.max_i8(bytes[group], min), max), flip);
         });
+    }
+    #[cfg(target_arch = "aarch64")]
+    if const { S::LANES == 4 } {
+        // SAFETY: arm64 has one type of vector, and the caller guarantees the target's channels of each pixel.
+        return unsafe { neon::write_quarters::<ROWS, VECTORS>(transmute_copy(&bytes), to, channels) };
     }
     macro_rules! write_rows {
         ($pixels:expr, $channels:expr) => {

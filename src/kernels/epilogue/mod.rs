@@ -4,13 +4,17 @@
 //! results are still in the first-level cache, which keeps their code out of every tile.
 
 mod in_registers;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod second_pass;
 
-use super::Clamp;
+use std::mem::ManuallyDrop;
+
 use super::cache::{CACHE_LINE, prefetch};
 use super::simd::{MAX_LANES, Simd};
 use super::unroll::unroll;
 use super::walk::Walk;
+use super::{Clamp, HAS_HALVES};
 use crate::error::Result;
 use crate::tensor::Block;
 
@@ -54,6 +58,8 @@ pub(crate) struct ByteOutput {
 pub(crate) enum Finish {
     /// Float sums: add the residual if there is one, then apply the activation.
     Float(Activation),
+    /// The same, with sums, residual, results and tables in half precision.
+    Half(Activation),
     /// Integer sums: convert to float, multiply by the channel's factor, and round to nearest even.
     Bytes(ByteOutput),
     /// Integer sums, as they are.
@@ -99,19 +105,31 @@ pub(crate) struct Epilogue {
     table_len: usize,
 }
 
-/// Floats to add to a layer's results. They may have fewer channels than it has.
+/// Floats or halves to add to a layer's results. They may have fewer channels than it has.
 #[derive(Clone, Copy)]
 pub(super) struct Residual {
-    pub start: *const f32,
+    pub start: *const u8,
     pub channels: usize,
+    /// The bytes of a pixel.
+    pub step: usize,
 }
 
 impl Residual {
-    pub const NONE: Self = Self { start: std::ptr::null(), channels: 0 };
+    pub const NONE: Self = Self { start: std::ptr::null(), channels: 0, step: 0 };
 
     #[inline]
     pub fn skip(self, pixels: usize) -> Self {
-        Self { start: self.start.wrapping_add(pixels * self.channels), ..self }
+        Self { start: self.start.wrapping_add(pixels * self.step), ..self }
+    }
+
+    /// The address of `channel` in each of the next `pixels`. The last is repeated to fill the array.
+    #[inline(always)]
+    fn rows<T, const ROWS: usize>(self, pixels: usize, channel: usize) -> [*const T; ROWS] {
+        let mut rows = [self.start.cast::<T>().wrapping_add(channel); ROWS];
+        unroll!(row in 0..ROWS - 1 => {
+            rows[row + 1] = rows[row].wrapping_byte_add(if row + 1 < pixels { self.step } else { 0 });
+        });
+        rows
     }
 }
 
@@ -136,13 +154,13 @@ impl Target {
     #[inline(always)]
     pub fn prefetch<const ROWS: usize>(&self, bytes: usize) {
         let mut pixels = self.pixels;
-        let Residual { start, channels } = self.residual;
+        let Residual { start, channels, step } = self.residual;
         let rows = pixels.take::<ROWS>(ROWS);
         for at in (0..bytes).step_by(CACHE_LINE) {
             unroll!(row in 0..ROWS => prefetch(rows[row].wrapping_add(at)));
             if channels > self.first_channel {
                 unroll!(row in 0..ROWS => {
-                    prefetch(start.wrapping_add(row * channels + self.first_channel).cast::<u8>().wrapping_add(at));
+                    prefetch(start.wrapping_add(row * step + self.first_channel * size_of::<f32>() + at));
                 });
             }
         }
@@ -155,33 +173,55 @@ impl Epilogue {
         let table_len = channels.next_multiple_of(MAX_LANES) + MAX_LANES;
         let last_table = match finish {
             Finish::Real(_) => Table::WeightSum,
-            Finish::Float(Activation::Prelu) => Table::Slope,
+            Finish::Float(Activation::Prelu) | Finish::Half(Activation::Prelu) => Table::Slope,
             Finish::Bytes(_) => Table::Factor,
-            Finish::Float(_) | Finish::Sums => Table::Start,
+            Finish::Float(_) | Finish::Half(_) | Finish::Sums => Table::Start,
         };
         let tables = Block::zeroed_for::<f32>(table_len.saturating_mul(last_table as usize + 1))?;
         Ok(Self { finish, channels, tables, table_len })
     }
 
-    /// One `f32` or `i32` for each channel.
+    /// One `f32` or `i32` for each channel, or for [`Finish::Half`] one `f16`.
     pub fn table_mut<T: bytemuck::Pod>(&mut self, table: Table) -> &mut [T] {
         &mut self.tables.values_mut()[table as usize * self.table_len..][..self.channels]
+    }
+
+    /// A copy that shares the tables, for a kernel's own frame. The compiler then knows that writing results does not
+    /// change it, and reads it once and not for every tile.
+    ///
+    /// # Safety
+    /// The copy is only read, and not after `self` is dropped.
+    #[inline(always)]
+    pub(super) unsafe fn local_copy(&self) -> ManuallyDrop<Self> {
+        // SAFETY: the copy is never dropped, so the tables keep their one owner, which the caller guarantees.
+        ManuallyDrop::new(unsafe { std::ptr::read(self) })
     }
 
     /// The size of a result.
     #[inline]
     pub fn element_size(&self) -> usize {
-        if let Finish::Bytes(_) = self.finish { 1 } else { size_of::<f32>() }
+        match self.finish {
+            Finish::Bytes(_) => size_of::<u8>(),
+            Finish::Half(_) if HAS_HALVES => size_of::<half::f16>(),
+            _ => size_of::<f32>(),
+        }
     }
 
-    /// Whether tiles may use it for that many channels. Only integer sums become bytes.
-    pub(super) fn suits(&self, has_integer_sums: bool, channels: usize) -> bool {
-        self.channels >= channels && (has_integer_sums || self.element_size() == size_of::<f32>())
+    /// Whether tiles may use it for that many channels. Only integer sums become bytes, and halves stay halves.
+    pub(super) fn suits(&self, has_integer_sums: bool, has_half_sums: bool, channels: usize) -> bool {
+        let gives_bytes = matches!(self.finish, Finish::Bytes(_));
+        let gives_halves = matches!(self.finish, Finish::Half(_));
+        self.channels >= channels && (has_integer_sums || !gives_bytes) && has_half_sums == gives_halves
     }
 
     #[inline(always)]
     pub(super) fn table(&self, table: Table, channel: usize) -> *const f32 {
-        self.tables.start().cast::<f32>().wrapping_add(table as usize * self.table_len + channel)
+        self.table_of(table, channel)
+    }
+
+    #[inline(always)]
+    pub(super) fn table_of<T>(&self, table: Table, channel: usize) -> *const T {
+        self.tables.start().cast::<T>().wrapping_add(table as usize * self.table_len + channel)
     }
 }
 

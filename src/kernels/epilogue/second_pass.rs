@@ -1,18 +1,22 @@
 //! The costly steps, which run on results that have just been written and are still in the first-level cache.
 
+use half::f16;
+
 use super::{Activation, Epilogue, Finish, RowScale, Table, Target, prelu};
+use crate::kernels::encoding::Encoding;
 use crate::kernels::interleave::{Interleaved, WAYS};
 use crate::kernels::lanes::{for_vectors, inlined};
 use crate::kernels::simd::{Simd, dispatch};
 use crate::kernels::unroll::unroll;
-use crate::kernels::{Clamp, Isa, vector_math};
+use crate::kernels::walk::Walk;
+use crate::kernels::{Clamp, HAS_HALVES, Isa, vector_math};
 
 impl Epilogue {
     /// Whether the tiles leave work for [`Self::second_pass`].
     #[inline]
     pub(in crate::kernels) fn has_second_pass(&self) -> bool {
         match self.finish {
-            Finish::Float(activation) => !activation.runs_in_tiles(),
+            Finish::Float(activation) | Finish::Half(activation) => !activation.runs_in_tiles(),
             Finish::Real(_) => true,
             Finish::Bytes(_) | Finish::Sums => false,
         }
@@ -24,6 +28,10 @@ impl Epilogue {
     /// # Safety
     /// `target` is valid for those pixels.
     pub(in crate::kernels) unsafe fn second_pass(&self, isa: Isa, target: Target, pixels: usize, scales: &[RowScale]) {
+        if HAS_HALVES && let Finish::Half(activation) = self.finish {
+            // SAFETY: the caller guarantees the target, whose elements are halves for this finish.
+            return unsafe { activate_halves(isa, activation, target, pixels) };
+        }
         let (Finish::Float(activation) | Finish::Real(activation)) = self.finish else { return };
         if let Finish::Real(_) = self.finish {
             // SAFETY: the caller guarantees the target, and the line above checks the finish.
@@ -31,7 +39,7 @@ impl Epilogue {
         }
         if !activation.runs_in_tiles() {
             // SAFETY: the caller guarantees the target.
-            dispatch!(isa, |s| unsafe { activate(s, activation, target, pixels) });
+            unsafe { activate_floats(isa, activation, target, pixels) };
         }
     }
 
@@ -89,7 +97,7 @@ impl Epilogue {
                 let sums = s.sub_int(s.to_bits(s.read(to, count)), s.mul_int(weight_sums, s.splat_int(zero_point)));
                 let mut real = s.mul_add(s.to_float(sums), s.mul(factors, s.splat(scale)), biases);
                 if added > 0 {
-                    real = s.add(real, s.read(target.residual.skip(pixel).start.add(channel), added));
+                    real = s.add(real, s.read(target.residual.skip(pixel).start.cast::<f32>().add(channel), added));
                 }
                 real = match activation {
                     _ if is_plain => real,
@@ -106,6 +114,41 @@ impl Epilogue {
 
 /// Applies an activation that does not run in the tiles.
 ///
+/// # Safety
+/// `target` is valid for `pixels`.
+#[inline(never)]
+unsafe fn activate_floats(isa: Isa, activation: Activation, target: Target, pixels: usize) {
+    // SAFETY: the caller guarantees the target.
+    dispatch!(isa, |s| unsafe { activate(s, activation, target, pixels) });
+}
+
+/// The same for halves, which are widened a few pixels at a time.
+///
+/// # Safety
+/// `target` is valid for `pixels`, with elements of 16 bits and the channels of at most a panel.
+unsafe fn activate_halves(isa: Isa, activation: Activation, mut target: Target, mut pixels: usize) {
+    const ROOM: usize = 512;
+    let mut floats = [0.0; ROOM];
+    let bytes = target.channels * size_of::<f16>();
+    while pixels > 0 {
+        let count = pixels.min(ROOM / target.channels);
+        let floats = &mut floats[..count * target.channels];
+        let mut read = target.pixels;
+        // SAFETY: the caller guarantees the channels of each pixel, and `floats` has `count` pixels of as many.
+        unsafe {
+            for floats in floats.chunks_exact_mut(target.channels) {
+                Encoding::F16.decode(isa, std::slice::from_raw_parts(read.advance(), bytes), floats);
+            }
+            let widened = Target { pixels: Walk::flat(floats.as_mut_ptr().cast(), 2 * bytes), ..target };
+            activate_floats(isa, activation, widened, count);
+            for floats in floats.chunks_exact(target.channels) {
+                Encoding::F16.encode(isa, floats, std::slice::from_raw_parts_mut(target.pixels.advance(), bytes));
+            }
+        }
+        pixels -= count;
+    }
+}
+
 /// # Safety
 /// `target` is valid for `pixels`.
 #[inline(always)]

@@ -9,6 +9,7 @@
 
 mod attention;
 mod batch;
+mod on_unit;
 mod one_row;
 mod pack;
 mod pack_stored;
@@ -29,7 +30,7 @@ use product::Product;
 pub(crate) use stored::{Element, Stored};
 pub(crate) use streamed::{StreamedProduct, Streams};
 
-use super::cache::CACHE_LINE;
+use super::cache::{CACHE_LINE, CAN_PREFETCH};
 use super::dot::tile::{TileJob, Upcoming};
 use super::dot::{Arrangement, Family, Kernels, WORD, depthwise};
 use super::epilogue::{Epilogue, Residual, RowScale, Target};
@@ -82,6 +83,8 @@ pub(super) struct Packing {
     /// Taken from each pixel's sums as a separate product: a zero point that the packed weights have no room for.
     zero_point: i32,
     has_cold_target: bool,
+    #[cfg(target_arch = "aarch64")]
+    has_one_pixel: bool,
 }
 
 /// The pixels that a panel is applied to.
@@ -95,6 +98,8 @@ pub(super) struct Input<'a> {
     pub terms: *const i32,
     /// For an input that was quantised at run time: one for each pixel, or one for all.
     pub scales: &'a [RowScale],
+    /// Null, or what [`Packing::turn`] made of just these pixels.
+    pub turned: *const u8,
 }
 
 impl Input<'_> {
@@ -106,6 +111,7 @@ impl Input<'_> {
             segments: &[0],
             terms: std::ptr::null(),
             scales: &[],
+            turned: std::ptr::null(),
         }
     }
 }
@@ -123,6 +129,8 @@ impl Packing {
             segment_words: segment_len.div_ceil(family.word().depth()),
             zero_point: 0,
             has_cold_target: false,
+            #[cfg(target_arch = "aarch64")]
+            has_one_pixel: false,
         };
         packing.panels = packing.cut_into_panels(groups)?;
         Ok(packing)
@@ -170,10 +178,29 @@ impl Packing {
         Self { zero_point: if packs_bytes { zero_point } else { 0 }, ..self }
     }
 
-    /// Says how many bytes the whole result has.
-    pub fn with_result_size(self, bytes: usize) -> Self {
+    /// Says how many pixels the whole result has.
+    pub fn with_result_pixels(self, pixels: usize) -> Self {
+        let bytes = pixels.saturating_mul(self.channels * WORD);
         let has_long_tiles = self.segments * self.segment_words >= WORDS_TO_HIDE_A_FETCH;
-        Self { has_cold_target: bytes >= COLD_RESULT_BYTES && has_long_tiles, ..self }
+        Self {
+            has_cold_target: bytes >= COLD_RESULT_BYTES && has_long_tiles,
+            #[cfg(target_arch = "aarch64")]
+            has_one_pixel: pixels == 1,
+            ..self
+        }
+    }
+
+    /// The error of a sum grows with the square root of its terms, if each is added to all that came before. So a long
+    /// sum of halves is made of partial sums, each of this much input.
+    #[cfg(target_arch = "aarch64")]
+    fn partial_sum_bytes(&self) -> usize {
+        const USUAL_TERMS: usize = 64;
+        const FEWER_TERMS: usize = 16;
+        // A window of a picture has nearly equal values, which most filters cancel.
+        let reads_picture = self.segments > 1 && self.segment_len <= 2 * FEWER_TERMS;
+        // One pixel waits for its weights, so that more additions cost it nothing.
+        let terms = if reads_picture || self.has_one_pixel { FEWER_TERMS } else { USUAL_TERMS };
+        terms * size_of::<half::f16>()
     }
 
     /// The weights of one channel.
@@ -207,8 +234,12 @@ impl Packing {
         let Kernels { tiles, paired_tiles, lanes, .. } = *self.family.kernels;
         let kernels = &if panel.is_paired { paired_tiles } else { tiles }[panel.vectors - 1];
         let start = weights.as_ptr().wrapping_add(panel.vectors_before * self.vector_bytes());
+        if let Some(unit) = self.family.matrix_unit.filter(|_| !input.turned.is_null()) {
+            // SAFETY: the caller guarantees the panel, the input and the target.
+            return unsafe { self.multiply_on_unit(unit, start, panel, input, epilogue, target) };
+        }
         // The next panel is fetched over the time that this one takes, in which each tile goes through it once.
-        let tile_count = input.count.div_ceil(kernels.rows).max(1);
+        let tile_count = if CAN_PREFETCH { input.count.div_ceil(kernels.rows).max(1) } else { 1 };
         let upcoming = Upcoming {
             at: start.wrapping_add(panel.vectors * self.vector_bytes()),
             step: (panel.vectors * lanes * WORD).div_ceil(tile_count).min(CACHE_LINE),
@@ -223,6 +254,10 @@ impl Packing {
             epilogue,
             target,
             is_target_cold: self.has_cold_target && epilogue.element_size() == WORD,
+            #[cfg(target_arch = "aarch64")]
+            is_on_small_core: super::arm_cpu::is_on_small_core(),
+            #[cfg(target_arch = "aarch64")]
+            partial_sum_bytes: self.partial_sum_bytes(),
         };
         let at_once = if epilogue.has_second_pass() { TILES_PER_SECOND_PASS * kernels.rows } else { input.count };
         let mut done = 0;

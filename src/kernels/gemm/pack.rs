@@ -5,7 +5,9 @@ use smallvec::SmallVec;
 use super::pack_stored::copy_words;
 use super::{Packing, Panel, Stored};
 use crate::error::Result;
-use crate::kernels::dot::{Arrangement, Family, Kernels, WORD, Word, round_to_halves};
+use crate::kernels::Isa;
+use crate::kernels::dot::{Arrangement, Family, Kernels, WORD, Word};
+use crate::kernels::encoding::Encoding;
 use crate::kernels::simd::{MAX_LANES, dispatch};
 use crate::tensor::{self, Block, try_filled};
 use crate::threads::{Disjoint, Pool, part};
@@ -164,9 +166,11 @@ impl Packing {
     fn convert_panel(&self, matrix: &dyn WeightMatrix, panel: &Panel, words: &mut [f32], sums: &mut [ChannelSums]) {
         let chunk = &mut [[0.0; CHUNK]; MAX_LANES];
         sums.fill(ChannelSums::default());
-        let lanes = self.family.lanes();
+        let isa = self.family.isa();
+        // A vector of halves has more channels than can be copied at once.
+        let lanes = isa.lanes();
         let depth = self.family.word().depth();
-        let width = panel.vectors * lanes;
+        let width = panel.vectors * self.family.lanes();
         // Segments that need no padding are read as one.
         let has_padding = self.pads_segments();
         let segments = if has_padding { self.segments } else { 1 };
@@ -181,14 +185,14 @@ impl Packing {
                         let row = panel.first_channel + channel;
                         match sums.get_mut(channel) {
                             Some(sums) => self.read_integers(matrix, row, column, len, words, sums),
-                            None if self.family.word() == Word::Half => read_halves(matrix, row, column, len, words),
+                            None if self.family.word().is_half() => read_halves(isa, matrix, row, column, len, words),
                             None => matrix.floats(row, column, &mut words[..len]),
                         }
                     }
                     let first_word = segment * self.packed_segment_words() + start / depth;
                     let to = &mut words[first_word * width + first..];
                     let converted = Stored::floats(chunk.as_flattened(), CHUNK, true);
-                    copy_words(self.family.isa(), converted, [count, len.div_ceil(depth)], to, width);
+                    copy_words(isa, converted, [count, len.div_ceil(depth)], to, width);
                 }
             }
         }
@@ -295,9 +299,9 @@ impl Packing {
 }
 
 /// Converts `len` weights to words of two halves, the last padded with zero.
-fn read_halves(matrix: &dyn WeightMatrix, row: usize, start: usize, len: usize, words: &mut [f32]) {
+fn read_halves(isa: Isa, matrix: &dyn WeightMatrix, row: usize, start: usize, len: usize, words: &mut [f32]) {
     let floats = &mut [0.0; 2 * CHUNK];
     let padded = len.next_multiple_of(2);
     matrix.floats(row, start, &mut floats[..len]);
-    round_to_halves(&floats[..padded], &mut bytemuck::cast_slice_mut(words)[..padded]);
+    Encoding::F16.encode(isa, &floats[..padded], bytemuck::cast_slice_mut(&mut words[..padded / 2]));
 }

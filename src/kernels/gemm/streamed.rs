@@ -52,7 +52,7 @@ impl StreamedProduct {
     pub fn run(&self, streams: &Streams<'_>, output: &mut [f32], scratch: &mut [u8], pool: &Pool) {
         let Self { family, rows, depth, channels, .. } = *self;
         assert!(streams.input.len() == rows * depth && output.len() == rows * channels);
-        assert!(streams.epilogue.suits(false, channels));
+        assert!(streams.epilogue.suits(false, false, channels));
         let output = Disjoint::new(output);
         let pieces = self.packing.as_ref().map_or(channels.div_ceil(STRIP_CHANNELS), |packing| packing.panels.len());
         let tasks = pool.tasks_for(family.cost((rows + ROWS_PER_READ).saturating_mul(depth * channels))).min(pieces);
@@ -117,7 +117,9 @@ impl StreamedProduct {
         channels: usize,
     ) -> Target {
         let start = output.as_ptr().wrapping_add(row * self.channels + first_channel);
-        let residual = Residual { start: streams.residual.as_ptr(), channels: streams.residual.len() / self.rows };
+        let added = streams.residual.len() / self.rows;
+        let residual =
+            Residual { start: streams.residual.as_ptr().cast(), channels: added, step: added * size_of::<f32>() };
         let pixels = Walk::flat(start.cast(), self.channels * WORD);
         Target { pixels, first_channel, channels, residual: residual.skip(row) }
     }

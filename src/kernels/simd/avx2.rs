@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 
 use super::{MAX_LANES, Simd, intrinsics, memory_access, read_padded, write_first};
-use crate::kernels::{Isa, Level};
+use crate::kernels::{Feature, Isa};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Avx2(());
@@ -13,7 +13,7 @@ pub(crate) struct Avx2(());
 impl Avx2 {
     #[inline(always)]
     pub fn new(isa: Isa) -> Option<Self> {
-        (isa.level() >= Level::Avx2).then_some(Self(()))
+        isa.has(Feature::Avx2).then_some(Self(()))
     }
 
     intrinsics! {

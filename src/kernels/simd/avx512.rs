@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use super::{MAX_LANES, Simd, intrinsics, memory_access};
-use crate::kernels::{Isa, Level};
+use crate::kernels::{Feature, Isa};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Avx512(());
@@ -11,7 +11,7 @@ pub(crate) struct Avx512(());
 impl Avx512 {
     #[inline(always)]
     pub fn new(isa: Isa) -> Option<Self> {
-        (isa.level() >= Level::Avx512).then_some(Self(()))
+        isa.has(Feature::Avx512).then_some(Self(()))
     }
 }
 

@@ -10,6 +10,8 @@ mod avx512;
 pub(super) mod narrow;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+#[cfg(arm32_neon)]
+pub(super) mod neon32;
 #[cfg(not(target_arch = "aarch64"))]
 mod portable;
 #[cfg(test)]
@@ -24,7 +26,9 @@ use super::Isa;
 
 #[cfg(target_arch = "aarch64")]
 pub(crate) type Baseline = neon::Neon;
-#[cfg(not(target_arch = "aarch64"))]
+#[cfg(arm32_neon)]
+pub(crate) type Baseline = neon32::Neon32;
+#[cfg(not(any(target_arch = "aarch64", arm32_neon)))]
 pub(crate) type Baseline = portable::Portable;
 
 /// The most lanes in any vector.
@@ -277,7 +281,7 @@ unsafe fn copy_few<T>(from: *const T, to: *mut T, count: usize, below: usize) {
 }
 
 /// Writes trait methods whose bodies are intrinsics.
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64", arm32_neon))]
 macro_rules! intrinsics {
     ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $body:expr;)*) => {
         $(
@@ -305,7 +309,7 @@ macro_rules! memory_access {
     };
 }
 
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64", arm32_neon))]
 use intrinsics;
 use memory_access;
 

@@ -17,6 +17,8 @@ pub(crate) use crate::kernels::binary::BinaryFunction;
 
 use crate::kernels::byte_arithmetic::ByteArithmetic;
 use crate::kernels::encoding::Encoding;
+#[cfg(target_arch = "aarch64")]
+use crate::kernels::halves::Halves;
 use crate::kernels::integer::clamp_integers;
 use crate::kernels::rows::RowLayout;
 use crate::kernels::simd::dispatch;
@@ -91,6 +93,14 @@ impl Binary {
             return self.on_floats(cx);
         }
         let pass = Elementwise::new(cx, 2)?.costing(function.cost());
+        #[cfg(target_arch = "aarch64")]
+        if crate::kernels::HAS_HALVES
+            && to == Encoding::F16
+            && let Some(halves) = Halves::new(isa).filter(|_| Halves::has(function))
+        {
+            return Ok(pass
+                .run(move |from, to, _| halves.combine(function, clamp, cast(from[0]), cast(from[1]), cast_mut(to))));
+        }
         if let Some(kernel) = ByteArithmetic::new(function, [a, b, to]) {
             return Ok(pass.run(move |from, to, _| kernel.apply(isa, from[0], from[1], to)));
         }

@@ -2,6 +2,8 @@
 
 mod block;
 #[cfg(test)]
+mod epilogue_tests;
+#[cfg(test)]
 mod matrix_tests;
 #[cfg(test)]
 mod tests;
@@ -180,7 +182,7 @@ fn check_residual(cx: &Prepare<'_>, residual: usize) -> Result<()> {
     let shape = cx.output_shape(0);
     let pixels = shape[..shape.rank().saturating_sub(1)].iter().product::<usize>().max(1);
     let fits = added.shape.elements() <= shape.elements() && added.shape.elements().is_multiple_of(pixels);
-    let are_floats = added.dtype == DType::F32 && cx.output(0)?.dtype == DType::F32;
+    let are_floats = added.dtype.is_float() && cx.output(0)?.dtype == added.dtype;
     ensure!(fits && are_floats, InvalidModel, "cannot add {added} to its result");
     Ok(())
 }

@@ -8,7 +8,6 @@ use super::*;
 use crate::graph::{Operand, Setup, Value};
 use crate::kernels::Isa;
 use crate::kernels::conv::convert::Symmetry;
-use crate::kernels::dot::Family;
 use crate::ops::fully_connected::FullyConnected;
 use crate::ops::matmul::MatMul;
 use crate::ops::testing::*;
@@ -29,7 +28,7 @@ pub(super) fn real(tensor: &Tensor) -> Vec<f64> {
     tensor.view().to_i64s().unwrap().into_iter().enumerate().map(real).collect()
 }
 
-fn plain_conv(conv: &Conv, inputs: &[Tensor]) -> Vec<f64> {
+pub(super) fn plain_conv(conv: &Conv, inputs: &[Tensor]) -> Vec<f64> {
     let geometry = conv.geometry(&inputs[0].ty.shape, &inputs[1].ty.shape).unwrap();
     let Geometry { batch, rows, columns, in_channels, out_channels, groups } = geometry;
     let [image, weights, bias] = [0, 1, 2].map(|index| real(&inputs[index]));
@@ -91,7 +90,7 @@ fn random_parameters(random: &mut Rng, input: &TensorType, shape: &[usize], axis
     ([weights, bias], quantized_output(input.dtype, scale, zero_point))
 }
 
-fn random_conv(random: &mut Rng, input: &TensorType, is_depthwise: bool) -> (Conv, [Tensor; 2], Value) {
+pub(super) fn random_conv(random: &mut Rng, input: &TensorType, is_depthwise: bool) -> (Conv, [Tensor; 2], Value) {
     let kernel = [(); 2].map(|()| [1, 2, 3, 3, 5, 7][random.usize(..if is_depthwise { 6 } else { 4 })]);
     let clamp = [Clamp::NONE, Clamp::RELU][random.usize(..2)];
     let conv = Conv { is_depthwise, ..Conv::new([random_stepping(random), random_stepping(random)], clamp) };
@@ -175,26 +174,6 @@ fn the_lowest_bytes_do_not_overflow() {
 }
 
 #[test]
-fn half_precision_is_close_and_used_where_the_cpu_has_it() {
-    let mut random = Rng::with_seed(8);
-    let setup = Setup { half_precision: true, ..Setup::standalone(Isa::best()) };
-    let mut largest_error = 0f64;
-    for _ in 0..40 {
-        let shape = [1, random.usize(1..10), random.usize(1..19), random.usize(1..12)];
-        let image = random_floats(&mut random, &shape);
-        let (conv, [weights, bias], output) = random_conv(&mut random, &image.ty, false);
-        let conv = Conv { activation: Activation::NONE, ..conv };
-        let inputs = [image, weights, bias];
-        let result = run_with(&setup, &conv, &inputs, 1, &[output]).unwrap().remove(0);
-        for (actual, expected) in real(&result).into_iter().zip(plain_conv(&conv, &inputs)) {
-            assert!((actual - expected).abs() < 0.03, "{actual} is not {expected}");
-            largest_error = largest_error.max((actual - expected).abs());
-        }
-    }
-    assert_eq!(largest_error > 1e-4, Family::half(setup.isa).is_some());
-}
-
-#[test]
 fn blocks_give_the_bits_of_their_layers() {
     let mut random = Rng::with_seed(3);
     for case in 0..48 {
@@ -241,8 +220,7 @@ fn blocks_give_the_bits_of_their_layers() {
                 })
             })
             .collect();
-        let half = Setup { half_precision: true, ..Setup::standalone(Isa::best()) };
-        for setup in setups().into_iter().chain([half]) {
+        for setup in setups() {
             let expected = steps.iter().flatten().fold(image.clone(), |input, (conv, [weights, bias], output, _)| {
                 let inputs = [input, weights.clone(), bias.clone()];
                 run_with(&setup, conv, &inputs, 1, std::slice::from_ref(output)).unwrap().remove(0)

@@ -31,9 +31,10 @@ impl Driver {
         let can_transform_ahead = scheme.arithmetic == Arithmetic::Float && cx.constant(scheme.spec.weights).is_some();
         if FLOAT_LAYERS.is_kept()
             && can_transform_ahead
+            // The transforms would take longer than the unit takes for the products that they save.
+            && !scheme.family.has_matrix_unit()
             && let Some(winograd) = Winograd::new(cx.isa(), geometry, cx.pool())?
         {
-            // It saves more than half precision would.
             scheme.family = Family::float(cx.isa());
             return Ok(Self::Winograd(winograd.into()));
         }

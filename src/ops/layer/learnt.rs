@@ -11,6 +11,7 @@ use super::matrix::{SplitMatrix, StoredMatrix};
 use super::scheme::{Arithmetic, Scheme};
 use crate::error::Result;
 use crate::graph::{Io, Prepare};
+use crate::kernels::HAS_HALVES;
 use crate::kernels::conv::Parameters;
 use crate::kernels::conv::planes::{LOW_ZERO_POINT, Scaling};
 use crate::kernels::epilogue::{Activation, Epilogue, Table};
@@ -207,7 +208,11 @@ impl Tables {
             Arithmetic::Widened(affines) => {
                 tables.factors = try_collect(scheme.factors(affines).map(|factor| factor as f32))?;
             }
-            Arithmetic::Float | Arithmetic::ByteSums { .. } | Arithmetic::Compact { .. } | Arithmetic::Rounded => {}
+            Arithmetic::Float
+            | Arithmetic::Half
+            | Arithmetic::ByteSums { .. }
+            | Arithmetic::Compact { .. }
+            | Arithmetic::Rounded => {}
         }
         Ok(tables)
     }
@@ -225,6 +230,8 @@ impl Tables {
             Arithmetic::Float | Arithmetic::Compact { .. } | Arithmetic::Rounded | Arithmetic::Widened(_) => {
                 self.fill_float_bias(Table::Start, bias);
             }
+            Arithmetic::Half if HAS_HALVES => return self.fill_halves(scheme, bias, slopes),
+            Arithmetic::Half => {}
             Arithmetic::Bytes(_) | Arithmetic::ByteSums { .. } => {
                 self.start_from_zero_point(scheme, sums);
                 self.add_integer_bias(bias);
@@ -264,6 +271,17 @@ impl Tables {
         repeat(offsets, sums, |sums| -f64::from(sums.all) * f64::from(LOW_ZERO_POINT));
         for (offset, bias) in offsets[..channels].iter_mut().zip(integer_bias(self.bias_dtype, bias)) {
             *offset += bias as f64;
+        }
+    }
+
+    fn fill_halves(&mut self, scheme: &Scheme, bias: &[u8], slopes: &[f32]) {
+        let starts = self.epilogue.table_mut(Table::Start);
+        match self.bias_dtype {
+            Some(DType::F16) => repeat(starts, cast(bias), |bias: f16| bias),
+            _ => repeat(starts, cast(bias), f16::from_f32_const),
+        }
+        if scheme.spec.activation == Activation::Prelu {
+            repeat(self.epilogue.table_mut(Table::Slope), slopes, f16::from_f32_const);
         }
     }
 

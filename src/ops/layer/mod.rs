@@ -59,7 +59,7 @@ impl ScratchSizes {
         let room = |count: usize, size: usize| whole_cache_lines(count.saturating_mul(size));
         let mut sizes = Self::default();
         match scheme.arithmetic {
-            Arithmetic::Float | Arithmetic::Bytes(_) | Arithmetic::ByteSums { .. } => {}
+            Arithmetic::Float | Arithmetic::Half | Arithmetic::Bytes(_) | Arithmetic::ByteSums { .. } => {}
             Arithmetic::Dynamic | Arithmetic::Compact { .. } => {
                 sizes.converted_input = room(inputs, size_of::<i8>());
                 sizes.row_scales = room(inputs / scheme.spec.dynamic.row_len.max(1), size_of::<RowScale>());
@@ -147,11 +147,11 @@ impl Layers {
         }
     }
 
-    /// `residual` is empty, or floats to add before the activation. `scratch` starts on a cache line.
+    /// `residual` is empty, or elements like the output's to add before the activation. `scratch` starts on a cache line.
     pub fn run(
         &self,
         input: &[u8],
-        residual: &[f32],
+        residual: &[u8],
         output: &mut [u8],
         scratch: &mut [u8],
         pool: &Pool,
@@ -175,7 +175,9 @@ impl Layers {
         let inputs = input.len() / spec.input.dtype.size();
         let row_len = spec.dynamic.row_len.max(1);
         match scheme.arithmetic {
-            Arithmetic::Float | Arithmetic::Bytes(_) | Arithmetic::ByteSums { .. } => multiply(input, &[], output),
+            Arithmetic::Float | Arithmetic::Half | Arithmetic::Bytes(_) | Arithmetic::ByteSums { .. } => {
+                multiply(input, &[], output)
+            }
             _ if !FLOAT_LAYERS.is_kept() => unreachable!("`Scheme::new` refuses these"),
             Arithmetic::Dynamic | Arithmetic::Compact { .. } => {
                 let quantized = &mut converted[..inputs];

@@ -2,14 +2,13 @@
 
 use super::spec::{Kind, Spec};
 use super::weights::{Weights, byte_zero_point, fingerprint, shared_zero_point, unsigned_offset};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, bail, ensure, err};
 use crate::graph::Prepare;
 use crate::kernels::conv::planes::{Rounding, channels_for_split_weights};
 use crate::kernels::conv::{ByteInput, Compact, Geometry};
 use crate::kernels::dot::Family;
 use crate::kernels::epilogue::{Activation, ByteOutput, Finish};
 use crate::limits::Charge;
-use crate::ops::conv::inputs::DATA;
 use crate::ops::quantized::Affine;
 use crate::tensor::{DType, Quantization, TensorType};
 use crate::trim::{FLOAT_LAYERS, INTEGER_LAYERS};
@@ -18,6 +17,8 @@ use crate::trim::{FLOAT_LAYERS, INTEGER_LAYERS};
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Arithmetic {
     Float,
+    /// Halves to halves, where the app allows it.
+    Half,
     /// Bytes to bytes.
     Bytes(Affines),
     /// Bytes to their plain `i32` sums.
@@ -87,6 +88,7 @@ impl Arithmetic {
         };
         Ok(match (spec.input.dtype, weights.dtype.is_float(), spec.output.dtype) {
             (F32, true, F32) => Self::Float,
+            (F16, true, F16) if cx.setup().half_precision && Family::half(cx.isa()).is_some() => Self::Half,
             (F32, false, F32) => match compact_block_len(cx, spec, weights).filter(|_| is_matrix) {
                 Some(block_len) => Self::Compact { block_len },
                 None if zero_point == Some(0) && !is_depthwise => Self::Dynamic,
@@ -115,7 +117,7 @@ impl Arithmetic {
 
     /// Whether the kernels take and give the tensors as they are.
     pub fn is_direct(self) -> bool {
-        matches!(self, Self::Float | Self::Bytes(_))
+        matches!(self, Self::Float | Self::Half | Self::Bytes(_))
     }
 
     /// Whether the weights' scales are packed with them.
@@ -136,10 +138,7 @@ impl Arithmetic {
                 INTEGER_LAYERS.require()?;
                 Family::integer(isa)
             }
-            // What is computed from constants is shared with interpreters that want single precision.
-            Self::Float if cx.setup().half_precision && !spec.order.is_depthwise() && cx.constant(DATA).is_none() => {
-                Family::half(isa).unwrap_or(Family::float(isa))
-            }
+            Self::Half => Family::half(isa).ok_or_else(|| err!(Internal, "this CPU has no half precision"))?,
             // Wider vectors would be half empty. A long sum pairs its words instead.
             Self::Float if has_short_sums => Family::float(isa.narrowed_to(spec.geometry.out_channels)),
             // A compact layer's sums are floats by the time that they reach the epilogue.
@@ -151,6 +150,7 @@ impl Arithmetic {
     fn finish(self, spec: &Spec) -> Finish {
         match self {
             Self::Float | Self::Rounded | Self::Compact { .. } => Finish::Float(spec.activation),
+            Self::Half => Finish::Half(spec.activation),
             Self::Dynamic => Finish::Real(spec.activation),
             Self::Widened(_) => Finish::Float(Activation::NONE),
             Self::ByteSums { .. } | Self::Planes(_) => Finish::Sums,
@@ -212,12 +212,18 @@ impl Scheme {
         let arithmetic = Arithmetic::choose(cx, &spec, &weights)?;
         let is_simple = weights.quantization.block_size == 0 && matches!(spec.activation, Activation::Clamp(_));
         ensure!(
-            is_simple || spec.input.dtype == DType::F32,
+            is_simple || spec.input.dtype.is_float(),
             Unsupported,
             "a quantised layer takes neither blockwise weights nor this activation"
         );
         check_bias_and_slopes(cx, &spec, weights.channels)?;
-        let family = arithmetic.family(cx, &spec)?;
+        let mut family = arithmetic.family(cx, &spec)?;
+        let Geometry { in_channels, out_channels, groups, .. } = spec.geometry;
+        let is_dense = groups == 1 && !spec.order.is_depthwise() && !matches!(arithmetic, Arithmetic::Compact { .. });
+        if is_dense {
+            family =
+                family.with_matrix_unit(spec.geometry.out_pixels(), taps.saturating_mul(in_channels), out_channels);
+        }
         Ok(Self {
             family,
             finish: arithmetic.finish(&spec),
@@ -315,7 +321,7 @@ impl Scheme {
 
 fn check_bias_and_slopes(cx: &Prepare<'_>, spec: &Spec, channels: usize) -> Result<()> {
     if let Some(bias) = cx.optional_input(spec.bias) {
-        let is_float = spec.input.dtype == DType::F32;
+        let is_float = spec.input.dtype.is_float();
         cx.input_of(spec.bias, if is_float { &[DType::F32, DType::F16] } else { &[DType::I32, DType::I64] })?;
         ensure!(bias.shape.elements() == channels, ShapeMismatch, "wants a bias of {channels} values, got {bias}");
     }

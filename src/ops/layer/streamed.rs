@@ -43,7 +43,7 @@ pub(in crate::ops) fn suits(cx: &Prepare<'_>, spec: &Spec, copies: Copies) -> bo
     let divides_by_channels = rows.input <= out_channels.max(FEW_ROWS);
     let uncached = if weights.dtype == DType::F16 { UNCACHED_HALVES } else { UNCACHED_FLOATS };
     let is_large = weights.shape.elements() >= uncached && in_channels >= SHORTEST_ROW;
-    let is_widened_by_packing = weights.dtype == DType::F16 && !cx.setup().half_precision;
+    let is_widened_by_packing = weights.dtype == DType::F16;
     match cx.is_constant(spec.weights) {
         false => divides_by_channels,
         true if copies == Copies::Avoided => true,

@@ -27,6 +27,10 @@ fn vector_functions_are_within_a_few_units_in_the_last_place() {
     xs.extend((0..1500).map(|_| f32::from_bits(rng.u32(..))).filter(|x| x.is_finite()));
     xs.extend((0..3000).map(|step| (step as f32 - 1500.0) * 0.009));
     xs.extend((0..500).map(|_| (rng.f32() - 0.5) * 200.0));
+    if cfg!(arm32_neon) {
+        // This NEON takes denormals for zero at all times, as every CPU does during an invoke.
+        xs.retain(|x| !x.is_subnormal());
+    }
     // The units allowed, and the magnitude below which the bound is absolute.
     let tiny = 1e-30;
     let bounds = [

@@ -3,6 +3,7 @@
 use crate::error::Result;
 use crate::graph::Prepared;
 use crate::kernels::encoding::Encoding;
+use crate::kernels::lanes::sample_type;
 use crate::kernels::reduce::{Fold, Pass};
 use crate::kernels::simd::dispatch;
 use crate::kernels::{Clamp, Isa};
@@ -38,8 +39,7 @@ pub(in crate::ops) fn in_lanes(
     let buffered = &passes[..passes.len() - usize::from(to == Encoding::F32)];
     let room = |turn: usize| buffered.get(turn).map_or(0, |pass| pass.outputs().next_multiple_of(FLOATS_PER_LINE));
     let first_room = room(0);
-    // The kernel does not read 16-bit floats, so those are decoded first.
-    let decoding = Encoding::of_plain(dtype).filter(|encoding| matches!(encoding, Encoding::F16 | Encoding::BF16));
+    let decoding = Encoding::of_plain(dtype).filter(|_| sample_type(dtype) != dtype);
     let elements: usize = groups[0].iter().product();
     let decoded_room = decoding.map_or(0, |_| elements.next_multiple_of(FLOATS_PER_LINE));
     let scratch = DType::F32.byte_size((room(0) + room(1)).saturating_add(decoded_room))?;

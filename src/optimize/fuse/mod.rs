@@ -4,16 +4,18 @@ mod attention;
 mod blocks;
 mod chains;
 mod epilogues;
+#[cfg(target_arch = "aarch64")]
+mod halves;
 mod products;
 mod strides;
 
 use super::editor::Editor;
 use super::findings::Findings;
 use super::prune::drop_unread_nodes;
-use crate::graph::Subgraph;
+use crate::graph::{Setup, Subgraph};
 use crate::trim::{FLOAT_LAYERS, FLOAT_MATH, PRODUCT_FUSIONS, TRANSPOSE_FUSIONS};
 
-pub(super) fn fuse(graph: &mut Subgraph, findings: &Findings) {
+pub(super) fn fuse(graph: &mut Subgraph, findings: &Findings, setup: &Setup) {
     let mut editor = Editor::new(graph, findings);
     if PRODUCT_FUSIONS.is_kept() {
         editor.sweep(attention::fuse_attention);
@@ -34,6 +36,9 @@ pub(super) fn fuse(graph: &mut Subgraph, findings: &Findings) {
     editor.sweep(blocks::fuse_block);
     drop(editor);
     drop_unread_nodes(graph);
+    #[cfg(target_arch = "aarch64")]
+    halves::use_half_precision(graph, findings, setup);
+    let _ = setup;
     if FLOAT_MATH.is_kept() {
         chains::fuse_chains(&mut Editor::new(graph, findings));
     }

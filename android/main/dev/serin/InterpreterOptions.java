@@ -30,8 +30,8 @@ public final class InterpreterOptions {
   }
 
   /**
-   * Lets float convolutions and fully connected layers multiply in half precision on Arm CPUs that have it, which is
-   * faster and less exact. Tensors keep their types. Other CPUs ignore it.
+   * Lets float layers, and the tensors between them, use half precision on Arm CPUs that have it, which is
+   * faster and less exact. Inputs and outputs keep their types. Other CPUs ignore it.
    */
   public InterpreterOptions setHalfPrecision(boolean allow) {
     halfPrecision = allow;

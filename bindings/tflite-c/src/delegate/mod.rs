@@ -22,7 +22,7 @@ const STAND_IN: usize = 0x5345_5249;
 /// What an app wants of a delegate.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Request {
-    Xnnpack { threads: i32 },
+    Xnnpack { threads: i32, allows_half_precision: bool },
     Accelerator(Accelerator),
 }
 

@@ -64,7 +64,7 @@ impl Compact {
         let Self { family, bits, rows, depth, channels, run_len, .. } = *self;
         let Buffers { input, residual, scales, output, scratch, stop } = buffers;
         assert!(input.len() == rows * depth && output.len() == rows * channels * WORD && scales.len() == rows);
-        assert!(weights.words.len() == self.packed_bytes() && epilogue.suits(false, channels));
+        assert!(weights.words.len() == self.packed_bytes() && epilogue.suits(false, false, channels));
         let words = &mut scratch[..rows * self.row_bytes()];
         let flip = family.word().flip();
         dispatch!(family.isa(), |_s| match family.word() {
@@ -75,7 +75,7 @@ impl Compact {
         let words = &*words;
         let output = Disjoint::new(output);
         let panels = channels.div_ceil(self.width());
-        let residual = SharedResidual::new(residual, rows);
+        let residual = SharedResidual::new(residual, rows, size_of::<f32>());
         let kernel =
             if bits == FEWEST_BITS { family.kernels.compact.four_bits } else { family.kernels.compact.eight_bits };
         // Fetching the weights takes about as long as one more row.

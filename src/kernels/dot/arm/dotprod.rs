@@ -46,6 +46,8 @@ impl Dot for Quads {
 }
 
 impl ByLane for Quads {
+    in_order_loop!(bytes);
+
     #[inline(always)]
     unsafe fn dot_lane<const VECTORS: usize>(sums: &mut [V; VECTORS], words: V, lane: usize, weights: &[V; VECTORS]) {
         // SAFETY: the caller guarantees the instruction set, and the instruction touches only registers.

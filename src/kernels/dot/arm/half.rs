@@ -1,35 +1,31 @@
-//! Half-precision products, at twice the rate of single precision.
-//!
-//! Each channel has two half-precision sums, for the even and the odd elements. The bias and all that follows it stay
-//! in single precision.
+//! Half-precision products, at twice the rate of single precision. A vector has eight channels.
 
-use std::arch::aarch64::*;
-use std::arch::asm;
+use ::half::f16;
 
 use super::*;
 use crate::kernels::dot::Arrangement;
+use crate::kernels::epilogue::{Epilogue, Table, Target};
+use crate::kernels::halves::{self, Halves, fp16};
 
-pub(super) struct Halves;
+pub(super) struct HalfFloats;
 
-/// One instruction of the `fp16` extension, from registers to a register.
-macro_rules! fp16 {
-    ($instruction:literal, $($operands:tt)*) => {
-        asm!(".arch_extension fp16", $instruction, $($operands)*, options(pure, nomem, nostack, preserves_flags))
-    };
-}
-
-impl Dot for Halves {
+impl Dot for HalfFloats {
     type Simd = Baseline;
     const WORD: Word = Word::Half;
     const ARRANGEMENT: Arrangement = Arrangement::SplitVectors;
+    const CHANNELS: usize = halves::LANES;
 
     enter_with!("fp16");
 
     #[inline(always)]
-    unsafe fn dot(mut sums: V, activations: V, weights: V) -> V {
-        // SAFETY: the caller guarantees the instruction set, and the instruction touches only registers.
-        unsafe { fp16!("fmla {0:v}.8h, {1:v}.8h, {2:v}.8h", inout(vreg) sums, in(vreg) activations, in(vreg) weights) };
-        sums
+    unsafe fn dot(sums: V, activations: V, weights: V) -> V {
+        // SAFETY: the caller guarantees the instruction set.
+        unsafe { Halves::assumed() }.mul_add(activations, weights, sums)
+    }
+
+    #[inline(always)]
+    fn start(epilogue: &Epilogue, channel: usize) -> *const f32 {
+        epilogue.table_of::<f16>(Table::Start, channel).cast()
     }
 
     #[inline(always)]
@@ -38,82 +34,138 @@ impl Dot for Halves {
         inputs: [*mut u8; ROWS],
         pixels: usize,
     ) -> Sums<Self, ROWS, VECTORS> {
-        // SAFETY: the caller guarantees the instruction set, and a job that is valid for these pixels.
+        // SAFETY: the caller guarantees the instruction set and a valid job. Four words are read only where the segment
+        // has them, and the panel has a row for each word.
         unsafe {
-            let halves = products_by_lane::<Self, ROWS, VECTORS>(job, inputs, [[vdupq_n_f32(0.0); VECTORS]; ROWS]);
             let mut sums = starting_sums::<Self, ROWS, VECTORS>(job, pixels);
-            unroll!(row in 0..ROWS => unroll!(vector in 0..VECTORS, at most 5 => {
-                let even = vector & !1;
-                let mut total = halves[row][even];
-                let widened: V;
-                if even + 1 < VECTORS {
-                    fp16!("fadd {0:v}.8h, {1:v}.8h, {2:v}.8h", lateout(vreg) total, in(vreg) total, in(vreg) halves[row][even + 1]);
-                } else {
-                    fp16!("faddp {0:v}.8h, {1:v}.8h, {1:v}.8h", lateout(vreg) total, in(vreg) total);
+            let mut earlier = Earlier::<ROWS, VECTORS>::new();
+            let mut room = job.partial_sum_bytes;
+            let mut weights = job.weights.cast::<f32>();
+            let whole = job.segment_bytes / VECTOR_BYTES * VECTOR_BYTES;
+            for &segment in job.segments {
+                let mut at = segment;
+                while at != segment + whole {
+                    if room == 0 {
+                        earlier.take(&mut sums);
+                        room = job.partial_sum_bytes;
+                    }
+                    let end = (segment + whole).min(at + room);
+                    room -= end - at;
+                    if in_order::is_its_tile(ROWS, VECTORS) && job.is_on_small_core {
+                        sums = in_order::halves(sums, inputs, &mut weights, at..end);
+                        at = end;
+                        continue;
+                    }
+                    loop {
+                        multiply::<ROWS, VECTORS, 4>(&mut sums, inputs, at, &mut weights);
+                        at = opaque(at + VECTOR_BYTES);
+                        if at == end {
+                            break;
+                        }
+                    }
                 }
-                if vector == even {
-                    fp16!("fcvtl {0:v}.4s, {1:v}.4h", lateout(vreg) widened, in(vreg) total);
-                } else {
-                    fp16!("fcvtl2 {0:v}.4s, {1:v}.8h", lateout(vreg) widened, in(vreg) total);
+                while at != segment + job.segment_bytes {
+                    multiply::<ROWS, VECTORS, 1>(&mut sums, inputs, at, &mut weights);
+                    at = opaque(at + WORD);
                 }
-                sums[row][vector] = vaddq_f32(sums[row][vector], widened);
-            }));
+            }
+            earlier.add_to(&mut sums);
             sums
         }
     }
-}
 
-impl ByLane for Halves {
     #[inline(always)]
-    unsafe fn dot_lane<const VECTORS: usize>(sums: &mut [V; VECTORS], words: V, lane: usize, weights: &[V; VECTORS]) {
-        // SAFETY: the caller guarantees the instruction set, and the instruction touches only registers.
-        unsafe {
-            macro_rules! by_element {
-                ($vector:expr, $element:literal) => {
-                    by_lane!(lane, |LANE| fp16!(
-                        "fmla {0:v}.8h, {1:v}.8h, {2:v}.h[{3}]",
-                        inout(vreg) sums[$vector],
-                        in(vreg) weights[$vector],
-                        in(vreg_low16) words,
-                        const 2 * LANE + $element
-                    ))
-                };
-            }
-            unroll!(pair in 0..VECTORS / 2, at most 5 => {
-                by_element!(2 * pair, 0);
-                by_element!(2 * pair + 1, 1);
-            });
-            if VECTORS % 2 == 1 {
-                let word = by_lane!(lane, |LANE| vdupq_laneq_f32::<LANE>(words));
-                sums[VECTORS - 1] = Self::dot(sums[VECTORS - 1], word, weights[VECTORS - 1]);
-            }
-        }
+    unsafe fn write<const ROWS: usize, const VECTORS: usize>(
+        epilogue: &Epilogue,
+        sums: Sums<Self, ROWS, VECTORS>,
+        pixels: usize,
+        target: &mut Target,
+    ) {
+        // SAFETY: the caller guarantees the instruction set, and a target that is valid for these pixels.
+        unsafe { epilogue.write_halves(Halves::assumed(), sums, pixels, target) }
     }
 }
 
-/// Rounds floats to half precision. Every arm64 CPU has the instructions.
-pub(in crate::kernels) fn round_to_halves(floats: &[f32], halves: &mut [u16]) {
-    let narrow = |floats: [V; 2]| -> [u16; 8] {
-        let halves: V;
-        // SAFETY: every arm64 CPU has these instructions, and they touch only registers.
+/// Adds the products of `WORDS` words of each pixel, and moves past their weights.
+///
+/// # Safety
+/// The CPU has the instructions, and the words and their weights are readable.
+#[inline(always)]
+unsafe fn multiply<const ROWS: usize, const VECTORS: usize, const WORDS: usize>(
+    sums: &mut [[V; VECTORS]; ROWS],
+    inputs: [*mut u8; ROWS],
+    at: usize,
+    weights: &mut *const f32,
+) {
+    // SAFETY: the caller guarantees the instructions, the words and the weights.
+    unsafe {
+        let mut words = [sums[0][0]; ROWS];
+        unroll!(row in 0..ROWS => words[row] = load_words::<WORDS>(inputs[row].add(at)));
+        unroll!(word in 0..WORDS, at most 5 => unroll!(vector in 0..VECTORS, at most 5 => {
+            let [of_first, of_second] = read_vectors::<HalfFloats, 2>(weights);
+            macro_rules! by_element {
+                ($weights:ident, $element:literal) => {
+                    unroll!(row in 0..ROWS => by_lane!(word, |LANE| fp16!(
+                        "fmla {0:v}.8h, {1:v}.8h, {2:v}.h[{3}]",
+                        inout(vreg) sums[row][vector],
+                        in(vreg) $weights,
+                        in(vreg_low16) words[row],
+                        const 2 * LANE + $element
+                    )))
+                };
+            }
+            by_element!(of_first, 0);
+            by_element!(of_second, 1);
+        }));
+    }
+}
+
+/// The total of a tile's earlier partial sums. It lies on the stack, since no registers are left for it.
+struct Earlier<const ROWS: usize, const VECTORS: usize> {
+    total: std::mem::MaybeUninit<[[V; VECTORS]; ROWS]>,
+    has_total: bool,
+}
+
+impl<const ROWS: usize, const VECTORS: usize> Earlier<ROWS, VECTORS> {
+    #[inline(always)]
+    fn new() -> Self {
+        Self { total: std::mem::MaybeUninit::uninit(), has_total: false }
+    }
+
+    /// The compiler would otherwise keep the total in registers, and spill others in the inner loop.
+    #[inline(always)]
+    fn place(&mut self) -> *mut [[V; VECTORS]; ROWS] {
+        opaque_pointer(self.total.as_mut_ptr()).cast_mut()
+    }
+
+    /// Adds the sums to the total, and clears them.
+    ///
+    /// # Safety
+    /// The CPU has the instructions.
+    #[inline(always)]
+    unsafe fn take(&mut self, sums: &mut [[V; VECTORS]; ROWS]) {
+        // SAFETY: the caller guarantees the instructions, and the place is this value's own.
         unsafe {
-            asm!(
-                "fcvtn {0:v}.4h, {1:v}.4s",
-                "fcvtn2 {0:v}.8h, {2:v}.4s",
-                out(vreg) halves,
-                in(vreg) floats[0],
-                in(vreg) floats[1],
-                options(pure, nomem, nostack, preserves_flags)
-            );
+            self.add_to(sums);
+            let place = self.place();
+            unroll!(row in 0..ROWS => unroll!(vector in 0..VECTORS, at most 5 => {
+                (&raw mut (*place)[row][vector]).write(sums[row][vector]);
+                sums[row][vector] = vdupq_n_f32(0.0);
+            }));
         }
-        bytemuck::cast(halves)
-    };
-    let (floats, last_floats) = floats.as_chunks::<8>();
-    let (halves, last_halves) = halves.as_chunks_mut::<8>();
-    floats.iter().zip(halves).for_each(|(floats, halves)| *halves = narrow(bytemuck::cast(*floats)));
-    if !last_floats.is_empty() {
-        let s = Baseline {};
-        let (first, second) = last_floats.split_at(last_floats.len().min(4));
-        last_halves.copy_from_slice(&narrow([s.load(first), s.load(second)])[..last_floats.len()]);
+        self.has_total = true;
+    }
+
+    /// # Safety
+    /// The CPU has the instructions.
+    #[inline(always)]
+    unsafe fn add_to(&mut self, sums: &mut [[V; VECTORS]; ROWS]) {
+        if self.has_total {
+            let place = self.place();
+            // SAFETY: the caller guarantees the instructions, and `take` has written the total.
+            unroll!(row in 0..ROWS => unroll!(vector in 0..VECTORS, at most 5 => unsafe {
+                sums[row][vector] = Halves::assumed().add(sums[row][vector], (*place)[row][vector]);
+            }));
+        }
     }
 }

@@ -47,7 +47,7 @@ impl Dot for Squares {
         // and `Arrangement::WordPairs` pads each segment of the panel with zeros to whole pairs.
         unsafe {
             let s = Baseline {};
-            let start = read_vectors::<Self, VECTORS>(&mut job.start());
+            let start = read_vectors::<Self, VECTORS>(&mut Self::start(job.epilogue, job.target.first_channel));
             let mut squares = [start.map(|start| zip_pairs(start, start)); ROWS];
             if let Some(terms) = job.take_terms::<ROWS>(pixels) {
                 unroll!(pair in 0..ROWS.div_ceil(2), at most 5 => {

@@ -6,20 +6,20 @@
 mod dotprod;
 mod half;
 mod i8mm;
+mod in_order;
 mod widening;
 
 use std::arch::aarch64::*;
-
-pub(super) use half::round_to_halves;
+use std::ops::Range;
 
 use super::family::kernels;
 use super::tile::{Sums, TileJob, starting_sums};
 use super::{Dot, Kernels, WORD, Word, read_vectors};
 use crate::kernels::simd::{Baseline, Simd};
-use crate::kernels::unroll::unroll;
+use crate::kernels::unroll::{opaque_to_lints, unroll};
 
 pub(super) const FLOAT: &Kernels = kernels!(Floats, 8 x 1, 8 x 2, 6 x 3, 5 x 4);
-pub(super) const HALF: &Kernels = kernels!(half::Halves, 8 x 1, 6 x 2, 6 x 3, 5 x 4; depthwise Floats);
+pub(super) const HALF: &Kernels = kernels!(half::HalfFloats, 8 x 1, 8 x 2, 6 x 3, 5 x 4);
 pub(super) const WIDENING: &Kernels = kernels!(widening::Widening, 8 x 1, 4 x 2, 4 x 3, 4 x 4);
 pub(super) const DOTPROD: &Kernels = kernels!(dotprod::Quads, 8 x 1, 8 x 2, 6 x 3, 5 x 4);
 pub(super) const I8MM: &Kernels = kernels!(i8mm::Squares, 8 x 1, 8 x 2, 6 x 3, 4 x 4; depthwise dotprod::Quads);
@@ -46,10 +46,26 @@ use enter_with;
 
 /// An arithmetic whose tiles are made by [`products_by_lane`].
 trait ByLane: Dot<Simd = Baseline> {
+    const HAS_IN_ORDER_LOOP: bool = false;
+
     /// What is done once to four words of activations.
     #[inline(always)]
     unsafe fn prepare(words: V) -> V {
         words
+    }
+
+    /// The loop for small cores, over whole vectors of each pixel's input, if this arithmetic has one.
+    ///
+    /// # Safety
+    /// As for [`in_order::floats`].
+    #[inline(always)]
+    unsafe fn in_order<const ROWS: usize, const VECTORS: usize>(
+        sums: [[V; VECTORS]; ROWS],
+        _inputs: [*mut u8; ROWS],
+        _weights: &mut *const f32,
+        _bytes: Range<usize>,
+    ) -> [[V; VECTORS]; ROWS] {
+        sums
     }
 
     /// Adds to a row of sums the products of `weights` with one of `words`.
@@ -83,9 +99,25 @@ unsafe fn products_by_lane<D: ByLane, const ROWS: usize, const VECTORS: usize>(
         let whole = job.segment_bytes / VECTOR_BYTES * VECTOR_BYTES;
         for &segment in job.segments {
             let mut at = segment;
-            while at != segment + whole {
-                multiply!(at, 4);
-                at = opaque(at + VECTOR_BYTES);
+            if D::HAS_IN_ORDER_LOOP && in_order::is_its_tile(ROWS, VECTORS) && job.is_on_small_core && whole > 0 {
+                sums = D::in_order(sums, inputs, &mut weights, at..at + whole);
+                at += whole;
+            } else {
+                while at != segment + whole {
+                    multiply!(at, 4);
+                    at = opaque(at + VECTOR_BYTES);
+                }
+            }
+            // Bytes have short sums, of which the last few words are much.
+            if D::INTEGER && ROWS >= 4 && VECTORS == 4 {
+                if job.segment_bytes & (2 * WORD) != 0 {
+                    multiply!(at, 2);
+                    at += 2 * WORD;
+                }
+                if job.segment_bytes & WORD != 0 {
+                    multiply!(at, 1);
+                }
+                continue;
             }
             while at != segment + job.segment_bytes {
                 multiply!(at, 1);
@@ -102,6 +134,52 @@ fn opaque(mut offset: usize) -> usize {
     // SAFETY: the assembly is only a comment, so it leaves the register as it is.
     unsafe { std::arch::asm!("/* {0} */", inout(reg) offset, options(pure, nomem, nostack, preserves_flags)) };
     offset
+}
+
+/// Hides where a pointer points.
+#[inline(always)]
+fn opaque_pointer<T>(mut pointer: *const T) -> *const T {
+    // SAFETY: the assembly is only a comment, so it leaves the register as it is.
+    unsafe { std::arch::asm!("/* {0} */", inout(reg) pointer, options(readonly, nostack, preserves_flags)) };
+    pointer
+}
+
+/// Loads the same vectors for each row, two with one instruction. The compiler would load them once and copy them,
+/// which takes twice the instructions, and those from the vector units.
+///
+/// # Safety
+/// That many vectors are readable.
+#[inline(always)]
+pub(super) unsafe fn load_each_row<const ROWS: usize, const VECTORS: usize>(from: *const f32) -> [[V; VECTORS]; ROWS] {
+    let mut rows = [[Baseline {}.splat(0.0); VECTORS]; ROWS];
+    // SAFETY: the caller guarantees the vectors, and the assembly reads two of them.
+    unroll!(row in 0..ROWS => unsafe {
+        macro_rules! load_pair {
+            ($first:literal) => {
+                let (first, second);
+                std::arch::asm!(
+                    "ldp {0:q}, {1:q}, [{2}, #{3}]",
+                    lateout(vreg) first,
+                    lateout(vreg) second,
+                    in(reg) from,
+                    const $first * VECTOR_BYTES,
+                    options(readonly, nostack, preserves_flags)
+                );
+                rows[row][opaque_to_lints($first)] = first;
+                rows[row][opaque_to_lints($first + 1)] = second;
+            };
+        }
+        if VECTORS >= 2 {
+            load_pair!(0);
+        }
+        if VECTORS >= 4 {
+            load_pair!(2);
+        }
+        if VECTORS % 2 == 1 {
+            rows[row][VECTORS - 1] = from.cast::<V>().add(VECTORS - 1).read_unaligned();
+        }
+    });
+    rows
 }
 
 /// One, two or four words in the first lanes, with a single instruction.
@@ -155,6 +233,25 @@ macro_rules! tile_by_lane {
 }
 use tile_by_lane;
 
+/// Implements [`ByLane::in_order`] with this function of [`in_order`].
+macro_rules! in_order_loop {
+    ($function:ident) => {
+        const HAS_IN_ORDER_LOOP: bool = true;
+
+        #[inline(always)]
+        unsafe fn in_order<const ROWS: usize, const VECTORS: usize>(
+            sums: [[V; VECTORS]; ROWS],
+            inputs: [*mut u8; ROWS],
+            weights: &mut *const f32,
+            bytes: Range<usize>,
+        ) -> [[V; VECTORS]; ROWS] {
+            // SAFETY: the caller guarantees the instruction set, the inputs and the weights.
+            unsafe { in_order::$function(sums, inputs, weights, bytes) }
+        }
+    };
+}
+use in_order_loop;
+
 struct Floats;
 
 impl Dot for Floats {
@@ -170,6 +267,8 @@ impl Dot for Floats {
 }
 
 impl ByLane for Floats {
+    in_order_loop!(floats);
+
     #[inline(always)]
     unsafe fn dot_lane<const VECTORS: usize>(sums: &mut [V; VECTORS], words: V, lane: usize, weights: &[V; VECTORS]) {
         // SAFETY: every arm64 CPU has NEON.

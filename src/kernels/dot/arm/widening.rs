@@ -31,6 +31,26 @@ impl Dot for Widening {
     }
 
     #[inline(always)]
+    unsafe fn dot_pixel([s0, s1]: &mut [V; 2], [a0, a1]: [V; 2], [w0, w1]: [V; 2]) {
+        // SAFETY: every arm64 CPU has NEON, and the instructions touch only registers.
+        unsafe {
+            // Left to itself, the compiler starts so many products at once that it runs out of registers.
+            asm!(
+                "smull {p0:v}.8h, {a0:v}.8b, {w0:v}.8b",
+                "smull {p1:v}.8h, {a1:v}.8b, {w1:v}.8b",
+                "smlsl2 {p0:v}.8h, {a0:v}.16b, {w0:v}.16b",
+                "smlsl2 {p1:v}.8h, {a1:v}.16b, {w1:v}.16b",
+                "sadalp {s0:v}.4s, {p0:v}.8h",
+                "sadalp {s1:v}.4s, {p1:v}.8h",
+                a0 = in(vreg) a0, a1 = in(vreg) a1, w0 = in(vreg) w0, w1 = in(vreg) w1,
+                p0 = out(vreg) _, p1 = out(vreg) _,
+                s0 = inout(vreg) *s0, s1 = inout(vreg) *s1,
+                options(nostack, preserves_flags)
+            );
+        }
+    }
+
+    #[inline(always)]
     unsafe fn broadcast(word: f32) -> V {
         let [first, second]: [u16; 2] = cast(word);
         cast([[first; 4], [!second; 4]])
@@ -68,7 +88,7 @@ impl ByLane for Widening {
         // SAFETY: every arm64 CPU has NEON.
         unsafe {
             if let ([s0, s1, s2, s3], &[w0, w1, w2, w3]) = (&mut sums[..], &weights[..]) {
-                // Left to itself, the compiler starts so many products at once that it runs out of registers.
+                // As in `dot_pixel`, the compiler would run out of registers.
                 return asm!(
                     "tbl {a:v}.16b, {{{words:v}.16b}}, {indices:v}.16b",
                     "smull {p0:v}.8h, {a:v}.8b, {w0:v}.8b",

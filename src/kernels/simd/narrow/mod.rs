@@ -29,8 +29,7 @@ pub(in crate::kernels) trait Narrow: Simd {
     /// Makes bytes of four vectors: rounds each lane to nearest even, adds the zero point and saturates.
     fn narrow(self, scaled: [Self::F; 4], zero_point: i16) -> Self::I;
 
-    /// Writes `count` bytes, from the start of quarter `first` of the vector. They span `QUARTERS` quarters, or
-    /// on four lanes at most that many.
+    /// Writes `count` bytes, from the start of quarter `first` of the vector. They span `QUARTERS` quarters.
     ///
     /// # Safety
     /// That many bytes are writable, and the quarters are within the vector.
@@ -43,7 +42,7 @@ pub(in crate::kernels) trait Narrow: Simd {
             if count == QUARTERS * Self::LANES {
                 return to.copy_from_nonoverlapping(from, QUARTERS * Self::LANES);
             }
-            let whole = if Self::LANES == 4 { 0 } else { (QUARTERS - 1) * Self::LANES };
+            let whole = (QUARTERS - 1) * Self::LANES;
             to.copy_from_nonoverlapping(from, whole);
             copy_few(from.add(whole), to.add(whole), count - whole, QUARTERS * Self::LANES - whole);
         }

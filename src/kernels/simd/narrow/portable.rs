@@ -1,4 +1,4 @@
-//! [`Narrow`] in plain code.
+//! [`Narrow`] from the operations that all vectors have.
 
 use super::Narrow;
 use crate::kernels::simd::{Baseline, Simd};
@@ -7,11 +7,10 @@ impl Narrow for Baseline {
     #[inline(always)]
     fn narrow(self, scaled: [Self::F; 4], zero_point: i16) -> Self::I {
         let bound = |stored: i8| self.splat((i16::from(stored) - zero_point).into());
-        let mut bytes = [[0u8; 4]; 4];
-        for (bytes, scaled) in bytes.iter_mut().zip(scaled) {
-            let rounded = self.to_int(self.clamp(scaled, bound(i8::MIN), bound(i8::MAX)));
-            *bytes = rounded.map(|lane| (lane + i32::from(zero_point)) as u8);
+        let mut stored = [self.splat_int(zero_point.into()); 4];
+        for (stored, scaled) in stored.iter_mut().zip(scaled) {
+            *stored = self.add_int(*stored, self.to_int(self.clamp(scaled, bound(i8::MIN), bound(i8::MAX))));
         }
-        bytemuck::cast(bytes)
+        self.pack_i8(stored)
     }
 }

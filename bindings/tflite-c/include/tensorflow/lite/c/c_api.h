@@ -54,7 +54,7 @@ void TfLiteInterpreterOptionsAddBuiltinOp(TfLiteInterpreterOptions*, TfLiteBuilt
 #define TFLITE_XNNPACK_DELEGATE_FLAG_ENABLE_LATEST_OPERATORS 0x40
 #define TFLITE_XNNPACK_DELEGATE_FLAG_ENABLE_SUBGRAPH_RESHAPING 0x80
 
-// Only the thread count is read.
+// Only the thread count is read, and FORCE_FP16 if it was added with `|=` to the default options' flags.
 typedef struct {
   int32_t num_threads;
   uint32_t flags;
