@@ -196,10 +196,13 @@ impl Packing {
     fn partial_sum_bytes(&self) -> usize {
         const USUAL_TERMS: usize = 64;
         const FEWER_TERMS: usize = 16;
+        /// A sum of no more terms, such as a 3 × 3 window of a picture, gains too little from being cut.
+        const SHORT_SUM: usize = 32;
         // A window of a picture has nearly equal values, which most filters cancel.
-        let reads_picture = self.segments > 1 && self.segment_len <= 2 * FEWER_TERMS;
+        let reads_picture = self.segments > 1 && self.segment_len <= SHORT_SUM;
+        let cancels = reads_picture && self.depth() > SHORT_SUM;
         // One pixel waits for its weights, so that more additions cost it nothing.
-        let terms = if reads_picture || self.has_one_pixel { FEWER_TERMS } else { USUAL_TERMS };
+        let terms = if cancels || self.has_one_pixel { FEWER_TERMS } else { USUAL_TERMS };
         terms * size_of::<half::f16>()
     }
 
