@@ -20,7 +20,8 @@ impl Dot for Widening {
     unsafe fn dot(sums: Vector<Self>, activations: Vector<Self>, weights: Vector<Self>) -> Vector<Self> {
         // SAFETY: the build has NEON, and all the types are vectors.
         unsafe {
-            let (activations, weights): (int8x16_t, int8x16_t) = (recast(activations), recast(weights));
+            let activations: int8x16_t = recast(activations);
+            let weights: int8x16_t = recast(weights);
             let first = vmull_s8(vget_low_s8(activations), vget_low_s8(weights));
             recast(vpadalq_s16(recast(sums), vmlsl_s8(first, vget_high_s8(activations), vget_high_s8(weights))))
         }
