@@ -148,6 +148,36 @@ fn a_picture_is_stretched_cropped_or_boxed() {
     assert_near(&decode(F32, &[1, 1, 1, 1], json!({"type": "image", "filter": "antialias"}), &stripes), &[37.5], 1e-3);
 }
 
+/// The levels are those that OpenCV 5.1 and Pillow 13 give.
+#[test]
+fn two_filters_give_the_very_bytes_of_their_libraries_however_a_frame_is_stored() {
+    let level = |x: usize, y: usize| ((y * 7 + x).pow(2) * 37) as u8;
+    let upright: Vec<u8> = (0..35).map(|at| level(at % 7, at / 7)).collect();
+    let turned: Vec<u8> = (0..35).flat_map(|at| [9, 9, level(6 - at / 5, at % 5), 255]).collect();
+    let frames =
+        [Frame::new(PixelFormat::Gray, 7, 5, &upright), Frame::new(PixelFormat::Bgra, 5, 7, &turned).rotation(90)];
+    let cases: [(&str, [i32; 2], &[u8]); 4] = [
+        ("opencv", [4, 3], &[21, 150, 94, 109, 102, 25, 210, 147, 138, 67, 46, 75]),
+        ("pillow", [4, 3], &[33, 120, 114, 121, 113, 105, 149, 139, 148, 114, 90, 87]),
+        ("opencv", [3, 8], &[25, 77, 122, 35, 94, 145, 54, 121, 170, 96, 172, 123]),
+        ("pillow", [3, 8], &[48, 97, 103, 59, 114, 126, 75, 136, 154, 83, 139, 144]),
+    ];
+    for (filter, [width, height], first_levels) in cases {
+        let wanted: Vec<f32> = first_levels.iter().map(|&level| f32::from(level) / 255.0).collect();
+        for frame in &frames {
+            let feature = json!({"type": "image", "filter": filter, "std": 255, "layout": "nchw"});
+            assert_eq!(decode(F32, &[1, 3, height, width], feature, frame)[..wanted.len()], wanted, "{filter}");
+        }
+    }
+}
+
+#[test]
+fn a_warp_rounds_places_and_levels_as_opencv_does() {
+    let frame = Frame::new(PixelFormat::Gray, 2, 1, &[1, 255]);
+    // Two thirds of a pixel become 21/32, and the last sample has 11/32 of the padding.
+    assert_eq!(decode(F32, &[1, 1, 3, 1], json!({"type": "image", "filter": "warp"}), &frame), [1.0, 168.0, 167.0]);
+}
+
 #[test]
 fn levels_are_normalised_and_quantised_in_either_layout() {
     let frame = Frame::new(PixelFormat::Rgb, 2, 1, &[10, 20, 30, 110, 120, 130]);

@@ -3,11 +3,13 @@
 mediapipe_tasks.py FOLDER CORPUS_MODELS
 """
 
+import shutil
 import sys
 from pathlib import Path
 
 import cv2
 import flatbuffers
+import matplotlib
 import mediapipe
 import numpy as np
 from mediapipe.tasks.metadata import schema_py_generated as schema
@@ -103,3 +105,5 @@ if __name__ == "__main__":
     cases = {"face": "mp_face_detection_short", "hand": "mp_hand_landmark_full", "pose": "movenet_lightning_int8"}
     for kind, case in cases.items():
         write_photo(corpus / f"{case}.npz", folder / f"{kind}.png")
+    # A portrait in the public domain, from the US Navy. Most of the body is hidden, so the model is unsure of it.
+    shutil.copy(Path(matplotlib.get_data_path(), "sample_data/grace_hopper.jpg"), folder / "portrait.jpg")

@@ -59,7 +59,7 @@ fn the_picture_is_scaled_to_one_and_padded_with_grey() {
     graph.add_output(0);
     let text = r#"{"author": "Ultralytics", "task": "depth", "names": {}}"#;
     let input = floats(&answer(append(graph.build(), &[("metadata.json", text)])), "x");
-    assert_near(&[input[0], input[2 * 8]], &[114.0 / 255.0, 0.2], 1e-6);
+    assert_eq!([input[0], input[2 * 8]], [114.0 / 255.0, 51.0 / 255.0]);
 }
 
 #[test]

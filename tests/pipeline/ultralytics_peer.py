@@ -1,7 +1,7 @@
 """Holds `serin run` against Ultralytics' own predictions, on exports that Ultralytics makes.
 
-    ultralytics_peer.py export FOLDER PHOTO...     needs ultralytics and litert-torch
-    ultralytics_peer.py compare FOLDER SERIN       needs NumPy alone
+    ultralytics_peer.py export FOLDER PHOTO...     also needs litert-torch
+    ultralytics_peer.py compare FOLDER SERIN
 
 The weights are random, and fitted to the photos so that a few dozen boxes pass the threshold.
 """
@@ -10,14 +10,22 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
+import torch
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.typing import NDArray
+from ultralytics import YOLO
+from ultralytics.data.augment import LetterBox
+
+Arrays = dict[str, NDArray[Any]]
 
 # In pixels of the model's input: boxes that differ by more are not the same object.
 SAME_BOX = 3
@@ -52,8 +60,6 @@ EXPORTS = [
 
 def pictures(case: Export, photo: Path) -> dict[str, NDArray[Any]]:
     """The photo in BGR, and the same as it fits the model, where no resizing can differ."""
-    import cv2
-
     pixels = cv2.imread(str(photo))
     height, width = case.size
     margin = 0 if "classify" in case.name else 21
@@ -62,8 +68,6 @@ def pictures(case: Export, photo: Path) -> dict[str, NDArray[Any]]:
 
 def last_layers(head: Any) -> Iterator[tuple[Any, float, Any]]:
     """Each layer that gives results, with the spread and the mean that they should have."""
-    import torch
-
     if hasattr(head, "linear"):
         yield head.linear, 2.0, 0.0
         return
@@ -81,8 +85,6 @@ def last_layers(head: Any) -> Iterator[tuple[Any, float, Any]]:
 
 def fit(model: Any, case: Export, photos: list[Path]) -> None:
     """Keeps random weights from fading or exploding on these photos. Scores that saturate would tie."""
-    import torch
-    from ultralytics.data.augment import LetterBox
 
     def standardise(spread: float, mean: Any, layer: Any, _inputs: Any, output: Any) -> None:
         layer.weight *= spread / output.std()
@@ -119,9 +121,6 @@ def calibration_data(folder: Path, photos: list[Path], task: str, names: dict[in
 
 
 def export_one(case: Export, folder: Path, photos: list[Path]) -> None:
-    import torch
-    from ultralytics import YOLO
-
     torch.manual_seed(0)
     yolo = YOLO(case.architecture)
     fit(yolo.model, case, photos)
@@ -133,31 +132,92 @@ def export_one(case: Export, folder: Path, photos: list[Path]) -> None:
     Path(yolo.export(format="litert", imgsz=list(case.size), **options)).rename(folder / f"{case.name}.tflite")
 
 
-def predict(case: Export, folder: Path, photos: list[Path]) -> None:
-    """Saves Ultralytics' answers for each of the pictures."""
-    import cv2
-    from ultralytics import YOLO
-
-    model = folder / f"{case.name}.tflite"
-    yolo = YOLO(model)
-    for photo in photos:
-        for kind, picture in pictures(case, photo).items():
-            path = folder / f"{case.name}.{photo.stem}.{kind}.png"
-            cv2.imwrite(str(path), picture)
-            (result,) = yolo.predict(str(path), verbose=False)
-            arrays = {"input_size": np.array(case.size), "photo_size": np.array(picture.shape[:2])}
-            for key in ["boxes", "keypoints", "masks", "obb", "probs"]:
-                if getattr(result, key) is not None:
-                    arrays[key] = getattr(result, key).data.numpy()
-            np.savez_compressed(path.with_suffix(".npz"), **arrays)
-
-
 def export(folder: Path, photos: list[Path]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for case in EXPORTS:
         if not (folder / f"{case.name}.tflite").exists():
             export_one(case, folder, photos)
-        predict(case, folder, photos)
+        for photo in photos:
+            for kind, picture in pictures(case, photo).items():
+                cv2.imwrite(str(folder / f"{case.name}.{photo.stem}.{kind}.png"), picture)
+            cv2.imwrite(str(folder / f"{case.name}.{photo.stem}.jpeg.jpg"), cv2.imread(str(photo)))
+
+
+class SerinKernels:
+    """Takes the place of LiteRT's interpreter within Ultralytics."""
+
+    def __init__(self, serin: str, model: Path, outputs: list[int]) -> None:
+        self.command: list[str | Path] = [serin, "run", model]
+        self.outputs = outputs
+
+    def set_tensor(self, _index: int, tensor: NDArray[Any]) -> None:
+        self.input = tensor
+
+    def invoke(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            np.savez(f"{folder}/in.npz", **{"0": self.input}, allow_pickle=False)
+            subprocess.check_output([*self.command, "--inputs", f"{folder}/in.npz", "--save", f"{folder}/out.npz"])
+            self.results = dict(zip(self.outputs, np.load(f"{folder}/out.npz").values(), strict=True))
+
+    def get_tensor(self, index: int) -> NDArray[Any]:
+        return np.array(self.results[index])
+
+
+class Peer:
+    """Ultralytics' own steps before and after a model, around any kernels."""
+
+    def __init__(self, case: Export, model: Path, serin: str) -> None:
+        self.case = case
+        self.yolo = YOLO(model)
+        self.yolo.predict(np.zeros((*case.size, 3), np.uint8), verbose=False)
+        self.backend = self.yolo.predictor.model.backend
+        builtin = Interpreter(
+            str(model), experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        )
+        builtin.allocate_tensors()
+        self.outputs = [details["index"] for details in self.backend.output_details]
+        self.kernels = {
+            "xnnpack": self.backend.interpreter,
+            "builtin": builtin,
+            "serin": SerinKernels(serin, model, self.outputs),
+        }
+
+    def predict(self, photo: Path, kernels: str) -> Arrays:
+        self.backend.interpreter = self.kernels[kernels]
+        (result,) = self.yolo.predict(str(photo), verbose=False)
+        arrays = {"input_size": np.array(self.case.size), "photo_size": np.array(result.orig_shape)}
+        arrays["outputs"] = np.concatenate([self.backend.interpreter.get_tensor(it).ravel() for it in self.outputs])
+        for key in ["boxes", "keypoints", "masks", "obb", "probs"]:
+            if getattr(result, key) is not None:
+                arrays[key] = getattr(result, key).data.numpy()
+        return arrays
+
+    def input_for(self, photo: Path) -> NDArray[np.float32]:
+        return np.asarray(self.yolo.predictor.preprocess([cv2.imread(str(photo))]))
+
+
+def serins_input(serin: str, model: Path, photo: Path) -> NDArray[np.float32]:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "file.json").write_text('{"inference": "none", "outputs": []}')
+        options = ["--pipeline", f"{folder}/file.json", "--save", f"{folder}/input.npz"]
+        subprocess.check_output([serin, "run", model, photo, *options])
+        (tensor,) = np.load(f"{folder}/input.npz").values()
+        return np.asarray(tensor)
+
+
+def as_findings(arrays: Arrays) -> list[dict[str, Any]]:
+    """Ultralytics' boxes or its best class, as `serin run` prints them."""
+    if "probs" in arrays:
+        return [{"index": arrays["probs"].argmax(), "score": arrays["probs"].max()}]
+    return [
+        {
+            "bounds": row[:4],
+            "turned_box": {"center": row[:2], "size": row[2:4], "angle": row[4]},
+            "score": row[-2],
+            "index": row[-1],
+        }
+        for row in arrays.get("obb", arrays.get("boxes", np.empty(0)))
+    ]
 
 
 def table_of(findings: list[dict[str, Any]], is_turned: bool) -> NDArray[np.float64]:
@@ -195,12 +255,18 @@ class Tally:
     distance: float = 0
     mask_overlap: float = 1
 
+    def add(self, findings: list[dict[str, Any]], wanted: Arrays) -> None:
+        if "probs" in wanted:
+            self.add_classes(findings, wanted["probs"])
+        else:
+            self.add_objects(findings, wanted)
+
     def add_classes(self, findings: list[dict[str, Any]], scores: NDArray[np.float32]) -> None:
         self.objects += 1
         self.unmatched += int(scores[findings[0]["index"]] != scores.max())
         self.score = max(self.score, *(abs(finding["score"] - scores[finding["index"]]) for finding in findings))
 
-    def add_objects(self, findings: list[dict[str, Any]], wanted: dict[str, NDArray[Any]]) -> None:
+    def add_objects(self, findings: list[dict[str, Any]], wanted: Arrays) -> None:
         rows = wanted.get("obb", wanted.get("boxes", np.empty(0)))
         self.objects += max(len(rows), len(findings))
         got = table_of(findings, "obb" in wanted)
@@ -229,25 +295,48 @@ class Tally:
         return self.objects > 0 and self.unmatched == 0 and is_close
 
 
+def compare_answers(peer: Peer, model: Path, serin: str, photos: list[Path]) -> tuple[str, bool]:
+    """Integer kernels each round in their own way, so for them Ultralytics' steps run around Serin's."""
+    tally = Tally()
+    unequal_inputs = 0
+    for photo in photos:
+        findings = json.loads(subprocess.check_output([serin, "run", model, photo, "--json"]))[0]["findings"]
+        tally.add(findings, peer.predict(photo, "serin" if peer.case.is_int8 else "xnnpack"))
+        unequal_inputs += np.count_nonzero(serins_input(serin, model, photo).ravel() != peer.input_for(photo).ravel())
+    figures = f"{tally.score:7.4f} {tally.distance:7.3f} {tally.mask_overlap:9.3f}"
+    return (
+        f"{unequal_inputs:14} {tally.objects:7} {tally.unmatched:9} {figures}",
+        tally.is_exact() and not unequal_inputs,
+    )
+
+
+def compare_kernels(peer: Peer, photos: list[Path], kernels: str) -> str:
+    """How far some kernels are from XNNPACK's: in their outputs, and in the boxes or the best class."""
+    tally = Tally()
+    differences = []
+    for photo in photos:
+        got, wanted = peer.predict(photo, kernels), peer.predict(photo, "xnnpack")
+        differences.append(np.abs(got["outputs"] - wanted["outputs"]).mean())
+        tally.add(as_findings(got), {key: it for key, it in wanted.items() if key not in ["keypoints", "masks"]})
+    return f"{kernels} {np.mean(differences):.5f} and {tally.unmatched:3} of {tally.objects:3}"
+
+
 def compare(folder: Path, serin: str) -> bool:
-    """Only float models on fitted photos must agree: random weights magnify how a resize or an integer is rounded."""
     agrees = True
-    print(f"{'export':20} {'photo':7} objects unmatched   score  pixels  mask IoU")
+    kernel_lines = []
+    print(f"{'export':20} {'photo':7} unequal inputs objects unmatched   score  pixels  mask IoU")
     for case in EXPORTS:
-        for kind in ["fitted", "whole"]:
-            tally = Tally()
-            for photo in sorted(folder.glob(f"{case.name}.*.{kind}.png")):
-                printed = subprocess.check_output([serin, "run", folder / f"{case.name}.tflite", photo, "--json"])
-                findings = json.loads(printed)[0]["findings"]
-                wanted = dict(np.load(photo.with_suffix(".npz")))
-                if "probs" in wanted:
-                    tally.add_classes(findings, wanted["probs"])
-                else:
-                    tally.add_objects(findings, wanted)
-            fails = kind == "fitted" and not case.is_int8 and not tally.is_exact()
-            agrees &= not fails
-            figures = f"{tally.score:7.4f} {tally.distance:7.3f} {tally.mask_overlap:9.3f}"
-            print(f"{case.name:20} {kind:7} {tally.objects:7} {tally.unmatched:9} {figures}{'  FAILS' * fails}")
+        model = folder / f"{case.name}.tflite"
+        peer = Peer(case, model, serin)
+        for kind in ["fitted", "whole", "jpeg"]:
+            figures, passes = compare_answers(peer, model, serin, sorted(folder.glob(f"{case.name}.*.{kind}.*")))
+            agrees &= passes
+            print(f"{case.name:20} {kind:7} {figures}{'' if passes else '  FAILS'}")
+        if case.is_int8:
+            photos = sorted(folder.glob(f"{case.name}.*.png"))
+            distances = [compare_kernels(peer, photos, kernels) for kernels in ["serin", "builtin"]]
+            kernel_lines.append(f"{case.name:20} {'; '.join(distances)}")
+    print("Beside XNNPACK: the mean difference of the outputs, and the unmatched objects", *kernel_lines, sep="\n")
     return agrees
 
 

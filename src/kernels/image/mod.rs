@@ -2,14 +2,17 @@
 //!
 //! Each line of the result is made from only the source rows that it samples. Colour is converted after the
 //! resampling, which is linear, so a camera frame costs one conversion for each pixel of the small result. A quarter
-//! turn is only a choice of strides for the stores, and [`warp`] takes any other angle.
+//! turn is only a choice of strides for the stores, and [`warp`] takes any other angle. [`resize_rounded`] gives the
+//! very bytes of two other libraries.
 //! No sum depends on the vector width, so every CPU gives the same bits.
 
+mod rounded;
 mod taps;
 #[cfg(test)]
 mod tests;
 mod warp;
 
+pub(crate) use rounded::{LevelTable, Library, RoundedJob, RoundedScratch, StridedSpan, resize_rounded};
 pub(crate) use taps::Span;
 use taps::{Tap, Taps};
 pub(crate) use warp::{WarpJob, WarpScratch, warp};
@@ -37,6 +40,17 @@ impl Plane<'_> {
     fn row(&self, tap: &Tap, start: usize, len: usize) -> &[u8] {
         &self.data[(tap.at as usize >> u8::from(self.halved)) * self.row_stride + start..][..len]
     }
+}
+
+/// Four bytes, or as many as there are. One load brings all of a pixel's channels.
+#[inline(always)]
+fn word_at(data: &[u8], start: usize) -> u32 {
+    #[cold]
+    fn short_word(bytes: &[u8]) -> u32 {
+        bytes.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte))
+    }
+    let bytes = &data[start..];
+    bytes.first_chunk().map_or_else(|| short_word(bytes), |word| u32::from_le_bytes(*word))
 }
 
 /// What to compute.
@@ -77,6 +91,14 @@ pub(crate) enum Output<'a> {
 }
 
 impl Output<'_> {
+    /// The float whose bits hold what is stored for this value.
+    pub fn prepare(&self, value: f32) -> f32 {
+        match self {
+            Self::Floats(_) => value,
+            Self::Bytes(_, [low, high]) => value.clamp(*low, *high) + ROUNDING,
+        }
+    }
+
     /// Gives every pixel these values, one for each channel, `channel_step` elements apart.
     pub fn fill(&mut self, values: &[f32], channel_step: usize) {
         fn fill<T: Copy>(output: &mut [T], pixel: &[T], channel_step: usize) {
@@ -87,13 +109,10 @@ impl Output<'_> {
                 _ => output.chunks_exact_mut(channel_step).zip(pixel).for_each(|(plane, &value)| plane.fill(value)),
             }
         }
+        let bytes = [0, 1, 2].map(|channel| self.prepare(values[channel % values.len()]).to_bits() as u8);
         match self {
             Self::Floats(output) => fill(output, values, channel_step),
-            Self::Bytes(output, [low, high]) => {
-                let bytes = [0, 1, 2]
-                    .map(|channel| (values[channel % values.len()].clamp(*low, *high) + ROUNDING).to_bits() as u8);
-                fill(output, &bytes[..values.len()], channel_step);
-            }
+            Self::Bytes(output, _) => fill(output, &bytes[..values.len()], channel_step),
         }
     }
 }

@@ -75,8 +75,9 @@ fn plain_warp(job: &WarpJob<'_>, x: usize, y: usize, channel: usize) -> f64 {
             inside += if held.map(|at| at as f64) == pixel { weight } else { 0.0 };
         }
     }
-    let value = (level + mix.offset as f64).clamp(0.0, 255.0) * mix.scale as f64 + mix.bias as f64;
-    job.pad.map_or(value, |pad| value * inside + pad[channel] as f64 * (1.0 - inside))
+    let level = (level + mix.offset as f64).clamp(0.0, 255.0);
+    let level = job.pad.map_or(level, |pad| level * inside + pad[channel] as f64 * (1.0 - inside));
+    level * mix.scale as f64 + mix.bias as f64
 }
 
 #[test]
@@ -98,8 +99,9 @@ fn a_warp_gives_the_plain_result_and_the_same_bits_on_every_instruction_set() {
             down: [(); 2].map(|()| random.f32() * 3.0 - 1.5),
             size,
             samples: random.usize(1..3),
+            rounds: false,
             mixes: &mixes,
-            pad: random.bool().then_some([3.0, -20.0, 100.0]),
+            pad: random.bool().then_some([3.0, 20.0, 100.0]),
             placement: Placement { origin: 0, column_step: 1, row_step: width as isize, channel_step: width * height },
         };
         let mut first = None;
@@ -160,6 +162,45 @@ fn every_instruction_set_gives_the_plain_result_and_the_same_bits() {
                 assert_eq!(bytes[at] as i8, floats[at].round_ties_even() as i8);
             }
             assert_eq!(first.get_or_insert(floats.clone()), &floats);
+        }
+    }
+}
+
+#[test]
+fn a_rounded_resize_is_within_a_level_of_the_plain_one_and_the_same_on_every_instruction_set() {
+    let mut random = fastrand::Rng::with_seed(9);
+    let mut scratch = RoundedScratch::default();
+    for _ in 0..200 {
+        let [width, height] = [random.usize(1..30), random.usize(1..30)];
+        let (data, plane) = random_planes(&mut random, width, height).swap_remove(0);
+        let planes = [Plane { data: &data, ..plane }];
+        let library = if random.bool() { Library::OpenCv } else { Library::Pillow };
+        let [columns, rows] = [width, height].map(|len| {
+            let bounds = random.usize(..len.div_ceil(3))..len;
+            Span { window: bounds.start as f64..len as f64, bounds, count: random.usize(1..20) }
+        });
+        let byte = random.usize(..plane.channels);
+        let mix = Mix { weights: std::array::from_fn(|at| f32::from(at == byte)), offset: 0.0, scale: 1.0, bias: 0.0 };
+        let (w, h) = (columns.count, rows.count);
+        let placement = Placement { origin: 0, column_step: 1, row_step: w as isize, channel_step: 1 };
+        let job = RoundedJob {
+            data: &data,
+            columns: StridedSpan { span: columns.clone(), first: 0, stride: plane.pixel_stride as isize },
+            rows: StridedSpan { span: rows.clone(), first: 0, stride: plane.row_stride as isize },
+            library,
+            tables: &[LevelTable { byte, values: std::array::from_fn(|level| level as f32) }],
+            placement,
+        };
+        let twin = Job { planes: &planes, columns, rows, antialias: library == Library::Pillow, mixes: &[], placement };
+        let mut first = None;
+        for &isa in Isa::supported() {
+            let mut levels = vec![f32::NAN; w * h];
+            resize_rounded(isa, &job, &mut scratch, Output::Floats(&mut levels)).unwrap();
+            for (at, &level) in levels.iter().enumerate() {
+                let wanted = plain(&twin, at % w, at / w, &mix);
+                assert!((f64::from(level) - wanted).abs() <= 1.0, "{level} for {wanted} as in {library:?}");
+            }
+            assert_eq!(first.get_or_insert(levels.clone()), &levels);
         }
     }
 }

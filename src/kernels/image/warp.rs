@@ -2,11 +2,14 @@
 
 use std::ops::Range;
 
-use super::{Mix, Output, Placement, Plane, ROUNDING, mix_channels, store};
+use super::{Mix, Output, Placement, Plane, ROUNDING, mix_channels, store, word_at};
 use crate::error::Result;
 use crate::kernels::Isa;
 use crate::kernels::simd::dispatch;
 use crate::tensor::try_resize;
+
+/// The places from one pixel to the next at which OpenCV's warps can sample.
+const OPENCV_STEPS: f32 = 32.0;
 
 /// What to compute. Places are a column and a row of the stored picture, with whole numbers at the pixels' centres.
 pub(crate) struct WarpJob<'a> {
@@ -23,9 +26,11 @@ pub(crate) struct WarpJob<'a> {
     pub size: [usize; 2],
     /// Each pixel of the result is the mean of a square of samples with this many a side.
     pub samples: usize,
+    /// Whether places and levels are rounded as in OpenCV's warps.
+    pub rounds: bool,
     /// One for each channel of the result.
     pub mixes: &'a [Mix],
-    /// What each channel of the result is outside the bounds. If absent, the pixels at the edge go on.
+    /// The level of each channel of the result outside the bounds. If absent, the pixels at the edge go on.
     pub pad: Option<[f32; 3]>,
     pub placement: Placement,
 }
@@ -75,8 +80,11 @@ pub(crate) fn warp(isa: Isa, job: &WarpJob<'_>, scratch: &mut WarpScratch, mut o
         let WarpScratch { inside, sampled, mixed, .. } = scratch;
         for (channel, (mix, mixed)) in job.mixes.iter().zip(mixed.chunks_exact_mut(width)).enumerate() {
             dispatch!(isa, |_s| {
-                mix_channels(mix, None, sampled, mixed);
-                finish_channel(job.pad.map(|pad| pad[channel]), inside, range, mixed);
+                mix_channels(&Mix { scale: 1.0, bias: 0.0, ..*mix }, None, sampled, mixed);
+                if let Some(pad) = job.pad {
+                    show_padding(pad[channel], inside, mixed);
+                }
+                normalize(mix, job.rounds, range, mixed);
             });
         }
         let mixed = &mixed[..job.mixes.len() * width];
@@ -100,7 +108,7 @@ fn sample_line(isa: Isa, job: &WarpJob<'_>, line: usize, scratch: &mut WarpScrat
         let y = line as f32 + offset(sample / job.samples);
         for (index, axis) in axes.iter_mut().enumerate() {
             let start = job.origin[index] + x * job.along[index] + y * job.down[index];
-            dispatch!(isa, |_s| axis.locate(start, job.along[index], &job.bounds[index]));
+            dispatch!(isa, |_s| axis.locate(start, job.along[index], &job.bounds[index], job.rounds));
         }
         for ((sum, across), down) in inside.iter_mut().zip(&axes[0].inside).zip(&axes[1].inside) {
             *sum += across * down * weight;
@@ -117,12 +125,13 @@ fn sample_line(isa: Isa, job: &WarpJob<'_>, line: usize, scratch: &mut WarpScrat
 
 impl Axis {
     #[inline(always)]
-    fn locate(&mut self, start: f32, step: f32, bounds: &Range<usize>) {
+    fn locate(&mut self, start: f32, step: f32, bounds: &Range<usize>, rounds: bool) {
         let lowest = bounds.start as f32;
         let highest = (bounds.end - 1) as f32;
         let entries = self.near.iter_mut().zip(&mut self.fraction).zip(&mut self.inside);
         for (index, ((near, fraction), inside)) in (0_i32..).zip(entries) {
             let at = start + index as f32 * step;
+            let at = if rounds { (at * OPENCV_STEPS).round_ties_even() / OPENCV_STEPS } else { at };
             // Written so that a place which is no number comes to the lowest.
             let held = if at > lowest { at } else { lowest };
             let held = if held < highest { held } else { highest };
@@ -154,17 +163,6 @@ fn gather(plane: &Plane<'_>, [columns, rows]: &[Axis; 2], bounds: &[Range<usize>
     }
 }
 
-/// Four bytes, or as many as there are. One load brings all of a pixel's channels.
-#[inline(always)]
-fn word_at(data: &[u8], start: usize) -> u32 {
-    #[cold]
-    fn short_word(bytes: &[u8]) -> u32 {
-        bytes.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte))
-    }
-    let bytes = &data[start..];
-    bytes.first_chunk().map_or_else(|| short_word(bytes), |word| u32::from_le_bytes(*word))
-}
-
 /// Adds the bilinear blend of one byte of the corners, times `weight`, to the sums.
 #[inline(always)]
 fn add_blend(corners: &[Vec<u32>; 4], byte: u32, [columns, rows]: &[Axis; 2], weight: f32, sums: &mut [f32]) {
@@ -180,13 +178,20 @@ fn add_blend(corners: &[Vec<u32>; 4], byte: u32, [columns, rows]: &[Axis; 2], we
     }
 }
 
-/// Lets the padding show where a pixel lies outside, and rounds the values if they are to be bytes of this `range`.
+/// Lets the padding show where a pixel lies outside.
 #[inline(always)]
-fn finish_channel(pad: Option<f32>, inside: &[f32], range: Option<[f32; 2]>, values: &mut [f32]) {
-    if let Some(pad) = pad {
-        for (value, inside) in values.iter_mut().zip(inside) {
-            *value = *value * inside + pad * (1.0 - inside);
-        }
+fn show_padding(pad: f32, inside: &[f32], levels: &mut [f32]) {
+    for (level, inside) in levels.iter_mut().zip(inside) {
+        *level = *level * inside + pad * (1.0 - inside);
+    }
+}
+
+/// Takes levels to what is stored, which may be bytes of this `range`.
+#[inline(always)]
+fn normalize(mix: &Mix, rounds: bool, range: Option<[f32; 2]>, values: &mut [f32]) {
+    for value in values.iter_mut() {
+        let level = if rounds { (*value + 0.5).floor() } else { *value };
+        *value = level * mix.scale + mix.bias;
     }
     if let Some([low, high]) = range {
         values.iter_mut().for_each(|value| *value = value.max(low).min(high) + ROUNDING);

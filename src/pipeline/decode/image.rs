@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::geometry::{Fit, Geometry, Resize, extent};
+use super::geometry::{Fit, Geometry, Resize};
 use super::region::{self, Filter, Sampling};
+use super::walk::{Walk, strided_span};
 use super::{Decoded, Decoder, Forms, Setup, bytes_of, transparency};
 use crate::error::{Result, bail, ensure};
 use crate::kernels::Isa;
 use crate::kernels::codec::{Bitmap, check_size};
-use crate::kernels::image::{self, Job, Mix, Output, Placement, Span, WarpJob};
+use crate::kernels::image::{self, Job, LevelTable, Library, Mix, Output, Placement, RoundedJob, WarpJob};
 use crate::pipeline::description::{Fields, to_number, to_numbers};
 use crate::pipeline::frame::{BT601_LUMA, Picture};
 use crate::pipeline::ports::Port;
@@ -28,6 +29,7 @@ pub(super) const WHITE: [u8; 3] = [u8::MAX; 3];
 pub(in crate::pipeline) struct Workspace {
     isa: Isa,
     scratch: image::Scratch,
+    rounded_scratch: image::RoundedScratch,
     warp_scratch: image::WarpScratch,
     /// A transparent picture, laid on its background.
     flattened: Vec<u8>,
@@ -40,6 +42,7 @@ impl Workspace {
         Self {
             isa,
             scratch: image::Scratch::default(),
+            rounded_scratch: image::RoundedScratch::default(),
             warp_scratch: image::WarpScratch::default(),
             flattened: Vec::new(),
             cancel: CancelToken::new(),
@@ -89,8 +92,14 @@ impl Layout {
 /// Takes one channel's level, from 0 to 255, to what the kernel stores.
 #[derive(Clone, Copy)]
 struct Levels {
-    scale: f32,
+    divisor: f32,
     bias: f32,
+}
+
+impl Levels {
+    fn apply(self, level: f32) -> f32 {
+        level / self.divisor + self.bias
+    }
 }
 
 pub(in crate::pipeline) struct ImageDecoder {
@@ -126,7 +135,13 @@ pub(super) fn build(setup: &Setup<'_>) -> Result<Box<dyn Decoder>> {
         ("scale_then_crop", Resize::ScaleThenCrop),
         ("letterbox", Resize::Letterbox),
     ];
-    let filters = [("bilinear", Filter::Bilinear), ("antialias", Filter::Antialias), ("warp", Filter::Warp)];
+    let filters = [
+        ("bilinear", Filter::Bilinear),
+        ("antialias", Filter::Antialias),
+        ("opencv", Filter::Rounded(Library::OpenCv)),
+        ("pillow", Filter::Rounded(Library::Pillow)),
+        ("warp", Filter::Warp),
+    ];
     let repeats_edge = fields.get("pad").is_some_and(|pad| pad == "edge");
     Ok(Box::new(ImageDecoder {
         layout: Layout::of(shape, channels_first)?,
@@ -154,8 +169,8 @@ fn read_levels(setup: &Setup<'_>, stored: DType) -> Result<[Levels; 3]> {
         _ => (1.0, 0),
     };
     Ok(std::array::from_fn(|channel| {
-        let scale = 1.0 / (std.map_or(1.0, |std| std[channel]) * step);
-        Levels { scale, bias: zero_point as f32 - mean.map_or(0.0, |mean| mean[channel]) * scale }
+        let divisor = std.map_or(1.0, |std| std[channel]) * step;
+        Levels { divisor, bias: zero_point as f32 - mean.map_or(0.0, |mean| mean[channel]) * divisor.recip() }
     }))
 }
 
@@ -209,7 +224,7 @@ impl ImageDecoder {
             resize: Resize::Stretch,
             filter: Filter::Bilinear,
             is_bgr: false,
-            levels: [Levels { scale: 1.0, bias: 0.0 }; 3],
+            levels: [Levels { divisor: 1.0, bias: 0.0 }; 3],
             pad: None,
             background,
             stored: DType::U8,
@@ -260,7 +275,6 @@ impl ImageDecoder {
             pixel_step: if self.layout.channels_first { 1 } else { channels },
             channel_step: if self.layout.channels_first { width * height } else { 1 },
             mixes: &mixes[..channels],
-            pad: self.pad.map(|pad| [0, 1, 2].map(|channel| pad[channel] * mixes[channel].scale + mixes[channel].bias)),
             output: match self.stored {
                 DType::U8 => Output::Bytes(bytes, [u8::MIN.into(), u8::MAX.into()]),
                 DType::I8 => Output::Bytes(bytes, [i8::MIN.into(), i8::MAX.into()]),
@@ -275,9 +289,61 @@ impl ImageDecoder {
         }
     }
 
-    fn draw_crop(&self, picture: &Picture<'_>, target: Target<'_>, workspace: &mut Workspace) -> Result<Geometry> {
-        let Target { size, pixel_step, channel_step, mixes, pad, mut output } = target;
-        let fits = Fit::both(self.resize, picture.crop, size);
+    fn draw_crop(&self, picture: &Picture<'_>, mut target: Target<'_>, workspace: &mut Workspace) -> Result<Geometry> {
+        let fits = Fit::both(self.resize, picture.crop, target.size);
+        if let Some(pad) = self.pad.filter(|_| fits.iter().any(|fit| fit.filled < fit.input_len)) {
+            let values = [0, 1, 2].map(|channel| self.levels[channel].apply(pad[channel]));
+            target.output.fill(&values[..target.mixes.len()], target.channel_step);
+        }
+        // No library resizes before it converts colours, so there is no rounding to follow then.
+        let keeps_colors = matches!(&picture.planes[..], [plane] if plane.channels <= self.layout.channels);
+        match self.filter {
+            Filter::Rounded(library) if keeps_colors => {
+                self.resize_rounded(picture, fits, library, target, workspace)?
+            }
+            _ => self.resize_in_floats(picture, fits, target, workspace)?,
+        }
+        Ok(Geometry::of_fits(fits))
+    }
+
+    fn resize_rounded(
+        &self,
+        picture: &Picture<'_>,
+        fits: [Fit; 2],
+        library: Library,
+        target: Target<'_>,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        let Target { size, pixel_step, channel_step, mixes, output } = target;
+        let tables: [LevelTable; 3] = std::array::from_fn(|channel| LevelTable {
+            byte: mixes.get(channel).and_then(|mix| mix.weights.iter().position(|&it| it != 0.0)).unwrap_or(0),
+            values: std::array::from_fn(|level| output.prepare(self.levels[channel].apply(level as f32))),
+        });
+        let row_step = pixel_step * size[0];
+        let job = RoundedJob {
+            data: picture.planes[0].data,
+            columns: strided_span(picture, 0, fits[0]),
+            rows: strided_span(picture, 1, fits[1]),
+            library,
+            tables: &tables[..mixes.len()],
+            placement: Placement {
+                origin: fits[0].margin * pixel_step + fits[1].margin * row_step,
+                column_step: pixel_step as isize,
+                row_step: row_step as isize,
+                channel_step,
+            },
+        };
+        image::resize_rounded(workspace.isa, &job, &mut workspace.rounded_scratch, output)
+    }
+
+    fn resize_in_floats(
+        &self,
+        picture: &Picture<'_>,
+        fits: [Fit; 2],
+        target: Target<'_>,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        let Target { size, pixel_step, channel_step, mixes, output } = target;
         let x = Walk::new(picture, 0, fits[0], pixel_step);
         let y = Walk::new(picture, 1, fits[1], pixel_step * size[0]);
         let [columns, rows] = if picture.transposed { [y, x] } else { [x, y] };
@@ -291,14 +357,10 @@ impl ImageDecoder {
             },
             columns: columns.span,
             rows: rows.span,
-            antialias: self.filter == Filter::Antialias,
+            antialias: self.filter.antialiases(),
             mixes,
         };
-        if let Some(pad) = pad.filter(|_| fits.iter().any(|fit| fit.filled < fit.input_len)) {
-            output.fill(&pad[..mixes.len()], channel_step);
-        }
-        image::convert(workspace.isa, &job, &mut workspace.scratch, output)?;
-        Ok(Geometry::of_fits(fits))
+        image::convert(workspace.isa, &job, &mut workspace.scratch, output)
     }
 
     fn draw_region(
@@ -308,13 +370,24 @@ impl ImageDecoder {
         target: Target<'_>,
         workspace: &mut Workspace,
     ) -> Result<Geometry> {
-        let Target { size, pixel_step, channel_step, mixes, pad, output } = target;
+        let Target { size, pixel_step, channel_step, mixes, output } = target;
         let region = region::fit(region, self.resize, size);
         let Sampling { bounds, origin, along, down, samples } = Sampling::new(picture, region, size, self.filter);
         let row_step = (pixel_step * size[0]) as isize;
         let placement = Placement { origin: 0, column_step: pixel_step as isize, row_step, channel_step };
-        let job =
-            WarpJob { planes: &picture.planes, bounds, origin, along, down, size, samples, mixes, pad, placement };
+        let job = WarpJob {
+            planes: &picture.planes,
+            bounds,
+            origin,
+            along,
+            down,
+            size,
+            samples,
+            rounds: self.filter == Filter::Warp,
+            mixes,
+            pad: self.pad,
+            placement,
+        };
         image::warp(workspace.isa, &job, &mut workspace.warp_scratch, output)?;
         Ok(Geometry::of_region(region, picture.crop, size))
     }
@@ -334,8 +407,8 @@ impl ImageDecoder {
             1 => std::array::from_fn(grey),
             _ => picture.to_rgb[if self.is_bgr { 2 - channel } else { channel }],
         };
-        let Levels { scale, bias } = self.levels[channel];
-        Mix { weights, offset, scale, bias }
+        let Levels { divisor, bias } = self.levels[channel];
+        Mix { weights, offset, scale: divisor.recip(), bias }
     }
 }
 
@@ -347,8 +420,6 @@ struct Target<'a> {
     pixel_step: usize,
     channel_step: usize,
     mixes: &'a [Mix],
-    /// What each channel holds beyond the picture's edge.
-    pad: Option<[f32; 3]>,
     output: Output<'a>,
 }
 
@@ -359,32 +430,6 @@ fn frame_of_tensor(tensor: TensorView<'_>) -> Result<Frame<'_>> {
         [height, width, 4] | [1, height, width, 4] => frame(PixelFormat::RgbaUnpremultiplied, width, height),
         [height, width] | [height, width, 1] | [1, height, width, 1] => frame(PixelFormat::Gray, width, height),
         _ => bail!(ShapeMismatch, "wants pixels as uint8 [height,width,channels], got {tensor}"),
-    }
-}
-
-/// How the kernel goes along one axis of the upright picture. It reads in the stored order, so where that is
-/// backwards, it writes backwards.
-struct Walk {
-    /// In stored pixels.
-    span: Span,
-    /// This axis's share of the position of the first element that is written.
-    origin: usize,
-    step: isize,
-}
-
-impl Walk {
-    /// `step` is the elements from one pixel of the model's input to the next.
-    fn new(picture: &Picture<'_>, axis: usize, fit: Fit, step: usize) -> Self {
-        let [near, far] = extent(picture.crop, axis);
-        let Fit { source_start, source_len, margin, filled, .. } = fit;
-        if !picture.reversed[axis] {
-            let span = Span { bounds: near..far, window: source_start..source_start + source_len, count: filled };
-            return Self { span, origin: margin * step, step: step as isize };
-        }
-        let len = picture.size[axis];
-        let end = len as f64 - source_start;
-        let span = Span { bounds: len - far..len - near, window: end - source_len..end, count: filled };
-        Self { span, origin: (margin + filled - 1) * step, step: -(step as isize) }
     }
 }
 

@@ -11,6 +11,7 @@ mod region;
 #[cfg(feature = "text")]
 mod text;
 mod transparency;
+mod walk;
 
 use std::sync::Arc;
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::geometry::{Resize, extent};
+use crate::kernels::image::Library;
 use crate::pipeline::TurnedBox;
 use crate::pipeline::frame::Picture;
 use crate::pipeline::turned_box::Turn;
@@ -15,8 +16,17 @@ const MOST_SAMPLES: usize = 8;
 pub(super) enum Filter {
     Bilinear,
     Antialias,
+    /// One of those two, with a library's own rounding where it resizes the bytes of the model's channels.
+    Rounded(Library),
     /// As OpenCV's warps: bilinear, with the first pixel of the input on the first of the region, whatever their sizes.
+    /// It also rounds as they do, since half a level moves the points of a body that is hard to see.
     Warp,
+}
+
+impl Filter {
+    pub fn antialiases(self) -> bool {
+        matches!(self, Self::Antialias | Self::Rounded(Library::Pillow))
+    }
 }
 
 /// The fields of a [`WarpJob`](crate::kernels::image::WarpJob) that say where it samples.
@@ -49,7 +59,7 @@ impl Sampling {
         // Counted from the centre of the upright picture's first pixel.
         let first = [0, 1].map(|axis| match filter {
             Filter::Warp => corner[axis],
-            Filter::Bilinear | Filter::Antialias => corner[axis] + (along[axis] + down[axis]) / 2.0 - 0.5,
+            _ => corner[axis] + (along[axis] + down[axis]) / 2.0 - 0.5,
         });
 
         // For the stored columns and the stored rows, the axis of the upright picture that they run along.
@@ -64,7 +74,7 @@ impl Sampling {
             let [near, far] = extent(picture.crop, axis);
             if is_reversed[axis] { picture.size[axis] - far..picture.size[axis] - near } else { near..far }
         };
-        let samples = if filter == Filter::Antialias { step[0].max(step[1]).ceil() as usize } else { 1 };
+        let samples = if filter.antialiases() { step[0].max(step[1]).ceil() as usize } else { 1 };
         Self {
             bounds: axes.map(stored_bounds),
             origin: axes.map(stored_first),

@@ -8,10 +8,10 @@ use crate::model::Model;
 use crate::pipeline::description::{Fields, Files, Object, to_indices};
 use crate::pipeline::ports::{Port, Ports};
 
-const LETTERBOX: &str = r#"{"std": 255, "resize": "letterbox", "pad": 114}"#;
-const STRETCH: &str = r#"{"std": 255}"#;
-const TORCHVISION_CROP: &str = r#"{"std": 255, "resize": "scale_then_crop", "filter": "antialias"}"#;
-const TORCHVISION_STRETCH: &str = r#"{"std": 255, "filter": "antialias"}"#;
+const LETTERBOX: &str = r#"{"std": 255, "resize": "letterbox", "pad": 114, "filter": "opencv"}"#;
+const STRETCH: &str = r#"{"std": 255, "filter": "opencv"}"#;
+const TORCHVISION_CROP: &str = r#"{"std": 255, "resize": "scale_then_crop", "filter": "pillow"}"#;
+const TORCHVISION_STRETCH: &str = r#"{"std": 255, "filter": "pillow"}"#;
 
 /// Ultralytics wants more than 0.25, which a quantised score can equal.
 const THRESHOLD: f32 = 0.25_f32.next_up();
