@@ -64,6 +64,8 @@ fn only_what_a_request_needs_matters() {
     assert_eq!(names(model.outputs()), ["twice", "odd"]);
     fails(Interpreter::new(&model), Unsupported, &["Mystery (node decoded)", "Enigma (node odd)"]);
     assert!(!cut(&model, &[], &["twice"]).unwrap_err().message().contains("Enigma"));
+    fails(cut(&model, &["same"], &["odd:1"]), Unsupported, &["Enigma (node odd)"]);
+    fails(cut(&model, &["same"], &["sum:1"]), NotFound, &["sum:1", "fewer outputs"]);
 
     let mut interpreter = cut(&model, &["same"], &["twice:0", "sum", "same"]).unwrap();
     assert_eq!((names(interpreter.inputs()), interpreter.model().inputs()[0].dtype()), (vec!["same"], DType::String));

@@ -60,6 +60,8 @@ pub(super) struct Position {
     pub guards: Vec<Guard>,
     /// The most conditionals that end on any path to the node. Those that end at one level are independent.
     pub level: usize,
+    /// How many of its outputs the targets reach to. No node need read them.
+    ports_targeted: usize,
     /// The innermost loop.
     frame: Option<usize>,
     /// Whether running the node may check an assertion or fill a table.
@@ -102,6 +104,10 @@ impl<'a> Flow<'a> {
         for node in flow.sort(&roots)? {
             flow.positions[node] = flow.place(node, has_effects(node))?;
         }
+        for edge in targets.iter().filter(|edge| !edge.is_control()) {
+            let ports = &mut flow.positions[edge.node].ports_targeted;
+            *ports = (edge.port + 1).max(*ports);
+        }
         // Now that the loops are known, their exits wait for them as a whole.
         let mut order = flow.sort(&roots)?;
         for &node in &order {
@@ -112,6 +118,11 @@ impl<'a> Flow<'a> {
         order.sort_by_key(|&node| flow.positions[node].level);
         order.into_iter().enumerate().for_each(|(rank, node)| flow.positions[node].rank = rank);
         Ok(flow)
+    }
+
+    /// How many outputs the node must have, for its readers and for the targets.
+    pub fn ports_wanted(&self, node: usize) -> usize {
+        self.body.vertices[node].ports_read.max(self.positions[node].ports_targeted)
     }
 
     /// Whether the node runs wherever `guards` hold.

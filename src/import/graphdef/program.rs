@@ -99,7 +99,7 @@ impl Program {
     }
 
     /// The likely types of the outputs of an unknown operator, so that they can be fed or computed by the app.
-    pub(super) fn guess_types(body: &Body, node: usize) -> Vec<DType> {
+    pub(super) fn guess_types(body: &Body, node: usize, ports: usize) -> Vec<DType> {
         let vertex = &body.vertices[node];
         let def = &vertex.def;
         let guess = |port: usize| {
@@ -113,7 +113,7 @@ impl Program {
             };
             listed.or_else(expected).or(own).unwrap_or(DType::F32)
         };
-        (0..vertex.ports_read.max(1)).map(guess).collect()
+        (0..ports.max(1)).map(guess).collect()
     }
 
     fn end_at(&self, node: usize) -> End {

@@ -177,7 +177,7 @@ impl<'a> Lowerer<'a> {
             // It fails only if an interpreter is made for it, and then along with all the others.
             Err(error) if error.kind() == ErrorKind::Unsupported => {
                 reader.graph.nodes.truncate(node_count);
-                reader.missing(error.to_string(), &Program::guess_types(flow.body, node))?
+                reader.missing(error.to_string(), &Program::guess_types(flow.body, node, flow.ports_wanted(node)))?
             }
             outputs => outputs.map_err(|error| error.within(&origin))?,
         };

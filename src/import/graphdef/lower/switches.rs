@@ -95,7 +95,7 @@ impl<'a> Lowerer<'a> {
         let (captures, _) = Captures::find(flow, scope, &results.concat())?;
         let origin = Origin::new("Merge", &vertices[merges[0]].def.name);
         // A merge's second output tells which input came.
-        let telling: Vec<usize> = merges.iter().copied().filter(|&merge| vertices[merge].ports_read > 1).collect();
+        let telling: Vec<usize> = merges.iter().copied().filter(|&merge| flow.ports_wanted(merge) > 1).collect();
         let mut branches = Vec::new();
         for (taken, results) in results.iter().enumerate() {
             let mut graph = Subgraph::default();
