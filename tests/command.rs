@@ -175,6 +175,15 @@ fn inspect_lists_what_a_model_has_and_lacks() {
 }
 
 #[test]
+#[cfg(feature = "onnx")]
+fn inspect_gives_the_names_of_free_dimensions() {
+    let folder = Folder::new();
+    folder.write("named", &crate::support::onnx::dynamic_range());
+    folder.prints("inspect named", 0, &["float32 [1,?,4]  size"]);
+    assert_eq!(folder.json("inspect named --json")["inputs"][0]["dimension_names"], json!([null, "size", null]));
+}
+
+#[test]
 fn needs_lists_the_operators_and_parts_of_every_signature() {
     let folder = Folder::new();
     folder.write("bytes", &models::byte_layers(0));

@@ -89,6 +89,8 @@ pub(crate) struct DeclaredShape {
     pub sizes: Shape,
     /// Bit `n` is set if dimension `n` is free.
     pub free: u32,
+    /// What the file calls each dimension, if it names any. One with no name has an empty one.
+    pub names: Option<Arc<Vec<String>>>,
 }
 
 impl Value {

@@ -57,6 +57,12 @@ impl TensorInfo {
         self.value.declared.as_ref().is_some_and(|shape| axis < shape.sizes.rank() && shape.free >> axis & 1 != 0)
     }
 
+    /// What an ONNX model calls a free dimension, such as `batch_size`.
+    pub fn dimension_name(&self, axis: usize) -> Option<&str> {
+        let name = self.value.declared.as_ref()?.names.as_ref()?.get(axis)?;
+        (self.is_free(axis) && !name.is_empty()).then_some(name)
+    }
+
     /// How the integers stand for real numbers, if they do.
     pub fn quantization(&self) -> Option<&Quantization> {
         self.value.quantization.as_deref()

@@ -68,7 +68,7 @@ pub(crate) fn stepwise(decoder: &Subgraph, axes: &[Axis], setup: &Setup) -> Resu
     step.inputs.extend(caches.iter().map(|cache| cache.before).chain(context.outputs.iter().copied()));
     step.outputs = decoder.outputs.iter().copied().chain(caches.iter().map(|cache| cache.after)).collect();
     for value in step.values.iter_mut().filter(|value| value.constant.is_none()) {
-        value.declared = value.shape.take().map(|sizes| DeclaredShape { sizes, free: 0 });
+        value.declared = value.shape.take().map(|sizes| DeclaredShape { sizes, free: 0, names: None });
     }
     prune::drop_unread_nodes(&mut step);
     Ok(Stepwise { context, step, cache_count: caches.len() })

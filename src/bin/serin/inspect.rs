@@ -170,10 +170,17 @@ fn print_tensors(out: &mut dyn Write, title: &str, tensors: &[TensorInfo]) -> io
             Some((scale, zero_point)) => format!("scale {scale}, zero point {zero_point}"),
             None => format!("{} scales along axis {}", quantization.scales().len(), quantization.axis()),
         });
-        vec![index.to_string(), tensor.name().to_owned(), tensor.to_string(), quantization.unwrap_or_default()]
+        let free = Vec::from_iter(dimension_names(tensor).into_iter().flatten());
+        let note = quantization.unwrap_or_else(|| free.join(", "));
+        vec![index.to_string(), tensor.name().to_owned(), tensor.to_string(), note]
     };
     writeln!(out, "{title}")?;
     table(out, "><<<", tensors.iter().enumerate().map(row))
+}
+
+/// For each axis.
+fn dimension_names(tensor: &TensorInfo) -> Vec<Option<&str>> {
+    (0..tensor.shape().unwrap_or_default().len()).map(|axis| tensor.dimension_name(axis)).collect()
 }
 
 #[cfg(feature = "keras")]
@@ -216,6 +223,7 @@ fn describe(tensors: &[TensorInfo]) -> Value {
             "tensor_name": tensor.tensor_name(),
             "dtype": tensor.dtype().name(),
             "shape": tensor.shape().map(|shape| Value::from_iter(shape.iter().enumerate().map(size))),
+            "dimension_names": dimension_names(tensor),
             "quantization": quantization,
         })
     };

@@ -25,7 +25,7 @@ pub(crate) fn fixed(sizes: &[usize]) -> Vec<Dim> {
 /// As a graph holds it, with 1 as the size to start from in each free dimension.
 pub(super) fn declared(shape: &[Dim]) -> DeclaredShape {
     let free = shape.iter().enumerate().map(|(axis, size)| u32::from(size.is_none()) << axis).sum();
-    DeclaredShape { sizes: shape.iter().map(|size| size.unwrap_or(1)).collect(), free }
+    DeclaredShape { sizes: shape.iter().map(|size| size.unwrap_or(1)).collect(), free, names: None }
 }
 
 /// Whether two shapes can be equal.

@@ -61,7 +61,7 @@ impl TensorShape {
         let sizes = self.sizes().filter(|sizes| sizes.len() <= MAX_RANK)?;
         let free = sizes.iter().enumerate().map(|(axis, &size)| u32::from(size < 0) << axis).sum();
         let sizes: Vec<i64> = sizes.into_iter().map(|size| if size < 0 { 1 } else { size }).collect();
-        Some(DeclaredShape { sizes: Shape::from_signed(&sizes).ok()?, free })
+        Some(DeclaredShape { sizes: Shape::from_signed(&sizes).ok()?, free, names: None })
     }
 }
 

@@ -188,6 +188,9 @@ pub(super) struct Dimension {
     /// Absent if the dimension is free, whether or not it has a name.
     #[prost(int64, optional, tag = "1")]
     pub size: Option<i64>,
+    /// Bytes, since a name that is no text does not stop a model.
+    #[prost(bytes = "vec", tag = "2")]
+    pub name: Vec<u8>,
 }
 
 impl Node {

@@ -1,5 +1,7 @@
 //! Element types, and the types that a file declares for its values.
 
+use std::sync::Arc;
+
 use super::proto::{TensorType, ValueInfo};
 use crate::error::{Result, err};
 use crate::graph::DeclaredShape;
@@ -60,6 +62,7 @@ impl ValueInfo {
         let fixed = || shape.dimensions.iter().map(|dimension| dimension.size.filter(|&size| size >= 0));
         let sizes = Shape::from_signed(&Vec::from_iter(fixed().map(|size| size.unwrap_or(1))))?;
         let free = fixed().enumerate().map(|(axis, size)| u32::from(size.is_none()) << axis).sum();
-        Ok(Some(DeclaredShape { sizes, free }))
+        let names = shape.dimensions.iter().map(|dimension| String::from_utf8_lossy(&dimension.name).into_owned());
+        Ok(Some(DeclaredShape { sizes, free, names: (free != 0).then(|| Arc::new(names.collect())) }))
     }
 }

@@ -115,7 +115,7 @@ fn read_declared_shape(table: Table<'_>, sizes: &[i64]) -> Result<DeclaredShape>
     let usable: Vec<i64> = sizes.iter().map(|&size| if size < 0 { 1 } else { size }).collect();
     let usable = Shape::from_signed(&usable)?;
     let is_free = |&axis: &usize| sizes[axis] < 0 || signature.get(axis).is_some_and(|&size| size < 0);
-    Ok(DeclaredShape { free: (0..sizes.len()).filter(is_free).map(|axis| 1 << axis).sum(), sizes: usable })
+    Ok(DeclaredShape { free: (0..sizes.len()).filter(is_free).map(|axis| 1 << axis).sum(), sizes: usable, names: None })
 }
 
 /// A computed tensor need not declare its shape. The operators that use its scales check them against the true one.
