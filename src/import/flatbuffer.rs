@@ -198,10 +198,13 @@ impl<'a> Table<'a> {
 
     fn field<T: Follow<'a> + Verifiable + 'a>(self, field: u16) -> Result<Option<T::Inner>> {
         let Some((table, _)) = self.0 else { return Ok(None) };
-        let slot = flatbuffers::field_index_to_field_offset(field);
-        let mut verifier = Verifier::new(&OPTIONS, table.buf());
-        verifier.visit_table(table.loc()).and_then(|table| table.visit_field::<T>("", slot, false)).map_err(corrupt)?;
+        // The table and its vtable were verified when the table was reached.
+        let position = match table.vtable().get(flatbuffers::field_index_to_field_offset(field)) {
+            0 => return Ok(None),
+            offset => table.loc() + usize::from(offset),
+        };
+        T::run_verifier(&mut Verifier::new(&OPTIONS, table.buf()), position).map_err(corrupt)?;
         // SAFETY: the field has just been verified as a `T`.
-        Ok(unsafe { table.get::<T>(slot, None) })
+        Ok(Some(unsafe { T::follow(table.buf(), position) }))
     }
 }
