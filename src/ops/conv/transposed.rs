@@ -62,17 +62,17 @@ impl TransposeConv {
             (TransposedSize::Trimmed, Padding::Explicit { .. }) => (covered, Some(0)),
         };
         let before = before.unwrap_or(stepping.slide(output, kernel)?.before);
-        let phases = PhaseAxis { kernel, stride, dilation: stepping.dilation };
-        let first = (before / stride).min(phases.taps() - 1);
+        let dilation = stepping.dilation;
+        if input == 1 && (1..=extent).contains(&output) {
+            // Each output meets one tap of the one input, as in a generator's first layer. The rest would be padding.
+            let phases = PhaseAxis { kernel, dilation, phases: output, start: before, taps: 1 };
+            return Ok((Axis { output, stride: output, skipped: 0, slide: Slide::identity(1) }, phases));
+        }
+        let taps = extent.div_ceil(stride);
+        let phases = PhaseAxis { kernel, dilation, phases: stride, start: 0, taps };
+        let first = (before / stride).min(taps - 1);
         let count = if output == 0 { 0 } else { (before + output).div_ceil(stride) - first };
-        let slide = Slide {
-            input,
-            output: count,
-            kernel: phases.taps(),
-            stride: 1,
-            dilation: 1,
-            before: phases.taps() - 1 - first,
-        };
+        let slide = Slide { input, output: count, kernel: taps, stride: 1, dilation: 1, before: taps - 1 - first };
         Ok((Axis { output, stride, skipped: before - first * stride, slide }, phases))
     }
 

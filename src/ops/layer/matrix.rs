@@ -74,8 +74,8 @@ impl Stretch {
             Order::Phases { channels, inputs, axes: [down, across] } => {
                 let phase = row / channels;
                 let tap = column / inputs;
-                let y = down.stored_tap(phase / across.stride, tap / across.taps());
-                let x = across.stored_tap(phase % across.stride, tap % across.taps());
+                let y = down.stored_tap(phase / across.phases, tap / across.taps);
+                let x = across.stored_tap(phase % across.phases, tap % across.taps);
                 let stored_tap = y.zip(x).map(|(y, x)| (row % channels * down.kernel + y) * across.kernel + x);
                 Self {
                     first: stored_tap.map(|tap| tap * inputs + column % inputs),

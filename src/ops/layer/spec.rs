@@ -70,19 +70,18 @@ impl Order {
 #[derive(Clone, Copy, Debug, Hash, PartialEq)]
 pub(in crate::ops) struct PhaseAxis {
     pub kernel: usize,
-    pub stride: usize,
     pub dilation: usize,
+    pub phases: usize,
+    /// Where the first phase lies in the window.
+    pub start: usize,
+    /// Those of the ordinary convolution.
+    pub taps: usize,
 }
 
 impl PhaseAxis {
-    /// The taps of the ordinary convolution.
-    pub fn taps(self) -> usize {
-        ((self.kernel - 1) * self.dilation + 1).div_ceil(self.stride)
-    }
-
     /// The transposed convolution's tap, if it has one there.
     pub(super) fn stored_tap(self, phase: usize, tap: usize) -> Option<usize> {
-        let position = phase + (self.taps() - 1 - tap) * self.stride;
+        let position = self.start + phase + (self.taps - 1 - tap) * self.phases;
         Some(position / self.dilation).filter(|&tap| position.is_multiple_of(self.dilation) && tap < self.kernel)
     }
 }
