@@ -90,12 +90,22 @@ impl Epilogue {
             let factors = of_channels(Table::Factor);
             let biases = of_channels(Table::RealBias);
             let added = target.residual.channels.saturating_sub(channel).min(S::LANES);
+            let real_of = inlined!(|from: *const f32, RowScale { scale, zero_point }| {
+                let sums = s.sub_int(s.to_bits(s.read(from, count)), s.mul_int(weight_sums, s.splat_int(zero_point)));
+                s.mul_add(s.to_float(sums), s.mul(factors, s.splat(scale)), biases)
+            });
             let mut walk = target.pixels;
+            // Most layers of a transformer need nothing more.
+            if is_plain && added == 0 && walk.skip == 0 {
+                for pixel in 0..pixels {
+                    let to = walk.at.add(pixel * walk.step).cast::<f32>().add(at);
+                    s.write(to, count, real_of(to, scales[pixel * scale_step]));
+                }
+                return;
+            }
             for pixel in 0..pixels {
-                let RowScale { scale, zero_point } = scales[pixel * scale_step];
                 let to = walk.advance().cast::<f32>().add(at);
-                let sums = s.sub_int(s.to_bits(s.read(to, count)), s.mul_int(weight_sums, s.splat_int(zero_point)));
-                let mut real = s.mul_add(s.to_float(sums), s.mul(factors, s.splat(scale)), biases);
+                let mut real = real_of(to, scales[pixel * scale_step]);
                 if added > 0 {
                     real = s.add(real, s.read(target.residual.skip(pixel).start.cast::<f32>().add(channel), added));
                 }
@@ -118,8 +128,23 @@ impl Epilogue {
 /// `target` is valid for `pixels`.
 #[inline(never)]
 unsafe fn activate_floats(isa: Isa, activation: Activation, target: Target, pixels: usize) {
-    // SAFETY: the caller guarantees the target.
-    dispatch!(isa, |s| unsafe { activate(s, activation, target, pixels) });
+    // SAFETY: the caller guarantees the target, and each call below keeps to its pixels' channels.
+    let run = |walk, pixels, channels| dispatch!(isa, |s| unsafe { activate(s, activation, walk, pixels, channels) });
+    if pixels > 1 && !target.pixels.is_dense(target.channels * size_of::<f32>()) {
+        return run(target.pixels, pixels, target.channels);
+    }
+    // One run of floats is cut into equal pieces of whole vectors, and then single vectors, and then what is left.
+    let lanes = isa.lanes();
+    let mut start = target.pixels.at;
+    let mut left = pixels * target.channels;
+    for len in [left / (WAYS * lanes) * lanes, lanes, left % lanes] {
+        let pieces = left.checked_div(len).unwrap_or(0).min(WAYS);
+        if pieces > 0 {
+            run(Walk::flat(start, len * size_of::<f32>()), pieces, len);
+            start = start.wrapping_add(pieces * len * size_of::<f32>());
+            left -= pieces * len;
+        }
+    }
 }
 
 /// The same for halves, which are widened a few pixels at a time.
@@ -149,52 +174,40 @@ unsafe fn activate_halves(isa: Isa, activation: Activation, mut target: Target, 
     }
 }
 
+/// Takes a vector from each of several pixels at a time.
+///
 /// # Safety
-/// `target` is valid for `pixels`.
+/// Each of `pixels` has `channels` floats that this thread alone may write.
 #[inline(always)]
-unsafe fn activate<S: Simd>(s: S, activation: Activation, mut target: Target, mut pixels: usize) {
+unsafe fn activate<S: Simd>(s: S, activation: Activation, mut walk: Walk, mut pixels: usize, channels: usize) {
     let several = Interleaved(s);
-    let mut channels = target.channels;
-    if pixels > 1 && target.pixels.is_dense(channels * size_of::<f32>()) {
-        // As one long pixel, a few channels fill their vectors.
-        channels *= std::mem::replace(&mut pixels, 1);
-    }
-    let mut pixel = std::ptr::null_mut::<f32>();
-    let mut at = channels;
-    while pixels > 0 || at < channels {
-        // The next vectors, of one pixel or of several. Past the last pixel, they have no lanes.
-        let mut places = [(pixel, 0); WAYS];
-        unroll!(way in 0..WAYS, at most 5 => {
-            if at >= channels && pixels > 0 {
-                pixel = target.pixels.advance().cast();
-                pixels -= 1;
-                at = 0;
-            }
-            let count = channels.saturating_sub(at).min(S::LANES);
-            places[way] = (pixel.wrapping_add(if count > 0 { at } else { 0 }), count);
-            at += S::LANES;
-        });
-        let are_whole = places.iter().all(|&(_, count)| count == S::LANES);
-        let mut values = several.splat(0.0);
-        // SAFETY: the caller guarantees the target, and each place is cut to its channels.
-        unsafe {
-            if are_whole {
-                unroll!(way in 0..WAYS, at most 5 => values[way] = s.read(places[way].0, S::LANES));
-            } else {
-                unroll!(way in 0..WAYS, at most 5 => values[way] = s.read(places[way].0, places[way].1));
-            }
-            values = match activation {
-                Activation::Sigmoid => vector_math::sigmoid(several, values),
-                Activation::Swish => vector_math::swish(several, values),
-                Activation::Tanh => vector_math::tanh(several, values),
-                Activation::Gelu => vector_math::gelu(several, values),
-                Activation::GeluTanh => vector_math::gelu_tanh(several, values),
-                Activation::Clamp(_) | Activation::Prelu | Activation::HardSwish => values,
-            };
-            if are_whole {
-                unroll!(way in 0..WAYS, at most 5 => s.write(places[way].0, S::LANES, values[way]));
-            } else {
-                unroll!(way in 0..WAYS, at most 5 => s.write(places[way].0, places[way].1, values[way]));
+    while pixels > 0 {
+        // A pixel that is repeated is read before it is written, and so gets the same result again.
+        let places = walk.take::<WAYS>(pixels.min(WAYS)).map(<*mut u8>::cast::<f32>);
+        pixels -= pixels.min(WAYS);
+        for at in (0..channels).step_by(S::LANES) {
+            let count = channels - at;
+            let mut values = several.splat(0.0);
+            // SAFETY: the caller guarantees the pixels, and each vector is cut to their channels.
+            unsafe {
+                if count >= S::LANES {
+                    unroll!(way in 0..WAYS, at most 5 => values[way] = s.read(places[way].add(at), S::LANES));
+                } else {
+                    unroll!(way in 0..WAYS, at most 5 => values[way] = s.read(places[way].add(at), count));
+                }
+                values = match activation {
+                    Activation::Sigmoid => vector_math::sigmoid(several, values),
+                    Activation::Swish => vector_math::swish(several, values),
+                    Activation::Tanh => vector_math::tanh(several, values),
+                    Activation::Gelu => vector_math::gelu(several, values),
+                    Activation::GeluTanh => vector_math::gelu_tanh(several, values),
+                    Activation::Clamp(_) | Activation::Prelu | Activation::HardSwish => values,
+                };
+                if count >= S::LANES {
+                    unroll!(way in 0..WAYS, at most 5 => s.write(places[way].add(at), S::LANES, values[way]));
+                } else {
+                    unroll!(way in 0..WAYS, at most 5 => s.write(places[way].add(at), count, values[way]));
+                }
             }
         }
     }
