@@ -22,6 +22,8 @@
 //! | staging | Copying a band, to pad it or to convert it |
 //! | block | A depthwise layer that is fused with its neighbours. Of weights: those that share a scale |
 //! | ring | The padded rows between a block's first two layers, of which the newest replace the oldest |
+//! | patch, point | In Winograd's method, a few neighbouring pixels, and each of the values that they are transformed to |
+//! | excess | What is cut from a pair of weights that AVX2 could not multiply exactly |
 //! | matrix unit | What multiplies whole squares at once on a CPU with SME2 |
 //! | turning | Transposing a band for the matrix unit, so that a vector has one word of many pixels |
 //! | family | The inner loops of one arithmetic on one instruction set |

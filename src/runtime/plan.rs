@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::placement::{Home, Offer, Placement, Placer, State, Storage, Time};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Action, Eager, Kernel, Node, Operands, Place, Prepare, Prepared, Setup, Subgraph, ValueId};
-use crate::kernels::dot::{Family, Word};
+use crate::kernels::dot::Family;
 use crate::ops::variable::{LoadVariable, StoreVariable};
 use crate::optimize::Specialized;
 use crate::tensor::{DType, Mapping, Tensor, TensorType};
@@ -111,7 +111,7 @@ impl Plan {
 
 /// About what the graph's weights take once they are packed.
 fn packed_size(graph: &Subgraph, setup: &Setup) -> usize {
-    let widens_bytes = crate::trim::INTEGER_LAYERS.is_kept() && Family::integer(setup.isa).word() == Word::Pair;
+    let widens_bytes = crate::trim::INTEGER_LAYERS.is_kept() && Family::integer(setup.isa).widens_bytes();
     let is_widened = |dtype| dtype == DType::F16 || (widens_bytes && matches!(dtype, DType::I8 | DType::U8));
     let constants = graph.values.iter().filter_map(|value| Some((value.dtype, value.constant.as_ref()?.len())));
     constants.fold(0, |sum, (dtype, len)| sum.saturating_add(len << usize::from(is_widened(dtype))))

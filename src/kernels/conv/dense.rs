@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::kernels::cache::whole_cache_lines;
 use crate::kernels::dot::{Family, WORD, Word};
 use crate::kernels::epilogue::{Epilogue, Finish, RowScale, Target};
-use crate::kernels::gemm::{Input, Packer, Packing, Panel};
+use crate::kernels::gemm::{Input, Packer, Packing, Panel, Panels};
 use crate::kernels::simd::dispatch;
 use crate::kernels::walk::Walk;
 use crate::tensor::{self, try_collect};
@@ -206,7 +206,7 @@ impl Dense {
         let input = Input { scales, ..self.input(band, rows, panel.group) };
         // SAFETY: `Self::band` checked the weights, and made the segments and terms of the band's rows readable. The
         // caller guarantees that they still are, and the target.
-        unsafe { self.packing.multiply(&weights.words, panel, input, epilogue, target) }
+        unsafe { self.packing.multiply(Panels::of(weights), panel, input, epilogue, target) }
     }
 
     fn input(&self, band: Band, rows: Range<usize>, group: usize) -> Input<'_> {

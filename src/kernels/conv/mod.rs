@@ -21,7 +21,7 @@ pub(crate) use compact::Compact;
 pub(crate) use dense::Dense;
 pub(crate) use depthwise::Depthwise;
 pub(crate) use trio::Trio;
-pub(crate) use winograd::Winograd;
+pub(crate) use winograd::{LineWinograd, Winograd};
 
 use super::Slide;
 use super::epilogue::{Epilogue, Residual, RowScale};

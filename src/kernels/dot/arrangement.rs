@@ -4,7 +4,7 @@ use super::WORD;
 
 /// How a row of a panel, which has a word for each channel, is rearranged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(target_arch = "aarch64"), allow(dead_code, reason = "only the Arm kernels rearrange"))]
+#[allow(dead_code, reason = "no architecture has them all")]
 pub(in crate::kernels) enum Arrangement {
     /// Not at all.
     Words,
@@ -15,9 +15,14 @@ pub(in crate::kernels) enum Arrangement {
     SplitVectors,
     /// Two rows are interleaved, so that each channel has two words side by side. Segments are padded to whole pairs.
     WordPairs,
+    /// For AVX2. A packed word has four bytes, where a word of the input has two numbers. Each vector has the first two
+    /// bytes of its eight words, and then their last two.
+    NarrowPairs,
+    /// For AVX2. The order is plain, and no two bytes add up to more than the instruction can take.
+    LimitedWords,
 }
 
-/// The words in a vector of the only CPUs that rearrange.
+/// The words in a vector of Arm.
 const LANES: usize = 4;
 /// The vectors in their widest panel.
 const WIDEST_PANEL: usize = 4;
@@ -26,11 +31,21 @@ impl Arrangement {
     /// Rearranges rows of `width` words.
     pub fn apply(self, words: &mut [f32], width: usize) {
         match self {
-            Self::Words => {}
-            Self::SplitWords => split::<{ 2 * LANES }>(words),
-            Self::SplitVectors => split::<{ 4 * LANES }>(words),
+            Self::Words | Self::LimitedWords => {}
+            Self::SplitWords => split::<LANES>(words),
+            Self::SplitVectors | Self::NarrowPairs => split::<{ 2 * LANES }>(words),
             Self::WordPairs => words.as_chunks_mut().0.chunks_exact_mut(2 * width / LANES).for_each(interleave_rows),
         }
+    }
+
+    #[inline]
+    pub fn is_narrow(self) -> bool {
+        cfg!(target_arch = "x86_64") && self == Self::NarrowPairs
+    }
+
+    #[inline]
+    pub fn is_limited(self) -> bool {
+        cfg!(target_arch = "x86_64") && self == Self::LimitedWords
     }
 
     /// Whether the kernels add the weight of this element of a segment once too often.
@@ -40,10 +55,12 @@ impl Arrangement {
     }
 }
 
-/// Within each group of `PIECES` 16-bit pieces, puts the even ones before the odd ones.
-fn split<const PIECES: usize>(words: &mut [f32]) {
-    for group in bytemuck::cast_slice_mut::<_, u16>(words).as_chunks_mut::<PIECES>().0 {
-        *group = std::array::from_fn(|piece| group[piece % (PIECES / 2) * 2 + piece / (PIECES / 2)]);
+/// Within each group of `WORDS`, puts their low halves before their high ones.
+fn split<const WORDS: usize>(words: &mut [f32]) {
+    for group in bytemuck::cast_slice_mut::<_, i32>(words).as_chunks_mut::<WORDS>().0 {
+        let low = group.map(|word| word as i16);
+        let high = group.map(|word| (word >> i16::BITS) as i16);
+        bytemuck::cast_slice_mut(group).copy_from_slice([low, high].as_flattened());
     }
 }
 

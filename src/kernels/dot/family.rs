@@ -130,6 +130,30 @@ impl Family {
         Self::new(kernels, isa)
     }
 
+    /// In place of [`Self::integer`] for dense layers: the same arithmetic, on packed weights that stay bytes.
+    #[cfg(target_arch = "x86_64")]
+    pub fn with_narrow_weights(self) -> Option<Self> {
+        self.has_avx2_pairs().then(|| Self::new(x86::NARROW_PAIRS_AVX2, self.isa))
+    }
+
+    /// Likewise, a quicker arithmetic for constant weights that are mostly small.
+    #[cfg(target_arch = "x86_64")]
+    pub fn with_limited_weights(self) -> Option<Self> {
+        self.has_avx2_pairs().then(|| Self::new(x86::LIMITED_QUADS_AVX2, self.isa))
+    }
+
+    pub(in crate::kernels) fn has_avx2_pairs(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return self.word() == Word::Pair && self.isa.has(Feature::Avx2) && !self.isa.has(Feature::Avx512);
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    }
+
+    /// Whether dense layers have no way but to pack each byte of their weights as 16 bits.
+    pub fn widens_bytes(self) -> bool {
+        self.word() == Word::Pair && !self.has_avx2_pairs()
+    }
+
     /// The family with the CPU's matrix unit, if there is one, and a dense layer of these sizes and one group gains
     /// from it.
     pub fn with_matrix_unit(self, pixels: usize, depth: usize, channels: usize) -> Self {

@@ -24,6 +24,8 @@ mod x86;
 pub(super) use arrangement::Arrangement;
 pub(crate) use family::Family;
 pub(super) use family::Kernels;
+#[cfg(target_arch = "x86_64")]
+pub(super) use x86::Excess;
 
 use super::HAS_HALVES;
 use super::epilogue::{Epilogue, Table, Target};

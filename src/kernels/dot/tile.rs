@@ -20,6 +20,9 @@ pub(in crate::kernels) struct TileJob<'a> {
     /// Whole words, and not none.
     pub segment_bytes: usize,
     pub weights: *const u8,
+    /// For limited weights: what each of the panel's vectors lacks.
+    #[cfg(target_arch = "x86_64")]
+    pub excess: &'a [Vec<super::Excess>],
     pub upcoming: Upcoming,
     /// Null, or an integer for each pixel to take from all its sums.
     pub pixel_terms: *const i32,
@@ -39,7 +42,7 @@ pub(in crate::kernels) struct TileJob<'a> {
 #[derive(Clone, Copy)]
 pub(in crate::kernels) struct Upcoming {
     pub at: *const u8,
-    /// How far to go on with each word of the input.
+    /// How far to go on with each row of the panel.
     pub step: usize,
 }
 

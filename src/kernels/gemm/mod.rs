@@ -9,6 +9,8 @@
 
 mod attention;
 mod batch;
+#[cfg(target_arch = "x86_64")]
+pub(super) mod excess;
 mod on_unit;
 mod one_row;
 mod pack;
@@ -22,6 +24,8 @@ pub(crate) mod unpacked;
 
 pub(crate) use attention::{Attention, AttentionShape};
 pub(crate) use batch::{BatchProduct, Matrices};
+#[cfg(target_arch = "x86_64")]
+pub(crate) use excess::share_with_excess;
 pub(crate) use one_row::FEW_ROWS;
 pub(crate) use pack::{ChannelSums, Packed, Packer, PackingKey, WeightMatrix};
 pub(super) use pack::{PackerKind, packing_key};
@@ -32,7 +36,7 @@ pub(crate) use streamed::{StreamedProduct, Streams};
 
 use super::cache::{CACHE_LINE, CAN_PREFETCH};
 use super::dot::tile::{TileJob, Upcoming};
-use super::dot::{Arrangement, Family, Kernels, WORD, depthwise};
+use super::dot::{Arrangement, Family, Kernels, WORD, Word, depthwise};
 use super::epilogue::{Epilogue, Residual, RowScale, Target};
 use super::walk::Walk;
 use crate::error::Result;
@@ -80,11 +84,40 @@ pub(super) struct Packing {
     /// In elements.
     segment_len: usize,
     segment_words: usize,
-    /// Taken from each pixel's sums as a separate product: a zero point that the packed weights have no room for.
+    /// That of weights which are packed as bytes, and so have no room to lose it.
     zero_point: i32,
     has_cold_target: bool,
     #[cfg(target_arch = "aarch64")]
     has_one_pixel: bool,
+}
+
+/// Packed weights, as the tiles read them.
+#[derive(Clone, Copy)]
+pub(super) struct Panels<'a> {
+    words: &'a [u8],
+    #[cfg(target_arch = "x86_64")]
+    excess: &'a [Vec<super::dot::Excess>],
+}
+
+impl<'a> Panels<'a> {
+    /// For a family whose weights are not limited.
+    #[inline]
+    pub fn new(words: &'a [u8]) -> Self {
+        Self {
+            words,
+            #[cfg(target_arch = "x86_64")]
+            excess: &[],
+        }
+    }
+
+    #[inline]
+    pub fn of(packed: &'a Packed) -> Self {
+        Self {
+            words: &packed.words,
+            #[cfg(target_arch = "x86_64")]
+            excess: &packed.excess,
+        }
+    }
 }
 
 /// The pixels that a panel is applied to.
@@ -174,7 +207,7 @@ impl Packing {
     /// Allows for 8-bit weights that are stored with this zero point, counted as for `i8`. Not for several groups.
     pub fn with_zero_point(self, zero_point: i32) -> Self {
         // Weights that are packed in 16 bits have room to lose it as they are packed.
-        let packs_bytes = self.family.word().depth() == WORD;
+        let packs_bytes = self.packed_word().depth() == WORD;
         Self { zero_point: if packs_bytes { zero_point } else { 0 }, ..self }
     }
 
@@ -213,7 +246,7 @@ impl Packing {
 
     /// Whether each pixel needs [`Self::pixel_terms`].
     pub fn has_zero_point(&self) -> bool {
-        self.zero_point != 0
+        self.zero_point != 0 && !self.family.kernels.arrangement.is_limited()
     }
 
     /// The panels, and after them a vector's worth of the zero point if there is one.
@@ -228,7 +261,7 @@ impl Packing {
     /// has none, and `target` is [valid](Target).
     pub unsafe fn multiply(
         &self,
-        weights: &[u8],
+        weights: Panels<'_>,
         panel: &Panel,
         input: Input<'_>,
         epilogue: &Epilogue,
@@ -236,7 +269,7 @@ impl Packing {
     ) {
         let Kernels { tiles, paired_tiles, lanes, .. } = *self.family.kernels;
         let kernels = &if panel.is_paired { paired_tiles } else { tiles }[panel.vectors - 1];
-        let start = weights.as_ptr().wrapping_add(panel.vectors_before * self.vector_bytes());
+        let start = weights.words.as_ptr().wrapping_add(panel.vectors_before * self.vector_bytes());
         if let Some(unit) = self.family.matrix_unit.filter(|_| !input.turned.is_null()) {
             // SAFETY: the caller guarantees the panel, the input and the target.
             return unsafe { self.multiply_on_unit(unit, start, panel, input, epilogue, target) };
@@ -252,6 +285,11 @@ impl Packing {
             segments: &input.segments[..self.segments],
             segment_bytes: self.segment_words * WORD,
             weights: start,
+            #[cfg(target_arch = "x86_64")]
+            excess: match self.family.kernels.arrangement.is_limited() {
+                true => &weights.excess[panel.vectors_before..][..panel.vectors],
+                false => &[],
+            },
             upcoming,
             pixel_terms: input.terms,
             epilogue,
@@ -296,7 +334,7 @@ impl Packing {
         let target = Target { pixels, first_channel: 0, channels: 1, residual: Residual::NONE };
         // SAFETY: `packed_bytes` counts this panel, since there is a zero point. The caller guarantees the rest, with
         // room for the target's one channel of each pixel.
-        unsafe { self.multiply(weights, &zero_points, input, sums, target) }
+        unsafe { self.multiply(Panels::new(weights), &zero_points, input, sums, target) }
     }
 
     /// The vectors of all the panels.
@@ -304,14 +342,22 @@ impl Packing {
         self.panels.last().map_or(0, |panel| panel.vectors_before + panel.vectors)
     }
 
+    /// What a word of the panels holds.
+    fn packed_word(&self) -> Word {
+        if self.family.kernels.arrangement.is_narrow() { Word::Quad { flip: 0 } } else { self.family.word() }
+    }
+
     fn packed_segment_words(&self) -> usize {
-        let has_whole_pairs = self.family.kernels.arrangement == Arrangement::WordPairs;
-        if has_whole_pairs { self.segment_words.next_multiple_of(2) } else { self.segment_words }
+        match self.family.kernels.arrangement {
+            Arrangement::WordPairs => self.segment_words.next_multiple_of(2),
+            arrangement if arrangement.is_narrow() => self.segment_words.div_ceil(2),
+            _ => self.segment_words,
+        }
     }
 
     /// Whether a packed segment ends in zeros.
     fn pads_segments(&self) -> bool {
-        self.packed_segment_words() * self.family.word().depth() != self.segment_len
+        self.packed_segment_words() * self.packed_word().depth() != self.segment_len
     }
 
     fn panel_bytes(&self, panel: &Panel) -> usize {

@@ -42,6 +42,9 @@ pub(crate) struct Packed {
     pub(in crate::kernels) words: Block,
     /// For integer weights.
     pub sums: Vec<ChannelSums>,
+    /// For limited weights: what each vector of channels lacks.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) excess: Vec<Vec<crate::kernels::dot::Excess>>,
 }
 
 /// Sums of one channel's weights.
@@ -56,7 +59,12 @@ impl Packed {
     /// Room for what `packer` writes, from zeroed memory that `allocate` gives.
     pub fn new(packer: &dyn Packer, allocate: &dyn Fn(usize) -> Result<Block>) -> Result<Self> {
         let sums = try_filled(packer.summed_channels(), ChannelSums::default())?;
-        Ok(Self { words: allocate(packer.packed_bytes())?, sums })
+        Ok(Self {
+            words: allocate(packer.packed_bytes())?,
+            sums,
+            #[cfg(target_arch = "x86_64")]
+            excess: Vec::new(),
+        })
     }
 }
 
@@ -73,6 +81,11 @@ pub(crate) trait Packer {
     }
 
     fn pack(&self, matrix: &dyn WeightMatrix, packed: &mut Packed, pool: &Pool);
+
+    /// Follows [`Self::pack`] for constant weights, with whatever needs memory of its own.
+    fn complete(&self, _packed: &mut Packed, _pool: &Pool) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) type PackingKey = SmallVec<[u64; 16]>;
@@ -83,6 +96,7 @@ pub(in crate::kernels) enum PackerKind {
     Depthwise,
     Compact,
     Winograd,
+    LineWinograd,
 }
 
 /// `sizes` are whatever else the packed bytes depend on.
@@ -109,6 +123,11 @@ impl Packer for Packing {
 
     fn pack(&self, matrix: &dyn WeightMatrix, packed: &mut Packed, pool: &Pool) {
         self.pack_words(matrix, &mut packed.words, &mut packed.sums, pool);
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn complete(&self, packed: &mut Packed, pool: &Pool) -> Result<()> {
+        if self.family.kernels.arrangement.is_limited() { self.take_excess(packed, pool) } else { Ok(()) }
     }
 }
 
@@ -169,7 +188,7 @@ impl Packing {
         let isa = self.family.isa();
         // A vector of halves has more channels than can be copied at once.
         let lanes = isa.lanes();
-        let depth = self.family.word().depth();
+        let depth = self.packed_word().depth();
         let width = panel.vectors * self.family.lanes();
         // Segments that need no padding are read as one.
         let has_padding = self.pads_segments();
@@ -220,8 +239,8 @@ impl Packing {
         words: &mut [f32],
         sums: &mut ChannelSums,
     ) {
-        words[len.div_ceil(self.family.word().depth()) - 1] = 0.0;
-        if self.family.word() == Word::Pair {
+        words[len.div_ceil(self.packed_word().depth()) - 1] = 0.0;
+        if self.packed_word() == Word::Pair {
             let values = &mut bytemuck::cast_slice_mut(words)[..len];
             matrix.integers(row, start, values);
             sums.all = sums.all.wrapping_add(values.iter().map(|&value| i32::from(value)).sum());

@@ -13,7 +13,7 @@ impl Packing {
     /// Whether [`Self::copy_panel`] can read this matrix.
     pub(super) fn can_copy(&self, matrix: Stored<'_>) -> bool {
         let is_one_run = self.segments == 1 || !self.pads_segments();
-        let has_its_elements = match (self.family.word(), matrix.element) {
+        let has_its_elements = match (self.packed_word(), matrix.element) {
             (Word::Float, Element::Float | Element::Half) | (Word::Pair, Element::Byte { .. }) => true,
             (Word::Quad { .. }, Element::Byte { zero_point, .. }) => self.zero_point == i32::from(zero_point),
             _ => false,
@@ -36,7 +36,7 @@ impl Packing {
                 copy_words(self.family.isa(), strip.matrix, [strip.channels, strip.depth], words, strip.width);
                 continue;
             };
-            let widens = self.family.word() == Word::Pair;
+            let widens = self.packed_word() == Word::Pair;
             let [all, high] = dispatch!(self.family.isa(), |s| strip.copy_bytes(s, flip, zero_point, widens, words));
             let adds_extra = self.family.kernels.arrangement == Arrangement::SplitWords;
             for (lane, sums) in sums[first..][..strip.channels].iter_mut().enumerate() {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Input, Packing, WHOLE_TILES};
+use super::{Input, Packing, Panels, WHOLE_TILES};
 use crate::error::Result;
 use crate::kernels::dot::{Family, WORD};
 use crate::kernels::epilogue::{Epilogue, Finish, Residual, Target};
@@ -33,7 +33,7 @@ pub(crate) fn peak_rate(family: Family) -> Result<f64> {
     while quickest == Duration::MAX || started.elapsed() < DURATION {
         let before = Instant::now();
         // SAFETY: the blocks above have the packing's size, a pixel's words and a pixel's results.
-        unsafe { packing.multiply(&weights, panel, input, &epilogue, target) };
+        unsafe { packing.multiply(Panels::new(&weights), panel, input, &epilogue, target) };
         quickest = quickest.min(before.elapsed());
     }
     Ok((PIXELS * panel.channels * packing.depth()) as f64 / quickest.as_secs_f64())

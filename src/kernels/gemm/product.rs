@@ -1,6 +1,6 @@
 //! Float products of two matrices that both change from run to run.
 
-use super::{Input, Packing, Stored};
+use super::{Input, Packing, Panels, Stored};
 use crate::error::Result;
 use crate::kernels::Isa;
 use crate::kernels::cache::CACHE_LINE;
@@ -59,7 +59,9 @@ impl Product {
             };
             // SAFETY: the assertions above cover the weights and the input's rows, and the caller guarantees the
             // output's.
-            unsafe { self.packing.multiply(bytemuck::cast_slice(packed), panel, input, &self.epilogue, target) };
+            unsafe {
+                self.packing.multiply(Panels::new(bytemuck::cast_slice(packed)), panel, input, &self.epilogue, target)
+            };
         }
     }
 }

@@ -4,7 +4,7 @@
 //! its cache.
 
 use super::one_row::{self, FEW_ROWS, ROWS_PER_READ, STRIP_CHANNELS};
-use super::{Input, Packing, Panel, Stored, WHOLE_TILES};
+use super::{Input, Packing, Panel, Panels, Stored, WHOLE_TILES};
 use crate::error::Result;
 use crate::kernels::dot::{Family, WORD};
 use crate::kernels::epilogue::{Epilogue, Residual, Target};
@@ -104,7 +104,7 @@ impl StreamedProduct {
             let input = Input::rows(start, self.depth, BAND_ROWS.min(self.rows - first));
             let target = self.target(streams, output, first, panel.first_channel, panel.channels);
             // SAFETY: the panel was packed just above, and the caller guarantees the rows and the output.
-            unsafe { packing.multiply(words, &alone, input, streams.epilogue, target) };
+            unsafe { packing.multiply(Panels::new(words), &alone, input, streams.epilogue, target) };
         }
     }
 

@@ -239,7 +239,7 @@ lane!(i32, |s, at, count, a| s.to_bits(s.read(at.cast(), count)), s.write(at.cas
 /// # Safety
 /// `count` is at most `N`, and that many elements are readable.
 #[inline(always)]
-unsafe fn read_padded<T: bytemuck::Pod, const N: usize>(from: *const T, count: usize) -> [T; N] {
+pub(super) unsafe fn read_padded<T: bytemuck::Pod, const N: usize>(from: *const T, count: usize) -> [T; N] {
     if count == N {
         // SAFETY: the caller guarantees `count` readable elements, and that is all `N` of them.
         return unsafe { from.cast::<[T; N]>().read_unaligned() };

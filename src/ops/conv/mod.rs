@@ -6,6 +6,8 @@ mod epilogue_tests;
 #[cfg(test)]
 mod matrix_tests;
 #[cfg(test)]
+mod shortcut_tests;
+#[cfg(test)]
 mod tests;
 mod transposed;
 

@@ -70,7 +70,12 @@ pub(super) fn random_image(random: &mut Rng, dtype: DType, shape: &[usize]) -> T
 }
 
 /// Weights and a bias for an input of this type, and an output whose range covers most of the results.
-fn random_parameters(random: &mut Rng, input: &TensorType, shape: &[usize], axis: usize) -> ([Tensor; 2], Value) {
+pub(super) fn random_parameters(
+    random: &mut Rng,
+    input: &TensorType,
+    shape: &[usize],
+    axis: usize,
+) -> ([Tensor; 2], Value) {
     let channels = shape[axis];
     let Some(input_scale) = input.quantization.as_ref().map(|quantization| quantization.scales[0]) else {
         return ([random_floats(random, shape), random_floats(random, &[channels])], output(DType::F32));

@@ -3,7 +3,9 @@
 use super::scheme::{Arithmetic, Scheme};
 use crate::error::Result;
 use crate::graph::Prepare;
-use crate::kernels::conv::{Buffers, Compact, Dense, Depthwise, FusedBlock, Geometry, Parameters, Trio, Winograd};
+use crate::kernels::conv::{
+    Buffers, Compact, Dense, Depthwise, FusedBlock, Geometry, LineWinograd, Parameters, Trio, Winograd,
+};
 use crate::kernels::dot::Family;
 use crate::kernels::gemm::Packer;
 use crate::threads::Pool;
@@ -12,6 +14,7 @@ use crate::trim::{FLOAT_LAYERS, INTEGER_LAYERS};
 pub(super) enum Driver {
     Dense(Box<Dense>),
     Winograd(Box<Winograd>),
+    LineWinograd(Box<LineWinograd>),
     /// Also for a depthwise layer on its own.
     Block(Box<FusedBlock>),
     Compact(Compact),
@@ -25,18 +28,44 @@ fn depthwise(scheme: &Scheme) -> Depthwise {
     Depthwise::new(scheme.family, scheme.kernel_geometry(), scheme.byte_input, scheme.weight_zero_point() != 0)
 }
 
+/// A driver that saves multiplications, if one suits the layer, and the family that it runs on.
+fn winograd(cx: &Prepare<'_>, scheme: &Scheme) -> Result<Option<(Driver, Family)>> {
+    let can_transform_ahead = cx.constant(scheme.spec.weights).is_some();
+    // The transforms would take longer than a matrix unit takes for the products that they save.
+    if !FLOAT_LAYERS.is_kept()
+        || !can_transform_ahead
+        || scheme.family.has_matrix_unit()
+        || scheme.spec.order.is_depthwise()
+    {
+        return Ok(None);
+    }
+    let geometry = scheme.spec.geometry;
+    let isa = cx.isa();
+    let square = match scheme.arithmetic {
+        Arithmetic::Float => {
+            if let Some(line) = LineWinograd::new(isa, geometry, cx.pool())? {
+                return Ok(Some((Driver::LineWinograd(line.into()), Family::float(isa))));
+            }
+            Winograd::for_floats(isa, geometry, cx.pool())?
+        }
+        #[cfg(target_arch = "x86_64")]
+        Arithmetic::Bytes(_) | Arithmetic::ByteSums { .. } => {
+            Winograd::for_bytes(isa, geometry, scheme.byte_input, scheme.weight_zero_point() != 0, cx.pool())?
+        }
+        _ => None,
+    };
+    Ok(square.map(|square| {
+        let family = square.family();
+        (Driver::Winograd(square.into()), family)
+    }))
+}
+
 impl Driver {
     pub fn single(cx: &Prepare<'_>, scheme: &mut Scheme) -> Result<Self> {
         let geometry = scheme.spec.geometry;
-        let can_transform_ahead = scheme.arithmetic == Arithmetic::Float && cx.constant(scheme.spec.weights).is_some();
-        if FLOAT_LAYERS.is_kept()
-            && can_transform_ahead
-            // The transforms would take longer than the unit takes for the products that they save.
-            && !scheme.family.has_matrix_unit()
-            && let Some(winograd) = Winograd::new(cx.isa(), geometry, cx.pool())?
-        {
-            scheme.family = Family::float(cx.isa());
-            return Ok(Self::Winograd(winograd.into()));
+        if let Some((driver, family)) = winograd(cx, scheme)? {
+            scheme.family = family;
+            return Ok(driver);
         }
         if let Arithmetic::Compact { block_len } = scheme.arithmetic {
             INTEGER_LAYERS.require()?;
@@ -65,10 +94,11 @@ impl Driver {
     pub fn packers(&self) -> Trio<&dyn Packer> {
         match self {
             Self::Dense(dense) => Trio::alone(dense.packer()),
-            Self::Winograd(_) | Self::Compact(_) if !FLOAT_LAYERS.is_kept() => {
+            Self::Winograd(_) | Self::LineWinograd(_) | Self::Compact(_) if !FLOAT_LAYERS.is_kept() => {
                 unreachable!("`Scheme::new` refuses these")
             }
             Self::Winograd(winograd) => Trio::alone(&**winograd),
+            Self::LineWinograd(winograd) => Trio::alone(&**winograd),
             Self::Compact(compact) => Trio::alone(compact),
             Self::Block(block) => block.packers(),
         }
@@ -78,6 +108,7 @@ impl Driver {
         match self {
             Self::Dense(dense) => dense.scratch_bytes(pool),
             Self::Winograd(winograd) => winograd.scratch_bytes(pool),
+            Self::LineWinograd(winograd) => winograd.scratch_bytes(pool),
             Self::Compact(compact) => compact.scratch_bytes(),
             Self::Block(block) => block.scratch_bytes(pool),
         }
@@ -86,10 +117,11 @@ impl Driver {
     pub fn run(&self, parameters: Trio<Parameters<'_>>, buffers: Buffers<'_>, pool: &Pool) {
         match self {
             Self::Dense(dense) => dense.run(parameters.main, buffers, pool),
-            Self::Winograd(_) | Self::Compact(_) if !FLOAT_LAYERS.is_kept() => {
+            Self::Winograd(_) | Self::LineWinograd(_) | Self::Compact(_) if !FLOAT_LAYERS.is_kept() => {
                 unreachable!("`Scheme::new` refuses these")
             }
             Self::Winograd(winograd) => winograd.run(parameters.main, buffers, pool),
+            Self::LineWinograd(winograd) => winograd.run(parameters.main, buffers, pool),
             Self::Compact(compact) => compact.run(parameters.main, buffers, pool),
             Self::Block(block) => block.run(parameters, buffers, pool),
         }

@@ -71,6 +71,7 @@ impl Source<'_, '_> {
         cache.get(&[weights], &self.key(), || {
             let mut packed = Packed::new(self.packer, &|len| cache.allocate(len))?;
             pack(self.scheme, self.packer, weights, 0, Some(weights), &mut packed, self.cx.pool());
+            self.packer.complete(&mut packed, self.cx.pool())?;
             Ok(packed)
         })
     }

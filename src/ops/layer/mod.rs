@@ -4,6 +4,8 @@
 //! The scheme picks a [`Driver`] for the input's shape, and [`Learnt`] packs the weights as that driver wants them.
 //! Some float layers are [`streamed`] instead, and pack nothing ahead.
 
+#[cfg(target_arch = "x86_64")]
+mod byte_family;
 mod driver;
 pub(super) mod dynamic_range;
 mod learnt;

@@ -180,7 +180,12 @@ impl Arithmetic {
 
 /// How many weights share a scale, if a dynamic-range matrix product is quickest with its weights left narrow.
 fn compact_block_len(cx: &Prepare<'_>, spec: &Spec, weights: &Weights) -> Option<usize> {
+    /// In shorter rows, the compact kernel spends more on scaling its sums than narrow weights save.
+    const SHORT_ROW: usize = 32;
     let Geometry { rows, in_channels, .. } = spec.geometry;
+    if in_channels <= SHORT_ROW && weights.byte_zero_point() == Some(0) {
+        return None;
+    }
     let has_scale_for_each_row = in_channels > 0 && spec.dynamic.row_len == in_channels;
     let block_len = weights.symmetric_block_len().filter(|_| has_scale_for_each_row)?;
     INTEGER_LAYERS.is_kept().then_some(())?;
@@ -220,6 +225,10 @@ impl Scheme {
         let mut family = arithmetic.family(cx, &spec)?;
         let Geometry { in_channels, out_channels, groups, .. } = spec.geometry;
         let is_dense = groups == 1 && !spec.order.is_depthwise() && !matches!(arithmetic, Arithmetic::Compact { .. });
+        #[cfg(target_arch = "x86_64")]
+        if family.word().is_integer() && !spec.order.is_depthwise() {
+            family = super::byte_family::for_weights(cx, &spec, &weights, family)?;
+        }
         if is_dense {
             family =
                 family.with_matrix_unit(spec.geometry.out_pixels(), taps.saturating_mul(in_channels), out_channels);

@@ -43,7 +43,7 @@ pub(crate) struct Compact {
 impl Compact {
     /// Whether this is the way to multiply `rows` by signed weights of `bits`, of which `block_len` share a scale.
     pub fn suits(family: Family, rows: usize, bits: usize, block_len: usize) -> bool {
-        let would_widen_bytes = bits == 8 && family.word() == Word::Pair;
+        let would_widen_bytes = bits == 8 && family.widens_bytes();
         let pays = bits <= FEWEST_BITS || (would_widen_bytes && rows <= FEW_ROWS);
         pays && block_len > 0 && block_len.is_multiple_of(UNIT)
     }

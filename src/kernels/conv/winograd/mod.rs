@@ -1,17 +1,25 @@
-//! Float 3x3 convolution with fewer multiplications, by Winograd's minimal filtering (Lavin and Gray, 2015).
+//! 3x3 convolution with fewer multiplications, by Winograd's minimal filtering (Lavin and Gray, 2015).
 //!
 //! The image is cut into *patches* of `SIZE - 2` outputs a side. Each patch's inputs and each filter are transformed to
 //! `SIZE` by `SIZE` points, at each of which the convolution is one matrix product, and the results are transformed
 //! back. A size of 4 takes 2.25 times fewer multiplications and a size of 6 four times, for as many more weights.
 
+mod floats;
+#[cfg(target_arch = "x86_64")]
+mod integers;
+mod line;
+mod pack;
+
+pub(crate) use line::LineWinograd;
+
 use super::{Buffers, Geometry, Parameters, SharedResidual};
 use crate::error::Result;
 use crate::kernels::Isa;
 use crate::kernels::cache::{staggered_stride, whole_cache_lines};
-use crate::kernels::dot::Family;
+use crate::kernels::dot::{Family, WORD};
 use crate::kernels::epilogue::{Activation, Epilogue, Finish, Residual, Table, Target};
-use crate::kernels::gemm::{Input, Packed, Packer, PackerKind, Packing, PackingKey, Stored, WHOLE_TILES, WeightMatrix};
-use crate::kernels::simd::{Simd, dispatch};
+use crate::kernels::gemm::{Input, Packing, Panels, WHOLE_TILES};
+use crate::kernels::simd::Simd;
 use crate::kernels::unroll::unroll;
 use crate::kernels::walk::Walk;
 use crate::tensor::cast_mut;
@@ -36,6 +44,68 @@ const fn side(size: usize) -> usize {
     size - (TAPS - 1)
 }
 
+type Vector<N> = <<N as Numbers>::Simd as Simd>::F;
+
+/// The arithmetic of the transforms. Each works along one axis. They evaluate at 0, 1 and -1, then for a size of 6 at 2
+/// and -2, and at infinity.
+trait Numbers: Copy {
+    type Simd: Simd;
+    /// The input channels in a vector.
+    const INPUT_LANES: usize;
+    /// The size of an element of the input.
+    const ELEMENT_SIZE: usize;
+
+    fn simd(self) -> Self::Simd;
+
+    /// What lies outside the image.
+    fn padding(self) -> Vector<Self>;
+
+    /// # Safety
+    /// `count` is at most [`Self::INPUT_LANES`], and that many elements are readable.
+    unsafe fn read(self, from: *const u8, count: usize) -> Vector<Self>;
+
+    fn input_transform<const SIZE: usize>(self, values: [Vector<Self>; SIZE]) -> [Vector<Self>; SIZE];
+
+    fn output_transform<const SIZE: usize, const SIDE: usize>(
+        self,
+        points: [Vector<Self>; SIZE],
+    ) -> [Vector<Self>; SIDE];
+
+    /// The first `size` are the points.
+    fn filter_transform(self, size: usize, taps: [Vector<Self>; TAPS]) -> [Vector<Self>; LARGE];
+
+    /// Adds the channels' `start` to a row of a patch, and hands its first `pixels` to the epilogue.
+    ///
+    /// # Safety
+    /// `target` is valid for `pixels`.
+    unsafe fn write<const SIDE: usize>(
+        self,
+        row: [Vector<Self>; SIDE],
+        start: Vector<Self>,
+        epilogue: &Epilogue,
+        pixels: usize,
+        target: &mut Target,
+    );
+}
+
+/// `with_numbers!(winograd, |numbers| kernel)` runs a kernel with the layer's [`Numbers`].
+macro_rules! with_numbers {
+    ($winograd:expr, |$numbers:ident| $body:expr) => {
+        match $winograd {
+            #[cfg(target_arch = "x86_64")]
+            &Winograd { integers: Some($numbers), .. } => $numbers.simd().enter(
+                #[inline(always)]
+                || $body,
+            ),
+            winograd => $crate::kernels::simd::dispatch!(winograd.packing.family.isa(), |s| {
+                let $numbers = $crate::kernels::conv::winograd::floats::Floats(s);
+                $body
+            }),
+        }
+    };
+}
+use with_numbers;
+
 pub(crate) struct Winograd {
     geometry: Geometry,
     size: usize,
@@ -46,13 +116,43 @@ pub(crate) struct Winograd {
     /// The patches down and across an image.
     patches: [usize; 2],
     batches: usize,
-    /// The floats that a patch takes at one point, before and after the product: whole vectors.
+    /// The words that a patch takes at one point, before and after the product: whole vectors.
     widths: [usize; 2],
+    /// Absent for floats.
+    #[cfg(target_arch = "x86_64")]
+    integers: Option<integers::Integers>,
 }
 
 impl Winograd {
     /// `None` if the direct method suits the layer better.
-    pub fn new(isa: Isa, geometry: Geometry, pool: &Pool) -> Result<Option<Self>> {
+    pub fn for_floats(isa: Isa, geometry: Geometry, pool: &Pool) -> Result<Option<Self>> {
+        Self::new(Family::float(isa), geometry, &|_| true, pool)
+    }
+
+    /// The same for a layer of bytes, on the kernels of [`Family::integer`].
+    #[cfg(target_arch = "x86_64")]
+    pub fn for_bytes(
+        isa: Isa,
+        geometry: Geometry,
+        input: super::ByteInput,
+        has_weight_zero_point: bool,
+        pool: &Pool,
+    ) -> Result<Option<Self>> {
+        let family = Family::integer(isa);
+        let Some(avx2) = crate::kernels::simd::Avx2::new(isa).filter(|_| family.has_avx2_pairs()) else {
+            return Ok(None);
+        };
+        let is_exact = |size| integers::is_exact(size, geometry.in_channels, has_weight_zero_point);
+        let winograd = Self::new(family, geometry, &is_exact, pool)?;
+        Ok(winograd.map(|winograd| Self { integers: Some(integers::Integers(avx2, input)), ..winograd }))
+    }
+
+    fn new(
+        family: Family,
+        geometry: Geometry,
+        allows_size: &dyn Fn(usize) -> bool,
+        pool: &Pool,
+    ) -> Result<Option<Self>> {
         let Geometry { batch, rows, columns, in_channels, out_channels, groups } = geometry;
         let is_three_by_three =
             [rows, columns].iter().all(|axis| axis.kernel == TAPS && axis.stride == 1 && axis.dilation == 1);
@@ -64,11 +164,13 @@ impl Winograd {
         let most_points = geometry.out_pixels().saturating_mul(MOST_POINTS_PER_PIXEL);
         let pays =
             |&size: &usize| count(size) >= FEWEST_PATCHES && count(size).saturating_mul(size * size) <= most_points;
-        let Some(size) = [LARGE, SMALL].into_iter().find(pays) else { return Ok(None) };
+        let Some(size) = [LARGE, SMALL].into_iter().filter(|&size| allows_size(size)).find(pays) else {
+            return Ok(None);
+        };
 
-        let family = Family::float(isa);
-        let widths = [in_channels, out_channels].map(|channels| channels.next_multiple_of(family.lanes()));
-        let patches_in_cache = BATCH_BYTES / size_of::<f32>() / (size * size) / (widths[0] + widths[1]);
+        let in_words = in_channels.div_ceil(family.word().depth());
+        let widths = [in_words, out_channels].map(|words| words.next_multiple_of(family.lanes()));
+        let patches_in_cache = BATCH_BYTES / WORD / (size * size) / (widths[0] + widths[1]);
         let fewest_batches = (count(size) / patches_in_cache.max(WHOLE_TILES)).max(1);
         Ok(Some(Self {
             geometry,
@@ -78,28 +180,33 @@ impl Winograd {
             patches: patches(size),
             batches: fewest_batches.next_multiple_of(pool.threads()).min(count(size)),
             widths,
+            #[cfg(target_arch = "x86_64")]
+            integers: None,
         }))
+    }
+
+    pub fn family(&self) -> Family {
+        self.packing.family
     }
 
     pub fn scratch_bytes(&self, pool: &Pool) -> usize {
         let [before, after] = self.point_steps();
-        (before + after).saturating_mul(self.size * self.size * size_of::<f32>() * pool.threads())
+        (before + after).saturating_mul(self.size * self.size * WORD * pool.threads())
     }
 
     pub fn run(&self, Parameters { weights, epilogue }: Parameters<'_>, buffers: Buffers<'_>, pool: &Pool) {
         let Buffers { input, residual, output, scratch, stop, .. } = buffers;
-        let input: &[f32] = crate::tensor::cast(input);
-        let output: &mut [f32] = cast_mut(output);
+        let family = self.packing.family;
+        let result_size = epilogue.element_size();
         let pixels = self.geometry.out_pixels();
         let points = self.size * self.size;
         let [before, after] = self.point_steps();
-        assert!(input.len() == self.geometry.batch * self.geometry.image_len());
-        assert!(output.len() == pixels * self.geometry.out_channels);
+        assert!(input.len() == self.geometry.batch * self.geometry.image_len() * family.element_size());
+        assert!(output.len() == pixels * self.geometry.out_channels * result_size);
         assert!(weights.words.len() == points * self.point_bytes());
-        assert!(epilogue.suits(false, false, self.geometry.out_channels));
+        assert!(epilogue.suits(family.word().is_integer(), false, self.geometry.out_channels));
         let output = Disjoint::new(output);
-        let residual = SharedResidual::new(residual, pixels, size_of::<f32>());
-        let isa = self.packing.family.isa();
+        let residual = SharedResidual::new(residual, pixels, result_size);
         pool.run_with(self.batches, scratch, &|batch, scratch| {
             if stop.is_due() {
                 return;
@@ -111,11 +218,11 @@ impl Winograd {
                 let to = spread[slot * self.widths[0]..].as_mut_ptr();
                 // SAFETY: the input's size is asserted above, and `point_steps` leaves a slot for each of a batch's
                 // patches.
-                dispatch!(isa, |s| unsafe {
+                with_numbers!(self, |numbers| unsafe {
                     if self.size == LARGE {
-                        self.spread::<_, LARGE>(s, input, patch, to, before)
+                        self.spread::<_, LARGE>(numbers, input, patch, to, before)
                     } else {
-                        self.spread::<_, SMALL>(s, input, patch, to, before)
+                        self.spread::<_, SMALL>(numbers, input, patch, to, before)
                     }
                 });
             }
@@ -124,14 +231,14 @@ impl Winograd {
                 for panel in &self.packing.panels {
                     let start = products[point * after + panel.first_channel..].as_mut_ptr();
                     let target = Target {
-                        pixels: Walk::flat(start.cast(), self.widths[1] * size_of::<f32>()),
+                        pixels: Walk::flat(start.cast(), self.widths[1] * WORD),
                         first_channel: panel.first_channel,
                         channels: panel.vectors * self.packing.family.lanes(),
                         residual: Residual::NONE,
                     };
                     // SAFETY: the weights' size is asserted above. `point_steps` leaves a slot for each of a batch's
                     // patches on both sides, and `widths` makes each slot whole vectors.
-                    unsafe { self.packing.multiply(weights, panel, input, &self.plain, target) };
+                    unsafe { self.packing.multiply(Panels::new(weights), panel, input, &self.plain, target) };
                 }
             }
             for (slot, patch) in patches.enumerate() {
@@ -139,11 +246,11 @@ impl Winograd {
                 let to = output.as_ptr();
                 // SAFETY: the loop above wrote this slot at every point. The output's size is asserted above, and
                 // `part` gives this patch to no other batch.
-                dispatch!(isa, |s| unsafe {
+                with_numbers!(self, |numbers| unsafe {
                     if self.size == LARGE {
-                        self.gather::<_, LARGE, { side(LARGE) }>(s, from, patch, epilogue, residual, to)
+                        self.gather::<_, LARGE, { side(LARGE) }>(numbers, from, patch, epilogue, residual, to)
                     } else {
-                        self.gather::<_, SMALL, { side(SMALL) }>(s, from, patch, epilogue, residual, to)
+                        self.gather::<_, SMALL, { side(SMALL) }>(numbers, from, patch, epilogue, residual, to)
                     }
                 });
             }
@@ -158,7 +265,7 @@ impl Winograd {
         whole_cache_lines(self.packing.packed_bytes())
     }
 
-    /// The floats from one point to the next, before and after the product.
+    /// The words from one point to the next, before and after the product.
     fn point_steps(&self) -> [usize; 2] {
         self.widths.map(|width| staggered_stride(self.patch_count().div_ceil(self.batches) * width))
     }
@@ -175,31 +282,43 @@ impl Winograd {
     /// # Safety
     /// `input` has the size of the images, and each point has room for whole vectors of the input channels.
     #[inline(always)]
-    unsafe fn spread<S: Simd, const SIZE: usize>(&self, s: S, input: &[f32], patch: usize, to: *mut f32, step: usize) {
+    unsafe fn spread<N: Numbers, const SIZE: usize>(
+        &self,
+        numbers: N,
+        input: &[u8],
+        patch: usize,
+        to: *mut f32,
+        step: usize,
+    ) {
+        let s = numbers.simd();
+        let lanes = N::Simd::LANES;
         let Geometry { rows, columns, in_channels, .. } = self.geometry;
         let [image, top, left] = self.locate(patch);
         let lines: [Option<usize>; SIZE] =
             std::array::from_fn(|y| Some((image * rows.input + rows.source(top, y)?) * columns.input));
         let places: [Option<usize>; SIZE] = std::array::from_fn(|x| columns.source(left, x));
-        for channel in (0..in_channels).step_by(S::LANES) {
-            let count = (in_channels - channel).min(S::LANES);
-            let mut square = [[s.splat(0.0); SIZE]; SIZE];
+        let padding_row = numbers.input_transform([numbers.padding(); SIZE]);
+        for channel in (0..in_channels).step_by(N::INPUT_LANES) {
+            let count = (in_channels - channel).min(N::INPUT_LANES);
+            let word = channel / (N::INPUT_LANES / lanes);
+            let mut square = [padding_row; SIZE];
             for (row, line) in square.iter_mut().zip(lines) {
                 let Some(line) = line else { continue };
-                let mut values = [s.splat(0.0); SIZE];
+                let mut values = [numbers.padding(); SIZE];
                 unroll!(x in 0..SIZE => if let Some(place) = places[x] {
+                    let element = (line + place) * in_channels + channel;
                     // SAFETY: `Slide::source` gave a pixel on the images, whose size the caller guarantees.
-                    values[x] = unsafe { s.read(input.as_ptr().add((line + place) * in_channels + channel), count) };
+                    values[x] = unsafe { numbers.read(input.as_ptr().add(element * N::ELEMENT_SIZE), count) };
                 });
-                *row = input_transform(s, values);
+                *row = numbers.input_transform(values);
             }
             #[allow(clippy::needless_range_loop)]
             for x in 0..SIZE {
                 let mut column = [s.splat(0.0); SIZE];
                 unroll!(y in 0..SIZE => column[y] = square[y][x]);
-                let column = input_transform(s, column);
+                let column = numbers.input_transform(column);
                 // SAFETY: the caller guarantees whole vectors of the channels at each point.
-                unroll!(y in 0..SIZE => unsafe { s.write(to.add((y * SIZE + x) * step + channel), S::LANES, column[y]) });
+                unroll!(y in 0..SIZE => unsafe { s.write(to.add((y * SIZE + x) * step + word), lanes, column[y]) });
             }
         }
     }
@@ -210,15 +329,18 @@ impl Winograd {
     /// Each point has whole vectors of the output channels. `output` has the size of the result, and no other thread
     /// writes this patch of it.
     #[inline(always)]
-    unsafe fn gather<S: Simd, const SIZE: usize, const SIDE: usize>(
+    unsafe fn gather<N: Numbers, const SIZE: usize, const SIDE: usize>(
         &self,
-        s: S,
+        numbers: N,
         (from, step): (*const f32, usize),
         patch: usize,
         epilogue: &Epilogue,
         residual: SharedResidual<'_>,
-        output: *mut f32,
+        output: *mut u8,
     ) {
+        let s = numbers.simd();
+        let lanes = N::Simd::LANES;
+        let result_size = epilogue.element_size();
         let Geometry { rows, columns, out_channels, .. } = self.geometry;
         let [image, top, left] = self.locate(patch);
         let height = SIDE.min(rows.output - top);
@@ -226,31 +348,29 @@ impl Winograd {
         let target = |y: usize, first_channel: usize, channels: usize| {
             let pixel = (image * rows.output + top + y) * columns.output + left;
             let pixels = Walk::flat(
-                output.wrapping_add(pixel * out_channels + first_channel).cast(),
-                out_channels * size_of::<f32>(),
+                output.wrapping_add((pixel * out_channels + first_channel) * result_size),
+                out_channels * result_size,
             );
             Target { pixels, first_channel, channels, residual: residual.at(pixel) }
         };
         // SAFETY: the caller guarantees the points and the output, and the targets are cut to the image and its
-        // channels. `Epilogue::new` pads the bias to whole vectors.
+        // channels. `Epilogue::new` pads its tables to whole vectors.
         unsafe {
-            for channel in (0..out_channels).step_by(S::LANES) {
+            for channel in (0..out_channels).step_by(lanes) {
                 let mut halfway = [[s.splat(0.0); SIDE]; SIZE];
                 for (x, column) in halfway.iter_mut().enumerate() {
                     let mut values = [s.splat(0.0); SIZE];
-                    unroll!(y in 0..SIZE => values[y] = s.read(from.add((y * SIZE + x) * step + channel), S::LANES));
-                    *column = output_transform(s, values);
+                    unroll!(y in 0..SIZE => values[y] = s.read(from.add((y * SIZE + x) * step + channel), lanes));
+                    *column = numbers.output_transform(values);
                 }
-                let bias = s.read(epilogue.table(Table::Start, channel), S::LANES);
-                let count = (out_channels - channel).min(S::LANES);
+                let start = s.read(epilogue.table(Table::Start, channel), lanes);
+                let count = (out_channels - channel).min(lanes);
                 #[allow(clippy::needless_range_loop)]
                 for y in 0..height {
-                    let mut values = [bias; SIZE];
-                    let mut sums = [[bias]; SIDE];
+                    let mut values = [start; SIZE];
                     unroll!(x in 0..SIZE => values[x] = halfway[x][y]);
-                    let row: [S::F; SIDE] = output_transform(s, values);
-                    unroll!(x in 0..SIDE => sums[x][0] = s.add(row[x], bias));
-                    epilogue.write_floats(s, sums, width, &mut target(y, channel, count));
+                    let row = numbers.output_transform::<SIZE, SIDE>(values);
+                    numbers.write(row, start, epilogue, width, &mut target(y, channel, count));
                 }
             }
             for y in (0..height).filter(|_| epilogue.has_second_pass()) {
@@ -266,135 +386,4 @@ fn resized<T: Copy, const FROM: usize, const TO: usize>(values: [T; FROM]) -> [T
     let mut result = [values[0]; TO];
     unroll!(index in 0..TO => result[index] = values[index % FROM]);
     result
-}
-
-// The three transforms along one axis evaluate at 0, 1, -1, then for a size of 6 at 2 and -2, and at infinity.
-
-#[inline(always)]
-fn input_transform<S: Simd, const SIZE: usize>(s: S, values: [S::F; SIZE]) -> [S::F; SIZE] {
-    let d = &values[..];
-    if SIZE == SMALL {
-        return resized([s.sub(d[0], d[2]), s.add(d[1], d[2]), s.sub(d[2], d[1]), s.sub(d[1], d[3])]);
-    }
-    let four = s.splat(4.0);
-    let minus_four = s.splat(-4.0);
-    let even = s.mul_add(d[2], minus_four, d[4]);
-    let odd = s.mul_add(d[1], minus_four, d[3]);
-    let far_even = s.sub(d[4], d[2]);
-    let far_odd = s.sub(d[3], d[1]);
-    resized([
-        s.mul_add(s.sub(d[0], d[2]), four, far_even),
-        s.add(even, odd),
-        s.sub(even, odd),
-        s.mul_add(far_odd, s.splat(2.0), far_even),
-        s.mul_add(far_odd, s.splat(-2.0), far_even),
-        s.mul_add(far_odd, minus_four, s.sub(d[5], d[3])),
-    ])
-}
-
-#[inline(always)]
-fn output_transform<S: Simd, const SIZE: usize, const SIDE: usize>(s: S, points: [S::F; SIZE]) -> [S::F; SIDE] {
-    let m = &points[..];
-    let even = s.add(m[1], m[2]);
-    let odd = s.sub(m[1], m[2]);
-    if SIZE == SMALL {
-        return resized([s.add(m[0], even), s.sub(odd, m[3])]);
-    }
-    let far_even = s.add(m[3], m[4]);
-    let far_odd = s.sub(m[3], m[4]);
-    resized([
-        s.add(s.add(m[0], even), far_even),
-        s.mul_add(far_odd, s.splat(2.0), odd),
-        s.mul_add(far_even, s.splat(4.0), even),
-        s.mul_add(far_odd, s.splat(8.0), s.add(odd, m[5])),
-    ])
-}
-
-/// The first `size` are the points.
-#[inline(always)]
-fn filter_transform<S: Simd>(s: S, size: usize, [a, b, c]: [S::F; 3]) -> [S::F; 6] {
-    let scale = s.splat(if size == SMALL { 0.5 } else { -1.0 / 6.0 });
-    let ends = s.add(a, c);
-    let plus = s.mul(s.add(ends, b), scale);
-    let minus = s.mul(s.sub(ends, b), scale);
-    if size == SMALL {
-        return [a, plus, minus, c, c, c];
-    }
-    let even = s.mul_add(a, s.splat(1.0 / 24.0), s.mul(c, s.splat(1.0 / 6.0)));
-    let odd = s.mul(b, s.splat(1.0 / 12.0));
-    [s.mul(a, s.splat(0.25)), plus, minus, s.add(even, odd), s.sub(even, odd), c]
-}
-
-/// The weights of one tap.
-struct Tap<'a> {
-    filters: &'a dyn WeightMatrix,
-    start: usize,
-}
-
-impl WeightMatrix for Tap<'_> {
-    fn floats(&self, row: usize, start: usize, values: &mut [f32]) {
-        self.filters.floats(row, self.start + start, values);
-    }
-
-    fn integers(&self, row: usize, start: usize, values: &mut [i16]) {
-        self.filters.integers(row, self.start + start, values);
-    }
-
-    fn stored(&self) -> Option<Stored<'_>> {
-        self.filters.stored().map(|filters| filters.skip_inputs(self.start))
-    }
-}
-
-impl Packer for Winograd {
-    fn key(&self) -> PackingKey {
-        let mut key = self.packing.key_as(PackerKind::Winograd);
-        key.push(self.size as u64);
-        key
-    }
-
-    fn packed_bytes(&self) -> usize {
-        self.point_bytes().saturating_mul(self.size * self.size)
-    }
-
-    /// Packs the nine taps as the first nine points, and transforms them in place.
-    fn pack(&self, filters: &dyn WeightMatrix, packed: &mut Packed, pool: &Pool) {
-        for (tap, words) in packed.words.chunks_exact_mut(self.point_bytes()).take(TAPS * TAPS).enumerate() {
-            self.packing.pack_words(&Tap { filters, start: tap * self.geometry.in_channels }, words, &mut [], pool);
-        }
-        let size = self.size;
-        let len = self.point_bytes() / size_of::<f32>();
-        let lanes = self.packing.family.lanes();
-        let tasks = pool.tasks_for(len * size * size);
-        let words = Disjoint::new(packed.words.values_mut::<f32>());
-        pool.run(tasks, &|task, _| {
-            dispatch!(self.packing.family.isa(), |s| {
-                // A run of each point at a time, because all the points fall in the same few cache sets.
-                const RUN: usize = 8;
-                let vectors = part(len / lanes, tasks, task);
-                for first in vectors.clone().step_by(RUN) {
-                    let count = RUN.min(vectors.end - first);
-                    // SAFETY: `part` gives the tasks different vectors of each point, and each slice is dropped before
-                    // the next is made.
-                    let run = |point: usize| unsafe { words.slice(point * len + first * lanes, count * lanes) };
-                    let mut rows = [[[s.splat(0.0); 6]; 3]; RUN];
-                    for (index, rows) in rows[..count].iter_mut().enumerate() {
-                        for (y, row) in rows.iter_mut().enumerate() {
-                            let at = index * lanes;
-                            let mut taps = [s.splat(0.0); 3];
-                            unroll!(x in 0..3 => taps[x] = s.load(&run(y * 3 + x)[at..][..lanes]));
-                            *row = filter_transform(s, size, taps);
-                        }
-                    }
-                    for x in 0..size {
-                        for (index, rows) in rows[..count].iter().enumerate() {
-                            let column = filter_transform(s, size, [rows[0][x], rows[1][x], rows[2][x]]);
-                            unroll!(y in 0..6 => if y < size {
-                                s.store(&mut run(y * size + x)[index * lanes..][..lanes], column[y]);
-                            });
-                        }
-                    }
-                }
-            });
-        });
-    }
 }

@@ -1,12 +1,18 @@
 //! Dot products on x86.
 
+mod avx2;
+mod full_tile;
+
 use std::arch::x86_64::*;
+
+pub(in crate::kernels) use avx2::Excess;
 
 use super::family::kernels;
 use super::plain::Float;
 use super::{Dot, Kernels, Vector, WORD, Word};
 use crate::kernels::simd::narrow::x86::transpose_words;
 use crate::kernels::simd::{Avx2, Avx512};
+use avx2::{LimitedQuads, NarrowPairs, Pairs};
 
 pub(super) const FLOAT_AVX512: &Kernels =
     kernels!(Float<Avx512>, 8 x 1, 8 x 2, 8 x 3, 6 x 4; paired 8 x 1, 8 x 2, 4 x 3);
@@ -14,7 +20,9 @@ pub(super) const QUADS_AVX512: &Kernels = kernels!(Quads512, 8 x 1, 8 x 2, 8 x 3
 pub(super) const PAIRS_AVX512: &Kernels = kernels!(Pairs512, 8 x 1, 8 x 2);
 pub(super) const FLOAT_AVX2: &Kernels = kernels!(Float<Avx2>, 8 x 1, 6 x 2, 4 x 3);
 pub(super) const QUADS_AVX2: &Kernels = kernels!(Quads256, 8 x 1, 6 x 2, 4 x 3);
-pub(super) const PAIRS_AVX2: &Kernels = kernels!(Pairs256, 8 x 1, 4 x 2);
+pub(super) const PAIRS_AVX2: &Kernels = kernels!(Pairs, 8 x 1, 6 x 2);
+pub(super) const NARROW_PAIRS_AVX2: &Kernels = kernels!(NarrowPairs, 8 x 1, 6 x 2; depthwise Pairs);
+pub(super) const LIMITED_QUADS_AVX2: &Kernels = kernels!(LimitedQuads, 8 x 1, 4 x 2; depthwise Pairs);
 
 /// `vpdpbusd` multiplies unsigned bytes by signed ones.
 const UNSIGNED: Word = Word::Quad { flip: 0x80 };
@@ -56,8 +64,6 @@ macro_rules! dot {
         }
     };
 }
-
-dot!(Pairs256, Avx2, Word::Pair, "avx2,fma", |sums, a, w| _mm256_add_epi32(sums, _mm256_madd_epi16(a, w)),);
 
 dot!(Pairs512, Avx512, Word::Pair, "avx512f,avx512bw,avx512dq,avx512vl", |sums, a, w| {
     _mm512_add_epi32(sums, _mm512_madd_epi16(a, w))
