@@ -242,7 +242,7 @@ pub(super) unsafe fn products<D: Dot, const ROWS: usize, const VECTORS: usize>(
                     input.add(at).cast::<f32>().read_unaligned()
                 ))
             };
-            at += WORD;
+            at = opaque(at + WORD);
             if at == end {
                 break;
             }
@@ -250,6 +250,18 @@ pub(super) unsafe fn products<D: Dot, const ROWS: usize, const VECTORS: usize>(
     }
     job.upcoming.at = upcoming.at;
     sums
+}
+
+/// Hides how an offset grows. The compiler would otherwise add a segment's start to each pixel's address, for which x86
+/// has too few registers, and a window of a picture has short segments.
+#[inline(always)]
+fn opaque(#[allow(unused_mut, reason = "only x86 hides it")] mut offset: usize) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: there is no instruction.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) offset, options(pure, nomem, nostack, preserves_flags));
+    }
+    offset
 }
 
 /// As [`products`] for a paired panel: two words at a time, whose sums are in neighbouring lanes.
