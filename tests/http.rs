@@ -12,7 +12,7 @@ use std::time::Duration;
 use serin::ErrorKind::*;
 use serin::{Interpreter, Limit, LoadHandler, Model, ModelOptions, Request};
 
-use crate::support::{fails, graphs};
+use crate::support::{fails, graphs, onnx};
 
 struct Server {
     url: String,
@@ -56,7 +56,7 @@ fn send(stream: &mut TcpStream, head: &str, body: &[u8]) {
 
 fn stored(target: &str) -> Option<Vec<u8>> {
     let name = target.split('?').next()?.rsplit('/').next()?;
-    graphs::sharded().into_iter().find(|file| file.0 == name).map(|file| file.1)
+    graphs::sharded().into_iter().chain(onnx::with_external_data()).find(|file| file.0 == name).map(|file| file.1)
 }
 
 fn files(target: &str, stream: &mut TcpStream) {
@@ -121,6 +121,16 @@ fn redirects_cannot_loop_or_reach_local_files() {
     fails(Model::from_url(&looping.at("a.pb")), Io, &["a.pb", "redirected more than"]);
     let own = concat!("302 Found\r\nLocation: file://", env!("CARGO_MANIFEST_DIR"), "/examples/digits/digits.tflite");
     fails(Model::from_url(&Server::new(|_, stream| send(stream, own, b"")).at("a.pb")), Io, &["refused a redirect"]);
+}
+
+#[test]
+#[cfg(feature = "onnx")]
+fn an_onnx_model_brings_its_external_data() {
+    let server = Server::new(files);
+    assert_computes(ModelOptions::new().header("X-Key", "open").load_url(&server.at("m/model.onnx?v=2")));
+    assert_eq!(["x-key: open", "get /m/model.onnx_data?v=2 "].map(|text| server.count(text)), [2, 1]);
+    let lacking = Server::new(|target, stream| files(&target.replace("_data", "_gone"), stream));
+    fails(Model::from_url(&lacking.at("model.onnx")), Io, &["external data", "model.onnx_data", "404"]);
 }
 
 #[test]

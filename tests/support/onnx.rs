@@ -5,6 +5,8 @@ pub const UINT8: u64 = 2;
 pub const INT8: u64 = 3;
 pub const INT64: u64 = 7;
 pub const BOOL: u64 = 9;
+pub const FLOAT16: u64 = 10;
+pub const BFLOAT16: u64 = 16;
 
 /// The size of a dimension that has only a name.
 pub const FREE: i64 = -1;
@@ -221,6 +223,18 @@ pub fn functions() -> Vec<u8> {
     let graph = [input("a", FLOAT, &[1, 2]), node("b = local.Outer a", &[int("along", 1)]), outputs("b")];
     let outer = function("Outer", &[("t = Neg x", &[]), ("y = local.Inner t", &[reference("side", "along")])]);
     [model(&graph), outer, function("Inner", &[("y = Concat x x", &[reference("axis", "side")])])].concat()
+}
+
+/// The files of `y = relu(x * [[1, -2], [3, 4]])`, whose weights are external. Every language's API is tested on it.
+pub fn with_external_data() -> Vec<(&'static str, Vec<u8>)> {
+    let graph = [
+        input("x", FLOAT, &[FREE, 2]),
+        external("w", &[2, 2], "model.onnx_data", 4),
+        nodes("product = MatMul x w; y = Relu product"),
+        output("y", FLOAT, &[FREE, 2]),
+    ];
+    let data = [0f32, 1.0, -2.0, 3.0, 4.0].map(f32::to_le_bytes).concat();
+    vec![("model.onnx", model(&graph)), ("model.onnx_data", data)]
 }
 
 pub fn all() -> Vec<Vec<u8>> {

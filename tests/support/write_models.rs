@@ -17,5 +17,6 @@ fn main() -> std::io::Result<()> {
     fs::write(folder.join("chain.tflite"), include_bytes!("../pipeline/samples/chain-1.tflite"))?;
     fs::write(folder.join("chat.litertlm"), support::language::chat())?;
     fs::write(folder.join("seven.png"), include_bytes!("../../examples/digits/seven.png"))?;
-    support::graphs::sharded().into_iter().try_for_each(|(name, file)| fs::write(folder.join(name), file))
+    let files = [support::graphs::sharded(), support::onnx::with_external_data()].concat();
+    files.into_iter().try_for_each(|(name, file)| fs::write(folder.join(name), file))
 }

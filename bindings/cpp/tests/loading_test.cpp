@@ -23,6 +23,17 @@ TEST(LoadsAndInvokesInTheBackground) {
   EXPECT(interpreter.Output<float>("y").value() == std::vector<float>{7, 6});
 }
 
+TEST(AnOnnxModelBringsItsExternalData) {
+  const serin::Executor local = serin::Executor::FromFile("model.onnx").value();
+  const serin::Executor remote = serin::Executor::FromUrl("store://a/model.onnx", FromStore()).value();
+  for (const serin::Executor* executor : {&local, &remote}) {
+    serin::Interpreter interpreter = executor->CreateInterpreter().value();
+    interpreter.SetInput("x", std::vector<float>{1, 2}).Check();
+    interpreter.Invoke().Check();
+    EXPECT(interpreter.Output<float>("y").value() == std::vector<float>{7, 6});
+  }
+}
+
 TEST(AFailedLoadNamesItsFile) {
   EXPECT_FAILS(serin::Executor::FromUrl("store://a/none.json", FromStore()).status(), SERIN_IO, "none.json: the store");
   EXPECT_FAILS(serin::Executor::LoadAsync("other://a/model.json").get().status(), SERIN_UNSUPPORTED, "other:");

@@ -57,6 +57,11 @@ def test_shards_come_with_the_headers_and_report_progress(serve):
     assert fractions[-1] == 1
 
 
+def test_an_onnx_model_brings_its_external_data(serve):
+    for model in serin.Model.from_file(MODELS / "model.onnx"), serin.Model.from_url(f"{serve().url}/files/model.onnx"):
+        assert serin.Interpreter(model).predict([[1, 1], [1, 2]])[0].tolist() == [[4, 2], [7, 6]]
+
+
 def test_headers_do_not_follow_a_redirect_to_another_origin(serve):
     other = serve()
     server = serve(other.url)

@@ -90,6 +90,16 @@ public final class LoadingTest {
   }
 
   @Test
+  public void anOnnxModelBringsItsExternalData() throws Exception {
+    String home = serve(exchange -> send(exchange, 200, stored(exchange.getRequestURI().getPath())));
+    try (Model remote = Model.fromUrl(home + "/model.onnx", new ModelOptions());
+        Model local = Model.fromFile(new File(System.getenv("SERIN_TEST_MODELS"), "model.onnx"))) {
+      assertComputes(remote);
+      assertComputes(local);
+    }
+  }
+
+  @Test
   public void anHttpErrorNamesTheFile() throws IOException {
     String home = serve(exchange -> send(exchange, 404, new byte[0]));
     assertFails(SerinException.Io.class, "a.pb", () -> Model.fromUrl(home + "/a.pb", new ModelOptions()));
