@@ -99,9 +99,12 @@ impl<'a> NodeReader<'a> {
     /// The values of a constant, for a row that builds them into an operator. Feeding it would then have no effect,
     /// so it loses its name.
     pub fn take_constant(&self, term: Term<'_>) -> Option<Tensor> {
-        let tensor = term.constant()?;
+        term.constant().inspect(|_| self.unname(term))
+    }
+
+    /// For a value that the row has built into an operator.
+    pub fn unname(&self, term: Term<'_>) {
         self.sheet.page().graph[term.id].name = "".into();
-        Some(tensor)
     }
 
     /// [`Self::take_constant`], of a short list of integers.

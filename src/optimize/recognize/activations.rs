@@ -2,8 +2,10 @@
 //!
 //! Each value that follows from one float tensor is written as a polynomial in it and in a few functions of it.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 use std::sync::Arc;
+
+use half::{bf16, f16};
 
 use super::polynomial::{Outcome, Polynomial, Powers, compute, follow, is_close};
 use crate::graph::ValueId;
@@ -19,6 +21,11 @@ const MOST_NODES: usize = 16;
 
 /// Of the cube, in the approximation of GELU by a hyperbolic tangent.
 const GELU_CUBIC_FACTOR: f64 = 0.044_715;
+const ROOT_2_OVER_PI: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+
+/// The numbers in the ways of writing GELU that 16 bits cannot hold.
+const GELU_NUMBERS: [f64; 5] =
+    [SQRT_2, FRAC_1_SQRT_2, ROOT_2_OVER_PI, GELU_CUBIC_FACTOR, GELU_CUBIC_FACTOR * ROOT_2_OVER_PI];
 
 /// Starts from the first node of an activation.
 pub(super) fn fuse_decomposed_activation(editor: &mut Editor<'_>, index: usize) -> Option<()> {
@@ -31,7 +38,7 @@ pub(super) fn fuse_decomposed_activation(editor: &mut Editor<'_>, index: usize) 
         // The other operands are scalars, which can add dimensions and change none.
         (editor.is_float(output) && editor.outline(output) == editor.outline(input)).then_some(())?;
         let operand = |id: ValueId| match editor.scalar(id) {
-            Some(value) => Polynomial::constant(&[value]),
+            Some(value) => Polynomial::constant(&[unrounded(value)]),
             None => known.iter().find(|(other, _)| *other == id).map(|(_, polynomial)| polynomial.clone()),
         };
         let polynomial = match compute(editor, index, None, &operand)? {
@@ -46,6 +53,18 @@ pub(super) fn fuse_decomposed_activation(editor: &mut Editor<'_>, index: usize) 
         editor.replace(index, Arc::new(Unary(function)), &[input]);
     }
     Some(())
+}
+
+/// The number of GELU's that a model in `float16` or `bfloat16` has rounded to just this, or else the value itself.
+/// Taking it back moves a result by less than that type's own rounding does.
+fn unrounded(value: f32) -> f32 {
+    let rounds_to_it =
+        |&number: &f32| [f16::from_f32(number).to_f32(), bf16::from_f32(number).to_f32()].contains(&value.abs());
+    GELU_NUMBERS
+        .map(|number| number as f32)
+        .into_iter()
+        .find(rounds_to_it)
+        .map_or(value, |number| number.copysign(value))
 }
 
 /// The functions that the symbols after x stand for, and their arguments.
@@ -72,7 +91,6 @@ impl Symbols {
 
     fn recognize(&self, y: &Polynomial) -> Option<UnaryFunction> {
         use UnaryFunction::*;
-        const ROOT_2_OVER_PI: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
         self.0.iter().enumerate().find_map(|(symbol, (function, argument))| {
             // The function alone, and times x.
             let f = term(symbol, 0);

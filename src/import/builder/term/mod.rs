@@ -187,6 +187,15 @@ impl<'a> Term<'a> {
         self.sheet.page().graph[self.id].tensor()
     }
 
+    /// The constant of 16-bit floats that this is widened from.
+    pub fn stored_halves(self) -> Option<Tensor> {
+        let graph = &self.sheet.page().graph;
+        // Nodes are added in the order of their outputs.
+        let producer = graph.nodes.binary_search_by_key(&Some(&self.id), |node| node.outputs.first()).ok()?;
+        let widening = Some(&graph.nodes[producer]).filter(|node| node.op_as::<Dequantize>().is_some())?;
+        graph[widening.input(0)?].tensor().filter(|stored| matches!(stored.ty.dtype, DType::F16 | DType::BF16))
+    }
+
     /// The values of a short constant of integers.
     pub fn constant_ints(self) -> Option<Vec<i64>> {
         self.constant()?.view().to_short_list().ok()

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use half::{bf16, f16};
+
 use crate::error::{Result, ensure, err};
-use crate::import::builder::Term;
+use crate::import::builder::{Term, position};
 use crate::import::onnx::node::{Lowered, NodeReader};
 use crate::import::onnx::rows::indexing::gather;
 use crate::import::onnx::rows::quantization::with_type;
@@ -11,6 +13,7 @@ use crate::import::onnx::rows::{Row, one};
 use crate::ops::binary::BinaryFunction::{And, ShiftRight, Xor};
 use crate::ops::fully_connected::WeightOrder;
 use crate::ops::quantize::Dequantize;
+use crate::ops::reduce::ReduceFunction;
 use crate::tensor::{Bytes, DType, Quantization, Tensor, TensorType, try_collect};
 
 pub(in crate::import::onnx) const ROWS: &[Row] = &[("GatherBlockQuantized", look_up), ("MatMulNBits", product)];
@@ -110,13 +113,32 @@ fn product<'a>(node: &NodeReader<'a>) -> Lowered<'a> {
         block_len: node.count("block_size", None)?,
         width: Width::read(node)?,
     };
-    let stays_narrow = node.int("accuracy_level", 0) == BYTE_ACCURACY && matrix.zero_points.is_none();
-    let weights = match matrix.signed(node)? {
-        Some(narrow) if stays_narrow => narrow,
-        Some(narrow) => narrow.apply_as(DType::F32, Dequantize, &[]),
-        None => matrix.widened_in_steps(),
+    let bias = node.optional(5);
+    let Some(stored) = matrix.signed(node)? else {
+        return one(x.dense(matrix.widened_in_steps(), WeightOrder::Plain, bias));
     };
-    one(x.dense(weights, WeightOrder::Plain, node.optional(5)))
+    // The kernels for whole bytes gain too little to pay for a second product.
+    let takes_zero_points = matrix.width.0 < 8 || stored.is_symmetric();
+    if node.int("accuracy_level", 0) == BYTE_ACCURACY && takes_zero_points {
+        return one(matrix.narrow_product(x, stored, bias)?);
+    }
+    let padded = matrix.constant(stored).apply_as(DType::F32, Dequantize, &[]);
+    let weights = if matrix.padding() == 0 { padded } else { padded.part(1, 0, matrix.depth) };
+    one(x.dense(weights, WeightOrder::Plain, bias))
+}
+
+/// Constant weights as signed numbers, with each row padded to whole blocks.
+struct Signed {
+    weights: Tensor,
+    /// One of each for a block.
+    scales: Vec<f32>,
+    zero_points: Vec<i32>,
+}
+
+impl Signed {
+    fn is_symmetric(&self) -> bool {
+        self.zero_points.iter().all(|&zero_point| zero_point == 0)
+    }
 }
 
 impl<'a> Matrix<'a> {
@@ -124,22 +146,45 @@ impl<'a> Matrix<'a> {
         (self.depth + self.block_len - 1) / self.block_len
     }
 
-    /// As one quantised constant, if it is constants of whole blocks. The kernels take only signed numbers.
-    fn signed(&self, node: &NodeReader<'a>) -> Result<Option<Term<'a>>> {
+    /// The numbers that fill up the last block of a row.
+    fn padding(&self) -> i64 {
+        self.blocks_in_row() * self.block_len - self.depth
+    }
+
+    /// The kernels take no zero points. Those of a block multiply the sum of its inputs, in a small second product.
+    fn narrow_product(&self, x: Term<'a>, mut stored: Signed, bias: Option<Term<'a>>) -> Result<Term<'a>> {
+        let x = with_zeros_after(x, self.padding());
+        if stored.is_symmetric() {
+            return Ok(x.dense(self.constant(stored), WeightOrder::Plain, bias));
+        }
+        let blocks = stored.zero_points.iter_mut().zip(&stored.scales);
+        let offsets = try_collect(blocks.map(|(zero_point, scale)| -std::mem::take(zero_point) as f32 * scale))?;
+        let offsets = x.sheet.array(&[self.channels as usize, self.blocks_in_row() as usize], &offsets);
+        let sums = x.split_axis(-1, self.blocks_in_row()).reduce_away(ReduceFunction::Sum, x.sheet.ints(&[-1]));
+        let correction = sums.dense(offsets, WeightOrder::Plain, None);
+        Ok(x.dense(self.constant(stored), WeightOrder::Plain, bias) + correction)
+    }
+
+    fn constant(&self, Signed { weights, scales, zero_points }: Signed) -> Term<'a> {
+        let quantization = Quantization { zero_points, scales, axis: 0, block_size: self.block_len as usize };
+        with_type(self.packed.sheet.constant(weights), Arc::new(quantization))
+    }
+
+    /// Gives nothing unless all its parts are constants. The kernels take only signed numbers.
+    fn signed(&self, node: &NodeReader<'a>) -> Result<Option<Signed>> {
         let Self { packed, scales, width, .. } = *self;
-        let is_usual = self.depth % self.block_len == 0 && scales.dtype() == DType::F32;
-        let constants = packed.constant().zip(scales.constant()).filter(|_| is_usual);
+        let factors = scales.constant().or_else(|| scales.stored_halves()).filter(|_| scales.dtype() == DType::F32);
+        let constants = packed.constant().zip(factors);
         let Some(((stored, factors), zero_points)) = constants.zip(self.signed_zero_points()) else { return Ok(None) };
-        [packed, scales].into_iter().chain(self.zero_points).for_each(|term| _ = node.take_constant(term));
+        [packed, scales].into_iter().chain(self.zero_points).for_each(|term| node.unname(term));
         let mut bytes = Bytes::copy_of(&stored.bytes)?;
         let sign_bits = width.sign_bits();
         bytes.make_mut()?.iter_mut().for_each(|byte| *byte ^= sign_bits);
         stored.bytes.release();
         let dtype = [DType::I2, DType::I4, DType::I8][usize::from(width.0 / 4)];
-        let weights = Tensor::new(TensorType::new(dtype, [self.channels as usize, self.depth as usize]), bytes)?;
-        let scales = try_collect(factors.values::<f32>().iter().copied())?;
-        let quantization = Quantization { zero_points, scales, axis: 0, block_size: self.block_len as usize };
-        Ok(Some(with_type(node.sheet.constant(weights), Arc::new(quantization))))
+        let shape = [self.channels, self.depth + self.padding()].map(|size| size as usize);
+        let weights = Tensor::new(TensorType::new(dtype, shape), bytes)?;
+        Ok(Some(Signed { weights, scales: as_floats(&factors)?, zero_points }))
     }
 
     /// One for each scale, if there are as many of those as of blocks. Each row of the given ones is whole bytes.
@@ -170,5 +215,22 @@ impl<'a> Matrix<'a> {
         };
         let steps = self.width.unpacked(self.packed).reshape_to(&[self.channels, count, self.block_len]) - zero_points;
         (steps * for_each_block(self.scales)).merge_axes(1).part(1, 0, self.depth)
+    }
+}
+
+/// Lengthens the last axis.
+fn with_zeros_after(x: Term<'_>, count: i64) -> Term<'_> {
+    if count == 0 {
+        return x;
+    }
+    let sizes = x.by_shape(move |shape| Ok([&shape[..position(-1, shape)?], &[count]].concat()));
+    x.concat(&[x.number(0.0).fill(sizes)], -1)
+}
+
+fn as_floats(scales: &Tensor) -> Result<Vec<f32>> {
+    match scales.ty.dtype {
+        DType::F16 => try_collect(scales.values::<f16>().iter().map(|scale| scale.to_f32())),
+        DType::BF16 => try_collect(scales.values::<bf16>().iter().map(|scale| scale.to_f32())),
+        _ => try_collect(scales.values::<f32>().iter().copied()),
     }
 }
