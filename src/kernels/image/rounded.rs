@@ -53,10 +53,13 @@ pub(crate) struct RoundedScratch {
     /// The last few rows that were resampled, and the offset of each.
     ring: Vec<Pixel>,
     ring_offsets: Vec<Option<usize>>,
+    /// The bytes of a column, blended from several.
+    column: Vec<i32>,
     sums: Vec<Pixel>,
 }
 
-type Pixel = [i32; 4];
+const PIXEL_BYTES: usize = 4;
+type Pixel = [i32; PIXEL_BYTES];
 
 #[derive(Clone, Copy)]
 struct Tap {
@@ -149,12 +152,27 @@ pub(crate) fn resize_rounded(
     isa: Isa,
     job: &RoundedJob<'_>,
     scratch: &mut RoundedScratch,
+    output: Output<'_>,
+) -> Result<()> {
+    let column_group = job.columns.list_taps(job.library, &mut scratch.column_taps)?;
+    let row_group = job.rows.list_taps(job.library, &mut scratch.row_taps)?;
+    let is_turned = job.rows.stride.unsigned_abs() < job.columns.stride.unsigned_abs();
+    // A row of a turned picture has a cache line for each pixel, which is too slow if they all count.
+    match is_turned && column_group > 2 {
+        true => by_columns(isa, job, [column_group, row_group], scratch, output),
+        false => by_rows(isa, job, [column_group, row_group], scratch, output),
+    }
+}
+
+fn by_rows(
+    isa: Isa,
+    job: &RoundedJob<'_>,
+    [column_group, row_group]: [usize; 2],
+    scratch: &mut RoundedScratch,
     mut output: Output<'_>,
 ) -> Result<()> {
-    let RoundedScratch { column_taps, row_taps, ring, ring_offsets, sums } = scratch;
+    let RoundedScratch { column_taps, row_taps, ring, ring_offsets, sums, .. } = scratch;
     let width = job.columns.span.count;
-    let column_group = job.columns.list_taps(job.library, column_taps)?;
-    let row_group = job.rows.list_taps(job.library, row_taps)?;
     try_resize(ring, row_group.saturating_mul(width), Pixel::default())?;
     ring_offsets.clear();
     try_resize(ring_offsets, row_group, None)?;
@@ -174,15 +192,59 @@ pub(crate) fn resize_rounded(
                     _ => resample_row(row, column_taps, column_group, arithmetic.row, resampled),
                 });
             }
-            dispatch!(isa, |_s| add_row(resampled, tap.weight, arithmetic.product, sums));
+            dispatch!(isa, |_s| add_weighted(
+                resampled.as_flattened(),
+                tap.weight,
+                arithmetic.product,
+                sums.as_flattened_mut()
+            ));
         }
-        dispatch!(isa, |_s| narrow_to_levels(arithmetic.total, sums));
-        match &mut output {
-            Output::Floats(output) => look_up(job, sums, line, output, |value| value),
-            Output::Bytes(output, _) => look_up(job, sums, line, output, |value| value.to_bits() as u8),
-        }
+        write_line(isa, job, sums, line, job.placement, &mut output);
     }
     Ok(())
+}
+
+/// For a picture whose columns are stored in one piece each.
+fn by_columns(
+    isa: Isa,
+    job: &RoundedJob<'_>,
+    [column_group, row_group]: [usize; 2],
+    scratch: &mut RoundedScratch,
+    mut output: Output<'_>,
+) -> Result<()> {
+    let RoundedScratch { column_taps, row_taps, column, sums, .. } = scratch;
+    let ends = [row_taps[0].offset, row_taps[row_taps.len() - 1].offset];
+    let start = ends[0].min(ends[1]);
+    try_resize(column, ends[0].abs_diff(ends[1]) + PIXEL_BYTES, 0)?;
+    try_resize(sums, job.rows.span.count, Pixel::default())?;
+    let arithmetic = job.library.arithmetic();
+    let Placement { column_step, row_step, .. } = job.placement;
+    let sideways = Placement { column_step: row_step, row_step: column_step, ..job.placement };
+
+    for (x, taps) in column_taps.chunks_exact(column_group).enumerate() {
+        dispatch!(isa, |_s| {
+            blend_columns(&job.data[start..], taps, arithmetic.row, column);
+            for (sums, taps) in sums.iter_mut().zip(row_taps.chunks_exact(row_group)) {
+                *sums = Pixel::default();
+                for tap in taps {
+                    add_weighted(&column[tap.offset - start..][..PIXEL_BYTES], tap.weight, arithmetic.product, sums);
+                }
+            }
+        });
+        write_line(isa, job, sums, x, sideways, &mut output);
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn blend_columns(data: &[u8], taps: &[Tap], narrowing: Narrowing, column: &mut [i32]) {
+    column.fill(0);
+    for tap in taps {
+        for (sum, &byte) in column.iter_mut().zip(&data[tap.offset..]) {
+            *sum += i32::from(byte) * tap.weight;
+        }
+    }
+    column.iter_mut().for_each(|sum| *sum = narrowing.apply(*sum));
 }
 
 #[inline(always)]
@@ -199,26 +261,24 @@ fn resample_row(row: &[u8], taps: &[Tap], group: usize, narrowing: Narrowing, re
 }
 
 #[inline(always)]
-fn add_row(row: &[Pixel], weight: i32, narrowing: Narrowing, sums: &mut [Pixel]) {
-    for (sum, &value) in sums.as_flattened_mut().iter_mut().zip(row.as_flattened()) {
+fn add_weighted(values: &[i32], weight: i32, narrowing: Narrowing, sums: &mut [i32]) {
+    for (sum, &value) in sums.iter_mut().zip(values) {
         *sum += narrowing.apply(value * weight);
     }
 }
 
-#[inline(always)]
-fn narrow_to_levels(narrowing: Narrowing, sums: &mut [Pixel]) {
-    for sum in sums.as_flattened_mut() {
-        *sum = narrowing.apply(*sum).min(u8::MAX.into());
-    }
-}
-
-fn look_up<T>(job: &RoundedJob<'_>, levels: &[Pixel], line: usize, output: &mut [T], narrow: impl Fn(f32) -> T) {
-    let Placement { origin, column_step, row_step, channel_step } = job.placement;
+/// Takes the sums to levels, and stores what the tables have for those.
+fn write_line(isa: Isa, job: &RoundedJob<'_>, sums: &mut [Pixel], line: usize, to: Placement, output: &mut Output<'_>) {
+    let narrowing = job.library.arithmetic().total;
+    let to_level = |sum: &mut i32| *sum = narrowing.apply(*sum).min(u8::MAX.into());
+    dispatch!(isa, |_s| sums.as_flattened_mut().iter_mut().for_each(to_level));
     for (channel, table) in job.tables.iter().enumerate() {
-        let start = (origin + channel * channel_step).wrapping_add_signed(line as isize * row_step);
-        for (x, pixel) in levels.iter().enumerate() {
-            let level = pixel[table.byte] as u8;
-            output[start.wrapping_add_signed(x as isize * column_step)] = narrow(table.values[usize::from(level)]);
+        let start = (to.origin + channel * to.channel_step).wrapping_add_signed(line as isize * to.row_step);
+        let place = |x: usize| start.wrapping_add_signed(x as isize * to.column_step);
+        let values = sums.iter().map(|pixel| table.values[usize::from(pixel[table.byte] as u8)]).enumerate();
+        match output {
+            Output::Floats(output) => values.for_each(|(x, value)| output[place(x)] = value),
+            Output::Bytes(output, _) => values.for_each(|(x, value)| output[place(x)] = value.to_bits() as u8),
         }
     }
 }

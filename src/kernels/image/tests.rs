@@ -191,11 +191,21 @@ fn a_rounded_resize_is_within_a_level_of_the_plain_one_and_the_same_on_every_ins
             tables: &[LevelTable { byte, values: std::array::from_fn(|level| level as f32) }],
             placement,
         };
+        // The same picture, stored on its side.
+        let pixel = |at: usize| data[at % height * plane.row_stride + at / height * plane.pixel_stride + byte];
+        let turned_data = Vec::from_iter((0..width * height).map(pixel));
+        let turned = RoundedJob {
+            data: &turned_data,
+            columns: StridedSpan { span: columns.clone(), first: 0, stride: height as isize },
+            rows: StridedSpan { span: rows.clone(), first: 0, stride: 1 },
+            tables: &[LevelTable { byte: 0, ..job.tables[0] }],
+            ..job
+        };
         let twin = Job { planes: &planes, columns, rows, antialias: library == Library::Pillow, mixes: &[], placement };
         let mut first = None;
-        for &isa in Isa::supported() {
+        for (&isa, job) in Isa::supported().iter().flat_map(|isa| [(isa, &job), (isa, &turned)]) {
             let mut levels = vec![f32::NAN; w * h];
-            resize_rounded(isa, &job, &mut scratch, Output::Floats(&mut levels)).unwrap();
+            resize_rounded(isa, job, &mut scratch, Output::Floats(&mut levels)).unwrap();
             for (at, &level) in levels.iter().enumerate() {
                 let wanted = plain(&twin, at % w, at / w, &mix);
                 assert!((f64::from(level) - wanted).abs() <= 1.0, "{level} for {wanted} as in {library:?}");
