@@ -55,6 +55,137 @@ fn a_loop_may_grow_its_values() {
     assert_eq!(run(&mut interpreter, &[4.0]), [4.0; 1024]);
 }
 
+/// How a loop's body makes one of its outputs from its inputs and the outputs before it.
+#[derive(Clone, Copy, Debug)]
+enum Next {
+    Same(usize),
+    Sum(usize, usize),
+    /// The first, with its front half replaced by the back half of the second. This can be done in place.
+    Update(usize, usize),
+}
+
+/// A counter that goes to `turns`, and a value of `len` integers for each of `steps`.
+fn counted_loop(steps: &[Next], len: i32, turns: i32) -> Vec<u8> {
+    let parameters = |graph: &mut Graph| {
+        let counter = graph.input("counter", I32, &[]);
+        (counter, (0..steps.len()).map(|index| graph.input(&format!("x{index}"), I32, &[len])).collect::<Vec<_>>())
+    };
+    let mut main = Graph::default();
+    let (counter, values) = parameters(&mut main);
+    let results: Vec<i32> = (0..=steps.len()).map(|index| main.output(&format!("y{index}"), I32, &[-1])).collect();
+    main.op("WHILE", &[&[counter], &values[..]].concat(), &results)
+        .options(vec![(0, Field::I32(1)), (1, Field::I32(2))]);
+
+    let mut condition = Graph::default();
+    let (counter, _) = parameters(&mut condition);
+    let limit = condition.constant("limit", &[], &[turns]);
+    let goes_on = condition.output("goes on", Bool, &[]);
+    condition.op("LESS", &[counter, limit], &[goes_on]);
+
+    let mut body = Graph::default();
+    let (counter, mut values) = parameters(&mut body);
+    let one = body.constant("one", &[], &[1]);
+    let zero = body.constant("zero", &[1], &[0]);
+    let half = body.constant("half", &[1], &[len / 2]);
+    let counted = body.output("counted", I32, &[]);
+    body.op("ADD", &[counter, one], &[counted]);
+    for &step in steps {
+        let mut next = body.tensor("next", I32, &[len]);
+        match step {
+            Next::Same(a) => next = values[a],
+            Next::Sum(a, b) => _ = body.op("ADD", &[values[a], values[b]], &[next]),
+            Next::Update(a, b) => {
+                let back = body.tensor("back", I32, &[len / 2]);
+                body.op("SLICE", &[values[b], half, half], &[back]);
+                body.op("DYNAMIC_UPDATE_SLICE", &[values[a], back, zero], &[next]);
+            }
+        }
+        body.add_output(next);
+        values.push(next);
+    }
+    File::new([main, condition, body]).build()
+}
+
+#[test]
+fn a_loop_gives_its_values_however_they_trade_places() {
+    const COUNT: usize = 4;
+    let mut rng = fastrand::Rng::with_seed(1);
+    for case in 0..150 {
+        // Small values are copied, larger ones shared, and the largest made in buffers of their own.
+        let len = [4, 4, 4, 1200, 4200][case % 5];
+        let turns = rng.i32(0..5);
+        let step = |index: usize| {
+            let [a, b] = [(); 2].map(|()| if rng.bool() { index } else { rng.usize(..COUNT + index) });
+            [Next::Same(a), Next::Sum(a, b), Next::Update(a, b)][rng.usize(..3)]
+        };
+        let steps: Vec<Next> = (0..COUNT).map(step).collect();
+        let mut interpreter = start(counted_loop(&steps, len as i32, turns));
+        for _ in 0..2 {
+            let inputs: Vec<Vec<i32>> = (0..COUNT).map(|_| (0..len).map(|_| rng.i32(-99..99)).collect()).collect();
+            let mut expected = inputs.clone();
+            for _ in 0..turns {
+                for &step in &steps {
+                    expected.push(match step {
+                        Next::Same(a) => expected[a].clone(),
+                        Next::Sum(a, b) => expected[a].iter().zip(&expected[b]).map(|(a, b)| a + b).collect(),
+                        Next::Update(a, b) => [&expected[b][len / 2..], &expected[a][len / 2..]].concat(),
+                    });
+                }
+                expected.drain(..COUNT);
+            }
+            (0..COUNT).for_each(|index| interpreter.set_input_values(index + 1, &inputs[index]).unwrap());
+            interpreter.invoke().unwrap();
+            for index in 0..COUNT {
+                let input = interpreter.input(index + 1).unwrap().values::<i32>().unwrap();
+                assert!(input == inputs[index], "{steps:?} changed input {index}");
+                let output = interpreter.output(index + 1).unwrap().values::<i32>().unwrap();
+                assert!(output == expected[index], "output {index} of {turns} turns of {steps:?} on {len}");
+                assert!(inputs_are_apart_from(&interpreter, output), "output {index} of {steps:?} lies on an input");
+            }
+        }
+    }
+}
+
+/// An app writes to its inputs in place, which must leave the outputs as they are.
+fn inputs_are_apart_from(interpreter: &Interpreter, output: &[i32]) -> bool {
+    let start_of = |index| interpreter.input(index).unwrap().values::<i32>().unwrap().as_ptr();
+    (0..interpreter.inputs().len()).all(|index| start_of(index) != output.as_ptr())
+}
+
+#[test]
+fn loops_that_share_a_body_keep_their_own_constants() {
+    let parameters = |graph: &mut Graph| ["x", "step", "growing"].map(|name| graph.input(name, F32, &[1]));
+    let mut main = Graph::default();
+    let mut x = main.input("x", F32, &[1]);
+    let outputs = ["first", "second"].map(|name| main.output(name, F32, &[1]));
+    for (y, step) in outputs.into_iter().zip([30f32, 1000.0]) {
+        let constants = [step, 1.0].map(|value| main.constant("", &[1], &[value]));
+        let others = [(); 2].map(|()| main.tensor("", F32, &[1]));
+        let start = main.tensor("start", F32, &[1]);
+        main.op("NEG", &[x], &[start]);
+        main.op("WHILE", &[start, constants[0], constants[1]], &[y, others[0], others[1]]);
+        main.options(vec![(0, Field::I32(1)), (1, Field::I32(2))]);
+        x = y;
+    }
+    let mut condition = Graph::default();
+    let [x, ..] = parameters(&mut condition);
+    let limit = condition.constant("limit", &[1], &[100f32]);
+    let goes_on = condition.output("goes on", Bool, &[1]);
+    condition.op("LESS", &[x, limit], &[goes_on]);
+    // x += step + growing, and growing doubles.
+    let mut body = Graph::default();
+    let [x, step, growing] = parameters(&mut body);
+    let [sum, next, doubled] = [(); 3].map(|()| body.tensor("", F32, &[1]));
+    body.op("ADD", &[step, growing], &[sum]).op("ADD", &[x, sum], &[next]).op("ADD", &[growing, growing], &[doubled]);
+    [next, step, doubled].into_iter().for_each(|output| body.add_output(output));
+
+    let mut interpreter = start(File::new([main, condition, body]).build());
+    for _ in 0..2 {
+        assert_eq!(run(&mut interpreter, &[0.0]), [135.0]);
+        assert_eq!(interpreter.output(1).unwrap().to_floats().unwrap(), [866.0]);
+    }
+}
+
 #[test]
 fn composites_are_inlined_and_keep_static_shapes() {
     let mut interpreter = start(File::new([composite(1), composite(2), with_constant("GATHER", &[2, 0])]).build());

@@ -1,162 +1,166 @@
 //! Runs one node on the spot, outside any arena: to fold constants, and where shapes depend on data.
 #![allow(unsafe_code)]
 
-use super::{Action, Host, Inferred, Io, Operand, Operands, Operator, Place, Prepare, Prepared, Setup, State, Value};
+use super::{Action, Host, Io, Operand, Operands, Operator, Place, Prepare, Prepared, Recycler, Setup, State, Value};
 use crate::error::{Result, ensure, err};
-use crate::tensor::{Block, Bytes, Tensor, TensorType};
+use crate::tensor::{Bytes, Tensor, TensorType, make_room};
 use crate::threads::Stop;
 
-/// Buffers of dead tensors, kept for the next ones.
-#[derive(Default)]
-pub(crate) struct Recycler(Vec<Bytes>);
+/// One input of a node that runs on the spot.
+#[derive(Clone, Copy)]
+pub(crate) struct Argument<'a> {
+    pub ty: &'a TensorType,
+    /// `None` will do for an operator that reads only shapes.
+    pub bytes: Option<&'a [u8]>,
+    /// The same bytes, if they never change.
+    pub constant: Option<&'a Bytes>,
+    /// The buffer that the bytes are in, if a result may keep a share of it.
+    pub owner: Option<&'a Bytes>,
+    /// The same, if a share must be given up before the node ends.
+    pub lender: Option<&'a Bytes>,
+}
 
-impl Recycler {
-    const MOST: usize = 32;
-
-    /// `len` unshared bytes with arbitrary contents.
-    pub fn take(&mut self, len: usize) -> Result<Bytes> {
-        let fitting = (0..self.0.len()).filter(|&index| self.0[index].capacity() >= len);
-        if let Some(index) = fitting.min_by_key(|&index| self.0[index].capacity()) {
-            let mut bytes = self.0.swap_remove(index);
-            if bytes.reuse(len) {
-                return Ok(bytes);
-            }
-        }
-        // Every kept buffer is too small. Dropping one stops a growing tensor from leaving a trail of them.
-        self.0.pop();
-        let block = Block::zeroed(len).or_else(|_| {
-            // The others may be what stands in the way.
-            self.0.clear();
-            Block::zeroed(len)
-        });
-        Ok(block?.into())
-    }
-
-    pub fn copy_of(&mut self, bytes: &[u8]) -> Result<Bytes> {
-        let mut copy = self.take(bytes.len())?;
-        copy.make_mut()?.copy_from_slice(bytes);
-        Ok(copy)
-    }
-
-    pub fn give(&mut self, mut bytes: Bytes) {
-        // An ONNX graph's many lists of sizes would crowd out the buffers that cost most to make again.
-        #[cfg(feature = "onnx")]
-        if self.0.len() == Self::MOST
-            && bytes.get_mut().is_some()
-            && let Some(smallest) = self.0.iter_mut().min_by_key(|kept| kept.capacity())
-            && smallest.capacity() < bytes.capacity()
-        {
-            *smallest = bytes;
-            return;
-        }
-        if self.0.len() < Self::MOST && bytes.get_mut().is_some() {
-            self.0.push(bytes);
-        }
+impl<'a> Argument<'a> {
+    fn of(operand: &'a Operand<'a>) -> Self {
+        let &Operand { ref ty, constant, current } = operand;
+        Self { ty, bytes: current.or(constant.map(|bytes| &bytes[..])), constant, owner: constant, lender: None }
     }
 }
 
 /// A kernel, and the inputs that it was prepared for.
 struct Ready {
-    inferred: Inferred,
     prepared: Prepared,
     types: Vec<Option<TensorType>>,
-    consulted: Vec<(usize, Bytes)>,
+    /// The inputs whose values chose the kernel, and those values end to end.
+    consulted: Vec<usize>,
+    consulted_bytes: Vec<u8>,
+    /// The type of each output and its size in bytes, if the rule gave shapes.
+    outputs: Vec<(TensorType, usize)>,
 }
 
 impl Ready {
-    fn new(op: &dyn Operator, inputs: &[Option<Operand<'_>>], outputs: &[&Value], setup: &Setup) -> Result<Self> {
-        let operands = Operands::new(inputs, outputs);
+    /// Reuses the lists of the `last` one, since a node in a loop may be prepared anew in every turn.
+    fn new(
+        last: Option<Self>,
+        op: &dyn Operator,
+        inputs: &[Option<Argument<'_>>],
+        outputs: &[&Value],
+        setup: &Setup,
+    ) -> Result<Self> {
+        let lists = last.map(|last| (last.types, last.consulted_bytes, last.outputs));
+        let (mut types, mut consulted_bytes, mut inferred_outputs) = lists.unwrap_or_default();
+        let operands = Operands::of_arguments(inputs, outputs);
         let inferred = operands.infer(op)?;
         ensure!(!operands.is_waiting(), NotReady, "an input is known only at run time");
-        let cx = Prepare::new(operands, inferred.clone(), setup);
+        let cx = Prepare::new(operands, inferred, setup);
         let prepared = cx.prepare(op)?;
-        let copy = |index: usize| Ok((index, Bytes::copy_of(bytes_of(&inputs[index]))?));
-        Ok(Self {
-            inferred,
-            prepared,
-            types: inputs.iter().map(|input| Some(input.as_ref()?.ty.clone())).collect(),
-            consulted: cx.consulted().into_iter().map(copy).collect::<Result<_>>()?,
-        })
+
+        types.clear();
+        types.extend(inputs.iter().map(|input| Some(input.as_ref()?.ty.clone())));
+        let consulted = cx.consulted();
+        consulted_bytes.clear();
+        for bytes in consulted.iter().map(|&index| bytes_of(&inputs[index])) {
+            make_room(&mut consulted_bytes, bytes.len())?;
+            consulted_bytes.extend_from_slice(bytes);
+        }
+        inferred_outputs.clear();
+        for (shape, output) in cx.output_shapes().iter().zip(outputs) {
+            inferred_outputs.push((output.with_shape(shape.into()), output.dtype.byte_size(shape.elements())?));
+        }
+        Ok(Self { prepared, types, consulted, consulted_bytes, outputs: inferred_outputs })
     }
 
-    fn suits(&self, inputs: &[Option<Operand<'_>>]) -> bool {
-        self.types.iter().map(Option::as_ref).eq(inputs.iter().map(|input| Some(&input.as_ref()?.ty)))
-            && self.consulted.iter().all(|(index, bytes)| bytes_of(&inputs[*index]) == &bytes[..])
+    fn suits(&self, inputs: &[Option<Argument<'_>>]) -> bool {
+        let is_same_type = |(ty, input): (&Option<TensorType>, &Option<Argument<'_>>)| {
+            ty.as_ref() == input.as_ref().map(|input| input.ty)
+        };
+        let rest = self
+            .consulted
+            .iter()
+            .try_fold(&self.consulted_bytes[..], |rest, &index| rest.strip_prefix(bytes_of(&inputs[index])));
+        rest.is_some_and(<[u8]>::is_empty) && self.types.iter().zip(inputs).all(is_same_type)
     }
 }
 
-fn bytes_of<'a>(input: &Option<Operand<'a>>) -> &'a [u8] {
-    input.as_ref().and_then(|input| input.current.or(input.constant.map(|bytes| &bytes[..]))).unwrap_or_default()
+fn bytes_of<'a>(input: &Option<Argument<'a>>) -> &'a [u8] {
+    input.as_ref().and_then(|input| input.bytes).unwrap_or_default()
 }
 
 /// Runs one node again and again, preparing it anew only when its inputs change in a way that matters.
 #[derive(Default)]
 pub(crate) struct Eager {
-    ready: Option<Box<Ready>>,
+    ready: Option<Ready>,
     places: Vec<Place>,
     results: Vec<Option<Tensor>>,
 }
 
 impl Eager {
-    /// Every present input must have `constant` or `current` values. Results may share the buffers in `owners`.
-    #[allow(clippy::too_many_arguments)]
+    /// Gives a result for each of the `outputs`, for the caller to take.
     pub fn run(
         &mut self,
         op: &dyn Operator,
-        inputs: &[Option<Operand<'_>>],
-        owners: &[Option<&Bytes>],
+        inputs: &[Option<Argument<'_>>],
         outputs: &[&Value],
         setup: &Setup,
         host: &mut dyn Host,
         recycler: &mut Recycler,
-    ) -> Result<impl Iterator<Item = Tensor> + use<'_>> {
-        let ready = match self.ready.take().filter(|ready| ready.suits(inputs)) {
-            Some(ready) => ready,
-            None => Box::new(Ready::new(op, inputs, outputs, setup)?),
+    ) -> Result<&mut [Option<Tensor>]> {
+        let ready = match &mut self.ready {
+            Some(ready) if ready.suits(inputs) => ready,
+            _ => {
+                let ready = Ready::new(self.ready.take(), op, inputs, outputs, setup)?;
+                self.ready.insert(ready)
+            }
         };
-        let Ready { inferred, prepared: Prepared { action, scratch_bytes, .. }, .. } = &mut **self.ready.insert(ready);
-        let shapes = inferred.shapes().unwrap_or_default();
+        let Ready { prepared: Prepared { action, scratch_bytes, .. }, outputs: inferred, .. } = ready;
         let is_dynamic = matches!(action, Action::Dynamic(_));
-        let types = shapes.iter().zip(outputs).map(|(shape, output)| output.with_shape(shape.clone()));
         self.results.clear();
         match action {
             Action::View(offsets) => {
                 let whole = bytes_of(&inputs[0]);
-                for (ty, &offset) in types.zip(&*offsets) {
-                    let part = if ty.dtype.is_sized() { &whole[offset..][..ty.byte_size()?] } else { whole };
-                    let shared = owners[0].and_then(|bytes| bytes.share(part));
-                    self.results.push(Some(Tensor { bytes: shared.map_or_else(|| recycler.copy_of(part), Ok)?, ty }));
+                let owner = inputs[0].and_then(|input| input.owner);
+                for ((ty, size), &offset) in inferred.iter().zip(&*offsets) {
+                    let part = if ty.dtype.is_sized() { &whole[offset..][..*size] } else { whole };
+                    self.results.push(Some(Tensor { bytes: recycler.share_or_copy(owner, part)?, ty: ty.clone() }));
                 }
             }
             Action::Run(kernel) | Action::Dynamic(kernel) => {
                 let writable = |bytes: &mut Bytes| bytes.make_mut().map(|to| Place::new(to.as_mut_ptr(), to.len()));
                 self.places.clear();
                 self.places.extend(inputs.iter().map(|input| Place::of(bytes_of(input))));
-                for ty in types.filter(|_| !is_dynamic) {
-                    let mut bytes = recycler.take(ty.byte_size()?)?;
+                for (ty, size) in inferred.iter().filter(|_| !is_dynamic) {
+                    let mut bytes = recycler.take(*size)?;
                     self.places.push(writable(&mut bytes)?);
-                    self.results.push(Some(Tensor { ty, bytes }));
+                    self.results.push(Some(Tensor { ty: ty.clone(), bytes }));
                 }
                 let mut scratch = (*scratch_bytes > 0).then(|| recycler.take(*scratch_bytes)).transpose()?;
                 self.places.push(scratch.as_mut().map_or(Ok(Place::empty()), writable)?);
-                self.results.resize(outputs.len(), None);
+                self.results.resize_with(outputs.len(), || None);
                 let set_by_kernel = if is_dynamic { &mut self.results[..] } else { &mut [] };
                 // SAFETY: the inputs are borrowed for this call; the outputs and the scratch are unshared buffers.
                 let io = unsafe { Io::new(&self.places, inputs.len(), set_by_kernel, &setup.pool, host, recycler) };
-                kernel(&io.with_owners(owners))?;
+                kernel(&io.with_arguments(inputs))?;
                 scratch.into_iter().for_each(|bytes| recycler.give(bytes));
             }
         }
-        for (index, (result, output)) in self.results.iter_mut().zip(outputs).enumerate() {
-            let ty = &mut result.as_mut().ok_or_else(|| err!(InvalidModel, "output {index} is never written"))?.ty;
-            ensure!(ty.dtype == output.dtype, TypeMismatch, "output {index} wants {}, got {ty}", output.dtype);
-            // The nodes that follow may have been fused for the shape that the rule gave.
-            let is_as_inferred = shapes.get(index).is_none_or(|shape| *shape == ty.shape);
-            ensure!(is_as_inferred, Internal, "the kernel's shapes are not those that were inferred");
-            ty.quantization.clone_from(&output.quantization);
+        if is_dynamic {
+            hold_to_rule(&mut self.results, outputs, inferred)?;
         }
-        Ok(self.results.drain(..).flatten())
+        Ok(&mut self.results)
     }
+}
+
+/// Checks the results that a dynamic kernel has made, and gives them the quantisation that the model declares.
+fn hold_to_rule(results: &mut [Option<Tensor>], outputs: &[&Value], inferred: &[(TensorType, usize)]) -> Result<()> {
+    for (index, (result, output)) in results.iter_mut().zip(outputs).enumerate() {
+        let ty = &mut result.as_mut().ok_or_else(|| err!(InvalidModel, "output {index} is never written"))?.ty;
+        ensure!(ty.dtype == output.dtype, TypeMismatch, "output {index} wants {}, got {ty}", output.dtype);
+        // The nodes that follow may have been fused for the shape that the rule gave.
+        let is_as_inferred = inferred.get(index).is_none_or(|(inferred, _)| inferred.shape == ty.shape);
+        ensure!(is_as_inferred, Internal, "the kernel's shapes are not those that were inferred");
+        ty.quantization.clone_from(&output.quantization);
+    }
+    Ok(())
 }
 
 /// The host of a node that runs outside any interpreter.
@@ -174,6 +178,10 @@ impl Host for Detached {
 
     fn call(&mut self, subgraph: usize, _: &[Tensor], _: &mut Vec<Tensor>, _: &mut Recycler) -> Result<()> {
         Err(err!(Internal, "subgraph {subgraph} cannot run outside an interpreter"))
+    }
+
+    fn repeat(&mut self, condition: usize, _: usize, values: &mut Vec<Tensor>, recycler: &mut Recycler) -> Result<()> {
+        self.call(condition, &[], values, recycler)
     }
 }
 
@@ -195,17 +203,19 @@ pub(crate) fn evaluate_within(
     outputs: &[&Value],
     setup: &Setup,
 ) -> Result<Vec<Tensor>> {
-    let ready = Ready::new(op, inputs, outputs, setup)?;
+    let inputs: Vec<_> = inputs.iter().map(|input| input.as_ref().map(Argument::of)).collect();
+    let ready = Ready::new(None, op, &inputs, outputs, setup)?;
     ensure!(ready.prepared.steps <= most_steps, LimitExceeded, "it is too much work");
-    let mut eager = Eager { ready: Some(Box::new(ready)), ..Eager::default() };
-    let owners: Vec<_> = inputs.iter().map(|input| input.as_ref()?.constant).collect();
-    Ok(eager.run(op, inputs, &owners, outputs, setup, &mut Detached::default(), &mut Recycler::default())?.collect())
+    let mut eager = Eager { ready: Some(ready), ..Eager::default() };
+    let results = eager.run(op, &inputs, outputs, setup, &mut Detached::default(), &mut Recycler::default())?;
+    Ok(results.iter_mut().filter_map(Option::take).collect())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::error::ErrorKind;
+    use crate::graph::Inferred;
     use crate::kernels::Isa;
     use crate::tensor::DType;
 
@@ -235,16 +245,6 @@ mod tests {
         let output = Value::new("output", DType::U8);
         let results = evaluate(&TwoZeros { inferred, is_dynamic }, &[], &[&output], &Setup::standalone(Isa::best()));
         results.err().map(|error| error.kind())
-    }
-
-    #[test]
-    #[cfg(feature = "onnx")]
-    fn small_buffers_do_not_crowd_out_a_large_one() {
-        let mut recycler = Recycler::default();
-        for len in [8; Recycler::MOST].into_iter().chain([4096]) {
-            recycler.give(Block::zeroed(len).unwrap().into());
-        }
-        assert!(recycler.take(1024).unwrap().capacity() >= 4096);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell, RefMut};
 
 use bytemuck::Pod;
 
-use super::{Recycler, State};
+use super::{Argument, Recycler, State};
 use crate::error::{Result, ensure, err};
 use crate::tensor::{self, Bytes, DType, Shape, Strings, Tensor, TensorType};
 use crate::threads::{Pool, Stop};
@@ -28,6 +28,15 @@ pub(crate) trait Host {
         subgraph: usize,
         inputs: &[Tensor],
         outputs: &mut Vec<Tensor>,
+        recycler: &mut Recycler,
+    ) -> Result<()>;
+
+    /// As [`Io::repeat`].
+    fn repeat(
+        &mut self,
+        condition: usize,
+        body: usize,
+        values: &mut Vec<Tensor>,
         recycler: &mut Recycler,
     ) -> Result<()>;
 }
@@ -80,8 +89,8 @@ pub(crate) struct Io<'a> {
     scratch: &'a Place,
     /// The outputs of a dynamic kernel.
     results: RefCell<&'a mut [Option<Tensor>]>,
-    /// For each input of a dynamic kernel, its buffer, if the kernel may keep a share of it.
-    owners: &'a [Option<&'a Bytes>],
+    /// The inputs of a dynamic kernel, which may keep a share of their buffers.
+    arguments: &'a [Option<Argument<'a>>],
     pool: &'a Pool,
     host: RefCell<&'a mut dyn Host>,
     recycler: RefCell<&'a mut Recycler>,
@@ -93,6 +102,7 @@ impl<'a> Io<'a> {
     /// # Safety
     /// Every place must be alive for `'a`. The outputs and the scratch must be writable, and overlap neither each
     /// other, nor an input, nor anything that is used meanwhile.
+    #[inline]
     pub unsafe fn new(
         places: &'a [Place],
         input_count: usize,
@@ -109,23 +119,39 @@ impl<'a> Io<'a> {
             outputs,
             scratch: &scratch[0],
             results: results.into(),
-            owners: &[],
+            arguments: &[],
             pool,
             host: host.into(),
             recycler: recycler.into(),
         }
     }
 
-    pub fn with_owners(self, owners: &'a [Option<&'a Bytes>]) -> Self {
-        Self { owners, ..self }
+    pub fn with_arguments(self, arguments: &'a [Option<Argument<'a>>]) -> Self {
+        Self { arguments, ..self }
     }
 
     /// An input's bytes, to keep or to pass on: shared where they can be, else copied. A variant must travel this
     /// way, because its contents are in its [`Source`](tensor::Source).
     pub fn shared(&self, index: usize) -> Result<Bytes> {
-        let bytes = self.input(index);
-        let owner = self.owners.get(index).copied().flatten();
-        owner.and_then(|owner| owner.share(bytes)).map_or_else(|| self.recycler().copy_of(bytes), Ok)
+        let owner = self.arguments.get(index).and_then(|argument| argument.as_ref()?.owner);
+        self.recycler().share_or_copy(owner, self.input(index))
+    }
+
+    /// As [`Self::shared`], with fewer copies, for a subgraph to read. Its results must go through [`Self::own`].
+    pub fn borrowed(&self, index: usize) -> Result<Bytes> {
+        let argument = self.arguments.get(index).copied().flatten();
+        let owner = argument.and_then(|argument| argument.owner.or(argument.lender));
+        self.recycler().share_or_copy(owner, self.input(index))
+    }
+
+    /// Replaces `bytes` with a copy, if they are part of an input that was only [borrowed](Self::borrowed).
+    pub fn own(&self, bytes: &mut Bytes) -> Result<()> {
+        let part: &[u8] = bytes;
+        let mut lenders = self.arguments.iter().filter_map(|argument| argument.as_ref()?.lender);
+        if lenders.any(|lender| lender.share(part).is_some()) {
+            *bytes = self.recycler().copy_of(part)?;
+        }
+        Ok(())
     }
 
     /// An input's bytes seen as `T`; empty if the input is absent.
@@ -179,6 +205,11 @@ impl<'a> Io<'a> {
     /// Runs a subgraph and replaces the contents of `outputs` with its results, reusing their buffers.
     pub fn call(&self, subgraph: usize, inputs: &[Tensor], outputs: &mut Vec<Tensor>) -> Result<()> {
         self.host().call(subgraph, inputs, outputs, &mut self.recycler())
+    }
+
+    /// Replaces `values` with the results of the subgraph `body`, for as long as `condition` holds of them.
+    pub fn repeat(&self, condition: usize, body: usize, values: &mut Vec<Tensor>) -> Result<()> {
+        self.host().repeat(condition, body, values, &mut self.recycler())
     }
 
     pub fn pool(&self) -> &'a Pool {

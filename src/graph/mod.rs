@@ -5,6 +5,7 @@ mod io;
 mod operands;
 mod operator;
 mod prepare;
+mod recycler;
 mod state;
 mod validate;
 mod weight_cache;
@@ -14,11 +15,12 @@ use std::fmt;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-pub(crate) use evaluate::{Eager, Recycler, evaluate, evaluate_within};
+pub(crate) use evaluate::{Argument, Eager, evaluate, evaluate_within};
 pub(crate) use io::{Host, Io, Place};
 pub(crate) use operands::{Ints, Operand, Operands};
 pub(crate) use operator::{Action, Inferred, Kernel, Operator, Prepared, Shapes};
 pub(crate) use prepare::{Prepare, Setup};
+pub(crate) use recycler::Recycler;
 pub(crate) use state::State;
 pub(crate) use weight_cache::WeightCache;
 

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use smallvec::SmallVec;
 
-use super::{Inferred, Node, Operator, Subgraph, Value};
+use super::{Argument, Inferred, Node, Operator, Subgraph, Value};
 use crate::error::{Result, bail, ensure, err};
 use crate::tensor::{Bytes, DType, Shape, Tensor, TensorRef, TensorType};
 
@@ -46,6 +46,14 @@ impl<'a> Operands<'a> {
         let mut operands = Self::empty();
         inputs.iter().for_each(|input| operands.inputs.push(input.clone()));
         outputs.iter().for_each(|output| operands.outputs.push(output));
+        operands
+    }
+
+    pub fn of_arguments(inputs: &[Option<Argument<'a>>], outputs: &[&'a Value]) -> Self {
+        let mut operands = Self::new(&[], outputs);
+        let operand =
+            |input: Argument<'a>| Operand { ty: input.ty.clone(), constant: input.constant, current: input.bytes };
+        inputs.iter().for_each(|input| operands.inputs.push(input.map(operand)));
         operands
     }
 

@@ -8,7 +8,9 @@ use super::custom::Custom;
 use crate::error::{Result, ensure};
 use crate::graph::Subgraph;
 use crate::model::{Alteration, Model, NodeInfo};
+use crate::ops::control::While;
 use crate::ops::missing::Missing;
+use crate::optimize::with_invariants;
 use crate::runtime::Engine;
 
 pub(super) struct Linker {
@@ -39,7 +41,7 @@ impl Linker {
         let mut visited = 0;
         while let Some((_, graph)) = graphs.get(visited).cloned() {
             for subgraph in graph.nodes.iter().flat_map(|node| node.op.subgraphs()) {
-                if !engine.has_body(subgraph) && !std::mem::replace(&mut is_seen[subgraph], true) {
+                if engine.body(subgraph).is_none() && !std::mem::replace(&mut is_seen[subgraph], true) {
                     graphs.push((subgraph, self.simplified(Alteration { subgraph, ..Alteration::default() }, engine)?));
                 }
             }
@@ -50,7 +52,25 @@ impl Linker {
         let linked: Vec<Arc<Subgraph>> = linked.collect::<Result<_>>()?;
         graphs.iter().zip(&linked).skip(1).for_each(|((subgraph, _), body)| engine.add_body(*subgraph, body.clone()));
         self.held.extend(graphs.into_iter().map(|(_, graph)| graph));
-        Ok(linked[0].clone())
+        let mut entry = linked[0].clone();
+        if const { crate::trim::keeps("WHILE") } {
+            self.give_loops_their_constants(&mut entry, engine);
+        }
+        Ok(entry)
+    }
+
+    /// A body that has taken in a loop's constants gets a number after the model's own. Only its first loop has one.
+    fn give_loops_their_constants(&self, entry: &mut Arc<Subgraph>, engine: &mut Engine) {
+        for index in 0..entry.nodes.len() {
+            let node = &entry.nodes[index];
+            let Some(&While { condition, body }) = node.op_as() else { continue };
+            let own_body = self.model.graph().subgraphs.len() + body;
+            let general = engine.body(body).filter(|_| engine.body(own_body).is_none());
+            if let Some(graph) = general.and_then(|general| with_invariants(general, entry, node, &engine.setup)) {
+                engine.add_body(own_body, graph.into());
+                Arc::make_mut(entry).nodes[index].op = Arc::new(While { condition, body: own_body });
+            }
+        }
     }
 
     fn simplified(&self, mut alteration: Alteration, engine: &Engine) -> Result<Arc<Subgraph>> {

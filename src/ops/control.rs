@@ -1,6 +1,6 @@
 //! Operators that run other subgraphs.
 
-use crate::error::{Result, ensure, err};
+use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::tensor::{DType, Tensor, TensorType};
 
@@ -17,13 +17,17 @@ impl Arguments {
     }
 
     fn take(&self, io: &Io<'_>) -> Result<Vec<Tensor>> {
-        let tensor = |(ty, index): (&TensorType, usize)| Ok(Tensor { ty: ty.clone(), bytes: io.shared(index)? });
+        let tensor = |(ty, index): (&TensorType, usize)| Ok(Tensor { ty: ty.clone(), bytes: io.borrowed(index)? });
         self.types.iter().zip(self.first..).map(tensor).collect()
     }
 }
 
 fn set_outputs(io: &Io<'_>, results: Vec<Tensor>) -> Result<()> {
-    results.into_iter().enumerate().try_for_each(|(index, tensor)| io.set_output(index, tensor))
+    for (index, mut result) in results.into_iter().enumerate() {
+        io.own(&mut result.bytes)?;
+        io.set_output(index, result)?;
+    }
+    Ok(())
 }
 
 /// Runs the subgraph that `choose` names on the inputs from `first` on.
@@ -137,24 +141,10 @@ impl Operator for While {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let arguments = Arguments::from(cx, 0)?;
         let Self { condition, body } = *self;
-        // Kept between runs, so that the subgraphs can reuse the buffers in them.
-        let mut verdict = Vec::new();
-        let mut next = Vec::new();
         Ok(Prepared::dynamic(move |io| {
             let mut values = arguments.take(io)?;
-            loop {
-                io.call(condition, &values, &mut verdict)?;
-                match &verdict[..] {
-                    [Tensor { ty, bytes }] if ty.dtype == DType::Bool && bytes.len() == 1 => {
-                        if bytes[0] == 0 {
-                            return set_outputs(io, values);
-                        }
-                    }
-                    _ => return Err(err!(InvalidModel, "the condition must give one bool")),
-                }
-                io.call(body, &values, &mut next)?;
-                std::mem::swap(&mut values, &mut next);
-            }
+            io.repeat(condition, body, &mut values)?;
+            set_outputs(io, values)
         }))
     }
 

@@ -17,6 +17,8 @@ mod file_weights;
 mod findings;
 mod fold;
 mod fuse;
+mod invariants;
+mod lists;
 #[cfg(feature = "language")]
 mod loosen;
 mod margins;
@@ -35,6 +37,7 @@ mod weighted;
 
 #[cfg(feature = "language")]
 pub(crate) use file_weights::leave_weights_in_file;
+pub(crate) use invariants::with_invariants;
 #[cfg(feature = "language")]
 pub(crate) use loosen::{Axis, flattened, loosen};
 pub(crate) use simplify::{cut, inline_calls, reserve, simplify};

@@ -10,7 +10,7 @@ use crate::ops::binary::{Binary, BinaryFunction};
 use crate::ops::conv::Conv;
 use crate::ops::fully_connected::FullyConnected;
 use crate::ops::matmul::MatMul;
-use crate::ops::movement::{BatchToSpace, Concat, Pad, Reshape, Slice, SpaceToBatch, Transpose};
+use crate::ops::movement::{BatchToSpace, Concat, Pad, Reshape, Slice, SpaceToBatch, Transpose, ZerosLike};
 use crate::ops::resize::{Resize, ResizeMethod};
 use crate::ops::softmax::Softmax;
 use crate::ops::testing::{assert_close, output, random_floats, run, tensor};
@@ -236,7 +236,7 @@ fn a_stride_moves_back_into_the_block_before_it() {
 
 #[test]
 fn an_item_of_a_list_is_replaced_with_no_slices() {
-    for row in [0, 2, 4] {
+    for (row, knows_rank) in [(0, true), (2, true), (4, true), (1, false)] {
         let mut case = Case::new();
         let list = case.input(&[5, 2, 3]);
         let item = case.input(&[1, 2, 3]);
@@ -246,7 +246,11 @@ fn an_item_of_a_list_is_replaced_with_no_slices() {
             let first = case.arranged(Reshape, first, &[1]);
             case.arranged(Concat { axis: 0 }, first, &[rest; 2])
         });
-        let [start, all] = [0, -1].map(|int| case.constant(tensor(&[3], &[int; 3])));
+        let [mut start, all] = [0, -1].map(|int| case.constant(tensor(&[3], &[int; 3])));
+        if !knows_rank {
+            let like = case.input_of(tensor(&[3], &[7; 3]));
+            start = case.node(ZerosLike, &[like]);
+        }
         let head = case.node(Slice, &[list, start, size]);
         let tail = case.node(Slice, &[list, begin, all]);
         let y = case.node(Concat { axis: 0 }, &[head, item, tail]);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use super::executor::Caller;
 use super::{Executor, NodeProfile};
 use crate::error::{Result, err};
 use crate::graph::{Host, Recycler, Setup, State, Subgraph};
@@ -30,8 +31,8 @@ impl Engine {
         Self { setup, state: State::default(), cancelled: Arc::default(), bodies: Vec::new() }
     }
 
-    pub fn has_body(&self, subgraph: usize) -> bool {
-        self.bodies.get(subgraph).is_some_and(Option::is_some)
+    pub fn body(&self, subgraph: usize) -> Option<&Subgraph> {
+        Some(&self.bodies.get(subgraph)?.as_ref()?.graph)
     }
 
     pub fn add_body(&mut self, subgraph: usize, graph: Arc<Subgraph>) {
@@ -60,6 +61,22 @@ impl Invocation<'_> {
         let body = self.bodies.get_mut(subgraph).and_then(Option::as_mut);
         body.ok_or_else(|| err!(InvalidModel, "subgraph {subgraph} does not exist"))
     }
+
+    /// An idle executor of a subgraph, or else one that `create` makes.
+    fn borrow(&mut self, subgraph: usize, create: fn(Arc<Subgraph>) -> Result<Executor>) -> Result<Executor> {
+        let body = self.body(subgraph)?;
+        body.idle.pop().map_or_else(|| create(body.graph.clone()), Ok)
+    }
+
+    /// Lets `run` call subgraphs, one level deeper.
+    fn as_caller(&mut self, recycler: &mut Recycler, run: &mut dyn FnMut(&mut Caller<'_>) -> Result<()>) -> Result<()> {
+        // This bounds the stack that an invoke needs.
+        Limit::Nesting.check(self.depth as u64 + 1)?;
+        self.depth += 1;
+        let result = run(&mut Caller { setup: self.setup, host: self, recycler });
+        self.depth -= 1;
+        result
+    }
 }
 
 impl Host for Invocation<'_> {
@@ -78,14 +95,29 @@ impl Host for Invocation<'_> {
         outputs: &mut Vec<Tensor>,
         recycler: &mut Recycler,
     ) -> Result<()> {
-        // This bounds the stack that an invoke needs.
-        Limit::Nesting.check(self.depth as u64 + 1)?;
-        let body = self.body(subgraph)?;
-        let mut executor = body.idle.pop().map_or_else(|| Executor::new(body.graph.clone()), Ok)?;
-        self.depth += 1;
-        let result = executor.call(inputs, outputs, self.setup, self, recycler);
-        self.depth -= 1;
+        let mut executor = self.borrow(subgraph, Executor::of_body)?;
+        let result = self.as_caller(recycler, &mut |caller| executor.call(inputs, outputs, caller));
         self.body(subgraph)?.idle.push(executor);
+        result
+    }
+
+    fn repeat(
+        &mut self,
+        condition: usize,
+        body: usize,
+        values: &mut Vec<Tensor>,
+        recycler: &mut Recycler,
+    ) -> Result<()> {
+        let mut test = self.borrow(condition, Executor::of_body)?;
+        let mut step = self.borrow(body, Executor::of_loop_body)?;
+        let result = self.as_caller(recycler, &mut |caller| {
+            while test.holds_of(values, caller)? {
+                step.advance(values, caller)?;
+            }
+            Ok(())
+        });
+        self.body(body)?.idle.push(step);
+        self.body(condition)?.idle.push(test);
         result
     }
 }

@@ -4,7 +4,7 @@
 use super::placement::{Home, Storage};
 use super::plan::{StaticKernel, Values};
 use crate::error::{Error, Result, err};
-use crate::graph::{Node, Place, ValueId};
+use crate::graph::{Argument, Node, Place, ValueId};
 use crate::tensor::{Block, Bytes, DType, Tensor, TensorRef, TensorType};
 
 pub(super) struct Memory {
@@ -29,6 +29,15 @@ impl Memory {
         Ok(TensorRef { ty, bytes: unsafe { place.bytes() } })
     }
 
+    /// A value as the input of a late node.
+    pub fn argument<'a>(&'a self, values: &'a Values, id: ValueId) -> Result<Argument<'a>> {
+        let TensorRef { ty, bytes } = self.read(values, id)?;
+        let constant = values.graph[id].constant.as_ref();
+        let owner = self.owner(values, id, false);
+        let lender = if owner.is_none() { self.owner(values, id, true) } else { None };
+        Ok(Argument { ty, bytes: Some(bytes), constant, owner, lender })
+    }
+
     /// Copies a tensor to where the plan has put a static value.
     pub fn write(&mut self, values: &Values, id: ValueId, bytes: &[u8]) -> Result<()> {
         let target = match values.placement.storage_of(id) {
@@ -45,12 +54,13 @@ impl Memory {
 
     /// The bytes that a value is in, if a result may keep a share of them.
     ///
-    /// The app writes to an input in place, so only a body's slots may be shared, and variants, which no app supplies.
-    pub fn owner<'a>(&'a self, values: &'a Values, id: ValueId, is_body: bool) -> Option<&'a Bytes> {
+    /// The app writes to an input in place, and so does a loop. So a slot is shared only if the caller says that it
+    /// `may_be_input`, or if it holds a variant, which nothing writes to.
+    pub fn owner<'a>(&'a self, values: &'a Values, id: ValueId, may_be_input: bool) -> Option<&'a Bytes> {
         match (values.placement.homes[id.0], values.placement.storage_of(id)) {
             (Home::Constant { owner, .. }, _) => values.graph[owner].constant.as_ref(),
             (Home::Late, _) => Some(&self.late[id.0].as_ref()?.bytes),
-            (_, Some(Storage::Slot(slot))) if is_body || values.graph[id].dtype == DType::Variant => {
+            (_, Some(Storage::Slot(slot))) if may_be_input || values.graph[id].dtype == DType::Variant => {
                 Some(&self.slots[slot].bytes)
             }
             _ => None,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::placement::{Home, Offer, Placement, Placer, State, Storage, Time};
+use super::placement::{Buffer, Home, Offer, Placement, Placer, State, Storage, Time};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Action, Eager, Kernel, Node, Operands, Place, Prepare, Prepared, Setup, Subgraph, ValueId};
 use crate::kernels::dot::Family;
@@ -33,7 +33,7 @@ pub(super) struct StaticKernel {
 pub(super) enum Work {
     Static(StaticKernel),
     /// A node that is prepared as it runs.
-    Late(Eager),
+    Late(Box<Eager>),
     /// Takes one of the plan's variables out of the interpreter's state.
     Load(usize),
     /// Puts it back, with its new value.
@@ -77,6 +77,8 @@ pub(super) struct Plan {
     pub values: Values,
     pub steps: Vec<Step>,
     pub variables: Vec<Held>,
+    /// The slots that lend their storage to a step's output.
+    pub written_slots: Vec<usize>,
     /// For each node, what kept it from a fusion.
     pub not_fused: Arc<[Option<&'static str>]>,
     /// Whether a run may read a mapped file.
@@ -84,12 +86,21 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn new(specialized: Specialized, slots: &[Tensor], carries: &[Carry], setup: &Setup) -> Result<Self> {
+    pub fn new(
+        specialized: Specialized,
+        slots: &[Tensor],
+        carries: &[Carry],
+        is_body: bool,
+        setup: &Setup,
+    ) -> Result<Self> {
         let Specialized { graph, not_fused, is_fresh } = specialized;
         if is_fresh {
             setup.weights.expect(packed_size(&graph, setup));
         }
         let mut planner = Planner::new(&graph)?;
+        if is_body {
+            planner.hand_over_large_outputs();
+        }
         for (index, node) in graph.nodes.iter().enumerate() {
             planner.add(index, setup).map_err(|error| error.within(&node.origin))?;
         }
@@ -105,7 +116,9 @@ impl Plan {
         mark_variable_users(&mut steps, &graph, &placement);
         let types = static_types(&steps, &graph, &placement);
         let slots = slots.iter().map(|slot| slot.ty.clone()).collect();
-        Ok(Self { slots, values: Values { graph, placement, types }, steps, variables, not_fused, reads_files })
+        let written_slots = written_slots(&placement, graph.inputs.len());
+        let values = Values { graph, placement, types };
+        Ok(Self { slots, values, steps, variables, written_slots, not_fused, reads_files })
     }
 }
 
@@ -115,6 +128,12 @@ fn packed_size(graph: &Subgraph, setup: &Setup) -> usize {
     let is_widened = |dtype| dtype == DType::F16 || (widens_bytes && matches!(dtype, DType::I8 | DType::U8));
     let constants = graph.values.iter().filter_map(|value| Some((value.dtype, value.constant.as_ref()?.len())));
     constants.fold(0, |sum, (dtype, len)| sum.saturating_add(len << usize::from(is_widened(dtype))))
+}
+
+/// The first buffers are the inputs' own, and steps write all the others.
+fn written_slots(placement: &Placement, inputs: usize) -> Vec<usize> {
+    let slot_of = |buffer: &Buffer| if let Storage::Slot(slot) = buffer.storage { Some(slot) } else { None };
+    placement.buffers[inputs..].iter().filter_map(slot_of).collect()
 }
 
 fn values_of(node: &Node) -> impl Iterator<Item = ValueId> + '_ {
@@ -151,6 +170,8 @@ struct Planner<'a> {
     variables: Vec<Held>,
     /// For each late value, the last step that needs it.
     last_steps: Vec<Option<usize>>,
+    /// For each value, whether it had better have a buffer of its own than a place in the arena.
+    is_handed_over: Vec<bool>,
     reads_files: bool,
 }
 
@@ -170,8 +191,22 @@ impl<'a> Planner<'a> {
             states: vec![],
             variables: vec![],
             last_steps,
+            is_handed_over: vec![false; graph.values.len()],
             reads_files: false,
         })
+    }
+
+    /// A body's caller can keep a late value, but must copy one out of the arena. So a large output is made late,
+    /// unless a node reads it, which would then be late too.
+    fn hand_over_large_outputs(&mut self) {
+        const LEAST_BYTES: usize = 16 << 10;
+        for &id in &self.graph.outputs {
+            let size = self.graph[id].ty().and_then(|ty| ty.byte_size().ok());
+            self.is_handed_over[id.0] = size.is_some_and(|size| size >= LEAST_BYTES);
+        }
+        for id in self.graph.nodes.iter().flat_map(Node::present_inputs) {
+            self.is_handed_over[id.0] = false;
+        }
     }
 
     /// The time of the step that comes next.
@@ -183,6 +218,7 @@ impl<'a> Planner<'a> {
         let node = &self.graph.nodes[index];
         let mut macs = 0;
         let mut reads_files = true;
+        let is_handed_over = matches!(node.outputs[..], [id] if self.is_handed_over[id.0]);
         let work = if let Some(load) = node.op_as::<LoadVariable>() {
             self.load(load.variable, node.outputs[0])?
         } else if let Some(store) = node.op_as::<StoreVariable>() {
@@ -190,6 +226,8 @@ impl<'a> Planner<'a> {
         } else {
             match self.prepare(node, setup)? {
                 Some(Prepared { action: Action::View(offsets), .. }) => return self.add_views(node, offsets),
+                // A kernel that can write over its input may spare a loop all copies.
+                Some(Prepared { overwritable: 0, .. }) if is_handed_over => Work::Late(Box::default()),
                 Some(Prepared {
                     action: Action::Run(kernel), scratch_bytes, overwritable, ignored, macs: own, ..
                 }) => {
@@ -197,7 +235,7 @@ impl<'a> Planner<'a> {
                     reads_files = self.may_read_files(node, ignored);
                     self.add_kernel(index, kernel, scratch_bytes, overwritable)?
                 }
-                Some(Prepared { action: Action::Dynamic(_), .. }) | None => Work::Late(Eager::default()),
+                Some(Prepared { action: Action::Dynamic(_), .. }) | None => Work::Late(Box::default()),
             }
         };
         self.reads_files |= reads_files;

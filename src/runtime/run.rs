@@ -10,11 +10,13 @@ use super::memory::{Memory, assign};
 use super::placement::Storage;
 use super::plan::{Held, StaticKernel, Step, Values, Work};
 use crate::error::{Result, err};
-use crate::graph::{Eager, Host, Io, Node, Operand, Recycler, Setup, Value, ValueId};
+use crate::graph::{Argument, Eager, Host, Io, Node, Recycler, Setup, Value, ValueId};
 use crate::ops::variable::Variable;
-use crate::tensor::{Bytes, TensorRef};
 
 const LATE_REASON: &str = "its shapes or sizes depend on data, so it is prepared as it runs";
+
+/// A late node with no more inputs than this, and no more outputs, runs with no allocation.
+const USUAL_COUNT: usize = 8;
 
 pub(super) struct Run<'a> {
     pub values: &'a Values,
@@ -68,21 +70,16 @@ impl Run<'_> {
         node.outputs.iter().for_each(|&id| self.recycle(id));
         let graph = &self.values.graph;
         let results = {
-            let mut inputs = SmallVec::<[Option<Operand<'_>>; 4]>::new();
+            let mut inputs = SmallVec::<[Option<Argument<'_>>; USUAL_COUNT]>::new();
             for id in &node.inputs {
-                let operand = |id: ValueId| {
-                    let TensorRef { ty, bytes } = self.memory.read(self.values, id)?;
-                    Ok(Operand { ty: ty.clone(), constant: graph[id].constant.as_ref(), current: Some(bytes) })
-                };
-                inputs.push(id.map(operand).transpose()?);
+                inputs.push(id.map(|id| self.memory.argument(self.values, id)).transpose()?);
             }
-            let outputs: SmallVec<[&Value; 4]> = node.outputs.iter().map(|&id| &graph[id]).collect();
-            let owners: SmallVec<[Option<&Bytes>; 4]> =
-                node.inputs.iter().map(|&id| self.memory.owner(self.values, id?, false)).collect();
-            eager.run(&*node.op, &inputs, &owners, &outputs, self.setup, self.host, self.recycler)?
+            let mut outputs = SmallVec::<[&Value; USUAL_COUNT]>::new();
+            node.outputs.iter().for_each(|&id| outputs.push(&graph[id]));
+            eager.run(&*node.op, &inputs, &outputs, self.setup, self.host, self.recycler)?
         };
-        for (id, tensor) in node.outputs.iter().zip(results) {
-            self.memory.late[id.0] = Some(tensor);
+        for (id, result) in node.outputs.iter().zip(results) {
+            std::mem::swap(&mut self.memory.late[id.0], result);
         }
         Ok(())
     }

@@ -30,18 +30,21 @@ impl Operator for ReplaceRow {
         let list = cx.input(LIST)?;
         let count = list.shape[0];
         let row_bytes = list.byte_size()? / count;
-        Ok(Prepared::new(move |io| {
+        let prepared = Prepared::new(move |io| {
             let index = io.input::<i32>(INDEX)[0];
             let row = usize::try_from(index).ok().filter(|&row| row < count);
             let row = row.ok_or_else(|| err!(InvalidValue, "there is no row {index} among {count}"))?;
-            let list = io.input::<u8>(LIST);
-            let mut output = io.output::<u8>(0);
-            for part in [&list[..row * row_bytes], io.input(ROWS), &list[(row + 1) * row_bytes..]] {
-                let (filled, rest) = output.split_at_mut(part.len());
-                filled.copy_from_slice(part);
-                output = rest;
+            let rows = io.input::<u8>(ROWS);
+            let (head, rest) = io.output::<u8>(0).split_at_mut(row * row_bytes);
+            let (replaced, tail) = rest.split_at_mut(rows.len());
+            replaced.copy_from_slice(rows);
+            if !io.is_overwritten(LIST) {
+                let list = io.input::<u8>(LIST);
+                head.copy_from_slice(&list[..head.len()]);
+                tail.copy_from_slice(&list[head.len() + row_bytes..]);
             }
             Ok(())
-        }))
+        });
+        Ok(prepared.overwriting(LIST))
     }
 }

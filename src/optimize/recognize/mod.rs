@@ -10,9 +10,10 @@ mod transposes;
 
 use super::editor::Editor;
 use super::findings::Findings;
+use super::lists;
 use super::prune::drop_unread_nodes;
 use crate::graph::{Setup, Subgraph};
-use crate::trim::{FLOAT_MATH, TRANSPOSE_FUSIONS};
+use crate::trim::{self, FLOAT_MATH, TRANSPOSE_FUSIONS};
 
 /// `setup` only runs the nodes that become a table, which is the same on every machine.
 pub(super) fn recognize(graph: &mut Subgraph, findings: &Findings, setup: &Setup) {
@@ -26,6 +27,9 @@ pub(super) fn recognize(graph: &mut Subgraph, findings: &Findings, setup: &Setup
     }
     tables::fuse_tables(&mut editor, setup);
     editor.sweep(padding::fuse_padding);
+    if const { trim::keeps("WHILE") } {
+        editor.sweep(lists::replace_list_item);
+    }
     drop(editor);
     drop_unread_nodes(graph);
 }

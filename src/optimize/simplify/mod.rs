@@ -9,7 +9,6 @@ mod dilation;
 mod enlarged;
 mod images;
 mod inline;
-mod lists;
 mod stored_weights;
 mod strides;
 mod variables;
@@ -19,7 +18,7 @@ pub(crate) use inline::inline_calls;
 
 use super::editor::Editor;
 use super::findings::Findings;
-use super::{fold, prune};
+use super::{fold, lists, prune};
 use crate::graph::{Setup, Subgraph};
 use crate::trim::{self, FLOAT_LAYERS, STRIDE_MOVES, VARIABLES};
 

@@ -1,7 +1,11 @@
 //! Runs one subgraph: holds its inputs, its recent plans and its arena.
 
+mod body;
+
 use std::sync::Arc;
 use std::time::Instant;
+
+pub(super) use body::Caller;
 
 use super::NodeProfile;
 use super::memory::{Memory, assign};
@@ -30,6 +34,8 @@ pub(crate) struct Executor {
     /// The slots that come after the inputs.
     added_slots: usize,
     carries: Vec<Carry>,
+    /// Whether an operator calls it, and takes its outputs away.
+    is_body: bool,
     /// The slots that the current plan's places point to; `None` if it has no places yet.
     bound: Option<Vec<Extent>>,
     /// A copy of each output that lies where something else may change it: in a slot, or in the model's file.
@@ -46,6 +52,7 @@ impl Executor {
             memory: Memory::new()?,
             added_slots: 0,
             carries: Vec::new(),
+            is_body: false,
             bound: None,
             detached: Vec::new(),
             recycler: Recycler::default(),
@@ -133,42 +140,6 @@ impl Executor {
         }
     }
 
-    /// Runs a body of control flow. Inputs are shared and not copied, and so are the outputs that are not in the arena.
-    /// The body borrows its caller's `recycler`, since that is where the buffers of its outputs end up.
-    pub fn call(
-        &mut self,
-        inputs: &[Tensor],
-        outputs: &mut Vec<Tensor>,
-        setup: &Setup,
-        host: &mut dyn Host,
-        recycler: &mut Recycler,
-    ) -> Result<()> {
-        std::mem::swap(&mut self.recycler, recycler);
-        outputs.drain(..).for_each(|tensor| self.recycler.give(tensor.bytes));
-        self.memory.slots.clear();
-        self.memory.slots.extend_from_slice(inputs);
-        let result = self.call_with_inputs(outputs, setup, host);
-        // Held on to, these could not be reused by their owners.
-        self.memory.slots.clear();
-        self.forget_late_values();
-        std::mem::swap(&mut self.recycler, recycler);
-        result
-    }
-
-    fn call_with_inputs(&mut self, outputs: &mut Vec<Tensor>, setup: &Setup, host: &mut dyn Host) -> Result<()> {
-        if !self.is_prepared() {
-            self.switch_plan(setup)?;
-        }
-        self.run(setup, host, None)?;
-        let Some(Plan { values, .. }) = self.plans.last() else { return Ok(()) };
-        for &id in &values.graph.outputs {
-            let TensorRef { ty, bytes } = self.memory.read(values, id)?;
-            let shared = self.memory.owner(values, id, true).and_then(|owner| owner.share(bytes));
-            outputs.push(Tensor { ty: ty.clone(), bytes: shared.map_or_else(|| self.recycler.copy_of(bytes), Ok)? });
-        }
-        Ok(())
-    }
-
     fn suits(&self, plan: &Plan) -> bool {
         let slots = &self.memory.slots;
         plan.slots.len() == slots.len()
@@ -227,12 +198,13 @@ impl Executor {
         }
         let shapes: Vec<Shape> = inputs.iter().map(|input| input.ty.shape.clone()).collect();
         let specialized = self.specializer.specialize(&shapes, setup)?;
-        Plan::new(specialized, &self.memory.slots, &self.carries, setup)
+        Plan::new(specialized, &self.memory.slots, &self.carries, self.is_body, setup)
     }
 
     /// Points the static steps at their buffers, unless they already are.
     fn bind(&mut self) -> Result<()> {
-        let extents = self.memory.slots.iter().map(|slot| (slot.bytes.as_ptr().addr(), slot.bytes.len()));
+        let extents =
+            self.memory.slots.iter().map(|slot| &slot.bytes[..]).map(|bytes| (bytes.as_ptr().addr(), bytes.len()));
         if self.bound.as_ref().is_some_and(|bound| bound.iter().copied().eq(extents.clone())) {
             return Ok(());
         }
@@ -302,6 +274,7 @@ impl Executor {
     }
 
     fn forget_late_values(&mut self) {
-        self.memory.late.iter_mut().filter_map(Option::take).for_each(|tensor| self.recycler.give(tensor.bytes));
+        let alive = self.memory.late.iter_mut().filter(|tensor| tensor.is_some());
+        alive.filter_map(Option::take).for_each(|tensor| self.recycler.give(tensor.bytes));
     }
 }

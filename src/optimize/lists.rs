@@ -1,5 +1,8 @@
 //! The converter writes a recurrent loop's result into a list as `concat(list[:i], item, list[i + 1:])`. The sizes of
 //! those slices depend on the step, so they would be prepared anew in each one.
+//!
+//! Where it did not know the item's rank, it has the graph work out the slices' constants, which then fold only once
+//! there are shapes. So this pass runs both before and after that.
 
 use std::sync::Arc;
 
