@@ -1,6 +1,6 @@
 //! Functions of two numbers: their definitions, and their kernels on equal slices.
 
-use super::lanes::inlined;
+use super::lanes::{Float, inlined};
 use super::rows::{Rows, zip_rows};
 use super::simd::{Simd, dispatch};
 use super::wide::convert_pairs;
@@ -99,15 +99,17 @@ impl BinaryFunction {
         matches!(self, Add | Sub | Mul | Div | Max | Min | SquaredDifference | Prelu | FloorDiv | DivNoNan)
     }
 
-    /// For a function that [`Self::is_vectorized`]. `to` is whole rows of `len` elements.
-    pub fn apply_to_rows(self, isa: Isa, clamp: Clamp, operands: [Rows<'_>; 2], len: usize, to: &mut [f32]) {
+    /// For a function that [`Self::is_vectorized`], and a type that [has kernels](Float::has_kernels). `to` is whole
+    /// rows of `len` elements.
+    pub fn apply_to_rows<T: Float>(self, isa: Isa, clamp: Clamp, operands: [Rows<'_, T>; 2], len: usize, to: &mut [T]) {
         if !to.is_empty() {
             dispatch!(isa, |s| self.vectorized(s, clamp, operands, len, to))
         }
     }
 
     #[inline(always)]
-    fn vectorized<S: Simd>(self, s: S, clamp: Clamp, operands: [Rows<'_>; 2], len: usize, to: &mut [f32]) {
+    fn vectorized<S: Simd, T: Float>(self, s: S, clamp: Clamp, operands: [Rows<'_, T>; 2], len: usize, to: &mut [T]) {
+        assert!(T::has_kernels(S::LANES));
         let zero = s.splat(0.0);
         let min = s.splat(clamp.min);
         let max = s.splat(clamp.max);
@@ -151,7 +153,6 @@ impl BinaryFunction {
 
     /// One of the four basic operations, on bytes that hold pairs of `f64`.
     pub fn apply_to_complex(self, isa: Isa, a: &[u8], b: &[u8], to: &mut [u8]) {
-        let product = |[a, b]: [f64; 2], [c, d]: [f64; 2]| [a * c - b * d, a * d + b * c];
         let quotient = |dividend, [c, d]: [f64; 2]| product(dividend, [c, -d]).map(|part| part / (c * c + d * d));
         match self {
             Self::Mul => dispatch!(isa, |_s| convert_pairs(a, b, to, product)),
@@ -159,4 +160,19 @@ impl BinaryFunction {
             _ => self.apply_to_doubles(isa, a, b, to),
         }
     }
+}
+
+/// On bytes that hold pairs of `f32`, which are widened in registers.
+pub(crate) fn multiply_complex(isa: Isa, a: &[u8], b: &[u8], to: &mut [u8]) {
+    let widened = inlined!(|[re, im]: [f32; 2]| [f64::from(re), f64::from(im)]);
+    let multiply = inlined!(|a, b| {
+        let [re, im] = product(widened(a), widened(b));
+        [re as f32, im as f32]
+    });
+    dispatch!(isa, |_s| convert_pairs(a, b, to, multiply))
+}
+
+#[inline(always)]
+fn product([a, b]: [f64; 2], [c, d]: [f64; 2]) -> [f64; 2] {
+    [a * c - b * d, a * d + b * c]
 }

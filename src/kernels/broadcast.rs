@@ -85,6 +85,25 @@ impl Spread {
         if self.is_whole() { element } else { offset(&self.axes, element) }
     }
 
+    /// [`Self::index`] of each element in turn, with no division but at the end of a run. It never ends.
+    #[inline]
+    pub fn indices(&self) -> impl Iterator<Item = usize> {
+        let inner = self.axes.first().copied().unwrap_or(Axis { size: usize::MAX, stride: 1 });
+        let outer = self.axes.get(1..).unwrap_or_default();
+        let mut run = 0;
+        let mut phase = 0;
+        let mut first = 0;
+        std::iter::repeat_with(move || {
+            if phase == inner.size {
+                run += 1;
+                phase = 0;
+                first = offset(outer, run);
+            }
+            phase += 1;
+            first + (phase - 1) * inner.stride
+        })
+    }
+
     /// The operand's elements for `len` elements of the result from `start`: at most a block, unless it is whole.
     #[inline]
     pub fn view<'a>(
@@ -124,7 +143,8 @@ impl Spread {
                     2 => self.gather::<u16, 16>(from, start, len, staging.buffer),
                     4 if inner.size <= 4 => self.gather::<u32, 4>(from, start, len, staging.buffer),
                     4 => dispatch!(isa, |_s| self.gather::<u32, 32>(from, start, len, staging.buffer)),
-                    8 => self.gather::<[u32; 2], 4>(from, start, len, staging.buffer),
+                    8 if inner.size <= 8 => self.gather::<[u32; 2], 4>(from, start, len, staging.buffer),
+                    8 => dispatch!(isa, |_s| self.gather::<[u32; 2], 16>(from, start, len, staging.buffer)),
                     _ => self.gather::<[u32; 4], 1>(from, start, len, staging.buffer),
                 }
                 return &staging.buffer[..len * size];

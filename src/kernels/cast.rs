@@ -27,7 +27,6 @@ pub(crate) fn cast_block(isa: Isa, from: DType, to: DType, input: &[u8], output:
         (Complex128, _) => F64,
         (_, F16 | BF16 | Complex64) => F32,
         (_, Complex128) | (U64, _) => F64,
-        (U32, _) => I64,
         (Bool | I8 | U8 | I16 | U16, _) => I32,
         // What is left goes from float32 or float64 to integers.
         _ => {
@@ -72,6 +71,8 @@ fn cast_directly(isa: Isa, from: DType, to: DType, input: &[u8], output: &mut [u
         (F64, F32) | (Complex128, Complex64) => each!(|value: f64| value as f32),
         (I32, F32) => each!(|value: i32| value as f32),
         (I32, F64) => each!(|value: i32| f64::from(value)),
+        (U32, F32) => each!(|value: u32| value as f32),
+        (U32, F64) => each!(|value: u32| f64::from(value)),
         (I64, F32) => each!(|value: i64| value as f32),
         (I64, F64) => each!(|value: i64| value as f64),
         (U64, F64) => each!(|value: u64| value as f64),

@@ -154,11 +154,9 @@ fn quantize<S: Simd>(s: S, dtype: DType, factor: f32, zero: i32, bounds: (i32, i
     let factor = s.splat(factor);
     let min = s.splat((bounds.0 - zero) as f32);
     let max = s.splat((bounds.1 - zero) as f32);
-    let steps = inlined!(|at, count| {
-        // SAFETY: `for_vectors` and `fill` ask only for elements of `to`, and `from` was cut to as many.
-        let steps = s.mul(unsafe { s.read(from.as_ptr().add(at), count) }, factor);
-        s.to_int(s.min(max, s.select(s.lt(min, steps), steps, min)))
-    });
+    // SAFETY: `for_vectors` and `fill_with` ask only for elements of `to`, and `from` was cut to as many.
+    let scaled = inlined!(|at, count| s.mul(unsafe { s.read(from.as_ptr().add(at), count) }, factor));
+    let steps = inlined!(|at, count| s.to_int(s.min(max, s.at_least(scaled(at, count), min))));
     if dtype == DType::I16 {
         let to = cast_mut::<i16>(to);
         for_vectors::<S>(
@@ -171,7 +169,10 @@ fn quantize<S: Simd>(s: S, dtype: DType, factor: f32, zero: i32, bounds: (i32, i
         );
     } else {
         let range = ByteRange::new(dtype == DType::U8, bounds);
-        let zero = s.splat_int(range.signed(zero));
-        range.fill(s, to, inlined!(|at, count| s.add_int(steps(at, count), zero)));
+        let zero = range.signed(zero);
+        let n = S::LANES;
+        let vectors = inlined!(|at| [scaled(at, n), scaled(at + n, n), scaled(at + 2 * n, n), scaled(at + 3 * n, n)]);
+        let bytes = inlined!(|at| s.round_to_i8(vectors(at), zero));
+        range.fill_with(s, to, bytes, &inlined!(|at, count| s.add_int(steps(at, count), s.splat_int(zero))));
     }
 }

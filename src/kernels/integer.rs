@@ -114,6 +114,29 @@ impl BinaryFunction {
         }
     }
 
+    /// Whether [`Self::apply_clamped`] takes this function and type: those that a file can fuse an activation into.
+    pub fn clamps_in_its_loop(self, dtype: DType) -> bool {
+        matches!(self, Self::Add | Self::Sub | Self::Mul) && matches!(dtype, DType::I32 | DType::I64)
+    }
+
+    /// As [`Self::apply_in_own_width`] and then [`clamp_integers`], in one pass.
+    pub fn apply_clamped(self, isa: Isa, dtype: DType, clamp: Clamp, a: &[u8], b: &[u8], to: &mut [u8]) {
+        macro_rules! each {
+            ($type:ty, $function:ident) => {{
+                let [min, max] = [clamp.min as $type, clamp.max as $type];
+                dispatch!(isa, |_s| convert_pairs(a, b, to, move |a: $type, b| a.$function(b).max(min).min(max)))
+            }};
+        }
+        match (self, dtype) {
+            (Self::Add, DType::I32) => each!(i32, wrapping_add),
+            (Self::Sub, DType::I32) => each!(i32, wrapping_sub),
+            (_, DType::I32) => each!(i32, wrapping_mul),
+            (Self::Add, _) => each!(i64, wrapping_add),
+            (Self::Sub, _) => each!(i64, wrapping_sub),
+            _ => each!(i64, wrapping_mul),
+        }
+    }
+
     /// The other functions, on integers of `bits` bits. They wrap once the caller narrows the results.
     pub fn apply_to_wide_integers(self, isa: Isa, bits: usize, a: &[i64], b: &[i64], to: &mut [i64]) -> Result<()> {
         let divides =

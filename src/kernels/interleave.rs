@@ -3,7 +3,7 @@
 //! An elementary function is one long chain of dependent instructions. A core looks too few instructions ahead to
 //! overlap several such chains by itself, and an in-order core does not look ahead at all.
 
-use super::lanes::{for_vectors, inlined};
+use super::lanes::{Sample, for_vectors, inlined};
 use super::simd::Simd;
 
 /// How many vectors go through a formula together.
@@ -68,6 +68,7 @@ arithmetic! {
     min(a: F, b: F) -> F;
     max(a: F, b: F) -> F;
     clamp(a: F, min: F, max: F) -> F;
+    in_order(a: F) -> F;
     abs(a: F) -> F;
     neg(a: F) -> F;
     lt(a: F, b: F) -> Mask;
@@ -89,10 +90,10 @@ arithmetic! {
 /// `output[i] = function(input[i])`, given the function on several vectors and on one, which is also told how many
 /// of its lanes count.
 #[inline(always)]
-pub(crate) fn map_interleaved<S: Simd>(
+pub(crate) fn map_interleaved<S: Simd, T: Sample>(
     s: S,
-    input: &[f32],
-    output: &mut [f32],
+    input: &[T],
+    output: &mut [T],
     mut several: impl FnMut([S::F; WAYS]) -> [S::F; WAYS],
     mut one: impl FnMut(S::F, usize) -> S::F,
 ) {
@@ -101,10 +102,10 @@ pub(crate) fn map_interleaved<S: Simd>(
     let from = input[..len].chunks_exact(WAYS * n);
     let to = output.chunks_exact_mut(WAYS * n);
     for (from, to) in from.zip(to) {
-        let read = inlined!(|way: usize| s.load(&from[way * n..][..n]));
+        let read = inlined!(|way: usize| T::load(s, &from[way * n..][..n]));
         let results = several([read(0), read(1), read(2), read(3)]);
         for (way, &result) in results.iter().enumerate() {
-            s.store(&mut to[way * n..][..n], result);
+            T::store(s, &mut to[way * n..][..n], result);
         }
     }
     let done = len - len % (WAYS * n);
@@ -112,6 +113,6 @@ pub(crate) fn map_interleaved<S: Simd>(
     let to = &mut output[done..];
     for_vectors::<S>(
         to.len(),
-        inlined!(|at, count| s.store(&mut to[at..at + count], one(s.load(&from[at..at + count]), count))),
+        inlined!(|at, count| T::store(s, &mut to[at..at + count], one(T::load(s, &from[at..at + count]), count))),
     );
 }

@@ -1,7 +1,7 @@
 //! Loops over slices, a vector at a time, and the element types that load as floats.
 
 use super::HAS_HALVES;
-use super::simd::{Lane, Simd};
+use super::simd::{Baseline, Lane, Simd};
 use super::unroll::unroll;
 use crate::tensor::{DType, Element};
 
@@ -45,14 +45,15 @@ pub(crate) fn fill<S: Simd, T: Sample>(s: S, output: &mut [T], lanes: impl Fn(us
 
 /// `output[i] = function(input[i])`.
 #[inline(always)]
-pub(crate) fn map<S: Simd, T: Sample>(s: S, input: &[T], output: &mut [f32], function: impl Fn(S::F) -> S::F) {
+pub(crate) fn map<S: Simd, T: Sample>(s: S, input: &[T], output: &mut [impl Sample], function: impl Fn(S::F) -> S::F) {
     let input = &input[..output.len()];
     for_vectors::<S>(
         output.len(),
         #[inline(always)]
         // SAFETY: `for_vectors` keeps `at + count` within `output`, and `input` was cut to its length.
         |at, count| unsafe {
-            s.write(output.as_mut_ptr().add(at), count, function(T::read_float(s, input.as_ptr().add(at), count)))
+            let result = function(T::read_float(s, input.as_ptr().add(at), count));
+            Sample::write_float(s, output.as_mut_ptr().add(at), count, result)
         },
     );
 }
@@ -94,6 +95,21 @@ impl ByteRange {
     /// Sets `output` to the clamped values of `lanes(start, count)`, which is asked only for elements of `output`.
     #[inline(always)]
     pub fn fill<S: Simd>(self, s: S, output: &mut [u8], lanes: impl Fn(usize, usize) -> S::I) {
+        let n = S::LANES;
+        let bytes =
+            inlined!(|at| s.pack_i8([lanes(at, n), lanes(at + n, n), lanes(at + 2 * n, n), lanes(at + 3 * n, n)]));
+        self.fill_with(s, output, bytes, &lanes)
+    }
+
+    /// The same, given also a way to get four whole vectors from a start as saturated bytes.
+    #[inline(always)]
+    pub fn fill_with<S: Simd>(
+        self,
+        s: S,
+        output: &mut [u8],
+        bytes: impl Fn(usize) -> S::I,
+        lanes: &impl Fn(usize, usize) -> S::I,
+    ) {
         let min = s.splat_byte(self.min as u8);
         let max = s.splat_byte(self.max as u8);
         let offset = s.splat_byte(self.offset);
@@ -101,8 +117,7 @@ impl ByteRange {
         let whole = output.len() - output.len() % (4 * n);
         let mut at = 0;
         while at < whole {
-            let bytes = s.pack_i8([lanes(at, n), lanes(at + n, n), lanes(at + 2 * n, n), lanes(at + 3 * n, n)]);
-            let bytes = s.xor(s.min_i8(s.max_i8(bytes, min), max), offset);
+            let bytes = s.xor(s.min_i8(s.max_i8(bytes(at), min), max), offset);
             // SAFETY: `at` is below `whole`, so a vector's bytes from there are within `output`, and the write needs no
             // alignment.
             unsafe { s.write(output.as_mut_ptr().add(at).cast(), n, s.with_bits(bytes)) };
@@ -141,6 +156,34 @@ pub(crate) trait Sample: Element {
                 Self::read_float(s, from.as_ptr(), from.len())
             }
         }
+    }
+
+    /// As [`Simd::store`].
+    #[inline(always)]
+    fn store<S: Simd>(s: S, to: &mut [Self], a: S::F) {
+        // SAFETY: `min` keeps the count within both the slice and the vector.
+        unsafe { Self::write_float(s, to.as_mut_ptr(), to.len().min(S::LANES), a) }
+    }
+}
+
+/// A float type that elementwise kernels take.
+pub(crate) trait Float: Sample + Into<f32> {
+    /// Whether those kernels exist for vectors of this many lanes.
+    fn has_kernels(lanes: usize) -> bool;
+}
+
+impl Float for f32 {
+    #[inline(always)]
+    fn has_kernels(_: usize) -> bool {
+        true
+    }
+}
+
+/// Converting in registers saves two passes, but takes a second copy of each kernel, for which a phone has no room.
+impl Float for half::f16 {
+    #[inline(always)]
+    fn has_kernels(lanes: usize) -> bool {
+        cfg!(target_arch = "x86_64") && lanes > Baseline::LANES
     }
 }
 
@@ -202,7 +245,7 @@ macro_rules! with_sample {
                 type $type = i16;
                 $body
             }
-            $crate::tensor::DType::F16 if $crate::kernels::HAS_HALVES => {
+            $crate::tensor::DType::F16 if $crate::kernels::lanes::SAMPLES_HALVES => {
                 type $type = half::f16;
                 $body
             }
@@ -214,11 +257,13 @@ macro_rules! with_sample {
     };
 }
 
-/// The type in which kernels that take any [`Sample`] see a tensor. Halves are read where they lie only in builds that
-/// keep whole graphs in half precision; other 16-bit floats are widened first.
+/// Whether halves are read where they lie: in builds that keep whole graphs in half precision, or that have the room.
+pub(crate) const SAMPLES_HALVES: bool = HAS_HALVES || cfg!(target_arch = "x86_64");
+
+/// The type in which kernels that take any [`Sample`] see a tensor. Other 16-bit floats are widened first.
 pub(crate) fn sample_type(dtype: DType) -> DType {
     match dtype {
-        DType::F16 if HAS_HALVES => dtype,
+        DType::F16 if SAMPLES_HALVES => dtype,
         DType::F16 | DType::BF16 => DType::F32,
         _ => dtype,
     }

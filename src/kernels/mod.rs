@@ -46,6 +46,7 @@ mod clamp;
 #[cfg(feature = "pipeline")]
 pub(crate) mod codec;
 pub(crate) mod combine;
+pub(crate) mod compare;
 pub(crate) mod conv;
 pub(crate) mod copy;
 pub(crate) mod dot;

@@ -4,9 +4,9 @@ use std::marker::PhantomData;
 
 use half::f16;
 
-use super::lanes::{Sample, with_sample};
+use super::lanes::{SAMPLES_HALVES, Sample, with_sample};
 use super::simd::{MAX_LANES, Simd, dispatch};
-use super::{Clamp, HAS_HALVES, Isa, Slide};
+use super::{Clamp, Isa, Slide};
 use crate::tensor::{DType, Element, cast, cast_mut};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +46,7 @@ impl PoolKernel {
             (PoolFunction::Max, DType::I16) => {
                 dispatch!(isa, |s| self.rows(s, Max::<i16>(clamp, PhantomData), cast(from), first, cast_mut(to), rows))
             }
-            (PoolFunction::Max, DType::F16) if HAS_HALVES => {
+            (PoolFunction::Max, DType::F16) if SAMPLES_HALVES => {
                 dispatch!(isa, |s| self.rows(s, Max::<f16>(clamp, PhantomData), cast(from), first, cast_mut(to), rows))
             }
             (PoolFunction::Max, _) => {

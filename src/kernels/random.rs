@@ -100,8 +100,10 @@ pub(crate) fn fill_normal(isa: Isa, generator: &mut Philox, to: &mut [f32]) {
 
 /// eˣ for an `x` that is not positive, to within a few units in the last place, or zero where that is near the least
 /// normal double. It has no branch and no fused step, so a loop over it is vectorised and the same on every CPU.
+///
+/// It takes several at once, since each is one long chain of dependent steps.
 #[inline(always)]
-pub(crate) fn decay(x: f64) -> f64 {
+pub(crate) fn decay<const N: usize>(xs: [f64; N]) -> [f64; N] {
     const VANISHES: f64 = -709.0;
     /// Adding this leaves the nearest whole number, plus the exponent's bias, in the low bits.
     const ROUNDER: f64 = (3u64 << 51) as f64 + 1023.0;
@@ -109,13 +111,35 @@ pub(crate) fn decay(x: f64) -> f64 {
     const LN_2_HEAD: f64 = 0.693_147_180_369_123_8;
     const LN_2_TAIL: f64 = 1.908_214_929_270_587_7e-10;
     /// The terms of Taylor's series that matter within ln 2 / 2 of zero.
-    const TERMS: u32 = 13;
-    let x = if x > VANISHES { x } else { VANISHES };
-    let rounded = x * std::f64::consts::LOG2_E + ROUNDER;
-    let n = rounded - ROUNDER;
-    let r = x - n * LN_2_HEAD - n * LN_2_TAIL;
-    let series = (1..TERMS + 1).rfold(1.0, |sum, term| 1.0 + sum * (r * (1.0 / f64::from(term))));
-    series * f64::from_bits(rounded.to_bits() << 52)
+    const TERMS: usize = 13;
+    const RECIPROCALS: [f64; TERMS] = {
+        let mut reciprocals = [0.0; TERMS];
+        let mut term = 0;
+        while term < TERMS {
+            reciprocals[term] = 1.0 / (term + 1) as f64;
+            term += 1;
+        }
+        reciprocals
+    };
+    let mut powers = [0.0; N];
+    let mut rests = [0.0; N];
+    for lane in 0..N {
+        let x = if xs[lane] > VANISHES { xs[lane] } else { VANISHES };
+        let rounded = x * std::f64::consts::LOG2_E + ROUNDER;
+        let n = rounded - ROUNDER;
+        rests[lane] = x - n * LN_2_HEAD - n * LN_2_TAIL;
+        powers[lane] = f64::from_bits(rounded.to_bits() << 52);
+    }
+    let mut sums = [1.0; N];
+    for reciprocal in RECIPROCALS.iter().rev() {
+        for lane in 0..N {
+            sums[lane] = 1.0 + sums[lane] * (rests[lane] * reciprocal);
+        }
+    }
+    for lane in 0..N {
+        sums[lane] *= powers[lane];
+    }
+    sums
 }
 
 #[cfg(test)]
@@ -157,8 +181,8 @@ mod tests {
     fn decay_is_the_exponential() {
         let mut random = fastrand::Rng::with_seed(1);
         for x in (0..2000).map(|_| -700.0 * random.f64().powi(3)) {
-            assert!((decay(x) / x.exp() - 1.0).abs() < 4.0 * f64::EPSILON, "{x}");
+            assert!((decay([x])[0] / x.exp() - 1.0).abs() < 4.0 * f64::EPSILON, "{x}");
         }
-        assert_eq!([0.0, -800.0, f64::NEG_INFINITY].map(decay), [1.0, 0.0, 0.0]);
+        assert_eq!(decay([0.0, -800.0, f64::NEG_INFINITY]), [1.0, 0.0, 0.0]);
     }
 }

@@ -12,6 +12,8 @@ use crate::threads::Pool;
 const STRIP: usize = 4 * MAX_LANES;
 /// Rows are summed this many at a time, which bounds both the rounding error and the lines in cache.
 const BAND: usize = 64;
+/// Columns of bytes are summed this many at a time, in 16 bits, which a band cannot overflow.
+const BYTE_STRIP: usize = 32;
 /// A lone long reduction is cut into parts of about this many elements, whatever the thread count.
 const PART: usize = 16 << 10;
 
@@ -87,7 +89,13 @@ impl Pass {
             while row < rows + usize::from(ragged > 0) {
                 let (band, columns) =
                     if row < rows { (BAND.min(rows - row), to.len()) } else { (1, ragged.min(to.len())) };
-                fold_columns(s, folding, &slab[row * width + column..], width, band, &mut to[..columns]);
+                let from = &slab[row * width + column..];
+                if F::IS_SUM && size_of::<T>() == 1 && columns >= BYTE_STRIP {
+                    let flip = if T::DTYPE == DType::I8 { 0x80 } else { 0 };
+                    sum_byte_columns(bytemuck::cast_slice(from), flip, width, band, &mut to[..columns]);
+                } else {
+                    fold_columns(s, folding, from, width, band, &mut to[..columns]);
+                }
                 row += band;
             }
             column = 0;
@@ -97,6 +105,7 @@ impl Pass {
 
 pub(crate) trait Folding: Copy {
     const IDENTITY: f32;
+    const IS_SUM: bool = false;
 
     /// The sign bit, if values are negated on their way in and out.
     fn sign(self) -> i32;
@@ -114,6 +123,7 @@ pub(crate) struct Summing;
 
 impl Folding for Summing {
     const IDENTITY: f32 = 0.0;
+    const IS_SUM: bool = true;
 
     #[inline(always)]
     fn sign(self) -> i32 {
@@ -183,7 +193,15 @@ pub(crate) fn fold_mapped<S: Simd, T: Sample, F: Folding>(s: S, row: &[T], funct
     }
     let rest = vectors.remainder();
     if !rest.is_empty() {
-        folded = F::combine(s, s.select(s.first_lanes(rest.len()), function(T::load(s, rest)), identity), folded);
+        // A partial load of narrow elements is slow. But the order of a sum of floats shows in the result.
+        let may_overlap = size_of::<T>() < size_of::<f32>() && !(F::IS_SUM && T::DTYPE.is_float());
+        let last = if may_overlap && row.len() >= S::LANES {
+            let overlapping = function(T::load(s, &row[row.len() - S::LANES..][..S::LANES]));
+            s.select(s.first_lanes(S::LANES - rest.len()), identity, overlapping)
+        } else {
+            s.select(s.first_lanes(rest.len()), function(T::load(s, rest)), identity)
+        };
+        folded = F::combine(s, last, folded);
     }
     F::across(s, folded)
 }
@@ -205,6 +223,30 @@ pub(crate) fn greatest_byte(row: &[u8], flip: u8) -> u8 {
         take(chunk);
     }
     greatest.into_iter().fold(0, u8::max)
+}
+
+/// Adds at most a band of `rows`, which are `stride` apart, to at least a strip of sums. `flip` makes a byte unsigned.
+#[inline(always)]
+fn sum_byte_columns(from: &[u8], flip: u8, stride: usize, rows: usize, to: &mut [f32]) {
+    assert!(rows > 0 && to.len() >= BYTE_STRIP && (rows - 1) * stride + to.len() <= from.len());
+    let excess = rows as i32 * i32::from(flip);
+    for column in (0..to.len()).step_by(BYTE_STRIP) {
+        // The last strip overlaps the one before it, and adds nothing where it does.
+        let start = column.min(to.len() - BYTE_STRIP);
+        let mut sums = [0u16; BYTE_STRIP];
+        for row in 0..rows {
+            // SAFETY: the assertion above gives each row as many elements as `to`, and the strip is within those.
+            let bytes = unsafe { from.as_ptr().add(row * stride + start).cast::<[u8; BYTE_STRIP]>().read() };
+            for lane in 0..BYTE_STRIP {
+                sums[lane] += u16::from(bytes[lane] ^ flip);
+            }
+        }
+        let overlap = (column - start) as i32;
+        let to = &mut to[start..][..BYTE_STRIP];
+        for lane in 0..BYTE_STRIP {
+            to[lane] += if lane as i32 >= overlap { i32::from(sums[lane]) - excess } else { 0 } as f32;
+        }
+    }
 }
 
 /// Folds `rows` rows, which are `stride` apart, into `to`.

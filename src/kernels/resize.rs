@@ -1,8 +1,8 @@
 //! Resizes channels-last images, by nearest neighbour or bilinearly.
 
-use super::lanes::{ByteRange, Sample, fill, inlined};
+use super::Isa;
+use super::lanes::{ByteRange, SAMPLES_HALVES, Sample, fill, inlined};
 use super::simd::{MAX_LANES, Simd, dispatch};
-use super::{HAS_HALVES, Isa};
 use crate::tensor::{DType, cast, cast_mut};
 
 /// A row is made in strips of about this many elements, so that the two rows that it blends stay in cache.
@@ -90,7 +90,7 @@ impl Resampling {
             DType::I16 => dispatch!(isa, |_s| self.blend_int16(cast(from), first, cast_mut(to))),
             DType::I8 => dispatch!(isa, |s| self.blend_rows::<_, i8>(s, cast(from), first, cast_mut(to), scratch)),
             DType::U8 => dispatch!(isa, |s| self.blend_rows::<_, u8>(s, from, first, to, scratch)),
-            DType::F16 if HAS_HALVES => {
+            DType::F16 if SAMPLES_HALVES => {
                 dispatch!(isa, |s| self.blend_rows::<_, half::f16>(s, cast(from), first, cast_mut(to), scratch))
             }
             _ => dispatch!(isa, |s| self.blend_rows::<_, f32>(s, cast(from), first, cast_mut(to), scratch)),

@@ -1,21 +1,21 @@
 //! Broadcasts two float operands row by row, with no copy: the usual case, where rows are at least a vector long.
 
-use super::lanes::{fill, for_vectors, inlined};
+use super::lanes::{Float, fill, inlined};
 use super::simd::{MAX_LANES, Simd};
 use crate::tensor::Shape;
 
 /// An operand of a run of rows.
 #[derive(Clone, Copy)]
-pub(crate) struct Rows<'a> {
-    values: &'a [f32],
+pub(crate) struct Rows<'a, T> {
+    values: &'a [T],
     /// From one row to the next.
     stride: usize,
     /// Whether one value serves a whole row.
     is_repeated: bool,
 }
 
-impl<'a> Rows<'a> {
-    pub fn single(values: &'a [f32]) -> Self {
+impl<'a, T> Rows<'a, T> {
+    pub fn single(values: &'a [T]) -> Self {
         Self { values, stride: 0, is_repeated: false }
     }
 }
@@ -51,12 +51,12 @@ impl RowLayout {
 
     /// Calls `kernel(operands, len, rows)` on runs of equal rows that cover `to`, which starts at element `first`.
     #[inline]
-    pub fn for_runs(
+    pub fn for_runs<T>(
         &self,
-        from: [&[f32]; 2],
+        from: [&[T]; 2],
         mut first: usize,
-        mut to: &mut [f32],
-        kernel: impl Fn([Rows<'_>; 2], usize, &mut [f32]),
+        mut to: &mut [T],
+        kernel: impl Fn([Rows<'_, T>; 2], usize, &mut [T]),
     ) {
         let [_, rows, len] = self.sizes;
         while !to.is_empty() {
@@ -78,38 +78,33 @@ impl RowLayout {
 
 /// Sets each row of `to`, which has `len` elements, to `function` of the operands' rows.
 #[inline(always)]
-pub(crate) fn zip_rows<S: Simd>(
+pub(crate) fn zip_rows<S: Simd, T: Float>(
     s: S,
-    [a, b]: [Rows<'_>; 2],
+    [a, b]: [Rows<'_, T>; 2],
     len: usize,
-    to: &mut [f32],
+    to: &mut [T],
     function: impl Fn(S::F, S::F) -> S::F,
 ) {
     let rows = to.chunks_mut(len).enumerate();
-    macro_rules! each {
-        (|$at:ident, $count:ident| $a:expr, $b:expr, $to:ident) => {
-            for_vectors::<S>($to.len(), inlined!(|$at, $count| s.store(&mut $to[$at..$at + $count], function($a, $b))))
-        };
-    }
+    // SAFETY: `fill` asks only for elements of `to`, and each row is cut to as many.
+    let read = inlined!(|row: &[T], at, count| unsafe { T::read_float(s, row.as_ptr().add(at), count) });
     if b.is_repeated && !a.is_repeated {
         for (row, to) in rows {
             let a = &a.values[row * a.stride..][..to.len()];
-            let b = s.splat(b.values[row * b.stride]);
-            each!(|at, count| s.load(&a[at..at + count]), b, to);
+            let b = s.splat(b.values[row * b.stride].into());
+            fill(s, to, inlined!(|at, count| function(read(a, at, count), b)));
         }
     } else if a.is_repeated {
         // Both are repeated only in a result of one element.
         for (row, to) in rows {
-            let a = s.splat(a.values[row * a.stride]);
+            let a = s.splat(a.values[row * a.stride].into());
             let b = &b.values[row * b.stride..][..to.len()];
-            each!(|at, count| a, s.load(&b[at..at + count]), to);
+            fill(s, to, inlined!(|at, count| function(a, read(b, at, count))));
         }
     } else {
         for (row, to) in rows {
             let a = &a.values[row * a.stride..][..to.len()];
             let b = &b.values[row * b.stride..][..to.len()];
-            // SAFETY: `fill` asks only for elements of `to`, and both rows were cut to as many.
-            let read = inlined!(|row: &[f32], at, count| unsafe { s.read(row.as_ptr().add(at), count) });
             fill(s, to, inlined!(|at, count| function(read(a, at, count), read(b, at, count))));
         }
     }

@@ -2,11 +2,15 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
+use bytemuck::{cast_slice, cast_slice_mut};
+use half::f16;
+
 use super::interleave::{Interleaved, WAYS, map_interleaved};
-use super::lanes::{inlined, map};
+use super::lanes::{Float, inlined, map};
 use super::simd::{MAX_LANES, Simd, dispatch};
 use super::wide::convert;
 use super::{Clamp, Isa, vector_math};
+use crate::tensor::DType;
 
 const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
 const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
@@ -173,27 +177,40 @@ impl UnaryFunction {
         }
     }
 
-    /// Returns whether there is a vector kernel for this function and these values.
+    /// Whether [`Self::apply_to_halves`] has this function.
+    pub fn takes_halves(self, isa: Isa) -> bool {
+        self.apply_to_halves(isa, &[], &mut [])
+    }
+
+    /// Gives the rounded results of [`Self::apply`], if there is a kernel for that, and returns whether there is.
+    pub fn apply_to_halves(self, isa: Isa, from: &[f16], to: &mut [f16]) -> bool {
+        f16::has_kernels(isa.lanes()) && dispatch!(isa, |s| self.vectorized(s, from, to))
+    }
+
+    /// Returns whether there is a vector kernel for this function and this type.
     #[inline(always)]
-    fn vectorized<S: Simd>(self, s: S, from: &[f32], to: &mut [f32]) -> bool {
+    fn vectorized<S: Simd, T: Float>(self, s: S, from: &[T], to: &mut [T]) -> bool {
+        if !T::has_kernels(S::LANES) {
+            return false;
+        }
         macro_rules! each {
             (|$x:ident| $result:expr) => {
                 own_frame(s, inlined!(|| map(s, from, to, inlined!(|$x| $result))))
             };
         }
         macro_rules! interleaved {
-            ($function:ident) => {
-                interleaved!($function, from, to)
+            ($function:ident $(, $parameter:expr)*) => {
+                interleaved!($function $(, $parameter)*; from => to)
             };
-            ($function:ident, $from:expr, $to:expr) => {
+            ($function:ident $(, $parameter:expr)*; $from:expr => $to:expr) => {
                 own_frame(
                     s,
                     inlined!(|| map_interleaved(
                         s,
                         $from,
                         $to,
-                        inlined!(|x| vector_math::$function(Interleaved(s), x)),
-                        inlined!(|x, _| vector_math::$function(s, x)),
+                        inlined!(|x| vector_math::$function(Interleaved(s), x $(, $parameter)*)),
+                        inlined!(|x, _| vector_math::$function(s, x $(, $parameter)*)),
                     )),
                 )
             };
@@ -205,13 +222,10 @@ impl UnaryFunction {
             Self::LeakyRelu(slope) => each!(|x| s.select(s.lt(x, zero), s.mul(x, s.splat(slope)), x)),
             Self::Elu(_) | Self::Selu => {
                 let (below, above) = match self {
-                    Self::Elu(factor) => (s.splat(factor), one),
-                    _ => (s.splat((SELU_SCALE * SELU_ALPHA) as f32), s.splat(SELU_SCALE as f32)),
+                    Self::Elu(factor) => (factor, 1.0),
+                    _ => ((SELU_SCALE * SELU_ALPHA) as f32, SELU_SCALE as f32),
                 };
-                each!(|x| {
-                    let curve = vector_math::expm1_bounded(s, s.min(zero, x));
-                    s.select(s.lt(x, zero), s.mul(curve, below), s.mul(x, above))
-                })
+                interleaved!(elu, below, above)
             }
             Self::Gelu => interleaved!(gelu),
             Self::GeluTanh => interleaved!(gelu_tanh),
@@ -235,14 +249,16 @@ impl UnaryFunction {
             Self::Softsign => each!(|x| s.div(x, s.add(one, s.abs(x)))),
             Self::Tanh => interleaved!(tanh),
             Self::Exp => interleaved!(exp),
-            Self::Log => {
+            Self::Log if T::DTYPE == DType::F32 => {
+                let from: &[f32] = cast_slice(from);
+                let to: &mut [f32] = cast_slice_mut(to);
                 // The quick form takes whole strips until it meets an input that needs more. Both give the same bits.
                 const STRIP: usize = 4 * WAYS * MAX_LANES;
                 let mut done = 0;
                 while done + STRIP <= to.len() && log_of_normals(s, &from[done..][..STRIP], &mut to[done..][..STRIP]) {
                     done += STRIP;
                 }
-                interleaved!(log, &from[done..], &mut to[done..])
+                interleaved!(log; &from[done..] => &mut to[done..])
             }
             Self::Sqrt => each!(|x| s.sqrt(x)),
             Self::Rsqrt => each!(|x| s.div(one, s.sqrt(x))),
@@ -256,14 +272,18 @@ impl UnaryFunction {
             Self::Ceil => each!(|x| s.neg(s.floor(s.neg(x)))),
             Self::Round => each!(|x| s.round(x)),
             // The choice is made for each element, so that it does not depend on how the work is cut.
-            Self::Sin | Self::Cos => {
+            Self::Sin | Self::Cos if T::DTYPE == DType::F32 => {
+                let from: &[f32] = cast_slice(from);
+                let to: &mut [f32] = cast_slice_mut(to);
                 if self == Self::Sin {
-                    each!(|x| vector_math::sin(s, x))
+                    interleaved!(sin; from => to)
                 } else {
-                    each!(|x| vector_math::cos(s, x))
+                    interleaved!(cos; from => to)
                 }
                 let is_large = |angle: &f32| angle.abs() > vector_math::LARGEST_ANGLE;
-                if from.iter().fold(false, |any, angle| any | is_large(angle)) {
+                // Without their signs, floats sort as their bits do.
+                let largest = from.iter().fold(0, |largest, angle| angle.abs().to_bits().max(largest));
+                if largest > vector_math::LARGEST_ANGLE.to_bits() {
                     let large = to.iter_mut().zip(from).filter(|(_, angle)| is_large(angle));
                     large.for_each(|(to, &angle)| *to = self.evaluate(angle.into()) as f32);
                 }

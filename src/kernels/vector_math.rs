@@ -28,6 +28,16 @@ fn polynomial<S: Arithmetic, const N: usize>(s: S, x: S::F, coefficients: [f32; 
     sum
 }
 
+/// The same, for so many steps that interleaved vectors must be made to take each one together.
+#[inline(always)]
+fn long_polynomial<S: Arithmetic, const N: usize>(s: S, x: S::F, coefficients: [f32; N]) -> S::F {
+    let mut sum = s.splat(coefficients[0]);
+    for &coefficient in &coefficients[1..] {
+        sum = s.in_order(s.mul_add(sum, x, s.splat(coefficient)));
+    }
+    sum
+}
+
 /// `x - n * (the sum of the parts)`, with more precision than one float gives the sum.
 #[inline(always)]
 fn subtract_multiple<S: Arithmetic, const N: usize>(s: S, mut x: S::F, n: S::F, parts: [f32; N]) -> S::F {
@@ -62,7 +72,7 @@ pub(crate) fn exp_bounded<S: Arithmetic>(s: S, x: S::F) -> S::F {
 #[inline(always)]
 pub(crate) fn expm1_bounded<S: Arithmetic>(s: S, x: S::F) -> S::F {
     let (power, r) = split_exp(s, x);
-    let series = polynomial(s, r, [0.001_388_251, 0.008_366_58, 0.041_667_2, 0.166_665_43, 0.499_999_97]);
+    let series = long_polynomial(s, r, [0.001_388_251, 0.008_366_58, 0.041_667_2, 0.166_665_43, 0.499_999_97]);
     s.mul_add(power, s.mul_add(s.mul(r, r), series, r), s.sub(power, s.splat(1.0)))
 }
 
@@ -114,6 +124,15 @@ pub(crate) fn log<S: Arithmetic>(s: S, x: S::F) -> S::F {
     s.select(s.lt(zero, x), s.select(s.lt(x, infinity), finite, x), undefined)
 }
 
+/// `below * (eˣ - 1)` for a negative x, and else `above * x`.
+#[inline(always)]
+pub(crate) fn elu<S: Arithmetic>(s: S, x: S::F, below: f32, above: f32) -> S::F {
+    let zero = s.splat(0.0);
+    // Whatever this is for other x, it is not chosen.
+    let curve = expm1_bounded(s, x);
+    s.select(s.lt(x, zero), s.mul(curve, s.splat(below)), s.mul(x, s.splat(above)))
+}
+
 #[inline(always)]
 pub(crate) fn sigmoid<S: Arithmetic>(s: S, x: S::F) -> S::F {
     /// Here the power of two nearest to eˣ is 2¹²⁸, which [`split_exp`] builds as infinity.
@@ -155,9 +174,9 @@ pub(crate) fn gelu<S: Arithmetic>(s: S, x: S::F) -> S::F {
     const TAIL_VANISHES: f32 = 11.2014;
     const EXP2: [f32; 6] = [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, LN_2 - 1.8e-7, 1.0];
     let a = s.min(s.splat(TAIL_VANISHES), s.abs(x));
-    let exponent = polynomial(s, a, LOG_TAIL);
+    let exponent = long_polynomial(s, a, LOG_TAIL);
     let rounded = s.add(exponent, s.splat(EXPONENT_ROUNDER));
-    let fraction = polynomial(s, s.sub(exponent, s.sub(rounded, s.splat(EXPONENT_ROUNDER))), EXP2);
+    let fraction = long_polynomial(s, s.sub(exponent, s.sub(rounded, s.splat(EXPONENT_ROUNDER))), EXP2);
     let power = s.with_bits(s.shift_left(s.to_bits(rounded), 23));
     s.mul_add(s.neg(s.mul(a, power)), fraction, s.max(s.splat(0.0), x))
 }

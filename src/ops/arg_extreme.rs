@@ -35,6 +35,12 @@ impl Operator for ArgExtreme {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let input = cx.input(0)?;
         let (outer, count, inner) = input.shape.split_at_axis(input.shape.axis(cx.int(1)?)?);
+        if count == 1 {
+            return Ok(Prepared::new(|io| {
+                io.output::<u8>(0).fill(0);
+                Ok(())
+            }));
+        }
         let search = Search { count, inner, largest: self.largest };
         let slabs = Slabs::new(cx, search, outer)?;
         let scratch = slabs.position_bytes.saturating_add(slabs.widened_bytes).saturating_mul(cx.pool().threads());

@@ -53,13 +53,21 @@ impl Operator for Bucketize {
 
 /// NaN goes in the last bucket.
 fn find_buckets(isa: Isa, boundaries: &[f32], values: &[f64], buckets: &mut [i32]) {
+    buckets.fill(0);
     if boundaries.len() > MOST_COUNTED {
-        for (bucket, &value) in buckets.iter_mut().zip(values) {
-            *bucket = boundaries.partition_point(|&at| f64::from(at) <= value || value.is_nan()) as i32;
+        // All the binary searches take each step together, so that none waits for its own last one.
+        let mut choices = boundaries.len() + 1;
+        while choices > 1 {
+            let half = choices / 2;
+            let middles = &boundaries[half - 1..];
+            for (bucket, &value) in buckets.iter_mut().zip(values) {
+                let is_below = value < f64::from(middles[*bucket as usize]);
+                *bucket += std::hint::select_unpredictable(is_below, 0, half as i32);
+            }
+            choices -= half;
         }
         return;
     }
-    buckets.fill(0);
     dispatch!(isa, |_s| for &boundary in boundaries {
         for (bucket, &value) in buckets.iter_mut().zip(values) {
             *bucket += i32::from((f64::from(boundary) <= value) | value.is_nan());

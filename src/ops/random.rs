@@ -4,8 +4,10 @@ use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Isa;
 use crate::kernels::copy::copy_element;
+use crate::kernels::lanes::inlined;
 use crate::kernels::random::{Philox, decay, fill_normal, philox, threefry, unit_f32, unit_f64};
-use crate::kernels::simd::dispatch;
+use crate::kernels::reduce::{Extreme, fold_mapped};
+use crate::kernels::simd::{Simd, dispatch};
 use crate::tensor::{DType, Shape};
 
 /// The 32-bit words that one step of the generator gives.
@@ -123,7 +125,8 @@ impl Operator for Multinomial {
             }
             Ok(())
         };
-        Ok(Prepared::new(kernel).with_scratch(classes.saturating_mul(size_of::<f64>())))
+        Ok(Prepared::new(kernel)
+            .with_scratch(classes.next_multiple_of(WEIGHED_AT_ONCE).saturating_mul(size_of::<f64>())))
     }
 
     fn has_effects(&self) -> bool {
@@ -131,12 +134,21 @@ impl Operator for Multinomial {
     }
 }
 
-/// Gives each class a weight of at most one, or zero if its logit is not finite.
+/// The classes that are weighed at once: four vectors' worth.
+const WEIGHED_AT_ONCE: usize = if cfg!(target_arch = "x86_64") { 16 } else { 8 };
+
+/// Gives each class a weight of at most one, or zero if its logit is not finite. `weights` has room for whole groups.
 fn weigh(isa: Isa, logits: &[f32], weights: &mut [f64]) {
-    let most =
-        logits.iter().fold(f32::MIN, |most, &logit| if logit > most && logit.is_finite() { logit } else { most });
-    dispatch!(isa, |_s| for (weight, &logit) in weights.iter_mut().zip(logits) {
-        *weight = decay(if logit.is_finite() { f64::from(logit) - f64::from(most) } else { f64::NEG_INFINITY });
+    dispatch!(isa, |s| {
+        let infinity = s.splat(f32::INFINITY);
+        let finite = inlined!(|logits| s.select(s.lt(logits, infinity), logits, s.neg(infinity)));
+        let most = fold_mapped::<_, f32, Extreme>(s, logits, finite).max(f32::MIN);
+        for (weight, &logit) in weights.iter_mut().zip(logits) {
+            *weight = if logit.is_finite() { f64::from(logit) - f64::from(most) } else { f64::NEG_INFINITY };
+        }
+        for group in weights.as_chunks_mut::<WEIGHED_AT_ONCE>().0 {
+            *group = decay(*group);
+        }
     })
 }
 

@@ -6,6 +6,7 @@ use super::elementwise::Elementwise;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::broadcast::Spread;
+use crate::kernels::copy::{Axis, StridedCopy};
 use crate::kernels::simd::dispatch;
 use crate::tensor::{DType, Shape, cast, cast_mut};
 
@@ -50,6 +51,9 @@ impl Operator for Select {
         }
         let size = dtype.size();
         let isa = cx.isa();
+        if let Some(prepared) = select_rows(cx, size, shapes) {
+            return Ok(prepared);
+        }
         Ok(Elementwise::with_shapes(cx, &shapes)?.run(move |from, to, _| match size {
             // A condition for each row, or for the whole tensor, leaves one side unread.
             _ if from[CONDITION][1..] == from[CONDITION][..from[CONDITION].len() - 1] => {
@@ -64,6 +68,32 @@ impl Operator for Select {
             _ => select::<[u32; 4]>(from, to),
         }))
     }
+}
+
+/// Copies or fills a row at a time, if each truth stands for a long row, and each side is whole or a single value.
+fn select_rows(cx: &Prepare<'_>, size: usize, [condition, sides @ ..]: [&Shape; 3]) -> Option<Prepared> {
+    const LEAST_ROW_BYTES: usize = 256;
+    let output = cx.output_shape(0);
+    let condition = condition.padded_to(output.rank());
+    let row_axis = condition.iter().rposition(|&size| size != 1).map_or(0, |axis| axis + 1);
+    let row: usize = output[row_axis..].iter().product();
+    let row_bytes = row.checked_mul(size)?;
+    let is_whole = sides.map(|side| side.elements() == output.elements());
+    let is_plain = |side: usize| is_whole[side] || sides[side].elements() == 1;
+    let has_rows = condition[..row_axis] == output[..row_axis] && row_bytes >= LEAST_ROW_BYTES;
+    // Threads share the copy of one row, but not the rows.
+    let idles_threads = row < output.elements() && cx.pool().tasks_for(output.elements()) > 1;
+    (has_rows && is_plain(0) && is_plain(1) && !idles_threads).then_some(())?;
+    let copies = is_whole.map(|is_whole| StridedCopy::new(cx.isa(), size, 0, 0, &[Axis::new(row, is_whole.into(), 1)]));
+    Some(Prepared::new(move |io| {
+        let rows = io.output::<u8>(0).chunks_exact_mut(row_bytes);
+        for (index, (to, &holds)) in rows.zip(io.input::<u8>(CONDITION)).enumerate() {
+            let side = usize::from(holds == 0);
+            let start = if is_whole[side] { index * row_bytes } else { 0 };
+            copies[side].run(io.pool(), &io.input(IF_TRUE + side)[start..], to);
+        }
+        Ok(())
+    }))
 }
 
 #[inline(always)]

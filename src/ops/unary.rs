@@ -10,7 +10,7 @@ use crate::kernels::encoding::Encoding;
 use crate::kernels::simd::dispatch;
 pub(crate) use crate::kernels::unary::UnaryFunction;
 use crate::kernels::wide::{Wide, convert, is_integer};
-use crate::tensor::{DType, TensorType};
+use crate::tensor::{DType, TensorType, cast, cast_mut};
 
 // The work for one element, in additions.
 const DOUBLE_COST: usize = 32;
@@ -101,6 +101,9 @@ pub(super) fn on_reals(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prep
     }
     let isa = cx.isa();
     let pass = Elementwise::new(cx, 1)?.costing(function.cost());
+    if [from, to] == [Encoding::F16; 2] && function.takes_halves(isa) {
+        return Ok(pass.run(move |from, to, _| _ = function.apply_to_halves(isa, cast(from[0]), cast_mut(to))));
+    }
     let converts = from != Encoding::F32 || to != Encoding::F32;
     let pass = pass.with_work(if converts { 2 * size_of::<f32>() } else { 0 });
     Ok(pass.run(move |input, output, work| {
@@ -139,7 +142,6 @@ fn classify(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
 fn complex_part(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
     let is_single = cx.input(0)?.dtype == DType::Complex64;
     let isa = cx.isa();
-    let part = usize::from(function == UnaryFunction::Imag);
     Ok(Elementwise::new(cx, 1)?.costing(COMPLEX_COST).run(move |from, to, _| match (function, is_single) {
         // Squares of floats cannot overflow a double.
         (UnaryFunction::Abs, true) => convert(from[0], to, |[re, im]: [f32; 2]| {
@@ -148,6 +150,7 @@ fn complex_part(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
         (UnaryFunction::Abs, false) => convert(from[0], to, |[re, im]: [f64; 2]| re.hypot(im)),
         (UnaryFunction::Real, true) => dispatch!(isa, |_s| convert(from[0], to, |[re, _]: [f32; 2]| re)),
         (_, true) => dispatch!(isa, |_s| convert(from[0], to, |[_, im]: [f32; 2]| im)),
-        (_, false) => convert(from[0], to, |parts: [f64; 2]| parts[part]),
+        (UnaryFunction::Real, false) => dispatch!(isa, |_s| convert(from[0], to, |[re, _]: [f64; 2]| re)),
+        (_, false) => dispatch!(isa, |_s| convert(from[0], to, |[_, im]: [f64; 2]| im)),
     }))
 }

@@ -112,6 +112,21 @@ unsafe fn scatter(plane: &Plane, from: *const u8, to: *mut u8) {
 /// # Safety
 /// As [`PlaneKernel`] and [`copy_run`].
 pub(super) unsafe fn copy<const PIECE: usize, const EXACT: bool>(plane: &Plane, from: *const u8, to: *mut u8) {
+    // SAFETY: the caller guarantees all that `copy_rows` asks for.
+    unsafe {
+        if PIECE == 32 {
+            // Such a piece is one vector, where they are wide.
+            dispatch!(plane.isa, |_s| copy_rows::<PIECE, EXACT>(plane, from, to))
+        } else {
+            copy_rows::<PIECE, EXACT>(plane, from, to)
+        }
+    }
+}
+
+/// # Safety
+/// As [`copy`].
+#[inline(always)]
+unsafe fn copy_rows<const PIECE: usize, const EXACT: bool>(plane: &Plane, from: *const u8, to: *mut u8) {
     let Plane { mut rows, mut columns, run, .. } = *plane;
     // A loop of two or three turns costs more than its runs.
     if columns.len < 4 && rows.len > columns.len && run < 32 {

@@ -5,6 +5,8 @@ use crate::kernels::simd::{MAX_LANES, Simd, dispatch};
 
 /// How many bytes of the destination's rows are finished together, so that the lines read for them stay cached.
 const STRIP: usize = 256;
+/// More lines than this would push each other out of the cache, where they are a power of two apart.
+const MOST_LINES_READ: usize = 64;
 /// The most elements along a side of a tile.
 pub(super) const LARGEST_SIDE: usize = 16;
 
@@ -45,7 +47,7 @@ unsafe fn transpose<const SIZE: usize, const SIDE: usize>(plane: &Plane, from: *
 #[inline(always)]
 fn for_tiles(plane: &Plane, side: usize, from: *const u8, to: *mut u8, tile: impl Fn(*const u8, *mut u8)) {
     let Plane { rows, columns, run, .. } = *plane;
-    let strip = STRIP / run;
+    let strip = (STRIP / run).min(MOST_LINES_READ);
     for first in (0..columns.len).step_by(strip) {
         for row in (0..rows.len).step_by(side) {
             let (from, to) = rows.at(row.min(rows.len - side), from, to);

@@ -40,6 +40,20 @@ impl Simd for Avx2 {
         unsafe { compiled(kernel) }
     }
 
+    // With only sixteen registers, the compiler would rather finish one vector's chain of steps before it begins the next.
+    #[inline(always)]
+    fn in_order(self, a: __m256) -> __m256 {
+        #[inline]
+        #[target_feature(enable = "avx")]
+        fn pinned(mut a: __m256) -> __m256 {
+            // SAFETY: there is no instruction in it.
+            unsafe { std::arch::asm!("/* {0} */", inout(ymm_reg) a, options(nomem, nostack, preserves_flags)) };
+            a
+        }
+        // SAFETY: holding `self` proves that the CPU has the feature.
+        unsafe { pinned(a) }
+    }
+
     intrinsics! {
         splat(value: f32) -> __m256 = _mm256_set1_ps(value);
         add(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);
@@ -83,6 +97,17 @@ impl Simd for Avx2 {
         pack_i8(a: [__m256i; 4]) -> __m256i = {
             let bytes = _mm256_packs_epi16(_mm256_packs_epi32(a[0], a[1]), _mm256_packs_epi32(a[2], a[3]));
             _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))
+        };
+        round_to_i8(a: [__m256; 4], zero: i32) -> __m256i = {
+            // NaN, and whatever is too low, converts to the lowest integer. Every step after that saturates.
+            let mut integers = [_mm256_setzero_si256(); 4];
+            for vector in 0..4 {
+                integers[vector] = _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(256.0), a[vector]));
+            }
+            let zero = _mm256_set1_epi16(zero as i16);
+            let low = _mm256_adds_epi16(_mm256_packs_epi32(integers[0], integers[1]), zero);
+            let high = _mm256_adds_epi16(_mm256_packs_epi32(integers[2], integers[3]), zero);
+            _mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))
         };
         min_i8(a: __m256i, b: __m256i) -> __m256i = _mm256_min_epi8(a, b);
         max_i8(a: __m256i, b: __m256i) -> __m256i = _mm256_max_epi8(a, b);

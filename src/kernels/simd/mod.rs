@@ -159,6 +159,33 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
         self.lt(self.load(&NUMBERS), self.splat(count as f32))
     }
 
+    /// Gives `a` back, but keeps the compiler from moving the work that leads to it past that of a later call.
+    #[inline(always)]
+    fn in_order(self, a: Self::F) -> Self::F {
+        a
+    }
+
+    /// Rounds four vectors as [`Self::round`] does, adds a `zero` that is an `i8`, and narrows them as
+    /// [`Self::pack_i8`]. NaN gives the lowest byte.
+    #[inline(always)]
+    fn round_to_i8(self, a: [Self::F; 4], zero: i32) -> Self::I {
+        let lowest = self.splat(-256.0);
+        let highest = self.splat(256.0);
+        let mut integers = [self.splat_int(zero); 4];
+        for vector in 0..4 {
+            let bounded = self.min(highest, self.at_least(a[vector], lowest));
+            integers[vector] = self.add_int(self.to_int(bounded), integers[vector]);
+        }
+        self.pack_i8(integers)
+    }
+
+    /// The larger of the two, or `bound` if `a` is NaN.
+    #[inline(always)]
+    fn at_least(self, a: Self::F, bound: Self::F) -> Self::F {
+        // The instruction of x86 gives its second operand unless the first is greater.
+        if cfg!(target_arch = "x86_64") { self.max(a, bound) } else { self.select(self.lt(bound, a), a, bound) }
+    }
+
     /// NaN passes through.
     #[inline(always)]
     fn clamp(self, a: Self::F, min: Self::F, max: Self::F) -> Self::F {

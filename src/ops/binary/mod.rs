@@ -5,6 +5,7 @@ mod add_n;
 pub(crate) use add_n::AddN;
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use half::f16;
 
 use super::elementwise::{Elementwise, GRAIN, broadcast_shape, buffers};
 use super::real::{input_encoding, is_real, output_encoding};
@@ -15,12 +16,14 @@ use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
 pub(crate) use crate::kernels::binary::BinaryFunction;
 
+use crate::kernels::binary::multiply_complex;
 use crate::kernels::byte_arithmetic::ByteArithmetic;
 use crate::kernels::encoding::Encoding;
 #[cfg(target_arch = "aarch64")]
 use crate::kernels::halves::Halves;
 use crate::kernels::integer::clamp_integers;
-use crate::kernels::rows::RowLayout;
+use crate::kernels::lanes::Float;
+use crate::kernels::rows::{RowLayout, Rows};
 use crate::kernels::simd::dispatch;
 use crate::kernels::wide::{Wide, convert_pairs, is_integer};
 use crate::tensor::{DType, TensorType, cast, cast_mut};
@@ -92,6 +95,9 @@ impl Binary {
         if to == Encoding::F32 {
             return self.on_floats(cx);
         }
+        if to == Encoding::F16 && function.is_vectorized() && f16::has_kernels(isa.lanes()) {
+            return self.in_vectors::<f16>(cx);
+        }
         let pass = Elementwise::new(cx, 2)?.costing(function.cost());
         #[cfg(target_arch = "aarch64")]
         if crate::kernels::HAS_HALVES
@@ -121,18 +127,29 @@ impl Binary {
             return unary::on_reals(cx, function);
         }
         let Self { function, clamp } = *self;
+        if function.is_vectorized() {
+            return self.in_vectors::<f32>(cx);
+        }
+        let isa = cx.isa();
+        let pass = Elementwise::new(cx, 2)?.costing(function.cost());
+        Ok(pass.run(move |from, to, _| function.apply(isa, clamp, cast(from[0]), cast(from[1]), cast_mut(to))))
+    }
+
+    /// For a function that is vectorised, and a type that has kernels.
+    fn in_vectors<T: Float>(&self, cx: &Prepare<'_>) -> Result<Prepared> {
+        let Self { function, clamp } = *self;
         let isa = cx.isa();
         let shapes = [&cx.input(0)?.shape, &cx.input(1)?.shape];
-        let Some(rows) = RowLayout::new(shapes, cx.output_shape(0)).filter(|_| function.is_vectorized()) else {
-            let pass = Elementwise::new(cx, 2)?.costing(function.cost());
-            return Ok(
-                pass.run(move |from, to, _| function.apply(isa, clamp, cast(from[0]), cast(from[1]), cast_mut(to)))
-            );
+        let Some(rows) = RowLayout::new(shapes, cx.output_shape(0)) else {
+            return Ok(Elementwise::new(cx, 2)?.run(move |from, to, _| {
+                let to = cast_mut::<T>(to);
+                function.apply_to_rows(isa, clamp, [from[0], from[1]].map(cast).map(Rows::single), to.len(), to)
+            }));
         };
         let is_shared = cx.pool().tasks_for(cx.output_shape(0).elements()) > 1;
         Ok(Prepared::new(move |io| {
             let from = [io.input(0), io.input(1)];
-            let part = |first: usize, to: &mut [f32]| {
+            let part = |first: usize, to: &mut [T]| {
                 rows.for_runs(from, first * GRAIN, to, |from, len, to| {
                     function.apply_to_rows(isa, clamp, from, len, to)
                 })
@@ -175,6 +192,9 @@ impl Binary {
         let isa = cx.isa();
         let widens = dtype == DType::Bool || !function.has_loop_for_each_width();
         let mut pass = Elementwise::new(cx, 2)?;
+        if clamp != Clamp::NONE && function.clamps_in_its_loop(dtype) {
+            return Ok(pass.run(move |from, to, _| function.apply_clamped(isa, dtype, clamp, from[0], from[1], to)));
+        }
         if widens {
             pass = pass.costing(WIDENED_COST).with_work(BUFFERS * size_of::<i64>());
         } else if clamp != Clamp::NONE {
@@ -217,8 +237,11 @@ impl Binary {
     fn on_complex(&self, cx: &Prepare<'_>, part: DType) -> Result<Prepared> {
         let function = self.function;
         let isa = cx.isa();
-        let pass = Elementwise::new(cx, 2)?.costing(COMPLEX_COST).with_work(BUFFERS * size_of::<[f64; 2]>());
-        Ok(pass.run(move |from, to, work| {
+        let pass = Elementwise::new(cx, 2)?.costing(COMPLEX_COST);
+        if (function, part) == (BinaryFunction::Mul, DType::F32) {
+            return Ok(pass.run(move |from, to, _| multiply_complex(isa, from[0], from[1], to)));
+        }
+        Ok(pass.with_work(BUFFERS * size_of::<[f64; 2]>()).run(move |from, to, work| {
             let [a, b, result] = buffers(work);
             let a = f64::view(isa, part, from[0], a);
             let b = f64::view(isa, part, from[1], b);

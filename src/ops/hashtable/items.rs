@@ -37,7 +37,7 @@ impl<'a> Items<'a> {
 }
 
 /// Writes each item in turn. An empty one is zero.
-pub(super) fn write<'a>(to: &mut [u8], size: usize, item: &dyn Fn(usize) -> &'a [u8]) {
+fn write<'a>(to: &mut [u8], size: usize, item: &dyn Fn(usize) -> &'a [u8]) {
     for (index, to) in to.chunks_exact_mut(size).enumerate() {
         match item(index) {
             [] => to.fill(0),

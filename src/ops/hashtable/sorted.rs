@@ -1,8 +1,9 @@
 //! Finds rows by a binary search among sorted keys.
 
-use super::items::{Items, collect, write};
+use super::items::{Items, collect};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
+use crate::kernels::copy::copy_element;
 use crate::tensor::{DType, Shape};
 
 /// Inputs: the keys to find, sorted keys, and a row for each of those. Outputs: the rows, which are zero where a key
@@ -41,15 +42,21 @@ impl Operator for SortedLookup {
             let keys = io.input::<i32>(Self::KEYS);
             let rows = Items::of(io, Self::ROWS, dtype)?;
             let find = |index: usize| keys.binary_search(&wanted[index]).ok();
-            let hit = |index| -> &[u8] { if find(index).is_some() { &[1] } else { &[] } };
             if let Items::Fixed { bytes, size } = rows {
                 let rows = Items::Fixed { bytes, size: size * width };
-                write(io.output(Self::FOUND_ROWS), (size * width).max(1), &|index| {
-                    find(index).map_or(&[], |row| rows.get(row))
-                });
-                write(io.output(Self::HITS), 1, &hit);
+                let output = io.output::<u8>(Self::FOUND_ROWS);
+                for (index, hit) in io.output::<u8>(Self::HITS).iter_mut().enumerate() {
+                    let to = &mut output[index * size * width..][..size * width];
+                    let row = find(index);
+                    *hit = row.is_some().into();
+                    match row {
+                        Some(row) => copy_element(rows.get(row), to),
+                        None => to.fill(0),
+                    }
+                }
                 return Ok(());
             }
+            let hit = |index| -> &[u8] { if find(index).is_some() { &[1] } else { &[] } };
             let string =
                 |index: usize| find(index / width).map_or(&[][..], |row| rows.get(row * width + index % width));
             io.set_output(Self::FOUND_ROWS, collect(dtype, &shape, &string)?)?;

@@ -1,5 +1,7 @@
 //! Tables that a model fills once.
 
+use std::hint::select_unpredictable;
+
 use foldhash::HashMap;
 
 use super::items::Items;
@@ -117,7 +119,12 @@ impl Operator for HashtableFind {
             for (index, position) in positions.iter_mut().enumerate() {
                 *position = table.entries.get(keys.get(index)).copied().unwrap_or(MISSING);
             }
-            let value = |index: usize| table.values.get(positions[index] as usize).map_or(default, Vec::as_slice);
+            let value = |index: usize| {
+                let position = positions[index] as usize;
+                // Hits and misses come in no order, so there is no branch on them.
+                let nearest = table.values.get(position.min(table.values.len().saturating_sub(1)));
+                select_unpredictable(position < table.values.len(), nearest.map_or(default, Vec::as_slice), default)
+            };
             if types.value == DType::String {
                 return io.set_strings(0, &shape, &value);
             }

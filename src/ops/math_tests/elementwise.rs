@@ -225,8 +225,12 @@ fn quantisation_converts_between_all_types_and_layouts() {
         let op: &dyn Operator = if to == DType::F32 { &Dequantize } else { &Quantize };
         check(op, std::slice::from_ref(&input), declared, &reals(&input), 1e-6);
     }
-    let wild = [tensor(&[3], &[f32::NAN, f32::INFINITY, -1e30])];
-    check(&Quantize, &wild, quantized_output(DType::I8, 1.0, 0), &[-128.0, 127.0, -128.0], 0.0);
+    // Enough for whole groups of the widest vectors, and for some that are left over.
+    let wild = [tensor(&[91], &[f32::NAN, f32::INFINITY, -1e30, 3e9, -40000.0, 255.0, -255.0].repeat(13))];
+    for (dtype, zero) in [(DType::I8, 0), (DType::I8, -128), (DType::I8, 127), (DType::U8, 0), (DType::U8, 255)] {
+        let saturated = [-1e3, 1e3, -1e3, 1e3, -1e3, 255.0, -255.0].repeat(13);
+        check(&Quantize, &wild, quantized_output(dtype, 1.0, zero), &saturated, 0.0);
+    }
     for (axis, block_size, expected) in
         [(0, 0, [1.0, 2.0, 20.0, 30.0]), (1, 0, [1.0, 10.0, 3.0, 30.0]), (1, 2, [1.0, 2.0, 20.0, 30.0])]
     {

@@ -3,9 +3,11 @@
 use half::{bf16, f16};
 
 use super::*;
+use crate::graph::Setup;
 use crate::kernels::Clamp;
 use crate::kernels::fixed_point::Multiplier;
 use crate::kernels::packed::{pack, unpack};
+use crate::kernels::reduce::{Fold, Pass};
 use crate::kernels::wide::is_signed;
 use crate::ops::arg_extreme::ArgExtreme;
 use crate::ops::binary::{Binary, BinaryFunction};
@@ -117,7 +119,7 @@ fn integer_arithmetic_wraps_in_every_type() {
             };
             let results = a.iter().zip(&b).map(result);
             check_bits(&Binary::new(function), &inputs, output(dtype), results.clone(), &format!("{function:?}"));
-            if function == Sub && dtype != U64 {
+            if matches!(function, Add | Sub | Mul) && dtype != U64 {
                 let clamped = results.map(|result| wrapped(dtype, result).clamp(-1, 6));
                 let op = Binary { function, clamp: Clamp { min: -1.0, max: 6.0 } };
                 check_bits(&op, &inputs, output(dtype), clamped, "a clamp");
@@ -250,6 +252,137 @@ fn comparisons_and_selections_take_every_integer() {
     }
 }
 
+const COMPARISONS: [Comparison; 6] = {
+    use Comparison::*;
+    [Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual]
+};
+
+#[test]
+fn every_comparison_follows_its_definition_in_every_type() {
+    let mut rng = Rng::with_seed(11);
+    let special = [0.0, -0.0, 1.0, -1.0, 1e-7, -1e-7, f64::INFINITY, f64::NEG_INFINITY, f64::NAN, -f64::NAN];
+    for (dtype, len) in INTEGERS.into_iter().chain(FLOATS).chain([Bool]).flat_map(|dtype| [(dtype, 3), (dtype, 333)]) {
+        // Few values, so that many pairs are equal.
+        let mut values = integers(&mut rng, dtype, dtype.bits(), 9);
+        values.push(0);
+        if dtype.is_float() {
+            values.extend(special.map(|value| float_bits(dtype, value)));
+        }
+        let [a, b] = [(); 2].map(|()| (0..len).map(|_| values[rng.usize(..values.len())]).collect::<Vec<_>>());
+        let inputs = [of_bits(dtype, &[len], a.clone()), of_bits(dtype, &[len], b.clone())];
+        for comparison in COMPARISONS {
+            let holds = |(&a, &b): (&i128, &i128)| match dtype {
+                Bool => comparison.holds(&(a != 0), &(b != 0)),
+                _ if dtype.is_float() => comparison.holds(&float_value(dtype, a), &float_value(dtype, b)),
+                _ => comparison.holds(&a, &b),
+            };
+            let expected = a.iter().zip(&b).map(holds).map(i128::from);
+            check_bits(&Compare(comparison), &inputs, output(Bool), expected, &format!("{comparison:?}"));
+        }
+    }
+}
+
+#[test]
+fn strings_are_compared_under_any_broadcast() {
+    let mut rng = Rng::with_seed(12);
+    let words = ["", "a", "b", "ab", "a string that is long enough 1", "a string that is long enough 2"];
+    for comparison in COMPARISONS.repeat(5) {
+        let [(a, left), (b, right)] = [(); 2].map(|()| {
+            let shape = [3, 4, 2, 5].map(|size| if rng.bool() { size } else { 1 });
+            let strings: Vec<&str> = (0..shape.iter().product()).map(|_| words[rng.usize(..words.len())]).collect();
+            (Tensor::from_strings(shape, &strings).unwrap(), strings)
+        });
+        let shape = a.ty.shape.broadcast(&b.ty.shape).unwrap();
+        let holds = |at: Vec<usize>| comparison.holds(left[flat(&at, &a.ty.shape)], right[flat(&at, &b.ty.shape)]);
+        let expected = (0..shape.elements()).map(|index| holds(position(index, &shape)).into());
+        check_bits(&Compare(comparison), &[a.clone(), b.clone()], output(Bool), expected, "a comparison");
+    }
+}
+
+#[test]
+fn whole_rows_are_selected_from_tensors_and_single_values() {
+    let mut rng = Rng::with_seed(13);
+    let shape = [2, 3, 301];
+    for case in 0..36 {
+        let dtype = [U8, I16, I32, I64][case % 4];
+        let condition: &[usize] = [&[][..], &[2, 1, 1], &[2, 3, 1]][case % 3];
+        let sides: [&[usize]; 2] = [[&shape[..], &shape], [&shape, &[]], [&[1], &shape]][case / 12];
+        let truths: Vec<i128> = (0..condition.iter().product()).map(|_| rng.i128(0..3)).collect();
+        let values = sides.map(|side| integers(&mut rng, dtype, dtype.bits(), side.iter().product()));
+        let [a, b] = [0, 1].map(|side| of_bits(dtype, sides[side], values[side].clone()));
+        let chosen = |at: Vec<usize>| {
+            let side = usize::from(truths[flat(&at, condition)] == 0);
+            values[side][flat(&at, sides[side])]
+        };
+        let expected = (0..shape.iter().product()).map(|index| chosen(position(index, &shape)));
+        let inputs = [of_bits(Bool, condition, truths.clone()), a, b];
+        check_bits(&Select { by_rows: false }, &inputs, output(dtype), expected, "a selection");
+    }
+}
+
+#[test]
+fn halves_give_the_rounded_results_of_floats() {
+    use {BinaryFunction as B, UnaryFunction as U};
+    let mut rng = Rng::with_seed(14);
+    let mut cases: Vec<(Box<dyn Operator>, Vec<_>)> = Vec::new();
+    for function in [U::Clamp(Clamp::RELU6), U::Neg, U::Round, U::Rsqrt, U::Elu(0.5), U::Tanh, U::Exp, U::Log, U::Sin] {
+        cases.push((Box::new(Unary(function)), vec![vec![LEN]]));
+    }
+    for function in [B::Add, B::Sub, B::Mul, B::Div, B::Min, B::SquaredDifference, B::Prelu, B::Pow] {
+        for shapes in [[[5, 37], [5, 37]], [[5, 1], [5, 37]], [[5, 37], [1, 1]], [[37, 3], [1, 3]]] {
+            let clamp = if rng.bool() { Clamp::NONE } else { Clamp::RELU6 };
+            cases.push((Box::new(Binary { function, clamp }), shapes.map(Vec::from).into()));
+        }
+    }
+    for (op, shapes) in cases {
+        let mut draw = |shape: &Vec<usize>| -> (Tensor, Tensor) {
+            let halves: Vec<f16> = (0..shape.iter().product()).map(|_| f16::from_f32(rng.f32() * 16.0 - 8.0)).collect();
+            (tensor(shape, &halves), tensor(shape, &halves.iter().map(|half| half.to_f32()).collect::<Vec<_>>()))
+        };
+        let (halves, floats): (Vec<Tensor>, Vec<Tensor>) = shapes.iter().map(&mut draw).unzip();
+        for setup in setups() {
+            let exact = run_with(&setup, &*op, &floats, 2, &[output(F32)]).unwrap().remove(0);
+            let result = run_with(&setup, &*op, &halves, 2, &[output(F16)]).unwrap().remove(0);
+            for (&half, &exact) in result.values::<f16>().iter().zip(exact.values::<f32>()) {
+                let is_same = half.to_bits() == f16::from_f32(exact).to_bits() || (half.is_nan() && exact.is_nan());
+                assert!(is_same, "{} of {shapes:?} on {:?} is {half}, not {exact}", op.name(), setup.isa);
+            }
+        }
+    }
+}
+
+#[test]
+fn complex_products_are_rounded_once() {
+    let mut rng = Rng::with_seed(15);
+    let [a, b] = [(); 2].map(|()| (0..LEN).map(|_| [rng.f32() - 0.5, rng.f32() - 0.5]).collect::<Vec<_>>());
+    let bits = |parts: [f32; 2]| i128::from(bytemuck::cast::<_, u64>(parts));
+    let inputs = [&a, &b].map(|values| of_bits(Complex64, &[LEN], values.iter().copied().map(bits)));
+    let product = |(a, b): (&[f32; 2], &[f32; 2])| {
+        let [[a, b], [c, d]] = [a.map(f64::from), b.map(f64::from)];
+        bits([(a * c - b * d) as f32, (a * d + b * c) as f32])
+    };
+    let products = a.iter().zip(&b).map(product);
+    check_bits(&Binary::new(BinaryFunction::Mul), &inputs, output(Complex64), products, "a product");
+}
+
+#[test]
+fn columns_of_bytes_are_summed_exactly() {
+    let mut rng = Rng::with_seed(16);
+    for (dtype, [rows, width]) in
+        [I8, U8].into_iter().flat_map(|dtype| [[3, 32], [200, 33], [65, 100]].map(|s| (dtype, s)))
+    {
+        let values: Vec<i128> = (0..rows * width).map(|_| wrapped(dtype, rng.i128(..))).collect();
+        let input = of_bits(dtype, &[rows, width], values.clone());
+        let expected: Vec<f32> =
+            (0..width).map(|column| values[column..].iter().step_by(width).sum::<i128>() as f32).collect();
+        for Setup { isa, pool, .. } in setups() {
+            let mut sums = vec![f32::NAN; width];
+            Pass { slabs: 1, length: rows * width, width }.run(isa, &pool, Fold::Sum, dtype, &input.bytes, &mut sums);
+            assert_eq!(sums, expected);
+        }
+    }
+}
+
 #[test]
 fn plain_integers_reduce_over_any_axes() {
     use ReduceFunction::*;
@@ -292,8 +425,8 @@ fn halves_are_reduced_searched_and_bucketed_as_floats() {
         let first_least = values.chunks(61).map(|row| (0..61).min_by_key(|&at| row[at] as i32).unwrap() as i128);
         check_bits(&ArgExtreme { largest: false }, &inputs, output(I32), first_least, "a search");
     }
-    for count in [5, 40] {
-        let boundaries: Vec<f32> = (0..count).map(|step| step as f32 * 0.5 - 3.0).collect();
+    for count in [5, 25, 31, 32, 40] {
+        let boundaries: Vec<f32> = (0..count).map(|step| (step * 12 / count) as f32 * 0.5 - 3.0).collect();
         let bucket = |&value: &f64| boundaries.iter().filter(|&&boundary| f64::from(boundary) <= value).count() as i128;
         let input = [of_bits(I64, &[values.len()], values.iter().map(|&value| value as i128))];
         check_bits(

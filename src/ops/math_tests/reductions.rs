@@ -55,7 +55,7 @@ fn integers_and_empty_tensors_reduce() {
 #[test]
 fn the_first_extreme_is_found_along_any_axis() {
     let mut rng = Rng::with_seed(2);
-    for shape in [[37, 21, 1], [3, 1001, 1], [2, 300, 17], [1100, 2, 1], [1, 5, 1], [2, 48, 3], [9, 49, 1]] {
+    for shape in [[37, 21, 1], [5, 1, 9], [3, 1001, 1], [2, 300, 17], [1100, 2, 1], [1, 5, 1], [2, 48, 3], [9, 49, 1]] {
         for dtype in SAMPLE_TYPES {
             let input = random(&mut rng, dtype, &shape);
             let largest = rng.bool();

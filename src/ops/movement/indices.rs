@@ -2,6 +2,9 @@
 
 use crate::error::{Result, ensure, err};
 use crate::graph::{Ints, Io, Operands};
+use crate::kernels::Isa;
+use crate::kernels::cast::cast_integers;
+use crate::kernels::simd::dispatch;
 use crate::tensor::{DType, Dims, MAX_RANK, cast};
 
 /// An input that holds indices.
@@ -42,7 +45,25 @@ pub(crate) enum Indices<'a> {
     Other(DType, &'a [u8]),
 }
 
-impl Indices<'_> {
+impl<'a> Indices<'a> {
+    /// As many indices from `first` on as `buffer` has room for. One that does not fit in 32 bits becomes negative.
+    pub fn narrowed<'b>(self, isa: Isa, first: usize, buffer: &'b mut [i32]) -> &'b [i32]
+    where
+        'a: 'b,
+    {
+        match self {
+            Self::I32(values) => return &values[first..][..buffer.len()],
+            Self::I64(values) => dispatch!(isa, |_s| for (to, &value) in buffer.iter_mut().zip(&values[first..]) {
+                *to = if value >> i32::BITS == 0 { value as i32 } else { -1 };
+            }),
+            Self::Other(dtype, bytes) => {
+                let bytes = &bytes[first * dtype.size()..][..buffer.len() * dtype.size()];
+                cast_integers(isa, dtype, DType::I32, bytes, bytemuck::cast_slice_mut(buffer))
+            }
+        }
+        buffer
+    }
+
     #[inline]
     pub fn get(self, at: usize) -> i64 {
         match self {

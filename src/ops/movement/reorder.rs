@@ -123,13 +123,16 @@ impl Coordinate {
         Self { stride, size, position: 0, repeats: 0 }
     }
 
+    /// Gives the position, and moves on by `rows`: to the end of the dimension at most if its stride is one, and else
+    /// to the next position at most.
     #[inline]
-    fn next(&mut self) -> usize {
+    fn take(&mut self, rows: usize) -> usize {
         let position = self.position;
-        self.repeats += 1;
-        if self.repeats == self.stride {
+        self.repeats += rows;
+        if self.repeats >= self.stride {
+            let next = position + if self.stride == 1 { rows } else { 1 };
             self.repeats = 0;
-            self.position = if position + 1 == self.size { 0 } else { position + 1 };
+            self.position = if next == self.size { 0 } else { next };
         }
         position
     }
@@ -158,6 +161,7 @@ impl Operator for ReverseSequence {
         let inner = shape.split_at_axis(time.max(batch)).2.max(1);
         let time_stride = strides[time] / inner;
         let batch_stride = strides[batch] / inner;
+        let are_steps_innermost = time > batch;
         let run = inner * carrier.size;
         let rows = shape.elements() / inner;
         carrier.prepare(
@@ -174,11 +178,18 @@ impl Operator for ReverseSequence {
                 let mut picks = [0; PICKS];
                 for (part, to) in output.chunks_mut(run.saturating_mul(PICKS)).enumerate() {
                     let picks = &mut picks[..to.len() / run];
-                    for (pick, row) in picks.iter_mut().zip(part * PICKS..) {
-                        let step = step.next();
-                        let length = lengths.get(entry.next()) as usize;
-                        let from = std::hint::select_unpredictable(step < length, length.wrapping_sub(1 + step), step);
-                        *pick = (row - step * time_stride + from * time_stride) as u32;
+                    let mut row = (part * PICKS) as u32;
+                    let mut rest = &mut *picks;
+                    while !rest.is_empty() {
+                        // Where the steps are innermost, a run of picks has one length.
+                        let count = if are_steps_innermost { rest.len().min(steps - step.position) } else { 1 };
+                        let first = step.take(count) as u32;
+                        let length = lengths.get(entry.take(count)) as u32;
+                        for (pick, step) in rest.split_off_mut(..count).unwrap_or_default().iter_mut().zip(first..) {
+                            let from = if step < length { length - 1 - step } else { step };
+                            *pick = row - step * time_stride as u32 + from * time_stride as u32;
+                            row += 1;
+                        }
                     }
                     gather_runs(inputs.io.pool(), input, rows, run, picks, to);
                 }

@@ -36,7 +36,9 @@ impl Operator for ScatterNd {
         let isa = cx.isa();
         let sizes = Shape::from(&shape[..depth]);
         let run = shape[depth..].iter().product::<usize>() * carrier.size;
-        let keep = Region::whole(shape).copy(cx, carrier);
+        // A scatter into nothing starts from zeros, which are quicker to write than to copy.
+        let is_zeros = cx.constant(0).is_some_and(|data| data.bytes.iter().fold(0, |bits, byte| bits | byte) == 0);
+        let keep = if is_zeros { Region::filling(shape) } else { Region::whole(shape) }.copy(cx, carrier);
         let prepared = Prepared::new(move |io| {
             let places = places.read(io);
             let output = io.output::<u8>(0);

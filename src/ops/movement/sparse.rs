@@ -1,94 +1,14 @@
 //! From the places of a few elements to a dense tensor, and back.
 
 use super::carrier::Carrier;
-use super::indices::{self, IndexInput, Indices};
+use super::indices::IndexInput;
 use super::moves::Region;
-use super::reshape::with_new_axis;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Isa;
 use crate::kernels::cast::mark_nonzero;
 use crate::kernels::simd::dispatch;
 use crate::tensor::{DType, MAX_RANK, Shape, Tensor, TensorType, cast_mut};
-
-/// Inputs: indices, the size of the new dimension, the value at an index, and the value elsewhere. An index out of
-/// range marks nothing.
-pub(crate) struct OneHot {
-    pub axis: i64,
-}
-
-impl OneHot {
-    // The positions of the inputs.
-    const INDICES: usize = 0;
-    const DEPTH: usize = 1;
-    const ON: usize = 2;
-    const OFF: usize = 3;
-}
-
-impl Operator for OneHot {
-    fn infer(&self, cx: &Operands<'_>) -> Result<Inferred> {
-        cx.expect_arity(4..=4, 1)?;
-        let carrier = Carrier::of(cx, Self::ON)?;
-        IndexInput::new(cx, Self::INDICES)?;
-        carrier.scalar(cx, Self::ON)?;
-        carrier.scalar(cx, Self::OFF)?;
-        let depth = indices::sizes(&[cx.int(Self::DEPTH)?])?[0];
-        Ok(Inferred::one(with_new_axis(&cx.input(Self::INDICES)?.shape, self.axis, depth)?))
-    }
-
-    fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
-        let carrier = Carrier::of(cx, Self::ON)?;
-        let hot = IndexInput::new(cx, Self::INDICES)?;
-        let shape = cx.output_shape(0);
-        carrier.check(shape)?;
-        let (outer, depth, inner) = shape.split_at_axis(shape.axis(self.axis)?);
-        let fill = Region::filling(shape).copy(cx, carrier);
-        carrier.prepare(
-            cx,
-            Box::new(move |inputs, _, output| {
-                let hot = hot.read(inputs.io);
-                let values = [inputs.get(Self::OFF), inputs.get(Self::ON)];
-                fill.run(inputs.io.pool(), values[0], output);
-                let mark = match carrier.size {
-                    1 => mark_hot::<1>,
-                    2 => mark_hot::<2>,
-                    4 => mark_hot::<4>,
-                    8 => mark_hot::<8>,
-                    _ => mark_hot::<16>,
-                };
-                if !output.is_empty() {
-                    mark(hot, [outer, depth, inner], values, output);
-                }
-                Ok(())
-            }),
-        )
-    }
-}
-
-/// Writes the second of the `values` where the indices say, in an `output` that holds the first and is not empty.
-fn mark_hot<const SIZE: usize>(
-    hot: Indices<'_>,
-    [outer, depth, inner]: [usize; 3],
-    values: [&[u8]; 2],
-    output: &mut [u8],
-) {
-    let values = values.map(|value| value.as_chunks::<SIZE>().0[0]);
-    let output = output.as_chunks_mut::<SIZE>().0;
-    let mut slab_start = 0;
-    let mut column = 0;
-    for at in 0..outer * inner {
-        // An index out of range writes the first value where it already is, which needs no branch.
-        let index = hot.get(at) as u64;
-        let is_inside = index < depth as u64;
-        let row = std::hint::select_unpredictable(is_inside, index as usize, 0);
-        output[slab_start + row * inner + column] = values[usize::from(is_inside)];
-        column += 1;
-        if column == inner {
-            column = 0;
-            slab_start += depth * inner;
-        }
-    }
-}
 
 /// Inputs: `[n, rank]` places, or `n` places in a vector; the shape; a value for each place, or one for all; and the
 /// value elsewhere.

@@ -142,6 +142,32 @@ fn one_hot_marks_the_indices_that_are_in_range() {
 }
 
 #[test]
+fn one_hot_takes_long_rows_of_any_indices_and_values() {
+    let mut random = Rng::with_seed(31);
+    let index_types = [DType::I32, DType::I64, DType::I8, DType::U32];
+    let value_types = [DType::U8, DType::F16, DType::F32, DType::I64, DType::Complex64];
+    let of = |dtype: DType, shape: &[usize], values: &[i64]| {
+        let bytes: Vec<u8> =
+            values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(dtype.size())).collect();
+        Tensor::new(TensorType::new(dtype, shape), Bytes::copy_of(&bytes).unwrap()).unwrap()
+    };
+    for case in 0..20 {
+        let (index_type, dtype) = (index_types[case % 4], value_types[case % 5]);
+        let [outer, depth, inner] = [[2, 3, 1030], [70, 1, 1], [3, 1, 17]][case % 3];
+        let beyond = if index_type == DType::I64 { 1 << 32 } else { 100 };
+        let hot: Vec<i64> = (0..outer * inner).map(|_| [-1, 0, 1, 2, 3, beyond][random.usize(..6)]).collect();
+        let inputs =
+            [of(index_type, &[outer, inner], &hot), scalar(depth as i64), of(dtype, &[], &[7]), of(dtype, &[], &[-2])];
+        let is_hot = |at: usize| hot[at / inner / depth * inner + at % inner] == (at / inner % depth) as i64;
+        let expected: Vec<i64> = (0..outer * depth * inner).map(|at| if is_hot(at) { 7 } else { -2 }).collect();
+        for setup in crate::ops::testing::setups() {
+            let result = run_with(&setup, &OneHot { axis: 1 }, &inputs, 1, &[output(dtype)]).unwrap().remove(0);
+            assert!(result.bytes[..] == of(dtype, &[expected.len()], &expected).bytes[..], "{index_type} to {dtype}");
+        }
+    }
+}
+
+#[test]
 fn where_lists_the_places_that_are_not_zero() {
     rounds(24, 0..7, |random, shape, _| {
         let values: Vec<f32> =

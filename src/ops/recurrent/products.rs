@@ -115,7 +115,7 @@ fn stack(cx: &Prepare<'_>, weights: &[usize], shape: [usize; 2]) -> Result<Optio
     let scale_of = |part: &Tensor| match (dtype, part.ty.quantization.as_ref().and_then(|own| own.uniform())) {
         _ if part.ty.dtype != dtype || part.ty.shape[..] != shape => None,
         (DType::F32, _) => Some(1.0),
-        (DType::I8, Some((scale, 0))) => Some(scale),
+        (DType::I8 | DType::U8, Some((scale, 0))) => Some(scale),
         _ => None,
     };
     let scales: Vec<f32> = parts.iter().filter_map(scale_of).collect();
@@ -133,7 +133,7 @@ fn stack(cx: &Prepare<'_>, weights: &[usize], shape: [usize; 2]) -> Result<Optio
     let ty = TensorType::new(dtype, [scales.len(), shape[1]]);
     let quantization = Quantization { zero_points: try_filled(scales.len(), 0)?, scales, axis: 0, block_size: 0 };
     Ok(Some(Tensor {
-        ty: TensorType { quantization: (dtype == DType::I8).then(|| Arc::new(quantization)), ..ty },
+        ty: TensorType { quantization: (dtype != DType::F32).then(|| Arc::new(quantization)), ..ty },
         bytes,
     }))
 }

@@ -85,7 +85,7 @@ impl Operator for AudioSpectrogram {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let Self { window: size, stride, squared } = *self;
         let [samples, _] = cx.input(0)?.shape.fixed()?;
-        let shape @ [channels, frames, frequencies] = cx.output_shape(0).fixed()?;
+        let shape @ [channels, frames, _] = cx.output_shape(0).fixed()?;
         if shape.contains(&0) {
             return Ok(Prepared::idle());
         }
@@ -96,16 +96,20 @@ impl Operator for AudioSpectrogram {
         let prepared = Prepared::new(move |io| {
             let (work, signal) = io.scratch::<u8>().split_at_mut(work_bytes);
             let signal = cast_mut::<f32>(signal);
-            for (channel, output) in io.output::<f32>(0).chunks_exact_mut(frames * frequencies).enumerate() {
-                for (to, sample) in signal.iter_mut().zip(io.input::<f32>(0).chunks_exact(channels)) {
-                    *to = sample[channel];
+            let mut signals = io.input::<f32>(0);
+            if channels > 1 {
+                for (channel, signal) in signal.chunks_exact_mut(samples).enumerate() {
+                    signal.iter_mut().zip(signals.chunks_exact(channels)).for_each(|(to, all)| *to = all[channel]);
                 }
-                let frame = |index: usize| &signal[index * stride..][..size];
-                transform_frames(io.pool(), &fft, &frame, &window, spectrum, output, work);
+                signals = signal;
             }
+            // The frames of all channels go together, so that a short sound fills more lanes.
+            let frame = |index: usize| &signals[index / frames * samples + index % frames * stride..][..size];
+            transform_frames(io.pool(), &fft, &frame, &window, spectrum, io.output(0), work);
             Ok(())
         });
-        Ok(prepared.with_scratch(work_bytes.saturating_add(samples * size_of::<f32>())))
+        let signal_bytes = if channels > 1 { cx.input(0)?.byte_size()? } else { 0 };
+        Ok(prepared.with_scratch(work_bytes.saturating_add(signal_bytes)))
     }
 }
 
