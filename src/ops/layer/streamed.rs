@@ -44,11 +44,12 @@ pub(in crate::ops) fn suits(cx: &Prepare<'_>, spec: &Spec, copies: Copies) -> bo
     let divides_by_channels = rows.input <= out_channels.max(FEW_ROWS);
     let uncached = if weights.dtype == DType::F16 { UNCACHED_HALVES } else { UNCACHED_FLOATS };
     let is_large = weights.shape.elements() >= uncached && in_channels >= SHORTEST_ROW;
-    let is_widened_by_packing = weights.dtype == DType::F16;
+    // In the other order, a panel's weights are a part of a cache line here and there, and slow to gather in each run.
+    let is_cheap_to_widen = weights.dtype == DType::F16 && matches!(spec.order, Order::Channels { .. });
     match cx.is_constant(spec.weights) {
         false => divides_by_channels,
         true if copies == Copies::Avoided => true,
-        true => is_large && (rows.input == 1 || (is_widened_by_packing && divides_by_channels)),
+        true => is_large && (rows.input == 1 || (is_cheap_to_widen && divides_by_channels)),
     }
 }
 
