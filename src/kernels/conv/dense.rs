@@ -102,6 +102,7 @@ impl Dense {
             return;
         }
         let schedule = &self.schedule;
+        let has_one_pixel = pixels == 1 && !self.packing.family.has_matrix_unit();
         let output = Disjoint::new(output);
         let residual = SharedResidual::new(residual, pixels, result_size);
         let scales = Scales { all: scales, pixels_each: pixels / scales.len().max(1), width: columns.output };
@@ -116,7 +117,10 @@ impl Dense {
                 let zero_point = scales.first().map_or(0, |scale| scale.zero_point);
                 let band = self.band(parameters, image, first..first + count, count, zero_point, scratch);
                 let pixel = row * columns.output;
-                for panel in panels.iter().take_while(|_| !stop.is_due()) {
+                let mut panels = panels;
+                while let Some(panel) = &Panel::take_run(&mut panels, has_one_pixel)
+                    && !stop.is_due()
+                {
                     let start =
                         output.as_ptr().wrapping_add((pixel * out_channels + panel.first_channel) * result_size);
                     let target = Target {

@@ -20,6 +20,8 @@ pub(in crate::kernels) struct TileJob<'a> {
     /// Whole words, and not none.
     pub segment_bytes: usize,
     pub weights: *const u8,
+    /// From this panel's weights to the next one's.
+    pub panel_bytes: usize,
     /// For limited weights: what each of the panel's vectors lacks.
     #[cfg(target_arch = "x86_64")]
     pub excess: &'a [Vec<super::Excess>],
@@ -77,7 +79,8 @@ pub(in crate::kernels) struct TileKernels {
     full: Kernel,
     /// Has tiles of half as many pixels, for those that are left over.
     short: Kernel,
-    single: Kernel,
+    /// Takes one pixel, through as many panels as the target has channels for.
+    single: unsafe fn(&mut TileJob<'_>),
 }
 
 impl TileKernels {
@@ -95,7 +98,7 @@ impl TileKernels {
             rows: ROWS,
             full: tiles::<D, ROWS, VECTORS, SUMS, PAIRED>,
             short: tiles::<D, SHORT, VECTORS, SUMS, PAIRED>,
-            single: tiles::<D, 1, VECTORS, SUMS, PAIRED>,
+            single: one_pixel::<D, VECTORS, SUMS, PAIRED>,
         }
     }
 
@@ -113,7 +116,7 @@ impl TileKernels {
             }
             match left_over {
                 0 => {}
-                1 => (self.single)(job, 1),
+                1 => (self.single)(job),
                 _ => (self.short)(job, left_over),
             }
         }
@@ -146,6 +149,62 @@ unsafe fn tiles<D: Dot, const ROWS: usize, const VECTORS: usize, const SUMS: usi
     }
 }
 
+/// A panel is so little work for one pixel that a call for each would take a third of the time.
+///
+/// # Safety
+/// The CPU has the instructions of `D`. The job is valid for one pixel in each of the panels, which follow each other.
+unsafe fn one_pixel<D: Dot, const VECTORS: usize, const SUMS: usize, const PAIRED: bool>(job: &mut TileJob<'_>) {
+    let width = VECTORS * D::CHANNELS;
+    // SAFETY: the caller guarantees the instruction set and each panel, and the loop ends with the target's channels.
+    unsafe {
+        D::enter(
+            #[inline(always)]
+            move || {
+                let result_size = job.epilogue.element_size();
+                let terms = job.pixel_terms;
+                let mut start = job.target.pixels.at;
+                let mut left = job.target.channels;
+                loop {
+                    let sums = tile_sums::<D, 1, VECTORS, SUMS, PAIRED>(job, [job.input.at], 1);
+                    let mut target = Target { pixels: Walk::flat(start, 0), channels: left.min(width), ..job.target };
+                    D::write::<1, VECTORS>(job.epilogue, sums, 1, &mut target);
+                    if left <= width {
+                        return;
+                    }
+                    left -= width;
+                    start = start.add(width * result_size);
+                    job.target.first_channel += width;
+                    job.pixel_terms = terms;
+                    job.weights = job.weights.add(job.panel_bytes);
+                    #[cfg(target_arch = "x86_64")]
+                    if D::ARRANGEMENT.is_limited() {
+                        job.excess = &job.excess[VECTORS..];
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// # Safety
+/// As for [`Dot::tile`].
+#[inline(always)]
+unsafe fn tile_sums<D: Dot, const ROWS: usize, const VECTORS: usize, const SUMS: usize, const PAIRED: bool>(
+    job: &mut TileJob<'_>,
+    inputs: [*mut u8; ROWS],
+    pixels: usize,
+) -> Sums<D, ROWS, VECTORS> {
+    // SAFETY: the caller guarantees the instruction set, and a job that is valid for these pixels.
+    unsafe {
+        if PAIRED {
+            let pairs = paired_products::<D, ROWS, SUMS>(job, inputs);
+            add_pairs::<D, ROWS, VECTORS, SUMS>(D::simd(), starting_sums::<D, ROWS, VECTORS>(job, pixels), pairs)
+        } else {
+            D::tile::<ROWS, VECTORS>(job, inputs, pixels)
+        }
+    }
+}
+
 /// # Safety
 /// As for a [`Kernel`].
 #[inline(always)]
@@ -162,12 +221,7 @@ unsafe fn each_tile<D: Dot, const ROWS: usize, const VECTORS: usize, const SUMS:
         // SAFETY: the caller guarantees the instruction set, and a job that is valid for `pixels`. No tile goes past
         // those: in a last one, `take` repeats the last pixel for the spare rows, and only `count` rows are written.
         unsafe {
-            let sums = if PAIRED {
-                let pairs = paired_products::<D, ROWS, SUMS>(job, inputs);
-                add_pairs::<D, ROWS, VECTORS, SUMS>(D::simd(), starting_sums::<D, ROWS, VECTORS>(job, count), pairs)
-            } else {
-                D::tile::<ROWS, VECTORS>(job, inputs, count)
-            };
+            let sums = tile_sums::<D, ROWS, VECTORS, SUMS, PAIRED>(job, inputs, count);
             D::write::<ROWS, VECTORS>(job.epilogue, sums, count, &mut job.target);
         }
         pixels -= count;

@@ -150,7 +150,7 @@ unsafe fn activate_floats(isa: Isa, activation: Activation, target: Target, pixe
 /// The same for halves, which are widened a few pixels at a time.
 ///
 /// # Safety
-/// `target` is valid for `pixels`, with elements of 16 bits and the channels of at most a panel.
+/// `target` is valid for `pixels`, with elements of 16 bits and the channels of at most a run of panels.
 unsafe fn activate_halves(isa: Isa, activation: Activation, mut target: Target, mut pixels: usize) {
     const ROOM: usize = 512;
     let mut floats = [0.0; ROOM];

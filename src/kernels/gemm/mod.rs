@@ -69,6 +69,23 @@ pub(super) struct Panel {
 }
 
 impl Panel {
+    /// Takes the first of some panels. If it is for one pixel, it stands for those like it that follow, too.
+    #[inline]
+    pub fn take_run(panels: &mut &[Self], is_for_one_pixel: bool) -> Option<Self> {
+        /// What a second pass can take at once.
+        const MOST_CHANNELS: usize = 256;
+        let mut run = *panels.split_off_first()?;
+        while is_for_one_pixel
+            && let [next, rest @ ..] = panels
+            && (next.vectors, next.group, next.is_paired) == (run.vectors, run.group, false)
+            && run.channels + next.channels <= MOST_CHANNELS
+        {
+            run.channels += next.channels;
+            *panels = rest;
+        }
+        Some(run)
+    }
+
     /// The same panel, for weights that start with its own.
     fn on_its_own(self) -> Self {
         Self { vectors_before: 0, ..self }
@@ -254,7 +271,7 @@ impl Packing {
         (self.vectors() + usize::from(self.has_zero_point())).saturating_mul(self.vector_bytes())
     }
 
-    /// Applies one of this packing's panels.
+    /// Applies one of this packing's panels, or to one pixel a [run](Panel::take_run) of them.
     ///
     /// # Safety
     /// `weights` reach to the end of the packed panel. For each of its pixels, `input` has readable segments and a term unless it
@@ -276,8 +293,9 @@ impl Packing {
         }
         // The next panel is fetched over the time that this one takes, in which each tile goes through it once.
         let tile_count = if CAN_PREFETCH { input.count.div_ceil(kernels.rows).max(1) } else { 1 };
+        let panel_bytes = panel.vectors * self.vector_bytes();
         let upcoming = Upcoming {
-            at: start.wrapping_add(panel.vectors * self.vector_bytes()),
+            at: start.wrapping_add(panel_bytes),
             step: (panel.vectors * lanes * WORD).div_ceil(tile_count).min(CACHE_LINE),
         };
         let mut job = TileJob {
@@ -285,9 +303,10 @@ impl Packing {
             segments: &input.segments[..self.segments],
             segment_bytes: self.segment_words * WORD,
             weights: start,
+            panel_bytes,
             #[cfg(target_arch = "x86_64")]
             excess: match self.family.kernels.arrangement.is_limited() {
-                true => &weights.excess[panel.vectors_before..][..panel.vectors],
+                true => &weights.excess[panel.vectors_before..][..panel.channels.div_ceil(lanes)],
                 false => &[],
             },
             upcoming,

@@ -126,3 +126,23 @@ fn long_convolutions_along_one_axis_match_plain_loops() {
         assert_matches(&conv, &inputs, 1, &output, &expected, Clamp::NONE);
     }
 }
+
+#[test]
+fn one_pixel_goes_through_runs_of_panels() {
+    let mut random = Rng::with_seed(24);
+    for case in 0..18 {
+        let groups = if case < 15 { 1 } else { 3 };
+        let depth = random.usize(1..24);
+        let image = random_image(&mut random, [DType::F32, DType::I8, DType::U8][case % 3], &[1, 1, 1, groups * depth]);
+        let channels = groups * random.usize(60..600 / groups);
+        let ([weights, bias], output) = random_parameters(&mut random, &image.ty, &[channels, 1, 1, depth], 0);
+        let is_float = case % 3 == 0;
+        let weights = if is_float || case % 2 == 0 { weights } else { mostly_small(&weights, 151) };
+        let activation = if is_float { Activation::Tanh } else { Activation::NONE };
+        let conv = Conv { activation, ..Conv::new([Stepping::UNIT; 2], Clamp::NONE) };
+        let inputs = [image, weights, bias];
+        let expected: Vec<f64> =
+            plain_conv(&conv, &inputs).into_iter().map(|sum| if is_float { sum.tanh() } else { sum }).collect();
+        assert_matches(&conv, &inputs, 1, &output, &expected, Clamp::NONE);
+    }
+}

@@ -12,8 +12,8 @@ use crate::kernels::gemm::share_with_excess;
 
 /// Fewer weights than this are not worth a look.
 const FEWEST_WEIGHTS: usize = 1024;
-/// With a larger share of vectors that have an excess, limited weights are slower than 16-bit products.
-const MOST_EXCESS: f32 = 0.25;
+/// With a larger share of vectors that have an excess, limited weights gain too little to pay for their packing.
+const MOST_EXCESS: f32 = 0.18;
 
 /// What a model remembers of a layer's weights, whose pages are gone once they are packed.
 struct HasLittleExcess(bool);
