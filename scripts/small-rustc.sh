@@ -8,15 +8,19 @@ set -euo pipefail
 # Code that runs once for a model, an interpreter or a conversation's turn, or on a few strings. Whatever is generic
 # over one of its types goes with it. Cargo does not notice a change to this list: touch src/lib.rs.
 COLD_MODULES=(
-  serin::import::{builder,graphdef,keras,onnx,tflite}
+  serin::import::{archive,builder,flexbuffer,foreign,graphdef,keras,onnx,tfjs_weights,tflite}
   serin::interpreter::{entry,link,resolver}
   serin::language::{files,layout}
+  serin::ops::einsum::{equation,expand}
   serin::ops::onnx::{derived,loops,parts,sequence,targets,unique}
-  serin::ops::tensorflow::{counts,join_strings,resize,stored_list,substrings,unicode}
-  serin::optimize::{fuse,loosen,recognize,simplify,stepwise}
-  serin::pipeline::{description,labels,options,plan,ports,roles}
-  serin::{keras,load,model,text::chat}
-  core::fmt hdf5_pure minijinja rawzip serde_json::ser zune_jpeg::headers
+  serin::ops::tensorflow::{check,counts,decode_image,join_strings,ngrams,resize,split_strings,stored_list,strings}
+  serin::ops::tensorflow::{substrings,unicode}
+  serin::ops::text_classifier::{blacklist,conversation,diversify}
+  serin::optimize::{fuse,invariants,lists,loosen,recognize,simplify,stepwise}
+  serin::pipeline::{description,labels,options,plan,ports,roles,skeleton,spec}
+  serin::text::{chat,json::settings,json::stages,pattern::parse}
+  serin::{keras,load,model}
+  core::fmt hdf5_pure minijinja rawzip regex_lite::{hir::parse,nfa::Compiler} serde_json::ser zune_jpeg::headers
 )
 
 # Unlike the default scheme, this one has the generic arguments in a function's name.
