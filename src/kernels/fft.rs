@@ -230,16 +230,22 @@ fn reversed(index: usize, len: usize) -> usize {
 #[inline(always)]
 fn gather<S: Simd>(s: S, frames: &[&[f32]; MAX_LANES], window: &[f32], points: usize, work: &mut [f32]) {
     for start in (0..2 * points).step_by(S::LANES) {
-        let weights = if window.is_empty() { s.splat(1.0) } else { s.load(window.get(start..).unwrap_or_default()) };
+        let weights = if window.is_empty() { s.splat(1.0) } else { load_padded(s, window, start) };
         let mut square = [weights; MAX_LANES];
         for (row, frame) in square[..S::LANES].iter_mut().zip(frames) {
-            *row = s.mul(weights, s.load(frame.get(start..).unwrap_or_default()));
+            *row = s.mul(weights, load_padded(s, frame, start));
         }
         s.transpose(&mut square);
         for (index, pair) in (start / 2..points).zip(square[..S::LANES].chunks_exact(2)) {
             Point { s, re: pair[0], im: pair[1] }.store(&mut work[2 * S::LANES * reversed(index, points)..]);
         }
     }
+}
+
+/// A vector from `start` on, with zeros past the end. Even with no lane set, a masked load from no memory is very slow.
+#[inline(always)]
+fn load_padded<S: Simd>(s: S, values: &[f32], start: usize) -> S::F {
+    if start < values.len() { s.load(&values[start..]) } else { s.splat(0.0) }
 }
 
 /// Replaces the first `count` points with one vector each: the squared magnitude, or its root.

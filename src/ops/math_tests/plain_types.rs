@@ -325,7 +325,8 @@ fn halves_give_the_rounded_results_of_floats() {
     use {BinaryFunction as B, UnaryFunction as U};
     let mut rng = Rng::with_seed(14);
     let mut cases: Vec<(Box<dyn Operator>, Vec<_>)> = Vec::new();
-    for function in [U::Clamp(Clamp::RELU6), U::Neg, U::Round, U::Rsqrt, U::Elu(0.5), U::Tanh, U::Exp, U::Log, U::Sin] {
+    for function in [U::Clamp(Clamp::RELU6), U::Floor, U::Round, U::Rsqrt, U::Elu(0.5), U::Tanh, U::Exp, U::Log, U::Sin]
+    {
         cases.push((Box::new(Unary(function)), vec![vec![LEN]]));
     }
     for function in [B::Add, B::Sub, B::Mul, B::Div, B::Min, B::SquaredDifference, B::Prelu, B::Pow] {

@@ -1,5 +1,7 @@
 //! Operators that permute, reverse or repeat a tensor's dimensions.
 
+use std::hint::select_unpredictable;
+
 use super::carrier::Carrier;
 use super::indices::{self, IndexInput};
 use super::moves::{Moves, Region, infer_moved};
@@ -178,18 +180,26 @@ impl Operator for ReverseSequence {
                 let mut picks = [0; PICKS];
                 for (part, to) in output.chunks_mut(run.saturating_mul(PICKS)).enumerate() {
                     let picks = &mut picks[..to.len() / run];
-                    let mut row = (part * PICKS) as u32;
+                    let mut row = part * PICKS;
                     let mut rest = &mut *picks;
                     while !rest.is_empty() {
-                        // Where the steps are innermost, a run of picks has one length.
-                        let count = if are_steps_innermost { rest.len().min(steps - step.position) } else { 1 };
-                        let first = step.take(count) as u32;
-                        let length = lengths.get(entry.take(count)) as u32;
-                        for (pick, step) in rest.split_off_mut(..count).unwrap_or_default().iter_mut().zip(first..) {
-                            let from = if step < length { length - 1 - step } else { step };
-                            *pick = row - step * time_stride as u32 + from * time_stride as u32;
-                            row += 1;
+                        // Along a run of picks, only the inner of the two coordinates moves.
+                        let inner = if are_steps_innermost { &step } else { &entry };
+                        let count = rest.len().min(inner.size - inner.position);
+                        let step = step.take(count);
+                        let entry = entry.take(count);
+                        let picks = rest.split_off_mut(..count).unwrap_or_default().iter_mut().enumerate();
+                        let source = |at: usize, step: usize, length: usize| {
+                            let from = select_unpredictable(step < length, length.wrapping_sub(1 + step), step);
+                            (row + at - step * time_stride + from * time_stride) as u32
+                        };
+                        if are_steps_innermost {
+                            let length = lengths.get(entry) as usize;
+                            picks.for_each(|(at, pick)| *pick = source(at, step + at, length));
+                        } else {
+                            picks.for_each(|(at, pick)| *pick = source(at, step, lengths.get(entry + at) as usize));
                         }
+                        row += count;
                     }
                     gather_runs(inputs.io.pool(), input, rows, run, picks, to);
                 }
