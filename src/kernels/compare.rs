@@ -96,13 +96,6 @@ impl Comparison {
     }
 }
 
-/// Most strings are short, and those that differ do so at once, so a call would cost more than it saves.
-#[inline(always)]
-pub(crate) fn are_same_bytes(a: &[u8], b: &[u8]) -> bool {
-    const LONGEST_INLINE: usize = 16;
-    a.len() == b.len() && if a.len() <= LONGEST_INLINE { a.iter().zip(b).all(|(a, b)| a == b) } else { a == b }
-}
-
 /// The compiler narrows the truths of a whole group with few instructions, which it fails to do in a plain loop.
 #[inline(always)]
 fn mark<T: Pod>(a: &[u8], b: &[u8], negation: u8, to: &mut [[u8; GROUP]], holds: impl Fn(T, T) -> bool) {

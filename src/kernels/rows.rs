@@ -49,6 +49,12 @@ impl RowLayout {
         (slabs * rows > 0 && len > 0 && (len >= MAX_LANES || rows == 1)).then_some(layout)
     }
 
+    pub fn has_few_partial_vectors(&self) -> bool {
+        const LONG_ROW: usize = 16 * MAX_LANES;
+        let [_, rows, len] = self.sizes;
+        rows == 1 || len >= LONG_ROW || len.is_multiple_of(MAX_LANES)
+    }
+
     /// Calls `kernel(operands, len, rows)` on runs of equal rows that cover `to`, which starts at element `first`.
     #[inline]
     pub fn for_runs<T>(

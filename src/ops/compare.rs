@@ -10,7 +10,6 @@ use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Isa;
 use crate::kernels::broadcast::Spread;
 pub(crate) use crate::kernels::compare::Comparison;
-use crate::kernels::compare::are_same_bytes;
 use crate::kernels::fixed_point::Multiplier;
 use crate::kernels::rescale::Integers;
 use crate::kernels::simd::dispatch;
@@ -105,12 +104,7 @@ fn compare_strings(cx: &Prepare<'_>, comparison: Comparison) -> Result<Prepared>
         let b = io.strings(1)?;
         let pairs = spreads[0].indices().zip(spreads[1].indices()).map(|(left, right)| (a.get(left), b.get(right)));
         for (to, (a, b)) in io.output::<u8>(0).iter_mut().zip(pairs) {
-            let holds = match comparison {
-                Comparison::Equal => are_same_bytes(a, b),
-                Comparison::NotEqual => !are_same_bytes(a, b),
-                _ => comparison.holds(a, b),
-            };
-            *to = holds.into();
+            *to = comparison.holds(a, b).into();
         }
         Ok(())
     }))

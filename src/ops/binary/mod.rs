@@ -140,7 +140,9 @@ impl Binary {
         let Self { function, clamp } = *self;
         let isa = cx.isa();
         let shapes = [&cx.input(0)?.shape, &cx.input(1)?.shape];
-        let Some(rows) = RowLayout::new(shapes, cx.output_shape(0)) else {
+        // Part of a vector of halves is slow to load and to store.
+        let is_quick = |rows: &RowLayout| T::DTYPE == DType::F32 || rows.has_few_partial_vectors();
+        let Some(rows) = RowLayout::new(shapes, cx.output_shape(0)).filter(is_quick) else {
             return Ok(Elementwise::new(cx, 2)?.run(move |from, to, _| {
                 let to = cast_mut::<T>(to);
                 function.apply_to_rows(isa, clamp, [from[0], from[1]].map(cast).map(Rows::single), to.len(), to)

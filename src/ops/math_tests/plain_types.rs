@@ -330,7 +330,7 @@ fn halves_give_the_rounded_results_of_floats() {
         cases.push((Box::new(Unary(function)), vec![vec![LEN]]));
     }
     for function in [B::Add, B::Sub, B::Mul, B::Div, B::Min, B::SquaredDifference, B::Prelu, B::Pow] {
-        for shapes in [[[5, 37], [5, 37]], [[5, 1], [5, 37]], [[5, 37], [1, 1]], [[37, 3], [1, 3]]] {
+        for shapes in [[[5, 37], [5, 37]], [[5, 1], [5, 48]], [[2, 261], [2, 1]], [[37, 3], [1, 3]]] {
             let clamp = if rng.bool() { Clamp::NONE } else { Clamp::RELU6 };
             cases.push((Box::new(Binary { function, clamp }), shapes.map(Vec::from).into()));
         }
