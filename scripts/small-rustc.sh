@@ -10,17 +10,20 @@ set -euo pipefail
 COLD_MODULES=(
   serin::import::{archive,builder,flexbuffer,foreign,graphdef,keras,onnx,tfjs_weights,tflite}
   serin::interpreter::{entry,link,resolver}
-  serin::language::{files,layout}
+  serin::language::{files,layout,options}
   serin::ops::einsum::{equation,expand}
   serin::ops::onnx::{derived,loops,parts,sequence,targets,unique}
   serin::ops::tensorflow::{check,counts,decode_image,join_strings,ngrams,resize,split_strings,stored_list,strings}
-  serin::ops::tensorflow::{substrings,unicode}
-  serin::ops::text_classifier::{blacklist,conversation,diversify}
+  serin::ops::tensorflow::{ragged,substrings,unicode}
+  serin::ops::text_classifier::{blacklist,conversation,diversify,ragged}
   serin::optimize::{fuse,invariants,lists,loosen,recognize,simplify,stepwise}
   serin::pipeline::{description,labels,options,plan,ports,roles,skeleton,spec}
   serin::text::{chat,json::settings,json::stages,pattern::parse}
   serin::{keras,load,model}
-  core::fmt hdf5_pure minijinja rawzip regex_lite::{hir::parse,nfa::Compiler} serde_json::ser zune_jpeg::headers
+  core::fmt hdf5_pure minijinja rawzip regex_lite::{hir::parse,nfa::Compiler} serde_json::ser
+  collections::btree
+  # The decoders of pictures, as far as they read headers.
+  zune_jpeg::headers parse_marker_inner capture_scan_header_state StreamingDecoder::parse_u32
 )
 
 # Unlike the default scheme, this one has the generic arguments in a function's name.
