@@ -12,9 +12,8 @@ use crate::ops::conv::inputs::{DATA, RESIDUAL};
 use crate::tensor::DType;
 use crate::trim::FLOAT_LAYERS;
 
-/// This many floats do not stay in a core's own caches, and so come as quickly in any order. On arm64 the tiles take
-/// fewer instructions, so there the floats must come from memory.
-const UNCACHED_FLOATS: usize = if cfg!(target_arch = "aarch64") { 2 << 20 } else { 200 << 10 };
+/// This many floats come from memory and not from a cache, which is as quick in any order.
+const UNCACHED_FLOATS: usize = 2 << 20;
 /// This many halves would not stay in a core's own caches once they were widened.
 const UNCACHED_HALVES: usize = 384 << 10;
 /// In shorter rows, adding up each channel's lanes costs too much.
