@@ -22,13 +22,19 @@ fn a_dynamic_range_layer_with_no_input_gives_its_biases() {
 
 #[test]
 fn a_vast_stride_is_refused_before_its_weights_are_laid_out() {
-    let mut graph = Graph::default();
-    let x = graph.input("x", DType::F32, &[1; 4]);
-    let y = graph.output("y", DType::F32, &[1; 4]);
-    let weights = graph.constant("w", &[1; 4], &[3f32]);
-    let shape = graph.constant("shape", &[4], &[1; 4]);
-    graph.op("TRANSPOSE_CONV", &[shape, weights, x], &[y]).options(vec![(1, Field::I32(1 << 30)), (2, Field::I32(1))]);
-    assert_eq!(run(graph.build()).err().unwrap().kind(), ErrorKind::LimitExceeded);
+    let run_on_width = |width| {
+        let mut graph = Graph::default();
+        let x = graph.input("x", DType::F32, &[1, 1, width, 1]);
+        let y = graph.output("y", DType::F32, &[1; 4]);
+        let weights = graph.constant("w", &[1; 4], &[3f32]);
+        let shape = graph.constant("shape", &[4], &[1; 4]);
+        let strides = vec![(1, Field::I32(1 << 30)), (2, Field::I32(1))];
+        graph.op("TRANSPOSE_CONV", &[shape, weights, x], &[y]).options(strides);
+        run(graph.build())
+    };
+    assert_eq!(run_on_width(2).err().unwrap().kind(), ErrorKind::LimitExceeded);
+    // One pixel takes no stride.
+    assert!(run_on_width(1).is_ok());
 }
 
 #[test]
