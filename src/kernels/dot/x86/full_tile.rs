@@ -116,6 +116,6 @@ pub(super) unsafe fn products<const ROWS: usize, const VECTORS: usize, const NAR
         }
     }
     job.upcoming.at = upcoming;
-    // SAFETY: as above.
+    // SAFETY: the caller guarantees the sizes of a full tile, so the result has the type of `sums`.
     unsafe { transmute_copy(&sums) }
 }
