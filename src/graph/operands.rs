@@ -60,6 +60,7 @@ impl<'a> Operands<'a> {
     /// The operands of `node`, if the shapes of all its inputs are known.
     pub fn of_node(node: &Node, graph: &'a Subgraph) -> Option<Self> {
         let mut operands = Self::empty();
+        operands.inputs.reserve(node.inputs.len());
         for input in &node.inputs {
             operands.inputs.push(match input {
                 Some(id) => Some(Operand::of(&graph[*id])?),

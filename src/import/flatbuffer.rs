@@ -90,6 +90,10 @@ fn corrupt(_: InvalidFlatbuffer) -> Error {
     err!(InvalidModel, "the file is truncated or corrupt: an offset in it leads to no valid data")
 }
 
+fn numbers_in<T: Pod>(bytes: &[u8]) -> impl ExactSizeIterator<Item = T> + Clone {
+    bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned)
+}
+
 impl<'a> Table<'a> {
     /// Counts bytes that the caller copies or parses against the reader's allowance.
     pub fn charge(self, bytes: usize) -> Result<()> {
@@ -187,9 +191,17 @@ impl<'a> Table<'a> {
     }
 
     pub fn optional_vector<T: Pod>(self, field: u16) -> Result<Option<Vec<T>>> {
+        Ok(self.vector_bytes::<T>(field)?.map(|bytes| numbers_in(bytes).collect()))
+    }
+
+    /// [`Self::vector`], read where it lies.
+    pub fn numbers<T: Pod>(self, field: u16) -> Result<impl ExactSizeIterator<Item = T> + Clone> {
+        Ok(numbers_in(self.vector_bytes::<T>(field)?.unwrap_or_default()))
+    }
+
+    fn vector_bytes<T: Pod>(self, field: u16) -> Result<Option<&'a [u8]>> {
         let bytes = self.field::<ForwardsUOffset<RawVector<T>>>(field)?;
-        self.charge(bytes.map_or(0, <[u8]>::len))?;
-        Ok(bytes.map(bytemuck::pod_collect_to_vec))
+        self.charge(bytes.map_or(0, <[u8]>::len)).map(|()| bytes)
     }
 
     fn child(self, table: flatbuffers::Table<'a>) -> Self {

@@ -18,7 +18,8 @@ const MOST_STEPS_PER_BYTE: u64 = 1 << 10;
 
 /// Replaces each node whose inputs are all constants with its results.
 pub(super) fn fold_constants(graph: &mut Subgraph, setup: &Setup) {
-    for node in std::mem::take(&mut graph.nodes) {
+    let room = Vec::with_capacity(graph.nodes.len());
+    for node in std::mem::replace(&mut graph.nodes, room) {
         // A node that fails here stays, and fails in its turn if it is ever reached.
         let is_folded = is_foldable(&node, graph)
             && infer(&node, graph).is_ok_and(|inferred| fold(&node, inferred.shapes(), graph, setup));

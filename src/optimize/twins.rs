@@ -34,7 +34,9 @@ impl<'a> Twins<'a> {
         node.origin.kind.bytes().take(8).for_each(|byte| add(byte.into()));
         for input in node.present_inputs().map(|id| &graph[id]) {
             input.shape.iter().flat_map(|shape| shape.iter()).for_each(|&size| add(size));
-            let list = input.constant.as_deref().filter(|bytes| bytes.len() <= LONGEST_LIST && !input.dtype.is_float());
+            // Reading a short bias would map its neighbours in the file too.
+            let may_be_list = !input.dtype.is_float() && input.quantization.is_none();
+            let list = input.constant.as_deref().filter(|bytes| bytes.len() <= LONGEST_LIST && may_be_list);
             list.unwrap_or_default().iter().step_by(size_of::<i32>()).for_each(|&byte| add(byte.into()));
         }
         Slot((hash >> (u64::BITS - HASH_BITS)) as usize)

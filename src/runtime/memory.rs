@@ -70,6 +70,7 @@ impl Memory {
     /// Points a kernel at the present addresses of its node's values.
     pub fn bind(&self, kernel: &mut StaticKernel, node: &Node, values: &Values) -> Result<()> {
         kernel.places.clear();
+        kernel.places.reserve_exact(node.inputs.len() + node.outputs.len() + 1);
         for (position, input) in node.inputs.iter().enumerate() {
             kernel.places.push(match input {
                 _ if kernel.overwritten == Some(position) => Place::overwritten(),

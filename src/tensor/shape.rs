@@ -19,7 +19,7 @@ pub(crate) const MAX_ELEMENTS: usize = Limit::Elements.ceiling() as usize;
 pub(crate) type Dims = SmallVec<[usize; 6]>;
 
 /// The size of each dimension, outermost first.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Default, PartialEq, Eq, Hash)]
 pub(crate) struct Shape(Dims);
 
 impl Shape {
@@ -111,6 +111,13 @@ impl Shape {
     /// The sizes of a shape that must have exactly `N` dimensions.
     pub fn fixed<const N: usize>(&self) -> Result<[usize; N]> {
         self[..].try_into().map_err(|_| err!(ShapeMismatch, "wants a tensor of rank {N}, got shape {self}"))
+    }
+}
+
+/// The derived one would push the sizes one by one.
+impl Clone for Shape {
+    fn clone(&self) -> Self {
+        self[..].into()
     }
 }
 

@@ -55,7 +55,7 @@ pub(crate) fn import(bytes: &Bytes, _files: Option<&dyn Companions>) -> Result<G
         subgraphs: root.tables(model::SUBGRAPHS)?,
         resources: HashMap::new(),
         decompositions: HashMap::new(),
-        aligned: HashMap::new(),
+        aligned: HashMap::default(),
         tensor_count: 0,
         operator_count: 0,
     };
@@ -95,7 +95,7 @@ struct File<'a> {
     /// The name of the composite that each subgraph decomposes, for the composites so far. Converters put those first.
     decompositions: HashMap<usize, Arc<str>>,
     /// Copies of the buffers that lie misaligned, by number, which the tensors that use them share.
-    aligned: HashMap<u32, Bytes>,
+    aligned: HashMap<u32, Bytes, foldhash::fast::RandomState>,
     /// In the subgraphs so far.
     tensor_count: usize,
     operator_count: usize,
@@ -118,11 +118,13 @@ impl File<'_> {
         if is_aligned && !self.is_worth_copying(&bytes) {
             return Ok(Some(bytes));
         }
-        if !self.aligned.contains_key(&index) {
-            self.buffers[index as usize].charge(bytes.len())?;
-            self.aligned.insert(index, Bytes::copy_of(&bytes)?);
+        if let Some(copy) = self.aligned.get(&index) {
+            return Ok(Some(copy.clone()));
         }
-        Ok(self.aligned.get(&index).cloned())
+        self.buffers[index as usize].charge(bytes.len())?;
+        let copy = Bytes::copy_of(&bytes)?;
+        self.aligned.insert(index, copy.clone());
+        Ok(Some(copy))
     }
 
     #[cfg(feature = "weight-files")]
@@ -135,10 +137,10 @@ impl File<'_> {
         Err(err!(Unsupported, "it is in an external buffer, which needs a build with the `weight-files` feature"))
     }
 
-    /// A small model runs for so short a time that checking its file counts. With its weights packed and its small
-    /// constants copied, it seldom has to.
+    /// With its weights packed and its small constants copied, a model seldom reads its file. An invoke then need not
+    /// check the file, and none of its pages stays resident. To a large model neither matters.
     fn is_worth_copying(&self, constant: &Bytes) -> bool {
-        const LARGEST_FILE: usize = 2 << 20;
+        const LARGEST_FILE: usize = 32 << 20;
         const LARGEST_CONSTANT: usize = 128;
         let is_mapped = constant.source_as::<Mapping>().is_some();
         is_mapped && self.bytes.len() <= LARGEST_FILE && constant.len() <= LARGEST_CONSTANT
@@ -169,6 +171,7 @@ fn read_subgraph(file: &mut File<'_>, index: usize, table: Table<'_>) -> Result<
     let ids = |field| table.vector(field)?.into_iter().map(|id| tensors::id(id, tensors.len())).collect::<Result<_>>();
     graph.inputs = ids(subgraph::INPUTS)?;
     graph.outputs = ids(subgraph::OUTPUTS)?;
+    graph.nodes.reserve_exact(operators.len());
     for (position, operator) in operators.into_iter().enumerate() {
         let label = if index == 0 { position.to_string() } else { format!("{position} of subgraph {index}") };
         let composite = file.decompositions.get(&index).cloned();

@@ -204,11 +204,16 @@ fn builtin_options(table: Table<'_>) -> Result<Table<'_>> {
 
 fn optional_ids(table: Table<'_>, field: u16, tensor_count: usize) -> Result<Vec<Option<ValueId>>> {
     let id = |index: i32| (index != NO_TENSOR).then(|| tensors::id(index, tensor_count)).transpose();
-    table.vector(field)?.into_iter().map(id).collect()
+    let indices = table.numbers(field)?;
+    let mut ids = Vec::with_capacity(indices.len());
+    for index in indices {
+        ids.push(id(index)?);
+    }
+    Ok(ids)
 }
 
 fn read_wiring(table: Table<'_>, tensor_count: usize) -> Result<(Vec<Option<ValueId>>, Vec<ValueId>)> {
-    let outputs = table.vector(operator::OUTPUTS)?.into_iter().map(|id| tensors::id(id, tensor_count));
+    let outputs = table.numbers(operator::OUTPUTS)?.map(|id| tensors::id(id, tensor_count));
     Ok((optional_ids(table, operator::INPUTS, tensor_count)?, outputs.collect::<Result<_>>()?))
 }
 

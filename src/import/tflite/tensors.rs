@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::schema::{blockwise, quantization, quantization_kind, tensor};
 use super::{File, float8, sparse};
 use crate::error::{Error, Result, bail, ensure, err};
-use crate::graph::{DeclaredShape, Subgraph, Value, ValueId};
+use crate::graph::{DeclaredShape, Ints, Subgraph, Value, ValueId};
 use crate::import::flatbuffer::Table;
 use crate::tensor::{Bytes, DType, Quantization, Shape, Tensor, try_collect, try_filled};
 
@@ -28,6 +28,7 @@ pub(super) fn id(index: i32, count: usize) -> Result<ValueId> {
 
 /// Adds a value for each tensor, under the tensor's own number.
 pub(super) fn read_all(file: &mut File<'_>, tensors: &[Table<'_>], graph: &mut Subgraph) -> Result<()> {
+    graph.values.reserve_exact(tensors.len());
     for &table in tensors {
         let name = table.string(tensor::NAME)?;
         graph.add_value(read(file, table, &name).map_err(|error| about(error, &name))?);
@@ -66,7 +67,8 @@ fn read(file: &mut File<'_>, table: Table<'_>, name: &str) -> Result<Value> {
     let type_code = table.get(tensor::TYPE)?;
     let is_float8 = float8::is_float8(type_code);
     let mut value = Value::new(name, if is_float8 { DType::F16 } else { dtype(type_code)? });
-    let sizes: Vec<i64> = table.vector::<i32>(tensor::SHAPE)?.into_iter().map(i64::from).collect();
+    let mut sizes = Ints::new();
+    table.numbers::<i32>(tensor::SHAPE)?.for_each(|size| sizes.push(size.into()));
     let declared = read_declared_shape(table, &sizes)?;
     let sparsity = table.table(tensor::SPARSITY)?;
     let mut stored = match read_stored(file, table, value.dtype)? {
@@ -111,11 +113,15 @@ fn read_stored(file: &mut File<'_>, table: Table<'_>, dtype: DType) -> Result<Op
 }
 
 fn read_declared_shape(table: Table<'_>, sizes: &[i64]) -> Result<DeclaredShape> {
-    let signature = table.vector::<i32>(tensor::SHAPE_SIGNATURE)?;
-    let usable: Vec<i64> = sizes.iter().map(|&size| if size < 0 { 1 } else { size }).collect();
-    let usable = Shape::from_signed(&usable)?;
-    let is_free = |&axis: &usize| sizes[axis] < 0 || signature.get(axis).is_some_and(|&size| size < 0);
-    Ok(DeclaredShape { free: (0..sizes.len()).filter(is_free).map(|axis| 1 << axis).sum(), sizes: usable, names: None })
+    let mut signature = table.numbers::<i32>(tensor::SHAPE_SIGNATURE)?;
+    let mut usable = Ints::from_slice(sizes);
+    usable.iter_mut().filter(|size| **size < 0).for_each(|size| *size = 1);
+    let mut declared = DeclaredShape { sizes: Shape::from_signed(&usable)?, free: 0, names: None };
+    for (axis, &size) in sizes.iter().enumerate() {
+        let is_marked_free = signature.next().is_some_and(|size| size < 0);
+        declared.free |= u32::from(size < 0 || is_marked_free) << axis;
+    }
+    Ok(declared)
 }
 
 /// A computed tensor need not declare its shape. The operators that use its scales check them against the true one.
@@ -124,11 +130,11 @@ fn read_quantization(table: Table<'_>, shape: &Shape, is_computed: bool) -> Resu
     if scales.is_empty() {
         return Ok(None);
     }
-    let wide = table.vector::<i64>(quantization::ZERO_POINT)?;
-    if let Some(zero) = wide.iter().find(|&&zero| i32::try_from(zero).is_err()) {
+    let wide = table.numbers::<i64>(quantization::ZERO_POINT)?;
+    if let Some(zero) = wide.clone().find(|&zero| i32::try_from(zero).is_err()) {
         bail!(InvalidModel, "zero point {zero} is out of range");
     }
-    let mut zero_points: Vec<i32> = wide.iter().map(|&zero| zero as i32).collect();
+    let mut zero_points: Vec<i32> = wide.map(|zero| zero as i32).collect();
     if zero_points.len() <= 1 {
         zero_points.resize(scales.len(), zero_points.first().copied().unwrap_or(0));
     }

@@ -36,7 +36,8 @@ pub(super) fn separate(graph: &mut Subgraph, subgraph: usize, marked: &[bool]) {
     };
 
     let mut variables: BTreeMap<ValueId, Variable> = BTreeMap::new();
-    for mut node in std::mem::take(&mut graph.nodes) {
+    let room = Vec::with_capacity(graph.nodes.len());
+    for mut node in std::mem::replace(&mut graph.nodes, room) {
         // The basic cell hands its first two outputs back to its two states.
         let carried = if node.op_as::<BasicLstm>().is_some() { [node.input(1), node.input(4)] } else { [None; 2] };
         let updates_in_place = node.op_as::<Recurrent>().is_some() || node.op_as::<Svdf>().is_some();

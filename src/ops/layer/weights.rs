@@ -43,17 +43,23 @@ struct Survey {
 
 impl Survey {
     fn new(Quantization { scales, zero_points, .. }: &Quantization) -> Self {
+        // These folds never leave early, so they run on vectors.
+        let first = zero_points.first().copied().unwrap_or(0);
+        let is_shared = zero_points.iter().fold(0, |bits, zero_point| bits | (zero_point ^ first)) == 0;
+        let distinct = if is_shared { &[first][..] } else { zero_points };
         Self {
-            are_scales_finite: scales.iter().all(|scale| scale.is_finite()),
-            lowest_zero_point: zero_points.iter().copied().min().unwrap_or(0),
-            highest_zero_point: zero_points.iter().copied().max().unwrap_or(0),
+            are_scales_finite: scales.iter().fold(true, |all, scale| all & scale.is_finite()),
+            lowest_zero_point: distinct.iter().copied().min().unwrap_or(0),
+            highest_zero_point: distinct.iter().copied().max().unwrap_or(0),
             scales_fingerprint: fingerprint(bytemuck::cast_slice::<f32, u32>(scales)),
-            zero_points_fingerprint: fingerprint(zero_points),
+            zero_points_fingerprint: fingerprint(distinct),
         }
     }
 
     fn of_input(cx: &Prepare<'_>, index: usize, quantization: &Arc<Quantization>) -> Result<Self> {
-        let Some(tensor) = cx.constant(index).filter(|_| quantization.scales.len() > 1) else {
+        /// Up to this many scales are surveyed as quickly as they are looked up.
+        const FEW: usize = 256;
+        let Some(tensor) = (quantization.scales.len() > FEW).then(|| cx.constant(index)).flatten() else {
             return Ok(Self::new(quantization));
         };
         // The weak reference keeps any other quantisation from getting this address.

@@ -42,7 +42,7 @@ pub(super) fn fuse_block(editor: &mut Editor<'_>, index: usize) -> Option<()> {
     let layer = |member: usize| Some((*editor.op::<Conv>(member)?, editor.element_type(editor.output(member)?)));
     let block = ConvBlock { layers: members.map(|member| layer(member?)) };
     // Only the first layer reads its data from outside.
-    let mut wired = Vec::new();
+    let mut wired = Vec::with_capacity(members.len() * inputs::COUNT);
     for member in members {
         let parameter = |position| editor.input(member?, position).filter(|_| position != inputs::DATA);
         wired.extend((0..inputs::COUNT).map(parameter));
@@ -64,7 +64,6 @@ pub(super) fn fuse_block(editor: &mut Editor<'_>, index: usize) -> Option<()> {
 pub(super) fn split_single_filter(editor: &mut Editor<'_>, index: usize) -> Option<()> {
     const FEWEST_CHANNELS: usize = 3;
     let conv = *editor.op::<Conv>(index).filter(|conv| !conv.is_depthwise)?;
-    let node = editor.node(index)?.clone();
     let output = editor.output(index).filter(|&id| editor.is_float(id))?;
     let weights = editor.input(index, inputs::WEIGHTS)?;
     let channels = editor.ask(move |graph| match graph[weights].shape.as_ref()?[..] {
@@ -74,6 +73,7 @@ pub(super) fn split_single_filter(editor: &mut Editor<'_>, index: usize) -> Opti
     traits(editor, index).filter(|traits| !traits.is_column)?;
     let ones = Tensor::from_slice([1, 1, 1, channels], &try_filled(channels, 1f32).ok()?).ok()?;
 
+    let node = editor.node(index)?.clone();
     let mut wired = vec![None; 3 * inputs::COUNT];
     wired[inputs::DATA] = node.input(inputs::DATA);
     wired[inputs::COUNT + inputs::WEIGHTS] = Some(weights);
@@ -120,11 +120,10 @@ fn dense(editor: &Editor<'_>, index: usize) -> Option<Traits> {
 /// `None` if the layer cannot be part of a block.
 fn traits(editor: &Editor<'_>, index: usize) -> Option<Traits> {
     let conv = *editor.op::<Conv>(index)?;
-    let node = editor.node(index)?.clone();
+    let [data, weights] = [editor.input(index, inputs::DATA)?, editor.input(index, inputs::WEIGHTS)?];
+    let output = *editor.node(index)?.outputs.first()?;
     editor.ask(move |graph| {
-        let ty = |position| graph[node.input(position)?].ty();
-        let output = graph[*node.outputs.first()?].dtype;
-        let geometry = conv.fusable_geometry(&ty(inputs::DATA)?, &ty(inputs::WEIGHTS)?, output)?;
+        let geometry = conv.fusable_geometry(&graph[data].ty()?, &graph[weights].ty()?, graph[output].dtype)?;
         Some(Traits {
             is_grouped: geometry.groups > 1,
             is_pointwise: geometry.is_pointwise(),

@@ -36,6 +36,7 @@ pub(super) fn fuse_tables(editor: &mut Editor<'_>, setup: &Setup) {
 
 fn tabulate_from(editor: &mut Editor<'_>, root: ValueId, setup: &Setup) -> Option<()> {
     (is_bytes(editor, root) && has_one_scale(editor, root)).then_some(())?;
+    editor.readers(root).iter().any(|&reader| editor.node(reader).is_some_and(is_elementwise)).then_some(())?;
     let mut members = members(editor, root);
     members.truncate(members.iter().rposition(|member| member.gains_from_table)? + 1);
     let results = run_on_every_byte(editor, &members, setup)?;

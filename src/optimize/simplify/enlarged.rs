@@ -33,6 +33,9 @@ struct Mixing {
 }
 
 pub(super) fn project_before_enlarging(graph: &mut Subgraph) {
+    if !graph.nodes.iter().any(|node| node.op_as::<Resize>().is_some()) {
+        return;
+    }
     let findings = Findings::new(graph);
     let editor = Editor::new(graph, &findings);
     let mixings: Vec<Mixing> = (0..editor.node_count()).filter_map(|index| Mixing::at(&editor, index)).collect();

@@ -11,6 +11,9 @@ const MOST_ADDED: usize = 1 << 20;
 /// `bodies` are the model's subgraphs, by the numbers that calls name them by. One that uses a `reserved`
 /// operator, which the app supplies, stays a call.
 pub(crate) fn inline_calls(graph: &mut Subgraph, bodies: &[Subgraph], reserved: &[String]) {
+    if !graph.nodes.iter().any(|node| node.op_as::<Call>().is_some()) {
+        return;
+    }
     let mut budget = MOST_ADDED;
     let mut pending: Vec<(Node, usize)> = graph.nodes.drain(..).rev().map(|node| (node, 0)).collect();
     while let Some((node, depth)) = pending.pop() {
