@@ -22,7 +22,7 @@ pub(crate) use operator::{Action, Inferred, Kernel, Operator, Prepared, Shapes};
 pub(crate) use prepare::{Prepare, Setup};
 pub(crate) use recycler::Recycler;
 pub(crate) use state::State;
-pub(crate) use weight_cache::WeightCache;
+pub(crate) use weight_cache::{LARGEST_SHARED_ARENA, WeightCache};
 
 use crate::tensor::{Bytes, DType, Quantization, Shape, Tensor, TensorType};
 

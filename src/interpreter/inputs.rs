@@ -109,7 +109,7 @@ impl<'a> Port<'a> {
         if dtype.is_sized() && bytes.len() == tensor.bytes.len() && given.shape().iter().eq(shape.iter()) {
             // A foreign caller may pass the input's own bytes, which must not be copied onto themselves.
             if bytes.as_ptr() != tensor.bytes.as_ptr() {
-                match tensor.bytes.get_mut() {
+                match tensor.bytes.get_to_overwrite() {
                     Some(own) => own.copy_from_slice(bytes),
                     None => tensor.bytes = Bytes::copy_of(bytes)?,
                 }

@@ -194,7 +194,7 @@ impl Network {
             if let Some(block) = pages.as_mut().and_then(|pages| pages.take(len)) {
                 return Ok(block);
             }
-            pages = Pages::new(sharers * len, sharers * len);
+            pages = Pages::filled_slowly(sharers * len);
             pages.as_mut().and_then(|pages| pages.take(len)).map_or_else(|| Pages::block(len), Ok)
         };
         for state in states {

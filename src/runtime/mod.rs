@@ -6,6 +6,7 @@
 mod arena;
 mod engine;
 mod executor;
+mod forecast;
 mod memory;
 mod placement;
 mod plan;

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use super::forecast::Forecast;
 use super::placement::{Buffer, Home, Offer, Placement, Placer, State, Storage, Time};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Action, Eager, Kernel, Node, Operands, Place, Prepare, Prepared, Setup, Subgraph, ValueId};
-use crate::kernels::dot::Family;
 use crate::ops::variable::{LoadVariable, StoreVariable};
 use crate::optimize::Specialized;
-use crate::tensor::{DType, Mapping, Tensor, TensorType};
+use crate::tensor::{Mapping, Tensor, TensorType};
 
 /// An output that is kept in one of the executor's slots.
 #[derive(Clone, Copy, Debug)]
@@ -94,15 +94,18 @@ impl Plan {
         setup: &Setup,
     ) -> Result<Self> {
         let Specialized { graph, not_fused, is_fresh } = specialized;
-        if is_fresh {
-            setup.weights.expect(packed_size(&graph, setup));
-        }
+        let forecast = is_fresh.then(|| Forecast::new(&graph));
+        let mut forecast = forecast.filter(|forecast| setup.weights.reserve(forecast.remaining_bytes()));
         let mut planner = Planner::new(&graph)?;
         if is_body {
             planner.hand_over_large_outputs();
         }
         for (index, node) in graph.nodes.iter().enumerate() {
-            planner.add(index, setup).map_err(|error| error.within(&node.origin))?;
+            let scratch_bytes = planner.add(index, setup).map_err(|error| error.within(&node.origin))?;
+            if let Some(forecast) = &mut forecast {
+                forecast.pass(index, scratch_bytes);
+                setup.weights.expect(forecast.remaining_bytes());
+            }
         }
         planner.end_lives();
         planner.add_carries(carries, slots);
@@ -120,14 +123,6 @@ impl Plan {
         let values = Values { graph, placement, types };
         Ok(Self { slots, values, steps, variables, written_slots, not_fused, reads_files })
     }
-}
-
-/// About what the graph's weights take once they are packed.
-fn packed_size(graph: &Subgraph, setup: &Setup) -> usize {
-    let widens_bytes = crate::trim::INTEGER_LAYERS.is_kept() && Family::integer(setup.isa).widens_bytes();
-    let is_widened = |dtype| dtype == DType::F16 || (widens_bytes && matches!(dtype, DType::I8 | DType::U8));
-    let constants = graph.values.iter().filter_map(|value| Some((value.dtype, value.constant.as_ref()?.len())));
-    constants.fold(0, |sum, (dtype, len)| sum.saturating_add(len << usize::from(is_widened(dtype))))
 }
 
 /// The first buffers are the inputs' own, and steps write all the others.
@@ -214,9 +209,11 @@ impl<'a> Planner<'a> {
         self.steps.len() + 1
     }
 
-    fn add(&mut self, index: usize, setup: &Setup) -> Result<()> {
+    /// Gives the size of the node's scratch.
+    fn add(&mut self, index: usize, setup: &Setup) -> Result<usize> {
         let node = &self.graph.nodes[index];
         let mut macs = 0;
+        let mut scratch = 0;
         let mut reads_files = true;
         let is_handed_over = matches!(node.outputs[..], [id] if self.is_handed_over[id.0]);
         let work = if let Some(load) = node.op_as::<LoadVariable>() {
@@ -225,13 +222,16 @@ impl<'a> Planner<'a> {
             self.store(store.variable, node.input(0))?
         } else {
             match self.prepare(node, setup)? {
-                Some(Prepared { action: Action::View(offsets), .. }) => return self.add_views(node, offsets),
+                Some(Prepared { action: Action::View(offsets), .. }) => {
+                    return self.add_views(node, offsets).map(|()| 0);
+                }
                 // A kernel that can write over its input may spare a loop all copies.
                 Some(Prepared { overwritable: 0, .. }) if is_handed_over => Work::Late(Box::default()),
                 Some(Prepared {
                     action: Action::Run(kernel), scratch_bytes, overwritable, ignored, macs: own, ..
                 }) => {
                     macs = own;
+                    scratch = scratch_bytes;
                     reads_files = self.may_read_files(node, ignored);
                     self.add_kernel(index, kernel, scratch_bytes, overwritable)?
                 }
@@ -241,7 +241,7 @@ impl<'a> Planner<'a> {
         self.reads_files |= reads_files;
         values_of(node).for_each(|id| self.keep(id));
         self.steps.push(Step { node: index, work, dying: Vec::new(), macs });
-        Ok(())
+        Ok(scratch)
     }
 
     /// For a node with a static kernel, which reads none of the `ignored` inputs.

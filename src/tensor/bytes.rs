@@ -11,6 +11,7 @@ use std::sync::{Arc, Weak};
 use bytemuck::Pod;
 use memmap2::MmapRaw;
 
+use super::pages;
 use crate::error::{Result, err};
 use crate::limits::Charge;
 
@@ -26,8 +27,15 @@ pub(crate) struct Block {
 }
 
 enum Owner {
-    Allocator(NonNull<u8>),
-    Mapping { _alive: Arc<MmapRaw> },
+    Allocator {
+        allocation: NonNull<u8>,
+        /// Whether the pages may not have been faulted in yet.
+        is_fresh: bool,
+    },
+    Mapping {
+        _alive: Arc<MmapRaw>,
+        is_given_back: bool,
+    },
 }
 
 // SAFETY: a block owns its allocation, as a `Vec<u8>` does.
@@ -37,21 +45,44 @@ unsafe impl Sync for Block {}
 
 impl Block {
     pub fn zeroed(len: usize) -> Result<Self> {
+        Self::allocate(len, None)
+    }
+
+    /// `len` zeros, or a copy of `contents`, which has that length.
+    fn allocate(len: usize, contents: Option<&[u8]>) -> Result<Self> {
         let charge = Charge::new(len)?;
+        let allocate = if contents.is_some() { alloc::alloc } else { alloc::alloc_zeroed };
         // Aligned by hand: the allocator hands out untouched zero pages only at its natural alignment.
         let allocation = Self::layout(len)
             // SAFETY: the layout is never empty.
-            .and_then(|layout| NonNull::new(unsafe { alloc::alloc_zeroed(layout) }))
+            .and_then(|layout| NonNull::new(unsafe { allocate(layout) }))
             .ok_or_else(|| super::refusal(len))?;
         let start = allocation.as_ptr().wrapping_add(allocation.addr().get().wrapping_neg() % ALIGNMENT);
-        Ok(Self { start, len, owner: Owner::Allocator(allocation), charge })
+        if let Some(contents) = contents {
+            // SAFETY: the allocation is new, and has `len` bytes from the aligned start.
+            unsafe { start.copy_from_nonoverlapping(contents[..len].as_ptr(), len) };
+        }
+        Ok(Self { start, len, owner: Owner::Allocator { allocation, is_fresh: contents.is_none() }, charge })
     }
 
     /// # Safety
     /// The range is aligned, inside the writable mapping, and part of no other block.
     pub(super) unsafe fn within(mapping: Arc<MmapRaw>, offset: usize, len: usize) -> Result<Self> {
         let start = mapping.as_mut_ptr().wrapping_add(offset);
-        Ok(Self { start, len, owner: Owner::Mapping { _alive: mapping }, charge: Charge::new(len)? })
+        Ok(Self {
+            start,
+            len,
+            owner: Owner::Mapping { _alive: mapping, is_given_back: false },
+            charge: Charge::new(len)?,
+        })
+    }
+
+    /// For a block within a mapping that may outlive it by far.
+    pub(super) fn given_back_when_dropped(mut self) -> Self {
+        if let Owner::Mapping { is_given_back, .. } = &mut self.owner {
+            *is_given_back = true;
+        }
+        self
     }
 
     /// Room for `count` values of `T`.
@@ -98,9 +129,13 @@ impl DerefMut for Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        if let (Owner::Allocator(allocation), Some(layout)) = (&self.owner, Self::layout(self.len)) {
-            // SAFETY: `zeroed` allocated this pointer with this layout.
-            unsafe { alloc::dealloc(allocation.as_ptr(), layout) }
+        match (&self.owner, Self::layout(self.len)) {
+            // SAFETY: `allocate` got this pointer with this layout.
+            (Owner::Allocator { allocation, .. }, Some(layout)) => unsafe {
+                alloc::dealloc(allocation.as_ptr(), layout)
+            },
+            (Owner::Mapping { is_given_back: true, .. }, _) => pages::give_back(self.as_mut_ptr_range()),
+            _ => {}
         }
     }
 }
@@ -137,9 +172,7 @@ impl Bytes {
     }
 
     pub fn copy_of(bytes: &[u8]) -> Result<Self> {
-        let mut block = Block::zeroed(bytes.len())?;
-        block.copy_from_slice(bytes);
-        Ok(block.into())
+        Block::allocate(bytes.len(), Some(bytes)).map(Self::new)
     }
 
     /// `len` bytes from `offset`, if they are there.
@@ -158,6 +191,19 @@ impl Bytes {
     pub fn get_mut(&mut self) -> Option<&mut [u8]> {
         let source: &mut dyn Any = Arc::get_mut(&mut self.source)?;
         Some(&mut source.downcast_mut::<Block>()?[self.range.clone()])
+    }
+
+    /// As [`Self::get_mut`], for a caller that writes them all.
+    pub fn get_to_overwrite(&mut self) -> Option<&mut [u8]> {
+        let source: &mut dyn Any = Arc::get_mut(&mut self.source)?;
+        let block = source.downcast_mut::<Block>()?;
+        if let Owner::Allocator { is_fresh, .. } = &mut block.owner
+            && std::mem::take(is_fresh)
+            && self.range.len() >= pages::SMALLEST
+        {
+            pages::populate(&mut block[self.range.clone()]);
+        }
+        Some(&mut block[self.range.clone()])
     }
 
     /// The address of `len` bytes from `offset`. Writing through it is sound while [`Self::get_mut`] would succeed, and

@@ -3,12 +3,13 @@
 
 use std::fs::File;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use memmap2::{Mmap, MmapOptions};
 
-use super::watch::Watch;
-use super::{Bytes, Source};
+use super::watch::{Watch, read_exact_at};
+use super::{Block, Bytes, Source};
 use crate::error::{Result, err};
 
 /// Up to this size a file is copied, which costs less than asking before each invoke whether it has changed.
@@ -34,16 +35,23 @@ impl Mapping {
             let message = format!("{len} bytes at offset {offset} reach past the file's {size} bytes");
             return Err(io::Error::new(io::ErrorKind::UnexpectedEof, message));
         }
+        if len <= LARGEST_COPIED {
+            let mut copy = Block::zeroed(len as usize).map_err(io::Error::other)?;
+            return read_exact_at(&file, &mut copy, offset).map(|()| copy.into());
+        }
         let mut options = MmapOptions::new();
         options.offset(offset).len(usize::try_from(len).map_err(io::Error::other)?);
         // SAFETY: the range is within the file, and each call of the API asks the watch whether it is still the same
         // before it reads. The docs forbid a change during a call, which no process can defend itself against.
         let pages = unsafe { options.map(&file)? };
-        if len <= LARGEST_COPIED {
-            return Bytes::copy_of(&pages).map_err(io::Error::other);
-        }
         let watch = Watch::new(file, offset..offset + len)?;
         Ok(Bytes::new(Self { pages, watch, unreleased: AtomicUsize::new(0) }))
+    }
+
+    /// The file, unless it is closed, and the offset there of a `part` of these bytes.
+    pub(super) fn place_in_file(&self, part: &[u8]) -> Option<(Arc<File>, u64)> {
+        let (file, start) = self.watch.file()?;
+        Some((file, start + (part.as_ptr().addr() - self.pages.as_ptr().addr()) as u64))
     }
 
     pub fn watch(&self) -> &Watch {

@@ -9,6 +9,7 @@ mod shape;
 mod strings;
 mod vectors;
 mod watch;
+mod window;
 
 use std::fmt;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ pub use quantization::Quantization;
 pub(crate) use shape::{Dims, MAX_ELEMENTS, MAX_RANK, Shape};
 pub(crate) use strings::Strings;
 pub(crate) use vectors::*;
+pub(crate) use window::Window;
 
 use crate::error::{Result, ensure};
 

@@ -4,7 +4,7 @@ use std::fs::{self, File, Metadata};
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 /// The longest that a kernel's clock for files stands still. Two writes within one tick leave the same time.
@@ -32,7 +32,7 @@ struct Seen {
 }
 
 enum Access {
-    Open(File),
+    Open(Arc<File>),
     Closed(PathBuf),
 }
 
@@ -52,13 +52,19 @@ impl Watch {
             std::thread::sleep(CLOCK_TICK.saturating_sub(age));
         }
         let samples = sample(&file, &range)?;
-        let seen = Seen { access: Access::Open(file), inode: Inode::of(&metadata) };
+        let seen = Seen { access: Access::Open(file.into()), inode: Inode::of(&metadata) };
         Ok(Self { range, size: metadata.len(), modified, samples, seen: seen.into() })
     }
 
     /// Gives up the descriptor, of which a process has few, and looks the file up by `path` from now on.
     pub fn close(&self, path: PathBuf) {
         self.seen().access = Access::Closed(path);
+    }
+
+    /// The file, unless it is closed, and where its mapped part starts.
+    pub fn file(&self) -> Option<(Arc<File>, u64)> {
+        let Access::Open(file) = &self.seen().access else { return None };
+        Some((file.clone(), self.range.start))
     }
 
     pub fn has_changed(&self) -> io::Result<bool> {
@@ -112,11 +118,14 @@ fn sample(file: &File, range: &Range<u64>) -> io::Result<Samples> {
     let step = (range.end - range.start) / SAMPLE_COUNT as u64;
     let mut samples = [[0; SAMPLE_BYTES]; SAMPLE_COUNT];
     for (index, sample) in (0..).zip(&mut samples) {
-        let offset = range.start + index * step + step / 2;
-        #[cfg(unix)]
-        std::os::unix::fs::FileExt::read_exact_at(file, sample, offset)?;
-        #[cfg(windows)]
-        std::os::windows::fs::FileExt::seek_read(file, sample, offset)?;
+        read_exact_at(file, sample, range.start + index * step + step / 2)?;
     }
     Ok(samples)
+}
+
+pub(super) fn read_exact_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset);
+    #[cfg(windows)]
+    std::os::windows::fs::FileExt::seek_read(file, bytes, offset).map(drop)
 }

@@ -11,5 +11,6 @@ mod inputs;
 mod limits;
 mod loading;
 mod new_schema;
+mod packing;
 mod running;
 mod views;

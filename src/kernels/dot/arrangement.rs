@@ -33,7 +33,11 @@ impl Arrangement {
         match self {
             Self::Words | Self::LimitedWords => {}
             Self::SplitWords => split::<LANES>(words),
-            Self::SplitVectors | Self::NarrowPairs => split::<{ 2 * LANES }>(words),
+            #[cfg(target_arch = "x86_64")]
+            Self::NarrowPairs => split_with_sse2(words),
+            #[cfg(not(target_arch = "x86_64"))]
+            Self::NarrowPairs => unreachable!("it is for AVX2"),
+            Self::SplitVectors => split::<{ 2 * LANES }>(words),
             Self::WordPairs => words.as_chunks_mut().0.chunks_exact_mut(2 * width / LANES).for_each(interleave_rows),
         }
     }
@@ -61,6 +65,20 @@ fn split<const WORDS: usize>(words: &mut [f32]) {
         let low = group.map(|word| word as i16);
         let high = group.map(|word| (word >> i16::BITS) as i16);
         bytemuck::cast_slice_mut(group).copy_from_slice([low, high].as_flattened());
+    }
+}
+
+/// [`split`] for groups of eight, which the compiler would do a word at a time.
+#[cfg(target_arch = "x86_64")]
+fn split_with_sse2(words: &mut [f32]) {
+    use std::arch::x86_64::{__m128i, _mm_packs_epi32, _mm_slli_epi32, _mm_srai_epi32};
+    for group in words.as_chunks_mut::<{ 2 * LANES }>().0 {
+        let [a, b]: [__m128i; 2] = bytemuck::cast(*group);
+        // SAFETY: every x86-64 CPU has these instructions.
+        *group = bytemuck::cast(unsafe {
+            let high_halves = |a, b| _mm_packs_epi32(_mm_srai_epi32::<16>(a), _mm_srai_epi32::<16>(b));
+            [high_halves(_mm_slli_epi32::<16>(a), _mm_slli_epi32::<16>(b)), high_halves(a, b)]
+        });
     }
 }
 

@@ -9,7 +9,7 @@ use crate::kernels::Isa;
 use crate::kernels::dot::{Arrangement, Family, Kernels, WORD, Word};
 use crate::kernels::encoding::Encoding;
 use crate::kernels::simd::{MAX_LANES, dispatch};
-use crate::tensor::{self, Block, try_filled};
+use crate::tensor::{self, Block, Bytes, Window, try_filled};
 use crate::threads::{Disjoint, Pool, part};
 
 /// The words of each channel that are converted at a time.
@@ -30,6 +30,11 @@ pub(crate) trait WeightMatrix: Sync {
 
     /// The matrix as its tensor has it, if a kernel can read that. It is far quicker than a row at a time.
     fn stored(&self) -> Option<Stored<'_>> {
+        None
+    }
+
+    /// The constant that [`Self::stored`] is part of, if its channels are read once and in order.
+    fn owner(&self) -> Option<&Bytes> {
         None
     }
 
@@ -161,6 +166,7 @@ impl Packing {
         let sums = Disjoint::new(sums);
         let stored = matrix.stored().filter(|&stored| self.can_copy(stored));
         pool.run(tasks, &|task, _| {
+            let mut window = matrix.owner().map(Window::moving_along).unwrap_or_default();
             for panel in &self.panels[part(self.panels.len(), tasks, task)] {
                 let start = panel.vectors_before * self.vector_bytes();
                 // SAFETY: `cut_into_panels` gave each panel vectors of its own, and `part` gives each panel to one
@@ -172,11 +178,13 @@ impl Packing {
                     false => &mut [],
                 };
                 match stored {
-                    Some(stored) => self.copy_panel(stored, panel, words, sums),
+                    Some(stored) => self.copy_panel(stored, panel, words, sums, &mut window),
                     None => self.convert_panel(matrix, panel, words, sums),
                 }
                 self.arrange(panel, words);
-                matrix.done_with(panel.first_channel..panel.first_channel + panel.channels);
+                if !window.has_copy() {
+                    matrix.done_with(panel.first_channel..panel.first_channel + panel.channels);
+                }
             }
         });
     }
@@ -312,7 +320,7 @@ impl Packing {
 
     /// Packs one panel of a matrix of floats or halves.
     pub(super) fn pack_float_panel(&self, matrix: Stored<'_>, panel: &Panel, words: &mut [f32]) {
-        self.copy_panel(matrix, panel, words, &mut []);
+        self.copy_panel(matrix, panel, words, &mut [], &mut Window::default());
         self.arrange(panel, words);
     }
 }

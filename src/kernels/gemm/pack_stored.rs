@@ -7,7 +7,7 @@ use crate::kernels::dot::{Arrangement, WORD, Word};
 use crate::kernels::lanes::inlined;
 use crate::kernels::simd::{MAX_LANES, Simd, dispatch};
 use crate::kernels::unroll::unroll;
-use crate::tensor::cast;
+use crate::tensor::{Window, cast};
 
 impl Packing {
     /// Whether [`Self::copy_panel`] can read this matrix.
@@ -22,12 +22,20 @@ impl Packing {
     }
 
     /// Writes the panel's words in their plain order. Integers also give each channel's `sums`.
-    pub(super) fn copy_panel(&self, matrix: Stored<'_>, panel: &Panel, words: &mut [f32], sums: &mut [ChannelSums]) {
+    pub(super) fn copy_panel(
+        &self,
+        matrix: Stored<'_>,
+        panel: &Panel,
+        words: &mut [f32],
+        sums: &mut [ChannelSums],
+        window: &mut Window<'_>,
+    ) {
         let lanes = self.family.lanes();
         for first in (0..panel.channels).step_by(lanes) {
+            let channels = (panel.channels - first).min(lanes);
             let strip = Strip {
-                matrix: matrix.skip_channels(panel.first_channel + first),
-                channels: (panel.channels - first).min(lanes),
+                matrix: matrix.skip_channels(panel.first_channel + first).through(window, channels, self.depth()),
+                channels,
                 depth: self.depth(),
                 width: panel.vectors * lanes,
             };
@@ -37,7 +45,11 @@ impl Packing {
                 continue;
             };
             let widens = self.packed_word() == Word::Pair;
-            let [all, high] = dispatch!(self.family.isa(), |s| strip.copy_bytes(s, flip, zero_point, widens, words));
+            // A loop for each case is quicker, but a phone's library has no room for both.
+            let [all, high] = dispatch!(self.family.isa(), |s| match cfg!(target_arch = "x86_64") && !widens {
+                true => strip.copy_bytes(s, flip, zero_point, false, words),
+                false => strip.copy_bytes(s, flip, zero_point, widens, words),
+            });
             let adds_extra = self.family.kernels.arrangement == Arrangement::SplitWords;
             for (lane, sums) in sums[first..][..strip.channels].iter_mut().enumerate() {
                 *sums = ChannelSums { all: all[lane], extra: if adds_extra { high[lane] } else { 0 } };
@@ -50,6 +62,13 @@ impl Packing {
 /// vector has lanes.
 pub(super) fn copy_words(isa: Isa, matrix: Stored<'_>, [channels, depth]: [usize; 2], words: &mut [f32], width: usize) {
     dispatch!(isa, |s| Strip { matrix, channels, depth, width }.copy_floats(s, words));
+}
+
+/// Checks once that `words` has a vector in each of these rows. A check for each would take as long as the copy.
+#[inline(always)]
+fn first_of_rows<S: Simd>(words: &mut [f32], rows: usize, width: usize) -> *mut f32 {
+    assert!(rows == 0 || (rows - 1).saturating_mul(width) < (words.len() + 1).saturating_sub(S::LANES));
+    words.as_mut_ptr()
 }
 
 /// The channels of one vector of a panel.
@@ -65,7 +84,9 @@ impl Strip<'_> {
     #[inline(always)]
     fn copy_floats<S: Simd>(&self, s: S, words: &mut [f32]) {
         let Self { matrix, channels, depth, width } = *self;
-        let mut put = inlined!(|row: usize, vector: S::F| s.store(&mut words[row * width..][..S::LANES], vector));
+        let first = first_of_rows::<S>(words, depth, width);
+        // SAFETY: there is a row for each input.
+        let put = inlined!(|row: usize, vector: S::F| unsafe { s.write(first.add(row * width), S::LANES, vector) });
         if matrix.by_channel {
             return matrix.for_each_word(s, channels, depth, put);
         }
@@ -92,24 +113,30 @@ impl Strip<'_> {
     ) -> [[i32; MAX_LANES]; 2] {
         let Self { matrix, channels, depth, width } = *self;
         let zero = s.splat_int(0);
-        let mut low_sums = zero;
-        let mut high_sums = zero;
-        let mut store =
-            inlined!(|row: usize, word: S::I| s.store(&mut words[row * width..][..S::LANES], s.with_bits(word)));
+        // The sums are of the bytes with 128 added, two to each half of a lane, and the low half may carry.
+        let mut both_halves = zero;
+        let mut high_halves = zero;
+        let first = first_of_rows::<S>(words, depth.div_ceil(if widens { 2 } else { WORD }), width);
+        // SAFETY: `put` writes only the rows that hold some of the `depth` inputs.
+        let store =
+            inlined!(|row: usize, word: S::I| unsafe { s.write(first.add(row * width), S::LANES, s.with_bits(word)) });
+        let even_bytes = inlined!(|word: S::I| s.and(word, s.splat_int(0x00ff_00ff)));
         let pair = inlined!(|low: S::I, high: S::I| s.or(s.and(low, s.splat_int(0xffff)), s.shift_left(high, 16)));
         // Takes the first `len` bytes of each lane.
         let mut put = inlined!(|index: usize, stored: S::I, len: usize| {
-            let present = (u32::MAX >> (8 * (WORD - len))) as i32;
-            let word = s.and(s.xor(stored, s.splat_byte(flip)), s.splat_int(present));
+            let present = s.splat_int((u32::MAX >> (8 * (WORD - len))) as i32);
+            let unsigned = s.and(s.xor(stored, s.splat_byte(flip ^ 0x80)), present);
+            let halves = s.add_int(even_bytes(unsigned), even_bytes(s.shift_right(unsigned, 8)));
+            both_halves = s.add_int(both_halves, halves);
+            high_halves = s.add_int(high_halves, s.shift_right(halves, 16));
+            let word = s.and(s.xor(stored, s.splat_byte(flip)), present);
+            if !widens {
+                return store(index, word);
+            }
             let mut values = [zero; WORD];
             unroll!(byte in 0..WORD, at most 5 => if byte < len {
                 values[byte] = s.sub_int(signed_field(s, word, byte, 8), s.splat_int(zero_point.into()));
             });
-            low_sums = s.add_int(low_sums, s.add_int(values[0], values[1]));
-            high_sums = s.add_int(high_sums, s.add_int(values[2], values[3]));
-            if !widens {
-                return store(index, word);
-            }
             store(2 * index, pair(values[0], values[1]));
             if len > 2 {
                 store(2 * index + 1, pair(values[2], values[3]));
@@ -129,7 +156,11 @@ impl Strip<'_> {
             }
             put(index, word, len);
         }
-        [lanes_of(s, s.add_int(low_sums, high_sums)), lanes_of(s, high_sums)]
+        let low_halves = s.sub_int(both_halves, s.shift_left(high_halves, 16));
+        let high_count = depth / WORD * 2 + (depth % WORD).saturating_sub(2);
+        let offset = inlined!(|count: usize| s.splat_int((count as i32).wrapping_mul(128 + i32::from(zero_point))));
+        let all = s.sub_int(s.add_int(low_halves, high_halves), offset(depth));
+        [lanes_of(s, all), lanes_of(s, s.sub_int(high_halves, offset(high_count)))]
     }
 
     /// Each channel's stored byte for one input.

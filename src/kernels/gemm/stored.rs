@@ -6,6 +6,7 @@ use crate::kernels::cache::prefetch;
 use crate::kernels::dot::WORD;
 use crate::kernels::lanes::inlined;
 use crate::kernels::simd::{MAX_LANES, Simd};
+use crate::tensor::Window;
 
 /// What a stored matrix is made of.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,8 +77,25 @@ impl<'a> Stored<'a> {
     /// Panics unless the matrix has these sizes, of which neither is zero.
     #[inline]
     pub(in crate::kernels) fn assert_has(self, channels: usize, depth: usize) {
+        assert!(self.span(channels, depth) <= self.bytes.len());
+    }
+
+    /// A matrix with these sizes, of which neither is zero, from a copy if the window makes one.
+    #[inline]
+    pub(in crate::kernels) fn through<'w>(self, window: &'w mut Window<'_>, channels: usize, depth: usize) -> Stored<'w>
+    where
+        'a: 'w,
+    {
+        // In the other order, a few channels span nearly all of the tensor.
+        let bytes = if self.by_channel { window.read(&self.bytes[..self.span(channels, depth)]) } else { self.bytes };
+        Stored { bytes, ..self }
+    }
+
+    /// The bytes up to the end of the last weight.
+    #[inline]
+    fn span(self, channels: usize, depth: usize) -> usize {
         let last = (channels - 1) * self.channel_step() + (depth - 1) * self.input_step();
-        assert!(self.bytes_of(last) + self.element.bits().div_ceil(8) <= self.bytes.len());
+        self.bytes_of(last) + self.element.bits().div_ceil(8)
     }
 
     #[inline]
@@ -109,14 +127,28 @@ impl<'a> Stored<'a> {
             let from = self.bytes.as_ptr().add(line * line_bytes + first * word_bytes);
             if is_half { s.read_f16(from.cast(), count) } else { s.read(from.cast(), count) }
         });
-        for first in (0..words).step_by(S::LANES) {
+        let whole_square = inlined!(|first: usize| {
+            let mut square = [s.splat(0.0); MAX_LANES];
+            for (line, vector) in square[..S::LANES].iter_mut().enumerate() {
+                *vector = read(line, first, S::LANES);
+                prefetch(self.bytes.as_ptr().wrapping_add((S::LANES + line) * line_bytes + first * word_bytes));
+            }
+            square
+        });
+        // In a loop of their own, whole squares stay in registers. A phone's library has no room for that code.
+        let unrolled = if cfg!(target_arch = "x86_64") && lines == S::LANES { words / S::LANES * S::LANES } else { 0 };
+        for first in (0..unrolled).step_by(S::LANES) {
+            let mut square = whole_square(first);
+            s.transpose(&mut square);
+            for (word, &vector) in square[..S::LANES].iter().enumerate() {
+                take(first + word, vector);
+            }
+        }
+        for first in (unrolled..words).step_by(S::LANES) {
             let count = (words - first).min(S::LANES);
             let mut square = [s.splat(0.0); MAX_LANES];
-            if lines == S::LANES && count == S::LANES {
-                for (line, vector) in square[..S::LANES].iter_mut().enumerate() {
-                    *vector = read(line, first, S::LANES);
-                    prefetch(self.bytes.as_ptr().wrapping_add((S::LANES + line) * line_bytes + first * word_bytes));
-                }
+            if !cfg!(target_arch = "x86_64") && lines == S::LANES && count == S::LANES {
+                square = whole_square(first);
             } else {
                 for (line, vector) in square[..lines].iter_mut().enumerate() {
                     *vector = read(line, first, count);

@@ -9,11 +9,15 @@ use crate::error::Result;
 use crate::graph::Prepare;
 use crate::kernels::dot::Family;
 use crate::kernels::gemm::share_with_excess;
+use crate::tensor::Window;
 
 /// Fewer weights than this are not worth a look.
 const FEWEST_WEIGHTS: usize = 1024;
 /// With a larger share of vectors that have an excess, limited weights gain too little to pay for their packing.
 const MOST_EXCESS: f32 = 0.18;
+
+/// One read of this many bytes takes less time than one for each sample.
+const LARGEST_READ_WHOLE: usize = 32 << 10;
 
 /// What a model remembers of a layer's weights, whose pages are gone once they are packed.
 struct HasLittleExcess(bool);
@@ -37,7 +41,12 @@ fn has_little_excess(cx: &Prepare<'_>, spec: &Spec, weights: &Weights) -> Result
         return Ok(false);
     };
     let look = || {
-        let share = stored(weights, &tensor.bytes).and_then(|matrix| share_with_excess(matrix, channels, depth));
+        let window = &mut Window::on(&tensor.bytes);
+        if tensor.bytes.len() <= LARGEST_READ_WHOLE {
+            window.read(&tensor.bytes);
+        }
+        let share =
+            stored(weights, &tensor.bytes).and_then(|matrix| share_with_excess(matrix, channels, depth, window));
         Ok(HasLittleExcess(share.is_some_and(|share| share <= MOST_EXCESS)))
     };
     let known: Arc<HasLittleExcess> =

@@ -16,8 +16,10 @@ use crate::kernels::conv::Parameters;
 use crate::kernels::conv::planes::{LOW_ZERO_POINT, Scaling};
 use crate::kernels::epilogue::{Activation, Epilogue, Table};
 use crate::kernels::gemm::{ChannelSums, Packed, Packer, PackingKey};
-use crate::tensor::{Block, Bytes, DType, cast, try_collect};
+use crate::tensor::{Block, Bytes, DType, Window, cast, try_collect};
 use crate::threads::Pool;
+
+const LARGEST_READ_AT_ONCE: usize = 96 << 10;
 
 pub(super) enum Learnt {
     /// Everything is constant.
@@ -70,7 +72,13 @@ impl Source<'_, '_> {
         let cache = &self.cx.setup().weights;
         cache.get(&[weights], &self.key(), || {
             let mut packed = Packed::new(self.packer, &|len| cache.allocate(len))?;
-            pack(self.scheme, self.packer, weights, 0, Some(weights), &mut packed, self.cx.pool());
+            // A small tensor is read in one go, and a large one as the packer sees fit.
+            let mut window = Window::on(weights);
+            let (bytes, owner) = match weights.len() <= LARGEST_READ_AT_ONCE {
+                true => (window.read(weights), None),
+                false => (&weights[..], Some(weights)),
+            };
+            pack(self.scheme, self.packer, bytes, 0, owner, &mut packed, self.cx.pool());
             self.packer.complete(&mut packed, self.cx.pool())?;
             Ok(packed)
         })
@@ -83,8 +91,9 @@ impl Source<'_, '_> {
         self.cx.setup().weights.get_without_release(&constants, &key, || {
             let packed = self.packed(weights)?;
             let mut tables = self.tables()?;
+            let mut window = bias.map(Window::on).unwrap_or_default();
             let [bias, slopes] = [bias, slopes].map(|bytes| bytes.map_or(&[][..], |bytes| bytes));
-            tables.fill(self.scheme, &packed.sums, bias, cast(slopes));
+            tables.fill(self.scheme, &packed.sums, window.read(bias), cast(slopes));
             Ok(Constant { packed, tables })
         })
     }

@@ -195,6 +195,10 @@ impl WeightMatrix for StoredMatrix<'_> {
         stored(self.weights, &self.bytes[(start_bits / 8) as usize..]).filter(|_| start_bits.is_multiple_of(8))
     }
 
+    fn owner(&self) -> Option<&Bytes> {
+        self.owner
+    }
+
     fn done_with(&self, rows: Range<usize>) {
         if let (Some(owner), Order::Channels { depth }) = (self.owner, self.weights.order) {
             let bytes = |rows: usize| (rows as u64 * depth as u64 * self.weights.dtype.bits() as u64 / 8) as usize;

@@ -15,7 +15,7 @@ use super::run::Run;
 use crate::error::{ErrorKind, Result, ensure, err};
 use crate::graph::{Host, Recycler, Setup, Subgraph, Value};
 use crate::optimize::Specializer;
-use crate::tensor::{Block, Pages, Shape, Tensor, TensorRef};
+use crate::tensor::{Block, Shape, Tensor, TensorRef};
 
 const KEPT_PLANS: usize = 8;
 
@@ -175,7 +175,7 @@ impl Executor {
         if needed > present || is_wasteful {
             // The old one goes first, so that the two are never held at once.
             self.memory.arena = Block::zeroed(0)?;
-            self.memory.arena = Pages::block(needed)?;
+            self.memory.arena = setup.weights.allocate_arena(needed)?;
         }
         self.memory.late.resize(plan.values.types.len(), None);
         self.memory.variables.resize(plan.variables.len(), None);
