@@ -15,6 +15,8 @@ const LN_2_PARTS: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
 pub(crate) const EXP_VANISHES: f32 = -88.0;
 /// (eʳ - 1) / r for |r| ≤ ln 2 / 2.
 const EXP_SERIES: [f32; 5] = [0.008_290_229, 0.041_898_39, 0.166_676_4, 0.499_991_45, 0.999_999_7];
+/// 2ʳ for |r| ≤ ½.
+const EXP2_SERIES: [f32; 6] = [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, LN_2 - 1.8e-7, 1.0];
 
 /// The largest magnitude that [`sin`] and [`cos`] take.
 pub(crate) const LARGEST_ANGLE: f32 = 8192.0;
@@ -65,7 +67,16 @@ fn split_exp<S: Arithmetic>(s: S, x: S::F) -> (S::F, S::F) {
 #[inline(always)]
 pub(crate) fn exp_bounded<S: Arithmetic>(s: S, x: S::F) -> S::F {
     let (power, r) = split_exp(s, x);
-    s.mul_add(s.mul(power, r), polynomial(s, r, EXP_SERIES), power)
+    s.mul_add(s.mul(power, r), long_polynomial(s, r, EXP_SERIES), power)
+}
+
+/// eˣ for x up to zero, cheaper again. The error is bounded in absolute terms, which suits the terms of a softmax.
+#[inline(always)]
+pub(crate) fn exp_of_share<S: Arithmetic>(s: S, x: S::F) -> S::F {
+    let x = s.max(s.splat(EXP_VANISHES), x);
+    let rounded = s.mul_add(x, s.splat(LOG2_E), s.splat(EXPONENT_ROUNDER));
+    let r = s.mul_add(x, s.splat(LOG2_E), s.sub(s.splat(EXPONENT_ROUNDER), rounded));
+    s.mul(long_polynomial(s, r, EXP2_SERIES), s.with_bits(s.shift_left(s.to_bits(rounded), 23)))
 }
 
 /// eˣ - 1 for x up to 88.
@@ -133,19 +144,27 @@ pub(crate) fn elu<S: Arithmetic>(s: S, x: S::F, below: f32, above: f32) -> S::F 
     s.select(s.lt(x, zero), s.mul(curve, s.splat(below)), s.mul(x, s.splat(above)))
 }
 
+/// 1 + e⁻ˣ, as [`exp_bounded`] would give it with the signs in its constants.
+#[inline(always)]
+fn sigmoid_divisor<S: Arithmetic>(s: S, x: S::F) -> S::F {
+    /// Here the power of two nearest to eˣ is 2¹²⁸, which is built as infinity.
+    const EXP_OVERFLOWS: f32 = 89.0;
+    const SERIES: [f32; 6] = [-EXP_SERIES[0], EXP_SERIES[1], -EXP_SERIES[2], EXP_SERIES[3], -EXP_SERIES[4], 1.0];
+    let x = s.clamp(x, s.splat(-EXP_OVERFLOWS), s.splat(-EXP_VANISHES));
+    let rounded = s.mul_add(x, s.splat(-LOG2_E), s.splat(EXPONENT_ROUNDER));
+    let r = subtract_multiple(s, x, s.sub(rounded, s.splat(EXPONENT_ROUNDER)), [-LN_2_PARTS[0], -LN_2_PARTS[1]]);
+    let power = s.with_bits(s.shift_left(s.to_bits(rounded), 23));
+    s.mul_add(power, long_polynomial(s, r, SERIES), s.splat(1.0))
+}
+
 #[inline(always)]
 pub(crate) fn sigmoid<S: Arithmetic>(s: S, x: S::F) -> S::F {
-    /// Here the power of two nearest to eˣ is 2¹²⁸, which [`split_exp`] builds as infinity.
-    const EXP_OVERFLOWS: f32 = 89.0;
-    let one = s.splat(1.0);
-    let (power, r) = split_exp(s, s.min(s.splat(EXP_OVERFLOWS), s.neg(x)));
-    let fraction = s.mul_add(r, polynomial(s, r, EXP_SERIES), one);
-    s.div(one, s.mul_add(power, fraction, one))
+    s.div(s.splat(1.0), sigmoid_divisor(s, x))
 }
 
 #[inline(always)]
 pub(crate) fn swish<S: Arithmetic>(s: S, x: S::F) -> S::F {
-    s.mul(x, sigmoid(s, x))
+    s.div(x, sigmoid_divisor(s, x))
 }
 
 #[inline(always)]
@@ -172,11 +191,10 @@ pub(crate) fn gelu<S: Arithmetic>(s: S, x: S::F) -> S::F {
     ];
     /// Where `LOG_TAIL` is -127, so that the tail is built as zero.
     const TAIL_VANISHES: f32 = 11.2014;
-    const EXP2: [f32; 6] = [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, LN_2 - 1.8e-7, 1.0];
     let a = s.min(s.splat(TAIL_VANISHES), s.abs(x));
     let exponent = long_polynomial(s, a, LOG_TAIL);
     let rounded = s.add(exponent, s.splat(EXPONENT_ROUNDER));
-    let fraction = long_polynomial(s, s.sub(exponent, s.sub(rounded, s.splat(EXPONENT_ROUNDER))), EXP2);
+    let fraction = long_polynomial(s, s.sub(exponent, s.sub(rounded, s.splat(EXPONENT_ROUNDER))), EXP2_SERIES);
     let power = s.with_bits(s.shift_left(s.to_bits(rounded), 23));
     s.mul_add(s.neg(s.mul(a, power)), fraction, s.max(s.splat(0.0), x))
 }
@@ -187,7 +205,7 @@ pub(crate) fn gelu_tanh<S: Arithmetic>(s: S, x: S::F) -> S::F {
     // (1 + tanh y) / 2 is the sigmoid of 2y.
     const TWICE_ROOT_2_OVER_PI: f32 = 1.595_769_2;
     let slope = polynomial(s, s.mul(x, x), [0.044_715 * TWICE_ROOT_2_OVER_PI, TWICE_ROOT_2_OVER_PI]);
-    s.mul(x, sigmoid(s, s.mul(x, slope)))
+    s.div(x, sigmoid_divisor(s, s.mul(x, slope)))
 }
 
 #[inline(always)]

@@ -3,54 +3,76 @@
 //! The positions are taken a block at a time. Each query keeps its highest score so far, and what it has summed is
 //! scaled down when that rises.
 
+use std::ops::Range;
+
 use super::Unit;
 use crate::kernels::Isa;
+use crate::kernels::cache::CAN_PREFETCH;
 use crate::kernels::gemm::Stored;
 use crate::kernels::interleave::{Interleaved, WAYS};
 use crate::kernels::lanes::inlined;
 use crate::kernels::simd::{MAX_LANES, Simd, dispatch};
 use crate::kernels::unroll::unroll;
-use crate::kernels::vector_math::{EXP_VANISHES, exp_bounded};
+use crate::kernels::vector_math::{EXP_VANISHES, exp_of_share};
 
 /// The most positions in a block, whose scores stay in the first-level cache.
-pub(super) const MOST_POSITIONS: usize = 96;
+const MOST_POSITIONS: usize = 96;
+/// The most lines in a tile.
+const MOST_ROWS: usize = 8;
 
-/// The vectors that a whole band fills.
-const VECTORS: usize = if cfg!(target_arch = "aarch64") { 4 } else { 2 };
+/// With more positions than this, the keys and the values are too far from the cache to wait for.
+const NEAR_POSITIONS: usize = 256;
 
-/// The queries in a whole band.
+/// The queries in a whole band, which fill a tile's registers in the way that needs the fewest loads.
 pub(super) fn queries(isa: Isa) -> usize {
-    VECTORS * isa.lanes()
+    let vectors = match isa.lanes() {
+        _ if cfg!(target_arch = "aarch64") => 4,
+        8 => 3,
+        _ => 2,
+    };
+    vectors * isa.lanes()
 }
 
-/// Gives the lowest of the queries' highest scores. `result` gives the row to fill for each query. The scratch has a
-/// float for each query of a band, times the positions of a block and the features of a key and of a value.
+/// The floats of working memory for each query of a band.
+pub(super) fn scratch_lines(key_depth: usize, value_depth: usize) -> usize {
+    key_depth + value_depth + MOST_ROWS + MOST_POSITIONS
+}
+
+/// Gives the lowest of the queries' highest scores. `result` gives the row to fill for each query. The scratch has
+/// [`scratch_lines`].
 pub(super) fn attend<'r>(
     isa: Isa,
     unit: &Unit<'_>,
     result: &dyn Fn(usize) -> &'r mut [f32],
     scratch: &mut [f32],
 ) -> f32 {
-    if 2 * unit.count <= queries(isa) {
-        return dispatch!(isa, |s| Band::<_, { VECTORS / 2 }, 8>(s).attend(unit, result, scratch));
-    }
-    dispatch!(isa, |s| attend_whole(s, unit, result, scratch))
+    dispatch!(isa, |s| attend_in_tiles(s, unit, result, scratch))
 }
 
-/// Chooses the tile that fills the registers.
+/// Chooses the tile that fills the registers, for as many vectors as the queries need.
 #[inline(always)]
-fn attend_whole<'r, S: Simd>(
+fn attend_in_tiles<'r, S: Simd>(
     s: S,
     unit: &Unit<'_>,
     result: &dyn Fn(usize) -> &'r mut [f32],
     scratch: &mut [f32],
 ) -> f32 {
-    if const { VECTORS == 4 } {
-        Band::<S, VECTORS, 5>(s).attend(unit, result, scratch)
+    macro_rules! in_tiles {
+        ($rows:literal x $vectors:literal) => {
+            s.enter(inlined!(|| Band::<S, $vectors, $rows>(s).attend(unit, result, scratch)))
+        };
+    }
+    let vectors = unit.count.div_ceil(S::LANES);
+    if const { cfg!(target_arch = "aarch64") } {
+        if vectors <= 2 { in_tiles!(8 x 2) } else { in_tiles!(5 x 4) }
+    } else if vectors == 1 {
+        in_tiles!(8 x 1)
     } else if const { S::LANES == 16 } {
-        Band::<S, VECTORS, 8>(s).attend(unit, result, scratch)
+        in_tiles!(8 x 2)
+    } else if const { S::LANES == 8 } && vectors == 3 {
+        in_tiles!(4 x 3)
     } else {
-        Band::<S, VECTORS, 6>(s).attend(unit, result, scratch)
+        in_tiles!(6 x 2)
     }
 }
 
@@ -58,8 +80,17 @@ fn attend_whole<'r, S: Simd>(
 #[derive(Clone, Copy)]
 struct Band<S, const WIDTH: usize, const ROWS: usize>(S);
 
-/// A line in registers. A narrow one is repeated.
-type Line<S> = [<S as Simd>::F; WAYS];
+/// Some lines times a matrix.
+struct Product<'a, S: Simd, const WIDTH: usize> {
+    matrix: Stored<'a>,
+    channels: usize,
+    /// A line for each of the matrix's inputs.
+    input: &'a [f32],
+    /// What to multiply the output by, if the product is added to it.
+    kept: Option<[S::F; WIDTH]>,
+    /// If the channels are keys that are worth fetching ahead, their unit and the first one's position.
+    fetched: Option<(&'a Unit<'a>, usize)>,
+}
 
 impl<S: Simd, const WIDTH: usize, const ROWS: usize> Band<S, WIDTH, ROWS> {
     const QUERIES: usize = WIDTH * S::LANES;
@@ -69,15 +100,14 @@ impl<S: Simd, const WIDTH: usize, const ROWS: usize> Band<S, WIDTH, ROWS> {
     #[inline(always)]
     fn attend<'r>(self, unit: &Unit<'_>, result: &dyn Fn(usize) -> &'r mut [f32], scratch: &mut [f32]) -> f32 {
         let s = self.0;
-        let lines = Interleaved(s);
         let shape = unit.shape;
         let (queries, scratch) = scratch.split_at_mut(shape.key_depth * Self::QUERIES);
-        let (blended, scores) = scratch.split_at_mut(shape.value_depth * Self::QUERIES);
+        let (blended, scores) = scratch.split_at_mut(shape.value_depth.next_multiple_of(ROWS) * Self::QUERIES);
         self.put_in_lanes(unit.queries, shape.operands[0].stride, unit.count, shape.scale, queries);
 
         // Finite, so that a block whose scores are all minus infinity adds nothing.
-        let mut highest = lines.splat(f32::MIN);
-        let mut totals = lines.splat(0.0);
+        let mut highest = [s.splat(f32::MIN); WIDTH];
+        let mut totals = [s.splat(0.0); WIDTH];
         for first in (0..unit.positions).step_by(Self::POSITIONS) {
             let positions = (unit.positions - first).min(Self::POSITIONS);
             let block = &mut scores[..positions * Self::QUERIES];
@@ -86,38 +116,63 @@ impl<S: Simd, const WIDTH: usize, const ROWS: usize> Band<S, WIDTH, ROWS> {
                 && !masks.is_clear(s, positions)
             {
                 self.put_in_lanes(masks.values, masks.stride, masks.rows, 1.0, block);
-                masks_share = Some(lines.splat(1.0));
+                masks_share = Some([s.splat(1.0); WIDTH]);
             }
-            let block_highest = self.multiply(unit.keys.skip_channels(first), queries, masks_share, block);
+            let fetched = (unit.positions > NEAR_POSITIONS).then_some((unit, first));
+            let keys = unit.keys.skip_channels(first);
+            self.multiply(
+                &Product { matrix: keys, channels: positions, input: queries, kept: masks_share, fetched },
+                scores,
+            );
+            let block_highest = self.highest(&scores[..positions * Self::QUERIES]);
             // A mask such as -10000 does not hide for certain, but the scores now show it.
-            if first > 0 && masks_share.is_some() && self.most(lines.sub(block_highest, highest)) < EXP_VANISHES {
+            if first > 0 && masks_share.is_some() && self.most_above(block_highest, highest) < EXP_VANISHES {
                 continue;
             }
 
-            let earlier = highest;
-            highest = lines.max(highest, block_highest);
-            let decay = exp_bounded(lines, lines.sub(earlier, highest));
-            totals = lines.mul_add(totals, decay, self.exponentiate(scores, positions, highest));
+            let mut decay = highest;
+            for vector in 0..WIDTH {
+                let earlier = highest[vector];
+                highest[vector] = s.max(earlier, block_highest[vector]);
+                decay[vector] = exp_of_share(s, s.sub(earlier, highest[vector]));
+                let total = self.exponentiate(scores, positions, vector, highest[vector]);
+                totals[vector] = s.mul_add(totals[vector], decay[vector], total);
+            }
             let powers = &scores[..positions * Self::QUERIES];
-            self.multiply(unit.values.skip_inputs(first), powers, (first > 0).then_some(decay), blended);
+            let values = unit.values.skip_inputs(first);
+            let kept = (first > 0).then_some(decay);
+            self.multiply(
+                &Product { matrix: values, channels: shape.value_depth, input: powers, kept, fetched: None },
+                blended,
+            );
         }
 
-        let mut shares = [s.splat(0.0); WIDTH];
-        for (way, &total) in totals.iter().enumerate() {
-            shares[way % WIDTH] = s.add(shares[way % WIDTH], total);
+        for total in &mut totals {
+            *total = s.div(s.splat(1.0), *total);
         }
-        for share in &mut shares {
-            *share = s.div(s.splat(1.0), *share);
-        }
-        self.take_from_lanes(blended, shares, unit.count, result);
-        -self.most(lines.neg(highest))
+        self.take_from_lanes(&blended[..shape.value_depth * Self::QUERIES], totals, unit.count, result);
+        -self.most_above([s.splat(0.0); WIDTH], highest)
     }
 
+    /// Each query's highest score. A tile has no registers to spare for it.
     #[inline(always)]
-    fn most(self, line: Line<S>) -> f32 {
+    fn highest(self, scores: &[f32]) -> [S::F; WIDTH] {
         let s = self.0;
-        let mut most = line[0];
-        unroll!(vector in 0..WIDTH, at most 5 => most = s.max(most, line[vector]));
+        let mut highest = [s.splat(f32::NEG_INFINITY); WIDTH];
+        for line in scores.chunks_exact(Self::QUERIES) {
+            unroll!(vector in 0..WIDTH, at most 5 => {
+                highest[vector] = s.max(highest[vector], s.load(&line[vector * S::LANES..][..S::LANES]));
+            });
+        }
+        highest
+    }
+
+    /// The most by which one line lies above another.
+    #[inline(always)]
+    fn most_above(self, upper: [S::F; WIDTH], lower: [S::F; WIDTH]) -> f32 {
+        let s = self.0;
+        let mut most = s.sub(upper[0], lower[0]);
+        unroll!(vector in 0..WIDTH, at most 5 => most = s.max(most, s.sub(upper[vector], lower[vector])));
         s.max_lanes(most)
     }
 
@@ -168,64 +223,83 @@ impl<S: Simd, const WIDTH: usize, const ROWS: usize> Band<S, WIDTH, ROWS> {
         }
     }
 
-    /// Raises the first lines of scores. Each query's sum is that of its lanes in the result.
+    /// Raises one vector of each of the first lines of scores, and gives their sum.
     #[inline(always)]
-    fn exponentiate(self, scores: &mut [f32], positions: usize, highest: Line<S>) -> Line<S> {
+    fn exponentiate(self, scores: &mut [f32], positions: usize, vector: usize, highest: S::F) -> S::F {
         let s = self.0;
         let lines = Interleaved(s);
-        let len = positions * Self::QUERIES;
-        let scores = &mut scores[..len.next_multiple_of(WAYS * S::LANES)];
-        for padding in scores[len..].chunks_exact_mut(S::LANES) {
-            s.store(padding, s.splat(f32::NEG_INFINITY));
+        let at = vector.min(WIDTH - 1) * S::LANES;
+        let scores = &mut scores[..positions.next_multiple_of(WAYS) * Self::QUERIES];
+        for padding in scores[positions * Self::QUERIES..].chunks_exact_mut(Self::QUERIES) {
+            s.store(&mut padding[at..][..S::LANES], s.splat(f32::NEG_INFINITY));
         }
-        let mut totals = lines.splat(0.0);
-        for step in scores.chunks_exact_mut(WAYS * S::LANES) {
-            let read = inlined!(|way: usize| s.load(&step[way * S::LANES..][..S::LANES]));
-            let powers = exp_bounded(lines, lines.sub([read(0), read(1), read(2), read(3)], highest));
-            unroll!(way in 0..WAYS, at most 5 => s.store(&mut step[way * S::LANES..][..S::LANES], powers[way]));
-            totals = lines.add(totals, powers);
+        let mut total = s.splat(0.0);
+        for step in scores.chunks_exact_mut(WAYS * Self::QUERIES) {
+            let read = inlined!(|way: usize| s.sub(s.load(&step[way * Self::QUERIES + at..][..S::LANES]), highest));
+            let powers = exp_of_share(lines, [read(0), read(1), read(2), read(3)]);
+            unroll!(way in 0..WAYS, at most 5 => s.store(&mut step[way * Self::QUERIES + at..][..S::LANES], powers[way]));
+            total = s.add(total, s.add(s.add(powers[0], powers[1]), s.add(powers[2], powers[3])));
         }
-        totals
+        total
     }
 
-    /// `output = input * matrix + kept * output`, and gives each query's highest result. The input has a line for each
-    /// of the matrix's inputs, and the output one for each of its channels.
+    /// The output has a line for each channel, and room for whole tiles.
     #[inline(always)]
-    fn multiply(self, matrix: Stored<'_>, input: &[f32], kept: Option<Line<S>>, output: &mut [f32]) -> Line<S> {
+    fn multiply(self, product: &Product<'_, S, WIDTH>, output: &mut [f32]) {
+        // A tile needs every register, and so a function of its own.
+        self.0.enter(inlined!(|| self.tiles(product, output)));
+    }
+
+    #[inline(always)]
+    fn tiles(self, product: &Product<'_, S, WIDTH>, output: &mut [f32]) {
         let s = self.0;
-        let channels = output.len() / Self::QUERIES;
+        let &Product { matrix, channels, input, .. } = product;
+        assert!(!input.is_empty() && input.len().is_multiple_of(Self::QUERIES));
         matrix.assert_has(channels, input.len() / Self::QUERIES);
         let start = matrix.bytes.as_ptr().cast::<f32>();
         let channel_step = matrix.channel_step();
         let input_step = matrix.input_step();
-        let mut highest = [s.splat(f32::NEG_INFINITY); WIDTH];
-        for (first, output) in (0..).step_by(ROWS).zip(output.chunks_mut(ROWS * Self::QUERIES)) {
+        let output = &mut output[..channels.next_multiple_of(ROWS) * Self::QUERIES];
+        for (first, output) in (0..).step_by(ROWS).zip(output.chunks_exact_mut(ROWS * Self::QUERIES)) {
+            if CAN_PREFETCH && let Some((unit, position)) = product.fetched {
+                unit.prefetch::<ROWS>(position + first + 2 * ROWS, position + first);
+            }
             let rows: [_; ROWS] =
                 std::array::from_fn(|row| start.wrapping_add((first + row).min(channels - 1) * channel_step));
             let mut sums = [[s.splat(0.0); WIDTH]; ROWS];
-            for (index, line) in input.chunks_exact(Self::QUERIES).enumerate() {
-                let mut factors = [s.splat(0.0); WIDTH];
-                unroll!(vector in 0..WIDTH, at most 5 => factors[vector] = s.load(&line[vector * S::LANES..][..S::LANES]));
-                unroll!(row in 0..ROWS => {
-                    // SAFETY: a unit's matrices have floats, and the assertion above found this input of each channel.
-                    let weight = s.splat(unsafe { *rows[row].add(index * input_step) });
-                    unroll!(vector in 0..WIDTH, at most 5 => {
-                        sums[row][vector] = s.mul_add(weight, factors[vector], sums[row][vector]);
+            let Range { start: mut line, end } = input.as_ptr_range();
+            let mut at = 0;
+            // SAFETY: the assertions above found whole lines, at least one, and an input of each channel for each. A
+            // unit's matrices have floats.
+            unsafe {
+                loop {
+                    let mut factors = [s.splat(0.0); WIDTH];
+                    unroll!(vector in 0..WIDTH, at most 5 => factors[vector] = s.read(line.add(vector * S::LANES), S::LANES));
+                    unroll!(row in 0..ROWS => {
+                        let weight = s.splat(*rows[row].add(at));
+                        unroll!(vector in 0..WIDTH, at most 5 => {
+                            sums[row][vector] = s.mul_add(weight, factors[vector], sums[row][vector]);
+                        });
+                        // The compiler would otherwise begin the next row early, and run out of registers.
+                        unroll!(vector in 0..WIDTH, at most 5 => sums[row][vector] = s.in_order(sums[row][vector]));
                     });
-                });
-            }
-            unroll!(row in 0..ROWS => if let Some(line) = output.get_mut(row * Self::QUERIES..(row + 1) * Self::QUERIES) {
-                unroll!(vector in 0..WIDTH, at most 5 => {
-                    let part = &mut line[vector * S::LANES..][..S::LANES];
-                    let mut result = sums[row][vector];
-                    if let Some(kept) = &kept {
-                        result = s.mul_add(s.load(part), kept[vector], result);
+                    at += input_step;
+                    line = line.add(Self::QUERIES);
+                    if line == end {
+                        break;
                     }
-                    s.store(part, result);
-                    highest[vector] = s.max(highest[vector], result);
-                });
-            });
+                }
+            }
+            let place = inlined!(|row: usize, vector: usize| row * Self::QUERIES + vector * S::LANES);
+            if let Some(kept) = std::hint::black_box(product).kept {
+                unroll!(vector in 0..WIDTH, at most 5 => unroll!(row in 0..ROWS => {
+                    let earlier = s.load(&output[place(row, vector)..][..S::LANES]);
+                    sums[row][vector] = s.mul_add(earlier, kept[vector], sums[row][vector]);
+                }));
+            }
+            unroll!(row in 0..ROWS => unroll!(vector in 0..WIDTH, at most 5 => {
+                s.store(&mut output[place(row, vector)..][..S::LANES], sums[row][vector]);
+            }));
         }
-        [highest[0], highest[1 % WIDTH], highest[2 % WIDTH], highest[3 % WIDTH]]
     }
 }

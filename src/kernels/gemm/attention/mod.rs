@@ -13,7 +13,10 @@ use std::ops::Range;
 
 use super::{Matrices, Stored};
 use crate::kernels::Isa;
+use crate::kernels::cache::{CACHE_LINE, prefetch};
 use crate::kernels::dot::Family;
+use crate::kernels::lanes::inlined;
+use crate::kernels::unroll::unroll;
 use crate::kernels::whole_cache_lines;
 use crate::tensor::cast_mut;
 use crate::threads::{Disjoint, Pool, Stop, part};
@@ -48,6 +51,26 @@ struct Unit<'a> {
 }
 
 impl Unit<'_> {
+    /// Starts to fetch `COUNT` keys and values from these positions on. The hardware foresees those that are transposed.
+    #[inline(always)]
+    fn prefetch<const COUNT: usize>(&self, key: usize, value: usize) {
+        let fetch = inlined!(|matrix: Stored<'_>, first: usize, len: usize| {
+            let stride = matrix.stride * size_of::<f32>();
+            let mut at = matrix.bytes.as_ptr().wrapping_add(first * stride);
+            let end = at.wrapping_add(len * size_of::<f32>());
+            while at < end {
+                unroll!(line in 0..COUNT => prefetch(at.wrapping_add(line * stride)));
+                at = at.wrapping_add(CACHE_LINE);
+            }
+        });
+        if self.keys.by_channel {
+            fetch(self.keys, key, self.shape.key_depth);
+        }
+        if !self.values.by_channel {
+            fetch(self.values, value, self.shape.value_depth);
+        }
+    }
+
     fn cut_to(self, positions: Range<usize>) -> Self {
         Self {
             positions: positions.len(),
@@ -82,7 +105,7 @@ impl Attention {
 
     pub fn scratch_bytes(&self, pool: &Pool) -> usize {
         let AttentionShape { keys, key_depth, value_depth, .. } = self.shape;
-        let lines = if self.band == 1 { keys } else { key_depth + value_depth + band::MOST_POSITIONS };
+        let lines = if self.band == 1 { keys } else { band::scratch_lines(key_depth, value_depth) };
         whole_cache_lines(lines.saturating_mul(self.band * size_of::<f32>())).saturating_mul(pool.threads())
     }
 

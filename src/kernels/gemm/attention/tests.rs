@@ -39,7 +39,7 @@ fn plain(shape: &AttentionShape, inputs: [&[f32]; 4], head: usize, query: usize)
 fn every_instruction_set_gives_the_plain_result() {
     let mut random = fastrand::Rng::with_seed(5);
     for round in 0..100 {
-        let count = if round % 2 == 0 { random.usize(1..4) } else { random.usize(1..40) };
+        let count = if round % 2 == 0 { random.usize(1..4) } else { random.usize(1..50) };
         // Long rows take several blocks of positions.
         let positions = if round % 7 < 2 { random.usize(90..300) } else { random.usize(1..70) };
         let key_depth = random.usize(1..35);
