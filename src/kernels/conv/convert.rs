@@ -2,7 +2,7 @@
 
 use crate::kernels::Isa;
 use crate::kernels::epilogue::RowScale;
-use crate::kernels::lanes::{ByteRange, for_vectors, inlined};
+use crate::kernels::lanes::{ByteRange, inlined};
 use crate::kernels::simd::{Lane, Simd, dispatch};
 use crate::threads::{Disjoint, Pool};
 
@@ -62,7 +62,10 @@ fn quantize_part<S: Simd>(
         for (row, (scale, fit)) in (first..).zip(scales.iter_mut().zip(&fits)) {
             let values = &values[row * len..][..len];
             let quantized = &mut quantized[row * len..][..len];
-            bytes.fill(s, quantized, inlined!(|at: usize, count: usize| fit.steps(s, s.load(&values[at..][..count]))));
+            // SAFETY: `fill` asks only for elements of `quantized`, which is as long as `values`.
+            let steps =
+                inlined!(|at: usize, count: usize| fit.steps(s, unsafe { s.read(values.as_ptr().add(at), count) }));
+            bytes.fill(s, quantized, steps);
             *scale = fit.row;
         }
     }
@@ -127,12 +130,16 @@ impl Fit {
     fn new<S: Simd>(s: S, symmetry: Symmetry, values: &[f32]) -> Self {
         let mut lowest = s.splat(0.0);
         let mut highest = s.splat(0.0);
-        let widen = inlined!(|at: usize, count: usize| {
-            let vector = s.load(&values[at..][..count]);
-            lowest = s.min(lowest, vector);
-            highest = s.max(highest, vector);
-        });
-        for_vectors::<S>(values.len(), widen);
+        let groups = values.chunks_exact(4 * S::LANES);
+        for rest in groups.remainder().chunks(S::LANES) {
+            lowest = s.min(lowest, s.load(rest));
+            highest = s.max(highest, s.load(rest));
+        }
+        for group in groups {
+            let read = inlined!(|vector: usize| s.load(&group[vector * S::LANES..][..S::LANES]));
+            lowest = s.min(lowest, s.min(s.min(read(0), read(1)), s.min(read(2), read(3))));
+            highest = s.max(highest, s.max(s.max(read(0), read(1)), s.max(read(2), read(3))));
+        }
         Self::of_range(symmetry, s.max_lanes(s.neg(lowest)), s.max_lanes(highest))
     }
 

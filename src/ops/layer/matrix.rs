@@ -124,6 +124,20 @@ impl StoredMatrix<'_> {
         }
     }
 
+    fn has_one_scale_in_a_row(&self) -> bool {
+        self.weights.quantization.block_size == 0 && !matches!(self.weights.order, Order::Depthwise { .. })
+    }
+
+    fn bytes_as_floats(&self, row: usize, first: usize, values: &mut [f32]) {
+        // Flipping the top bit adds 128 to an `i8`, so one loop serves both types.
+        let flip = if self.weights.dtype == DType::I8 { 0x80 } else { 0 };
+        let offset = self.weights.zero_point(row) + i32::from(flip);
+        let scale = if self.is_scaled { self.weights.scale(row) } else { 1.0 };
+        for (to, from) in values.iter_mut().zip(&self.bytes[first..]) {
+            *to = (i32::from(from ^ flip) - offset) as f32 * scale;
+        }
+    }
+
     fn integers_as_floats(&self, row: usize, values: &mut [f32], indices: impl Iterator<Item = usize>) {
         let weights = self.weights;
         let block_size = weights.quantization.block_size;
@@ -153,6 +167,7 @@ impl WeightMatrix for StoredMatrix<'_> {
             (DType::F32, _) => gather(self.bytes, first, step, values, |value: f32| value),
             (DType::F16, _) => gather(self.bytes, first, step, values, f16::to_f32),
             (DType::BF16, _) => gather(self.bytes, first, step, values, bf16::to_f32),
+            (DType::I8 | DType::U8, 1) if self.has_one_scale_in_a_row() => self.bytes_as_floats(row, first, values),
             _ => self.integers_as_floats(row, values, (first..).step_by(step)),
         });
     }
