@@ -19,6 +19,7 @@
 //! | panel | A few vectors of output channels, whose weights are packed together |
 //! | tile | A few pixels by a panel: the sums that stay in registers |
 //! | band | The rows of an image that meet every panel while they stay in cache |
+//! | sweep, stretch | Where zeros are skipped: the panels that one pixel goes through at once, and the part of its input |
 //! | staging | Copying a band, to pad it or to convert it |
 //! | block | A depthwise layer that is fused with its neighbours. Of weights: those that share a scale |
 //! | ring | The padded rows between a block's first two layers, of which the newest replace the oldest |

@@ -35,6 +35,18 @@ impl Walk {
         Self { at: self.at.wrapping_add(bytes), ..self }
     }
 
+    /// The same walk, after its next `pixels`.
+    pub fn skip(self, pixels: usize) -> Self {
+        let at = self.at.wrapping_add(pixels.wrapping_mul(self.step));
+        match pixels.checked_sub(self.left) {
+            None => Self { at, left: self.left - pixels, ..self },
+            Some(beyond) => {
+                let at = at.wrapping_add((1 + beyond / self.width).wrapping_mul(self.skip));
+                Self { at, left: self.width - beyond % self.width, ..self }
+            }
+        }
+    }
+
     /// Whether pixels of this many bytes leave no gap between them.
     #[inline]
     pub fn is_dense(self, bytes: usize) -> bool {

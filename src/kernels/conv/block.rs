@@ -11,14 +11,13 @@ use super::schedule::{BlockSchedule, BlockWork};
 use super::{Buffers, Dense, Depthwise, Geometry, Parameters, SharedResidual, Trio, row_table};
 use crate::error::Result;
 use crate::kernels::cache::whole_cache_lines;
-use crate::kernels::dot::Word;
 use crate::kernels::dot::depthwise::Output;
 use crate::kernels::epilogue::{Residual, Target};
 use crate::kernels::gemm::{Packer, split_vectors};
 use crate::kernels::simd::{Simd, dispatch};
 use crate::kernels::unroll::unroll;
 use crate::kernels::walk::Walk;
-use crate::tensor::{cast, cast_mut, try_collect};
+use crate::tensor::try_collect;
 use crate::threads::{Disjoint, Pool, Stop};
 
 /// In vectors, where no dense layer decides the panels.
@@ -278,7 +277,7 @@ impl FusedBlock {
             filled = band_rows.needed.end;
             let pieces = self.fresh_pieces(&band_rows);
             let first_slot = (band_rows.needed.start - origin) % self.ring.rows;
-            let expand = run.expand.filter(|_| !band_rows.fresh.is_empty()).map(|(layer, parameters)| {
+            let mut expand = run.expand.filter(|_| !band_rows.fresh.is_empty()).map(|(layer, parameters)| {
                 let fresh = band_rows.fresh.clone();
                 (layer, parameters, layer.band(parameters, image, fresh, pieces[0].1.len(), 0, workspace.expand))
             });
@@ -291,9 +290,13 @@ impl FusedBlock {
             for panel in panels.clone() {
                 let channels = self.panels[panel].clone();
                 let ring = workspace.rings.as_mut_ptr().wrapping_add(panel * self.ring.panel_step);
+                if let Some((layer, parameters, band)) = &mut expand {
+                    // SAFETY: the band was made above.
+                    unsafe { layer.sweep(*parameters, band, &layer.packing.panels[panel..panels.end]) };
+                }
                 for (slot, piece) in pieces.iter().filter(|(_, piece)| !piece.is_empty()).cloned() {
                     let to = ring.wrapping_add(slot * self.ring.row_bytes + columns.before * self.ring.pixel_bytes);
-                    if let Some((layer, parameters, band)) = expand {
+                    if let Some((layer, parameters, band)) = &expand {
                         let panel = &layer.packing.panels[panel];
                         let target = Target {
                             pixels: self.ring_pixels(to),
@@ -303,7 +306,13 @@ impl FusedBlock {
                         };
                         // SAFETY: the band was made above for the fresh rows. `fresh_pieces` fits the piece in this
                         // thread's ring from `slot` on, and `new` gave the ring's pixels room for whole vectors.
-                        unsafe { layer.multiply(parameters, band, piece, panel, target, &[]) };
+                        unsafe {
+                            layer.multiply(*parameters, band, piece.clone(), panel, target);
+                            if parameters.epilogue.has_second_pass() {
+                                let pixels = piece.len() * columns.input;
+                                parameters.epilogue.second_pass(self.depthwise.family.isa(), target, pixels, &[]);
+                            }
+                        }
                     } else {
                         let rows = band_rows.fresh.start + piece.start..band_rows.fresh.start + piece.end;
                         // SAFETY: `fresh_pieces` fits the piece in this thread's ring from `slot` on.
@@ -349,21 +358,17 @@ impl FusedBlock {
     /// on.
     fn project_band(&self, run: &Run<'_>, pixel: usize, height: usize, workspace: &mut Workspace<&mut [u8]>) {
         let Some((layer, parameters)) = run.project else { return };
-        let band = layer.band(parameters, workspace.band, 0..height, height, 0, workspace.project);
+        let mut band = layer.band(parameters, workspace.band, 0..height, height, 0, workspace.project);
         let element = self.depthwise.family.element_size();
         let step = layer.geometry.out_channels * element;
-        for panel in &layer.packing.panels {
-            let start = run.output.as_ptr().wrapping_add(pixel * step + panel.first_channel * element);
-            let target = Target {
-                pixels: Walk::flat(start, step),
-                first_channel: panel.first_channel,
-                channels: panel.channels,
-                residual: run.residual.at(pixel),
-            };
-            // SAFETY: the band was just made for these rows. `run` checked the output's size, and the split gives these
-            // rows to no other task.
-            unsafe { layer.multiply(parameters, band, 0..height, panel, target, &[]) };
-        }
+        let target = |first_channel: usize, end: usize| {
+            let start = run.output.as_ptr().wrapping_add(pixel * step + first_channel * element);
+            let residual = run.residual.at(pixel);
+            Target { pixels: Walk::flat(start, step), first_channel, channels: end - first_channel, residual }
+        };
+        // SAFETY: the band was just made for these rows. `run` checked the output's size, and the split gives these rows
+        // to no other task.
+        unsafe { layer.multiply_all(parameters, &mut band, &layer.packing.panels, target, &[], run.stop) };
     }
 
     /// Copies some channels of the image's rows to a ring, each input channel as often as it has outputs.
@@ -381,6 +386,13 @@ impl FusedBlock {
         let mut to = self.ring_pixels(to);
         let start = channels.start * element;
         let len = channels.len() * element;
+        if multiplier == 1 && flip == 0 && step == self.ring.pixel_bytes && len == step {
+            for row in from.chunks_exact((columns.input * step).max(1)) {
+                // SAFETY: the caller guarantees the ring's rows, whose pixels are the size of the image's.
+                unsafe { to.take_line(columns.input).0.copy_from_nonoverlapping(row.as_ptr(), row.len()) };
+            }
+            return;
+        }
         if multiplier == 1 && len.is_multiple_of(size_of::<f32>()) {
             // SAFETY: `from` was cut to these rows, and a panel's channels lie within each pixel. The caller guarantees
             // the ring's rows, whose pixels `new` sized for the widest panel.
@@ -397,19 +409,11 @@ impl FusedBlock {
                 )
             });
         }
-        let repetition = Repetition::new(multiplier, channels);
-        dispatch!(family.isa(), |_s| for from in from.chunks_exact(step) {
-            // SAFETY: the caller guarantees the ring's rows, which have a pixel with room for the panel for each of
-            // `from`. What lies past its channels reaches no result.
-            let to = unsafe { std::slice::from_raw_parts_mut(to.advance(), len) };
-            if family.word() == Word::Float {
-                repetition.apply::<u32>(cast(from), cast_mut(to), |word| word);
-            } else if family.word().is_half() {
-                repetition.apply::<u16>(cast(from), cast_mut(to), |half| half);
-            } else {
-                repetition.apply(from, to, |byte| byte ^ flip);
-            }
-        });
+        let repetition =
+            Repetition { copies: multiplier, element_size: element, flip, step, outputs: channels.clone() };
+        // SAFETY: the caller guarantees the ring's rows, whose pixels `new` sized for the widest panel. What lies past its
+        // channels reaches no result.
+        unsafe { repetition.copy(family.isa(), from, rows.len() * columns.input, to, self.ring.pixel_bytes) };
     }
 }
 

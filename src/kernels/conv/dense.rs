@@ -7,12 +7,12 @@ use super::{Buffers, ByteInput, Geometry, Parameters, SharedResidual};
 use crate::error::Result;
 use crate::kernels::cache::whole_cache_lines;
 use crate::kernels::dot::{Family, WORD, Word};
-use crate::kernels::epilogue::{Epilogue, Finish, RowScale, Target};
-use crate::kernels::gemm::{Input, Packer, Packing, Panel, Panels};
+use crate::kernels::epilogue::{Epilogue, Finish, RowScale, SECOND_PASS_CHANNELS, Target};
+use crate::kernels::gemm::{Input, MarkedBand, Packer, Packing, Panel, Panels, Skipping};
 use crate::kernels::simd::dispatch;
 use crate::kernels::walk::Walk;
 use crate::tensor::{self, try_collect};
-use crate::threads::{Disjoint, Pool};
+use crate::threads::{Disjoint, Pool, Stop};
 
 pub(crate) struct Dense {
     pub(super) geometry: Geometry,
@@ -27,17 +27,19 @@ pub(crate) struct Dense {
     segments: Vec<usize>,
     /// Present if the weights' zero point needs a product of its own.
     plain_sums: Option<Epilogue>,
+    skipping: Option<Skipping>,
     schedule: DenseSchedule,
 }
 
 /// A band of a layer's input, ready for the kernels.
-#[derive(Clone, Copy)]
 pub(super) struct Band {
     start: *const u8,
+    rows: usize,
     /// Null, or what the weights' zero point adds for each pixel.
     terms: *const i32,
     /// For each of the band's two pieces: null, or its pixels as the matrix unit wants them.
     turned: [*const u8; 2],
+    marked: Option<MarkedBand>,
 }
 
 impl Dense {
@@ -75,7 +77,19 @@ impl Dense {
         let plain_sums = packing.has_zero_point().then(|| Epilogue::new(Finish::Sums, 1)).transpose()?;
         let input_row_bytes = row_bytes.saturating_mul(rows.stride);
         let schedule = DenseWork { geometry, packing: &packing, input_row_bytes, is_staged }.schedule(pool);
-        Ok(Self { geometry, packing, byte_input, is_staged, pixel_bytes, row_bytes, segments, plain_sums, schedule })
+        let skipping = Skipping::new(&packing, groups);
+        Ok(Self {
+            geometry,
+            packing,
+            byte_input,
+            is_staged,
+            pixel_bytes,
+            row_bytes,
+            segments,
+            plain_sums,
+            skipping,
+            schedule,
+        })
     }
 
     /// The same layer, for a block, where its results go to buffers that stay in cache.
@@ -102,7 +116,6 @@ impl Dense {
             return;
         }
         let schedule = &self.schedule;
-        let has_one_pixel = pixels == 1 && !self.packing.family.has_matrix_unit();
         let output = Disjoint::new(output);
         let residual = SharedResidual::new(residual, pixels, result_size);
         let scales = Scales { all: scales, pixels_each: pixels / scales.len().max(1), width: columns.output };
@@ -115,27 +128,61 @@ impl Dense {
                 let count = schedule.band_rows.min(end - row).min(rows.output - first).min(scales.rows_alike(row));
                 let scales = scales.of_rows(row, count);
                 let zero_point = scales.first().map_or(0, |scale| scale.zero_point);
-                let band = self.band(parameters, image, first..first + count, count, zero_point, scratch);
+                let mut band = self.band(parameters, image, first..first + count, count, zero_point, scratch);
                 let pixel = row * columns.output;
-                let mut panels = panels;
-                while let Some(panel) = &Panel::take_run(&mut panels, has_one_pixel)
-                    && !stop.is_due()
-                {
-                    let start =
-                        output.as_ptr().wrapping_add((pixel * out_channels + panel.first_channel) * result_size);
-                    let target = Target {
-                        pixels: Walk::flat(start, out_channels * result_size),
-                        first_channel: panel.first_channel,
-                        channels: panel.channels,
-                        residual: residual.at(pixel),
-                    };
-                    // SAFETY: the band was just made for these rows. The assertion above covers the output, and the
-                    // split gives these rows of this panel to no other task.
-                    unsafe { self.multiply(parameters, band, 0..count, panel, target, scales) };
-                }
+                let target = |first_channel: usize, end: usize| {
+                    let start = output.as_ptr().wrapping_add((pixel * out_channels + first_channel) * result_size);
+                    let pixels = Walk::flat(start, out_channels * result_size);
+                    Target { pixels, first_channel, channels: end - first_channel, residual: residual.at(pixel) }
+                };
+                // SAFETY: the band was just made for these rows. The assertion above covers the output, and the split
+                // gives these rows of these panels to no other task.
+                unsafe { self.multiply_all(parameters, &mut band, panels, target, scales, stop) };
                 row += count;
             }
         });
+    }
+
+    /// Applies some panels to a whole band. `target` gives the place for a range of channels.
+    ///
+    /// # Safety
+    /// As for [`Self::multiply`], for each of the panels.
+    #[inline]
+    pub(super) unsafe fn multiply_all(
+        &self,
+        parameters: Parameters<'_>,
+        band: &mut Band,
+        mut panels: &[Panel],
+        target: impl Fn(usize, usize) -> Target,
+        scales: &[RowScale],
+        stop: &Stop<'_>,
+    ) {
+        let is_tiled = band.marked.is_none() && !self.packing.family.has_matrix_unit();
+        let has_one_pixel = is_tiled && self.geometry.out_pixels() == 1;
+        let epilogue = parameters.epilogue;
+        let mut finished = panels.first().map_or(0, |panel| panel.first_channel);
+        while let remaining = panels
+            && let Some(panel) = &Panel::take_run(&mut panels, has_one_pixel)
+            && !stop.is_due()
+        {
+            let end = panel.first_channel + panel.channels;
+            // SAFETY: the caller guarantees the band and the targets.
+            unsafe {
+                self.sweep(parameters, band, remaining);
+                self.multiply(parameters, band, 0..band.rows, panel, target(panel.first_channel, end));
+            }
+            if !epilogue.has_second_pass() {
+                continue;
+            }
+            // One panel makes rows that are too short for a second pass to be quick.
+            let can_wait = |next: &Panel| end + next.channels - finished <= SECOND_PASS_CHANNELS;
+            if has_one_pixel || !panels.first().is_some_and(can_wait) {
+                let pixels = band.rows * self.geometry.columns.output;
+                // SAFETY: these channels of the caller's target have all been written.
+                unsafe { epilogue.second_pass(self.packing.family.isa(), target(finished, end), pixels, scales) };
+                finished = end;
+            }
+        }
     }
 
     /// The working memory for a band of `count` output rows.
@@ -143,7 +190,9 @@ impl Dense {
         // Each of the two pieces is padded to what the unit takes at once.
         let turned = self.packing.turned_bytes(count * self.geometry.columns.output);
         let turned = turned.saturating_add(self.packing.turned_bytes(1));
-        self.staged_bytes(count).saturating_add(self.terms_bytes(count)).saturating_add(turned)
+        let pixels = count * self.geometry.columns.output;
+        let marked = self.skipping.as_ref().map_or(0, |skipping| skipping.scratch_bytes(&self.packing, pixels));
+        self.staged_bytes(count).saturating_add(self.terms_bytes(count)).saturating_add(turned.max(marked))
     }
 
     fn terms_bytes(&self, count: usize) -> usize {
@@ -175,9 +224,10 @@ impl Dense {
             assert!(image.len() >= (first + self.input_rows(rows.len())) * self.row_bytes);
             image[first * self.row_bytes..].as_ptr()
         };
-        let mut band = Band { start, terms: std::ptr::null(), turned: [std::ptr::null(); 2] };
+        let mut band =
+            Band { start, rows: rows.len(), terms: std::ptr::null(), turned: [std::ptr::null(); 2], marked: None };
         if let Some(plain_sums) = &self.plain_sums {
-            let input = self.input(band, 0..rows.len(), 0);
+            let input = self.input(&band, 0..rows.len(), 0);
             let terms = terms.as_mut_ptr().cast();
             // SAFETY: the assertions above cover the weights and the image, or `stage` has just written the rows.
             // `terms_bytes` counts a term for each of their pixels.
@@ -185,15 +235,36 @@ impl Dense {
             band.terms = terms;
         }
         if self.packing.family.has_matrix_unit() {
-            let pieces = [0..first_piece, first_piece..rows.len()].map(|rows| self.input(band, rows, 0));
+            let pieces = [0..first_piece, first_piece..rows.len()].map(|rows| self.input(&band, rows, 0));
             let (first, second) = scratch.split_at_mut(self.packing.turned_bytes(pieces[0].count));
             // SAFETY: the assertion above covers the image, or `stage` has just written the rows.
             band.turned = unsafe { [self.packing.turn(pieces[0], first), self.packing.turn(pieces[1], second)] };
+        } else if let Some(skipping) = &self.skipping {
+            let input = self.input(&band, 0..band.rows, 0);
+            // SAFETY: the assertion above covers the image, or `stage` has just written the rows.
+            band.marked = unsafe { skipping.mark(&self.packing, parameters.weights, &input, scratch) };
         }
         band
     }
 
-    /// Applies a panel to one of a band's pieces, whose rows are counted from the band's first.
+    /// Comes before [`Self::multiply`] for the first of `panels`, which are those that the band has yet to meet. Where it
+    /// pays to skip zeros, it does the products of several of them.
+    ///
+    /// # Safety
+    /// [`Self::band`] made `band` with these parameters, and what it was made from is unchanged.
+    #[inline]
+    pub(super) unsafe fn sweep(&self, parameters: Parameters<'_>, band: &mut Band, panels: &[Panel]) {
+        let (Some(mut marked), Some(skipping)) = (band.marked, &self.skipping) else { return };
+        let input = self.input(band, 0..band.rows, 0);
+        // SAFETY: `Self::band` checked the parameters, and marked this input. The caller guarantees that it is unchanged.
+        unsafe {
+            skipping.sweep(&self.packing, (parameters.weights, parameters.epilogue), panels, &input, &mut marked)
+        };
+        band.marked = Some(marked);
+    }
+
+    /// Applies a panel to one of a band's pieces, whose rows are counted from the band's first. The epilogue's
+    /// second pass is left to the caller.
     ///
     /// # Safety
     /// [`Self::band`] made `band` with these parameters, these rows are a piece, and what it was made from is unchanged.
@@ -201,19 +272,21 @@ impl Dense {
     pub(super) unsafe fn multiply(
         &self,
         Parameters { weights, epilogue }: Parameters<'_>,
-        band: Band,
+        band: &Band,
         rows: Range<usize>,
         panel: &Panel,
         target: Target,
-        scales: &[RowScale],
     ) {
-        let input = Input { scales, ..self.input(band, rows, panel.group) };
+        let first_pixel = rows.start * self.geometry.columns.output;
+        let lanes = self.packing.family.lanes();
+        let sums = band.marked.as_ref().map_or(std::ptr::null(), |marked| marked.sums(panel, first_pixel, lanes));
+        let input = Input { sums, ..self.input(band, rows, panel.group) };
         // SAFETY: `Self::band` checked the weights, and made the segments and terms of the band's rows readable. The
         // caller guarantees that they still are, and the target.
         unsafe { self.packing.multiply(Panels::of(weights), panel, input, epilogue, target) }
     }
 
-    fn input(&self, band: Band, rows: Range<usize>, group: usize) -> Input<'_> {
+    fn input(&self, band: &Band, rows: Range<usize>, group: usize) -> Input<'_> {
         let Geometry { rows: down, columns, groups, .. } = self.geometry;
         let step = columns.stride.wrapping_mul(self.pixel_bytes);
         let line_step = down.stride.wrapping_mul(self.row_bytes);
@@ -223,7 +296,7 @@ impl Dense {
             pixels: if group == 0 { pixels } else { pixels.offset(self.pixel_bytes / groups * group) },
             count: rows.len() * columns.output,
             segments: &self.segments,
-            scales: &[],
+            sums: std::ptr::null(),
             turned: band.turned[usize::from(rows.start > 0)],
             terms: if band.terms.is_null() { band.terms } else { band.terms.wrapping_add(rows.start * columns.output) },
         }

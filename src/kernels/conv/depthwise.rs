@@ -88,7 +88,7 @@ impl Depthwise {
         scratch: &mut [u8],
     ) {
         let Geometry { rows, columns, .. } = self.geometry;
-        assert!(weights.words.len() == self.packed_bytes());
+        assert!(weights.words.len() == self.packed_bytes() && rows.kernel > 0 && !channels.is_empty());
         assert!(inputs.len() >= (height - 1) * rows.stride + rows.extent());
         assert!(epilogue.suits(self.family.word().is_integer(), self.family.word().is_half(), channels.end));
         let word_step = pixel_bytes / self.family.element_size() * self.channel_bytes();

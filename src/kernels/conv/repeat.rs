@@ -1,69 +1,104 @@
-//! Repeats a pixel's channels, for a depthwise layer that has several outputs for each input.
+//! Copies a depthwise layer's input where whole words will not do: it has several outputs for each input, or its
+//! channels end within a word.
 
 use std::ops::Range;
 
-/// Up to this many outputs are looked up one by one.
-const FEW: usize = 16;
+use crate::kernels::Isa;
+use crate::kernels::lanes::inlined;
+use crate::kernels::simd::{Simd, dispatch};
+use crate::kernels::walk::Walk;
 
-/// Up to this many copies are written as that many, of which the next group replaces the spare ones.
-const OVERLAPPING: usize = 8;
+/// The bytes that one shuffle makes.
+const PIECE: usize = 16;
+type Piece = [u8; PIECE];
 
-/// How some output channels follow from the input's: output `n` is input `n / copies`.
+/// Output `n` of each pixel is its input `n / copies`.
 pub(super) struct Repetition {
-    copies: usize,
-    /// The input of each of the first outputs.
-    sources: [usize; FEW],
-    /// The outputs before the first whole group of copies, and that group's input.
-    head: usize,
-    first_whole: usize,
+    pub copies: usize,
+    pub element_size: usize,
+    /// The bits to invert in each byte.
+    pub flip: u8,
+    /// The bytes of an input pixel.
+    pub step: usize,
+    pub outputs: Range<usize>,
 }
 
 impl Repetition {
-    pub fn new(copies: usize, outputs: &Range<usize>) -> Self {
-        let first_whole = outputs.start.div_ceil(copies);
-        let head = (first_whole * copies - outputs.start).min(outputs.len());
-        Self { copies, sources: std::array::from_fn(|at| (outputs.start + at) / copies), head, first_whole }
+    /// Copies the first `pixels` of `from`, and may write anything to the rest of each one's `room`.
+    ///
+    /// # Safety
+    /// Each of `pixels` has `room` writable bytes at `to`, which hold the outputs.
+    pub unsafe fn copy(&self, isa: Isa, from: &[u8], pixels: usize, to: Walk, room: usize) {
+        let mut input = self.outputs.start / self.copies;
+        let mut copy = self.outputs.start % self.copies;
+        for at in (0..self.outputs.len() * self.element_size).step_by(PIECE) {
+            let first = input;
+            let mut sources = [0; PIECE];
+            for element in sources.chunks_exact_mut(self.element_size) {
+                let start = (input - first) * self.element_size;
+                element.iter_mut().zip(start as u8..).for_each(|(source, byte)| *source = byte);
+                copy += 1;
+                if copy == self.copies {
+                    copy = 0;
+                    input += 1;
+                }
+            }
+            let from = &from[(first * self.element_size).min(from.len())..];
+            let len = PIECE.min(room - at);
+            // SAFETY: the caller guarantees `room` bytes of each pixel, and `len` keeps to those.
+            dispatch!(isa, |s| unsafe { self.copy_piece(s, from, pixels, sources, to.offset(at), len) });
+        }
     }
 
-    /// Fills `to` with the outputs of one pixel.
+    /// # Safety
+    /// Each of `pixels` has `len` writable bytes at `to`, which is at most a piece.
     #[inline(always)]
-    pub fn apply<T: Copy>(&self, from: &[T], to: &mut [T], convert: impl Fn(T) -> T) {
-        if to.len() <= FEW {
-            return to.iter_mut().zip(self.sources).for_each(|(to, source)| *to = convert(from[source]));
+    unsafe fn copy_piece<S: Simd>(&self, s: S, from: &[u8], pixels: usize, sources: Piece, mut to: Walk, len: usize) {
+        let Self { step, flip, .. } = *self;
+        let write = inlined!(|piece: Piece, to: *mut u8| {
+            let piece = std::array::from_fn::<_, PIECE, _>(|byte| piece[byte] ^ flip);
+            // SAFETY: the caller guarantees `len` bytes. The usual sizes are constants, so that they need no call.
+            unsafe {
+                match len {
+                    PIECE => to.copy_from_nonoverlapping(piece.as_ptr(), PIECE),
+                    8 => to.copy_from_nonoverlapping(piece.as_ptr(), 8),
+                    _ => to.copy_from_nonoverlapping(piece.as_ptr(), len),
+                }
+            }
+        });
+        let with_whole_piece = from.len().checked_sub(PIECE).map_or(0, |spare| spare / step + 1).min(pixels);
+        let mut pixel = 0;
+        while pixel < with_whole_piece {
+            let (line, count) = to.take_line(with_whole_piece - pixel);
+            for place in 0..count {
+                // SAFETY: this pixel is one of those that have a whole piece within `from`.
+                let piece = unsafe { from.as_ptr().add((pixel + place) * step).cast::<Piece>().read() };
+                write(shuffle(s, piece, sources), line.wrapping_add(place * to.step));
+            }
+            pixel += count;
         }
-        let (head, to) = to.split_at_mut(self.head);
-        head.fill(convert(from[self.sources[0]]));
-        let from = &from[self.first_whole..];
-        // The compiler makes vectors of a constant number of copies.
-        let done = match self.copies {
-            1 => repeat_whole::<T, 1>(from, to, &convert),
-            2 => repeat_whole::<T, 2>(from, to, &convert),
-            3 => repeat_whole::<T, 3>(from, to, &convert),
-            4 => repeat_whole::<T, 4>(from, to, &convert),
-            copies @ ..=OVERLAPPING => repeat_overlapping(from, copies, to, &convert),
-            _ => 0,
-        };
-        for (group, &value) in to[done * self.copies..].chunks_mut(self.copies).zip(&from[done..]) {
-            group.fill(convert(value));
+        for pixel in with_whole_piece..pixels {
+            let rest = &from[pixel * step..];
+            let mut piece = [0; PIECE];
+            piece[..rest.len()].copy_from_slice(rest);
+            write(shuffle(s, piece, sources), to.advance());
         }
     }
 }
 
-/// Fills all the whole groups, and gives their number.
+/// Each of `sources` is below [`PIECE`].
 #[inline(always)]
-fn repeat_whole<T: Copy, const COPIES: usize>(from: &[T], to: &mut [T], convert: impl Fn(T) -> T) -> usize {
-    let groups = to.as_chunks_mut::<COPIES>().0;
-    groups.iter_mut().zip(from).for_each(|(group, &value)| *group = [convert(value); COPIES]);
-    groups.len()
-}
-
-/// Fills the groups that have room for spare copies after them, and gives their number.
-#[inline(always)]
-fn repeat_overlapping<T: Copy>(from: &[T], copies: usize, to: &mut [T], convert: impl Fn(T) -> T) -> usize {
-    let mut done = 0;
-    while let Some(group) = to[done * copies..].first_chunk_mut::<OVERLAPPING>() {
-        *group = [convert(from[done]); OVERLAPPING];
-        done += 1;
+fn shuffle<S: Simd>(_: S, piece: Piece, sources: Piece) -> Piece {
+    #[cfg(target_arch = "x86_64")]
+    if size_of::<S::F>() > PIECE {
+        // SAFETY: holding such wide vectors proves that the CPU has SSSE3.
+        return bytemuck::cast(unsafe {
+            std::arch::x86_64::_mm_shuffle_epi8(bytemuck::cast(piece), bytemuck::cast(sources))
+        });
     }
-    done
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: every arm64 CPU has the instruction.
+    return bytemuck::cast(unsafe { std::arch::aarch64::vqtbl1q_u8(bytemuck::cast(piece), bytemuck::cast(sources)) });
+    #[cfg(not(target_arch = "aarch64"))]
+    sources.map(|source| piece[usize::from(source) % PIECE])
 }

@@ -1,5 +1,6 @@
 //! The innermost loop of depthwise convolution: a few pixels of a row by a vector or two of channels.
 
+use super::tile::Sums;
 use super::{Arrangement, COPIES_JOBS, Dot, WORD, read_vectors, starts};
 use crate::kernels::Slide;
 use crate::kernels::epilogue::{Epilogue, Residual, Target};
@@ -13,8 +14,8 @@ pub(in crate::kernels) const VECTORS: usize = if cfg!(target_arch = "aarch64") {
 
 /// One panel of channels over some output rows.
 ///
-/// A job is *valid* if its fields are as they say, its input rows hold whole tiles of its channels, and its output is
-/// writable. `Depthwise::run` makes every job, and establishes this.
+/// A job is *valid* if its fields are as they say, its input rows hold whole tiles of its channels, its output is
+/// writable, and no size is zero. `Depthwise::run` makes every job, and establishes this.
 #[derive(Clone, Copy)]
 pub(in crate::kernels) struct DepthwiseJob<'a> {
     /// Padded rows of words, each long enough for a whole number of tiles. Output row `y` reads `window_rows` of
@@ -57,6 +58,8 @@ pub(in crate::kernels) type Kernel = unsafe fn(&DepthwiseJob<'_>);
 struct Windows {
     /// In pixels.
     width: usize,
+    /// Whether every tile is whole. The last of a row then overlaps the one before, and a row must hold one.
+    are_whole: bool,
     any: Kernel,
     /// For strides of one and two.
     three_taps: [Kernel; 2],
@@ -64,15 +67,16 @@ struct Windows {
 }
 
 impl Windows {
-    const fn new<D: Dot, const WIDTH: usize>() -> Self {
+    const fn new<D: Dot, const WIDTH: usize, const WHOLE: bool>() -> Self {
         Self {
             width: WIDTH,
-            any: rows::<D, WIDTH, ANY, ANY>,
-            three_taps: [rows::<D, WIDTH, 3, 1>, rows::<D, WIDTH, 3, 2>],
+            are_whole: WHOLE,
+            any: rows::<D, WIDTH, WHOLE, ANY, ANY>,
+            three_taps: [rows::<D, WIDTH, WHOLE, 3, 1>, rows::<D, WIDTH, WHOLE, 3, 2>],
             five_taps: if FIVE_TAP_WINDOWS.is_kept() {
-                [rows::<D, WIDTH, 5, 1>, rows::<D, WIDTH, 5, 2>]
+                [rows::<D, WIDTH, WHOLE, 5, 1>, rows::<D, WIDTH, WHOLE, 5, 2>]
             } else {
-                [rows::<D, WIDTH, ANY, ANY>; 2]
+                [rows::<D, WIDTH, WHOLE, ANY, ANY>; 2]
             },
         }
     }
@@ -84,7 +88,7 @@ const ANY: usize = 0;
 const TILE_OVERHEAD: usize = 3;
 
 pub(in crate::kernels) struct DepthwiseKernels {
-    widths: [Windows; 3],
+    widths: &'static [Windows],
     /// [`Dot::interleave`].
     pub interleave: unsafe fn([*const u8; 4], usize, *mut u8),
     pub arrangement: Arrangement,
@@ -93,8 +97,20 @@ pub(in crate::kernels) struct DepthwiseKernels {
 impl DepthwiseKernels {
     pub(super) const fn new<D: Dot>() -> Self {
         Self {
-            // Many networks have images that are a multiple of seven wide.
-            widths: [Windows::new::<D, 8>(), Windows::new::<D, 7>(), Windows::new::<D, 4>()],
+            widths: const {
+                // Many networks have images that are a multiple of seven wide. A phone's library has room for no more.
+                if D::Simd::LANES == 4 {
+                    &[Windows::new::<D, 8, true>(), Windows::new::<D, 7, false>(), Windows::new::<D, 4, false>()]
+                } else {
+                    &[
+                        Windows::new::<D, 8, true>(),
+                        Windows::new::<D, 7, true>(),
+                        Windows::new::<D, 6, true>(),
+                        Windows::new::<D, 5, true>(),
+                        Windows::new::<D, 4, false>(),
+                    ]
+                }
+            },
             interleave: interleave::<D>,
             arrangement: D::ARRANGEMENT,
         }
@@ -102,8 +118,9 @@ impl DepthwiseKernels {
 
     /// The kernel for a window that slides along the rows in this way, and the width of its tiles.
     pub fn choose(&self, columns: Slide) -> (Kernel, usize) {
+        let fits = |windows: &&Windows| !windows.are_whole || columns.output >= windows.width;
         let cost = |windows: &&Windows| columns.output.div_ceil(windows.width) * (windows.width + TILE_OVERHEAD);
-        let windows = self.widths.iter().min_by_key(cost).unwrap_or(&self.widths[0]);
+        let windows = self.widths.iter().filter(fits).min_by_key(cost).expect("the narrowest tiles fit any row");
         let kernel = match columns {
             Slide { kernel: 3, stride: stride @ (1 | 2), dilation: 1, .. } => windows.three_taps[stride - 1],
             Slide { kernel: 5, stride: stride @ (1 | 2), dilation: 1, .. } => windows.five_taps[stride - 1],
@@ -128,7 +145,9 @@ unsafe fn interleave<D: Dot>(rows: [*const u8; 4], len: usize, words: *mut u8) {
 }
 
 /// A [`Kernel`]. `TAPS` and `STRIDE` describe a row of the window, or are [`ANY`].
-unsafe fn rows<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usize>(job: &DepthwiseJob<'_>) {
+unsafe fn rows<D: Dot, const WIDTH: usize, const WHOLE: bool, const TAPS: usize, const STRIDE: usize>(
+    job: &DepthwiseJob<'_>,
+) {
     // SAFETY: the caller guarantees the instruction set and a valid job, and the loops keep to its rows, pixels and
     // channels. Each tile leaves `weights` at those of the next channels. The copies end here.
     unsafe {
@@ -138,16 +157,40 @@ unsafe fn rows<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
                 let epilogue = job.epilogue.local_copy();
                 let own = DepthwiseJob { epilogue: &epilogue, ..*job };
                 let job = if COPIES_JOBS { &own } else { job };
+                let tile_channels = VECTORS * D::CHANNELS;
+                let result_size =
+                    if D::INTEGER { job.epilogue.element_size() } else { WORD * D::Simd::LANES / D::CHANNELS };
+                let Output { start: output, step } = job.output;
                 for y in 0..job.height {
-                    let mut x = 0;
-                    while x < job.width {
-                        let mut channel = 0;
+                    let rows = job.inputs.as_ptr().add(y * job.row_step);
+                    let mut next = 0;
+                    while next < job.width {
+                        let x = if WHOLE { next.min(job.width - WIDTH) } else { next };
+                        let pixels = if WHOLE { WIDTH } else { (job.width - x).min(WIDTH) };
+                        let mut offset = x * job.window_step;
+                        let mut to = output.add((y * job.output_row + x) * step);
                         let mut weights = job.weights.cast();
-                        while channel < job.channels {
-                            tile::<D, WIDTH, TAPS, STRIDE>(job, y, x, channel, &mut weights);
-                            channel += VECTORS * D::CHANNELS;
+                        let mut first_channel = job.first_channel;
+                        let mut left = job.channels;
+                        loop {
+                            let sums = tile::<D, WIDTH, TAPS, STRIDE>(job, rows, offset, first_channel, &mut weights);
+                            let channels = left.min(tile_channels);
+                            let mut target = Target {
+                                pixels: Walk::flat(to, step),
+                                first_channel,
+                                channels,
+                                residual: Residual::NONE,
+                            };
+                            D::write::<WIDTH, VECTORS>(job.epilogue, sums, pixels, &mut target);
+                            if left <= tile_channels {
+                                break;
+                            }
+                            left -= tile_channels;
+                            first_channel += tile_channels;
+                            offset += VECTORS * D::Simd::LANES * WORD;
+                            to = to.add(tile_channels * result_size);
                         }
-                        x += WIDTH;
+                        next += WIDTH;
                     }
                 }
             },
@@ -155,26 +198,24 @@ unsafe fn rows<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
     }
 }
 
-/// Computes the tile that starts at this pixel and channel, and moves past its `weights`.
+/// The sums of the tile whose windows start `offset` bytes into the rows from `row` on. It moves past its `weights`.
 ///
 /// # Safety
 /// The CPU has the instructions of `D`, the job is valid, and the tile starts within it.
 #[inline(always)]
 unsafe fn tile<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usize>(
     job: &DepthwiseJob<'_>,
-    y: usize,
-    x: usize,
-    channel: usize,
+    mut row: *const *const u8,
+    offset: usize,
+    first_channel: usize,
     weights: &mut *const f32,
-) {
-    let channel_bytes = WORD * D::Simd::LANES / D::CHANNELS;
+) -> Sums<D, WIDTH, VECTORS> {
     // SAFETY: the caller guarantees the instruction set and a valid job, whose rows and weights hold whole tiles, so
-    // every read is within them. The target is cut to the job's pixels and channels.
+    // every read is within them.
     unsafe {
         let s = D::simd();
-        let mut sums = starts::<D, WIDTH, VECTORS>(job.epilogue, job.first_channel + channel);
-        let offset = x * job.window_step + channel * channel_bytes;
-        let mut row = job.inputs.as_ptr().add(y * job.row_step);
+        let mut sums = starts::<D, WIDTH, VECTORS>(job.epilogue, first_channel);
+        std::hint::assert_unchecked(job.window_rows > 0);
         for _ in 0..job.window_rows {
             let mut at = (*row).add(offset);
             row = row.wrapping_add(job.row_dilation);
@@ -200,14 +241,6 @@ unsafe fn tile<D: Dot, const WIDTH: usize, const TAPS: usize, const STRIDE: usiz
                 });
             }));
         }
-        let Output { start: output, step } = job.output;
-        let element = if D::INTEGER { job.epilogue.element_size() } else { channel_bytes };
-        let mut target = Target {
-            pixels: Walk::flat(output.add((y * job.output_row + x) * step + channel * element), step),
-            first_channel: job.first_channel + channel,
-            channels: (job.channels - channel).min(VECTORS * D::CHANNELS),
-            residual: Residual::NONE,
-        };
-        D::write::<WIDTH, VECTORS>(job.epilogue, sums, (job.width - x).min(WIDTH), &mut target);
+        sums
     }
 }

@@ -6,6 +6,7 @@ use super::compact::CompactKernels;
 use super::depthwise::DepthwiseKernels;
 #[cfg(not(target_arch = "aarch64"))]
 use super::plain;
+use super::skipping::SkippingKernels;
 use super::tile::TileKernels;
 #[cfg(target_arch = "x86_64")]
 use super::x86;
@@ -147,6 +148,23 @@ impl Family {
         return self.word() == Word::Pair && self.isa.has(Feature::Avx2) && !self.isa.has(Feature::Avx512);
         #[cfg(not(target_arch = "x86_64"))]
         false
+    }
+
+    /// The loops that skip zeros, if this family has any.
+    pub(in crate::kernels) fn skipping_kernels(self) -> Option<&'static SkippingKernels> {
+        if !crate::trim::FLOAT_LAYERS.is_kept() || self.word() != Word::Float || self.has_matrix_unit() {
+            return None;
+        }
+        match () {
+            #[cfg(target_arch = "x86_64")]
+            () if self.isa.has(Feature::Avx512) => Some(x86::SKIPPING_AVX512),
+            #[cfg(target_arch = "x86_64")]
+            () if self.isa.has(Feature::Avx2) => Some(x86::SKIPPING_AVX2),
+            #[cfg(target_arch = "aarch64")]
+            () => Some(arm::SKIPPING),
+            #[cfg(not(target_arch = "aarch64"))]
+            () => None,
+        }
     }
 
     /// Whether dense layers have no way but to pack each byte of their weights as 16 bits.

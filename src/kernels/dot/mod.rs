@@ -15,6 +15,8 @@ pub(super) mod depthwise;
 mod family;
 #[cfg(not(target_arch = "aarch64"))]
 mod plain;
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(dead_code, reason = "it has no sweeps"))]
+pub(super) mod skipping;
 pub(super) mod tile;
 #[cfg(feature = "language")]
 pub(crate) mod unpacked;
@@ -90,6 +92,28 @@ impl Word {
 /// The vector type of a [`Dot`]. Integer lanes travel in it as their bits.
 pub(super) type Vector<D> = <<D as Dot>::Simd as Simd>::F;
 type Pixel<D> = [Vector<D>; depthwise::VECTORS];
+
+/// Implements [`Dot::enter`] for kernels that need these features.
+///
+/// The linker keeps the instances of one function together. So with a function for each arithmetic, a model touches fewer
+/// pages of code.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! enter_with {
+    ($features:literal) => {
+        #[inline(always)]
+        unsafe fn enter(kernel: impl FnOnce()) {
+            #[inline(never)]
+            #[target_feature(enable = $features)]
+            fn compiled(kernel: impl FnOnce()) {
+                kernel();
+            }
+            // SAFETY: the caller guarantees the instruction set, which is the features that `compiled` enables.
+            unsafe { compiled(kernel) }
+        }
+    };
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use enter_with;
 
 /// One arithmetic on one instruction set.
 ///

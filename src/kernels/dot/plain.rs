@@ -1,26 +1,22 @@
 //! Dot products for CPUs that have no better ones.
 
-use std::marker::PhantomData;
-
 use super::family::kernels;
-use super::{Dot, Kernels, Word};
-use crate::kernels::simd::{Baseline, Narrow, Simd};
+use super::{Dot, Kernels, Vector, Word};
+use crate::kernels::simd::{Baseline, Simd};
 
-pub(super) const FLOAT: &Kernels = kernels!(Float<Baseline>, 8 x 1, 6 x 2);
+pub(super) const FLOAT: &Kernels = kernels!(Floats, 8 x 1, 6 x 2);
 #[cfg(not(arm32_neon))]
 pub(super) const BYTES: &Kernels = kernels!(Pairs, 6 x 1, 4 x 2);
 
-/// Floats, on any vectors.
-pub(super) struct Float<S>(PhantomData<S>);
+struct Floats;
 
-impl<S: Narrow> Dot for Float<S> {
-    type Simd = S;
+impl Dot for Floats {
+    type Simd = Baseline;
     const WORD: Word = Word::Float;
 
     #[inline(always)]
-    unsafe fn dot(sums: S::F, activations: S::F, weights: S::F) -> S::F {
-        // SAFETY: the caller guarantees the instruction set.
-        unsafe { Self::simd() }.mul_add(activations, weights, sums)
+    unsafe fn dot(sums: Vector<Self>, activations: Vector<Self>, weights: Vector<Self>) -> Vector<Self> {
+        Baseline {}.mul_add(activations, weights, sums)
     }
 }
 
@@ -33,11 +29,7 @@ impl Dot for Pairs {
     const WORD: Word = Word::Pair;
 
     #[inline(always)]
-    unsafe fn dot(
-        sums: super::Vector<Self>,
-        activations: super::Vector<Self>,
-        weights: super::Vector<Self>,
-    ) -> super::Vector<Self> {
+    unsafe fn dot(sums: Vector<Self>, activations: Vector<Self>, weights: Vector<Self>) -> Vector<Self> {
         use bytemuck::cast;
         #[cfg(target_arch = "x86_64")]
         // SAFETY: every x86-64 CPU has SSE2.

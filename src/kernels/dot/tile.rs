@@ -102,6 +102,17 @@ impl TileKernels {
         }
     }
 
+    /// One kernel for any number of pixels, which makes less code. It takes no run of panels.
+    pub(super) const fn plain<D: Dot, const ROWS: usize, const VECTORS: usize>() -> Self {
+        Self {
+            rows: ROWS,
+            full: tiles::<D, ROWS, VECTORS, VECTORS, false>,
+            short: tiles::<D, ROWS, VECTORS, VECTORS, false>,
+            // SAFETY: the caller guarantees the instruction set, and a job that is valid for one pixel.
+            single: |job| unsafe { tiles::<D, ROWS, VECTORS, VECTORS, false>(job, 1) },
+        }
+    }
+
     /// # Safety
     /// These kernels come from a `Family`, and `job` is valid for `pixels`.
     #[inline]
@@ -309,7 +320,7 @@ pub(super) unsafe fn products<D: Dot, const ROWS: usize, const VECTORS: usize>(
 /// Hides how an offset grows. The compiler would otherwise add a segment's start to each pixel's address, for which x86
 /// has too few registers, and a window of a picture has short segments.
 #[inline(always)]
-fn opaque(#[allow(unused_mut, reason = "only x86 hides it")] mut offset: usize) -> usize {
+pub(super) fn opaque(#[allow(unused_mut, reason = "only x86 hides it")] mut offset: usize) -> usize {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: there is no instruction.
     unsafe {

@@ -1,7 +1,7 @@
 //! What happens to a layer's sums on their way out, described as data.
 //!
 //! The common steps run on the accumulators, inside the tile kernels. The costly ones run in a second pass while the
-//! results are still in the first-level cache, which keeps their code out of every tile.
+//! results are still in cache, which keeps their code out of every tile.
 
 mod in_registers;
 #[cfg(target_arch = "aarch64")]
@@ -9,6 +9,8 @@ mod neon;
 mod second_pass;
 
 use std::mem::ManuallyDrop;
+
+pub(super) use second_pass::SECOND_PASS_CHANNELS;
 
 use super::cache::{CACHE_LINE, prefetch};
 use super::simd::{MAX_LANES, Simd};

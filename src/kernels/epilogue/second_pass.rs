@@ -1,4 +1,4 @@
-//! The costly steps, which run on results that have just been written and are still in the first-level cache.
+//! The costly steps, which run on results that have just been written and are still in cache.
 
 use half::f16;
 
@@ -10,6 +10,9 @@ use crate::kernels::simd::{Simd, dispatch};
 use crate::kernels::unroll::unroll;
 use crate::kernels::walk::Walk;
 use crate::kernels::{Clamp, HAS_HALVES, Isa, vector_math};
+
+/// The most channels that a second pass takes at once.
+pub(in crate::kernels) const SECOND_PASS_CHANNELS: usize = 256;
 
 impl Epilogue {
     /// Whether the tiles leave work for [`Self::second_pass`].
@@ -81,44 +84,49 @@ impl Epilogue {
     ) {
         let is_plain = activation == Activation::NONE || !activation.runs_in_tiles();
         let scale_step = usize::from(scales.len() > 1);
-        // SAFETY: the caller guarantees the target and its residual, and each count is cut to their channels.
-        // `Epilogue::new` gave this finish every table, padded to whole vectors.
-        let convert = inlined!(|at: usize, count: usize| unsafe {
-            let channel = target.first_channel + at;
-            let of_channels = inlined!(|table| s.read(self.table(table, channel), S::LANES));
-            let weight_sums = s.to_bits(of_channels(Table::WeightSum));
-            let factors = of_channels(Table::Factor);
-            let biases = of_channels(Table::RealBias);
-            let added = target.residual.channels.saturating_sub(channel).min(S::LANES);
-            let real_of = inlined!(|from: *const f32, RowScale { scale, zero_point }| {
-                let sums = s.sub_int(s.to_bits(s.read(from, count)), s.mul_int(weight_sums, s.splat_int(zero_point)));
-                s.mul_add(s.to_float(sums), s.mul(factors, s.splat(scale)), biases)
-            });
-            let mut walk = target.pixels;
-            // Most layers of a transformer need nothing more.
-            if is_plain && added == 0 && walk.skip == 0 {
-                for pixel in 0..pixels {
-                    let to = walk.at.add(pixel * walk.step).cast::<f32>().add(at);
-                    s.write(to, count, real_of(to, scales[pixel * scale_step]));
+        let [weight_sums, factors, biases] =
+            [Table::WeightSum, Table::Factor, Table::RealBias].map(|table| self.table(table, target.first_channel));
+        let residual_channels = target.residual.channels.saturating_sub(target.first_channel);
+        let mut walk = target.pixels;
+        for pixel in 0..pixels {
+            let to = walk.advance().cast::<f32>();
+            let residual = target.residual.skip(pixel).start.cast::<f32>().wrapping_add(target.first_channel);
+            let RowScale { scale, zero_point } = scales[pixel * scale_step];
+            // SAFETY: the caller guarantees the target and its residual, and each count is cut to their channels.
+            // `Epilogue::new` gave this finish every table, padded to whole vectors.
+            unsafe {
+                let real_at = inlined!(|at: usize, count: usize| {
+                    let of_channels = inlined!(|table: *const f32| s.read(table.add(at), S::LANES));
+                    let from_zero_point = s.mul_int(s.to_bits(of_channels(weight_sums)), s.splat_int(zero_point));
+                    let sums = s.sub_int(s.to_bits(s.read(to.add(at), count)), from_zero_point);
+                    s.mul_add(s.to_float(sums), s.mul(of_channels(factors), s.splat(scale)), of_channels(biases))
+                });
+                // Most layers of a transformer need nothing more.
+                if is_plain && residual_channels == 0 {
+                    for_vectors::<S>(
+                        target.channels,
+                        inlined!(|at, count| s.write(to.add(at), count, real_at(at, count))),
+                    );
+                    continue;
                 }
-                return;
+                let finish = inlined!(|at: usize, count: usize| {
+                    let mut real = real_at(at, count);
+                    if at < residual_channels {
+                        real = s.add(real, s.read(residual.add(at), (residual_channels - at).min(S::LANES)));
+                    }
+                    real = match activation {
+                        _ if is_plain => real,
+                        Activation::Clamp(Clamp { min, max }) => s.clamp(real, s.splat(min), s.splat(max)),
+                        Activation::Prelu => {
+                            prelu(s, real, s.read(self.table(Table::Slope, target.first_channel + at), S::LANES))
+                        }
+                        _ => vector_math::hard_swish(s, real),
+                    };
+                    s.write(to.add(at), count, real);
+                });
+                for_vectors::<S>(target.channels, finish);
             }
-            for pixel in 0..pixels {
-                let to = walk.advance().cast::<f32>().add(at);
-                let mut real = real_of(to, scales[pixel * scale_step]);
-                if added > 0 {
-                    real = s.add(real, s.read(target.residual.skip(pixel).start.cast::<f32>().add(channel), added));
-                }
-                real = match activation {
-                    _ if is_plain => real,
-                    Activation::Clamp(Clamp { min, max }) => s.clamp(real, s.splat(min), s.splat(max)),
-                    Activation::Prelu => prelu(s, real, of_channels(Table::Slope)),
-                    _ => vector_math::hard_swish(s, real),
-                };
-                s.write(to, count, real);
-            }
-        });
-        for_vectors::<S>(target.channels, convert);
+        }
     }
 }
 
@@ -150,9 +158,9 @@ unsafe fn activate_floats(isa: Isa, activation: Activation, target: Target, pixe
 /// The same for halves, which are widened a few pixels at a time.
 ///
 /// # Safety
-/// `target` is valid for `pixels`, with elements of 16 bits and the channels of at most a run of panels.
+/// `target` is valid for `pixels`, with elements of 16 bits and at most [`SECOND_PASS_CHANNELS`].
 unsafe fn activate_halves(isa: Isa, activation: Activation, mut target: Target, mut pixels: usize) {
-    const ROOM: usize = 512;
+    const ROOM: usize = 2 * SECOND_PASS_CHANNELS;
     let mut floats = [0.0; ROOM];
     let bytes = target.channels * size_of::<f16>();
     while pixels > 0 {

@@ -17,6 +17,7 @@ mod pack;
 mod pack_stored;
 mod peak;
 mod product;
+mod skipping;
 pub(super) mod stored;
 mod streamed;
 #[cfg(feature = "language")]
@@ -31,13 +32,14 @@ pub(crate) use pack::{ChannelSums, Packed, Packer, PackingKey, WeightMatrix};
 pub(super) use pack::{PackerKind, packing_key};
 pub(crate) use peak::peak_rate;
 use product::Product;
+pub(super) use skipping::{MarkedBand, Skipping};
 pub(crate) use stored::{Element, Stored};
 pub(crate) use streamed::{StreamedProduct, Streams};
 
 use super::cache::{CACHE_LINE, CAN_PREFETCH};
-use super::dot::tile::{TileJob, Upcoming};
+use super::dot::tile::{TileJob, TileKernels, Upcoming};
 use super::dot::{Arrangement, Family, Kernels, WORD, Word, depthwise};
-use super::epilogue::{Epilogue, Residual, RowScale, Target};
+use super::epilogue::{Epilogue, Residual, SECOND_PASS_CHANNELS, Target};
 use super::walk::Walk;
 use crate::error::Result;
 use crate::tensor::with_room;
@@ -54,8 +56,6 @@ const MOST_VECTORS_TO_PAIR: usize = 9;
 const COLD_RESULT_BYTES: usize = 256 << 10;
 /// A tile of this many words takes long enough for its target to be fetched meanwhile.
 const WORDS_TO_HIDE_A_FETCH: usize = 32;
-/// A second pass follows this many tiles at a time, while their results are in the first-level cache.
-const TILES_PER_SECOND_PASS: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Panel {
@@ -72,13 +72,11 @@ impl Panel {
     /// Takes the first of some panels. If it is for one pixel, it stands for those like it that follow, too.
     #[inline]
     pub fn take_run(panels: &mut &[Self], is_for_one_pixel: bool) -> Option<Self> {
-        /// What a second pass can take at once.
-        const MOST_CHANNELS: usize = 256;
         let mut run = *panels.split_off_first()?;
         while is_for_one_pixel
             && let [next, rest @ ..] = panels
             && (next.vectors, next.group, next.is_paired) == (run.vectors, run.group, false)
-            && run.channels + next.channels <= MOST_CHANNELS
+            && run.channels + next.channels <= SECOND_PASS_CHANNELS
         {
             run.channels += next.channels;
             *panels = rest;
@@ -146,10 +144,10 @@ pub(super) struct Input<'a> {
     pub segments: &'a [usize],
     /// Null, or what [`Packing::pixel_terms`] gave.
     pub terms: *const i32,
-    /// For an input that was quantised at run time: one for each pixel, or one for all.
-    pub scales: &'a [RowScale],
     /// Null, or what [`Packing::turn`] made of just these pixels.
     pub turned: *const u8,
+    /// Null, or the panel's sums for just these pixels, which [`Skipping::sweep`] has computed.
+    pub sums: *const u8,
 }
 
 impl Input<'_> {
@@ -160,8 +158,8 @@ impl Input<'_> {
             count,
             segments: &[0],
             terms: std::ptr::null(),
-            scales: &[],
             turned: std::ptr::null(),
+            sums: std::ptr::null(),
         }
     }
 }
@@ -271,7 +269,8 @@ impl Packing {
         (self.vectors() + usize::from(self.has_zero_point())).saturating_mul(self.vector_bytes())
     }
 
-    /// Applies one of this packing's panels, or to one pixel a [run](Panel::take_run) of them.
+    /// Applies one of this packing's panels, or to one pixel a [run](Panel::take_run) of them. The epilogue's second pass
+    /// is left to the caller.
     ///
     /// # Safety
     /// `weights` reach to the end of the packed panel. For each of its pixels, `input` has readable segments and a term unless it
@@ -285,7 +284,10 @@ impl Packing {
         target: Target,
     ) {
         let Kernels { tiles, paired_tiles, lanes, .. } = *self.family.kernels;
-        let kernels = &if panel.is_paired { paired_tiles } else { tiles }[panel.vectors - 1];
+        let (kernels, pixels) = match input.sums.is_null() {
+            true => (&if panel.is_paired { paired_tiles } else { tiles }[panel.vectors - 1], input.pixels),
+            false => (self.finisher(panel), Walk::flat(input.sums, panel.vectors * lanes * WORD)),
+        };
         let start = weights.words.as_ptr().wrapping_add(panel.vectors_before * self.vector_bytes());
         if let Some(unit) = self.family.matrix_unit.filter(|_| !input.turned.is_null()) {
             // SAFETY: the caller guarantees the panel, the input and the target.
@@ -299,7 +301,7 @@ impl Packing {
             step: (panel.vectors * lanes * WORD).div_ceil(tile_count).min(CACHE_LINE),
         };
         let mut job = TileJob {
-            input: input.pixels,
+            input: pixels,
             segments: &input.segments[..self.segments],
             segment_bytes: self.segment_words * WORD,
             weights: start,
@@ -319,21 +321,15 @@ impl Packing {
             #[cfg(target_arch = "aarch64")]
             partial_sum_bytes: self.partial_sum_bytes(),
         };
-        let at_once = if epilogue.has_second_pass() { TILES_PER_SECOND_PASS * kernels.rows } else { input.count };
-        let mut done = 0;
-        while done < input.count {
-            let count = at_once.min(input.count - done);
-            let written = Target { residual: target.residual.skip(done), ..job.target };
-            // SAFETY: the kernels are the family's for this panel, which lies within the weights that the caller
-            // guarantees. The caller guarantees the input and the target too, and `count` of their pixels are left.
-            unsafe { kernels.run(&mut job, count) };
-            if epilogue.has_second_pass() {
-                let scales = if input.scales.len() > 1 { &input.scales[done..] } else { input.scales };
-                // SAFETY: `written` is the caller's target at the pixels that the kernels have just taken.
-                unsafe { epilogue.second_pass(self.family.isa(), written, count, scales) };
-            }
-            done += count;
-        }
+        // SAFETY: the kernels are the family's for this panel, which lies within the weights that the caller guarantees.
+        // The caller guarantees the input and the target too.
+        unsafe { kernels.run(&mut job, input.count) };
+    }
+
+    /// The kernels that hand the sums of a panel's sweep to the epilogue.
+    fn finisher(&self, panel: &Panel) -> &'static TileKernels {
+        let finishers = self.family.skipping_kernels().map_or(&[][..], |kernels| kernels.finishers);
+        &finishers[self.family.kernels.tiles.len() - panel.vectors]
     }
 
     /// Writes for each pixel the product of its input with the weights' zero point. `sums` leaves sums as they are.

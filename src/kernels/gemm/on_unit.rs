@@ -65,9 +65,5 @@ impl Packing {
             // that the caller guarantees.
             unsafe { unit.multiply(&strip) };
         }
-        if epilogue.has_second_pass() {
-            // SAFETY: the caller guarantees the target, which the unit has just written.
-            unsafe { epilogue.second_pass(self.family.isa(), target, input.count, input.scales) };
-        }
     }
 }

@@ -1,5 +1,7 @@
 //! Puts weights in the order that the tile kernels read them.
 
+use std::sync::OnceLock;
+
 use smallvec::SmallVec;
 
 use super::pack_stored::copy_words;
@@ -50,6 +52,7 @@ pub(crate) struct Packed {
     /// For limited weights: what each vector of channels lacks.
     #[cfg(target_arch = "x86_64")]
     pub(super) excess: Vec<Vec<crate::kernels::dot::Excess>>,
+    are_finite: OnceLock<bool>,
 }
 
 /// Sums of one channel's weights.
@@ -69,6 +72,16 @@ impl Packed {
             sums,
             #[cfg(target_arch = "x86_64")]
             excess: Vec::new(),
+            are_finite: OnceLock::new(),
+        })
+    }
+
+    /// Only then is a product with zero nothing. Few layers ask, so the first to do so finds out.
+    pub(super) fn are_finite_floats(&self, family: Family) -> bool {
+        let magnitude = |bits: &u32| bits & i32::MAX as u32;
+        *self.are_finite.get_or_init(|| {
+            let words = tensor::cast::<u32>(&self.words);
+            dispatch!(family.isa(), |_s| words.iter().map(magnitude).fold(0, u32::max)) < f32::INFINITY.to_bits()
         })
     }
 }
@@ -127,6 +140,7 @@ impl Packer for Packing {
     }
 
     fn pack(&self, matrix: &dyn WeightMatrix, packed: &mut Packed, pool: &Pool) {
+        packed.are_finite.take();
         self.pack_words(matrix, &mut packed.words, &mut packed.sums, pool);
     }
 

@@ -104,7 +104,10 @@ impl StreamedProduct {
             let input = Input::rows(start, self.depth, BAND_ROWS.min(self.rows - first));
             let target = self.target(streams, output, first, panel.first_channel, panel.channels);
             // SAFETY: the panel was packed just above, and the caller guarantees the rows and the output.
-            unsafe { packing.multiply(Panels::new(words), &alone, input, streams.epilogue, target) };
+            unsafe {
+                packing.multiply(Panels::new(words), &alone, input, streams.epilogue, target);
+                streams.epilogue.second_pass(self.family.isa(), target, input.count, &[]);
+            }
         }
     }
 

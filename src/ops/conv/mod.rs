@@ -8,6 +8,8 @@ mod matrix_tests;
 #[cfg(test)]
 mod shortcut_tests;
 #[cfg(test)]
+mod skipping_tests;
+#[cfg(test)]
 mod tests;
 mod transposed;
 

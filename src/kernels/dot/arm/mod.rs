@@ -7,14 +7,17 @@ mod dotprod;
 mod half;
 mod i8mm;
 mod in_order;
+mod skipping;
 mod widening;
 
 use std::arch::aarch64::*;
 use std::ops::Range;
 
+pub(super) use skipping::SKIPPING;
+
 use super::family::kernels;
 use super::tile::{Sums, TileJob, starting_sums};
-use super::{Dot, Kernels, WORD, Word, read_vectors};
+use super::{Dot, Kernels, WORD, Word, enter_with, read_vectors};
 use crate::kernels::simd::{Baseline, Simd};
 use crate::kernels::unroll::{opaque_to_lints, unroll};
 
@@ -26,23 +29,6 @@ pub(super) const I8MM: &Kernels = kernels!(i8mm::Squares, 8 x 1, 8 x 2, 6 x 3, 4
 
 type V = float32x4_t;
 const VECTOR_BYTES: usize = size_of::<V>();
-
-/// Implements [`Dot::enter`] for kernels that need this feature.
-macro_rules! enter_with {
-    ($feature:literal) => {
-        #[inline(always)]
-        unsafe fn enter(kernel: impl FnOnce()) {
-            #[inline(never)]
-            #[target_feature(enable = $feature)]
-            fn compiled(kernel: impl FnOnce()) {
-                kernel();
-            }
-            // SAFETY: the caller guarantees the instruction set, which is the feature that `compiled` enables.
-            unsafe { compiled(kernel) }
-        }
-    };
-}
-use enter_with;
 
 /// An arithmetic whose tiles are made by [`products_by_lane`].
 trait ByLane: Dot<Simd = Baseline> {
@@ -258,6 +244,7 @@ impl Dot for Floats {
     type Simd = Baseline;
     const WORD: Word = Word::Float;
 
+    enter_with!("neon");
     tile_by_lane!();
 
     #[inline(always)]

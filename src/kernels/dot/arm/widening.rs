@@ -18,6 +18,7 @@ impl Dot for Widening {
     const WORD: Word = Word::Quad { flip: 0 };
     const ARRANGEMENT: Arrangement = Arrangement::SplitWords;
 
+    enter_with!("neon");
     tile_by_lane!();
 
     #[inline(always)]

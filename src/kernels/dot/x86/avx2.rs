@@ -10,7 +10,7 @@ use std::arch::x86_64::*;
 
 use super::{UNSIGNED, full_tile};
 use crate::kernels::dot::tile::{Sums, TileJob, products, starting_sums};
-use crate::kernels::dot::{Arrangement, Dot, WORD, Word};
+use crate::kernels::dot::{Arrangement, Dot, WORD, Word, enter_with};
 use crate::kernels::simd::Avx2;
 use crate::kernels::unroll::unroll;
 
@@ -34,6 +34,8 @@ pub(super) struct Pairs;
 impl Dot for Pairs {
     type Simd = Avx2;
     const WORD: Word = Word::Pair;
+
+    enter_with!("avx2,fma");
 
     #[inline(always)]
     unsafe fn dot(sums: __m256, activations: __m256, weights: __m256) -> __m256 {
@@ -83,6 +85,8 @@ impl Dot for NarrowPairs {
     type Simd = Avx2;
     const WORD: Word = Word::Pair;
     const ARRANGEMENT: Arrangement = Arrangement::NarrowPairs;
+
+    enter_with!("avx2,fma");
 
     #[inline(always)]
     unsafe fn dot(sums: __m256, activations: __m256, weights: __m256) -> __m256 {
@@ -146,6 +150,8 @@ impl Dot for LimitedQuads {
     type Simd = Avx2;
     const WORD: Word = UNSIGNED;
     const ARRANGEMENT: Arrangement = Arrangement::LimitedWords;
+
+    enter_with!("avx2,fma");
 
     #[inline(always)]
     unsafe fn dot(sums: __m256, activations: __m256, weights: __m256) -> __m256 {

@@ -2,23 +2,23 @@
 
 mod avx2;
 mod full_tile;
+mod skipping;
 
 use std::arch::x86_64::*;
 
 pub(in crate::kernels) use avx2::Excess;
+pub(super) use skipping::{SKIPPING_AVX2, SKIPPING_AVX512};
 
 use super::family::kernels;
-use super::plain::Float;
-use super::{Dot, Kernels, Vector, WORD, Word};
+use super::{Dot, Kernels, Vector, WORD, Word, enter_with};
 use crate::kernels::simd::narrow::x86::transpose_words;
 use crate::kernels::simd::{Avx2, Avx512};
 use avx2::{LimitedQuads, NarrowPairs, Pairs};
 
-pub(super) const FLOAT_AVX512: &Kernels =
-    kernels!(Float<Avx512>, 8 x 1, 8 x 2, 8 x 3, 6 x 4; paired 8 x 1, 8 x 2, 4 x 3);
+pub(super) const FLOAT_AVX512: &Kernels = kernels!(Floats512, 8 x 1, 8 x 2, 8 x 3, 6 x 4; paired 8 x 1, 8 x 2, 4 x 3);
 pub(super) const QUADS_AVX512: &Kernels = kernels!(Quads512, 8 x 1, 8 x 2, 8 x 3, 6 x 4; paired 8 x 1, 8 x 2, 4 x 3);
 pub(super) const PAIRS_AVX512: &Kernels = kernels!(Pairs512, 8 x 1, 8 x 2);
-pub(super) const FLOAT_AVX2: &Kernels = kernels!(Float<Avx2>, 8 x 1, 6 x 2, 4 x 3);
+pub(super) const FLOAT_AVX2: &Kernels = kernels!(Floats256, 8 x 1, 6 x 2, 4 x 3);
 pub(super) const QUADS_AVX2: &Kernels = kernels!(Quads256, 8 x 1, 6 x 2, 4 x 3);
 pub(super) const PAIRS_AVX2: &Kernels = kernels!(Pairs, 8 x 1, 6 x 2);
 pub(super) const NARROW_PAIRS_AVX2: &Kernels = kernels!(NarrowPairs, 8 x 1, 6 x 2; depthwise Pairs);
@@ -27,7 +27,7 @@ pub(super) const LIMITED_QUADS_AVX2: &Kernels = kernels!(LimitedQuads, 8 x 1, 4 
 /// `vpdpbusd` multiplies unsigned bytes by signed ones.
 const UNSIGNED: Word = Word::Quad { flip: 0x80 };
 
-/// Implements [`Dot`] from the features that it needs and its instruction on integer vectors.
+/// Implements [`Dot`] from the features that it needs and its instruction on the vectors' bits.
 macro_rules! dot {
     ($name:ident, $simd:ty, $word:expr, $features:literal, |$sums:ident, $a:ident, $w:ident| $body:expr, $($rest:item)*) => {
         struct $name;
@@ -36,16 +36,7 @@ macro_rules! dot {
             type Simd = $simd;
             const WORD: Word = $word;
 
-            #[inline(always)]
-            unsafe fn enter(kernel: impl FnOnce()) {
-                #[inline(never)]
-                #[target_feature(enable = $features)]
-                fn compiled(kernel: impl FnOnce()) {
-                    kernel();
-                }
-                // SAFETY: the caller guarantees the instruction set, which is the features that `compiled` enables.
-                unsafe { compiled(kernel) }
-            }
+            enter_with!($features);
 
             #[inline(always)]
             unsafe fn dot(sums: Vector<Self>, activations: Vector<Self>, weights: Vector<Self>) -> Vector<Self> {
@@ -64,6 +55,14 @@ macro_rules! dot {
         }
     };
 }
+
+dot!(Floats256, Avx2, Word::Float, "avx2,fma", |sums, a, w| {
+    _mm256_castps_si256(_mm256_fmadd_ps(_mm256_castsi256_ps(a), _mm256_castsi256_ps(w), _mm256_castsi256_ps(sums)))
+},);
+
+dot!(Floats512, Avx512, Word::Float, "avx512f,avx512bw,avx512dq,avx512vl", |sums, a, w| {
+    _mm512_castps_si512(_mm512_fmadd_ps(_mm512_castsi512_ps(a), _mm512_castsi512_ps(w), _mm512_castsi512_ps(sums)))
+},);
 
 dot!(Pairs512, Avx512, Word::Pair, "avx512f,avx512bw,avx512dq,avx512vl", |sums, a, w| {
     _mm512_add_epi32(sums, _mm512_madd_epi16(a, w))
