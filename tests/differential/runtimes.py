@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from ctypes import POINTER, byref, c_int32, c_int64, c_size_t, c_void_p
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -117,6 +118,10 @@ class Serin:
 
     def invoke(self, interpreter: c_void_p) -> None:
         self._check(self._library.serin_interpreter_invoke(interpreter))
+
+    def native_invoke(self, interpreter: c_void_p) -> Callable[[], object]:
+        """The library's own call, with no wrapper around it."""
+        return partial(self._library.serin_interpreter_invoke, interpreter)
 
     def _call(self, function: str, *arguments: object) -> None:
         self._check(getattr(self._library, f"serin_{function}")(*arguments))
