@@ -86,7 +86,7 @@ impl Operator for CombinedSuppression {
                 kept_of_class.fill(0);
                 // Only a better box suppresses another, so one queue serves all the classes, and can stop early.
                 while kept.len() < room
-                    && let Some(Candidate { score, order: [index, _] }) = queue.0.pop()
+                    && let Some(Candidate { score, order: [index, _] }) = queue.pop()
                 {
                     io.host().check_cancelled()?;
                     let anchor = index as usize / classes;

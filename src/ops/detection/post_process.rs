@@ -3,7 +3,8 @@
 //! Only the best score of each anchor is found up front, on the stored values. Classes are resolved and boxes decoded
 //! for the few anchors that reach the top of the heap.
 
-use super::{Candidate, Corners, Queue, overlap};
+use super::kept::Kept;
+use super::{Candidate, Corners, Queue};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Isa;
@@ -75,12 +76,14 @@ impl Operator for DetectionPostProcess {
 
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let [count, _] = cx.input(ANCHORS)?.shape.fixed()?;
+        let lists = if self.per_class.is_some() { self.classes } else { 1 };
         let mut detector = Detector {
             options: *self,
             isa: cx.isa(),
             inputs: self.inputs(cx)?,
             best_scores: try_filled(count, 0.0)?,
-            found_of_class: try_filled(if self.per_class.is_some() { self.classes } else { 0 }, 0)?,
+            decoded: try_filled(if self.per_class.is_some() { count } else { 0 }, [0.0; 4])?,
+            kept: Kept::new(cx.isa(), lists, self.max_detections.min(count.saturating_mul(lists)))?,
             queue: Queue::new(count)?,
         };
         Ok(Prepared::new(move |io| detector.run(io)))
@@ -117,8 +120,9 @@ struct Detector {
     isa: Isa,
     inputs: [RealRows; 3],
     best_scores: Vec<f32>,
-    /// Empty unless each class has a limit.
-    found_of_class: Vec<usize>,
+    /// If classes are suppressed apart, the box of each anchor that has been resolved.
+    decoded: Vec<Corners>,
+    kept: Kept,
     queue: Queue,
 }
 
@@ -137,41 +141,56 @@ impl Detector {
 
         let slots = if per_class.is_some() { 1 } else { self.options.classes_per_detection };
         let mut found = 0;
-        self.found_of_class.fill(0);
-        while found < max_detections
-            && let Some(candidate @ Candidate { order: [rank, anchor], .. }) = self.queue.0.pop()
+        let most = per_class.map_or(usize::MAX, |most| most.saturating_mul(self.options.classes)).min(max_detections);
+        let all_scores = io.input(SCORES);
+        self.kept.clear();
+        while found < most
+            && let Some(mut candidate) = self.queue.pop()
         {
             io.host().check_cancelled()?;
-            if per_class.is_some() {
-                // An anchor's classes enter the heap one at a time, each when the one before leaves.
-                let next = self.next_class(io.input(SCORES), candidate);
-                if let Some(next) = next.filter(|next| next.score >= least_score) {
-                    self.queue.0.push(next);
-                }
-                if rank == UNRESOLVED || self.is_full(rank) {
-                    continue;
-                }
-            }
-            let corners = self.decode(io, anchor as usize);
-            let mut rivals = (0..found).filter(|&index| per_class.is_none() || classes[index] == (rank - 1) as f32);
-            if rivals.any(|index| overlap(boxes[index * slots], corners) > most_overlap) {
+            let anchor = candidate.order[1] as usize;
+            let (list, corners) = if per_class.is_some() {
+                let Some(class) = self.take_class(io, candidate) else { continue };
+                candidate = class;
+                (class.order[0] as usize - 1, self.decoded[anchor])
+            } else {
+                (0, self.decode(io, anchor))
+            };
+            if self.kept.suppresses(list, corners, most_overlap) {
                 continue;
             }
-            let ranked = std::iter::successors(Some(candidate), |&last| self.next_class(io.input(SCORES), last));
-            let best_classes = ranked.filter(|class| class.order[0] != UNRESOLVED);
-            let own_slots = found * slots..(found + 1) * slots;
-            for (slot, Candidate { score, order: [rank, _] }) in own_slots.zip(best_classes) {
+            self.kept.push(list, corners);
+            for slot in found * slots..(found + 1) * slots {
+                if per_class.is_none() {
+                    let Some(class) = self.next_class(all_scores, candidate, f32::NEG_INFINITY) else { break };
+                    candidate = class;
+                }
                 boxes[slot] = corners;
-                classes[slot] = (rank - 1) as f32;
-                scores[slot] = score;
+                classes[slot] = (candidate.order[0] - 1) as f32;
+                scores[slot] = candidate.score;
             }
             found += 1;
-            if per_class.is_some() {
-                self.found_of_class[rank as usize - 1] += 1;
-            }
         }
         io.output::<f32>(FOUND_COUNT)[0] = found as f32;
         Ok(())
+    }
+
+    /// Takes what has left the heap, if classes are suppressed apart, and gives the class whose turn it is, if any. An
+    /// anchor's classes enter the heap one at a time, each when the one before leaves.
+    fn take_class(&mut self, io: &Io<'_>, mut candidate: Candidate) -> Option<Candidate> {
+        let least_score = self.options.least_score;
+        if let [UNRESOLVED, anchor] = candidate.order {
+            candidate = self.next_class(io.input(SCORES), candidate, least_score)?;
+            self.decoded[anchor as usize] = self.decode(io, anchor as usize);
+            if self.queue.has_one_before(candidate) {
+                self.queue.push(candidate);
+                return None;
+            }
+        }
+        if let Some(next) = self.next_class(io.input(SCORES), candidate, least_score) {
+            self.queue.push(next);
+        }
+        Some(candidate).filter(|class| !self.is_full(class.order[0]))
     }
 
     fn find_best_scores(&mut self, scores: &[u8]) {
@@ -190,20 +209,24 @@ impl Detector {
 
     /// Whether the class of this rank has all the detections that it may have.
     fn is_full(&self, rank: u32) -> bool {
-        self.options.per_class.is_some_and(|most| self.found_of_class[rank as usize - 1] >= most)
+        self.options.per_class.is_some_and(|most| self.kept.count(rank as usize - 1) >= most)
     }
 
-    /// The class of the same anchor that ranks next below `last`, of those that are not full.
-    fn next_class(&self, scores: &[u8], last: Candidate) -> Option<Candidate> {
+    /// The class of the same anchor that ranks next below `last`, of those that reach `least` and are not full.
+    fn next_class(&self, scores: &[u8], last: Candidate, least: f32) -> Option<Candidate> {
         let RealRows { columns, affine } = self.inputs[SCORES];
         let [last_rank, anchor] = last.order;
         let end = (anchor as usize + 1) * columns;
         let row = end - self.options.classes..end;
         let mut best: Option<Candidate> = None;
+        let mut bar = least;
         let offer = |(rank, score): (u32, f32)| {
-            let is_below = (score < last.score) | (score == last.score) & (rank > last_rank);
-            if is_below && best.is_none_or(|best| score > best.score) && !self.is_full(rank) {
-                best = Some(Candidate { score, order: [rank, anchor] });
+            if score >= bar {
+                let is_below = (score < last.score) | (score == last.score) & (rank > last_rank);
+                if is_below && (score > bar || best.is_none()) && !self.is_full(rank) {
+                    best = Some(Candidate { score, order: [rank, anchor] });
+                    bar = score;
+                }
             }
         };
         match affine {
@@ -217,12 +240,13 @@ impl Detector {
         let get = |input: usize, column: usize| f64::from(self.inputs[input].get(io.input(input), anchor, column));
         let offset = |column: usize| get(ENCODINGS, column) / f64::from(self.options.scales[column]);
         // Encodings and anchors both have the centre's y and x, then the height and the width.
-        let [[top, bottom], [left, right]] = [0, 1].map(|axis| {
+        let ends = |axis: usize| {
             let anchor_size = get(ANCHORS, axis + 2);
             let centre = (offset(axis) * anchor_size + get(ANCHORS, axis)) as f32;
             let half = (0.5 * libm::exp(offset(axis + 2)) * anchor_size) as f32;
             [centre - half, centre + half]
-        });
+        };
+        let [[top, bottom], [left, right]] = [ends(0), ends(1)];
         [top, left, bottom, right]
     }
 }

@@ -71,7 +71,7 @@ impl Operator for NonMaxSuppression {
             queue.refill(scores.map(|(&score, index)| Candidate { score, order: [index, 0] }))?;
             let mut found = 0;
             while found < selected.len()
-                && let Some(Candidate { score, order: [index, seen] }) = queue.0.pop()
+                && let Some(Candidate { score, order: [index, seen] }) = queue.pop()
             {
                 io.host().check_cancelled()?;
                 let own = corners(index as usize);
@@ -88,7 +88,7 @@ impl Operator for NonMaxSuppression {
                         }
                         found += 1;
                     }
-                    Some(score) => queue.0.push(Candidate { score, order: [index, found as u32] }),
+                    Some(score) => queue.push(Candidate { score, order: [index, found as u32] }),
                     None => {}
                 }
             }

@@ -93,6 +93,44 @@ fn a_limit_for_each_class_keeps_its_best_anchors() {
 }
 
 #[test]
+fn crowded_boxes_are_suppressed_as_in_a_plain_search() {
+    const ANCHORS: usize = 90;
+    const CLASSES: usize = 4;
+    let mut random = fastrand::Rng::with_seed(2);
+    for (most, max_detections) in [(3, 100), (20, 100), (100, 70), (100, 400)] {
+        let mut sixteenths = |range| f32::from(random.u8(range)) / 16.0;
+        let anchors: Vec<[f32; 4]> = (0..ANCHORS).map(|_| [0..40, 0..40, 4..20, 4..20].map(&mut sixteenths)).collect();
+        let scores: Vec<f32> = (0..ANCHORS * CLASSES).map(|_| sixteenths(0..16)).collect();
+        let corners =
+            |[y, x, height, width]: [f32; 4]| [y - height / 2.0, x - width / 2.0, y + height / 2.0, x + width / 2.0];
+        let mut order: Vec<usize> = (0..scores.len()).filter(|&at| scores[at] >= SSD.least_score).collect();
+        order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]).then((a % CLASSES).cmp(&(b % CLASSES))));
+        let mut expected: Vec<(Corners, f32)> = Vec::new();
+        for at in order {
+            let (own, class) = (corners(anchors[at / CLASSES]), (at % CLASSES) as f32);
+            let rivals: Vec<_> = expected.iter().filter(|kept| kept.1 == class).collect();
+            if rivals.len() < most && rivals.iter().all(|kept| overlap(kept.0, own) <= 0.25) {
+                expected.push((own, class));
+            }
+        }
+        expected.truncate(max_detections);
+        let per_class = Some(most);
+        let op = DetectionPostProcess { classes: CLASSES, max_detections, per_class, most_overlap: 0.25, ..SSD };
+        let inputs = [
+            tensor(&[1, ANCHORS, 4], &[0f32; 4 * ANCHORS]),
+            tensor(&[1, ANCHORS, CLASSES], &scores),
+            tensor(&[ANCHORS, 4], anchors.as_flattened()),
+        ];
+        for setup in setups() {
+            let result = run_with(&setup, &op, &inputs, 2, &vec![output(DType::F32); 4]).unwrap();
+            let boxes = result[0].values::<f32>().as_chunks().0.iter().copied();
+            let found = boxes.zip(result[1].values::<f32>().iter().copied());
+            assert_eq!(found.take(result[3].values::<f32>()[0] as usize).collect::<Vec<_>>(), expected);
+        }
+    }
+}
+
+#[test]
 fn bad_detection_options_are_refused() {
     let error = |op| run(&op, &ssd_inputs(true), &vec![output(DType::F32); 4]).unwrap_err().to_string();
     assert!(error(DetectionPostProcess { classes: 42, ..SSD }).contains("42 columns"));
