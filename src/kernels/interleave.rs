@@ -80,8 +80,6 @@ arithmetic! {
     with_bits(a: I) -> F;
     splat_int(; value: i32) -> I;
     sub_int(a: I, b: I) -> I;
-    and(a: I, b: I) -> I;
-    or(a: I, b: I) -> I;
     xor(a: I, b: I) -> I;
     shift_left(a: I; bits: u32) -> I;
     shift_right(a: I; bits: u32) -> I;

@@ -2,11 +2,12 @@
 
 use super::Isa;
 use super::arg_extreme::transposed;
+use super::cache::{CACHE_LINE, prefetch};
 use super::interleave::{Interleaved, WAYS};
 use super::lanes::{for_vectors, inlined, map};
 use super::reduce::{Extreme, fold_mapped, greatest_byte};
 use super::simd::{Simd, dispatch};
-use super::vector_math::{exp_bounded, log};
+use super::vector_math::{Decay, exp_bounded, log};
 
 /// Rows go through each step this many at a time, so that one row's waiting overlaps another's work.
 const GROUP: usize = 4;
@@ -44,14 +45,18 @@ fn exponentiate<S: Simd>(s: S, from: &[f32], max: f32, beta: f32, to: &mut [f32]
     let len = to.len();
     let from = &from[..len];
     let max = s.splat(max);
-    let beta = s.splat(beta);
+    let decay = Decay::new(beta);
     let zero = s.splat(0.0);
-    let exponent = inlined!(|at: usize| s.mul(s.sub(s.load(&from[at..][..n]), max), beta));
+    let exponent = inlined!(|at: usize| s.sub(s.load(&from[at..][..n]), max));
     let mut sum = zero;
     let mut at = 0;
     while at + WAYS * n <= len {
         let exponents = [exponent(at), exponent(at + n), exponent(at + 2 * n), exponent(at + 3 * n)];
-        let powers @ [a, b, c, d] = exp_bounded(Interleaved(s), exponents);
+        // The search for the next row's maximum has no arithmetic to hide its waiting behind.
+        for line in (0..WAYS * size_of::<S::F>()).step_by(CACHE_LINE) {
+            prefetch(from.as_ptr().wrapping_add(len + at).cast::<u8>().wrapping_add(line));
+        }
+        let powers @ [a, b, c, d] = decay.of(Interleaved(s), exponents);
         sum = s.add(sum, s.add(s.add(a, b), s.add(c, d)));
         for (way, &power) in powers.iter().enumerate() {
             s.store(&mut to[at + way * n..][..n], power);
@@ -60,7 +65,7 @@ fn exponentiate<S: Simd>(s: S, from: &[f32], max: f32, beta: f32, to: &mut [f32]
     }
     while at < len {
         let start = at.min(len - n);
-        let power = exp_bounded(s, exponent(start));
+        let power = decay.of(s, exponent(start));
         sum = s.add(sum, s.select(s.first_lanes(at - start), zero, power));
         s.store(&mut to[start..][..n], power);
         at += n;

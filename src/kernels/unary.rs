@@ -261,7 +261,7 @@ impl UnaryFunction {
                 interleaved!(log; &from[done..] => &mut to[done..])
             }
             Self::Sqrt => each!(|x| s.sqrt(x)),
-            Self::Rsqrt => each!(|x| s.div(one, s.sqrt(x))),
+            Self::Rsqrt => each!(|x| s.inverse_sqrt(x)),
             Self::Reciprocal => each!(|x| s.div(one, x)),
             Self::Square => each!(|x| s.mul(x, x)),
             Self::Cube => each!(|x| s.mul(s.mul(x, x), x)),

@@ -49,11 +49,6 @@ fn subtract_multiple<S: Arithmetic, const N: usize>(s: S, mut x: S::F, n: S::F, 
     x
 }
 
-#[inline(always)]
-fn sign_bit<S: Arithmetic>(s: S, x: S::F) -> S::I {
-    s.and(s.to_bits(x), s.splat_int(i32::MIN))
-}
-
 /// `(2ⁿ, r)` such that eˣ = 2ⁿ·eʳ, for x up to 88.
 #[inline(always)]
 fn split_exp<S: Arithmetic>(s: S, x: S::F) -> (S::F, S::F) {
@@ -73,15 +68,39 @@ pub(crate) fn exp_bounded<S: Arithmetic>(s: S, x: S::F) -> S::F {
 /// eˣ for x up to zero, cheaper again. The error is bounded in absolute terms, which suits the terms of a softmax.
 #[inline(always)]
 pub(crate) fn exp_of_share<S: Arithmetic>(s: S, x: S::F) -> S::F {
-    let x = s.max(s.splat(EXP_VANISHES), x);
-    let rounded = s.mul_add(x, s.splat(LOG2_E), s.splat(EXPONENT_ROUNDER));
-    let r = s.mul_add(x, s.splat(LOG2_E), s.sub(s.splat(EXPONENT_ROUNDER), rounded));
-    s.mul(long_polynomial(s, r, EXP2_SERIES), s.with_bits(s.shift_left(s.to_bits(rounded), 23)))
+    Decay { rate: LOG2_E, vanishes: EXP_VANISHES }.of(s, x)
+}
+
+/// The exponential of a multiple, in fewer steps than a product and [`exp_bounded`] take.
+#[derive(Clone, Copy)]
+pub(crate) struct Decay {
+    /// The factor, for powers of two.
+    rate: f32,
+    /// Here the result is 2⁻¹²⁷, which is built as zero.
+    vanishes: f32,
+}
+
+impl Decay {
+    /// `factor` must not be negative.
+    #[inline(always)]
+    pub fn new(factor: f32) -> Self {
+        let rate = (factor * LOG2_E).min(f32::MAX);
+        Self { rate, vanishes: -127.0 / rate }
+    }
+
+    /// `exp(factor * x)` for an x that is not positive. Its error is bounded in absolute terms.
+    #[inline(always)]
+    pub fn of<S: Arithmetic>(self, s: S, x: S::F) -> S::F {
+        let x = s.max(s.splat(self.vanishes), x);
+        let rounded = s.mul_add(x, s.splat(self.rate), s.splat(EXPONENT_ROUNDER));
+        let fraction = s.mul_add(x, s.splat(self.rate), s.sub(s.splat(EXPONENT_ROUNDER), rounded));
+        s.mul(s.with_bits(s.shift_left(s.to_bits(rounded), 23)), long_polynomial(s, fraction, EXP2_SERIES))
+    }
 }
 
 /// eˣ - 1 for x up to 88.
 #[inline(always)]
-pub(crate) fn expm1_bounded<S: Arithmetic>(s: S, x: S::F) -> S::F {
+fn expm1_bounded<S: Arithmetic>(s: S, x: S::F) -> S::F {
     let (power, r) = split_exp(s, x);
     let series = long_polynomial(s, r, [0.001_388_251, 0.008_366_58, 0.041_667_2, 0.166_665_43, 0.499_999_97]);
     s.mul_add(power, s.mul_add(s.mul(r, r), series, r), s.sub(power, s.splat(1.0)))
@@ -169,43 +188,56 @@ pub(crate) fn swish<S: Arithmetic>(s: S, x: S::F) -> S::F {
 
 #[inline(always)]
 pub(crate) fn tanh<S: Arithmetic>(s: S, x: S::F) -> S::F {
-    let less_one = expm1_bounded(s, s.mul(s.abs(x), s.splat(-2.0)));
-    let magnitude = s.abs(s.div(less_one, s.add(less_one, s.splat(2.0))));
-    s.with_bits(s.or(s.to_bits(magnitude), sign_bit(s, x)))
+    /// From here on, the result rounds to one.
+    const SATURATES: f32 = 9.1;
+    /// (e²ʳ - 1) / r for |r| ≤ ln 2 / 4.
+    const SERIES: [f32; 6] = [0.088_848_114, 0.267_730_68, 0.666_675_2, 1.333_323_5, 1.999_999_9, 2.0];
+    let x = s.clamp(x, s.splat(-SATURATES), s.splat(SATURATES));
+    // e²ˣ = 2ⁿ·e²ʳ. One part of ln 2 will do, since the result hardly depends on r where n is large.
+    let rounded = s.mul_add(x, s.splat(2.0 * LOG2_E), s.splat(EXPONENT_ROUNDER));
+    let r = subtract_multiple(s, x, s.sub(rounded, s.splat(EXPONENT_ROUNDER)), [LN_2 / 2.0]);
+    let power = s.with_bits(s.shift_left(s.to_bits(rounded), 23));
+    // Negating the difference keeps the sign of a zero.
+    let less_one = s.mul_add(s.mul(power, r), long_polynomial(s, r, SERIES), s.neg(s.sub(s.splat(1.0), power)));
+    s.div(less_one, s.add(less_one, s.splat(2.0)))
 }
 
 /// x·Φ(x), where Φ is the normal distribution. Below -1 the error is bounded in absolute terms.
 #[inline(always)]
 pub(crate) fn gelu<S: Arithmetic>(s: S, x: S::F) -> S::F {
-    /// log₂ Φ(-a).
-    const LOG_TAIL: [f32; 9] = [
-        -1.019_735_6e-6,
-        1.742_607_1e-5,
-        -8.257_219e-5,
-        -3.806_885e-4,
-        0.007_365_650_5,
-        -0.052_687_556,
-        -0.459_153_65,
-        -1.151_110_2,
-        -1.0,
+    /// With these as p, 2Φ(-a) is (1 + a·p(a))⁻⁸.
+    const SERIES: [f32; 8] = [
+        2.932_145e-6,
+        -1.674_325_7e-5,
+        9.756_421e-5,
+        1.113_927_8e-4,
+        9.806_089e-4,
+        0.008_591_669,
+        0.044_788_79,
+        0.099_732_496,
     ];
-    /// Where `LOG_TAIL` is -127, so that the tail is built as zero.
-    const TAIL_VANISHES: f32 = 11.2014;
+    /// Here the eighth power is infinite, so that the tail is zero.
+    const TAIL_VANISHES: f32 = 21.0;
     let a = s.min(s.splat(TAIL_VANISHES), s.abs(x));
-    let exponent = long_polynomial(s, a, LOG_TAIL);
-    let rounded = s.add(exponent, s.splat(EXPONENT_ROUNDER));
-    let fraction = long_polynomial(s, s.sub(exponent, s.sub(rounded, s.splat(EXPONENT_ROUNDER))), EXP2_SERIES);
-    let power = s.with_bits(s.shift_left(s.to_bits(rounded), 23));
-    s.mul_add(s.neg(s.mul(a, power)), fraction, s.max(s.splat(0.0), x))
+    let excess = s.mul(a, long_polynomial(s, a, SERIES));
+    // Adding the one after the first squaring halves the rounding error that the others magnify.
+    let square = s.mul_add(excess, s.add(excess, s.splat(2.0)), s.splat(1.0));
+    let fourth = s.mul(square, square);
+    s.mul_add(s.div(a, s.mul(fourth, fourth)), s.splat(-0.5), s.max(s.splat(0.0), x))
 }
 
 /// The form of GELU that is defined through tanh. Below -1 the error is bounded in absolute terms.
 #[inline(always)]
 pub(crate) fn gelu_tanh<S: Arithmetic>(s: S, x: S::F) -> S::F {
-    // (1 + tanh y) / 2 is the sigmoid of 2y.
-    const TWICE_ROOT_2_OVER_PI: f32 = 1.595_769_2;
-    let slope = polynomial(s, s.mul(x, x), [0.044_715 * TWICE_ROOT_2_OVER_PI, TWICE_ROOT_2_OVER_PI]);
-    s.div(x, sigmoid_divisor(s, s.mul(x, slope)))
+    // (1 + tanh y) / 2 is 1 / (1 + e⁻²ʸ). The factor makes that exponent one of two.
+    const FACTOR: f32 = -2.302_208_2;
+    let exponent = s.mul(x, polynomial(s, s.mul(x, x), [0.044_715 * FACTOR, FACTOR]));
+    // These powers are built as zero and as infinity.
+    let exponent = s.clamp(exponent, s.splat(-127.0), s.splat(128.0));
+    let rounded = s.add(exponent, s.splat(EXPONENT_ROUNDER));
+    let fraction = s.sub(exponent, s.sub(rounded, s.splat(EXPONENT_ROUNDER)));
+    let power = s.with_bits(s.shift_left(s.to_bits(rounded), 23));
+    s.div(x, s.mul_add(power, polynomial(s, fraction, EXP2_SERIES), s.splat(1.0)))
 }
 
 #[inline(always)]

@@ -19,6 +19,8 @@ impl Avx2 {
     intrinsics! {
         first(count: usize) -> __m256i =
             _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+        estimate_inverse_sqrt(a: __m256) -> __m256 = _mm256_rsqrt_ps(a);
+        are_all(mask: __m256) -> bool = _mm256_movemask_ps(mask) == 0xff;
         narrow(a: __m256i) -> __m128i = _mm_packs_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256::<1>(a));
     }
 }
@@ -54,6 +56,21 @@ impl Simd for Avx2 {
         unsafe { pinned(a) }
     }
 
+    // A root and a quotient take three times as long as correcting an estimate.
+    #[inline(always)]
+    fn inverse_sqrt(self, a: __m256) -> __m256 {
+        let one = self.splat(1.0);
+        let estimate = self.estimate_inverse_sqrt(a);
+        let root = self.mul(a, estimate);
+        // For an error e = 1 - a·y² of the estimate y, the result is y·(1 + e/2 + 3e²/8 + ...).
+        let error = self.mul_add(self.neg(root), estimate, one);
+        let series = self.mul_add(error, self.splat(0.375), self.splat(0.5));
+        let refined = self.mul_add(self.mul(estimate, error), series, estimate);
+        // The root is NaN or infinite unless `a` is positive, finite and normal.
+        let is_right = self.lt(root, self.splat(f32::INFINITY));
+        if self.are_all(is_right) { refined } else { self.select(is_right, refined, self.div(one, self.sqrt(a))) }
+    }
+
     intrinsics! {
         splat(value: f32) -> __m256 = _mm256_set1_ps(value);
         add(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);
@@ -63,6 +80,8 @@ impl Simd for Avx2 {
         mul_add(a: __m256, b: __m256, c: __m256) -> __m256 = _mm256_fmadd_ps(a, b, c);
         min(a: __m256, b: __m256) -> __m256 = _mm256_min_ps(a, b);
         max(a: __m256, b: __m256) -> __m256 = _mm256_max_ps(a, b);
+        // The compiler sees a negation in this form, and folds it into a fused product.
+        neg(a: __m256) -> __m256 = _mm256_sub_ps(_mm256_set1_ps(-0.0), a);
         sqrt(a: __m256) -> __m256 = _mm256_sqrt_ps(a);
         // Between conversions of halves, the compiler would take `_mm256_floor_ps` apart into single lanes.
         floor(a: __m256) -> __m256 = _mm256_round_ps::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(a);
@@ -99,6 +118,7 @@ impl Simd for Avx2 {
             let bytes = _mm256_packs_epi16(_mm256_packs_epi32(a[0], a[1]), _mm256_packs_epi32(a[2], a[3]));
             _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))
         };
+        pack_i16(a: [__m256i; 2]) -> __m256i = _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packs_epi16(a[0], a[1]));
         round_to_i8(a: [__m256; 4], zero: i32) -> __m256i = {
             // NaN, and whatever is too low, converts to the lowest integer. Every step after that saturates.
             let mut integers = [_mm256_setzero_si256(); 4];

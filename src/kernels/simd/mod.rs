@@ -146,6 +146,23 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
         self.with_bits(self.xor(self.to_bits(a), self.splat_int(i32::MIN)))
     }
 
+    /// `1 / sqrt(a)`, to about a unit in the last place.
+    #[inline(always)]
+    fn inverse_sqrt(self, a: Self::F) -> Self::F {
+        self.div(self.splat(1.0), self.sqrt(a))
+    }
+
+    /// Narrows two vectors of 16-bit numbers to one of signed bytes, in order, with saturation.
+    #[inline(always)]
+    fn pack_i16(self, a: [Self::I; 2]) -> Self::I {
+        let mut wide = [0i32; 2 * MAX_LANES];
+        self.store_int(&mut wide, a[0]);
+        self.store_int(&mut wide[Self::LANES..], a[1]);
+        let numbers: [i16; 4 * MAX_LANES] = bytemuck::cast(wide);
+        let bytes = numbers.map(|number| number.clamp(i8::MIN.into(), i8::MAX.into()) as i8);
+        self.to_bits(self.load(&bytemuck::cast::<_, [f32; MAX_LANES]>(bytes)))
+    }
+
     /// The same byte throughout.
     #[inline(always)]
     fn splat_byte(self, value: u8) -> Self::I {

@@ -54,3 +54,16 @@ fn rounding_takes_ties_to_even() {
     }
     Isa::supported().iter().for_each(|isa| dispatch!(isa, |s| check(s)));
 }
+
+#[test]
+fn packing_16_bit_numbers_keeps_their_order_and_saturates() {
+    fn check<S: Simd>(s: S) {
+        let numbers: [i16; 4 * MAX_LANES] = std::array::from_fn(|at| (at as i16 - 8) * 23);
+        let words: [f32; 2 * MAX_LANES] = bytemuck::cast(numbers);
+        let mut packed = vec![0i32; S::LANES];
+        s.store_int(&mut packed, s.pack_i16([0, S::LANES].map(|at| s.to_bits(s.load(&words[at..])))));
+        let expected = numbers.map(|number| number.clamp(-128, 127) as i8);
+        assert_eq!(bytemuck::cast_slice::<_, i8>(&packed), &expected[..4 * S::LANES]);
+    }
+    Isa::supported().iter().for_each(|isa| dispatch!(isa, |s| check(s)));
+}

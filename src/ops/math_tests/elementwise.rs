@@ -81,8 +81,19 @@ fn saturating_functions_take_infinities() {
         (UnaryFunction::Sigmoid, [0.0, 1.0]),
         (UnaryFunction::Tanh, [-1.0, 1.0]),
         (UnaryFunction::Gelu, [0.0, f64::INFINITY]),
+        (UnaryFunction::Rsqrt, [f64::NAN, 0.0]),
     ] {
         check(&Unary(function), std::slice::from_ref(&ends), like(&ends), &expected, 0.0);
+    }
+}
+
+#[test]
+fn tanh_keeps_the_sign_of_zero_and_never_passes_one() {
+    let xs: Vec<f32> = [0.0, -0.0].into_iter().chain((-3000..3000).map(|step| step as f32 * 0.004)).collect();
+    for &isa in Isa::supported() {
+        let mut ys = vec![0.0; xs.len()];
+        UnaryFunction::Tanh.apply(isa, &xs, &mut ys);
+        assert!(xs.iter().zip(ys).all(|(x, y)| y.abs() <= 1.0 && y.is_sign_negative() == x.is_sign_negative()));
     }
 }
 
