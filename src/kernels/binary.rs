@@ -115,7 +115,12 @@ impl BinaryFunction {
         let max = s.splat(clamp.max);
         macro_rules! each {
             (|$a:ident, $b:ident| $result:expr) => {
-                zip_rows(s, operands, len, to, inlined!(|$a, $b| s.clamp($result, min, max)))
+                // With the conversions of halves, the arithmetic is slower than the memory, and a clamp counts.
+                if const { size_of::<T>() < size_of::<f32>() } && clamp == Clamp::NONE {
+                    zip_rows(s, operands, len, to, inlined!(|$a, $b| $result))
+                } else {
+                    zip_rows(s, operands, len, to, inlined!(|$a, $b| s.clamp($result, min, max)))
+                }
             };
         }
         match self {

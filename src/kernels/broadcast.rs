@@ -10,8 +10,11 @@ use super::Isa;
 use super::simd::dispatch;
 use crate::tensor::{Shape, cast, cast_mut};
 
-/// The most elements in a block.
+/// The most elements in a block, for a kernel that has working memory.
 pub(crate) const BLOCK: usize = 1024;
+
+/// From this size, a stretch is worth a call of its own.
+const LEAST_STRETCH_BYTES: usize = 4096;
 
 /// Repeated values are written in bursts of up to this many, past the end of their run.
 const BURST: usize = 32;
@@ -33,6 +36,9 @@ pub(crate) struct Spread {
     size: usize,
     /// The most elements that one call asks for.
     block: usize,
+    /// How many neighbours in the result share one value or one row of the operand, if they are many. A block that
+    /// reached past them would have to be gathered.
+    stretch: Option<usize>,
 }
 
 /// A thread's room for the blocks of one operand.
@@ -64,7 +70,23 @@ impl Spread {
                 stride *= own;
             }
         }
-        Self { axes, size, block: result.elements().min(BLOCK) }
+        let is_long = |elements: &usize| elements.saturating_mul(size) >= LEAST_STRETCH_BYTES;
+        let stretch = match axes[..] {
+            [row, repeats, ..] if row.stride == 1 && !is_long(&row.size) => Some(row.size * repeats.size),
+            _ => axes.first().map(|run| run.size),
+        };
+        Self { axes, size, block: result.elements().min(BLOCK), stretch: stretch.filter(is_long) }
+    }
+
+    /// Sets the most elements that one call asks for.
+    pub fn set_block(&mut self, block: usize) {
+        self.block = block;
+    }
+
+    /// How many elements from `start` on are best asked for together, at most.
+    #[inline]
+    pub fn reach(&self, start: usize) -> usize {
+        self.stretch.map_or(usize::MAX, |stretch| stretch - start % stretch)
     }
 
     pub fn is_whole(&self) -> bool {
@@ -85,23 +107,9 @@ impl Spread {
         if self.is_whole() { element } else { offset(&self.axes, element) }
     }
 
-    /// [`Self::index`] of each element in turn, with no division but at the end of a run. It never ends.
-    #[inline]
-    pub fn indices(&self) -> impl Iterator<Item = usize> {
-        let inner = self.axes.first().copied().unwrap_or(Axis { size: usize::MAX, stride: 1 });
-        let outer = self.axes.get(1..).unwrap_or_default();
-        let mut run = 0;
-        let mut phase = 0;
-        let mut first = 0;
-        std::iter::repeat_with(move || {
-            if phase == inner.size {
-                run += 1;
-                phase = 0;
-                first = offset(outer, run);
-            }
-            phase += 1;
-            first + (phase - 1) * inner.stride
-        })
+    /// The length of the result's innermost runs, and how far [`Self::index`] moves with each element of one.
+    pub fn run(&self) -> (usize, usize) {
+        self.axes.first().map_or((usize::MAX, 1), |inner| (inner.size, inner.stride))
     }
 
     /// The operand's elements for `len` elements of the result from `start`: at most a block, unless it is whole.
@@ -140,7 +148,7 @@ impl Spread {
                 staging.pattern = None;
                 match size {
                     1 => dispatch!(isa, |_s| self.gather::<u8, 32>(from, start, len, staging.buffer)),
-                    2 => self.gather::<u16, 16>(from, start, len, staging.buffer),
+                    2 => dispatch!(isa, |_s| self.gather::<u16, 16>(from, start, len, staging.buffer)),
                     4 if inner.size <= 4 => self.gather::<u32, 4>(from, start, len, staging.buffer),
                     4 => dispatch!(isa, |_s| self.gather::<u32, 32>(from, start, len, staging.buffer)),
                     8 if inner.size <= 8 => self.gather::<[u32; 2], 4>(from, start, len, staging.buffer),
@@ -151,7 +159,9 @@ impl Spread {
             }
         };
         if staging.pattern.replace(first) != Some(first) {
-            repeat(&from[first * size..][..period * size], &mut staging.buffer[..(self.block + period) * size]);
+            let served = if inner.stride == 0 { inner.size } else { inner.size * self.axes[1].size };
+            let filled = served.min(self.block + period);
+            repeat(&from[first * size..][..period * size], &mut staging.buffer[..filled * size]);
         }
         &staging.buffer[skipped * size..][..len * size]
     }

@@ -1,9 +1,9 @@
 //! Any function from a byte to a byte, by table, with the CPU's byte shuffles.
 
-#[cfg(target_arch = "x86_64")]
-use super::Feature;
 use super::Isa;
 use super::simd::dispatch;
+#[cfg(target_arch = "x86_64")]
+use super::{Feature, byte_lines::Lines};
 
 /// Fewer bytes than this fill no vector.
 const NARROWEST_VECTOR: usize = 16;
@@ -13,12 +13,27 @@ pub(crate) struct ByteTable {
     entries: [u8; 256],
     /// Set if the function only adds this, as a change between int8 and uint8 does.
     offset: Option<u8>,
+    #[cfg(target_arch = "x86_64")]
+    lines: Option<Lines>,
 }
 
 impl ByteTable {
     pub fn new(entries: [u8; 256]) -> Self {
         let adds = entries.iter().zip(0..=255u8).all(|(entry, byte)| *entry == byte.wrapping_add(entries[0]));
-        Self { entries, offset: adds.then_some(entries[0]) }
+        Self {
+            entries,
+            offset: adds.then_some(entries[0]),
+            #[cfg(target_arch = "x86_64")]
+            lines: None,
+        }
+    }
+
+    /// Looks for a quicker way, if the function is straight on both sides of the byte `knee`. Inverting the bits of
+    /// `flip` makes the bytes sort as unsigned.
+    #[cfg(target_arch = "x86_64")]
+    pub fn bending_at(self, isa: Isa, flip: u8, knee: u8) -> Self {
+        let has_slow_tables = isa.has(Feature::Avx2) && !isa.has(Feature::Avx512);
+        Self { lines: has_slow_tables.then(|| Lines::fit(&self.entries, flip, knee)).flatten(), ..self }
     }
 
     pub fn is_identity(&self) -> bool {
@@ -30,8 +45,18 @@ impl ByteTable {
         if let Some(offset) = self.offset {
             return dispatch!(isa, |_s| add(from, offset, to));
         }
-        let done = if to.len() < NARROWEST_VECTOR { 0 } else { shuffle(isa, &self.entries, from, to) };
+        let done = if to.len() < NARROWEST_VECTOR { 0 } else { self.apply_to_vectors(isa, from, to) };
         to[done..].iter_mut().zip(&from[done..]).for_each(|(to, &from)| *to = self.entries[usize::from(from)]);
+    }
+
+    /// Returns how many bytes filled whole vectors.
+    fn apply_to_vectors(&self, isa: Isa, from: &[u8], to: &mut [u8]) -> usize {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(lines) = self.lines {
+            // SAFETY: `bending_at` sets lines only where the CPU has AVX2.
+            return unsafe { lines.apply(from, to) };
+        }
+        shuffle(isa, &self.entries, from, to)
     }
 }
 

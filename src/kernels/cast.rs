@@ -2,10 +2,10 @@
 //!
 //! Only a few pairs of types have a loop. The others go by way of a third type, a block at a time.
 
-use super::Isa;
 use super::encoding::Encoding;
 use super::simd::dispatch;
 use super::wide::{convert, is_integer, is_signed};
+use super::{Clamp, HAS_ROOM, Isa};
 use crate::tensor::{DType, cast, cast_mut};
 
 /// The bytes of the widest real number.
@@ -69,6 +69,8 @@ fn cast_directly(isa: Isa, from: DType, to: DType, input: &[u8], output: &mut [u
         (F32, BF16) => Encoding::BF16.encode(isa, cast(input), output),
         (F32, F64) | (Complex64, Complex128) => each!(|value: f32| f64::from(value)),
         (F64, F32) | (Complex128, Complex64) => each!(|value: f64| value as f32),
+        (Bool, F32) => each!(|truth: u8| f32::from(truth.min(1))),
+        (U16, F32) if HAS_ROOM => each!(|value: u16| f32::from(value)),
         (I32, F32) => each!(|value: i32| value as f32),
         (I32, F64) => each!(|value: i32| f64::from(value)),
         (U32, F32) => each!(|value: u32| value as f32),
@@ -110,6 +112,16 @@ fn truncate(isa: Isa, from: DType, goal: DType, input: &[u8], output: &mut [i32]
         };
     }
     if from == DType::F32 { each!(f32) } else { each!(f64) }
+}
+
+/// Rounds floats towards zero, to bytes within these bounds. NaN gives zero.
+pub(crate) fn truncate_within(isa: Isa, [min, max]: [i8; 2], input: &[u8], output: &mut [u8]) {
+    let bounds = Clamp { min: min.into(), max: max.into() };
+    dispatch!(isa, |_s| convert(input, output, move |value: f32| {
+        let bounded = bounds.apply(if value.is_nan() { 0.0 } else { value });
+        // SAFETY: the value is a number between two bytes.
+        unsafe { bounded.to_int_unchecked::<i32>() as i8 }
+    }))
 }
 
 /// Between any two types that [`is_integer`].

@@ -6,9 +6,9 @@ use std::convert::identity;
 use bytemuck::Pod;
 use half::{bf16, f16};
 
-use super::Isa;
 use super::integer::{order_flip, with_width};
 use super::simd::dispatch;
+use super::{HAS_ROOM, Isa};
 use crate::tensor::{DType, cast, cast_mut};
 
 /// What becomes of an element when another arrives.
@@ -171,6 +171,41 @@ impl Combine {
             Self::All => (a != zero && b != zero).into(),
             Self::Any => (a != zero || b != zero).into(),
         }
+    }
+}
+
+/// Sums the middle axis of `[_, count, inner]`, neither of which is zero: of int16 in int32 or, if the build
+/// [`HAS_ROOM`], of int32 in int64.
+pub(crate) fn sum_widening(isa: Isa, dtype: DType, [count, inner]: [usize; 2], from: &[u8], to: &mut [u8]) {
+    macro_rules! sum {
+        ($narrow:ty, $wide:ty) => {
+            dispatch!(isa, |_s| {
+                let slabs = cast::<$narrow>(from).chunks_exact(count * inner);
+                let add = |sum: $wide, &value: &$narrow| sum.wrapping_add(value.into());
+                for (slab, sums) in slabs.zip(cast_mut::<$wide>(to).chunks_exact_mut(inner)) {
+                    if let [sum] = sums {
+                        let mut total = 0;
+                        for value in slab {
+                            total = add(total, value);
+                        }
+                        *sum = total;
+                        continue;
+                    }
+                    sums.fill(0);
+                    let mut rows = slab;
+                    while let Some(row) = rows.split_off(..inner) {
+                        for (sum, value) in sums.iter_mut().zip(row) {
+                            *sum = add(*sum, value);
+                        }
+                    }
+                }
+            })
+        };
+    }
+    match dtype {
+        DType::I16 => sum!(i16, i32),
+        DType::I32 if HAS_ROOM => sum!(i32, i64),
+        _ => unreachable!("the sum has no loop"),
     }
 }
 

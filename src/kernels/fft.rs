@@ -88,23 +88,32 @@ impl Fft {
         }
     }
 
-    /// Transforms, in place, each column of a complex matrix that has as many rows as the plan's length.
-    pub fn columns(&self, matrix: &mut [[f32; 2]], work: &mut [f32]) {
-        let width = matrix.len() / self.len;
+    /// Transforms, in place, each column of complex matrices that are `width` wide and as high as the plan is long.
+    pub fn columns(&self, matrices: &mut [[f32; 2]], width: usize, work: &mut [f32]) {
         let lanes = self.batch();
-        for first in (0..width).step_by(lanes) {
-            let columns = first..width.min(first + lanes);
-            for (index, row) in matrix.chunks_exact(width).enumerate() {
-                let point = &mut work[2 * lanes * reversed(index, self.len)..][..2 * lanes];
-                point.fill(0.0);
-                for (lane, &value) in row[columns.clone()].iter().enumerate() {
-                    [point[lane], point[lanes + lane]] = value;
+        // Narrow matrices share a batch.
+        let columns = matrices.len() / self.len;
+        let mut batch = [0; MAX_LANES];
+        for first in (0..columns).step_by(lanes) {
+            // A compiler that knew how few these are would unroll each loop over them in full.
+            let tops = std::hint::black_box(&mut batch[..lanes.min(columns - first)]);
+            for (top, column) in tops.iter_mut().zip(first..) {
+                *top = column / width * self.len * width + column % width;
+            }
+            if tops.len() < lanes {
+                work[..2 * lanes * self.len].fill(0.0);
+            }
+            for row in 0..self.len {
+                let (reals, imaginaries) = work[2 * lanes * reversed(row, self.len)..].split_at_mut(lanes);
+                for ((re, im), top) in reals.iter_mut().zip(imaginaries).zip(&*tops) {
+                    [*re, *im] = matrices[top + row * width];
                 }
             }
             self.butterflies(self.len, work);
-            for (row, point) in matrix.chunks_exact_mut(width).zip(work.chunks_exact(2 * lanes)) {
-                for (lane, value) in row[columns.clone()].iter_mut().enumerate() {
-                    *value = [point[lane], point[lanes + lane]];
+            for row in 0..self.len {
+                let (reals, imaginaries) = work[2 * lanes * row..].split_at(lanes);
+                for ((&re, &im), top) in reals.iter().zip(imaginaries).zip(&*tops) {
+                    matrices[top + row * width] = [re, im];
                 }
             }
         }

@@ -6,9 +6,9 @@ use super::binary::BinaryFunction;
 use super::simd::dispatch;
 use super::unary::UnaryFunction;
 use super::wide::{convert, convert_pairs, is_signed};
-use super::{Clamp, Isa};
+use super::{Clamp, HAS_ROOM, Isa};
 use crate::error::{Result, ensure};
-use crate::tensor::{DType, cast_mut};
+use crate::tensor::DType;
 
 /// `with_width!(dtype, |T| expression)` names the signed integer that is as wide as a type of up to 64 bits.
 macro_rules! with_width {
@@ -42,19 +42,31 @@ pub(crate) fn order_flip(dtype: DType, is_falling: bool) -> i64 {
     if is_falling { !sign_bit } else { sign_bit }
 }
 
-/// Keeps `values` within the whole numbers of `clamp`. The type is not `uint64`.
-pub(crate) fn clamp_integers(isa: Isa, dtype: DType, clamp: Clamp, values: &mut [u8]) {
+/// The [`order_flip`] of a type, and the whole numbers of `clamp` within its range, with those bits inverted.
+fn flipped_bounds(dtype: DType, clamp: Clamp) -> [i64; 3] {
     let spare_bits = i64::BITS - dtype.bits() as u32;
     let highest = if is_signed(dtype) { i64::MAX >> spare_bits } else { (u64::MAX >> spare_bits.max(1)) as i64 };
     let lowest = if is_signed(dtype) { !highest } else { 0 };
     let flip = order_flip(dtype, false);
     let [min, max] = [clamp.min, clamp.max].map(|bound| (bound as i64).clamp(lowest, highest) ^ flip);
-    with_width!(dtype, |T| dispatch!(isa, |_s| {
+    [flip, min, max]
+}
+
+/// Keeps integers within the whole numbers of `clamp`. The type is not `uint64`.
+pub(crate) fn clamp_integers(isa: Isa, dtype: DType, clamp: Clamp, from: &[u8], to: &mut [u8]) {
+    let [flip, min, max] = flipped_bounds(dtype, clamp);
+    with_width!(dtype, |T| {
         let [flip, min, max] = [flip as T, min as T, max as T];
-        for value in cast_mut::<T>(values) {
-            *value = (*value ^ flip).max(min).min(max) ^ flip;
-        }
-    }))
+        dispatch!(isa, |_s| convert(from, to, move |value: T| (value ^ flip).max(min).min(max) ^ flip))
+    })
+}
+
+/// The greater or the lesser of each pair of integers.
+pub(crate) fn pick_extremes(isa: Isa, dtype: DType, is_greatest: bool, a: &[u8], b: &[u8], to: &mut [u8]) {
+    with_width!(dtype, |T| {
+        let flip = order_flip(dtype, is_greatest) as T;
+        dispatch!(isa, |_s| convert_pairs(a, b, to, move |a: T, b| (a ^ flip).min(b ^ flip) ^ flip))
+    })
 }
 
 impl UnaryFunction {
@@ -65,13 +77,9 @@ impl UnaryFunction {
 
     /// For a function that [`Self::takes_integers`].
     pub fn apply_to_integers(self, isa: Isa, dtype: DType, from: &[u8], to: &mut [u8]) {
-        let mut clamped = |clamp| {
-            to.copy_from_slice(from);
-            clamp_integers(isa, dtype, clamp, to)
-        };
         match self {
-            Self::Clamp(clamp) => clamped(clamp),
-            Self::Sign => clamped(Clamp { min: -1.0, max: 1.0 }),
+            Self::Clamp(clamp) => clamp_integers(isa, dtype, clamp, from, to),
+            Self::Sign => clamp_integers(isa, dtype, Clamp { min: -1.0, max: 1.0 }, from, to),
             Self::Square => BinaryFunction::Mul.apply_in_own_width(isa, dtype, from, from, to),
             Self::Not => dispatch!(isa, |_s| convert(from, to, |byte: u8| !byte)),
             Self::Neg => with_width!(dtype, |T| dispatch!(isa, |_s| convert(from, to, T::wrapping_neg))),
@@ -103,10 +111,7 @@ impl BinaryFunction {
             Self::Add => with_width!(dtype, |T| each!(T::wrapping_add)),
             Self::Sub => with_width!(dtype, |T| each!(T::wrapping_sub)),
             Self::Mul => with_width!(dtype, |T| each!(T::wrapping_mul)),
-            Self::Max | Self::Min => with_width!(dtype, |T| {
-                let flip = order_flip(dtype, self == Self::Max) as T;
-                each!(move |a: T, b| (a ^ flip).min(b ^ flip) ^ flip)
-            }),
+            Self::Max | Self::Min => pick_extremes(isa, dtype, self == Self::Max, a, b, to),
             Self::ShiftLeft => {
                 with_width!(dtype, |T| each!(|a: T, b| if (0..T::BITS as T).contains(&b) { a << b } else { 0 }))
             }
@@ -116,21 +121,26 @@ impl BinaryFunction {
 
     /// Whether [`Self::apply_clamped`] takes this function and type: those that a file can fuse an activation into.
     pub fn clamps_in_its_loop(self, dtype: DType) -> bool {
-        matches!(self, Self::Add | Self::Sub | Self::Mul) && matches!(dtype, DType::I32 | DType::I64)
+        matches!(self, Self::Add | Self::Sub | Self::Mul) && (dtype.size() > 2 || (HAS_ROOM && dtype.size() == 2))
     }
 
     /// As [`Self::apply_in_own_width`] and then [`clamp_integers`], in one pass.
     pub fn apply_clamped(self, isa: Isa, dtype: DType, clamp: Clamp, a: &[u8], b: &[u8], to: &mut [u8]) {
+        let [flip, min, max] = flipped_bounds(dtype, clamp);
         macro_rules! each {
             ($type:ty, $function:ident) => {{
-                let [min, max] = [clamp.min as $type, clamp.max as $type];
-                dispatch!(isa, |_s| convert_pairs(a, b, to, move |a: $type, b| a.$function(b).max(min).min(max)))
+                let [flip, min, max] = [flip as $type, min as $type, max as $type];
+                let clamped = move |a: $type, b| (a.$function(b) ^ flip).max(min).min(max) ^ flip;
+                dispatch!(isa, |_s| convert_pairs(a, b, to, clamped))
             }};
         }
-        match (self, dtype) {
-            (Self::Add, DType::I32) => each!(i32, wrapping_add),
-            (Self::Sub, DType::I32) => each!(i32, wrapping_sub),
-            (_, DType::I32) => each!(i32, wrapping_mul),
+        match (self, dtype.size()) {
+            (Self::Add, 2) if HAS_ROOM => each!(i16, wrapping_add),
+            (Self::Sub, 2) if HAS_ROOM => each!(i16, wrapping_sub),
+            (_, 2) if HAS_ROOM => each!(i16, wrapping_mul),
+            (Self::Add, 4) => each!(i32, wrapping_add),
+            (Self::Sub, 4) => each!(i32, wrapping_sub),
+            (_, 4) => each!(i32, wrapping_mul),
             (Self::Add, _) => each!(i64, wrapping_add),
             (Self::Sub, _) => each!(i64, wrapping_sub),
             _ => each!(i64, wrapping_mul),
@@ -195,6 +205,23 @@ impl BinaryFunction {
             *to = (result + BIAS).to_bits().wrapping_sub(BIAS.to_bits()) as i64;
         }
         faults == 0
+    }
+}
+
+/// Raises every integer to one `exponent`, which is at least two, by squaring whole slices. `spare` is as long as `to`.
+pub(crate) fn raise(isa: Isa, dtype: DType, bases: &[u8], exponent: u64, spare: &mut [u8], to: &mut [u8]) {
+    // The products take turns with the two buffers, and the last must be in `to`.
+    let products = exponent.ilog2() + exponent.count_ones() - 1;
+    let (mut latest, mut next) = if products.is_multiple_of(2) { (to, spare) } else { (spare, to) };
+    let mut is_first = true;
+    for bit in (0..exponent.ilog2()).rev() {
+        let so_far = if std::mem::take(&mut is_first) { bases } else { &*latest };
+        BinaryFunction::Mul.apply_in_own_width(isa, dtype, so_far, so_far, next);
+        if exponent >> bit & 1 == 1 {
+            BinaryFunction::Mul.apply_in_own_width(isa, dtype, next, bases, latest);
+        } else {
+            std::mem::swap(&mut latest, &mut next);
+        }
     }
 }
 

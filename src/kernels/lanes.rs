@@ -1,8 +1,8 @@
 //! Loops over slices, a vector at a time, and the element types that load as floats.
 
-use super::HAS_HALVES;
 use super::simd::{Baseline, Lane, Simd};
 use super::unroll::unroll;
+use super::{HAS_HALVES, HAS_ROOM};
 use crate::tensor::{DType, Element};
 
 /// Calls `step(start, count)` for each vector's worth of `len` elements. The count is a constant in all but the last.
@@ -258,7 +258,7 @@ macro_rules! with_sample {
 }
 
 /// Whether halves are read where they lie: in builds that keep whole graphs in half precision, or that have the room.
-pub(crate) const SAMPLES_HALVES: bool = HAS_HALVES || cfg!(target_arch = "x86_64");
+pub(crate) const SAMPLES_HALVES: bool = HAS_HALVES || HAS_ROOM;
 
 /// The type in which kernels that take any [`Sample`] see a tensor. Other 16-bit floats are widened first.
 pub(crate) fn sample_type(dtype: DType) -> DType {

@@ -40,6 +40,8 @@ mod arm_cpu;
 pub(crate) mod binary;
 pub(crate) mod broadcast;
 pub(crate) mod byte_arithmetic;
+#[cfg(target_arch = "x86_64")]
+mod byte_lines;
 pub(crate) mod byte_table;
 mod cache;
 pub(crate) mod cast;
@@ -57,6 +59,7 @@ pub(crate) mod farmhash;
 pub(crate) mod fft;
 pub(crate) mod fixed_point;
 pub(crate) mod gemm;
+pub(crate) mod half_bits;
 #[cfg(target_arch = "aarch64")]
 pub(crate) mod halves;
 #[cfg(feature = "pipeline")]
@@ -100,3 +103,6 @@ pub(crate) use window::Slide;
 
 /// Whether this build has kernels that compute in half precision.
 pub(crate) const HAS_HALVES: bool = cfg!(target_arch = "aarch64") && crate::trim::FLOAT_LAYERS.is_kept();
+
+/// Whether this build has room for loops that only speed up rare types and shapes. A phone's library has not.
+pub(crate) const HAS_ROOM: bool = cfg!(target_arch = "x86_64");

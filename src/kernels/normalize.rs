@@ -23,11 +23,13 @@ pub(crate) fn l2_normalize(isa: Isa, len: usize, from: &[f32], to: &mut [f32]) {
     dispatch!(isa, |s| rows(s, len, from, to))
 }
 
-/// As [`l2_normalize`] for one row, adding in order so that every CPU gives the same bits.
-pub(crate) fn l2_normalize_plainly(from: &[f32], to: &mut [f32]) {
-    let norm = from.iter().map(|&x| f64::from(x) * f64::from(x)).sum::<f64>().sqrt() as f32;
-    let factor = if norm > 0.0 { 1.0 / norm } else { 0.0 };
-    to.iter_mut().zip(from).for_each(|(to, from)| *to = from * factor);
+/// As [`l2_normalize`], adding in order so that every CPU gives the same bits.
+pub(crate) fn l2_normalize_in_order(isa: Isa, len: usize, from: &[f32], to: &mut [f32]) {
+    for (from, to) in from.chunks_exact(len).zip(to.chunks_exact_mut(len)) {
+        let norm = from.iter().map(|&x| f64::from(x) * f64::from(x)).sum::<f64>().sqrt() as f32;
+        let factor = if norm > 0.0 { 1.0 / norm } else { 0.0 };
+        dispatch!(isa, |s| map(s, from, to, inlined!(|x| s.mul(x, s.splat(factor)))));
+    }
 }
 
 /// `x / (bias + alpha * the sum of the squares within radius of x) ^ beta`, along the last axis.

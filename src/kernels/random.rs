@@ -7,7 +7,7 @@ use super::Isa;
 use super::unary::UnaryFunction;
 
 /// Philox 4x32 with ten rounds.
-#[inline]
+#[inline(always)]
 pub(crate) fn philox(key: u64, counter: u128) -> [u32; 4] {
     let mut key = [key as u32, (key >> 32) as u32];
     let mut words = [0, 32, 64, 96].map(|shift| (counter >> shift) as u32);
@@ -22,7 +22,7 @@ pub(crate) fn philox(key: u64, counter: u128) -> [u32; 4] {
 }
 
 /// Threefry 2x32 with twenty rounds.
-#[inline]
+#[inline(always)]
 pub(crate) fn threefry(key: u64, counter: u64) -> [u32; 2] {
     const ROTATIONS: [[u32; 4]; 2] = [[13, 15, 26, 6], [17, 29, 16, 24]];
     let low = key as u32;

@@ -3,7 +3,7 @@
 //! Integers are summed exactly as long as the sums stay below 2²⁴, so the order of the lanes does not show.
 
 use super::Isa;
-use super::lanes::{Sample, for_vectors, inlined, with_sample};
+use super::lanes::{Sample, inlined, with_sample};
 use super::simd::{MAX_LANES, Simd, dispatch};
 use crate::tensor::{DType, cast};
 use crate::threads::Pool;
@@ -12,6 +12,10 @@ use crate::threads::Pool;
 const STRIP: usize = 4 * MAX_LANES;
 /// Rows are summed this many at a time, which bounds both the rounding error and the lines in cache.
 const BAND: usize = 64;
+/// Rows of this many elements, unless they are bytes, are taken in thinner bands. Each is a stream of its own for the CPU to
+/// fetch ahead, and their lines may all fall in one set of the cache.
+const LONG_ROW: usize = 1024;
+const THIN_BAND: usize = 8;
 /// Columns of bytes are summed this many at a time, in 16 bits, which a band cannot overflow.
 const BYTE_STRIP: usize = 32;
 /// A lone long reduction is cut into parts of about this many elements, whatever the thread count.
@@ -79,6 +83,7 @@ impl Pass {
             }
             return;
         }
+        let most_rows = if size_of::<T>() > 1 && width >= LONG_ROW { THIN_BAND } else { BAND };
         let mut column = first % width;
         for slab in slabs {
             let Some(to) = to.split_off_mut(..to.len().min(width - column)).filter(|to| !to.is_empty()) else { break };
@@ -88,7 +93,7 @@ impl Pass {
             let mut row = 0;
             while row < rows + usize::from(ragged > 0) {
                 let (band, columns) =
-                    if row < rows { (BAND.min(rows - row), to.len()) } else { (1, ragged.min(to.len())) };
+                    if row < rows { (most_rows.min(rows - row), to.len()) } else { (1, ragged.min(to.len())) };
                 let from = &slab[row * width + column..];
                 if F::IS_SUM && size_of::<T>() == 1 && columns >= BYTE_STRIP {
                     let flip = if T::DTYPE == DType::I8 { 0x80 } else { 0 };
@@ -281,15 +286,22 @@ fn fold_columns<S: Simd, T: Sample, F: Folding>(
         }
         column += 4 * S::LANES;
     }
-    let rest = strips.into_remainder();
-    for_vectors::<S>(
-        rest.len(),
-        inlined!(|at, count| {
-            let mut folded = s.splat(F::IDENTITY);
-            for row in 0..rows {
-                folded = F::combine(s, read(row, column + at, count), folded);
-            }
-            merge(&mut rest[at..][..count], folded);
-        }),
-    );
+    let fold = inlined!(|column: usize, count| {
+        let mut folded = s.splat(F::IDENTITY);
+        for row in 0..rows {
+            folded = F::combine(s, read(row, column, count), folded);
+        }
+        folded
+    });
+    let Some(last) = to.len().checked_sub(S::LANES) else {
+        let folded = fold(0, to.len());
+        return merge(to, folded);
+    };
+    while column < to.len() {
+        // A partial load is slow. The last vector overlaps the one before it, and adds nothing where it does.
+        let start = column.min(last);
+        let folded = s.select(s.first_lanes(column - start), s.splat(F::IDENTITY), fold(start, S::LANES));
+        merge(&mut to[start..][..S::LANES], folded);
+        column += S::LANES;
+    }
 }

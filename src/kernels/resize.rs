@@ -39,12 +39,16 @@ impl Resampling {
 
     /// Computes whole output rows from `first` on, from the `low` taps.
     pub fn nearest(&self, from: &[u8], first: usize, to: &mut [u8]) {
+        const WIDE_PIXEL_BYTES: usize = 256;
+        const LONG_ROW_BYTES: usize = 32 << 10;
         let pixel = self.input[2] * self.dtype.size();
         let len = self.row_bytes();
+        // Wide pixels are copied as quickly from the input, which stays in the cache when a long row does not.
+        let copies_rows = pixel < WIDE_PIXEL_BYTES || len < LONG_ROW_BYTES;
         let mut previous = None;
         for (row, start) in (first..).zip((0..to.len()).step_by(len)) {
             let source = self.sources(row).0[0];
-            if previous.replace(source) == Some(source) {
+            if previous.replace(source) == Some(source) && copies_rows {
                 to.copy_within(start - len..start, start);
                 continue;
             }

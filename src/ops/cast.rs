@@ -6,10 +6,9 @@ use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Isa;
 use crate::kernels::broadcast::BLOCK;
-use crate::kernels::cast::{WORK, cast_block};
+use crate::kernels::cast::{WORK, cast_block, truncate_within};
 use crate::kernels::packed::{pack, unpack};
-use crate::kernels::simd::dispatch;
-use crate::kernels::wide::{convert, is_integer};
+use crate::kernels::wide::is_integer;
 use crate::tensor::{DType, cast, cast_mut};
 
 /// Quantisation plays no part. Integers wrap; floats round towards zero on their way to integers; a complex number
@@ -81,13 +80,19 @@ fn cast_packed(isa: Isa, from: DType, to: DType, elements: usize) -> Prepared {
 fn cast_saturating(isa: Isa, from: DType, to: DType, input: &[u8], output: &mut [u8], work: &mut [u8]) {
     let (words, work) = work.split_at_mut(2 * size_of::<i32>() * BLOCK);
     let [floats, integers] = buffers::<u8, 2>(words).map(|buffer| &mut buffer[..size_of::<i32>() * output.len()]);
-    if is_integer(from) {
-        // An integer would wrap on its way to int32, and a float saturates.
-        cast_block(isa, from, DType::F32, input, floats, work);
-        cast_block(isa, DType::F32, DType::I32, floats, integers, work);
-    } else {
-        cast_block(isa, from, DType::I32, input, integers, work);
-    }
+    let floats = match from {
+        DType::F32 => input,
+        // These could round up to a whole number on their way to float32.
+        DType::F64 | DType::Complex128 => {
+            cast_block(isa, from, DType::I32, input, integers, work);
+            cast_block(isa, DType::I32, DType::F32, integers, floats, work);
+            floats
+        }
+        _ => {
+            cast_block(isa, from, DType::F32, input, floats, work);
+            floats
+        }
+    };
     let (min, max) = stored_range(to).unwrap_or_default();
-    dispatch!(isa, |_s| convert(integers, output, move |value: i32| value.max(min).min(max) as i8));
+    truncate_within(isa, [min as i8, max as i8], floats, output);
 }

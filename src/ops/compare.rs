@@ -7,13 +7,13 @@ use super::quantized::Affine;
 use super::real::{input_encoding, is_quantized};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
-use crate::kernels::Isa;
 use crate::kernels::broadcast::Spread;
 pub(crate) use crate::kernels::compare::Comparison;
 use crate::kernels::fixed_point::Multiplier;
 use crate::kernels::rescale::Integers;
 use crate::kernels::simd::dispatch;
 use crate::kernels::wide::is_integer;
+use crate::kernels::{HAS_ROOM, Isa};
 use crate::tensor::{DType, TensorType};
 
 // The work for one element, in additions.
@@ -56,7 +56,7 @@ impl Operator for Compare {
             }));
         }
         let are_scaled = !is_stored && is_quantized(a) && is_quantized(b);
-        if are_scaled || dtype == DType::BF16 {
+        if are_scaled || (dtype == DType::BF16 && !HAS_ROOM) {
             let a = input_encoding(a)?;
             let b = input_encoding(b)?;
             return Ok(pass.with_work(2 * size_of::<f32>()).run(move |from, to, work| {
@@ -99,12 +99,23 @@ impl FixedPoint {
 
 fn compare_strings(cx: &Prepare<'_>, comparison: Comparison) -> Result<Prepared> {
     let spreads = [cx.input(0)?, cx.input(1)?].map(|input| Spread::new(&input.shape, cx.output_shape(0), 1));
+    let [(left_run, left_step), (right_run, right_step)] = spreads.each_ref().map(Spread::run);
+    // The shorter divides the longer.
+    let run = left_run.min(right_run).max(1);
+    let is_ordering = comparison.is_ordering();
+    let wants_equal = comparison == Comparison::Equal;
     Ok(Prepared::new(move |io| {
         let a = io.strings(0)?;
         let b = io.strings(1)?;
-        let pairs = spreads[0].indices().zip(spreads[1].indices()).map(|(left, right)| (a.get(left), b.get(right)));
-        for (to, (a, b)) in io.output::<u8>(0).iter_mut().zip(pairs) {
-            *to = comparison.holds(a, b).into();
+        for (index, to) in io.output::<u8>(0).chunks_mut(run).enumerate() {
+            let mut left = spreads[0].index(index * run);
+            let mut right = spreads[1].index(index * run);
+            for to in to {
+                let (a, b) = (a.get(left), b.get(right));
+                *to = u8::from(if is_ordering { comparison.holds(a, b) } else { (a == b) == wants_equal });
+                left += left_step;
+                right += right_step;
+            }
         }
         Ok(())
     }))

@@ -7,7 +7,8 @@ use super::window::Stepping;
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::conv::convert::Symmetry;
-use crate::kernels::{Clamp, Slide};
+use crate::kernels::simd::dispatch;
+use crate::kernels::{Clamp, Isa, Slide};
 use crate::tensor::{DType, Shape, cast_mut};
 
 /// About how much memory the patches of one product take, so that they stay in the cache.
@@ -45,7 +46,9 @@ impl Operator for Conv3d {
         let channels = patches.filters;
         let pixels = cx.output_shape(0).elements() / channels;
         let clamp = self.clamp;
+        let isa = cx.isa();
         let rows = patches.per_product(pixels);
+        let is_padded = patches.slides.iter().any(Slide::is_padded);
         let inputs = LinearInputs { weights: WEIGHTS, transposed: true, bias: None };
         let mut linear = Linear::new(cx, inputs, rows, Numbers::Float(Symmetry::Symmetric))?;
         let scratch = linear.scratch_bytes();
@@ -60,8 +63,10 @@ impl Operator for Conv3d {
                 // The last product overlaps the one before, so that all have the same size.
                 let first = first.min(pixels - rows);
                 io.pool().for_rows(buffer, patches.len, patches.len, &|row, buffer| {
+                    if is_padded {
+                        buffer.fill(0.0);
+                    }
                     for (pixel, patch) in (first + row..).zip(buffer.chunks_exact_mut(patches.len)) {
-                        patch.fill(0.0);
                         patches.for_runs(pixel, &mut |at, from, len| {
                             patch[at..][..len].copy_from_slice(&input[from..][..len])
                         });
@@ -69,7 +74,7 @@ impl Operator for Conv3d {
                 });
                 linear.run(buffer, &[], &mut output[first * channels..][..rows * channels], scratch, io.pool());
             }
-            add_bias_and_clamp(output, io.input(Self::BIAS), clamp);
+            add_bias_and_clamp(isa, output, io.input(Self::BIAS), clamp);
             Ok(())
         });
         Ok(patches.measured(prepared, scratch, rows, pixels * channels))
@@ -107,6 +112,7 @@ impl Operator for TransposeConv3d {
         let channels = patches.filters;
         let pixels = cx.input(Self::DATA)?.shape.elements() / channels;
         let clamp = self.clamp;
+        let isa = cx.isa();
         let rows = patches.per_product(pixels);
         let mut linear = Linear::over_last_axis(cx, WEIGHTS, rows)?;
         let scratch = linear.scratch_bytes();
@@ -127,7 +133,7 @@ impl Operator for TransposeConv3d {
                     });
                 }
             }
-            add_bias_and_clamp(output, io.input(Self::BIAS), clamp);
+            add_bias_and_clamp(isa, output, io.input(Self::BIAS), clamp);
             Ok(())
         });
         Ok(patches.measured(prepared, scratch, rows, pixels * channels))
@@ -200,23 +206,34 @@ impl Patches {
         for tap_z in planes.taps(z) {
             for tap_y in rows.taps(y) {
                 let line = (image * planes.input + source(planes, z, tap_z)) * rows.input + source(rows, y, tap_y);
-                for tap_x in taps.clone().step_by(run) {
+                let mut tap_x = taps.start;
+                while tap_x < taps.end {
                     let tap = (tap_z * rows.kernel + tap_y) * columns.kernel + tap_x;
                     let pixel = line * columns.input + source(columns, x, tap_x);
                     visit(tap * self.channels, pixel * self.channels, run * self.channels);
+                    tap_x += run;
                 }
             }
         }
     }
 }
 
-fn add_bias_and_clamp(output: &mut [f32], bias: &[f32], clamp: Clamp) {
-    for pixel in output.chunks_exact_mut(bias.len().max(1)).filter(|_| !bias.is_empty()) {
-        pixel.iter_mut().zip(bias).for_each(|(value, bias)| *value += bias);
-    }
-    if clamp != Clamp::NONE {
-        output.iter_mut().for_each(|value| *value = clamp.apply(*value));
-    }
+fn add_bias_and_clamp(isa: Isa, output: &mut [f32], bias: &[f32], clamp: Clamp) {
+    dispatch!(isa, |_s| {
+        if !bias.is_empty() {
+            for pixel in output.chunks_exact_mut(bias.len()) {
+                for (value, bias) in pixel.iter_mut().zip(bias) {
+                    *value += bias;
+                }
+            }
+        }
+        if clamp != Clamp::NONE {
+            let bounds = clamp;
+            for value in output {
+                *value = bounds.apply(*value);
+            }
+        }
+    })
 }
 
 #[cfg(test)]

@@ -18,6 +18,10 @@ pub(super) const GRAIN: usize = 64;
 /// reads and writes separate slices, so each block of that operand is then copied aside first.
 const LEAST_OVERWRITTEN_BYTES: usize = 512 << 10;
 
+/// The size of a block in its widest type, for a kernel with no working memory. A call for each thousand narrow
+/// elements would take as long as their arithmetic.
+const PLAIN_BLOCK_BYTES: usize = 8 << 10;
+
 /// `kernel(operands, result, work)`, where the operands have as many elements as the result.
 type BlockKernel = dyn Fn(&[&[u8]], &mut [u8], &mut [u8]) -> Result<()> + Send + Sync;
 
@@ -36,8 +40,8 @@ pub(crate) struct Elementwise {
     size: usize,
     cost: usize,
     work: usize,
-    /// Whether the kernel must get no more than a block at a time.
-    wants_blocks: bool,
+    /// The most elements that the kernel gets at a time, if anything is copied for it.
+    block: usize,
     /// Bit `n` is set if the result may lie on operand `n`.
     overwritable: u8,
 }
@@ -64,16 +68,19 @@ impl Elementwise {
         let is_large = shape.elements().saturating_mul(size) >= LEAST_OVERWRITTEN_BYTES;
         let mut operands = Vec::new();
         let mut overwritable = 0;
+        let mut widest = size;
         for (index, own) in shapes.iter().enumerate() {
             let input = cx.input(index)?;
             ensure!(input.dtype.size() > 0, Unsupported, "input {index} cannot be {input}");
             operands.push(Spread::new(own, &shape, input.dtype.size()));
+            widest = widest.max(input.dtype.size());
             let lies_alike = input.dtype.size() == size && own.elements() == shape.elements();
             overwritable |= u8::from(is_large && lies_alike) << index;
         }
         ensure!(size > 0, Unsupported, "cannot produce {}", cx.output(0)?.dtype);
         let threads = cx.pool().threads();
-        Ok(Self { isa: cx.isa(), threads, shape, operands, size, cost: 1, work: 0, wants_blocks: false, overwritable })
+        let block = (PLAIN_BLOCK_BYTES / widest).max(BLOCK);
+        Ok(Self { isa: cx.isa(), threads, shape, operands, size, cost: 1, work: 0, block, overwritable })
     }
 
     /// States the work for one element, in additions.
@@ -83,12 +90,8 @@ impl Elementwise {
 
     /// Gives the kernel working memory, of this many bytes for each element of a block.
     pub fn with_work(self, bytes_per_element: usize) -> Self {
-        Self { work: self.shape.elements().next_multiple_of(GRAIN).min(BLOCK) * bytes_per_element, ..self }
-    }
-
-    /// For a kernel that goes over its result twice, and should find it in the cache.
-    pub fn in_blocks(self) -> Self {
-        Self { wants_blocks: true, ..self }
+        let work = self.shape.elements().next_multiple_of(GRAIN).min(BLOCK) * bytes_per_element;
+        Self { work, block: if work > 0 { BLOCK } else { self.block }, ..self }
     }
 
     pub fn run(self, kernel: impl Fn(&[&[u8]], &mut [u8], &mut [u8]) + Send + Sync + 'static) -> Prepared {
@@ -105,7 +108,8 @@ impl Elementwise {
         self.prepared(Box::new(kernel))
     }
 
-    fn prepared(self, kernel: Box<BlockKernel>) -> Prepared {
+    fn prepared(mut self, kernel: Box<BlockKernel>) -> Prepared {
+        self.operands.iter_mut().for_each(|operand| operand.set_block(self.block.min(self.shape.elements())));
         let scratch = self.work + self.aside_bytes() + self.operands.iter().map(Spread::staging_bytes).sum::<usize>();
         let is_small = self.shape.elements().saturating_mul(self.cost) <= BLOCK;
         let threads = if is_small { 1 } else { self.threads };
@@ -127,7 +131,7 @@ impl Elementwise {
 
     /// The room for one block of an operand that is overwritten.
     fn aside_bytes(&self) -> usize {
-        if self.overwritable == 0 { 0 } else { BLOCK * self.size }
+        if self.overwritable == 0 { 0 } else { self.block * self.size }
     }
 
     fn invoke(&self, io: &Io<'_>, kernel: &BlockKernel, threads: usize) -> Result<()> {
@@ -154,12 +158,12 @@ impl Elementwise {
         &self,
         inputs: Inputs<'_>,
         first: usize,
-        result: &mut [u8],
+        mut result: &mut [u8],
         scratch: &mut [u8],
         kernel: &BlockKernel,
     ) -> Result<()> {
-        let needs_blocks = self.wants_blocks || scratch.len() > self.aside_bytes() || inputs.overwritten.is_some();
-        let block_bytes = if needs_blocks { BLOCK * self.size } else { usize::MAX };
+        let needs_blocks = scratch.len() > self.aside_bytes() || inputs.overwritten.is_some();
+        let longest = if needs_blocks { self.block } else { usize::MAX };
         let (work, rest) = scratch.split_at_mut(self.work);
         let (aside, mut rest) = rest.split_at_mut(self.aside_bytes());
         let mut stagings: [Staging<'_>; MAX_OPERANDS] = Default::default();
@@ -168,8 +172,10 @@ impl Elementwise {
             *staging = Staging::new(rest.split_off_mut(..operand.staging_bytes()).unwrap_or_default());
         }
         let mut start = first;
-        for block in result.chunks_mut(block_bytes) {
-            let len = block.len() >> self.size.trailing_zeros();
+        while !result.is_empty() {
+            let left = result.len() >> self.size.trailing_zeros();
+            let len = self.operands.iter().fold(left.min(longest), |len, operand| len.min(operand.reach(start)));
+            let block = result.split_off_mut(..len * self.size).unwrap_or_default();
             let mut views: [&[u8]; MAX_OPERANDS] = Default::default();
             for (index, staging) in stagings.iter_mut().enumerate() {
                 if inputs.overwritten != Some(index) {

@@ -46,7 +46,24 @@ pub(super) fn of_bytes(cx: &Prepare<'_>, entries: [u8; 256]) -> Result<Prepared>
     if table.is_identity() {
         return Ok(Prepared::view(0));
     }
+    #[cfg(target_arch = "x86_64")]
+    let table = with_lines(cx, table)?;
     Ok(Elementwise::new(cx, 1)?.run(move |from, to, _| table.apply(isa, from[0], to)))
+}
+
+/// Many functions are straight on both sides of zero.
+#[cfg(target_arch = "x86_64")]
+fn with_lines(cx: &Prepare<'_>, table: ByteTable) -> Result<ByteTable> {
+    /// Fewer elements would not repay the search.
+    const LEAST_ELEMENTS: usize = 4096;
+    let input = cx.input(0)?;
+    let flip = if input.dtype == DType::I8 { 0x80 } else { 0 };
+    Ok(match Affine::of_input(input) {
+        Ok(affine) if input.shape.elements() >= LEAST_ELEMENTS => {
+            table.bending_at(cx.isa(), flip, affine.zero_point as u8)
+        }
+        _ => table,
+    })
 }
 
 /// A function between int16 tensors.

@@ -1,10 +1,10 @@
 //! Scales each element by a norm of its row, or of its neighbours in the row.
 
-use super::real::{expect_encodings, is_quantized, through_floats};
+use super::real::{expect_encodings, is_quantized, rows_through_floats, through_floats};
 use crate::error::Result;
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 pub(crate) use crate::kernels::normalize::LocalResponseNorm;
-use crate::kernels::normalize::{l2_normalize, l2_normalize_plainly};
+use crate::kernels::normalize::{l2_normalize, l2_normalize_in_order};
 use crate::tensor::{DType, cast_mut};
 
 // The work for one element, in additions.
@@ -25,21 +25,8 @@ impl Operator for L2Normalize {
         let input = cx.input(0)?;
         let isa = cx.isa();
         let len = input.shape.last().copied().unwrap_or(1);
-        let is_quantized = is_quantized(input);
-        through_floats(
-            cx,
-            0,
-            Box::new(move |io, input, output, _| {
-                io.pool().for_rows(output, len, L2_COST * len, &|first, to| {
-                    let from = &input[first * len..];
-                    if is_quantized {
-                        from.chunks(len).zip(to.chunks_mut(len)).for_each(|(from, to)| l2_normalize_plainly(from, to));
-                    } else {
-                        l2_normalize(isa, len, from, to);
-                    }
-                })
-            }),
-        )
+        let kernel = if is_quantized(input) { l2_normalize_in_order } else { l2_normalize };
+        rows_through_floats(cx, len, L2_COST, Box::new(move |from, to| kernel(isa, len, from, to)))
     }
 }
 

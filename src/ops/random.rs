@@ -175,25 +175,70 @@ impl Operator for RandomBits {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let words = cx.input(0)?.shape.elements();
         let is_threefry = self.threefry;
+        let isa = cx.isa();
         Ok(Prepared::new(move |io| {
             let state = io.output::<u64>(0);
             state.copy_from_slice(io.input(0));
             // Without a third word, the key is also the upper half of the counter.
             let key = state[0];
             let upper = u128::from(state[2 % words]) << 64;
-            let mut counter = state[1];
-            let mut next_counter = || {
-                let taken = counter;
-                counter = counter.wrapping_add(1);
-                taken
-            };
-            if is_threefry {
-                fill_with(io.output(1), || threefry(key, next_counter()));
+            let counter = state[1];
+            let blocks = if is_threefry {
+                fill_by_counter(isa, counter, io.output(1), inlined!(move |counter| threefry(key, counter)))
             } else {
-                fill_with(io.output(1), || philox(key, upper | u128::from(next_counter())));
-            }
-            state[1] = counter;
+                let block = inlined!(move |counter| philox(key, upper | u128::from(counter)));
+                fill_by_counter(isa, counter, io.output(1), block)
+            };
+            state[1] = counter.wrapping_add(blocks as u64);
             Ok(())
         }))
+    }
+}
+
+/// Fills `to` with the blocks of the counters from `first` on, and returns how many it began. They are made a batch at
+/// a time, in a loop that the compiler vectorises.
+fn fill_by_counter<const N: usize>(isa: Isa, first: u64, to: &mut [u32], block: impl Fn(u64) -> [u32; N]) -> usize {
+    const BATCH: usize = 32;
+    let mut blocks = [[0; N]; BATCH];
+    let mut counter = first;
+    for part in to.chunks_mut(BATCH * N) {
+        let start = counter;
+        dispatch!(isa, |_s| make_blocks(start, &mut blocks, &block));
+        part.copy_from_slice(&blocks.as_flattened()[..part.len()]);
+        counter = counter.wrapping_add(BATCH as u64);
+    }
+    to.len().div_ceil(N)
+}
+
+#[inline(always)]
+fn make_blocks<const N: usize>(first: u64, blocks: &mut [[u32; N]], block: &impl Fn(u64) -> [u32; N]) {
+    for (index, to) in blocks.iter_mut().enumerate() {
+        *to = block(first.wrapping_add(index as u64));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::testing::{output, run_with, setups, tensor};
+
+    #[test]
+    fn random_bits_are_the_blocks_of_each_counter_in_turn() {
+        const KEY: u64 = 0x1234_5678_9abc_def0;
+        const FIRST: u64 = u64::MAX - 70;
+        for (is_threefry, len) in [true, false].into_iter().flat_map(|kind| [1, 7, 256, 601].map(|len| (kind, len))) {
+            let block = |counter: u64| match is_threefry {
+                true => threefry(KEY, counter).to_vec(),
+                false => philox(KEY, u128::from(KEY) << 64 | u128::from(counter)).to_vec(),
+            };
+            let expected: Vec<u32> = (0..).flat_map(|index| block(FIRST.wrapping_add(index))).take(len).collect();
+            let next = FIRST.wrapping_add(len.div_ceil(block(0).len()) as u64);
+            let op = RandomBits { shape: [len].into(), threefry: is_threefry };
+            for setup in setups() {
+                let outputs = [output(DType::U64), output(DType::U32)];
+                let results = run_with(&setup, &op, &[tensor(&[2], &[KEY, FIRST])], 1, &outputs).unwrap();
+                assert_eq!((results[0].values(), results[1].values()), (&[KEY, next][..], &expected[..]));
+            }
+        }
     }
 }

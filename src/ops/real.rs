@@ -1,6 +1,7 @@
 //! Lets an operator that is written for float32 take half-precision and quantised tensors too.
 
 use super::FLOATS_PER_LINE;
+use super::elementwise::buffers;
 use super::quantized::Affine;
 use crate::error::{Result, err};
 use crate::graph::{Io, Operands, Prepare, Prepared, Value};
@@ -72,4 +73,36 @@ pub(crate) fn through_floats(cx: &Prepare<'_>, scratch: usize, kernel: FloatKern
         Ok(())
     });
     Ok(prepared.with_scratch(decoded.saturating_add(computed).saturating_add(scratch)))
+}
+
+/// `kernel(input, output)`, on whole rows.
+pub(crate) type RowKernel = Box<dyn Fn(&[f32], &mut [f32]) + Send + Sync>;
+
+/// As [`through_floats`], for a kernel that keeps the rows of `len` elements apart. A few are converted at a time, so
+/// that the floats stay in the cache. `cost` is the work for one element, in additions.
+pub(crate) fn rows_through_floats(cx: &Prepare<'_>, len: usize, cost: usize, kernel: RowKernel) -> Result<Prepared> {
+    const BATCH_ELEMENTS: usize = 2048;
+    let input = cx.input(0)?;
+    let isa = cx.isa();
+    let from = input_encoding(input)?;
+    let to = output_encoding(cx.output(0)?, Clamp::NONE)?;
+    let size = from.size();
+    let elements = input.shape.elements();
+    let converts = from != Encoding::F32;
+    let batch = if converts { elements.min((BATCH_ELEMENTS / len.max(1)).max(1) * len) } else { elements };
+    let room = if converts { DType::F32.byte_size(batch.next_multiple_of(FLOATS_PER_LINE))? } else { 0 };
+    let prepared = Prepared::new(move |io| {
+        let input = io.input::<u8>(0);
+        let job = |first: usize, output: &mut [u8], scratch: &mut [u8]| {
+            let [decoded, computed] = buffers(scratch);
+            let input = &input[first * len * size..][..output.len()];
+            for (input, output) in input.chunks(batch * size).zip(output.chunks_mut(batch * size)) {
+                let input = from.floats(isa, input, decoded);
+                to.write(isa, output, computed, &mut |output| kernel(input, output));
+            }
+        };
+        io.pool().for_rows_with(io.output(0), len.saturating_mul(size), len.saturating_mul(cost), io.scratch(), &job);
+        Ok(())
+    });
+    Ok(prepared.with_scratch(room.saturating_mul(2 * cx.pool().threads())))
 }

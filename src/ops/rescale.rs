@@ -148,7 +148,7 @@ impl Operator for ShiftedSum {
 }
 
 /// Applies `formula` to the node's first one or two inputs.
-fn prepare(cx: &Prepare<'_>, count: usize, formula: Formula, clamp: Clamp) -> Result<Prepared> {
+pub(super) fn prepare(cx: &Prepare<'_>, count: usize, formula: Formula, clamp: Clamp) -> Result<Prepared> {
     let operand = |index| -> Result<Integers> {
         let input = cx.input(index)?;
         Ok(integers(input.dtype, Affine::of_input(input)?, Clamp::NONE))

@@ -62,38 +62,51 @@ impl Operator for Select {
             1 => dispatch!(isa, |_s| select::<u8>(from, to)),
             2 => dispatch!(isa, |_s| select::<u16>(from, to)),
             4 => dispatch!(isa, |_s| select::<u32>(from, to)),
-            // A complex number is aligned only as its parts are.
-            8 if dtype == DType::Complex64 => select::<[u32; 2]>(from, to),
-            8 => dispatch!(isa, |_s| select::<u64>(from, to)),
+            8 => dispatch!(isa, |_s| select_pairs(from, to)),
             _ => select::<[u32; 4]>(from, to),
         }))
     }
 }
 
-/// Copies or fills a row at a time, if each truth stands for a long row, and each side is whole or a single value.
-fn select_rows(cx: &Prepare<'_>, size: usize, [condition, sides @ ..]: [&Shape; 3]) -> Option<Prepared> {
-    const LEAST_ROW_BYTES: usize = 256;
+/// Copies or fills a row at a time, if each truth stands for a long row, along which each side is whole or one value.
+fn select_rows(cx: &Prepare<'_>, size: usize, shapes: [&Shape; 3]) -> Option<Prepared> {
+    const LEAST_ROW_BYTES: usize = 512;
     let output = cx.output_shape(0);
-    let condition = condition.padded_to(output.rank());
-    let row_axis = condition.iter().rposition(|&size| size != 1).map_or(0, |axis| axis + 1);
+    let shapes = shapes.map(|shape| shape.padded_to(output.rank()));
+    let is_single = |input: usize, axis: usize| shapes[input][axis..].iter().all(|&size| size == 1);
+    let is_plain = |input: usize, axis: usize| is_single(input, axis) || shapes[input][axis..] == output[axis..];
+    let starts_row = |&axis: &usize| is_single(CONDITION, axis) && is_plain(IF_TRUE, axis) && is_plain(IF_FALSE, axis);
+    let row_axis = (0..output.rank()).find(starts_row)?;
     let row: usize = output[row_axis..].iter().product();
     let row_bytes = row.checked_mul(size)?;
-    let is_whole = sides.map(|side| side.elements() == output.elements());
-    let is_plain = |side: usize| is_whole[side] || sides[side].elements() == 1;
-    let has_rows = condition[..row_axis] == output[..row_axis] && row_bytes >= LEAST_ROW_BYTES;
     // Threads share the copy of one row, but not the rows.
     let idles_threads = row < output.elements() && cx.pool().tasks_for(output.elements()) > 1;
-    (has_rows && is_plain(0) && is_plain(1) && !idles_threads).then_some(())?;
-    let copies = is_whole.map(|is_whole| StridedCopy::new(cx.isa(), size, 0, 0, &[Axis::new(row, is_whole.into(), 1)]));
+    (row_bytes >= LEAST_ROW_BYTES && !idles_threads).then_some(())?;
+    let outer = Shape::from(&output[..row_axis]);
+    let rows = shapes.each_ref().map(|shape| Spread::new(&shape[..row_axis].into(), &outer, 1));
+    let sides = [IF_TRUE, IF_FALSE].map(|input| {
+        let is_whole = !is_single(input, row_axis);
+        let copy = StridedCopy::new(cx.isa(), size, 0, 0, &[Axis::new(row, is_whole.into(), 1)]);
+        (copy, if is_whole { row_bytes } else { size })
+    });
     Some(Prepared::new(move |io| {
-        let rows = io.output::<u8>(0).chunks_exact_mut(row_bytes);
-        for (index, (to, &holds)) in rows.zip(io.input::<u8>(CONDITION)).enumerate() {
-            let side = usize::from(holds == 0);
-            let start = if is_whole[side] { index * row_bytes } else { 0 };
-            copies[side].run(io.pool(), &io.input(IF_TRUE + side)[start..], to);
+        let truths = io.input::<u8>(CONDITION);
+        for (index, to) in io.output::<u8>(0).chunks_exact_mut(row_bytes).enumerate() {
+            let input = if truths[rows[CONDITION].index(index)] != 0 { IF_TRUE } else { IF_FALSE };
+            let (copy, own_row_bytes) = &sides[input - IF_TRUE];
+            copy.run(io.pool(), &io.input(input)[rows[input].index(index) * own_row_bytes..], to);
         }
         Ok(())
     }))
+}
+
+/// For elements of eight bytes. A complex number is aligned only as its parts are.
+#[inline(always)]
+fn select_pairs(from: &[&[u8]], to: &mut [u8]) {
+    let choices = from[IF_TRUE].as_chunks().0.iter().zip(from[IF_FALSE].as_chunks().0);
+    for ((to, &holds), (&a, &b)) in to.as_chunks_mut().0.iter_mut().zip(from[CONDITION]).zip(choices) {
+        *to = std::hint::select_unpredictable(holds != 0, u64::from_ne_bytes(a), u64::from_ne_bytes(b)).to_ne_bytes();
+    }
 }
 
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! Softmax along the last axis.
 
-use super::real::{FloatKernel, expect_encodings, input_encoding, output_encoding, through_floats};
+use super::real::{expect_encodings, input_encoding, output_encoding, rows_through_floats};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Clamp;
@@ -61,12 +61,7 @@ impl Softmax {
         FLOAT_MATH.require()?;
         let Self { beta, log } = *self;
         let isa = cx.isa();
-        let kernel: FloatKernel = Box::new(move |io, input, output, _| {
-            io.pool().for_rows(output, len, len.saturating_mul(FLOAT_COST), &|first, output| {
-                softmax(isa, beta, log, len, &input[first * len..][..output.len()], output)
-            })
-        });
-        through_floats(cx, 0, kernel)
+        rows_through_floats(cx, len, FLOAT_COST, Box::new(move |from, to| softmax(isa, beta, log, len, from, to)))
     }
 
     fn on_bytes(&self, cx: &Prepare<'_>, scale: f32, len: usize) -> Result<Prepared> {

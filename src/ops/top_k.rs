@@ -1,12 +1,14 @@
 //! The largest elements of each row, and their positions.
 
+use bytemuck::Pod;
+
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
 use crate::kernels::Isa;
-use crate::kernels::copy::copy_element;
+use crate::kernels::integer::with_width;
 use crate::kernels::simd::dispatch;
 use crate::kernels::wide::{Wide, is_integer};
-use crate::tensor::DType;
+use crate::tensor::{DType, cast, cast_mut};
 
 /// The inputs are the tensor and k. The outputs are the values, largest first, and their positions along the last
 /// axis. Of equal elements, the earlier comes first.
@@ -48,7 +50,8 @@ impl Operator for TopK {
         let input = cx.input(0)?;
         let dtype = input.dtype;
         let size = dtype.size();
-        let index_size = cx.output(1)?.dtype.size();
+        let index_type = cx.output(1)?.dtype;
+        let index_size = index_type.size();
         let last = input.shape.rank() - 1;
         let len = input.shape[last];
         let k = cx.output_shape(0)[last];
@@ -73,15 +76,29 @@ impl Operator for TopK {
                 } else {
                     select(&mut keys, first, len, k, candidates);
                 }
-                for (rank, &[_, at]) in candidates[..k].iter().enumerate() {
-                    copy_element(&input[(first + at as usize) * size..], &mut values[rank * size..][..size]);
-                    copy_element(&at.to_le_bytes(), &mut positions[rank * index_size..][..index_size]);
+                let best = &candidates[..k];
+                with_width!(dtype, |T| pick::<T>(best, &input[first * size..], values));
+                match index_type {
+                    DType::I16 => number(best, positions, |at| at as i16),
+                    DType::I32 => number(best, positions, |at| at as i32),
+                    _ => number(best, positions, |at| at),
                 }
             }
             Ok(())
         });
         Ok(prepared.with_scratch(room.saturating_mul(size_of::<Candidate>())))
     }
+}
+
+/// Writes the element of `row` that each candidate stands for.
+fn pick<T: Pod>(best: &[Candidate], row: &[u8], to: &mut [u8]) {
+    let row = cast::<T>(row);
+    cast_mut(to).iter_mut().zip(best).for_each(|(to, &[_, at])| *to = row[at as usize]);
+}
+
+/// Writes each candidate's position.
+fn number<T: Pod>(best: &[Candidate], to: &mut [u8], narrow: impl Fn(i64) -> T) {
+    cast_mut(to).iter_mut().zip(best).for_each(|(to, &[_, at])| *to = narrow(at));
 }
 
 /// Puts all of a row at the start of `candidates`, in order.

@@ -5,11 +5,12 @@ use super::real::{expect_encodings, input_encoding, is_real, output_encoding};
 use super::{lookup, rescale};
 use crate::error::{Result, ensure, err};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
-use crate::kernels::Clamp;
 use crate::kernels::encoding::Encoding;
+use crate::kernels::half_bits::{BitFunction, HalfTable};
 use crate::kernels::simd::dispatch;
 pub(crate) use crate::kernels::unary::UnaryFunction;
 use crate::kernels::wide::{Wide, convert, is_integer};
+use crate::kernels::{Clamp, HAS_ROOM};
 use crate::tensor::{DType, TensorType, cast, cast_mut};
 
 // The work for one element, in additions.
@@ -101,8 +102,19 @@ pub(super) fn on_reals(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prep
     }
     let isa = cx.isa();
     let pass = Elementwise::new(cx, 1)?.costing(function.cost());
-    if [from, to] == [Encoding::F16; 2] && function.takes_halves(isa) {
-        return Ok(pass.run(move |from, to, _| _ = function.apply_to_halves(isa, cast(from[0]), cast_mut(to))));
+    if [from, to] == [Encoding::F16; 2] {
+        if HAS_ROOM && let Some(function) = BitFunction::new(function) {
+            return Ok(pass.run(move |from, to, _| function.apply(isa, from[0], to)));
+        }
+        if HalfTable::pays(isa, function, cx.output_shape(0).elements()) {
+            // The nodes of a model share one table.
+            let key: Vec<u64> = format!("{function:?} {isa:?}").bytes().map(u64::from).collect();
+            let table = cx.setup().weights.get(&[], &key, || HalfTable::new(isa, function))?;
+            return Ok(pass.run(move |from, to, _| table.apply(cast(from[0]), cast_mut(to))));
+        }
+        if function.takes_halves(isa) {
+            return Ok(pass.run(move |from, to, _| _ = function.apply_to_halves(isa, cast(from[0]), cast_mut(to))));
+        }
     }
     let converts = from != Encoding::F32 || to != Encoding::F32;
     let pass = pass.with_work(if converts { 2 * size_of::<f32>() } else { 0 });
@@ -127,7 +139,7 @@ fn negate(cx: &Prepare<'_>) -> Result<Prepared> {
 fn on_integers(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {
     let dtype = cx.input(0)?.dtype;
     let isa = cx.isa();
-    Ok(Elementwise::new(cx, 1)?.in_blocks().run(move |from, to, _| function.apply_to_integers(isa, dtype, from[0], to)))
+    Ok(Elementwise::new(cx, 1)?.run(move |from, to, _| function.apply_to_integers(isa, dtype, from[0], to)))
 }
 
 fn classify(cx: &Prepare<'_>, function: UnaryFunction) -> Result<Prepared> {

@@ -73,7 +73,8 @@ impl<'a> Strings<'a> {
     /// The string at `index`, which must be below [`Self::len`].
     #[inline]
     pub fn get(&self, index: usize) -> &'a [u8] {
-        &self.bytes[self.word(index + 1)..self.word(index + 2)]
+        let offsets = &self.bytes.as_chunks::<WORD>().0[index + 1..index + 3];
+        &self.bytes[u32::from_ne_bytes(offsets[0]) as usize..u32::from_ne_bytes(offsets[1]) as usize]
     }
 
     pub fn iter(self) -> impl ExactSizeIterator<Item = &'a [u8]> + Clone {

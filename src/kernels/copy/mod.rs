@@ -105,7 +105,9 @@ impl StridedCopy {
         let columns = outer.pop().unwrap_or(Axis::UNIT);
         // Reading and writing are contiguous along different loops: that is a transposition.
         let across = outer.iter().rposition(|axis| axis.from == run as isize);
-        let tiled = across.zip(transpose::kernel(run)).filter(|_| columns.to == run && columns.from != 0);
+        let fills_a_tile = |&axis: &usize| outer[axis].len.max(columns.len) * run >= transpose::TILE_BYTES;
+        let tiled =
+            across.filter(fills_a_tile).zip(transpose::kernel(run)).filter(|_| columns.to == run && columns.from != 0);
         let rows = tiled.map(|(axis, _)| outer.remove(axis)).or_else(|| outer.pop()).unwrap_or(Axis::UNIT);
         let plane = Plane { rows, columns, run, isa };
         Self {
@@ -132,6 +134,19 @@ impl StridedCopy {
             return to[self.starts[1]..self.ends[1]].copy_from_slice(&from[self.starts[0]..self.ends[0]]);
         }
         self.run_loops(pool, from, to)
+    }
+
+    /// Whether the runs are many and short, so that those of other copies may share their pages.
+    pub fn is_scattered(&self) -> bool {
+        const PAGE: usize = 4096;
+        self.plane.run < PAGE && self.bytes > PAGE
+    }
+
+    /// Runs one of `bands` parts, on this thread.
+    pub fn run_band(&self, band: usize, bands: usize, from: &[u8], to: &mut [u8]) {
+        assert!(band < bands && self.ends[0] <= from.len() && self.ends[1] <= to.len());
+        // SAFETY: `new` found where the last run ends on each side, and the assertion holds the slices to that.
+        unsafe { self.run_part(band, bands, from[self.starts[0]..].as_ptr(), to[self.starts[1]..].as_mut_ptr()) }
     }
 
     fn run_loops(&self, pool: &Pool, from: &[u8], to: &mut [u8]) {

@@ -1,6 +1,7 @@
 //! Copies and fills short runs of bytes inline, where a call to `memcpy` for each would cost more than the bytes.
 
 use super::{Plane, PlaneKernel};
+use crate::kernels::HAS_ROOM;
 use crate::kernels::cache::{CAN_PREFETCH, prefetch};
 use crate::kernels::simd::{MAX_LANES, Simd, dispatch};
 
@@ -9,6 +10,13 @@ const FAR_APART: usize = 512;
 
 /// A shorter row would not reach the vector loop of [`reverse`].
 const LEAST_REVERSED: usize = 16;
+
+/// The bytes in a row that is quicker to reverse a word at a time.
+const REVERSED_IN_WORDS: std::ops::Range<usize> = 8..128;
+
+/// A loop of fewer turns is better the outer one, around this many rows.
+const FEW_TURNS: usize = 8;
+const ROWS_AT_ONCE: usize = 64;
 
 /// A longer run goes to `memcpy`.
 pub(super) const LONGEST_INLINE: usize = 256;
@@ -60,8 +68,13 @@ pub(super) fn kernel(plane: &Plane) -> PlaneKernel {
     if columns.from == 0 && columns.to == run && run.is_power_of_two() && run <= 8 {
         return fill;
     }
-    if columns.from == -(run as isize) && columns.to == run && columns.len >= LEAST_REVERSED {
+    if columns.from == -(run as isize) && columns.to == run {
+        let is_short = HAS_ROOM && REVERSED_IN_WORDS.contains(&(columns.len * run));
         match run {
+            1 if is_short => return reverse_words::<1>,
+            2 if is_short => return reverse_words::<2>,
+            4 if is_short => return reverse_words::<4>,
+            _ if columns.len < LEAST_REVERSED => {}
             1 => return reverse::<u8>,
             2 => return reverse::<u16>,
             4 => return reverse::<u32>,
@@ -90,6 +103,39 @@ unsafe fn reverse<T>(plane: &Plane, from: *const u8, to: *mut u8) {
     })
 }
 
+/// Reverses each row eight bytes at a time, the last of which overlap those before.
+///
+/// # Safety
+/// As [`reverse`], for runs of `SIZE` bytes.
+unsafe fn reverse_words<const SIZE: usize>(plane: &Plane, from: *const u8, to: *mut u8) {
+    const WORD: usize = size_of::<u64>();
+    const LOW_BYTES: u64 = 0x00ff_00ff_00ff_00ff;
+    let Plane { rows, columns, .. } = *plane;
+    let Some(last) = (columns.len * SIZE).checked_sub(WORD) else {
+        // SAFETY: the caller guarantees the plane, of which a thread may have got so narrow a part.
+        return unsafe { copy_plainly(plane, from, to) };
+    };
+    // The rows are the inner loop, since each has so few words.
+    for first in (0..rows.len).step_by(ROWS_AT_ONCE) {
+        for at in (0..last + WORD).step_by(WORD).map(|at| at.min(last)) {
+            for row in first..rows.len.min(first + ROWS_AT_ONCE) {
+                let (from, to) = rows.at(row, from, to);
+                // SAFETY: the caller guarantees the row, whose source ends with the run at `from`, and no word starts
+                // past `last`.
+                unsafe {
+                    let word = from.add(SIZE).sub(at + WORD).cast::<u64>().read_unaligned();
+                    let reversed = match SIZE {
+                        1 => word.swap_bytes(),
+                        2 => ((word & LOW_BYTES) << 8 | word >> 8 & LOW_BYTES).swap_bytes(),
+                        _ => word.rotate_left(32),
+                    };
+                    to.add(at).cast::<u64>().write_unaligned(reversed);
+                }
+            }
+        }
+    }
+}
+
 /// Asks for the lines before it writes to them, so that the misses overlap. A cache of values gets a column this way.
 ///
 /// # Safety
@@ -109,9 +155,19 @@ unsafe fn scatter(plane: &Plane, from: *const u8, to: *mut u8) {
     }
 }
 
+/// Copies a run at a time.
+///
+/// # Safety
+/// As [`PlaneKernel`].
+pub(super) unsafe fn copy_plainly(plane: &Plane, from: *const u8, to: *mut u8) {
+    let kernel: PlaneKernel = for_run!(plane.run, copy);
+    // SAFETY: the caller guarantees the plane, and `for_run` chose the kernel for its runs.
+    unsafe { kernel(plane, from, to) }
+}
+
 /// # Safety
 /// As [`PlaneKernel`] and [`copy_run`].
-pub(super) unsafe fn copy<const PIECE: usize, const EXACT: bool>(plane: &Plane, from: *const u8, to: *mut u8) {
+unsafe fn copy<const PIECE: usize, const EXACT: bool>(plane: &Plane, from: *const u8, to: *mut u8) {
     // SAFETY: the caller guarantees all that `copy_rows` asks for.
     unsafe {
         if PIECE == 32 {
@@ -128,17 +184,24 @@ pub(super) unsafe fn copy<const PIECE: usize, const EXACT: bool>(plane: &Plane, 
 #[inline(always)]
 unsafe fn copy_rows<const PIECE: usize, const EXACT: bool>(plane: &Plane, from: *const u8, to: *mut u8) {
     let Plane { mut rows, mut columns, run, .. } = *plane;
-    // A loop of two or three turns costs more than its runs.
-    if columns.len < 4 && rows.len > columns.len && run < 32 {
-        (rows, columns) = (columns, rows);
+    // A loop of a few turns costs more than its runs. So it goes outside, around as many rows as stay in the cache.
+    let is_turned = columns.len < FEW_TURNS && rows.len > columns.len && run < 32;
+    let mut part = columns.len;
+    if is_turned {
+        (rows, columns, part) = (columns, rows, ROWS_AT_ONCE);
     }
-    for row in 0..rows.len {
-        let (from, to) = rows.at(row, from, to);
-        for column in 0..columns.len {
-            let (from, to) = columns.at(column, from, to);
-            // SAFETY: the caller guarantees every run of the plane, and that the parameters suit their length.
-            unsafe { copy_run::<PIECE, EXACT>(from, to, run) };
+    let mut first = 0;
+    while first < columns.len {
+        let end = columns.len.min(first + part);
+        for row in 0..rows.len {
+            let (from, to) = rows.at(row, from, to);
+            for column in first..end {
+                let (from, to) = columns.at(column, from, to);
+                // SAFETY: the caller guarantees every run of the plane, and that the parameters suit their length.
+                unsafe { copy_run::<PIECE, EXACT>(from, to, run) };
+            }
         }
+        first = end;
     }
 }
 
@@ -197,11 +260,19 @@ unsafe fn repeat<T: Copy>(piece: T, to: *mut u8, len: usize) {
 /// `len` bytes are writable, and that is at least one vector.
 #[inline(always)]
 unsafe fn repeat_vectors<S: Simd>(s: S, word: u64, to: *mut u8, len: usize) {
+    const GROUP: usize = 4;
     let vector = s.load(bytemuck::cast_slice(&[word; MAX_LANES / 2]));
     let last = len - size_of::<S::F>();
     let mut at = 0;
     // SAFETY: the caller guarantees `len` writable bytes, no vector starts past `last`, and a write needs no alignment.
     unsafe {
+        // With one store in a turn, the loop would be slower than the cache.
+        while at + GROUP * size_of::<S::F>() <= len {
+            for _ in 0..GROUP {
+                s.write(to.add(at).cast(), S::LANES, vector);
+                at += size_of::<S::F>();
+            }
+        }
         while at < last {
             s.write(to.add(at).cast(), S::LANES, vector);
             at += size_of::<S::F>();

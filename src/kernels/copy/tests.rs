@@ -1,5 +1,7 @@
 use super::{Axis, StridedCopy, gather_runs};
+use crate::kernels::Isa;
 use crate::ops::testing::setups;
+use crate::threads::Pool;
 
 fn plain_copy(size: usize, axes: &[Axis], from: (&[u8], usize), to: (&mut [u8], usize)) {
     let Some((axis, inner)) = axes.split_first() else {
@@ -41,6 +43,11 @@ fn check(random: &mut fastrand::Rng, size: usize, lens: &[usize], odd_steps: boo
         StridedCopy::new(setup.isa, size, start, 1, &axes).run(&setup.pool, &from, &mut to);
         assert!(to == expected, "size {size}, {axes:?} on {:?}", setup.isa);
     }
+    let copy = StridedCopy::new(Isa::best(), size, start, 1, &axes);
+    let bands = random.usize(1..9);
+    let mut to = vec![0xAA; expected.len()];
+    (0..bands).for_each(|band| copy.run_band(band, bands, &from, &mut to));
+    assert!(to == expected, "size {size}, {axes:?} in {bands} bands");
 }
 
 #[test]
@@ -63,6 +70,33 @@ fn transposes_match_plain_loops_around_every_tile_size() {
             check(&mut random, size, &[rows, columns], false);
             check(&mut random, size, &[2, rows, columns], false);
         }
+    }
+}
+
+#[test]
+fn thin_transposes_match_plain_loops() {
+    let mut random = fastrand::Rng::with_seed(5);
+    for (size, thin) in [1, 2, 4].into_iter().flat_map(|size| (2..16).map(move |thin| (size, thin))) {
+        for long in [128, 131, 300].repeat(2) {
+            check(&mut random, size, &[thin, long], false);
+            check(&mut random, size, &[long, 2, thin], false);
+            check(&mut random, size, &[long, thin], false);
+        }
+    }
+}
+
+#[test]
+fn reversed_rows_of_every_length_match_plain_loops() {
+    let mut random = fastrand::Rng::with_seed(6);
+    let pool = Pool::new(1);
+    for (size, len) in [1, 2, 4, 8].into_iter().flat_map(|size| (1..140).map(move |len| (size, len))) {
+        let axes = [Axis::new(3, len, len), Axis { len, from: -1, to: 1 }];
+        let mut from = vec![0; 3 * len * size];
+        random.fill(&mut from);
+        let [mut expected, mut to] = [(); 2].map(|()| vec![0; from.len()]);
+        plain_copy(size, &axes, (&from, len - 1), (&mut expected, 0));
+        StridedCopy::new(Isa::best(), size, len - 1, 0, &axes).run(&pool, &from, &mut to);
+        assert!(to == expected, "{len} elements of {size} bytes");
     }
 }
 

@@ -1,14 +1,21 @@
 //! Transposes a plane in tiles. Its rows are adjacent in the source, and its columns in the destination.
 
 use super::{Axis, Plane, PlaneKernel, runs};
+use crate::kernels::HAS_ROOM;
+use crate::kernels::lanes::inlined;
 use crate::kernels::simd::{MAX_LANES, Simd, dispatch};
 
 /// How many bytes of the destination's rows are finished together, so that the lines read for them stay cached.
 const STRIP: usize = 256;
 /// More lines than this would push each other out of the cache, where they are a power of two apart.
 const MOST_LINES_READ: usize = 64;
+/// The bytes along a side of a narrow tile.
+pub(super) const TILE_BYTES: usize = 16;
 /// The most elements along a side of a tile.
 pub(super) const LARGEST_SIDE: usize = 16;
+/// A thinner or a smaller plane is not worth padding to whole tiles.
+const LEAST_PADDED_SIDE: usize = 4;
+const LEAST_PADDED_ELEMENTS: usize = LARGEST_SIDE * LARGEST_SIDE;
 
 pub(super) fn kernel(size: usize) -> Option<PlaneKernel> {
     match size {
@@ -32,13 +39,67 @@ unsafe fn transpose<const SIZE: usize, const SIDE: usize>(plane: &Plane, from: *
         if SIZE == 4 && side >= isa.lanes() {
             dispatch!(isa, |s| wide_tiles(s, plane, from, to));
         } else if side >= SIDE {
-            for_tiles(plane, SIDE, from, to, |from, to| narrow_tile::<SIZE, SIDE>(plane, from, to));
-        } else if matches!(SIZE, 1 | 4) && columns.len == 3 && rows.to == 3 * SIZE {
-            dispatch!(isa, |_s| interleave::<SIZE>(rows.len, columns, from, to));
-        } else if matches!(SIZE, 1 | 4) && rows.len == 3 && columns.from == 3 * SIZE as isize {
-            dispatch!(isa, |_s| deinterleave::<SIZE>(columns.len, rows, from, to));
+            let tile = inlined!(|from, to| narrow_tile::<SIZE, SIDE>(plane, from, to));
+            dispatch!(isa, |_s| for_tiles(plane, SIDE, from, to, tile));
+        } else if let Some(kernel) = few_planes::<SIZE>(plane) {
+            kernel(plane, from, to);
+        } else if HAS_ROOM && side >= LEAST_PADDED_SIDE && rows.len * columns.len >= LEAST_PADDED_ELEMENTS {
+            padded(plane, SIDE, transpose::<SIZE, SIDE>, from, to);
         } else {
-            runs::copy::<SIZE, true>(plane, from, to);
+            runs::copy_plainly(plane, from, to);
+        }
+    }
+}
+
+/// The kernel that joins two, three or four planes into pixels or takes them apart, if that is all that a plane asks.
+#[inline(always)]
+fn few_planes<const SIZE: usize>(&Plane { rows, columns, .. }: &Plane) -> Option<PlaneKernel> {
+    let joins = |count: usize| columns.len == count && rows.to == count * SIZE;
+    let splits = |count: usize| rows.len == count && columns.from == (count * SIZE) as isize;
+    Some(match SIZE {
+        1 | 4 if joins(3) => interleave::<SIZE, 3>,
+        1 | 4 if splits(3) => deinterleave::<SIZE, 3>,
+        _ if !HAS_ROOM => return None,
+        1 | 2 | 4 if joins(2) => interleave::<SIZE, 2>,
+        1 | 2 | 4 if splits(2) => deinterleave::<SIZE, 2>,
+        1 | 2 if joins(4) => interleave::<SIZE, 4>,
+        1 | 2 if splits(4) => deinterleave::<SIZE, 4>,
+        _ => return None,
+    })
+}
+
+/// For a plane with one side shorter than a tile's `side`, and one that is not. A strip at a time is copied to a buffer
+/// that has whole tiles, where `kernel` transposes it.
+///
+/// # Safety
+/// As [`transpose`], of which `kernel` is the instance for the plane's runs.
+#[inline(never)]
+unsafe fn padded(plane: &Plane, side: usize, kernel: PlaneKernel, from: *const u8, to: *mut u8) {
+    const LEN: usize = 128;
+    let Plane { rows, columns, run: size, isa } = *plane;
+    let [staged, turned] = &mut [[0u8; LEN * TILE_BYTES]; 2];
+    let is_tall = rows.len > columns.len;
+    let long = if is_tall { rows } else { columns };
+    for start in (0..long.len).step_by(LEN) {
+        // A last strip that is shorter than a tile overlaps the one before.
+        let len = (long.len - start).clamp(side, LEN);
+        let (from, to) = long.at(start.min(long.len - len), from, to);
+        let [height, width] = if is_tall { [len, columns.len] } else { [rows.len, len] };
+        let [staged_step, turned_step] = [height, width].map(|len| len.max(side) * size);
+        let line = |columns: Axis, run: usize| Plane { rows: Axis::UNIT, columns, run, isa };
+        let tiles = Plane {
+            rows: Axis::new(height.max(side), size, turned_step),
+            columns: Axis::new(width.max(side), staged_step, size),
+            ..*plane
+        };
+        let gathering = line(Axis { len: width, from: columns.from, to: staged_step }, height * size);
+        let scattering = line(Axis::new(height, turned_step, rows.to), width * size);
+        // SAFETY: the caller guarantees the plane, within which the strip lies. Its tiles have 16 bytes one way and at
+        // most `LEN` elements the other, as the buffers do.
+        unsafe {
+            runs::copy_plainly(&gathering, from, staged.as_mut_ptr());
+            kernel(&tiles, staged.as_ptr(), turned.as_mut_ptr());
+            runs::copy_plainly(&scattering, turned.as_ptr(), to);
         }
     }
 }
@@ -144,32 +205,41 @@ fn zip<const SIZE: usize>(a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2] {
     }
 }
 
-/// Joins three planes into pixels, in a loop that the compiler vectorises.
+/// Joins `N` planes into pixels, in a loop that the compiler vectorises.
 ///
 /// # Safety
-/// As [`transpose`].
-#[inline(always)]
-unsafe fn interleave<const SIZE: usize>(len: usize, planes: Axis, from: *const u8, to: *mut u8) {
-    let [a, b, c] = [0, 1, 2].map(|plane| planes.at(plane, from, to).0);
-    for index in 0..len {
-        for (channel, plane) in [a, b, c].into_iter().enumerate() {
-            // SAFETY: the caller guarantees three source rows of `len` elements, and room for `len` pixels.
-            unsafe { to.add((3 * index + channel) * SIZE).copy_from_nonoverlapping(plane.add(index * SIZE), SIZE) };
+/// As [`transpose`], for `N` columns and rows that are adjacent in the destination.
+unsafe fn interleave<const SIZE: usize, const N: usize>(plane: &Plane, from: *const u8, to: *mut u8) {
+    let Plane { rows, columns, isa, .. } = *plane;
+    let planes: [*const u8; N] = std::array::from_fn(|plane| columns.at(plane, from, to).0);
+    dispatch!(isa, |_s| {
+        // Copies, which no store can be thought to change.
+        let (len, planes, to) = (rows.len, planes, to);
+        for index in 0..len {
+            for (channel, plane) in planes.iter().enumerate() {
+                // SAFETY: the caller guarantees `N` source rows of `len` elements, and room for `len` pixels.
+                unsafe { to.add((N * index + channel) * SIZE).copy_from_nonoverlapping(plane.add(index * SIZE), SIZE) };
+            }
         }
-    }
+    })
 }
 
 /// The inverse of [`interleave`].
 ///
 /// # Safety
-/// As [`transpose`].
-#[inline(always)]
-unsafe fn deinterleave<const SIZE: usize>(len: usize, planes: Axis, from: *const u8, to: *mut u8) {
-    let [a, b, c] = [0, 1, 2].map(|plane| planes.at(plane, from, to).1);
-    for index in 0..len {
-        for (channel, plane) in [a, b, c].into_iter().enumerate() {
-            // SAFETY: the caller guarantees `len` source pixels, and room for three rows of `len` elements.
-            unsafe { plane.add(index * SIZE).copy_from_nonoverlapping(from.add((3 * index + channel) * SIZE), SIZE) };
+/// As [`transpose`], for `N` rows and columns that are adjacent in the source.
+unsafe fn deinterleave<const SIZE: usize, const N: usize>(plane: &Plane, from: *const u8, to: *mut u8) {
+    let Plane { rows, columns, isa, .. } = *plane;
+    let planes: [*mut u8; N] = std::array::from_fn(|plane| rows.at(plane, from, to).1);
+    dispatch!(isa, |_s| {
+        let (len, planes, from) = (columns.len, planes, from);
+        for index in 0..len {
+            for (channel, plane) in planes.iter().enumerate() {
+                // SAFETY: the caller guarantees `len` source pixels, and room for `N` rows of `len` elements.
+                unsafe {
+                    plane.add(index * SIZE).copy_from_nonoverlapping(from.add((N * index + channel) * SIZE), SIZE)
+                };
+            }
         }
-    }
+    })
 }

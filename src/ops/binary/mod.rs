@@ -13,15 +13,15 @@ use super::rescale;
 use super::unary::{self, UnaryFunction};
 use crate::error::{Result, bail, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
-use crate::kernels::Clamp;
 pub(crate) use crate::kernels::binary::BinaryFunction;
+use crate::kernels::{Clamp, HAS_ROOM};
 
 use crate::kernels::binary::multiply_complex;
 use crate::kernels::byte_arithmetic::ByteArithmetic;
 use crate::kernels::encoding::Encoding;
 #[cfg(target_arch = "aarch64")]
 use crate::kernels::halves::Halves;
-use crate::kernels::integer::clamp_integers;
+use crate::kernels::integer::{clamp_integers, pick_extremes, raise};
 use crate::kernels::lanes::Float;
 use crate::kernels::rows::{RowLayout, Rows};
 use crate::kernels::simd::dispatch;
@@ -110,6 +110,11 @@ impl Binary {
         if let Some(kernel) = ByteArithmetic::new(function, [a, b, to]) {
             return Ok(pass.run(move |from, to, _| kernel.apply(isa, from[0], from[1], to)));
         }
+        let are_alike_integers = a == to && b == to && matches!(to, Encoding::Affine { dtype: DType::I16, .. });
+        if are_alike_integers && matches!(function, BinaryFunction::Max | BinaryFunction::Min) {
+            let is_greatest = function == BinaryFunction::Max;
+            return Ok(pass.run(move |from, to, _| pick_extremes(isa, DType::I16, is_greatest, from[0], from[1], to)));
+        }
         if let Some(prepared) = rescale::binary(cx, function, clamp) {
             return prepared;
         }
@@ -192,33 +197,41 @@ impl Binary {
     fn on_integers(&self, cx: &Prepare<'_>, dtype: DType) -> Result<Prepared> {
         let Self { function, clamp } = *self;
         let isa = cx.isa();
-        let widens = dtype == DType::Bool || !function.has_loop_for_each_width();
-        let mut pass = Elementwise::new(cx, 2)?;
-        if clamp != Clamp::NONE && function.clamps_in_its_loop(dtype) {
+        let is_clamped = clamp != Clamp::NONE;
+        let pass = Elementwise::new(cx, 2)?;
+        if is_clamped && function.clamps_in_its_loop(dtype) {
             return Ok(pass.run(move |from, to, _| function.apply_clamped(isa, dtype, clamp, from[0], from[1], to)));
         }
-        if widens {
-            pass = pass.costing(WIDENED_COST).with_work(BUFFERS * size_of::<i64>());
-        } else if clamp != Clamp::NONE {
-            pass = pass.in_blocks();
-        }
-        Ok(pass.try_run(move |from, to, work| {
-            if widens {
-                let [a, b, result] = buffers(work);
+        let squares = function == BinaryFunction::SquaredDifference;
+        let has_one_exponent = HAS_ROOM && function == BinaryFunction::Pow && cx.input(1)?.shape.elements() == 1;
+        let widens = dtype == DType::Bool || !(squares || function.has_loop_for_each_width());
+        let work = if widens || squares || is_clamped { (BUFFERS + 1) * size_of::<i64>() } else { 0 };
+        Ok(pass.costing(if widens { WIDENED_COST } else { 1 }).with_work(work).try_run(move |from, to, work| {
+            let [a, b, between, unclamped] = buffers::<i64, { BUFFERS + 1 }>(work);
+            let unclamped = cast_slice_mut(unclamped);
+            let result = if is_clamped { &mut unclamped[..to.len()] } else { &mut *to };
+            let exponent = has_one_exponent.then(|| i64::view(isa, dtype, &from[1][..dtype.size()], b)[0]);
+            if HAS_ROOM && let Some(exponent @ 2..) = exponent {
+                raise(isa, dtype, from[0], exponent as u64, &mut cast_slice_mut(between)[..result.len()], result);
+            } else if widens {
                 let a = i64::view(isa, dtype, from[0], a);
                 let b = i64::view(isa, dtype, from[1], b);
-                let result = &mut result[..a.len()];
+                let wide = &mut between[..a.len()];
                 if function.has_loop_for_each_width() {
-                    function.apply_in_own_width(isa, DType::I64, cast_slice(a), cast_slice(b), cast_slice_mut(result));
+                    function.apply_in_own_width(isa, DType::I64, cast_slice(a), cast_slice(b), cast_slice_mut(wide));
                 } else {
-                    function.apply_to_wide_integers(isa, dtype.bits(), a, b, result)?;
+                    function.apply_to_wide_integers(isa, dtype.bits(), a, b, wide)?;
                 }
-                i64::narrow(isa, dtype, result, to);
+                i64::narrow(isa, dtype, wide, result);
+            } else if squares {
+                let differences = &mut cast_slice_mut(between)[..result.len()];
+                BinaryFunction::Sub.apply_in_own_width(isa, dtype, from[0], from[1], differences);
+                BinaryFunction::Mul.apply_in_own_width(isa, dtype, differences, differences, result);
             } else {
-                function.apply_in_own_width(isa, dtype, from[0], from[1], to);
+                function.apply_in_own_width(isa, dtype, from[0], from[1], result);
             }
-            if clamp != Clamp::NONE {
-                clamp_integers(isa, dtype, clamp, to);
+            if is_clamped {
+                clamp_integers(isa, dtype, clamp, &unclamped[..to.len()], to);
             }
             Ok(())
         }))

@@ -4,7 +4,7 @@ use super::items::{Items, collect};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Io, Operands, Operator, Prepare, Prepared};
 use crate::kernels::copy::copy_element;
-use crate::tensor::{DType, Shape};
+use crate::tensor::{DType, Shape, try_collect};
 
 /// Inputs: the keys to find, sorted keys, and a row for each of those. Outputs: the rows, which are zero where a key
 /// is missing, and a byte for each that says whether it was found.
@@ -56,9 +56,12 @@ impl Operator for SortedLookup {
                 }
                 return Ok(());
             }
-            let hit = |index| -> &[u8] { if find(index).is_some() { &[1] } else { &[] } };
-            let string =
-                |index: usize| find(index / width).map_or(&[][..], |row| rows.get(row * width + index % width));
+            let found = try_collect((0..count).map(find))?;
+            let hit = |index: usize| -> &[u8] { if found[index].is_some() { &[1] } else { &[] } };
+            let string = |index: usize| {
+                let (key, column) = if width == 1 { (index, 0) } else { (index / width, index % width) };
+                found[key].map_or(&[][..], |row| rows.get(row * width + column))
+            };
             io.set_output(Self::FOUND_ROWS, collect(dtype, &shape, &string)?)?;
             io.set_output(Self::HITS, collect(DType::U8, &[count].into(), &hit)?)
         };

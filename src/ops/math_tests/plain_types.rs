@@ -17,6 +17,7 @@ use crate::ops::compare::{Compare, Comparison};
 use crate::ops::quantize::{Dequantize, Quantize};
 use crate::ops::reduce::{Reduce, ReduceFunction};
 use crate::ops::select::Select;
+use crate::ops::softmax::Softmax;
 use crate::ops::unary::{Unary, UnaryFunction};
 use crate::tensor::DType::*;
 use crate::tensor::{Bytes, Quantization, TensorType};
@@ -97,7 +98,8 @@ fn integer_arithmetic_wraps_in_every_type() {
         let inputs = [of_bits(dtype, &[LEN], a.clone()), of_bits(dtype, &[LEN], b.clone())];
         let width = dtype.bits() as i128;
         let for_every_type = [Add, Sub, Mul, Max, Min, And, Or, Xor, ShiftLeft];
-        let others = [Div, FloorDiv, FloorMod, TruncateMod, ShiftRight].into_iter().filter(|_| dtype != U64);
+        let others =
+            [Div, FloorDiv, FloorMod, TruncateMod, ShiftRight, SquaredDifference].into_iter().filter(|_| dtype != U64);
         for function in for_every_type.into_iter().chain(others) {
             let floor = |a: i128, b: i128| (a * b.signum()).div_euclid(b.abs());
             let result = |(&a, &b): (&i128, &i128)| match function {
@@ -112,6 +114,7 @@ fn integer_arithmetic_wraps_in_every_type() {
                 ShiftLeft if (0..width).contains(&b) => a << b,
                 ShiftLeft => 0,
                 ShiftRight => a >> b.clamp(0, width - 1),
+                SquaredDifference => (a - b).wrapping_pow(2),
                 Div => a / b,
                 FloorDiv => floor(a, b),
                 FloorMod => a - b * floor(a, b),
@@ -119,13 +122,61 @@ fn integer_arithmetic_wraps_in_every_type() {
             };
             let results = a.iter().zip(&b).map(result);
             check_bits(&Binary::new(function), &inputs, output(dtype), results.clone(), &format!("{function:?}"));
-            if matches!(function, Add | Sub | Mul) && dtype != U64 {
+            if matches!(function, Add | Sub | Mul | Div | Max) && dtype != U64 {
                 let clamped = results.map(|result| wrapped(dtype, result).clamp(-1, 6));
                 let op = Binary { function, clamp: Clamp { min: -1.0, max: 6.0 } };
                 check_bits(&op, &inputs, output(dtype), clamped, "a clamp");
             }
         }
     }
+}
+
+#[test]
+fn long_runs_and_rows_are_broadcast_in_every_width() {
+    let mut rng = Rng::with_seed(17);
+    // Stretches that are longer and shorter than a block, of one value and of one row.
+    for (shape, other) in [
+        ([2, 2, 9001], [2, 1, 9001]),
+        ([2, 2, 4500], [1, 2, 1]),
+        ([3, 15, 301], [3, 1, 301]),
+        ([2, 130, 70], [2, 1, 70]),
+        ([5, 3, 700], [5, 3, 1]),
+        ([3, 2, 1100], [1, 1, 1100]),
+    ] {
+        for dtype in [U8, I16, I32] {
+            let [a, b] = [shape, other].map(|own| integers(&mut rng, dtype, dtype.bits(), own.iter().product()));
+            let inputs = [of_bits(dtype, &shape, a.clone()), of_bits(dtype, &other, b.clone())];
+            let differences = a.iter().enumerate().map(|(index, a)| a - b[flat(&position(index, &shape), &other)]);
+            check_bits(&Binary::new(BinaryFunction::Sub), &inputs, output(dtype), differences, "a difference");
+        }
+    }
+}
+
+#[test]
+fn integers_are_raised_to_one_exponent() {
+    let mut rng = Rng::with_seed(20);
+    for (dtype, exponent) in [U8, I16, I32, I64].into_iter().flat_map(|dtype| (0..14).map(move |power| (dtype, power)))
+    {
+        let bases = integers(&mut rng, dtype, dtype.bits(), LEN);
+        let inputs = [of_bits(dtype, &[LEN], bases.clone()), of_bits(dtype, &[], [exponent.into()])];
+        let powers = bases.iter().map(|base| base.wrapping_pow(exponent));
+        check_bits(&Binary::new(BinaryFunction::Pow), &inputs, output(dtype), powers, "a power");
+    }
+}
+
+#[test]
+fn extremes_of_int16_with_one_scale_are_stored_values() {
+    let mut rng = Rng::with_seed(18);
+    let [a, b] = [(); 2].map(|()| integers(&mut rng, I16, 16, LEN));
+    let inputs = [&a, &b].map(|values| quantized(of_bits(I16, &[LEN], values.clone()), 0.001, 0));
+    for (function, pick) in [(BinaryFunction::Max, i128::max as fn(_, _) -> _), (BinaryFunction::Min, i128::min)] {
+        let picked = a.iter().zip(&b).map(|(&a, &b)| pick(a, b));
+        check_bits(&Binary::new(function), &inputs, like(&inputs[0]), picked, "an extreme");
+    }
+    let rows = [quantized(of_bits(I16, &[11, LEN / 11], a.clone()), 0.001, 0), ints(&[1])];
+    let greatest = a.chunks(LEN / 11).map(|row| *row.iter().max().unwrap());
+    let op = Reduce { function: ReduceFunction::Max, keep_dims: false };
+    check_bits(&op, &rows, like(&rows[0]), greatest, "a maximum");
 }
 
 #[test]
@@ -203,6 +254,22 @@ fn casts_between_every_two_real_types() {
                 _ => of_integer(bits),
             };
             check_bits(&Cast, &[of_bits(from, &[LEN], stored.clone())], output(to), stored.iter().map(cast), "a cast");
+        }
+    }
+}
+
+#[test]
+fn casts_to_packed_integers_truncate_and_saturate() {
+    let values = [f64::NAN, f64::INFINITY, -1e20, 6.999_999_999, -7.9, -0.9, 1.5, 100.0, -8.0, 3.0].repeat(11);
+    for (from, (to, min, max)) in FLOATS.into_iter().flat_map(|from| [(I4, -8, 7), (U4, 0, 15)].map(|to| (from, to))) {
+        let stored: Vec<i128> = values.iter().map(|&value| float_bits(from, value)).collect();
+        let expected: Vec<i8> = stored.iter().map(|&bits| (float_value(from, bits) as i8).clamp(min, max)).collect();
+        for setup in setups() {
+            let input = [of_bits(from, &[values.len()], stored.clone())];
+            let result = run_with(&setup, &Cast, &input, 1, &[output(to)]).unwrap().remove(0);
+            let mut unpacked = vec![0; values.len()];
+            unpack(setup.isa, to, &result.bytes, 0, &mut unpacked);
+            assert_eq!(unpacked, expected, "{from} to {to}");
         }
     }
 }
@@ -302,11 +369,12 @@ fn strings_are_compared_under_any_broadcast() {
 #[test]
 fn whole_rows_are_selected_from_tensors_and_single_values() {
     let mut rng = Rng::with_seed(13);
-    let shape = [2, 3, 301];
-    for case in 0..36 {
+    let shape = [2, 3, 601];
+    for case in 0..64 {
         let dtype = [U8, I16, I32, I64][case % 4];
-        let condition: &[usize] = [&[][..], &[2, 1, 1], &[2, 3, 1]][case % 3];
-        let sides: [&[usize]; 2] = [[&shape[..], &shape], [&shape, &[]], [&[1], &shape]][case / 12];
+        let condition: &[usize] = [&[][..], &[2, 1, 1], &[2, 3, 1], &[3, 1]][case / 4 % 4];
+        let sides: [&[usize]; 2] =
+            [[&shape[..], &shape], [&shape, &[]], [&[1], &shape], [&[2, 1, 601], &[3, 1]]][case / 16];
         let truths: Vec<i128> = (0..condition.iter().product()).map(|_| rng.i128(0..3)).collect();
         let values = sides.map(|side| integers(&mut rng, dtype, dtype.bits(), side.iter().product()));
         let [a, b] = [0, 1].map(|side| of_bits(dtype, sides[side], values[side].clone()));
@@ -348,6 +416,44 @@ fn halves_give_the_rounded_results_of_floats() {
                 let is_same = half.to_bits() == f16::from_f32(exact).to_bits() || (half.is_nan() && exact.is_nan());
                 assert!(is_same, "{} of {shapes:?} on {:?} is {half}, not {exact}", op.name(), setup.isa);
             }
+        }
+    }
+}
+
+#[test]
+fn functions_of_every_half_are_the_rounded_results_of_floats() {
+    use UnaryFunction as U;
+    // A few more, so that the last are no whole group.
+    let halves: Vec<f16> = (0..=u16::MAX).chain(0x3c00..0x3c05).map(f16::from_bits).collect();
+    let floats: Vec<f32> = halves.iter().map(|half| half.to_f32()).collect();
+    let clamps = [Clamp::RELU, Clamp::RELU6, Clamp { min: -0.3, max: 0.0 }, Clamp { min: 1.0, max: 2.0 }];
+    for function in [U::Abs, U::Neg, U::Tanh, U::Elu(0.5), U::Elu(2.0)].into_iter().chain(clamps.map(U::Clamp)) {
+        for setup in setups() {
+            let mut exact = vec![0.0; floats.len()];
+            function.apply(setup.isa, &floats, &mut exact);
+            let input = [tensor(&[halves.len()], &halves)];
+            let result = run_with(&setup, &Unary(function), &input, 1, &[output(F16)]).unwrap().remove(0);
+            for (&half, exact) in result.values::<f16>().iter().zip(exact) {
+                let is_same = half == f16::from_f32(exact) || (half.is_nan() && exact.is_nan());
+                assert!(is_same, "{function:?} on {:?} is {half}, not {exact}", setup.isa);
+            }
+        }
+    }
+}
+
+#[test]
+fn rows_of_halves_give_the_rounded_softmax_of_floats() {
+    let mut rng = Rng::with_seed(19);
+    let op = Softmax { beta: 0.5, log: false };
+    for shape in [[300, 21], [3, 2100], [0, 4], [4, 0]] {
+        let halves: Vec<f16> = (0..shape[0] * shape[1]).map(|_| f16::from_f32(rng.f32() * 8.0)).collect();
+        let floats: Vec<f32> = halves.iter().map(|half| half.to_f32()).collect();
+        for setup in setups() {
+            let exact = run_with(&setup, &op, &[tensor(&shape, &floats)], 1, &[output(F32)]).unwrap().remove(0);
+            let result = run_with(&setup, &op, &[tensor(&shape, &halves)], 1, &[output(F16)]).unwrap().remove(0);
+            assert!(
+                exact.values().iter().map(|&exact| f16::from_f32(exact)).eq(result.values::<f16>().iter().copied())
+            );
         }
     }
 }

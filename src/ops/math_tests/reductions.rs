@@ -13,7 +13,7 @@ fn reductions_fold_any_axes() {
     use ReduceFunction::*;
     let mut rng = Rng::with_seed(1);
     let shapes: [&[usize]; 6] = [&[3, 5, 7], &[2, 211, 3], &[70, 133], &[2, 1, 3, 4, 5], &[301, 17], &[1, 7, 7, 96]];
-    let large: [(&[usize], u8); 3] = [(&[22001, 3], 1), (&[66000], 1), (&[2, 2100, 16], 2)];
+    let large: [(&[usize], u8); 4] = [(&[22001, 3], 1), (&[66000], 1), (&[2, 2100, 16], 2), (&[19, 1030], 1)];
     let small = (0..90).map(|case| (shapes[case % shapes.len()], (case * 37 / 5) as u8));
     for (shape, mask) in small.chain(large) {
         let dtype = SAMPLE_TYPES[rng.usize(..4)];

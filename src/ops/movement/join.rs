@@ -78,7 +78,7 @@ fn join(cx: &Prepare<'_>, axis: usize, sizes: &[usize]) -> Result<Prepared> {
         moves.add(CopySource::Input(index), &Region::new(0, start, &axes));
         start += run;
     }
-    moves.finish()
+    moves.finish_in_bands()
 }
 
 /// What each byte of an 8-bit input becomes in the output, if the two are quantised differently.

@@ -38,6 +38,8 @@ pub(crate) use reduce_window::ReduceWindow;
 pub(crate) use reorder::{BroadcastTo, Permute, Reverse, ReverseSequence, Tile, Transpose};
 pub(crate) use replace::ReplaceRow;
 pub(crate) use reshape::{Bitcast, ExpandDims, Identity, Reshape, Squeeze};
+pub(crate) use scatter::ScatterIntoZeros;
+#[cfg(any(test, feature = "graphdef", feature = "onnx"))]
 pub(crate) use scatter::ScatterNd;
 pub(crate) use shape::{BroadcastArgs, Measure};
 pub(crate) use slice::{DynamicUpdateSlice, Slice, StridedSlice};

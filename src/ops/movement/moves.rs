@@ -1,7 +1,7 @@
 //! An operator as a list of strided copies, which becomes a view where nothing has to move.
 
 use super::carrier::Carrier;
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 use crate::graph::{Inferred, Operands, Prepare, Prepared};
 use crate::kernels::copy::{Axes, Axis, StridedCopy};
 use crate::tensor::{DType, Shape};
@@ -142,6 +142,31 @@ impl<'cx, 'a> Moves<'cx, 'a> {
     /// Sets all of the first output to one element.
     pub fn fill(&mut self, source: CopySource) {
         self.add(source, &Region::filling(self.cx.output_shape(0)));
+    }
+
+    /// As [`Self::finish`], for one output that inputs fill side by side. Where their runs alternate, they
+    /// take turns on a band at a time, so that no cache line is fetched again for each of them.
+    pub fn finish_in_bands(mut self) -> Result<Prepared> {
+        const BAND_BYTES: usize = 64 << 10;
+        const LEAST_BANDS: usize = 4;
+        const MOST_COPIES: usize = 16;
+        let bands = self.cx.output_shape(0).elements() * self.carrier.size / BAND_BYTES;
+        let alternate = self.copies[0].iter().any(|(_, copy)| copy.is_scattered());
+        let is_worth_it = alternate && bands >= LEAST_BANDS && (2..=MOST_COPIES).contains(&self.copies[0].len());
+        if !is_worth_it || !self.carrier.is_direct() || self.cx.pool().threads() > 1 {
+            return self.finish();
+        }
+        let copies = std::mem::take(&mut self.copies[0]);
+        Ok(Prepared::new(move |io| {
+            let output = io.output(0);
+            for band in 0..bands {
+                for (source, copy) in &copies {
+                    let CopySource::Input(index) = *source else { bail!(Internal, "a band has no input") };
+                    copy.run_band(band, bands, io.input(index), output);
+                }
+            }
+            Ok(())
+        }))
     }
 
     pub fn finish(self) -> Result<Prepared> {

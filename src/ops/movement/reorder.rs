@@ -7,6 +7,7 @@ use super::indices::{self, IndexInput};
 use super::moves::{Moves, Region, infer_moved};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
+use crate::kernels::HAS_ROOM;
 use crate::kernels::copy::gather_runs;
 use crate::tensor::{Dims, MAX_RANK, Shape};
 
@@ -223,13 +224,37 @@ impl Operator for Tile {
     fn prepare(&self, cx: &Prepare<'_>) -> Result<Prepared> {
         let input = &cx.input(0)?.shape;
         let shape = cx.output_shape(0);
-        Moves::single(cx, &|| {
-            let times = |axis: usize| shape[axis] / input[axis];
-            let strides = input.strides();
-            let loops = (0..input.rank()).flat_map(|axis| [(times(axis), 0), (input[axis], strides[axis] as isize)]);
-            Region::read(0, &loops.collect::<Vec<_>>())
-        })
+        let carrier = Carrier::of(cx, 0)?;
+        let Some(middle) = tiling_step(input, shape, carrier).filter(|_| HAS_ROOM && carrier.is_direct()) else {
+            return Moves::single(cx, &|| tiled(input, shape));
+        };
+        carrier.check(shape)?;
+        let [first, second] = [tiled(input, &middle), tiled(&middle, shape)].map(|region| region.copy(cx, carrier));
+        let prepared = Prepared::new(move |io| {
+            let between = io.scratch();
+            first.run(io.pool(), io.input(0), between);
+            second.run(io.pool(), between, io.output(0));
+            Ok(())
+        });
+        Ok(prepared.with_scratch(middle.elements() * carrier.size))
     }
+}
+
+/// Repeats a tensor of shape `input` to fill `output`, which is not empty.
+fn tiled(input: &Shape, output: &Shape) -> Region {
+    let strides = input.strides();
+    let loops = |axis: usize| [(output[axis] / input[axis], 0), (input[axis], strides[axis] as isize)];
+    Region::read(0, &(0..input.rank()).flat_map(loops).collect::<Vec<_>>())
+}
+
+/// The shape to tile to first, if the innermost repeats are short runs that the outer ones had better not copy again.
+fn tiling_step(input: &Shape, output: &Shape, carrier: Carrier) -> Option<Shape> {
+    const SHORT_RUN_BYTES: usize = 64;
+    const LEAST_ELEMENTS: usize = 1024;
+    let axis = (0..input.rank()).rposition(|axis| input[axis] != output[axis])?;
+    let is_short = input[axis..].iter().product::<usize>() < SHORT_RUN_BYTES / carrier.size;
+    let middle = Shape::joined(&[&input[..axis], &output[axis..]]);
+    (is_short && output.elements() >= LEAST_ELEMENTS && middle != *output).then_some(middle)
 }
 
 /// Inputs: the data, and a shape that it broadcasts to.

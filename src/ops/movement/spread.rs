@@ -4,6 +4,8 @@ use super::carrier::Carrier;
 use super::moves::{CopySource, Moves, Region};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
+use crate::kernels::HAS_ROOM;
+use crate::kernels::copy::Axis;
 use crate::tensor::Shape;
 
 /// How one dimension is spread out: a distance between its elements, and margins that crop where they are negative.
@@ -84,22 +86,57 @@ fn spread(cx: &Prepare<'_>, axes: &[Spacing], value: usize) -> Result<Prepared> 
     let shape = cx.output_shape(0);
     let mut moves = Moves::new(cx, 0)?;
     let mut region = Region::between(input, &input.strides(), &shape.strides());
+    let mut landings = Vec::new();
     for (index, (axis, &Spacing { before, step, .. })) in region.axes.iter_mut().zip(axes).enumerate() {
         // How many elements land before a position of the output.
         let landed = |at: usize| ((at as i64 - before).max(0) as u64).div_ceil(step as u64).min(axis.len as u64);
         let first = landed(0) as usize;
-        let past = landed(shape[index]) as usize;
-        axis.len = past - first;
-        if axis.len > 0 {
-            region.from += first * axis.from as usize;
-            region.to += (before + first as i64 * step) as usize * axis.to;
-            axis.to *= if axis.len > 1 { step as usize } else { 1 };
+        let count = landed(shape[index]) as usize - first;
+        let start = if count > 0 { (before + first as i64 * step) as usize } else { 0 };
+        let step = if count > 1 { step as usize } else { 1 };
+        region.from += if count > 0 { first * axis.from as usize } else { 0 };
+        region.to += start * axis.to;
+        *axis = Axis { len: count, from: axis.from, to: axis.to * step };
+        if HAS_ROOM {
+            landings.push(Landing { start, count, step });
         }
     }
-    let leaves_gaps = region.axes.iter().zip(shape.iter()).any(|(axis, &size)| axis.len < size);
-    if leaves_gaps {
+    if HAS_ROOM {
+        fill_gaps(&mut moves, CopySource::Input(value), shape, &landings);
+    } else if region.axes.iter().zip(shape.iter()).any(|(axis, &size)| axis.len < size) {
         moves.fill(CopySource::Input(value));
     }
     moves.add(CopySource::Input(0), &region);
     moves.finish()
+}
+
+/// The positions along one dimension of the output that get data.
+struct Landing {
+    start: usize,
+    count: usize,
+    step: usize,
+}
+
+/// Fills whatever gets no data. Where the gaps are short, it fills the data's places too.
+fn fill_gaps(moves: &mut Moves<'_, '_>, value: CopySource, shape: &Shape, landings: &[Landing]) {
+    const LEAST_GAP: usize = 64;
+    // The places that get data along the dimensions so far.
+    let mut slabs = Region::default();
+    for ((&Landing { start, count, step }, &size), stride) in landings.iter().zip(shape.iter()).zip(shape.strides()) {
+        // Fills `len` positions from `first` on, and so on at each step.
+        let mut fill = |first: usize, len: usize, times: usize| {
+            let mut gaps = Region::new(0, slabs.to + first * stride, &slabs.axes);
+            gaps.axes.extend_from_slice(&[Axis::new(times, 0, step * stride), Axis::new(len * stride, 0, 1)]);
+            moves.add(value, &gaps);
+        };
+        if count == 0 || (count < size && stride < LEAST_GAP) {
+            return fill(0, size, 1);
+        }
+        let end = start + (count - 1) * step + 1;
+        fill(0, start, 1);
+        fill(start + 1, step - 1, count - 1);
+        fill(end, size - end, 1);
+        slabs.to += start * stride;
+        slabs.axes.push(Axis::new(count, 0, step * stride));
+    }
 }

@@ -267,6 +267,50 @@ fn spreading_crops_where_a_margin_is_negative() {
 }
 
 #[test]
+fn long_gaps_and_margins_get_the_value() {
+    let shape = [3, 4, 70];
+    let data = floats(&shape);
+    let mut random = Rng::with_seed(42);
+    for _ in 0..30 {
+        let axes =
+            [0; 3].map(|_| Spacing { before: random.i64(-2..3), after: random.i64(-2..3), step: random.i64(1..4) });
+        let grown = each_axis(3, |axis| axes[axis].size(shape[axis]).unwrap());
+        let mut expected = vec![-1.0f32; grown.iter().product()];
+        let mut index = [0; 3];
+        for &value in data.values::<f32>() {
+            let place = (0..3).try_fold(0, |place, axis| {
+                let at = usize::try_from(axes[axis].before + index[axis] as i64 * axes[axis].step).ok()?;
+                (at < grown[axis]).then(|| place * grown[axis] + at)
+            });
+            place.into_iter().for_each(|place| expected[place] = value);
+            advance(&mut index, &shape);
+        }
+        let inputs = [data.clone(), tensor(&[], &[-1.0f32])];
+        let results = run(&Spread { axes: axes.into() }, &inputs, &[output(DType::F32)]).unwrap();
+        assert_eq!(results[0].values::<f32>(), expected);
+    }
+}
+
+#[test]
+fn short_runs_are_tiled_in_two_steps() {
+    let shape = [3, 20, 7, 2];
+    check(&Tile, &[floats(&shape), ints(&[2, 1, 3, 2])], &[6, 20, 21, 4], |at| {
+        Some(each_axis(4, |axis| at[axis] % shape[axis]))
+    });
+}
+
+#[test]
+fn a_large_result_is_joined_in_bands() {
+    const ROWS: usize = 1501;
+    let widths = [40, 1, 7];
+    let parts = widths.map(|width| floats(&[ROWS, width]));
+    let row = |row: usize| widths.into_iter().flat_map(move |width| row * width..(row + 1) * width);
+    let expected: Vec<f32> = (0..ROWS).flat_map(row).map(|value| value as f32).collect();
+    let results = run(&Concat { axis: 1 }, &parts, &[output(DType::F32)]).unwrap();
+    assert!(results[0].values::<f32>() == expected);
+}
+
+#[test]
 fn blocks_go_to_the_batch_and_back() {
     rounds(5, 3..5, |random, shape, data| {
         let blocks = each_axis(2, |_| random.usize(1..4));
@@ -359,6 +403,9 @@ fn scatters_and_windows() {
     let add = Combine::Add;
     let data = floats(&[5]);
     let places = tensor(&[3, 1], &[4i32, 0, 4]);
+    let into_zeros = [ints(&[4, 2]), tensor(&[3, 1], &[2, 0, 2]), floats(&[3, 2])];
+    let results = run(&ScatterIntoZeros, &into_zeros, &[output(DType::F32)]).unwrap();
+    assert_eq!(results[0].values::<f32>(), [2.0, 3.0, 0.0, 0.0, 4.0, 6.0, 0.0, 0.0]);
     assert_eq!(result(&ScatterNd { combine: add }, &[data.clone(), places, floats(&[3])]), [1.0, 1.0, 2.0, 3.0, 6.0]);
     let window = [data.clone(), tensor(&[], &[10f32]), ints(&[2]), ints(&[2]), ints(&[2])];
     assert_eq!(result(&ReduceWindow { combine: add }, &window), [12.0, 16.0]);
@@ -505,6 +552,7 @@ fn no_operand_or_attribute_causes_a_panic() {
             (Box::new(Gather { axis: a, batch_dims: b }), with(&[&x])),
             (Box::new(GatherNd), with(&[&x])),
             (Box::new(ScatterNd { combine }), with(&[&x, &one])),
+            (Box::new(ScatterIntoZeros), vec![y.clone(), x.clone(), data.clone()]),
             (Box::new(ReduceWindow { combine }), with(&[&one, &x, &y, &z])),
             (Box::new(GatherWindows { indexing: gathering, sizes: list(rank) }), with(&[&x])),
             (Box::new(ScatterWindows { indexing: scattering, combine }), with(&[&x, &data])),

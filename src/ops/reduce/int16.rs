@@ -3,11 +3,12 @@
 use super::{ReduceFunction, Reduction};
 use crate::error::Result;
 use crate::graph::{Prepare, Prepared};
-use crate::kernels::cast::cast_integers;
+use crate::kernels::Clamp;
 use crate::kernels::fixed_point::Multiplier;
 use crate::kernels::rescale::{Formula, Integers};
 use crate::kernels::simd::Lane;
 use crate::ops::quantized::Affine;
+use crate::ops::rescale;
 use crate::tensor::{DType, cast_mut};
 
 /// The sum of this many int16 values, less their zero point, fits in 32 bits.
@@ -26,19 +27,19 @@ pub(super) fn sum_int16(
     if function == ReduceFunction::Mean {
         factor = factor.divided_by(reduction.count as u32);
     }
+    if reduction.count == 1 {
+        return rescale::prepare(cx, 1, Formula::Identity(factor), Clamp::NONE);
+    }
     let sums = Integers { dtype: DType::I32, zero_point: from.zero_point * reduction.count as i32, bounds: i32::RANGE };
     let stored = Integers { dtype: DType::I16, zero_point: to.zero_point, bounds: to.range };
     let isa = cx.isa();
-    let term_bytes = Reduction::room(DType::I32, reduction.elements)?;
     let sum_bytes = Reduction::room(DType::I32, results)?;
-    let scratch = term_bytes.saturating_add(sum_bytes).saturating_add(reduction.work_bytes(DType::I32)?);
+    let scratch = sum_bytes.saturating_mul(2).saturating_add(reduction.work_bytes(DType::I32)?);
     let prepared = Prepared::new(move |io| {
-        let (terms, rest) = io.scratch::<u8>().split_at_mut(term_bytes);
+        let (steps, rest) = io.scratch::<u8>().split_at_mut(sum_bytes);
         let (folded, work) = rest.split_at_mut(sum_bytes);
-        cast_integers(isa, DType::I16, DType::I32, io.input(0), terms);
-        reduction.fold(isa, function, DType::I32, &terms[..size_of::<i32>() * reduction.elements], folded, work);
-        // The terms are spent, and there are no more results than there were terms.
-        let steps = &mut cast_mut::<i32>(terms)[..results];
+        reduction.fold(isa, function, [DType::I16, DType::I32], io.input(0), folded, work);
+        let steps = &mut cast_mut::<i32>(steps)[..results];
         sums.read(isa, folded, steps);
         Formula::Identity(factor).apply(isa, steps, cast_mut(folded));
         stored.write(isa, steps, io.output(0));

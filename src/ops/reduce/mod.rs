@@ -6,16 +6,16 @@ mod wide;
 
 use int16::{MOST_INT16_TERMS, sum_int16};
 pub(super) use lanes::{Rescale, in_lanes, sums_exactly};
-use wide::{in_own_type, on_reals_widely, on_wide_numbers};
+use wide::{in_own_type, mean_int32, on_reals_widely, on_wide_numbers};
 
 use super::real::{expect_encodings, input_encoding, is_real, output_encoding};
 use crate::error::{Result, ensure};
 use crate::graph::{Inferred, Operands, Operator, Prepare, Prepared};
-use crate::kernels::Clamp;
 use crate::kernels::encoding::Encoding;
 pub(crate) use crate::kernels::number::ReduceFunction;
 use crate::kernels::reduce::Fold;
 use crate::kernels::wide::is_integer;
+use crate::kernels::{Clamp, HAS_ROOM};
 use crate::tensor::{DType, MAX_RANK, Shape};
 use crate::trim::OTHER_MATH;
 
@@ -71,6 +71,7 @@ impl Operator for Reduce {
                 _ if function != ReduceFunction::Mean && reduction.elements > 0 => {
                     in_own_type(isa, function, dtype, reduction)
                 }
+                DType::I32 if HAS_ROOM && reduction.elements > 0 => mean_int32(isa, reduction, results),
                 DType::F64 => on_wide_numbers::<f64>(isa, function, dtype, reduction, results),
                 _ => on_wide_numbers::<i64>(isa, function, dtype, reduction, results),
             };
@@ -82,6 +83,11 @@ impl Operator for Reduce {
         }
         let from = input_encoding(input)?;
         let to = output_encoding(cx.output(0)?, Clamp::NONE)?;
+        let is_extreme = matches!(function, ReduceFunction::Max | ReduceFunction::Min);
+        if is_extreme && dtype == DType::I16 && from == to && reduction.elements > 0 {
+            OTHER_MATH.require()?;
+            return in_own_type(isa, function, dtype, reduction);
+        }
         let Some(fold) = fold_in_lanes(function, dtype, &reduction) else {
             return on_reals_widely(isa, function, [from, to], reduction, results);
         };

@@ -4,12 +4,14 @@ use super::{ReduceFunction, Reduction};
 use crate::error::Result;
 use crate::graph::Prepared;
 use crate::kernels::Isa;
+use crate::kernels::binary::BinaryFunction;
+use crate::kernels::combine::sum_widening;
 use crate::kernels::encoding::Encoding;
 use crate::kernels::number::Number;
 use crate::kernels::wide::Wide;
 use crate::ops::FLOATS_PER_LINE;
 use crate::ops::quantized::stored_range;
-use crate::tensor::{DType, cast_mut};
+use crate::tensor::{DType, cast, cast_mut};
 
 impl Reduction {
     /// Room for `count` elements, after which the next buffer is aligned for any type.
@@ -24,22 +26,28 @@ impl Reduction {
         inner_steps.iter().try_fold(0, |bytes: usize, group| Ok(bytes.saturating_add(room(group)?)))
     }
 
-    /// For an input that is not empty. A mean is left as a sum.
+    /// For an input that is not empty. A mean is left as a sum. The input has the first of the types, and the
+    /// results have the second. They differ only in a sum that [`sum_widening`] takes.
     pub(super) fn fold<'a>(
         &self,
         isa: Isa,
         function: ReduceFunction,
-        dtype: DType,
+        [mut stored, dtype]: [DType; 2],
         mut from: &'a [u8],
         to: &mut [u8],
         mut work: &'a mut [u8],
     ) {
         for (index, &[outer, count, inner]) in self.groups.iter().enumerate() {
+            let step = |to: &mut [u8]| match stored == dtype {
+                true => function.step().fold(isa, dtype, [count, inner], from, to),
+                false => sum_widening(isa, stored, [count, inner], from, to),
+            };
             if index + 1 == self.groups.len() {
-                return function.step().fold(isa, dtype, [count, inner], from, to);
+                return step(to);
             }
             let folded = work.split_off_mut(..outer * inner * dtype.size()).unwrap_or_default();
-            function.step().fold(isa, dtype, [count, inner], from, folded);
+            step(folded);
+            stored = dtype;
             from = folded;
         }
     }
@@ -57,7 +65,7 @@ impl Reduction {
         if self.elements == 0 {
             to.fill(identity);
         } else {
-            self.fold(isa, function, T::DTYPE, bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to), work);
+            self.fold(isa, function, [T::DTYPE; 2], bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to), work);
         }
         if function == ReduceFunction::Mean {
             to.iter_mut().for_each(|sum| *sum = sum.divided(self.count));
@@ -69,10 +77,32 @@ impl Reduction {
 pub(super) fn in_own_type(isa: Isa, function: ReduceFunction, dtype: DType, reduction: Reduction) -> Result<Prepared> {
     let work = reduction.work_bytes(dtype)?;
     let prepared = Prepared::new(move |io| {
-        reduction.fold(isa, function, dtype, io.input(0), io.output(0), io.scratch());
+        reduction.fold(isa, function, [dtype; 2], io.input(0), io.output(0), io.scratch());
         Ok(())
     });
     Ok(prepared.with_scratch(work))
+}
+
+/// For int32, if there are elements.
+pub(super) fn mean_int32(isa: Isa, reduction: Reduction, results: usize) -> Result<Prepared> {
+    /// The sums that are divided at a time.
+    const CHUNK: usize = 128;
+    let sum_bytes = Reduction::room(DType::I64, results)?;
+    let scratch = sum_bytes.saturating_add(reduction.work_bytes(DType::I64)?);
+    let prepared = Prepared::new(move |io| {
+        let (sums, work) = io.scratch::<u8>().split_at_mut(sum_bytes);
+        reduction.fold(isa, ReduceFunction::Mean, [DType::I32, DType::I64], io.input(0), sums, work);
+        let counts = [reduction.count as i64; CHUNK];
+        let mut means = [0; CHUNK];
+        let outputs = io.output::<u8>(0).chunks_mut(CHUNK * size_of::<i32>());
+        for (sums, output) in cast::<i64>(sums)[..results].chunks(CHUNK).zip(outputs) {
+            let means = &mut means[..sums.len()];
+            BinaryFunction::Div.apply_to_wide_integers(isa, DType::I64.bits(), sums, &counts, means)?;
+            i64::narrow(isa, DType::I32, means, output);
+        }
+        Ok(())
+    });
+    Ok(prepared.with_scratch(scratch))
 }
 
 /// For plain integers and `float64`.

@@ -114,7 +114,7 @@ impl Transform {
                 filter[at] = [cos / size as f32, sin / size as f32];
                 filter[(size - at) % size] = filter[at];
             }
-            fft.columns(&mut filter, &mut work);
+            fft.columns(&mut filter, 1, &mut work);
         }
         Ok(Self { fft, len, chirp, filter, matrix, work })
     }
@@ -136,12 +136,12 @@ impl Transform {
                 let at = index / width;
                 *value = if at < *len { chirped(read(first + index % width, at), at) } else { [0.0; 2] };
             }
-            fft.columns(matrix, work);
+            fft.columns(matrix, width, work);
             if !filter.is_empty() {
                 for (row, &factor) in matrix.chunks_exact_mut(width).zip(filter.iter()) {
                     row.iter_mut().for_each(|value| *value = conjugate(multiply(*value, factor)));
                 }
-                fft.columns(matrix, work);
+                fft.columns(matrix, width, work);
                 matrix.iter_mut().for_each(|value| *value = conjugate(*value));
             }
             for (index, &value) in matrix[..kept * width].iter().enumerate() {

@@ -41,7 +41,7 @@ impl Operator for Rfft2d {
             let input = io.input::<f32>(0);
             let output = io.output::<f32>(0);
             let work = io.scratch();
-            let frame = |index: usize| match (index / height, index % height) {
+            let frame = |index: usize| match (index >> height.ilog2(), index & (height - 1)) {
                 (matrix, row) if row < input_height => {
                     &input[(matrix * input_height + row) * input_width..][..input_width]
                 }
@@ -53,7 +53,7 @@ impl Operator for Rfft2d {
                 let output = output.as_chunks_mut().0;
                 let cost = down.batch_cost().saturating_mul(width.div_ceil(2 * down.batch()));
                 io.pool().for_rows_with(output, size, cost, work, &|_, matrices, work| {
-                    matrices.chunks_exact_mut(size).for_each(|matrix| down.columns(matrix, cast_mut(work)));
+                    down.columns(matrices, width / 2 + 1, cast_mut(work));
                 });
             }
             Ok(())

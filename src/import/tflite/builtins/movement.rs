@@ -11,11 +11,10 @@ use crate::import::tflite::schema::{
     reverse_sequence, space_to_depth, squeeze, strided_slice, unpack,
 };
 use crate::kernels::Clamp;
-use crate::kernels::combine::Combine;
 use crate::ops::embedding::{QuantizedEmbedding, SparseEmbedding};
 use crate::ops::hashtable::{SortedLookup, Unique};
 use crate::ops::movement::*;
-use crate::tensor::{DType, Shape, Tensor, TensorType};
+use crate::tensor::{DType, Tensor};
 
 pub(super) const ROWS: &[Row] = &[
     ("BATCH_TO_SPACE_ND", |_| op(BatchToSpace)),
@@ -130,9 +129,6 @@ fn reshape(node: &mut NodeReader<'_>) -> Result<Arc<dyn Operator>> {
 /// Adds the updates to a tensor of zeros.
 fn scatter_nd(node: &mut NodeReader<'_>) -> Result<Arc<dyn Operator>> {
     let [Some(indices), Some(updates), Some(shape)] = node.inputs[..] else { bail!(InvalidModel, "wants 3 inputs") };
-    let dtype = node.graph[updates].dtype;
-    let zero = node.constant(Tensor::zeros(TensorType::new(dtype, Shape::scalar()))?);
-    let zeros = node.emit(Fill, &[shape, zero], dtype);
-    node.inputs = vec![Some(zeros), Some(indices), Some(updates)];
-    op(ScatterNd { combine: Combine::Add })
+    node.inputs = vec![Some(shape), Some(indices), Some(updates)];
+    op(ScatterIntoZeros)
 }
