@@ -1,6 +1,6 @@
 //! Functions of two numbers: their definitions, and their kernels on equal slices.
 
-use super::lanes::{Float, inlined};
+use super::lanes::{Float, inlined, own_frame};
 use super::rows::{Rows, zip_rows};
 use super::simd::{Simd, dispatch};
 use super::wide::convert_pairs;
@@ -117,9 +117,10 @@ impl BinaryFunction {
             (|$a:ident, $b:ident| $result:expr) => {
                 // With the conversions of halves, the arithmetic is slower than the memory, and a clamp counts.
                 if const { size_of::<T>() < size_of::<f32>() } && clamp == Clamp::NONE {
-                    zip_rows(s, operands, len, to, inlined!(|$a, $b| $result))
+                    own_frame(s, inlined!(|| zip_rows(s, operands, len, to, inlined!(|$a, $b| $result))))
                 } else {
-                    zip_rows(s, operands, len, to, inlined!(|$a, $b| s.clamp($result, min, max)))
+                    let clamped = inlined!(|$a, $b| s.clamp($result, min, max));
+                    own_frame(s, inlined!(|| zip_rows(s, operands, len, to, clamped)))
                 }
             };
         }

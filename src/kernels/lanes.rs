@@ -71,6 +71,13 @@ pub(crate) fn update<S: Simd>(s: S, values: &mut [f32], function: impl Fn(S::F) 
     );
 }
 
+/// An unoptimised build gives every vector of every inlined kernel its own stack slot, and together they overflow a
+/// small stack. There, each kernel gets a frame to itself.
+#[inline(always)]
+pub(crate) fn own_frame<S: Simd>(s: S, mut kernel: impl FnMut()) {
+    if cfg!(debug_assertions) { s.enter(kernel) } else { kernel() }
+}
+
 /// The last step of a kernel with an 8-bit result. It works on int8 values, and uint8 is those plus 128.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ByteRange {

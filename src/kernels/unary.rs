@@ -6,7 +6,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use half::f16;
 
 use super::interleave::{Interleaved, WAYS, map_interleaved};
-use super::lanes::{Float, inlined, map};
+use super::lanes::{Float, inlined, map, own_frame};
 use super::simd::{MAX_LANES, Simd, dispatch};
 use super::wide::convert;
 use super::{Clamp, Isa, vector_math};
@@ -339,13 +339,6 @@ fn log_of_normals<S: Simd>(s: S, from: &[f32], to: &mut [f32]) -> bool {
     let mut lanes = [i32::MIN; MAX_LANES];
     s.store_int(&mut lanes, highest);
     lanes.into_iter().fold(i32::MIN, i32::max) <= HIGHEST
-}
-
-/// An unoptimised build gives every vector of every inlined kernel its own stack slot, and together they overflow a
-/// small stack. There, each kernel gets a frame to itself.
-#[inline(always)]
-fn own_frame<S: Simd>(s: S, mut kernel: impl FnMut()) {
-    if cfg!(debug_assertions) { s.enter(kernel) } else { kernel() }
 }
 
 /// The ends and the step of a [`UnaryFunction::FakeQuant`] grid.
