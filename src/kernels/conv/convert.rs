@@ -54,7 +54,7 @@ fn quantize_part<S: Simd>(
     const MOST_VALUES: usize = 4096;
     let at_once = (MOST_VALUES / len.max(1)).clamp(1, MOST_ROWS);
     let bytes = ByteRange::new(flip != 0, if flip == 0 { <i8 as Lane>::RANGE } else { <u8 as Lane>::RANGE });
-    let mut fits = [Fit::of_range(symmetry, 0.0, 0.0); MOST_ROWS];
+    let mut fits = [Fit::default(); MOST_ROWS];
     for (first, scales) in (0..).step_by(at_once).zip(scales.chunks_mut(at_once)) {
         for (row, fit) in (first..).zip(&mut fits[..scales.len()]) {
             *fit = Fit::new(s, symmetry, &values[row * len..][..len]);
@@ -113,7 +113,7 @@ pub(crate) fn requantize<T: Lane>(
 }
 
 /// The quantisation that fits one row.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Fit {
     row: RowScale,
     /// The reciprocal of the scale.

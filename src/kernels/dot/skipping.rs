@@ -176,7 +176,7 @@ unsafe fn sweep<D: Dot, const PANELS: usize, const WIDE: usize, const WIDEST: us
                     let earlier_row = if job.is_first { 0 } else { pixel };
                     let mut sums = [[s.splat(0.0); WIDEST]; PANELS];
                     each_vector!(|panel, vector, place in earlier at earlier_row| sums[panel][vector] = s.read(place, lanes));
-                    for _ in 0..if CAN_PREFETCH { job.upcoming_lines } else { 0 } {
+                    for _ in (0..job.upcoming_lines).filter(|_| CAN_PREFETCH) {
                         unroll!(panel in 0..PANELS, at most 5 => prefetch(job.upcoming[panel].wrapping_add(fetched)));
                         fetched += CACHE_LINE;
                     }

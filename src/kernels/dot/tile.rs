@@ -290,11 +290,22 @@ pub(super) unsafe fn products<D: Dot, const ROWS: usize, const VECTORS: usize>(
     inputs: [*mut u8; ROWS],
     mut sums: Sums<D, ROWS, VECTORS>,
 ) -> Sums<D, ROWS, VECTORS> {
+    const WORDS_AT_ONCE: usize = 4;
     let mut weights = job.weights.cast::<f32>();
     let mut upcoming = job.upcoming;
     for &segment in job.segments {
         let mut at = segment;
         let end = segment + job.segment_bytes;
+        // One pixel's word is too little work for a turn of the loop. The last is left to the loop below.
+        while const { ROWS == 1 } && at + WORDS_AT_ONCE * WORD < end {
+            // SAFETY: as below, for each of these words.
+            unroll!(word in 0..WORDS_AT_ONCE, at most 5 => unsafe {
+                accumulate!(sums, VECTORS, weights, inputs, |input| D::broadcast(
+                    input.add(at + word * WORD).cast::<f32>().read_unaligned()
+                ))
+            });
+            at += WORDS_AT_ONCE * WORD;
+        }
         loop {
             if ROWS > 1 && VECTORS > 1 {
                 prefetch(upcoming.at);
