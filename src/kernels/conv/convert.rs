@@ -29,11 +29,18 @@ pub(crate) fn quantize_rows(
     pool: &Pool,
 ) {
     let len = values.len() / scales.len().max(1);
+    let quantize = |values: &[f32], quantized: &mut [u8], scales: &mut [RowScale]| {
+        dispatch!(isa, |s| quantize_part(s, symmetry, len, values, flip, quantized, scales));
+    };
+    // A stream's one row takes little longer than asking the pool.
+    if scales.len() == 1 {
+        return quantize(values, quantized, scales);
+    }
     let quantized = Disjoint::new(quantized);
     pool.for_rows(scales, 1, len, &|first, scales| {
         // SAFETY: `for_rows` gives each scale to one task, and only that task takes the scale's row.
         let quantized = unsafe { quantized.slice(first * len, scales.len() * len) };
-        dispatch!(isa, |s| quantize_part(s, symmetry, len, &values[first * len..], flip, quantized, scales));
+        quantize(&values[first * len..], quantized, scales);
     });
 }
 

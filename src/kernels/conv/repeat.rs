@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use crate::kernels::Isa;
 use crate::kernels::lanes::inlined;
 use crate::kernels::simd::{Simd, dispatch};
@@ -11,6 +13,14 @@ use crate::kernels::walk::Walk;
 /// The bytes that one shuffle makes.
 const PIECE: usize = 16;
 type Piece = [u8; PIECE];
+
+/// Where a piece's bytes come from.
+struct Shuffle {
+    /// Within an input pixel.
+    start: usize,
+    /// Counted from there.
+    sources: Piece,
+}
 
 /// Output `n` of each pixel is its input `n / copies`.
 pub(super) struct Repetition {
@@ -28,32 +38,48 @@ impl Repetition {
     ///
     /// # Safety
     /// Each of `pixels` has `room` writable bytes at `to`, which hold the outputs.
-    pub unsafe fn copy(&self, isa: Isa, from: &[u8], pixels: usize, to: Walk, room: usize) {
+    pub unsafe fn copy(&self, isa: Isa, from: &[u8], pixels: usize, mut to: Walk, room: usize) {
+        /// The pixels that take each piece in turn, while they stay in the first-level cache.
+        const PIXELS_AT_ONCE: usize = 64;
+        let shuffles = self.shuffles();
+        let mut done = 0;
+        while done < pixels {
+            let (line, count) = to.take_line(PIXELS_AT_ONCE.min(pixels - done));
+            dispatch!(isa, |s| for (at, shuffle) in (0..).step_by(PIECE).zip(&shuffles) {
+                let from = &from[done * self.step + shuffle.start..];
+                let to = Walk::flat(line.wrapping_add(at), to.step);
+                // SAFETY: the caller guarantees `room` bytes of each pixel, and the length keeps to those.
+                unsafe { self.copy_piece(s, from, count, shuffle.sources, to, PIECE.min(room - at)) };
+            });
+            done += count;
+        }
+    }
+
+    /// One for each piece of the outputs.
+    fn shuffles(&self) -> SmallVec<[Shuffle; 16]> {
+        let mut shuffles = SmallVec::new();
         let mut input = self.outputs.start / self.copies;
         let mut copy = self.outputs.start % self.copies;
-        for at in (0..self.outputs.len() * self.element_size).step_by(PIECE) {
-            let first = input;
-            let mut sources = [0; PIECE];
-            for element in sources.chunks_exact_mut(self.element_size) {
-                let start = (input - first) * self.element_size;
-                element.iter_mut().zip(start as u8..).for_each(|(source, byte)| *source = byte);
+        for _ in 0..(self.outputs.len() * self.element_size).div_ceil(PIECE) {
+            let mut shuffle = Shuffle { start: input * self.element_size, sources: [0; PIECE] };
+            for element in shuffle.sources.chunks_exact_mut(self.element_size) {
+                let first_byte = (input * self.element_size - shuffle.start) as u8;
+                element.iter_mut().zip(first_byte..).for_each(|(source, byte)| *source = byte);
                 copy += 1;
                 if copy == self.copies {
                     copy = 0;
                     input += 1;
                 }
             }
-            let from = &from[(first * self.element_size).min(from.len())..];
-            let len = PIECE.min(room - at);
-            // SAFETY: the caller guarantees `room` bytes of each pixel, and `len` keeps to those.
-            dispatch!(isa, |s| unsafe { self.copy_piece(s, from, pixels, sources, to.offset(at), len) });
+            shuffles.push(shuffle);
         }
+        shuffles
     }
 
     /// # Safety
-    /// Each of `pixels` has `len` writable bytes at `to`, which is at most a piece.
+    /// Each of `pixels` has `len` writable bytes at `to`, which has one line. That is at most a piece.
     #[inline(always)]
-    unsafe fn copy_piece<S: Simd>(&self, s: S, from: &[u8], pixels: usize, sources: Piece, mut to: Walk, len: usize) {
+    unsafe fn copy_piece<S: Simd>(&self, s: S, from: &[u8], pixels: usize, sources: Piece, to: Walk, len: usize) {
         let Self { step, flip, .. } = *self;
         let write = inlined!(|piece: Piece, to: *mut u8| {
             let piece = std::array::from_fn::<_, PIECE, _>(|byte| piece[byte] ^ flip);
@@ -66,22 +92,18 @@ impl Repetition {
                 }
             }
         });
-        let with_whole_piece = from.len().checked_sub(PIECE).map_or(0, |spare| spare / step + 1).min(pixels);
-        let mut pixel = 0;
-        while pixel < with_whole_piece {
-            let (line, count) = to.take_line(with_whole_piece - pixel);
-            for place in 0..count {
-                // SAFETY: this pixel is one of those that have a whole piece within `from`.
-                let piece = unsafe { from.as_ptr().add((pixel + place) * step).cast::<Piece>().read() };
-                write(shuffle(s, piece, sources), line.wrapping_add(place * to.step));
-            }
-            pixel += count;
+        // Only the last few pixels of an image lack one.
+        let with_whole_piece = (0..pixels).rfind(|pixel| pixel * step + PIECE <= from.len()).map_or(0, |last| last + 1);
+        for pixel in 0..with_whole_piece {
+            // SAFETY: this pixel is one of those that have a whole piece within `from`.
+            let piece = unsafe { from.as_ptr().add(pixel * step).cast::<Piece>().read() };
+            write(shuffle(s, piece, sources), to.at.wrapping_add(pixel * to.step));
         }
         for pixel in with_whole_piece..pixels {
             let rest = &from[pixel * step..];
             let mut piece = [0; PIECE];
             piece[..rest.len()].copy_from_slice(rest);
-            write(shuffle(s, piece, sources), to.advance());
+            write(shuffle(s, piece, sources), to.at.wrapping_add(pixel * to.step));
         }
     }
 }

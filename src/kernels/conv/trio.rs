@@ -23,6 +23,7 @@ impl<T> Trio<T> {
         Trio { expand: self.expand.as_mut(), main: &mut self.main, project: self.project.as_mut() }
     }
 
+    #[inline]
     pub fn map<U>(self, function: impl Fn(T) -> U) -> Trio<U> {
         Trio { expand: self.expand.map(&function), main: function(self.main), project: self.project.map(&function) }
     }

@@ -32,11 +32,15 @@ impl Matrices {
 
     /// The start of matrix number `index`.
     pub fn offset(&self, mut index: usize) -> usize {
-        self.batch.iter().rev().fold(self.start, |offset, &(size, stride)| {
-            let position = index % size;
+        let mut offset = self.start;
+        for &(size, stride) in self.batch.iter().rev() {
+            if index < size {
+                return offset + index * stride;
+            }
+            offset += index % size * stride;
             index /= size;
-            offset + position * stride
-        })
+        }
+        offset
     }
 
     /// Matrix number `index` of a tensor, as the right side of a product.

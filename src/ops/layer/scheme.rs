@@ -182,8 +182,9 @@ impl Arithmetic {
 fn compact_block_len(cx: &Prepare<'_>, spec: &Spec, weights: &Weights) -> Option<usize> {
     /// In shorter rows, the compact kernel spends more on scaling its sums than narrow weights save.
     const SHORT_ROW: usize = 32;
-    let Geometry { rows, in_channels, .. } = spec.geometry;
-    if in_channels <= SHORT_ROW && weights.byte_zero_point() == Some(0) {
+    let Geometry { rows, in_channels, out_channels, .. } = spec.geometry;
+    let leaves_half_a_panel_empty = out_channels <= cx.isa().lanes();
+    if (in_channels <= SHORT_ROW || leaves_half_a_panel_empty) && weights.byte_zero_point() == Some(0) {
         return None;
     }
     let has_scale_for_each_row = in_channels > 0 && spec.dynamic.row_len == in_channels;
