@@ -31,7 +31,7 @@ pub(crate) const INTEGER_LAYERS: Part = Part::new("integer-layers");
 pub(crate) const FIVE_TAP_WINDOWS: Part = Part::new("five-tap-windows");
 /// Elementwise functions and softmax on floats, and the passes that merge such nodes.
 pub(crate) const FLOAT_MATH: Part = Part::new("float-math");
-/// Binary functions and reductions on what is neither quantised nor a float of up to 32 bits, and sums of int16.
+/// Binary functions and reductions on what is neither quantised nor a float of up to 32 bits, and reductions of int16.
 pub(crate) const OTHER_MATH: Part = Part::new("other-math");
 /// The passes that start from a matrix product of floats, and the operators that they make.
 pub(crate) const PRODUCT_FUSIONS: Part = Part::new("product-fusions");

@@ -84,7 +84,7 @@ impl Decay {
     /// `factor` must not be negative.
     #[inline(always)]
     pub fn new(factor: f32) -> Self {
-        let rate = (factor * LOG2_E).min(f32::MAX);
+        let rate = (factor.abs() * LOG2_E).min(f32::MAX);
         Self { rate, vanishes: -127.0 / rate }
     }
 

@@ -27,10 +27,11 @@ const TAKES_ADVICE: bool = cfg!(any(target_os = "linux", target_os = "android"))
 
 /// Zeroed memory that is handed out in order, and given back when its last block is dropped.
 ///
-/// Positions count from the mapping's first huge page.
+/// Positions count from the mapping's first huge page, if it may have any.
 pub(crate) struct Pages {
     mapping: Arc<MmapRaw>,
     origin: usize,
+    capacity: usize,
     next: usize,
     /// Where the blocks that are still to come are expected to end.
     expected_end: usize,
@@ -45,11 +46,15 @@ impl Pages {
     /// Address space for `capacity` bytes, of which `expected` will be written as soon as they are taken. `None` if it is
     /// not worth it, or not there.
     pub fn new(expected: usize, capacity: usize) -> Option<Self> {
-        // Room to align the start, and for gaps and the rest of a last huge page.
-        let len = capacity.saturating_add(3 * HUGE_PAGE);
+        // Huge pages need room to align their start, and for the rest of the last one.
+        let may_have_huge_pages = capacity > HUGE_PAGE - MOST_UNUSED - ALIGNMENT;
+        let alignment = if may_have_huge_pages { HUGE_PAGE } else { ALIGNMENT };
+        let capacity = capacity.checked_next_multiple_of(alignment)?;
+        let len = capacity.checked_add(alignment)?;
         let mapping = (expected >= SMALLEST).then(|| MmapOptions::new().len(len).map_anon())?.ok()?;
         Some(Self {
-            origin: mapping.as_ptr().addr().wrapping_neg() % HUGE_PAGE,
+            origin: mapping.as_ptr().addr().wrapping_neg() % alignment,
+            capacity,
             mapping: Arc::new(mapping.into()),
             next: 0,
             expected_end: expected.min(capacity),
@@ -74,17 +79,17 @@ impl Pages {
 
     /// Corrects the forecast: this many bytes are still to be taken.
     pub fn expect(&mut self, bytes: usize) {
-        self.expected_end = self.next.saturating_add(bytes).min(self.capacity());
+        self.expected_end = self.next.saturating_add(bytes).min(self.capacity);
     }
 
     /// The next `len` bytes, if there is room here and under the memory limit.
     pub fn take(&mut self, len: usize) -> Option<Block> {
-        let least_end = self.next.checked_add(len).filter(|&end| end <= self.capacity())?;
+        let least_end = self.next.checked_add(len).filter(|&end| end <= self.capacity)?;
         self.expected_end = self.expected_end.max(least_end);
         let gap = self.next..self.next + self.gap_before(len);
         #[allow(unsafe_code)]
         // SAFETY: the range is aligned and handed out once. It is inside the mapping, since a gap only moves it towards
-        // the end of the huge page that `expected_end` is in, and the capacity is whole huge pages.
+        // the end of the huge page that `expected_end` is in, and then the capacity is whole huge pages.
         let mut block = unsafe { Block::within(self.mapping.clone(), self.origin + gap.end, len) }.ok()?;
         self.expected_end += gap.len();
         self.next = (gap.end + len).next_multiple_of(ALIGNMENT);
@@ -102,10 +107,6 @@ impl Pages {
     /// As [`Self::take`], for a block that may die long before the others, and then gives its pages back.
     pub fn lend(&mut self, len: usize) -> Option<Block> {
         TAKES_ADVICE.then(|| self.take(len))?.map(Block::given_back_when_dropped)
-    }
-
-    fn capacity(&self) -> usize {
-        (self.mapping.len() - self.origin) / HUGE_PAGE * HUGE_PAGE
     }
 
     /// The bytes to leave out, so that the last huge page is full.

@@ -127,5 +127,8 @@ pub(super) fn read_exact_at(file: &File, bytes: &mut [u8], offset: u64) -> io::R
     #[cfg(unix)]
     return std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset);
     #[cfg(windows)]
-    std::os::windows::fs::FileExt::seek_read(file, bytes, offset).map(drop)
+    match std::os::windows::fs::FileExt::seek_read(file, bytes, offset)? == bytes.len() {
+        true => Ok(()),
+        false => Err(io::ErrorKind::UnexpectedEof.into()),
+    }
 }

@@ -15,7 +15,8 @@ pub(in crate::kernels) const VECTORS: usize = if cfg!(target_arch = "aarch64") {
 /// One panel of channels over some output rows.
 ///
 /// A job is *valid* if its fields are as they say, its input rows hold whole tiles of its channels, its output is
-/// writable, and no size is zero. `Depthwise::run` makes every job, and establishes this.
+/// writable, no size is zero, and its kernel was [chosen](DepthwiseKernels::choose) for its width.
+/// `Depthwise::run` makes every job, and establishes this.
 #[derive(Clone, Copy)]
 pub(in crate::kernels) struct DepthwiseJob<'a> {
     /// Padded rows of words, each long enough for a whole number of tiles. Output row `y` reads `window_rows` of

@@ -3,7 +3,7 @@
 //! A tile shares each weight between its pixels, and so cannot skip what only some of them lack. These loops take one
 //! pixel through a *sweep* of several panels instead. That needs a load for each product, so the input is cut into
 //! *stretches* whose weights stay in the first-level cache, and the sums wait in memory between those. Each sum takes
-//! its terms in the order that a tile does, and so has the same value.
+//! its terms in the order that a tile does, and so has the same bits, unless they are those of a negative zero.
 
 use std::marker::PhantomData;
 

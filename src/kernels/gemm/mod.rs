@@ -273,8 +273,8 @@ impl Packing {
     /// is left to the caller.
     ///
     /// # Safety
-    /// `weights` reach to the end of the packed panel. For each of its pixels, `input` has readable segments and a term unless it
-    /// has none, and `target` is [valid](Target).
+    /// `weights` reach to the end of the packed panel. For each of its pixels, `input` has readable segments, and a term
+    /// and sums unless it has none, and `target` is [valid](Target).
     pub unsafe fn multiply(
         &self,
         weights: Panels<'_>,

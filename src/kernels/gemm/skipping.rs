@@ -1,10 +1,12 @@
 //! Decides, for each band of a float layer, whether to [skip its zeros](crate::kernels::dot::skipping), and sweeps it.
 
 use super::{Input, Packed, Packing, Panel};
+use crate::kernels::Isa;
 use crate::kernels::cache::{CACHE_LINE, whole_cache_lines};
 use crate::kernels::dot::WORD;
 use crate::kernels::dot::skipping::{MARKED_AT_ONCE, MOST_PANELS, Marks, SkippingKernels, Sweep, SweepJob};
 use crate::kernels::epilogue::{Epilogue, Table};
+use crate::kernels::simd::dispatch;
 use crate::kernels::walk::Walk;
 use crate::tensor::cast_mut;
 
@@ -210,7 +212,18 @@ impl Skipping {
                 word += len;
             }
         }
+        // SAFETY: the kernel has just written these sums, in the scratch.
+        let sums = unsafe { std::slice::from_raw_parts(band.sums.cast::<u32>(), sweep.vectors * lanes * band.pixels) };
+        if has_negative_zero(packing.family.isa(), sums) {
+            // The products that were skipped might have changed its sign, so the rest of the band is left to the tiles.
+            *band = MarkedBand { work: usize::MAX, swept: [0; 2], ..*band };
+        }
     }
+}
+
+fn has_negative_zero(isa: Isa, floats: &[u32]) -> bool {
+    // As an integer, it is the lowest of all.
+    dispatch!(isa, |_s| floats.iter().map(|&bits| bits as i32).fold(0, i32::min)) == i32::MIN
 }
 
 /// Such a core loads too slowly to gain.
@@ -219,4 +232,39 @@ fn is_on_small_core() -> bool {
     return crate::kernels::arm_cpu::is_on_small_core();
     #[cfg(not(target_arch = "aarch64"))]
     false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernels::dot::Family;
+    use crate::kernels::epilogue::{Activation, Finish};
+    use crate::tensor::Block;
+
+    #[test]
+    fn a_band_is_swept_just_if_it_has_many_zeros() {
+        const PIXELS: usize = 9;
+        const DEPTH: usize = 64;
+        const CHANNELS: usize = 192;
+        let families = Isa::supported().iter().map(|&isa| Family::float(isa));
+        for family in families.filter(|family| family.skipping_kernels().is_some() && !is_on_small_core()) {
+            let packing = Packing::new(family, CHANNELS, 1, 1, DEPTH).unwrap();
+            let skipping = Skipping::new(&packing, 1).unwrap();
+            let weights = Packed::new(&packing, &Block::zeroed).unwrap();
+            let epilogue = Epilogue::new(Finish::Float(Activation::NONE), CHANNELS).unwrap();
+            let mut scratch = Block::zeroed(skipping.scratch_bytes(&packing, PIXELS)).unwrap();
+            for (kept_of_ten, is_swept) in [(2, true), (9, false)] {
+                let values: Vec<f32> = (0..PIXELS * DEPTH).map(|index| f32::from(index % 10 < kept_of_ten)).collect();
+                let input = Input::rows(values.as_ptr(), DEPTH, PIXELS);
+                // SAFETY: the input has these rows, and the rest was made for this packing.
+                let band = unsafe {
+                    skipping.mark(&packing, &weights, &input, &mut scratch).map(|mut band| {
+                        skipping.sweep(&packing, (&weights, &epilogue), &packing.panels, &input, &mut band);
+                        band
+                    })
+                };
+                assert_eq!(band.is_some_and(|band| band.has_swept(&packing.panels[0])), is_swept);
+            }
+        }
+    }
 }

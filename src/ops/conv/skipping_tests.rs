@@ -60,6 +60,17 @@ fn a_pixel_has_the_same_bits_whatever_its_neighbours_hold() {
 }
 
 #[test]
+fn a_sum_that_underflows_has_the_sign_that_tiles_give_it() {
+    let conv = Conv::new([Stepping::UNIT; 2], Clamp::NONE);
+    let image: Vec<f32> = (0..9 * 64).map(|index| if index % 64 == 0 { -1e-30 } else { 0.0 }).collect();
+    let inputs = [tensor(&[1, 3, 3, 64], &image), tensor(&[64, 1, 1, 64], &[1e-30f32; 64 * 64])];
+    for setup in setups() {
+        let sums = run_with(&setup, &conv, &inputs, 1, &[output(DType::F32)]).unwrap().remove(0);
+        assert!(sums.values::<f32>().iter().all(|sum| sum.to_bits() == 0), "{}", setup.isa.name());
+    }
+}
+
+#[test]
 fn skipping_zeros_loses_no_nan() {
     let conv = Conv::new([Stepping::UNIT; 2], Clamp::NONE);
     let mut image = vec![0f32; 9 * 64];

@@ -303,6 +303,8 @@ impl Tables {
             Some(DType::I64) => repeat(table, cast(bias), |bias: i64| bias as f32),
             _ => repeat(table, cast(bias), |bias: f32| bias),
         }
+        // This leaves no negative zero, whose sums could not skip their zeros.
+        table.iter_mut().for_each(|bias| *bias += 0.0);
     }
 }
 

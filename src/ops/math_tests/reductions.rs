@@ -141,6 +141,8 @@ fn softmax_takes_short_and_long_rows() {
     }
     let masked = [tensor(&[3], &[f32::NEG_INFINITY, 1e30, 1e30])];
     check(&Softmax { beta: 1.0, log: false }, &masked, output(DType::F32), &[0.0, 0.5, 0.5], 0.0);
+    let rising = [tensor(&[64], &Vec::from_iter((0..64u8).map(f32::from)))];
+    check(&Softmax { beta: -0.0, log: false }, &rising, output(DType::F32), &[1.0 / 64.0; 64], 1e-7);
 }
 
 #[test]
