@@ -59,7 +59,10 @@ fn attend_in_tiles<'r, S: Simd>(
 ) -> f32 {
     macro_rules! in_tiles {
         ($rows:literal x $vectors:literal) => {
-            s.enter(inlined!(|| Band::<S, $vectors, $rows>(s).attend(unit, result, scratch)))
+            s.enter(
+                #[inline(always)]
+                || Band::<S, $vectors, $rows>(s).attend(unit, result, scratch),
+            )
         };
     }
     let vectors = unit.count.div_ceil(S::LANES);
@@ -247,7 +250,10 @@ impl<S: Simd, const WIDTH: usize, const ROWS: usize> Band<S, WIDTH, ROWS> {
     #[inline(always)]
     fn multiply(self, product: &Product<'_, S, WIDTH>, output: &mut [f32]) {
         // A tile needs every register, and so a function of its own.
-        self.0.enter(inlined!(|| self.tiles(product, output)));
+        self.0.enter(
+            #[inline(always)]
+            || self.tiles(product, output),
+        );
     }
 
     #[inline(always)]
