@@ -16,6 +16,8 @@ const FEWEST_PIXELS_TO_FETCH: usize = 4;
 const SAMPLES: usize = 4;
 /// Reading and writing a stretch's sums takes as long as multiplying this many words. So does finishing a sweep.
 const WORDS_FOR_SUMS: usize = 4;
+/// Setting up a sweep and finishing its panels one by one take as long as this many, which counts for a single pixel.
+const WORDS_FOR_BAND: usize = 40;
 /// A layer is not examined unless skipping would pay with this percentage of its input left.
 const LIKELY_PERCENTAGE: usize = 35;
 
@@ -137,7 +139,7 @@ impl Skipping {
                 return None;
             }
         }
-        let work = self.work(packing, sampled, samples);
+        let work = self.work(packing, sampled, samples) + WORDS_FOR_BAND * 100 / pixels.saturating_mul(packing.depth());
         if work > self.first.most_work || !weights.are_finite_floats(packing.family) {
             return None;
         }
