@@ -214,7 +214,9 @@ unsafe fn interleave<const SIZE: usize, const N: usize>(plane: &Plane, from: *co
     let planes: [*const u8; N] = std::array::from_fn(|plane| columns.at(plane, from, to).0);
     dispatch!(isa, |_s| {
         // Copies, which no store can be thought to change.
-        let (len, planes, to) = (rows.len, planes, to);
+        let len = rows.len;
+        let planes = { planes };
+        let to = { to };
         for index in 0..len {
             for (channel, plane) in planes.iter().enumerate() {
                 // SAFETY: the caller guarantees `N` source rows of `len` elements, and room for `len` pixels.
@@ -232,7 +234,10 @@ unsafe fn deinterleave<const SIZE: usize, const N: usize>(plane: &Plane, from: *
     let Plane { rows, columns, isa, .. } = *plane;
     let planes: [*mut u8; N] = std::array::from_fn(|plane| rows.at(plane, from, to).1);
     dispatch!(isa, |_s| {
-        let (len, planes, from) = (columns.len, planes, from);
+        // Copies, as in `interleave`.
+        let len = columns.len;
+        let planes = { planes };
+        let from = { from };
         for index in 0..len {
             for (channel, plane) in planes.iter().enumerate() {
                 // SAFETY: the caller guarantees `len` source pixels, and room for `N` rows of `len` elements.
